@@ -1,0 +1,1 @@
+"""What gateways and workers agree on: jobs, messages, settings, the broker and the store."""

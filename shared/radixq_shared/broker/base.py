@@ -1,0 +1,52 @@
+"""The broker's contract.
+
+Work is delivered at least once, in order, to one of a model's consumers. An inbox takes messages
+for one process, in order, and may lose them: whatever matters can also be found in SQL.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+
+class BrokerUnavailable(ConnectionError):
+    """The broker did not confirm the operation. It may or may not have happened."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A work message. Until it is settled, it comes again if its consumer's connection is lost."""
+
+    body: bytes
+    ack: Callable[[], None]
+    set_aside: Callable[[], None]  # settles a message that can never be handled
+
+
+class Subscription(Protocol):
+    async def cancel(self) -> None:
+        """Stop receiving. What has been delivered can still be settled."""
+
+
+class Broker(Protocol):
+    @property
+    def ready(self) -> bool:
+        """Whether a publish can be expected to succeed now."""
+
+    async def publish(self, model: str, body: bytes) -> None:
+        """Queue work, and return once the broker has taken responsibility for it."""
+
+    async def consume(
+        self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
+    ) -> Subscription:
+        """Receive work, with at most `prefetch` messages unsettled."""
+
+    async def backlog(self, model: str) -> int:
+        """How many work messages wait for a consumer."""
+
+    def send(self, address: str, body: bytes) -> None:
+        """Put a message in an inbox, without waiting and without a guarantee."""
+
+    async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
+        """Open an inbox."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,77 @@
+"""The broker of `radixq serve`: queues in its own process, which SQL refills after a restart."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from radixq_shared.broker.base import Delivery, Subscription
+
+
+@dataclass(eq=False)
+class _Consumer:
+    room: int
+    on_delivery: Callable[[Delivery], None]
+
+
+@dataclass(frozen=True)
+class _Subscription:
+    remove: Callable[[], None]
+
+    async def cancel(self) -> None:
+        self.remove()
+
+
+class _Queue:
+    def __init__(self) -> None:
+        self.messages: deque[bytes] = deque()
+        self.consumers: list[_Consumer] = []
+
+    def pump(self) -> None:
+        while self.messages and self.consumers:
+            consumer = max(self.consumers, key=lambda c: c.room)
+            if not consumer.room:
+                return
+            self._deliver(consumer, self.messages.popleft())
+
+    def _deliver(self, consumer: _Consumer, body: bytes) -> None:
+        def settle() -> None:
+            consumer.room += 1
+            self.pump()
+
+        consumer.room -= 1
+        asyncio.get_running_loop().call_soon(consumer.on_delivery, Delivery(body, settle, settle))
+
+
+class MemoryBroker:
+    def __init__(self) -> None:
+        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
+        self._inboxes: dict[str, Callable[[bytes], None]] = {}
+        self.ready = True
+
+    async def publish(self, model: str, body: bytes) -> None:
+        queue = self._queues[model]
+        queue.messages.append(body)
+        queue.pump()
+
+    async def consume(
+        self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
+    ) -> Subscription:
+        queue, consumer = self._queues[model], _Consumer(prefetch, on_delivery)
+        queue.consumers.append(consumer)
+        queue.pump()
+        return _Subscription(lambda: queue.consumers.remove(consumer))
+
+    async def backlog(self, model: str) -> int:
+        return len(self._queues[model].messages)
+
+    def send(self, address: str, body: bytes) -> None:
+        if on_message := self._inboxes.get(address):
+            asyncio.get_running_loop().call_soon(on_message, body)
+
+    async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
+        self._inboxes[address] = on_message
+        return _Subscription(lambda: self._inboxes.__delitem__(address))
+
+    async def close(self) -> None:
+        self.ready = False

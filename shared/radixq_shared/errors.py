@@ -1,0 +1,27 @@
+"""The errors that reach people: an API client's and an operator's."""
+
+from radixq_shared.jobs import Failure
+
+
+class RequestError(Exception):
+    """A request cannot be answered. Becomes OpenAI's error body, whichever process raised it."""
+
+    def __init__(
+        self, message: str, *, code: str, status: int = 400, param: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(status=status, code=code, message=message, param=param)
+
+    @classmethod
+    def from_failure(cls, failure: Failure) -> "RequestError":
+        return cls(failure.message, code=failure.code, status=failure.status, param=failure.param)
+
+
+class CommandError(Exception):
+    """A command cannot go on. The message is one line that says why, and what to do about it."""
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, short enough to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

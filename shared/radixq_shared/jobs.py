@@ -1,0 +1,152 @@
+"""What a job asks for and what it comes to, in no API's dialect.
+
+These structs are stored as JSON, so a later release must still read them: add fields with
+defaults, and never rename one or change its meaning.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct, field
+
+DEFAULT_TENANT = "default"
+
+FinishReason = Literal["stop", "length"]
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+
+class ImageRef(Struct, frozen=True):
+    """An image in the store."""
+
+    sha256: str
+    detail: Literal["low", "auto"] = "auto"
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str
+
+
+class Message(Struct, frozen=True):
+    role: Literal["system", "user", "assistant", "tool"]
+    parts: list[str | ImageRef]
+    name: str | None = None
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_call_id: str | None = None
+
+
+class ChatPrompt(Struct, frozen=True, tag="chat"):
+    """A conversation, for the model's chat template."""
+
+    messages: list[Message]
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [p for message in self.messages for p in message.parts if isinstance(p, ImageRef)]
+
+
+class TextPrompt(Struct, frozen=True, tag="text"):
+    """Raw text to continue. Control tokens in it are control tokens."""
+
+    text: str
+
+
+class TokenPrompt(Struct, frozen=True, tag="tokens"):
+    token_ids: list[int]
+
+
+Prompt = ChatPrompt | TextPrompt | TokenPrompt
+
+
+class Sampling(Struct, frozen=True, kw_only=True):
+    """How to choose tokens and when to stop. The defaults change nothing about the logits."""
+
+    n: int = 1
+    max_tokens: int | None = None
+    min_tokens: int = 0
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    seed: int | None = None
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    logit_bias: dict[int, float] = field(default_factory=dict)
+    stop: list[str] = field(default_factory=list)
+    stop_token_ids: list[int] = field(default_factory=list)
+    ignore_eos: bool = False
+    top_logprobs: int | None = None  # None: no logprobs at all. 0: the chosen token's only.
+
+
+class JobRequest(Struct, frozen=True):
+    """Each prompt gets `sampling.n` choices, numbered prompt by prompt."""
+
+    prompts: list[Prompt]
+    sampling: Sampling
+    stream: bool = False
+    version: int = 1
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [image for p in self.prompts if isinstance(p, ChatPrompt) for image in p.images]
+
+    @property
+    def num_choices(self) -> int:
+        return len(self.prompts) * self.sampling.n
+
+
+class Candidate(Struct, frozen=True, array_like=True):
+    token: bytes  # a token may hold only part of a character
+    logprob: float
+
+
+class TokenLogprobs(Struct, frozen=True):
+    chosen: Candidate
+    top: list[Candidate]
+    text_offset: int
+
+
+class Choice(Struct, frozen=True):
+    """One answer. `token_ids` includes a stop token or string; `text` and `logprobs` do not."""
+
+    text: str
+    token_ids: list[int]
+    logprobs: list[TokenLogprobs] | None
+    finish_reason: FinishReason | None
+
+
+class Usage(Struct, frozen=True):
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Failure(Struct, frozen=True):
+    status: int
+    code: str
+    message: str
+    param: str | None = None
+
+
+class Outcome(Struct, frozen=True):
+    """How a job ended. It has an `error` unless it completed."""
+
+    status: Status
+    choices: list[Choice] = field(default_factory=list)
+    usage: Usage = Usage()
+    error: Failure | None = None
+    version: int = 1
+
+
+CANCELLED = Failure(status=400, code="cancelled", message="The request was cancelled.")
+EXPIRED = Failure(status=504, code="expired", message="The request did not end by its deadline.")

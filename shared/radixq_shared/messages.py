@@ -1,0 +1,74 @@
+"""What travels through the broker: MessagePack, as `[version, message]`."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from radixq_shared.jobs import FinishReason, Outcome, TokenLogprobs
+
+VERSION = 1
+
+
+class Work(Struct, frozen=True, tag="work"):
+    """Gateway to any worker. Only the message with the row's current `dispatch` can claim it."""
+
+    job_id: str
+    dispatch: int
+
+
+class Cancel(Struct, frozen=True, tag="cancel"):
+    """Gateway to a job's worker. It only hurries what the next heartbeat would find in SQL."""
+
+    job_id: str
+
+
+class Delta(Struct, frozen=True, array_like=True):
+    """What one choice gained. `offset` counts the tokens before it, which reveals a gap."""
+
+    choice: int
+    offset: int
+    token_ids: list[int]
+    text: str
+    logprobs: list[TokenLogprobs] | None = None
+    finish_reason: FinishReason | None = None
+
+
+class Progress(Struct, frozen=True, array_like=True, tag="progress"):
+    job_id: str
+    attempt: int
+    delta: Delta
+
+
+class Ended(Struct, frozen=True, array_like=True, tag="ended"):
+    """The outcome is committed. It comes along if it is small, and is in SQL in any case."""
+
+    job_id: str
+    outcome: Outcome | None = None
+
+
+class Events(Struct, frozen=True, tag="events"):
+    """Worker to gateway: all that one engine step produced for that gateway's jobs."""
+
+    events: list[Progress | Ended]
+
+
+M = TypeVar("M", Work, Cancel, Events)
+
+
+class MalformedMessage(Exception):
+    """Not the expected message, or one from a release that this one cannot read."""
+
+
+def encode(message: Work | Cancel | Events) -> bytes:
+    return msgspec.msgpack.encode((VERSION, message))
+
+
+def decode(data: bytes, kind: type[M]) -> M:
+    try:
+        version, body = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
+        if version != VERSION:
+            raise MalformedMessage(f"unknown message version {version}")
+        return msgspec.msgpack.decode(body, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise MalformedMessage(str(error)) from error

@@ -1,0 +1,96 @@
+"""Every setting. The command line makes a flag and an environment variable of each field."""
+
+from enum import StrEnum
+from pathlib import Path
+
+import platformdirs
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Backends(Settings):
+    database: str | None = Field(
+        None, description="A postgresql:// or sqlite:/// URL. Default: SQLite in the data folder."
+    )
+    data_dir: Path | None = Field(
+        None, description="Where the default database lives. Default: your user data folder."
+    )
+    broker: str | None = Field(
+        None, description="RabbitMQ's amqp:// URL. Without it, `serve` queues in its own process."
+    )
+
+    @property
+    def database_url(self) -> str:
+        folder = self.data_dir or platformdirs.user_data_path("radixq")
+        return self.database or f"sqlite:///{folder / 'radixq.db'}"
+
+
+class GatewaySettings(Settings):
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 picks one.")
+    allow_open_access: bool = Field(
+        False, description="Listen beyond loopback although no API key is asked for."
+    )
+    allow_private_urls: bool = Field(
+        False, description="Fetch image URLs from loopback and private addresses too."
+    )
+    max_body_bytes: int = Field(64 << 20, ge=1, description="The largest request body.")
+    max_images: int = Field(32, ge=0, description="The most images in one request.")
+    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file.")
+    max_image_pixels: int = Field(64_000_000, ge=1, description="The most pixels in one image.")
+    worker_wait: float = Field(
+        20, ge=0, description="Seconds that a request waits while its model has no worker."
+    )
+    job_timeout: float = Field(
+        86_400, gt=0, description="Seconds after which a job that has not ended expires."
+    )
+
+
+class DType(StrEnum):
+    AUTO = "auto"
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+
+
+class LoadFormat(StrEnum):
+    AUTO = "auto"
+    DUMMY = "dummy"
+
+
+class WorkerSettings(Settings):
+    served_model_name: str | None = Field(
+        None, min_length=1, max_length=200, description="The name clients use. Default: MODEL."
+    )
+    device: str = Field("auto", description="cpu, cuda or cuda:N. auto takes a GPU if it can.")
+    dtype: DType = Field(
+        DType.AUTO, description="auto is float32 on a CPU and the model's 16-bit type on a GPU."
+    )
+    tokenizer: str | None = Field(None, description="A name or folder, if not the model's own.")
+    chat_template: str | None = Field(
+        None, description="A Jinja file, or the template itself, if not the model's own."
+    )
+    context_length: int | None = Field(
+        None, ge=2, description="The most tokens in a prompt and its answer. Default: the model's."
+    )
+    kv_cache_tokens: int | None = Field(
+        None, ge=2, description="Slots in the KV pool. Default: sized from memory."
+    )
+    mem_fraction: float = Field(
+        0.9, gt=0, le=1, description="The share of the GPU's memory that the worker may take."
+    )
+    max_running: int | None = Field(
+        None, ge=1, le=4096, description="Sequences in one batch. Default: 256, or 16 on a CPU."
+    )
+    max_batch_tokens: int | None = Field(
+        None, ge=1, description="Tokens in one engine step. Default: 8192, or 512 on a CPU."
+    )
+    load_format: LoadFormat = Field(
+        LoadFormat.AUTO, description="dummy uses random weights, and needs no checkpoint."
+    )
+    drain_timeout: float = Field(
+        20, ge=0, description="Seconds that running jobs get to finish when the worker is stopped."
+    )

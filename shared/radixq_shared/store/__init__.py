@@ -1,0 +1,10 @@
+"""SQL, which holds the truth about every job.
+
+Operations are plain functions of a connection, so that one transaction can hold many.
+Synchronous code runs them on a `Database`, and asynchronous code through a `Store`.
+"""
+
+from radixq_shared.store.database import Database
+from radixq_shared.store.group_commit import Store, StoreUnavailable
+
+__all__ = ["Database", "Store", "StoreUnavailable"]

@@ -1,0 +1,35 @@
+"""Image files, each stored once under its SHA-256 for as long as a job refers to it."""
+
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Connection, delete, exists, insert, select
+
+from radixq_shared.store.database import upsert
+from radixq_shared.store.schema import images, job_images
+
+
+def attach(connection: Connection, job_id: str, files: Mapping[str, bytes]) -> None:
+    if not files:
+        return
+    # The lock keeps a purge from deleting an image between this look and our reference to it.
+    present = select(images.c.sha256).where(images.c.sha256.in_(files))
+    known = set(connection.scalars(present.with_for_update(read=True, key_share=True)))
+    if new := [{"sha256": key, "data": files[key]} for key in sorted(files.keys() - known)]:
+        connection.execute(upsert(connection, images).on_conflict_do_nothing(), new)
+    connection.execute(insert(job_images), [{"job_id": job_id, "sha256": key} for key in files])
+
+
+def read(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
+    rows = connection.execute(select(images).where(images.c.sha256.in_(keys)))
+    return {row.sha256: row.data for row in rows}
+
+
+def detach(connection: Connection, job_id: str) -> None:
+    """Drop a job's references, and the images that nothing else refers to."""
+    references = delete(job_images).where(job_images.c.job_id == job_id)
+    if keys := connection.scalars(references.returning(job_images.c.sha256)).all():
+        ours = images.c.sha256.in_(keys)
+        # Two purges take turns, or each would leave a shared image for the other to delete.
+        connection.execute(select(images.c.sha256).where(ours).with_for_update())
+        in_use = exists().where(job_images.c.sha256 == images.c.sha256)
+        connection.execute(delete(images).where(ours, ~in_use))

@@ -1,0 +1,83 @@
+"""Workers' heartbeats, from which gateways know the fleet."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from radixq_shared.store.clock import now
+from radixq_shared.store.database import upsert
+from radixq_shared.store.jobs import UNFINISHED
+from radixq_shared.store.schema import jobs, workers
+
+HEARTBEAT_SECONDS = 1.0
+STALE_SECONDS = 15.0
+
+
+class WorkerState(StrEnum):
+    READY = "ready"
+    RESTARTING = "restarting"
+    DRAINING = "draining"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerReport:
+    id: str
+    model: str
+    host: str
+    pid: int
+    device: str
+    accepts_images: bool
+    context_length: int
+    kv_total: int
+    state: WorkerState
+    running: int
+    kv_used: int
+
+
+@dataclass(frozen=True)
+class Ownership:
+    attempt: int
+    cancel_requested: bool
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str
+    since: datetime
+    accepts_images: bool
+    context_length: int
+    available: bool  # a worker is taking its jobs
+
+
+def is_alive() -> ColumnElement[bool]:
+    return (workers.c.last_seen > now(-STALE_SECONDS)) & (workers.c.state != WorkerState.STOPPED)
+
+
+def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownership]:
+    """Record that a worker is alive, and return the jobs that are still its own."""
+    values = asdict(report) | {"last_seen": now()}
+    connection.execute(
+        upsert(connection, workers)
+        .values(started_at=now(), **values)
+        .on_conflict_do_update(index_elements=[workers.c.id], set_=values)
+    )
+    rows = connection.execute(
+        select(jobs.c.id, jobs.c.attempts, jobs.c.cancel_requested).where(
+            UNFINISHED, jobs.c.worker == report.id
+        )
+    )
+    return {row.id: Ownership(row.attempts, row.cancel_requested) for row in rows}
+
+
+def served_models(connection: Connection) -> dict[str, ServedModel]:
+    """Each model that has or has lately had a worker, as its newest available one describes it."""
+    available = (is_alive() & (workers.c.state == WorkerState.READY)).label("available")
+    rows = connection.execute(
+        select(workers.c.model, workers.c.started_at, workers.c.accepts_images)
+        .add_columns(workers.c.context_length, available)
+        .order_by(available, workers.c.started_at)
+    )
+    return {row.model: ServedModel(*row) for row in rows}
