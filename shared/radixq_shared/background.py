@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from radixq_shared.errors import first_line
@@ -39,8 +40,10 @@ class Background:
 
     async def close(self, grace: float = 0) -> None:
         """Give spawned tasks `grace` seconds to end, then cancel everything."""
-        if grace and self._tasks:
-            await asyncio.wait(self._tasks, timeout=grace)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(grace):
+                while self._tasks:  # one may spawn another
+                    await asyncio.wait(self._tasks)
         remaining = [*self._tasks, *self._loops]
         for task in remaining:
             task.cancel()

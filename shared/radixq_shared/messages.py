@@ -1,6 +1,6 @@
 """What travels through the broker: MessagePack, as `[version, message]`."""
 
-from typing import TypeVar
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +21,10 @@ class Cancel(Struct, frozen=True, tag="cancel"):
     """Gateway to a job's worker. It only hurries what the next heartbeat would find in SQL."""
 
     job_id: str
+
+
+class FlushCaches(Struct, frozen=True, tag="flush"):
+    """To a worker: forget the prefixes and image features that no running job needs."""
 
 
 class Delta(Struct, frozen=True, array_like=True):
@@ -53,18 +57,27 @@ class Events(Struct, frozen=True, tag="events"):
     events: list[Progress | Ended]
 
 
-M = TypeVar("M", Work, Cancel, Events)
-
-
 class MalformedMessage(Exception):
     """Not the expected message, or one from a release that this one cannot read."""
 
 
-def encode(message: Work | Cancel | Events) -> bytes:
+def encode(message: Work | Cancel | FlushCaches | Events) -> bytes:
     return msgspec.msgpack.encode((VERSION, message))
 
 
-def decode(data: bytes, kind: type[M]) -> M:
+def decode_work(data: bytes) -> Work:
+    return cast(Work, _decode(data, Work))
+
+
+def decode_notice(data: bytes) -> Cancel | FlushCaches:
+    return cast(Cancel | FlushCaches, _decode(data, Cancel | FlushCaches))
+
+
+def decode_events(data: bytes) -> Events:
+    return cast(Events, _decode(data, Events))
+
+
+def _decode(data: bytes, kind: Any) -> object:
     try:
         version, body = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
         if version != VERSION:

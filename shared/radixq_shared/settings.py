@@ -12,6 +12,8 @@ class Settings(BaseModel):
 
 
 class Backends(Settings):
+    model_config = ConfigDict(title="Database and broker")
+
     database: str | None = Field(
         None, description="A postgresql:// or sqlite:/// URL. Default: SQLite in the data folder."
     )
@@ -29,6 +31,8 @@ class Backends(Settings):
 
 
 class GatewaySettings(Settings):
+    model_config = ConfigDict(title="Gateway")
+
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 picks one.")
     allow_open_access: bool = Field(
@@ -62,6 +66,8 @@ class LoadFormat(StrEnum):
 
 
 class WorkerSettings(Settings):
+    model_config = ConfigDict(title="Worker")
+
     served_model_name: str | None = Field(
         None, min_length=1, max_length=200, description="The name clients use. Default: MODEL."
     )

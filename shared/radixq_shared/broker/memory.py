@@ -16,7 +16,7 @@ class _Consumer:
 
 @dataclass(frozen=True)
 class _Subscription:
-    remove: Callable[[], None]
+    remove: Callable[[], object]
 
     async def cancel(self) -> None:
         self.remove()
@@ -25,7 +25,7 @@ class _Subscription:
 class _Queue:
     def __init__(self) -> None:
         self.messages: deque[bytes] = deque()
-        self.consumers: list[_Consumer] = []
+        self.consumers: dict[_Consumer, None] = {}  # an ordered set
 
     def pump(self) -> None:
         while self.messages and self.consumers:
@@ -58,9 +58,9 @@ class MemoryBroker:
         self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
     ) -> Subscription:
         queue, consumer = self._queues[model], _Consumer(prefetch, on_delivery)
-        queue.consumers.append(consumer)
+        queue.consumers[consumer] = None
         queue.pump()
-        return _Subscription(lambda: queue.consumers.remove(consumer))
+        return _Subscription(lambda: queue.consumers.pop(consumer, None))
 
     async def backlog(self, model: str) -> int:
         return len(self._queues[model].messages)
@@ -71,7 +71,7 @@ class MemoryBroker:
 
     async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
         self._inboxes[address] = on_message
-        return _Subscription(lambda: self._inboxes.__delitem__(address))
+        return _Subscription(lambda: self._inboxes.pop(address, None))
 
     async def close(self) -> None:
         self.ready = False

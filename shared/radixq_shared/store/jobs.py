@@ -169,7 +169,7 @@ def cancel(connection: Connection, job_id: str) -> str | None:
 
 
 def end_where(connection: Connection, condition: ColumnElement[bool], outcome: Outcome) -> int:
-    """End unfinished jobs on nobody's behalf, and count them. Their owners find out by heartbeat."""
+    """End jobs from outside, and count them. Their owners find out at the next heartbeat."""
     ended = connection.scalars(
         update(jobs)
         .where(condition, UNFINISHED)

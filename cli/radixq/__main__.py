@@ -1,0 +1,3 @@
+from radixq.main import main
+
+main()

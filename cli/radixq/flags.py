@@ -1,0 +1,59 @@
+"""Flags and environment variables, made from the settings' own definitions."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import Settings
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each parameter that is a `Settings` class by one flag for each of its fields."""
+    parameters = inspect.signature(command).parameters.values()
+    groups = {
+        p.name: p.annotation
+        for p in parameters
+        if inspect.isclass(p.annotation) and issubclass(p.annotation, Settings)
+    }
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = _build(group, {field: values.pop(field) for field in group.model_fields})
+        command(**values)
+
+    plain = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]
+    flags = [_flag(group, field) for group in groups.values() for field in group.model_fields]
+    run.__signature__ = inspect.Signature(plain + flags)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in plain + flags}
+    return run
+
+
+def _flag(group: type[Settings], name: str) -> inspect.Parameter:
+    field = group.model_fields[name]
+    option = typer.Option(
+        _spelling(name),
+        help=field.description,
+        envvar=f"RADIXQ_{name.upper()}",
+        rich_help_panel=group.model_config.get("title"),
+    )
+    annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, kind, default=field.default, annotation=annotation)
+
+
+def _build(group: type[Settings], values: dict[str, Any]) -> Settings:
+    try:
+        return group(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise CommandError(f"{_spelling(str(problem['loc'][0]))}: {problem['msg']}.") from error
+
+
+def _spelling(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,46 @@
+"""Running a role as a process, until a signal stops it."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from contextlib import AbstractAsyncContextManager
+
+import uvloop
+
+from radixq_shared.errors import CommandError
+
+log = logging.getLogger(__name__)
+
+
+def run(role: AbstractAsyncContextManager[str]) -> None:
+    """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
+    try:
+        uvloop.run(_run(role))
+    except* (CommandError, ConnectionError) as errors:
+        raise CommandError(errors.exceptions[0]) from None
+
+
+async def _run(role: AbstractAsyncContextManager[str]) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    started = False
+
+    def on_signal(number: int) -> None:
+        # Before it serves, or on a second signal, there is nothing worth waiting for: every
+        # accepted job is in SQL, and the engine follows its parent.
+        if not started or stop.is_set():
+            os._exit(128 + number)
+        log.info("Stopping. Another signal stops at once.")
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal, number)
+    async with role as greeting:
+        started = True
+        gc.freeze()  # or a full collection would stall every stream on the libraries' objects
+        print(greeting, flush=True)
+        try:
+            await stop.wait()
+        finally:
+            gc.unfreeze()  # extension modules take frozen objects for leaks, and say so at exit

@@ -1,0 +1,115 @@
+"""What `serve`, `gateway` and `worker` are made of. Quick checks come before slow work."""
+
+import asyncio
+import importlib
+import json
+import logging
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import radixq_migrations
+from radixq_gateway.server import listen, running_gateway, url_of
+from radixq_gateway.sweep import refill
+from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import Backends, GatewaySettings, WorkerSettings
+from radixq_shared.store import Database, Store
+
+if TYPE_CHECKING:
+    from radixq_worker.service import Worker
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def serve(
+    model: str, gateway: GatewaySettings, worker: WorkerSettings, backends: Backends
+) -> AsyncIterator[str]:
+    _require_worker_extra()
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(gateway))
+        store, broker = await _connect(stack, backends, self_contained=True)
+        running = await _start_worker(stack, model, worker, store, broker)
+        await stack.enter_async_context(running_gateway(listener, gateway, store, broker))
+        yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running.model)}"
+
+
+@asynccontextmanager
+async def gateway(settings: GatewaySettings, backends: Backends) -> AsyncIterator[str]:
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(listen(settings))
+        store, broker = await _connect(stack, backends, self_contained=False)
+        await stack.enter_async_context(running_gateway(listener, settings, store, broker))
+        url = url_of(listener)
+        yield f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/models\n"
+
+
+@asynccontextmanager
+async def worker(model: str, settings: WorkerSettings, backends: Backends) -> AsyncIterator[str]:
+    _require_worker_extra()
+    async with AsyncExitStack() as stack:
+        store, broker = await _connect(stack, backends, self_contained=False)
+        yield _describe(await _start_worker(stack, model, settings, store, broker))
+
+
+async def _connect(
+    stack: AsyncExitStack, backends: Backends, self_contained: bool
+) -> tuple[Store, Broker]:
+    if not backends.broker and not self_contained:
+        raise CommandError(
+            "Separate gateways and workers meet at RabbitMQ: give --broker amqp://..., "
+            "or run both in one with `radixq serve`."
+        )
+    broker = await RabbitBroker.connect(backends.broker) if backends.broker else MemoryBroker()
+    stack.push_async_callback(broker.close)
+
+    database = stack.enter_context(closing(Database(backends.database_url)))
+    if not backends.broker:
+        stack.enter_context(database.exclusive())
+    prepare = radixq_migrations.upgrade if self_contained else radixq_migrations.require_current
+    await asyncio.to_thread(prepare, database)
+    store = stack.enter_context(closing(Store(database)))
+    if not backends.broker:
+        await refill(store, broker)
+    log.info("Storing requests in %s", database)
+    return store, broker
+
+
+async def _start_worker(
+    stack: AsyncExitStack, model: str, settings: WorkerSettings, store: Store, broker: Broker
+) -> "Worker":
+    log.info("Preparing %s", model)
+    # Importing torch takes seconds, during which the broker's heartbeats must go on.
+    await asyncio.to_thread(importlib.import_module, "radixq_worker.lifecycle")
+    from radixq_worker.lifecycle import running_worker
+
+    return await stack.enter_async_context(running_worker(model, settings, store, broker))
+
+
+def _require_worker_extra() -> None:
+    if not all(map(find_spec, ("torch", "transformers", "cachetools", "psutil"))):
+        raise CommandError(
+            "Running a model needs the `worker` extra. In radixq's folder: pip install '.[worker]'"
+        )
+
+
+def _describe(worker: "Worker") -> str:
+    capacity = worker.capacity
+    return (
+        f"Worker {worker.id} is ready: {worker.model} on {capacity.device} in {capacity.dtype}, "
+        f"with a context of {capacity.context_length:,} and a KV cache of {capacity.kv_tokens:,} "
+        "tokens."
+    )
+
+
+def _invitation(url: str, model: str) -> str:
+    question = {"role": "user", "content": "What is the capital of France?"}
+    body = json.dumps({"model": model, "messages": [question], "max_tokens": 32})
+    return (
+        f"radixq is serving at {url}. Try:\n\n"
+        f"curl {url}/v1/chat/completions -H 'Content-Type: application/json' \\\n"
+        f"  -d {shlex.quote(body)}\n"
+    )

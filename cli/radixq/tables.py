@@ -1,0 +1,59 @@
+"""Printing a query's rows."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Sequence
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: Format) -> None:
+    values = [[_plain(value) for value in row] for row in rows]
+    if format == Format.JSON:
+        print(json.dumps([dict(zip(columns, row, strict=True)) for row in values], indent=2))
+    elif format == Format.CSV:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *values])
+    else:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for column in columns:
+            table.add_column(_cell(column))
+        for row in values:
+            table.add_row(*map(_cell, row))
+        # As wide as it needs to be, like psql's: fitting many columns would leave each unreadable.
+        Console(width=1_000_000).print(table)
+
+
+def _plain(value: object) -> object:
+    match value:
+        case None | bool() | int() | float() | str() | list() | dict():
+            return value
+        case Decimal():
+            return int(value) if value.is_finite() and value == int(value) else float(value)
+        case bytes() | memoryview():
+            return value.hex()
+        case date():
+            return value.isoformat()
+    return str(value)
+
+
+def _cell(value: object) -> Text:
+    """Stored text is users' text, so neither Rich nor the terminal may interpret it."""
+    text = "" if value is None else str(value)
+    escaped = _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
+    return Text(escaped, justify="right" if isinstance(value, int | float) else "left")

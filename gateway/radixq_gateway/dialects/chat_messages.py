@@ -1,0 +1,94 @@
+"""The `messages` of a chat request."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from radixq_gateway.dialects.base import ImageSource
+from radixq_gateway.dialects.parameters import Strict, refuse
+from radixq_shared.jobs import ImageRef, Message, ToolCall
+
+
+class _Tolerant(Strict):
+    """Clients send earlier answers back with whatever fields those came with."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class TextPart(_Tolerant):
+    type: Literal["text"]
+    text: str
+
+
+class RefusalPart(_Tolerant):
+    type: Literal["refusal"]
+    text: str = Field(alias="refusal")
+
+
+class ImageUrl(_Tolerant):
+    url: str
+    detail: Literal["auto", "low", "high", "original"] = "auto"
+
+
+class ImagePart(_Tolerant):
+    type: Literal["image_url"]
+    image_url: Annotated[
+        ImageUrl,
+        BeforeValidator(
+            lambda value: {"url": value} if isinstance(value, str) else value,
+            json_schema_input_type=ImageUrl | str,
+        ),
+    ]
+
+
+Part = Annotated[TextPart | ImagePart | RefusalPart, Field(discriminator="type")]
+
+
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+class FunctionCall(_Tolerant):
+    name: str
+    arguments: str
+
+
+class ChatToolCall(_Tolerant):
+    id: str
+    function: FunctionCall
+
+
+class ChatMessage(_Tolerant):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: (
+        Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])]
+        | None
+    ) = None
+    name: str | None = None
+    tool_calls: list[ChatToolCall] = []
+    tool_call_id: str | None = None
+
+    def check(self, param: str) -> None:
+        if self.content is None and self.role != "assistant":
+            refuse(f"{param}.content", "is required", code="missing_required_parameter")
+
+    def image_sources(self, param: str) -> Iterator[ImageSource]:
+        for index, part in enumerate(self.content or ()):
+            if isinstance(part, ImagePart):
+                url, low = part.image_url.url, part.image_url.detail == "low"
+                yield ImageSource(url, "low" if low else "auto", f"{param}.content[{index}]")
+
+    def to_message(self, images: Iterator[ImageRef]) -> Message:
+        return Message(
+            role="system" if self.role == "developer" else self.role,
+            parts=[
+                next(images) if isinstance(p, ImagePart) else p.text for p in self.content or ()
+            ],
+            name=self.name,
+            tool_calls=[
+                ToolCall(call.id, call.function.name, call.function.arguments)
+                for call in self.tool_calls
+            ],
+            tool_call_id=self.tool_call_id,
+        )

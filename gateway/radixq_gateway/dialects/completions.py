@@ -1,0 +1,108 @@
+"""OpenAI's /v1/completions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, StrictInt, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from radixq_gateway.dialects.base import Draft, Heading, Json
+from radixq_gateway.dialects.parameters import (
+    MAX_TOP_LOGPROBS,
+    MaxTokens,
+    Parameters,
+    refuse,
+    token_text,
+    usage,
+)
+from radixq_shared.jobs import (
+    Choice,
+    JobRequest,
+    Outcome,
+    Prompt,
+    TextPrompt,
+    TokenLogprobs,
+    TokenPrompt,
+)
+from radixq_shared.messages import Delta
+
+ENDPOINT = "/v1/completions"
+MAX_SEQUENCES = 1024
+
+TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
+
+
+def _one_complaint(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValidationError:
+        refuse("prompt", "must be a string, a list of token ids, or a list of either")
+
+
+Prompts = Annotated[
+    str
+    | Annotated[list[str], Field(fail_fast=True)]
+    | TokenIds
+    | Annotated[list[TokenIds], Field(fail_fast=True)],
+    WrapValidator(_one_complaint),
+]
+
+
+class CompletionRequest(Parameters):
+    CHUNK_OBJECT: ClassVar[str] = "text_completion"
+    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
+        "best_of": (1,),
+        "echo": (False,),
+        "suffix": ("",),
+    }
+
+    prompt: Prompts
+    max_tokens: MaxTokens = 16
+    logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
+
+    def draft(self) -> Draft:
+        prompts = _prompts(self.prompt)
+        if not prompts:
+            refuse("prompt", "is empty")
+        if len(prompts) * self.n > MAX_SEQUENCES:
+            refuse("prompt", f"and `n` ask for more than {MAX_SEQUENCES} choices")
+        request = JobRequest(prompts, self.sampling(self.max_tokens, self.logprobs), self.stream)
+        return Draft(
+            endpoint=ENDPOINT,
+            id_prefix="cmpl",
+            model=self.model,
+            build=lambda _images: request,
+            keep_content=self.store,
+        )
+
+    def body(self, heading: Heading, outcome: Outcome) -> Json:
+        choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
+        return heading.json("text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
+
+    def chunks(self, heading: Heading, delta: Delta) -> Iterator[Json]:
+        if delta.text or delta.logprobs or delta.finish_reason:
+            yield self.chunk(heading, _choice(delta.choice, delta))
+
+
+def _prompts(value: Any) -> list[Prompt]:
+    is_single = isinstance(value, str) or (value and isinstance(value[0], int))
+    items = [value] if is_single else value
+    return [TextPrompt(item) if isinstance(item, str) else TokenPrompt(item) for item in items]
+
+
+def _choice(index: int, part: Choice | Delta) -> Json:
+    logprobs = None if part.logprobs is None else _logprobs(part.logprobs)
+    fields = {"index": index, "text": part.text, "logprobs": logprobs}
+    return fields | {"finish_reason": part.finish_reason}
+
+
+def _logprobs(entries: list[TokenLogprobs]) -> Json:
+    return {
+        "tokens": [token_text(entry.chosen.token) for entry in entries],
+        "token_logprobs": [entry.chosen.logprob for entry in entries],
+        # As at OpenAI, the chosen token is listed even when it is not among the top ones.
+        "top_logprobs": [
+            {token_text(c.token): c.logprob for c in (*entry.top, entry.chosen)}
+            for entry in entries
+        ],
+        "text_offset": [entry.text_offset for entry in entries],
+    }

@@ -1,0 +1,56 @@
+"""Which models are served, as the workers' heartbeats tell it."""
+
+import asyncio
+import time
+
+from radixq_shared.errors import RequestError
+from radixq_shared.store import Store, workers
+from radixq_shared.store.workers import ServedModel
+
+
+class Fleet:
+    def __init__(self, store: Store, worker_wait: float) -> None:
+        self._store = store
+        self._worker_wait = worker_wait
+        self._models: dict[str, ServedModel] = {}
+        self._last_available: dict[str, float] = {}
+
+    async def refresh(self) -> list[ServedModel]:
+        """Look again, and return the models that have a worker."""
+        self._models = await self._store.read(workers.served_models)
+        available = [model for model in self._models.values() if model.available]
+        self._last_available |= {model.name: time.monotonic() for model in available}
+        return sorted(available, key=lambda model: model.name)
+
+    async def wait_for(self, name: str) -> ServedModel:
+        """The model, once it has a worker. Usually that is known without asking SQL."""
+        if (model := self._models.get(name)) and model.available:
+            return model
+        deadline = time.monotonic() + self._worker_wait
+        while True:
+            available = await self.refresh()
+            if name not in self._models:
+                raise model_not_found(name, available)
+            if self._models[name].available:
+                return self._models[name]
+            if time.monotonic() >= deadline:
+                raise no_worker(name)
+            await asyncio.sleep(0.5)
+
+    def is_deserted(self, name: str) -> bool:
+        """Whether the model has been without a worker for longer than a client should wait."""
+        model = self._models.get(name)
+        away = time.monotonic() - self._last_available.get(name, 0)
+        return not (model and model.available) and away > self._worker_wait
+
+
+def model_not_found(name: str, available: list[ServedModel]) -> RequestError:
+    names = ", ".join(repr(model.name) for model in available)
+    hint = f"This server has {names}." if names else "No worker is running."
+    message = f"The model {name!r} does not exist. {hint}"
+    return RequestError(message, code="model_not_found", status=404, param="model")
+
+
+def no_worker(name: str) -> RequestError:
+    message = f"No worker is serving {name!r} just now."
+    return RequestError(message, code="no_worker", status=503, param="model")

@@ -1,0 +1,1 @@
+"""The mechanics of HTTP: bodies, responses, errors and the server."""

@@ -1,0 +1,1 @@
+"""From the URLs in a request to checked image files."""

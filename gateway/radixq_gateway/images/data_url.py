@@ -1,0 +1,22 @@
+"""Data URLs, as people really write them."""
+
+import base64
+import binascii
+from urllib.parse import unquote_to_bytes
+
+from radixq_shared.pictures import BadPicture
+
+
+def decode_data_url(url: str) -> bytes:
+    """The URL's bytes. Its media type is ignored, since the bytes say more reliably what it is."""
+    header, comma, payload = url.partition(",")
+    if not comma:
+        raise BadPicture("is a data URL with no comma before its data")
+    data = unquote_to_bytes(payload)
+    if not header.strip().lower().endswith("base64"):
+        return data
+    data = data.translate(bytes.maketrans(b"-_", b"+/"), delete=b" \t\r\n").rstrip(b"=")
+    try:
+        return base64.b64decode(data + b"=" * (-len(data) % 4), validate=True)
+    except binascii.Error as error:
+        raise BadPicture(f"is not valid base64 ({error})") from error

@@ -1,0 +1,77 @@
+"""Listening, and serving a gateway until it is told to stop."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from ipaddress import ip_address
+
+import uvicorn
+
+from radixq_gateway.app import create_app
+from radixq_gateway.gateway import Gateway
+from radixq_shared.broker import Broker
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import GatewaySettings
+from radixq_shared.store import Store
+
+BACKLOG = 4096
+# How long open requests get to finish when the gateway stops.
+DRAIN_SECONDS = 10
+
+
+def listen(settings: GatewaySettings) -> socket.socket:
+    """Take the port. This comes first, so that a busy one is not found after a model has loaded."""
+    host, port = settings.host, settings.port
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        if not ip_address(address[0]).is_loopback and not settings.allow_open_access:
+            raise CommandError(
+                f"Anyone who can reach {host} could use this gateway, which asks for no key. "
+                "Add --allow-open-access if the network or a proxy protects it."
+            )
+        return socket.create_server(address, family=family, backlog=BACKLOG)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise CommandError(f"Port {port} is in use. Choose another with --port.") from error
+        raise CommandError(f"Cannot listen on {host}:{port}: {error}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if ip_address(host).is_unspecified:
+        host = "localhost"
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the command owns them, since it may have a worker to stop too
+
+
+@asynccontextmanager
+async def running_gateway(
+    listener: socket.socket, settings: GatewaySettings, store: Store, broker: Broker
+) -> AsyncIterator[None]:
+    async with Gateway.open(settings, store, broker) as gateway:
+        config = uvicorn.Config(
+            create_app(gateway),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # `request_log` is the log
+            backlog=BACKLOG,
+            timeout_keep_alive=75,  # longer than clients keep a connection, so they close first
+            timeout_graceful_shutdown=DRAIN_SECONDS + 2,
+        )
+        server = _Server(config)
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await asyncio.wait([serving], timeout=DRAIN_SECONDS)
+            gateway.dispatcher.detach_all()
+            await serving

@@ -1,0 +1,42 @@
+"""These tests run compiled on a GPU, and under Triton's interpreter anywhere else."""
+
+import pytest
+import torch
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# The interpreter computes in NumPy, which has no bfloat16.
+DTYPES = [torch.float32, torch.float16, pytest.param(torch.bfloat16, marks=pytest.mark.gpu)]
+
+
+@pytest.fixture
+def triton_kernels():
+    pytest.importorskip("triton", reason="Triton exists only on Linux")
+    from radixq_worker.kernels import triton
+
+    return triton
+
+
+@pytest.fixture(autouse=True)
+def device():
+    torch.manual_seed(0)
+    with torch.device(DEVICE):
+        yield DEVICE
+
+
+@pytest.fixture(params=DTYPES, ids=lambda dtype: str(dtype).removeprefix("torch."))
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def assert_close(dtype):
+    """Each row must be within two of the type's roundings of a twin that ran in float32."""
+    tolerance = 1e-5 if dtype == torch.float32 else 2 * torch.finfo(dtype).eps
+
+    def check(actual, expected):
+        assert actual.dtype == dtype
+        assert actual.shape == expected.shape
+        error = (actual.float() - expected).norm(dim=-1) / expected.norm(dim=-1)
+        assert error.max() < tolerance
+
+    return check

@@ -1,0 +1,116 @@
+from dataclasses import replace
+from itertools import accumulate
+
+import pytest
+import torch
+
+from radixq_worker.kernels import Batch, KVCache, Norm, SharedPrefixes, twins
+
+CONTEXT = 700
+# (query heads, KV heads, head size): grouped by an odd number, not grouped, and one KV head.
+SHAPES = [(6, 2, 64), (2, 2, 80), (20, 1, 128)]
+# Full-sized ones, which would take the interpreter minutes.
+GPU_SHAPES = [pytest.param(shape, marks=pytest.mark.gpu) for shape in [(32, 8, 128), (8, 4, 256)]]
+
+
+@pytest.fixture(params=SHAPES + GPU_SHAPES, ids=str)
+def shape(request):
+    return request.param
+
+
+def ints(values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def make_batch(decodes, chunks=()):
+    """Decodes at the given positions, then (start, end) chunks, in scattered rows and slots."""
+    spans = [(at, at + 1) for at in decodes] + list(chunks)
+    table = torch.randperm(len(spans) * CONTEXT).int().view(len(spans), CONTEXT)
+    order = torch.randperm(len(spans)).tolist()
+    positions = ints([at for span in spans for at in range(*span)])
+    rows = ints([row for row, span in zip(order, spans, strict=True) for _ in range(*span)])
+    starts = ints([*accumulate((end - start for start, end in chunks), initial=len(decodes))])
+    slots = table[rows, positions]
+    return Batch(positions, slots, rows, table, len(decodes), starts if chunks else None)
+
+
+def make_cache(batch, shape, dtype):
+    """Random where the batch may look, and NaN everywhere else."""
+    _, kv_heads, dim = shape
+    pool = torch.full((2, batch.slot_table.numel(), kv_heads, dim), torch.nan, dtype=dtype)
+    lengths = dict(zip(batch.rows.tolist(), (batch.positions + 1).tolist(), strict=True))
+    for row, length in lengths.items():
+        pool[:, batch.slot_table[row, :length]] = torch.randn(2, length, kv_heads, dim, dtype=dtype)
+    return KVCache(*pool)
+
+
+@pytest.fixture
+def check_attention(triton_kernels, shape, dtype, assert_close):
+    def check(batch):
+        cache = make_cache(batch, shape, dtype)
+        # Scores this large make attention selective, so that one wrong key shows.
+        queries = 2 * torch.randn(len(batch.positions), shape[0], shape[2], dtype=dtype)
+        expected = twins.attention(queries.float(), KVCache(*(t.float() for t in cache)), batch)
+        assert_close(triton_kernels.attention(queries, cache, batch), expected)
+
+    return check
+
+
+@pytest.mark.parametrize("programs", [1, 12, 40], ids=["whole", "few parts", "many parts"])
+def test_decode(check_attention, monkeypatch, programs):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+    check_attention(make_batch([0, 690] if programs == 40 else [63, 64, 300]))
+
+
+def test_prefill_with_and_without_a_cached_prefix(check_attention):
+    check_attention(make_batch([], [(0, 70), (200, 201), (127, 150), (0, 2)]))
+
+
+def test_decodes_and_chunks_in_one_batch(check_attention, monkeypatch):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
+    check_attention(make_batch([5, 130], [(256, 270), (3, 9)]))
+
+
+def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 1)
+    groups = {300: [9, 0, 1, 2, 3, 4, 5, 10], 17: [6, 8]}  # token 7 shares nothing
+    batch = make_batch([300, 301, 310, 400, 305, 306, 17, 40, 90, 307, 333])
+    lengths, members = torch.zeros_like(batch.rows), torch.full((3, 8), -1, dtype=torch.int32)
+    for index, (length, tokens) in enumerate(groups.items()):
+        rows = batch.rows[tokens]
+        batch.slot_table[rows, :length] = batch.slot_table[rows[0], :length].clone()
+        lengths[tokens], members[index, : len(tokens)] = length, ints(tokens)
+    check_attention(replace(batch, shared=SharedPrefixes(lengths, members)))
+
+
+def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch):
+    monkeypatch.setattr(twins, "MAX_GATHERED_KEYS", 100)
+    batch = make_batch([3, 40, 7, 200], [(10, 15), (0, 4)])
+    cache, queries = make_cache(batch, (6, 2, 16), torch.float32), torch.randn(13, 6, 16)
+    actual = twins.attention(queries, cache, batch)
+    for token, (row, position) in enumerate(zip(batch.rows, batch.positions, strict=True)):
+        slots = batch.slot_table[row, : position + 1]
+        keys, values = (part[slots].repeat_interleave(3, dim=1) for part in cache)
+        weights = (torch.einsum("hd,khd->hk", queries[token], keys) / 4).softmax(-1)
+        torch.testing.assert_close(actual[token], torch.einsum("hk,khd->hd", weights, values))
+
+
+@pytest.mark.parametrize("normed", [False, True])
+def test_rope_and_store(triton_kernels, shape, dtype, assert_close, normed):
+    heads, kv_heads, dim = shape
+    batch = make_batch([0, 650], [(40, 43)])
+    qkv = 3 * torch.randn(5, heads + 2 * kv_heads, dim, dtype=dtype)
+    angles = 7 * torch.rand(CONTEXT, dim // 2)
+    cos_sin = torch.cat([angles.cos(), angles.sin()], dim=1)
+    weights = torch.randn(2, dim, dtype=dtype)
+
+    def run(kernels, dtype):
+        pool = torch.zeros(2, batch.slot_table.numel(), kv_heads, dim, dtype=dtype)
+        norms = tuple(Norm(weight.to(dtype), 0.5) for weight in weights) if normed else None
+        return kernels.rope_and_store(qkv.to(dtype), cos_sin, KVCache(*pool), batch, norms), pool
+
+    (queries, pool), expected = run(triton_kernels, dtype), run(twins, torch.float32)
+    assert_close(queries, expected[0])
+    assert_close(pool[:, batch.slots], expected[1][:, batch.slots])
+    pool[:, batch.slots] = 0
+    assert not pool.any()

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+from radixq_worker.kernels import twins
+
+# temperature, top_k, top_p, min_p
+OPTIONS = [
+    (0, 0, 1, 0),
+    (1, 0, 1, 0),
+    (0.7, 0, 0.9, 0),
+    (2, 0, 0.05, 0),
+    (1.5, 5, 1, 0),
+    (2, 40, 0.6, 0),
+    (2, 0, 1, 0.3),
+    (1.3, 10**6, 0.8, 0.01),
+]
+
+
+def keys(count):
+    return torch.randint(-(2**63), 2**63 - 1, (count,))
+
+
+@pytest.mark.parametrize("vocab", [300, 9001, pytest.param(151_936, marks=pytest.mark.gpu)])
+def test_the_kernel_picks_the_twins_tokens(triton_kernels, dtype, vocab):
+    options = torch.tensor(OPTIONS).repeat(6 if vocab == 300 else 2, 1)
+    logits, noise = 2 * torch.randn(len(options), vocab, dtype=dtype), keys(len(options))
+    logits[:, ::7] = -torch.inf
+    expected = twins.sample(logits, options, noise)
+    assert triton_kernels.sample(logits, options, noise).tolist() == expected.tolist()
+    assert (expected != logits.argmax(-1)).float().mean() > 0.4
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_broken_logits_still_give_a_token(triton_kernels):
+    logits = torch.randn(6, 300)
+    logits[0], logits[1], logits[2] = torch.nan, -torch.inf, 1.0
+    logits[3, 17], logits[4, :299], logits[5, 2:] = torch.inf, torch.nan, -torch.inf
+    options, noise = torch.tensor([(1.0, 5, 0.5, 0.1)] * 6), keys(6)
+    tokens = triton_kernels.sample(logits, options, noise).tolist()
+    assert tokens == twins.sample(logits, options, noise).tolist()
+    assert (tokens[0], tokens[1], tokens[3], tokens[4]) == (0, 0, 17, 299)
+
+
+@pytest.mark.parametrize("options", OPTIONS[1:], ids=str)
+def test_the_twin_draws_from_transformers_distribution(options):
+    temperature, top_k, top_p, min_p = options
+    logits, draws = 2 * torch.randn(1, 60), 40_000
+    scores = logits / temperature
+    for warper in (TopKLogitsWarper(top_k or 60), TopPLogitsWarper(top_p), MinPLogitsWarper(min_p)):
+        scores = warper(None, scores)
+    expected = scores.softmax(-1)[0]
+
+    batch = torch.tensor([options], dtype=torch.float32).expand(draws, 4)
+    seen = twins.sample(logits.expand(draws, 60), batch, keys(draws)).bincount(minlength=60) / draws
+    assert not seen[expected == 0].any()
+    assert ((seen - expected).abs() <= 5 * (expected / draws).sqrt()).all()

@@ -1,0 +1,144 @@
+"""Tiny random checkpoints in the published layouts, made without a network.
+
+Their weights are large enough for attention to be selective, so a wrong position or mask changes
+the logits by far more than rounding does.
+"""
+
+import json
+
+import pytest
+import tokenizers
+import torch
+import transformers
+from tokenizers import decoders, pre_tokenizers
+
+CONTROL_TOKENS = [
+    "<|im_start|>",
+    "<|im_end|>",
+    "<fake_token_around_image>",
+    "<image>",
+    "<end_of_utterance>",
+    "<global-img>",
+    *(f"<row_{row}_col_{column}>" for row in (1, 2) for column in (1, 2)),
+]
+EOS = CONTROL_TOKENS.index("<|im_end|>")
+MERGES = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("i", "n"), ("Ċ", "Ċ"), ("a", "b")]
+VOCAB_SIZE = 288  # a few more than the tokenizer has, as in many real models
+TOKENS_PER_TILE = 16
+
+TEXT_TEMPLATE = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' + m.content + '<|im_end|>\n' }}"
+    "{% endfor %}{{ '<|im_start|>assistant\n' }}"
+)
+VISION_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}: {% for part in m.content %}"
+    "{{ '<image>' if part.type == 'image' else part.text }}{% endfor %}<|im_end|>{% endfor %}"
+    "<|im_start|>assistant:"
+)
+
+DECODER = {
+    "vocab_size": VOCAB_SIZE,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "max_position_embeddings": 2048,
+    "bos_token_id": 0,
+    "eos_token_id": EOS,
+    "pad_token_id": None,
+}
+VISION = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 32,
+    "patch_size": 4,
+}
+
+
+def _vision_config(config_class):
+    return config_class(
+        text_config={"model_type": "llama", **DECODER},
+        vision_config=VISION,
+        image_token_id=CONTROL_TOKENS.index("<image>"),
+        pad_token_id=EOS,
+        scale_factor=2,
+    )
+
+
+def _llama(**changes):
+    return transformers.LlamaConfig(**DECODER | changes)
+
+
+CONFIGS = {
+    "llama": _llama,
+    "llama-biased": lambda: _llama(attention_bias=True, mlp_bias=True, tie_word_embeddings=True),
+    "llama-linear": lambda: _llama(
+        rope_parameters={"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0}
+    ),
+    "llama-llama3": lambda: _llama(
+        rope_parameters={
+            "rope_type": "llama3",
+            "rope_theta": 1e4,
+            "factor": 8.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 64,
+        }
+    ),
+    "qwen3": lambda: transformers.Qwen3Config(**DECODER),
+    "idefics3": lambda: _vision_config(transformers.Idefics3Config),
+    "smolvlm": lambda: _vision_config(transformers.SmolVLMConfig),
+}
+
+
+def byte_tokenizer(template):
+    symbols = [*CONTROL_TOKENS, *sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, MERGES)]
+    vocabulary = {symbol: id for id, symbol in enumerate(symbols)}
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, MERGES))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(CONTROL_TOKENS)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=template
+    )
+
+
+def model_class(config):
+    if hasattr(config, "vision_config"):
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
+def save_model(config, folder):
+    torch.manual_seed(0)
+    model = model_class(config).from_config(config)
+    for name, weight in model.named_parameters():
+        if weight.dim() > 1:
+            weight.data.normal_(0, 1.5 * weight[0].numel() ** -0.5)
+        else:
+            weight.data.normal_(0 if name.endswith("bias") else 1, 0.2)
+    model.save_pretrained(folder)
+    vision = hasattr(config, "vision_config")
+    byte_tokenizer(VISION_TEMPLATE if vision else TEXT_TEMPLATE).save_pretrained(folder)
+    if vision:
+        side = config.vision_config.image_size
+        options = {"size": {"longest_edge": 2 * side}, "max_image_size": {"longest_edge": side}}
+        (folder / "preprocessor_config.json").write_text(json.dumps(options))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A function from a name in CONFIGS to its checkpoint's folder."""
+    folders = {}
+
+    def get(name):
+        if name not in folders:
+            folders[name] = save_model(CONFIGS[name](), tmp_path_factory.mktemp(name))
+        return folders[name]
+
+    return get

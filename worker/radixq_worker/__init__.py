@@ -1,0 +1,1 @@
+"""From jobs to tokens: the service, and the engine that it runs in a child process."""

@@ -1,0 +1,82 @@
+"""The engine's process: `python -m radixq_worker.engine SOCKET_FD MODEL_FOLDER SETTINGS_JSON`."""
+
+import gc
+import logging
+import os
+import queue
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import WorkerSettings
+from radixq_worker.engine.protocol import (
+    FRAME_LENGTH,
+    Abort,
+    CannotStart,
+    ClearCaches,
+    Command,
+    Output,
+    Request,
+    frame,
+)
+
+if TYPE_CHECKING:
+    from radixq_worker.engine.core import Engine
+
+
+def main(fd: str, folder: str, settings: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("radixq_worker").setLevel(logging.INFO)
+    service = socket.socket(fileno=int(fd))
+    service.setblocking(True)
+    commands: queue.SimpleQueue[Command] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(service, commands), daemon=True).start()
+
+    # Imported only now, so that a service that goes away during these seconds is noticed.
+    from radixq_worker.engine.startup import build_engine
+
+    try:
+        engine = build_engine(Path(folder), WorkerSettings.model_validate_json(settings))
+    except CommandError as error:
+        service.sendall(frame(CannotStart(str(error))))
+        return
+    gc.freeze()  # or a full collection would stall a step on the libraries' million objects
+    service.sendall(frame(engine.capacity))
+    _serve(engine, service, commands)
+
+
+def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:
+    while True:
+        # Wait for a command only when there is nothing else to do.
+        for _ in range(commands.qsize() or engine.is_idle):
+            match commands.get():
+                case Request() as request:
+                    engine.add(request)
+                case Abort(sequence_ids):
+                    engine.abort(sequence_ids)
+                case ClearCaches():
+                    engine.clear_caches()
+        tokens = engine.step()
+        if tokens or engine.is_idle:
+            service.sendall(frame(Output(tokens, engine.kv_used)))
+
+
+def _receive(service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:
+    """Read commands until the service is gone, and then end the process, whatever it is doing."""
+    decoder: msgspec.msgpack.Decoder[Command] = msgspec.msgpack.Decoder(Command)
+    try:
+        # A large buffer, because each read must win the interpreter's lock from the busy loop.
+        with service.makefile("rb", buffering=1 << 20) as stream:
+            while header := stream.read(FRAME_LENGTH.size):
+                commands.put(decoder.decode(stream.read(FRAME_LENGTH.unpack(header)[0])))
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

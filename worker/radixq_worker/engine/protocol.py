@@ -1,0 +1,89 @@
+"""What the service and its engine say to each other. Both are always of the same release."""
+
+import struct
+
+import msgspec
+from msgspec import Struct
+
+from radixq_shared.jobs import FinishReason, Sampling
+
+
+class ImageSpan(Struct, frozen=True):
+    """A run of prompt positions whose embeddings come from the vision tower."""
+
+    digest: bytes  # of everything that those embeddings depend on
+    start: int
+    end: int
+    pixels: bytes  # one uint8 tile, channels first
+
+
+class Request(Struct, frozen=True, tag=True, kw_only=True):
+    """One prompt, for the sequences `first_id`, `first_id + 1`, ...: one for each of `sampling.n`.
+
+    The engine trusts it: every id is in the vocabulary, and the prompt plus `max_tokens` fits both
+    the context and the pool. It ends a sequence at `stop_token_ids` and knows no other stop.
+    """
+
+    first_id: int
+    token_ids: list[int]
+    max_tokens: int
+    sampling: Sampling
+    stop_token_ids: frozenset[int] = frozenset()
+    seed: int = 0
+    images: tuple[ImageSpan, ...] = ()
+    tenant: str = ""
+
+
+class Abort(Struct, frozen=True, tag=True):
+    sequence_ids: list[int]
+
+
+class ClearCaches(Struct, frozen=True, tag=True):
+    pass
+
+
+class Logprobs(Struct, frozen=True, array_like=True):
+    chosen: float
+    top_ids: list[int]
+    top: list[float]
+
+
+class Token(Struct, frozen=True, array_like=True, gc=False):
+    sequence_id: int
+    token_id: int
+    cached_tokens: int
+    finish_reason: FinishReason | None = None
+    logprobs: Logprobs | None = None
+
+
+class Output(Struct, frozen=True, tag=True):
+    tokens: list[Token]
+    kv_used: int  # slots that running sequences hold or lock
+
+
+class Capacity(Struct, frozen=True, tag=True, kw_only=True):
+    """What the engine settled on. Its first message, unless it cannot start."""
+
+    device: str
+    dtype: str
+    context_length: int
+    kv_tokens: int
+    max_running: int
+    max_batch_tokens: int
+
+
+class CannotStart(Struct, frozen=True, tag=True):
+    reason: str
+
+
+Command = Request | Abort | ClearCaches
+Reply = Output | Capacity | CannotStart
+
+FRAME_LENGTH = struct.Struct("<Q")
+
+
+def frame(message: Command | Reply) -> bytearray:
+    data = bytearray(FRAME_LENGTH.size)
+    msgspec.msgpack.Encoder().encode_into(message, data, FRAME_LENGTH.size)
+    FRAME_LENGTH.pack_into(data, 0, len(data) - FRAME_LENGTH.size)
+    return data

@@ -1,0 +1,142 @@
+"""Building an engine: choosing the device and sizes, loading, and warming up."""
+
+import logging
+from pathlib import Path
+
+import psutil
+import torch
+from msgspec.structs import replace
+
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import DType, LoadFormat, WorkerSettings
+from radixq_worker.engine.core import Engine
+from radixq_worker.engine.image_encoder import ImageEncoder
+from radixq_worker.engine.protocol import Capacity
+from radixq_worker.engine.warm_up import warm_up
+from radixq_worker.kernels import kernels_for
+from radixq_worker.models import loader
+from radixq_worker.models.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+
+MIB = 1 << 20
+CPU_POOL_BYTES = 512 * MIB
+CPU_MIN_POOL_TOKENS = 4096
+CPU_IMAGE_CACHE_BYTES = 64 * MIB
+GPU_IMAGE_CACHE_BYTES = 512 * MIB
+# What PyTorch's allocator does not count: the CUDA context, libraries and kernels.
+GPU_CONTEXT_BYTES = 1024 * MIB
+# What the trial run does not see: CUDA graphs, and fragmentation.
+GPU_MARGIN_BYTES = 1024 * MIB
+
+
+@torch.inference_mode()
+def build_engine(folder: Path, settings: WorkerSettings) -> Engine:
+    """An engine that is ready to serve, or a `CommandError`."""
+    try:
+        return _build(Checkpoint.read(folder, settings.context_length), settings)
+    except torch.OutOfMemoryError as error:
+        raise CommandError(
+            "The GPU ran out of memory. Lower --kv-cache-tokens, --max-batch-tokens or "
+            "--max-running, or use a smaller model."
+        ) from error
+
+
+def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
+    device = _device(settings.device)
+    dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
+    kernels, spec = kernels_for(device), checkpoint.decoder
+    slot_bytes = 2 * spec.layers * spec.kv_heads * spec.head_dim * dtype.itemsize
+    capacity = Capacity(
+        device=str(device),
+        dtype=str(dtype).removeprefix("torch."),
+        context_length=spec.context_length,
+        kv_tokens=settings.kv_cache_tokens or _cpu_pool_tokens(slot_bytes, spec.context_length),
+        max_running=settings.max_running or (256 if gpu else 16),
+        max_batch_tokens=settings.max_batch_tokens or (8192 if gpu else 512),
+    )
+
+    outline = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta"))
+    weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
+    pool_bytes = 0 if gpu and not settings.kv_cache_tokens else capacity.kv_tokens * slot_bytes
+    _require_memory(weight_bytes, pool_bytes, _available_bytes(device, settings.mem_fraction))
+
+    log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
+    model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
+    if settings.load_format == LoadFormat.DUMMY:
+        loader.randomise(model)
+    else:
+        loader.load(model, checkpoint.folder)
+    if not gpu:
+        images = model.tower and ImageEncoder(model.tower, 1, CPU_IMAGE_CACHE_BYTES)
+        return Engine(model.decoder, images, kernels, capacity)
+
+    log.info("Compiling kernels and measuring memory")
+    images = model.tower and ImageEncoder(model.tower, 32, GPU_IMAGE_CACHE_BYTES)
+    trial = replace(capacity, kv_tokens=capacity.max_batch_tokens + 2 * capacity.max_running)
+    warm_up(Engine(model.decoder, images, kernels, trial))
+    # PyTorch still holds what that run took at its peak, so it is not counted as available.
+    spare = _available_bytes(device, settings.mem_fraction) - GPU_MARGIN_BYTES
+    spare += trial.kv_tokens * slot_bytes - (GPU_IMAGE_CACHE_BYTES if images else 0)
+    if not settings.kv_cache_tokens:
+        capacity = replace(capacity, kv_tokens=max(spare // slot_bytes, 256))
+    _require_memory(weight_bytes, capacity.kv_tokens * slot_bytes, weight_bytes + spare)
+
+    torch.cuda.empty_cache()
+    engine = Engine(model.decoder, images, kernels, capacity)
+    log.info("Capturing CUDA graphs")
+    engine.runner.capture_graphs(capacity.max_running)
+    warm_up(engine)
+    return engine
+
+
+def _device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    kind, _, index = ("cuda" if name == "auto" else name).partition(":")
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise CommandError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    device, found = torch.device("cuda", int(index or 0)), torch.cuda.device_count()
+    if device.index >= found:
+        raise CommandError(f"There is no device {device}: PyTorch finds {found} CUDA devices.")
+    torch.cuda.set_device(device)
+    return device
+
+
+def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch.dtype:
+    if choice != DType.AUTO:
+        return {"float32": torch.float32, "float16": torch.float16}.get(choice, torch.bfloat16)
+    if device.type == "cpu":
+        return torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native and checkpoint.config.dtype != torch.float16 else torch.float16
+
+
+def _cpu_pool_tokens(slot_bytes: int, context_length: int) -> int:
+    modest = min(CPU_POOL_BYTES // slot_bytes, 16 * context_length)
+    return max(modest, min(CPU_MIN_POOL_TOKENS, context_length))
+
+
+def _available_bytes(device: torch.device, fraction: float) -> int:
+    if device.type == "cuda":
+        free, total = torch.cuda.mem_get_info(device)
+        ours = torch.cuda.memory_reserved(device) + GPU_CONTEXT_BYTES
+        return min(free, int(total * fraction) - ours)
+    available = psutil.virtual_memory().available
+    container = Path("/sys/fs/cgroup/memory.max")
+    limit = container.read_text().strip() if container.exists() else ""
+    return min(available, int(limit)) if limit.isdecimal() else available
+
+
+def _require_memory(weight_bytes: int, pool_bytes: int, available: int) -> None:
+    if weight_bytes + pool_bytes > available:
+        pool = f" and the KV pool {_size(pool_bytes)}" if pool_bytes else ""
+        raise CommandError(
+            f"Too little memory: the weights need {_size(weight_bytes)}{pool}, but only "
+            f"{_size(max(available, 0))} is available. Use a smaller model or --dtype, lower "
+            "--kv-cache-tokens, or on a GPU raise --mem-fraction."
+        )
+
+
+def _size(num_bytes: int) -> str:
+    return f"{num_bytes / 1e9:,.1f} GB" if num_bytes >= 1e9 else f"{num_bytes / 1e6:.0f} MB"

@@ -1,0 +1,143 @@
+"""The service's end of the engine's process, which it starts again if it dies."""
+
+import asyncio
+import logging
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import WorkerSettings
+from radixq_worker.engine.protocol import (
+    FRAME_LENGTH,
+    Abort,
+    CannotStart,
+    Capacity,
+    ClearCaches,
+    Command,
+    Output,
+    Reply,
+    Request,
+    Token,
+    frame,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Listener(Protocol):
+    def on_token(self, choice: int, token: Token) -> None: ...
+
+    def on_crash(self) -> None: ...
+
+
+class EngineClient:
+    capacity: Capacity
+
+    def __init__(self, folder: Path, settings: WorkerSettings) -> None:
+        """Start the process. It loads its model while the caller does other things."""
+        self.ready = asyncio.Event()
+        self.kv_used = 0
+        self._arguments = [str(folder), settings.model_dump_json()]
+        self._decoder: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
+        self._listeners: dict[int, tuple[Listener, int]] = {}  # by sequence, with its choice
+        self._next_id = 0
+        self._writer: asyncio.StreamWriter | None = None
+        self._spawn()
+
+    @property
+    def num_sequences(self) -> int:
+        return len(self._listeners)
+
+    async def wait_until_loaded(self) -> None:
+        self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
+        match await self._receive():
+            case Capacity() as capacity:
+                self.capacity = capacity
+                self.ready.set()
+            case CannotStart(reason):
+                raise CommandError(reason)
+            case _:
+                raise CommandError(f"The engine could not start: it {await self._obituary()}.")
+
+    async def run(self) -> None:
+        """Hand out tokens for ever, or until a restart fails."""
+        while True:
+            while isinstance(output := await self._receive(), Output):
+                self._distribute(output)
+            self.ready.clear()
+            bereaved = {listener for listener, _ in self._listeners.values()}
+            self._listeners.clear()
+            self.kv_used = 0
+            for listener in bereaved:
+                listener.on_crash()
+            log.error("The engine %s; starting another", await self._obituary())
+            self.close()
+            self._spawn()
+            await self.wait_until_loaded()
+
+    def submit(self, request: Request, listener: Listener, first_choice: int) -> range:
+        """Start a request on an engine that is `ready`, and return its sequences' ids."""
+        ids = range(self._next_id, self._next_id + request.sampling.n)
+        self._next_id = ids.stop
+        self._send(replace(request, first_id=ids.start))
+        self._listeners |= {id: (listener, first_choice + i) for i, id in enumerate(ids)}
+        return ids
+
+    def abort(self, sequence_ids: list[int]) -> None:
+        if running := [id for id in sequence_ids if self._listeners.pop(id, None)]:
+            self._send(Abort(running))
+
+    def clear_caches(self) -> None:
+        self._send(ClearCaches())
+
+    def close(self) -> None:
+        self._process.kill()  # it holds nothing that needs saving
+        self._process.wait()
+        (self._writer or self._socket).close()
+        self._writer = None
+
+    def _spawn(self) -> None:
+        self._socket, theirs = socket.socketpair()
+        with theirs:
+            fd = theirs.fileno()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "radixq_worker.engine", str(fd), *self._arguments],
+                pass_fds=[fd],
+                stdin=subprocess.DEVNULL,
+                process_group=0,  # Ctrl-C is for the service, which first lets jobs finish
+            )
+
+    def _send(self, command: Command) -> None:
+        if self._writer and not self._writer.is_closing():  # otherwise `run` is about to notice
+            self._writer.write(frame(command))
+
+    async def _receive(self) -> Reply | None:
+        try:
+            (length,) = FRAME_LENGTH.unpack(await self._reader.readexactly(FRAME_LENGTH.size))
+            return self._decoder.decode(await self._reader.readexactly(length))
+        except (asyncio.IncompleteReadError, ConnectionError):
+            return None
+
+    def _distribute(self, output: Output) -> None:
+        self.kv_used = output.kv_used
+        for token in output.tokens:
+            if entry := self._listeners.get(token.sequence_id):
+                if token.finish_reason:
+                    del self._listeners[token.sequence_id]
+                entry[0].on_token(entry[1], token)
+
+    async def _obituary(self) -> str:
+        try:
+            status = await asyncio.to_thread(self._process.wait, 5)
+        except subprocess.TimeoutExpired:
+            return "stopped answering"
+        if status == -signal.SIGKILL:
+            return "was killed, perhaps for lack of memory"
+        return f"exited with status {status}"

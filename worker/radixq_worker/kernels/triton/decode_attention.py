@@ -1,0 +1,210 @@
+"""Attention of one token for each sequence, which is bound by reading the KV cache.
+
+A sequence's keys are cut into parts for two reasons. A small batch needs more programs than it has
+sequences to keep the memory busy, and a prefix that several sequences share need only be read
+once. Each part yields its own softmax and log-sum-exp, and a last kernel merges them.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.triton.online_softmax import (
+    State,
+    Tile,
+    attend,
+    empty_state,
+    launch_options,
+    load_heads,
+    store_heads,
+)
+
+OWN_TILE = Tile(rows=16, keys=64, warps=4, stages=3)
+SHARED_TILE = Tile(rows=128, keys=64, warps=8, stages=3)
+TARGET_PROGRAMS = 512
+MAX_OWN_PARTS = 32
+SHARED_PARTS = 4
+
+
+@triton.jit
+def _part_of(
+    start: tl.tensor, end: tl.tensor, part: tl.tensor, parts: tl.tensor, BLOCK_KEYS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    size = tl.cdiv(end - start, parts * BLOCK_KEYS) * BLOCK_KEYS
+    return start + part * size, tl.minimum(start + (part + 1) * size, end)
+
+
+@triton.jit
+def _store_part(
+    parts_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    index: tl.tensor,
+    state: State,
+    real: tl.tensor,
+    DIM: tl.constexpr,
+) -> None:
+    weighted, maximum, normaliser = state
+    normaliser = tl.where(normaliser > 0, normaliser, 1.0)  # an empty part gets no weight
+    store_heads(parts_ptr, index, weighted / normaliser[:, None], real, DIM)
+    if lse_ptr is not None:
+        tl.store(lse_ptr + index, maximum + tl.log2(normaliser), mask=real)
+
+
+@triton.jit(do_not_specialize=["num_parts"])
+def _own_keys(
+    queries_ptr: tl.tensor,
+    keys_ptr: tl.tensor,
+    values_ptr: tl.tensor,
+    parts_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    table_ptr: tl.tensor,
+    rows_ptr: tl.tensor,
+    positions_ptr: tl.tensor,
+    shared_lengths_ptr: tl.tensor,
+    num_parts: int,
+    CONTEXT: tl.constexpr,
+    SCALE: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    DIM: tl.constexpr,
+    BLOCK_DIM: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
+    BLOCK_KEYS: tl.constexpr,
+) -> None:
+    kv_head, token, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    rows = tl.arange(0, BLOCK_ROWS)
+    heads = (token * KV_HEADS + kv_head) * GROUP + tl.minimum(rows, GROUP - 1)
+    queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
+    shared = tl.load(shared_lengths_ptr + token) if shared_lengths_ptr is not None else 0
+    length = tl.load(positions_ptr + token) + 1
+    start, end = _part_of(shared, length, part, tl.num_programs(2), BLOCK_KEYS)
+    slots = table_ptr + tl.load(rows_ptr + token).to(tl.int64) * CONTEXT
+    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
+    state = empty_state(BLOCK_ROWS, BLOCK_DIM)
+    state = attend(
+        state, queries, keys, values, slots, start, end, end - 1, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+    )
+    _store_part(parts_ptr, lse_ptr, heads * num_parts + part, state, rows < GROUP, DIM)
+
+
+@triton.jit(do_not_specialize=["num_parts"])
+def _shared_keys(
+    queries_ptr: tl.tensor,
+    keys_ptr: tl.tensor,
+    values_ptr: tl.tensor,
+    parts_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    table_ptr: tl.tensor,
+    rows_ptr: tl.tensor,
+    groups_ptr: tl.tensor,
+    shared_lengths_ptr: tl.tensor,
+    num_parts: int,
+    CAPACITY: tl.constexpr,
+    CONTEXT: tl.constexpr,
+    SCALE: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    DIM: tl.constexpr,
+    BLOCK_DIM: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
+    BLOCK_KEYS: tl.constexpr,
+) -> None:
+    kv_head, part = tl.program_id(0) % KV_HEADS, tl.program_id(1)
+    first_row = tl.program_id(0) // KV_HEADS * BLOCK_ROWS
+    members = groups_ptr + tl.program_id(2) * CAPACITY
+    leader = tl.load(members + first_row // GROUP)
+    if leader < 0:
+        return
+    rows = first_row + tl.arange(0, BLOCK_ROWS)
+    tokens = tl.load(members + rows // GROUP, mask=rows < CAPACITY * GROUP, other=-1)
+    heads = (tl.maximum(tokens, 0) * KV_HEADS + kv_head) * GROUP + rows % GROUP
+    queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
+    length = tl.load(shared_lengths_ptr + leader)
+    start, end = _part_of(0, length, part, tl.num_programs(1), BLOCK_KEYS)
+    slots = table_ptr + tl.load(rows_ptr + leader).to(tl.int64) * CONTEXT
+    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
+    state = empty_state(BLOCK_ROWS, BLOCK_DIM)
+    state = attend(
+        state, queries, keys, values, slots, start, end, end - 1, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+    )
+    # The shared parts come after a token's own.
+    _store_part(parts_ptr, lse_ptr, (heads + 1) * num_parts - 1 - part, state, tokens >= 0, DIM)
+
+
+@triton.jit(do_not_specialize=["own_parts", "num_parts"])
+def _merge(
+    parts_ptr: tl.tensor,
+    lse_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    shared_lengths_ptr: tl.tensor,
+    own_parts: int,
+    num_parts: int,
+    DIM: tl.constexpr,
+    BLOCK_DIM: tl.constexpr,
+    BLOCK_PARTS: tl.constexpr,
+) -> None:
+    token = tl.program_id(1)
+    head = (token * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
+    written = own_parts
+    if shared_lengths_ptr is not None:
+        written = tl.where(tl.load(shared_lengths_ptr + token) > 0, num_parts, own_parts)
+    parts, dims = tl.arange(0, BLOCK_PARTS), tl.arange(0, BLOCK_DIM)
+    index, real = head * num_parts + parts, parts < written
+    lse = tl.load(lse_ptr + index, mask=real, other=float("-inf"))
+    inside = real[:, None] & (dims < DIM)[None, :]
+    values = tl.load(parts_ptr + index[:, None] * DIM + dims[None, :], mask=inside, other=0.0)
+    weights = tl.exp2(lse - tl.max(lse))
+    merged = tl.sum(values * weights[:, None], axis=0) / tl.sum(weights)
+    tl.store(out_ptr + head * DIM + dims, merged, mask=dims < DIM)
+
+
+def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -> None:
+    tokens, (_, heads, dim), kv_heads = batch.num_decodes, queries.shape, cache.keys.shape[1]
+    own_parts = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_PARTS)
+    num_parts = own_parts + (SHARED_PARTS if batch.shared else 0)
+    shared_lengths = batch.shared.lengths if batch.shared else None
+    parts, lse = out, None  # a single part is the result
+    if num_parts > 1:
+        parts = queries.new_empty(tokens, heads, num_parts, dim, dtype=torch.float32)
+        lse = queries.new_empty(tokens, heads, num_parts, dtype=torch.float32)
+    common = (queries, *cache, parts, lse, batch.slot_table, batch.rows)
+    context = batch.slot_table.stride(0)
+
+    tile = OWN_TILE._replace(rows=max(triton.next_power_of_2(heads // kv_heads), OWN_TILE.rows))
+    _own_keys[(kv_heads, tokens, own_parts)](
+        *common,
+        batch.positions,
+        shared_lengths,
+        num_parts,
+        CONTEXT=context,
+        **launch_options(queries, cache, tile),
+    )
+    if batch.shared:
+        groups, capacity = batch.shared.groups.shape
+        tiles = triton.cdiv(capacity * heads // kv_heads, SHARED_TILE.rows)
+        _shared_keys[(kv_heads * tiles, SHARED_PARTS, groups)](
+            *common,
+            batch.shared.groups,
+            shared_lengths,
+            num_parts,
+            CAPACITY=capacity,
+            CONTEXT=context,
+            **launch_options(queries, cache, SHARED_TILE),
+        )
+    if num_parts > 1:
+        # Two sizes only, so that a warm-up at both ends of the range compiles all there are.
+        few = num_parts <= 8
+        _merge[(heads, tokens)](
+            parts,
+            lse,
+            out,
+            shared_lengths,
+            own_parts,
+            num_parts,
+            DIM=dim,
+            BLOCK_DIM=triton.next_power_of_2(dim),
+            BLOCK_PARTS=8 if few else 2 * MAX_OWN_PARTS,
+            num_warps=1 if few else 4,
+        )

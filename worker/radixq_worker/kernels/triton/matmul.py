@@ -1,0 +1,112 @@
+"""Linear layers. One row is bound by launches and by reading the weights, so it gets a kernel
+with its neighbours fused in. Larger batches go to cuBLAS."""
+
+import torch.nn.functional as F
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Norm
+from radixq_worker.kernels.triton.elementwise import rms_norm, silu_and_mul
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    norm: Norm | None = None,
+    gated: bool = False,
+    add_to: Tensor | None = None,
+) -> Tensor:
+    if len(x) == 1:
+        return _one_row(x, weight, bias, norm, gated, add_to)
+    if norm is not None:
+        x = rms_norm(x, norm)
+    if add_to is not None and bias is None and not gated:
+        return add_to.addmm_(x, weight.T)
+    out = F.linear(x, weight, bias)
+    if gated:
+        out = silu_and_mul(out)
+    return out if add_to is None else add_to.add_(out)
+
+
+@triton.jit
+def _matvec(
+    x_ptr: tl.tensor,
+    weight_ptr: tl.tensor,
+    bias_ptr: tl.tensor,
+    norm_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    eps: float,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    GATED: tl.constexpr,
+    ACCUMULATE: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+) -> None:
+    outputs = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
+    rows = tl.minimum(outputs, N - 1).to(tl.int64)
+    main = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
+    up = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
+    squares = tl.zeros((1, BLOCK_K), tl.float32)
+    for start in tl.static_range(0, K, BLOCK_K):
+        k = start + tl.arange(0, BLOCK_K)[None, :]
+        weights = weight_ptr + rows[:, None] * K + k
+        x = tl.load(x_ptr + k, mask=k < K, other=0.0).to(tl.float32)
+        if norm_ptr is not None:
+            squares += x * x
+            x *= tl.load(norm_ptr + k, mask=k < K, other=0.0).to(tl.float32)
+        main += x * tl.load(weights, mask=k < K, other=0.0).to(tl.float32)
+        if GATED:
+            up += x * tl.load(weights + N * K, mask=k < K, other=0.0).to(tl.float32)
+
+    # The norm's scale is one number, so it can wait until after the product.
+    scale = tl.rsqrt(tl.sum(squares) / K + eps) if norm_ptr is not None else 1.0
+    out = tl.sum(main, axis=1) * scale
+    if bias_ptr is not None:
+        out += tl.load(bias_ptr + rows).to(tl.float32)
+    if GATED:
+        factor = tl.sum(up, axis=1) * scale
+        if bias_ptr is not None:
+            factor += tl.load(bias_ptr + N + rows).to(tl.float32)
+        out *= tl.sigmoid(out) * factor
+    if ACCUMULATE:
+        out += tl.load(out_ptr + outputs, mask=outputs < N).to(tl.float32)
+    tl.store(out_ptr + outputs, out, mask=outputs < N)
+
+
+def _matvec_tile(n: int, k: int, gated: bool) -> tuple[int, int, int]:
+    """Rows, columns and warps."""
+    return 2, min(triton.next_power_of_2(k), 1024), 4
+
+
+def _one_row(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    norm: Norm | None,
+    gated: bool,
+    add_to: Tensor | None,
+) -> Tensor:
+    n, k = weight.shape[0] // (2 if gated else 1), weight.shape[1]
+    out = x.new_empty(1, n) if add_to is None else add_to
+    norm_weight, eps = norm or (None, 0.0)
+    block_n, block_k, warps = _matvec_tile(n, k, gated)
+    _matvec[(triton.cdiv(n, block_n),)](
+        x,
+        weight,
+        bias,
+        norm_weight,
+        out,
+        eps,
+        N=n,
+        K=k,
+        GATED=gated,
+        ACCUMULATE=add_to is not None,
+        BLOCK_N=block_n,
+        BLOCK_K=block_k,
+        num_warps=warps,
+    )
+    return out

@@ -1,0 +1,106 @@
+"""The inner loop of every attention kernel: a tile of queries against a range of scattered slots.
+
+The query heads that share a KV head are rows of one tile, so each key is loaded once for them all.
+Scores are in base 2, and `state` is the running (weighted sum, maximum, normaliser) of each row.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from radixq_worker.kernels.interface import KVCache
+
+State = tuple[tl.tensor, tl.tensor, tl.tensor]
+
+
+class Tile(NamedTuple):
+    rows: int
+    keys: int
+    warps: int
+    stages: int
+
+
+def launch_options(queries: Tensor, cache: KVCache, tile: Tile) -> dict[str, Any]:
+    """The compile-time arguments that the attention kernels have in common."""
+    (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
+    block_dim = max(triton.next_power_of_2(dim), 16)
+    # Tiles are chosen for heads of 256 bytes. Wider ones must still fit in shared memory.
+    oversize = max(block_dim * queries.element_size() // 256, 1)
+    return {
+        "SCALE": math.log2(math.e) / math.sqrt(dim),
+        "KV_HEADS": kv_heads,
+        "GROUP": heads // kv_heads,
+        "DIM": dim,
+        "BLOCK_DIM": block_dim,
+        "BLOCK_ROWS": tile.rows,
+        "BLOCK_KEYS": max(tile.keys // oversize, 16),
+        "num_warps": tile.warps,
+        "num_stages": tile.stages,
+    }
+
+
+@triton.jit
+def load_heads(
+    ptr: tl.tensor, heads: tl.tensor, DIM: tl.constexpr, BLOCK_DIM: tl.constexpr
+) -> tl.tensor:
+    """One row for each index into a tensor seen as `[heads, DIM]`, padded with zeros."""
+    dims = tl.arange(0, BLOCK_DIM)[None, :]
+    pointers = ptr + heads.to(tl.int64)[:, None] * DIM + dims
+    return tl.load(pointers) if DIM == BLOCK_DIM else tl.load(pointers, dims < DIM, other=0.0)
+
+
+@triton.jit
+def store_heads(
+    ptr: tl.tensor, heads: tl.tensor, rows: tl.tensor, real: tl.tensor, DIM: tl.constexpr
+) -> None:
+    dims = tl.arange(0, rows.shape[1])[None, :]
+    tl.store(ptr + heads.to(tl.int64)[:, None] * DIM + dims, rows, real[:, None] & (dims < DIM))
+
+
+@triton.jit
+def empty_state(ROWS: tl.constexpr, BLOCK_DIM: tl.constexpr) -> State:
+    weighted = tl.zeros((ROWS, BLOCK_DIM), tl.float32)
+    return weighted, tl.full((ROWS,), float("-inf"), tl.float32), tl.zeros((ROWS,), tl.float32)
+
+
+@triton.jit
+def attend(
+    state: State,
+    queries: tl.tensor,
+    keys_ptr: tl.tensor,
+    values_ptr: tl.tensor,
+    slots_ptr: tl.tensor,
+    start: tl.tensor,
+    end: tl.tensor,
+    last_visible: tl.tensor,
+    SCALE: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    DIM: tl.constexpr,
+    BLOCK_KEYS: tl.constexpr,
+) -> State:
+    """Fold positions `start:end` into the state. The pointers are to the tile's KV head.
+
+    `last_visible` is each row's last position, or None if the range is whole blocks that every row
+    sees. A row must see something in its first block, or its maximum would stay infinite.
+    """
+    weighted, maximum, normaliser = state
+    for first in range(start, end, BLOCK_KEYS):
+        positions = first + tl.arange(0, BLOCK_KEYS)
+        # Past the end, read the last key again: cheaper than masking the loads, and as safe.
+        heads = tl.load(slots_ptr + tl.minimum(positions, end - 1)) * KV_HEADS
+        keys = load_heads(keys_ptr, heads, DIM, queries.shape[1])
+        scores = tl.dot(queries, tl.trans(keys), input_precision="ieee")
+        if last_visible is not None:
+            scores = tl.where(positions[None, :] <= last_visible, scores, float("-inf"))
+        new_maximum = tl.maximum(maximum, tl.max(scores, axis=1) * SCALE)
+        weights = tl.exp2(scores * SCALE - new_maximum[:, None])
+        decay = tl.exp2(maximum - new_maximum)
+        normaliser = normaliser * decay + tl.sum(weights, axis=1)
+        values = load_heads(values_ptr, heads, DIM, queries.shape[1])
+        weighted *= decay[:, None]
+        weighted = tl.dot(weights.to(values.dtype), values, weighted, input_precision="ieee")
+        maximum = new_maximum
+    return weighted, maximum, normaliser

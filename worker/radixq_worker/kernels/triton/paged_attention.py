@@ -1,0 +1,17 @@
+"""Attention over a batch: decoding tokens and prefill chunks each have their own kernels."""
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.triton.decode_attention import attend_decodes
+from radixq_worker.kernels.triton.prefill_attention import attend_chunks
+
+
+def attention(queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
+    out = torch.empty_like(queries)
+    if batch.num_decodes:
+        attend_decodes(queries, cache, batch, out)
+    if batch.chunk_starts is not None:
+        attend_chunks(queries, cache, batch, batch.chunk_starts, out)
+    return out

@@ -1,0 +1,99 @@
+"""Causal attention of chunks of tokens, over their cached prefixes and themselves."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.triton.online_softmax import (
+    Tile,
+    attend,
+    empty_state,
+    launch_options,
+    load_heads,
+    store_heads,
+)
+
+TILE = Tile(rows=128, keys=64, warps=8, stages=3)
+
+
+@triton.jit
+def _first_tile(
+    starts_ptr: tl.tensor, chunk: tl.tensor, GROUP: tl.constexpr, BLOCK_ROWS: tl.constexpr
+) -> tl.tensor:
+    """Each chunk may waste one tile. In return this needs no prefix sum over the chunks."""
+    return (tl.load(starts_ptr + chunk) - tl.load(starts_ptr)) * GROUP // BLOCK_ROWS + chunk
+
+
+@triton.jit(do_not_specialize=["num_chunks"])
+def _prefill(
+    queries_ptr: tl.tensor,
+    keys_ptr: tl.tensor,
+    values_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    table_ptr: tl.tensor,
+    rows_ptr: tl.tensor,
+    positions_ptr: tl.tensor,
+    starts_ptr: tl.tensor,
+    num_chunks: int,
+    CONTEXT: tl.constexpr,
+    SCALE: tl.constexpr,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    DIM: tl.constexpr,
+    BLOCK_DIM: tl.constexpr,
+    BLOCK_ROWS: tl.constexpr,
+    BLOCK_KEYS: tl.constexpr,
+) -> None:
+    kv_head = tl.program_id(0) % KV_HEADS
+    # A chunk's last tiles have the most keys to read, so they start first.
+    tile = (tl.num_programs(0) - 1 - tl.program_id(0)) // KV_HEADS
+    chunk, beyond = 0, num_chunks
+    while beyond - chunk > 1:
+        middle = (chunk + beyond) // 2
+        reached = _first_tile(starts_ptr, middle, GROUP, BLOCK_ROWS) <= tile
+        chunk, beyond = tl.where(reached, middle, chunk), tl.where(reached, beyond, middle)
+
+    start = tl.load(starts_ptr + chunk)
+    length = tl.load(starts_ptr + chunk + 1) - start
+    first_row = (tile - _first_tile(starts_ptr, chunk, GROUP, BLOCK_ROWS)) * BLOCK_ROWS
+    if first_row >= length * GROUP:
+        return
+    rows = first_row + tl.arange(0, BLOCK_ROWS)
+    tokens = tl.minimum(rows // GROUP, length - 1)
+    heads = ((start + tokens) * KV_HEADS + kv_head) * GROUP + rows % GROUP
+    queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
+
+    prefix = tl.load(positions_ptr + start)
+    slots = table_ptr + tl.load(rows_ptr + start).to(tl.int64) * CONTEXT
+    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
+    diagonal = (prefix + first_row // GROUP) // BLOCK_KEYS * BLOCK_KEYS
+    end = prefix + tl.minimum((first_row + BLOCK_ROWS - 1) // GROUP + 1, length)
+    own = (prefix + tokens)[:, None]
+    state = empty_state(BLOCK_ROWS, BLOCK_DIM)
+    state = attend(
+        state, queries, keys, values, slots, 0, diagonal, None, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+    )
+    weighted, _maximum, normaliser = attend(
+        state, queries, keys, values, slots, diagonal, end, own, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+    )
+    store_heads(out_ptr, heads, weighted / normaliser[:, None], rows < length * GROUP, DIM)
+
+
+def attend_chunks(
+    queries: Tensor, cache: KVCache, batch: Batch, starts: Tensor, out: Tensor
+) -> None:
+    options, chunks = launch_options(queries, cache, TILE), len(starts) - 1
+    tiles = (len(queries) - batch.num_decodes) * options["GROUP"] // TILE.rows + chunks
+    _prefill[(tiles * options["KV_HEADS"],)](
+        queries,
+        *cache,
+        out,
+        batch.slot_table,
+        batch.rows,
+        batch.positions,
+        starts,
+        chunks,
+        CONTEXT=batch.slot_table.stride(0),
+        **options,
+    )

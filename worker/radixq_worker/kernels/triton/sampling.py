@@ -1,0 +1,156 @@
+"""Sampling without a sort: one program for each row, and a few passes over its logits.
+
+For top_p, take the noisy maximum and check whether it lies in the nucleus. If not, nothing as
+unlikely does either, so take the maximum again over what is likelier. The noise stays the same,
+so this ends at exactly the token that sorting would have given, most often in the first round.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+INF = tl.constexpr(float("inf"))
+
+
+@triton.jit
+def _load(row: tl.tensor, tokens: tl.tensor, VOCAB: tl.constexpr) -> tl.tensor:
+    x = tl.load(row + tokens, mask=tokens < VOCAB, other=-INF).to(tl.float32)
+    return tl.where(x == x, x, -INF)
+
+
+@triton.jit
+def _mix(x: tl.tensor) -> tl.tensor:
+    x = (x ^ (x >> 16)) * 0x85EBCA6B
+    x = (x ^ (x >> 13)) * 0xC2B2AE35
+    return x ^ (x >> 16)
+
+
+@triton.jit
+def _gumbel(key: tl.tensor, tokens: tl.tensor) -> tl.tensor:
+    bits = _mix(_mix(tokens.to(tl.uint32) ^ key.to(tl.uint32)) + (key >> 32).to(tl.uint32))
+    u = tl.minimum((bits.to(tl.float32) + 0.5) * 2.0**-32, 1 - 2.0**-24)
+    # The winners are the tokens with a tiny u, where 1 - u would lose its digits.
+    series = u * (1 + u * (1 / 2 + u * (1 / 3 + u / 4)))
+    return -tl.log(tl.where(u < 1 / 32, series, -tl.log(1 - u)))
+
+
+@triton.jit
+def _first_maximum(best: tl.tensor, owners: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    maximum = tl.max(best)
+    return maximum, tl.min(tl.where(best == maximum, owners, 2**31 - 1))
+
+
+@triton.jit
+def _greedy(
+    row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    best, owners = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, VOCAB, BLOCK):
+        tokens = start + tl.arange(0, BLOCK)
+        x = _load(row, tokens, VOCAB)
+        best, owners = tl.maximum(best, x), tl.where(x > best, tokens, owners)
+    return _first_maximum(best, owners)
+
+
+@triton.jit
+def _kth_largest(
+    row: tl.tensor, k: tl.tensor, maximum: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr
+) -> tl.tensor:
+    """Bisect, with both bounds snapping to real logits so that ties cannot prolong it."""
+    low, high = tl.full((), -INF, tl.float32), maximum
+    while low < high:
+        pivot = tl.where(low == -INF, high - 8, low / 2 + high / 2)
+        pivot = tl.where(pivot > low, pivot, high)
+        count = tl.zeros((BLOCK,), tl.int32)
+        above, below = tl.full((BLOCK,), INF, tl.float32), tl.full((BLOCK,), -INF, tl.float32)
+        for start in range(0, VOCAB, BLOCK):
+            x = _load(row, start + tl.arange(0, BLOCK), VOCAB)
+            count += (x >= pivot).to(tl.int32)
+            above = tl.minimum(above, tl.where(x >= pivot, x, INF))
+            below = tl.maximum(below, tl.where(x >= pivot, -INF, x))
+        enough = tl.sum(count) >= k
+        low, high = tl.where(enough, tl.min(above), low), tl.where(enough, high, tl.max(below))
+    return low
+
+
+@triton.jit
+def _noisy_maximum(
+    row: tl.tensor,
+    key: tl.tensor,
+    maximum: tl.tensor,
+    coldness: tl.tensor,
+    floor: tl.tensor,
+    rejected: tl.tensor,
+    VOCAB: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> tl.tensor:
+    best, owners = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, VOCAB, BLOCK):
+        tokens = start + tl.arange(0, BLOCK)
+        x = _load(row, tokens, VOCAB)
+        score = (x - maximum) * coldness + _gumbel(key, tokens)
+        score = tl.where((x >= floor) & (x > rejected), score, -INF)
+        best, owners = tl.maximum(best, score), tl.where(score > best, tokens, owners)
+    return _first_maximum(best, owners)[1]
+
+
+@triton.jit
+def _share_above(
+    row: tl.tensor,
+    logit: tl.tensor,
+    maximum: tl.tensor,
+    coldness: tl.tensor,
+    floor: tl.tensor,
+    VOCAB: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> tl.tensor:
+    above, total = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
+    for start in range(0, VOCAB, BLOCK):
+        x = _load(row, start + tl.arange(0, BLOCK), VOCAB)
+        mass = tl.exp((x - maximum) * coldness)
+        above += tl.where(x > logit, mass, 0.0)
+        total += tl.where(x >= floor, mass, 0.0)
+    return tl.sum(above) / tl.sum(total)
+
+
+@triton.jit
+def _sample(
+    logits_ptr: tl.tensor,
+    options_ptr: tl.tensor,
+    keys_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    VOCAB: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    index = tl.program_id(0)
+    row, options = logits_ptr + index.to(tl.int64) * VOCAB, options_ptr + 4 * index
+    maximum, token = _greedy(row, VOCAB, BLOCK)
+    temperature = tl.load(options)
+    if (temperature > 0) & (tl.abs(maximum) < INF):
+        top_k, top_p, min_p = tl.load(options + 1), tl.load(options + 2), tl.load(options + 3)
+        key, coldness = tl.load(keys_ptr + index), 1 / temperature
+        kth = tl.full((), -INF, tl.float32)
+        if (top_k > 0) & (top_k < VOCAB):
+            kth = _kth_largest(row, top_k, maximum, VOCAB, BLOCK)
+        floor = kth
+        if min_p > 0:
+            floor = tl.maximum(kth, maximum + temperature * tl.log(min_p))
+        rejected = tl.full((), -INF, tl.float32)
+        searching = rejected < maximum
+        while searching:
+            token = _noisy_maximum(row, key, maximum, coldness, floor, rejected, VOCAB, BLOCK)
+            rejected = tl.load(row + token).to(tl.float32)
+            searching = (top_p < 1) & (rejected < maximum)
+            if searching:
+                share = _share_above(row, rejected, maximum, coldness, kth, VOCAB, BLOCK)
+                searching = share >= top_p
+    tl.store(out_ptr + index, token)
+
+
+def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
+    rows, vocab = logits.shape
+    out = logits.new_empty(rows, dtype=torch.int32)
+    block = min(triton.next_power_of_2(vocab), 8192)
+    _sample[(rows,)](logits, options, noise_keys, out, vocab, block, num_warps=16)
+    return out

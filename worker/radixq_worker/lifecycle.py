@@ -1,0 +1,56 @@
+"""Starting and stopping a whole worker."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+
+from radixq_shared.broker import Broker
+from radixq_shared.settings import LoadFormat, WorkerSettings
+from radixq_shared.store import Store
+from radixq_worker.engine_client import EngineClient
+from radixq_worker.generation import Pipeline
+from radixq_worker.models.checkpoint import Checkpoint, locate
+from radixq_worker.outbox import Outbox
+from radixq_worker.prompts import PromptEncoder
+from radixq_worker.service import Worker
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def running_worker(
+    model: str, settings: WorkerSettings, store: Store, broker: Broker
+) -> AsyncIterator[Worker]:
+    """A worker that takes jobs until the block ends. An engine that cannot restart ends it."""
+    # The config comes first, so that nobody downloads weights that cannot be served.
+    folder = await asyncio.to_thread(locate, model)
+    checkpoint = await asyncio.to_thread(Checkpoint.read, folder, settings.context_length)
+    tokenizer = (
+        await asyncio.to_thread(locate, settings.tokenizer) if settings.tokenizer else folder
+    )
+    if settings.load_format != LoadFormat.DUMMY:
+        folder = await asyncio.to_thread(locate, model, weights=True)
+
+    log.info("Starting the engine")
+    with (
+        closing(EngineClient(folder, settings)) as engine,
+        ThreadPoolExecutor(min(max(os.cpu_count() or 1, 2), 16), "prompts") as pool,
+    ):
+        encoder = await asyncio.to_thread(
+            PromptEncoder, checkpoint, tokenizer, settings.chat_template
+        )
+        await engine.wait_until_loaded()
+        pipeline = Pipeline(encoder, pool, engine, Outbox(broker))
+        worker = Worker(settings.served_model_name or model, pipeline, store, broker)
+        await worker.start()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                pump = tasks.create_task(engine.run())
+                yield worker
+                await worker.drain(settings.drain_timeout)
+                pump.cancel()
+        finally:
+            await worker.stop()

@@ -1,0 +1,39 @@
+"""Events on their way to gateways: one message for each engine step and gateway."""
+
+import asyncio
+from collections import defaultdict
+
+from radixq_shared import messages
+from radixq_shared.broker import Broker
+from radixq_shared.jobs import Outcome
+from radixq_shared.messages import Ended, Events, Progress
+
+# Together these keep a message well under RabbitMQ's 16 MiB.
+MAX_EVENTS = 256
+MAX_INLINE_TOKENS = 2048
+
+
+class Outbox:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._pending: defaultdict[str, list[Progress | Ended]] = defaultdict(list)
+
+    def put(self, gateway: str, event: Progress | Ended) -> None:
+        # A step's tokens are handed out in one turn of the loop, so this flush follows them all.
+        if not self._pending:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._pending[gateway].append(event)
+
+    def announce(self, gateway: str, job_id: str, outcome: Outcome) -> None:
+        size = sum(
+            len(choice.token_ids) + sum(2 + len(entry.top) for entry in choice.logprobs or ())
+            for choice in outcome.choices
+        )
+        self.put(gateway, Ended(job_id, outcome if size <= MAX_INLINE_TOKENS else None))
+
+    def _flush(self) -> None:
+        pending, self._pending = self._pending, defaultdict(list)
+        for gateway, events in pending.items():
+            for first in range(0, len(events), MAX_EVENTS):
+                message = Events(events[first : first + MAX_EVENTS])
+                self._broker.send(gateway, messages.encode(message))

@@ -1,0 +1,116 @@
+"""From a job's prompts to token ids and tiles, in a pool of threads."""
+
+import hashlib
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cachetools import LRUCache, cached
+
+from radixq_shared import pictures
+from radixq_shared.errors import CommandError, RequestError
+from radixq_shared.jobs import ChatPrompt, ImageRef, Prompt, TextPrompt
+from radixq_worker.engine.protocol import ImageSpan
+from radixq_worker.models import idefics3
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.text.chat_template import ChatTemplate, find_template
+from radixq_worker.text.tokenizer import Encoder, load_tokenizer
+from radixq_worker.text.vocabulary import Vocabulary
+
+TILE_CACHE_BYTES = 128 << 20
+
+
+@dataclass(frozen=True)
+class EncodedPrompt:
+    token_ids: list[int]
+    images: tuple[ImageSpan, ...] = ()
+
+
+class PromptEncoder:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Path, chat_template: str | None) -> None:
+        vision, spec = checkpoint.has_vision, checkpoint.decoder
+        loaded = load_tokenizer(tokenizer, idefics3.CONTROL_TOKENS if vision else ())
+        backend = loaded.backend_tokenizer
+        self.accepts_images = vision
+        self.vocabulary = Vocabulary(backend, spec.vocab_size)
+        ends = {*checkpoint.eos_token_ids, loaded.eos_token_id}
+        self.eos_token_ids = frozenset(id for id in ends if id in range(spec.vocab_size))
+        self._encoder = Encoder(backend)
+        self._context_length = spec.context_length
+        self._max_characters = spec.context_length * max(map(len, self.vocabulary.spellings))
+
+        self._tiler = idefics3.Tiler(checkpoint) if vision else None
+        self._image_token_id = backend.token_to_id(idefics3.IMAGE_MARKER)
+        if vision and max(map(backend.token_to_id, idefics3.CONTROL_TOKENS)) >= spec.vocab_size:
+            raise CommandError("The model's vocabulary has no room for the image tokens.")
+        # Requests that bring one image at the same moment wait for the first to cut it.
+        self._tiles = cached(
+            LRUCache(TILE_CACHE_BYTES, lambda image: sum(tile.nbytes for tile in image.tiles)),
+            key=lambda tenant, image, data: (tenant, image),
+            condition=threading.Condition(),
+        )(self._cut)
+
+        source = find_template(chat_template, tokenizer, loaded)
+        marker = idefics3.IMAGE_MARKER if vision else None
+        self._template = source and ChatTemplate(source, loaded, self._encoder.quote, marker)
+
+    def encode(self, prompt: Prompt, files: Mapping[str, bytes], tenant: str) -> EncodedPrompt:
+        if isinstance(prompt, ChatPrompt):
+            return self._encode_chat(prompt, files, tenant)
+        if isinstance(prompt, TextPrompt):
+            self._refuse_enormous(len(prompt.text), "prompt")
+            return EncodedPrompt(self._encoder.encode(prompt.text))
+        return EncodedPrompt(prompt.token_ids)
+
+    def _encode_chat(
+        self, prompt: ChatPrompt, files: Mapping[str, bytes], tenant: str
+    ) -> EncodedPrompt:
+        if not self._template:
+            raise _refusal("This model has no chat template. Use /v1/completions.")
+        parts = (part for message in prompt.messages for part in message.parts)
+        self._refuse_enormous(sum(len(p) for p in parts if isinstance(p, str)), "messages")
+        text, images = self._template.render(prompt.messages), prompt.images
+        if not images:
+            return EncodedPrompt(self._encoder.encode_chat(text))
+        if self._tiler is None:
+            raise _refusal("This model does not take images.")
+
+        first, *between = text.split(idefics3.IMAGE_MARKER)
+        if len(between) != len(images):
+            raise _refusal("The model's chat template has no place for some of these images.")
+        tiled = [self._tiles(tenant, image, files[image.sha256]) for image in images]
+        expanded = (image.text + after for image, after in zip(tiled, between, strict=True))
+        token_ids = self._encoder.encode_chat(first + "".join(expanded))
+
+        spans, end = [], 0
+        for image, cut in zip(images, tiled, strict=True):
+            for number, tile in enumerate(cut.tiles):
+                start = token_ids.index(self._image_token_id, end)
+                end = start + self._tiler.tokens_per_tile
+                name = repr((tenant, image.sha256, image.detail, number)).encode()
+                spans.append(ImageSpan(hashlib.sha256(name).digest(), start, end, tile.tobytes()))
+        return EncodedPrompt(token_ids, tuple(spans))
+
+    def _cut(self, tenant: str, image: ImageRef, data: bytes) -> idefics3.TiledImage:
+        assert self._tiler
+        try:
+            return self._tiler(pictures.decode(data), one_tile=image.detail == "low")
+        except pictures.BadPicture as error:
+            raise _refusal(f"An image {error}.", "invalid_image") from error
+        except ValueError as error:
+            raise _refusal(f"An image cannot be resized: {error}", "invalid_image") from error
+
+    def _refuse_enormous(self, characters: int, param: str) -> None:
+        """Tokenising takes many times a text's size, so don't start on one that cannot fit."""
+        if characters > self._max_characters:
+            raise RequestError(
+                f"This model's context is {self._context_length} tokens, but the prompt has "
+                f"{characters} characters.",
+                code="context_length_exceeded",
+                param=param,
+            )
+
+
+def _refusal(message: str, code: str = "invalid_value") -> RequestError:
+    return RequestError(message, code=code, param="messages")

@@ -1,0 +1,88 @@
+"""Text to token ids, such that what a user typed can never become a control token."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+from transformers import AutoTokenizer
+
+from radixq_shared.errors import CommandError, first_line
+
+
+def load_tokenizer(folder: Path, control_tokens: Iterable[str] = ()) -> Any:
+    """transformers' tokenizer for a folder, with any of the control tokens that it lacks."""
+    try:
+        loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # With no files to read, transformers may make up an empty one.
+        if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
+            raise ValueError("there is no vocabulary")
+        loaded.backend_tokenizer.add_special_tokens(list(control_tokens))
+    except Exception as error:  # each tokenizer class fails in its own way
+        raise CommandError(
+            f"Cannot load a tokenizer from {folder}; name one with --tokenizer. "
+            f"({first_line(error)})"
+        ) from error
+    return loaded
+
+
+class Encoder:
+    """A prompt is tokenised whole, since cutting it would change the tokens at each cut.
+
+    So control tokens are told apart by spelling. `quote` hides those in a user's text from the
+    chat template. `encode_chat` then renames the template's own to secret aliases, restores the
+    user's, and tokenises with a copy of the tokenizer in which only the aliases are special.
+    """
+
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        backend.no_truncation()
+        backend.no_padding()
+        self._raw = backend
+        self._chat = tokenizers.Tokenizer.from_str(backend.to_str())
+        self._chat.encode_special_tokens = True
+
+        secret = secrets.randbits(96)
+        control = {id: t for id, t in backend.get_added_tokens_decoder().items() if t.special}
+        self._quoted = {token.content: f"[{secret}:{id}]" for id, token in control.items()}
+        aliases = {token.content: f"[{secret}={id}]" for id, token in control.items()}
+        self._chat.add_tokens(
+            [
+                tokenizers.AddedToken(
+                    aliases[token.content],
+                    lstrip=token.lstrip,
+                    rstrip=token.rstrip,
+                    normalized=token.normalized,
+                )
+                for token in control.values()
+            ]
+        )
+        self._real_ids = {self._chat.token_to_id(aliases[t.content]): i for i, t in control.items()}
+        self._respelled = aliases | {quoted: text for text, quoted in self._quoted.items()}
+        self._control_pattern = _any_of(self._quoted)
+        self._respell_pattern = _any_of(self._respelled)
+
+    def encode(self, text: str) -> list[int]:
+        """As the model's own tokenizer would, with its control tokens and any leading one."""
+        return _encode(self._raw, text, add_special_tokens=True)
+
+    def quote(self, text: str) -> str:
+        return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
+
+    def encode_chat(self, rendered: str) -> list[int]:
+        """Encode what a template made of quoted messages."""
+        text = self._respell_pattern.sub(lambda match: self._respelled[match[0]], rendered)
+        ids = _encode(self._chat, text, add_special_tokens=False)
+        return [self._real_ids.get(id, id) for id in ids]
+
+
+def _encode(tokenizer: tokenizers.Tokenizer, text: str, add_special_tokens: bool) -> list[int]:
+    # The batch call releases the interpreter's lock, so a long prompt stalls no other stream.
+    [encoding] = tokenizer.encode_batch_fast([text], add_special_tokens=add_special_tokens)
+    return list(encoding.ids)
+
+
+def _any_of(strings: Iterable[str]) -> re.Pattern[str]:
+    longest_first = sorted(strings, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
