@@ -41,7 +41,7 @@ def _store_part(
     parts_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     index: tl.tensor,
-    state: State,
+    state: "State",
     real: tl.tensor,
     DIM: tl.constexpr,
 ) -> None:
@@ -172,18 +172,18 @@ def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -
     common = (queries, *cache, parts, lse, batch.slot_table, batch.rows)
     context = batch.slot_table.stride(0)
 
-    tile = OWN_TILE._replace(rows=max(triton.next_power_of_2(heads // kv_heads), OWN_TILE.rows))
     _own_keys[(kv_heads, tokens, own_parts)](
         *common,
         batch.positions,
         shared_lengths,
         num_parts,
         CONTEXT=context,
-        **launch_options(queries, cache, tile),
+        **launch_options(queries, cache, OWN_TILE),
     )
     if batch.shared:
         groups, capacity = batch.shared.groups.shape
-        tiles = triton.cdiv(capacity * heads // kv_heads, SHARED_TILE.rows)
+        options = launch_options(queries, cache, SHARED_TILE)
+        tiles = triton.cdiv(capacity * options["GROUP"], options["BLOCK_ROWS"])
         _shared_keys[(kv_heads * tiles, SHARED_PARTS, groups)](
             *common,
             batch.shared.groups,
@@ -191,7 +191,7 @@ def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -
             num_parts,
             CAPACITY=capacity,
             CONTEXT=context,
-            **launch_options(queries, cache, SHARED_TILE),
+            **options,
         )
     if num_parts > 1:
         # Two sizes only, so that a warm-up at both ends of the range compiles all there are.

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from radixq_worker.kernels.interface import KVCache
 
+# Quoted where it is used, because Triton would take the name for a function to compile.
 State = tuple[tl.tensor, tl.tensor, tl.tensor]
 
 
@@ -27,7 +28,7 @@ def launch_options(queries: Tensor, cache: KVCache, tile: Tile) -> dict[str, Any
     """The compile-time arguments that the attention kernels have in common."""
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
     block_dim = max(triton.next_power_of_2(dim), 16)
-    # Tiles are chosen for heads of 256 bytes. Wider ones must still fit in shared memory.
+    # Tiles are for heads of 256 bytes. Wider ones must still fit in registers and shared memory.
     oversize = max(block_dim * queries.element_size() // 256, 1)
     return {
         "SCALE": math.log2(math.e) / math.sqrt(dim),
@@ -35,7 +36,7 @@ def launch_options(queries: Tensor, cache: KVCache, tile: Tile) -> dict[str, Any
         "GROUP": heads // kv_heads,
         "DIM": dim,
         "BLOCK_DIM": block_dim,
-        "BLOCK_ROWS": tile.rows,
+        "BLOCK_ROWS": max(tile.rows // oversize**2, triton.next_power_of_2(heads // kv_heads), 16),
         "BLOCK_KEYS": max(tile.keys // oversize, 16),
         "num_warps": tile.warps,
         "num_stages": tile.stages,
@@ -61,14 +62,14 @@ def store_heads(
 
 
 @triton.jit
-def empty_state(ROWS: tl.constexpr, BLOCK_DIM: tl.constexpr) -> State:
+def empty_state(ROWS: tl.constexpr, BLOCK_DIM: tl.constexpr) -> "State":
     weighted = tl.zeros((ROWS, BLOCK_DIM), tl.float32)
     return weighted, tl.full((ROWS,), float("-inf"), tl.float32), tl.zeros((ROWS,), tl.float32)
 
 
 @triton.jit
 def attend(
-    state: State,
+    state: "State",
     queries: tl.tensor,
     keys_ptr: tl.tensor,
     values_ptr: tl.tensor,
@@ -80,7 +81,7 @@ def attend(
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
-) -> State:
+) -> "State":
     """Fold positions `start:end` into the state. The pointers are to the tile's KV head.
 
     `last_visible` is each row's last position, or None if the range is whole blocks that every row

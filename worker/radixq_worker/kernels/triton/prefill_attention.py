@@ -84,7 +84,7 @@ def attend_chunks(
     queries: Tensor, cache: KVCache, batch: Batch, starts: Tensor, out: Tensor
 ) -> None:
     options, chunks = launch_options(queries, cache, TILE), len(starts) - 1
-    tiles = (len(queries) - batch.num_decodes) * options["GROUP"] // TILE.rows + chunks
+    tiles = (len(queries) - batch.num_decodes) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
         *cache,

@@ -1,0 +1,1 @@
+"""Benchmarks. They measure; nothing here is a test."""

@@ -1,0 +1,59 @@
+"""The engine in this process, fed with token ids and ready tiles."""
+
+import hashlib
+import time
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+from benchmarks.jobs import QUESTION, Job, Trace
+from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Sampling
+from radixq_shared.settings import WorkerSettings
+from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.startup import build_engine
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.prompts import EncodedPrompt, PromptEncoder
+
+
+class EngineAlone:
+    def __init__(self, folder: Path, settings: WorkerSettings) -> None:
+        self.engine = build_engine(folder, settings)
+        self._folder = folder
+
+    def run(self, jobs: Sequence[Job]) -> list[Trace]:
+        engine, traces = self.engine, [Trace(job, job.arrival) for job in jobs]
+        with ThreadPoolExecutor(8) as pool:
+            pending = deque(pool.map(self._request, range(len(jobs)), jobs))
+        engine.clear_caches()
+        start = time.perf_counter()
+        while pending or not engine.is_idle:
+            while pending and jobs[pending[0].first_id].arrival <= time.perf_counter() - start:
+                engine.add(pending.popleft())
+            tokens, now = engine.step(), time.perf_counter() - start
+            for token in tokens:
+                traces[token.sequence_id].times.append(now)
+        for trace in traces:
+            trace.tokens = len(trace.times)
+        return traces
+
+    @cached_property
+    def _encoder(self) -> PromptEncoder:
+        return PromptEncoder(Checkpoint.read(self._folder), self._folder, None)
+
+    def _request(self, index: int, job: Job) -> Request:
+        if isinstance(job.prompt, bytes):
+            image = ImageRef(hashlib.sha256(job.prompt).hexdigest(), "low")
+            chat = ChatPrompt([Message("user", [image, QUESTION])])
+            prompt = self._encoder.encode(chat, {image.sha256: job.prompt}, "")
+        else:
+            prompt = EncodedPrompt(job.prompt)
+        return Request(
+            first_id=index,
+            token_ids=prompt.token_ids,
+            images=prompt.images,
+            max_tokens=job.max_tokens,
+            sampling=Sampling(temperature=job.temperature, top_p=job.top_p),
+            seed=index,
+        )

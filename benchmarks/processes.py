@@ -1,0 +1,69 @@
+"""radixq's commands as child processes, for benchmarks and for tests."""
+
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+_READY = re.compile(r"radixq is serving at (?P<url>\S+)\. ")
+_WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
+
+
+class Role:
+    """A `radixq serve`, `gateway` or `worker`, whose output goes to a file."""
+
+    def __init__(
+        self,
+        arguments: Sequence[object],
+        log: Path,
+        command: Sequence[str] = (sys.executable, "-m", "radixq"),
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self.log = log
+        self._greeting = _WORKER if arguments[0] == "worker" else _READY
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                [*command, *map(str, arguments)],
+                cwd=log.parent,
+                env=environment,
+                stdout=output,
+                stderr=output,
+            )
+
+    @property
+    def url(self) -> str:
+        return self._wait_for(_READY)["url"]
+
+    @property
+    def worker_id(self) -> str:
+        return self._wait_for(_WORKER)["id"]
+
+    def wait_until_ready(self) -> Self:
+        self._wait_for(self._greeting)
+        return self
+
+    def stop(self) -> int:
+        """Stop it as an operator would, and return its exit status."""
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _wait_for(self, pattern: re.Pattern[str], seconds: float = 600) -> re.Match[str]:
+        deadline = time.monotonic() + seconds
+        while not (match := pattern.search(output := self.log.read_text(errors="replace"))):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"radixq did not start:\n{output}")
+            time.sleep(0.05)
+        return match

@@ -1,0 +1,166 @@
+"""Times the Triton kernels under other tile sizes: `python -m benchmarks.tiles [KERNEL ...]`.
+
+The sizes in the kernels' modules come from this. Each candidate runs in a CUDA graph over enough
+different data to defeat the L2 cache, as it would across a model's layers.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from multiprocessing import get_context
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import triton
+
+from benchmarks import workloads
+from radixq_worker.kernels import Batch, KVCache, Norm, SharedPrefixes
+from radixq_worker.kernels import triton as kernels
+from radixq_worker.kernels.triton import decode_attention, matmul, prefill_attention
+from radixq_worker.kernels.triton.online_softmax import Tile
+
+LAYERS = 4
+
+
+@dataclass(frozen=True)
+class Sweep:
+    title: str
+    module: Any
+    candidates: Sequence[dict[str, object]]  # values for the module's attributes
+    prepare: Callable[[], Sequence[Callable[[], object]]]  # the calls of one timed round
+
+
+def _attention(
+    config: dict[str, Any], lengths: Sequence[int], chunk: int = 0, prefix: int = 0
+) -> list[Callable[[], object]]:
+    rows, dim = len(lengths), config["head_dim"]
+    table = torch.zeros(rows, 8192, dtype=torch.int32)
+    owned = torch.randperm(sum(lengths) - rows * prefix + 4 * prefix).int()
+    for row, slots in enumerate(owned[4 * prefix :].split([n - prefix for n in lengths])):
+        table[row, : lengths[row]] = torch.cat([owned[row % 4 * prefix :][:prefix], slots])
+    count = chunk or 1
+    positions = torch.cat([torch.arange(n - count, n) for n in lengths]).int()
+    starts = torch.arange(rows + 1).int() * chunk if chunk else None
+    token_rows = torch.arange(rows).repeat_interleave(count).int()
+    batch = Batch(positions, positions, token_rows, table, 0 if chunk else rows, starts)
+    if prefix:
+        groups = torch.full((rows // 8, 64), -1).int()
+        groups[:4] = torch.arange(rows).view(-1, 4).T
+        batch = replace(batch, shared=SharedPrefixes(torch.full((rows,), prefix).int(), groups))
+    queries = torch.randn(len(positions), config["num_attention_heads"], dim)
+    pool = torch.randn(LAYERS, 2, len(owned), config["num_key_value_heads"], dim)
+    return [partial(kernels.attention, queries, KVCache(*layer), batch) for layer in pool]
+
+
+def _linear(rows: int, outputs: int, inputs: int, kind: str) -> list[Callable[[], object]]:
+    copies = min(max(2**27 // (outputs * inputs), 2), 32)
+    x, norm = torch.randn(rows, inputs), Norm(torch.ones(inputs), 1e-5)
+    options: dict[str, Any] = {"norm": norm, "gated": kind == "gated"}
+    if kind == "residual":
+        options = {"add_to": torch.zeros(rows, outputs)}
+    weights = torch.randn(copies, outputs, inputs)
+    return [partial(kernels.linear, x, weight, **options) for weight in weights]
+
+
+def _sweeps() -> Iterator[Sweep]:
+
+    mixed = [len(r.prompt) + r.max_tokens // 2 for r in workloads.requests("mixed")]
+    wide = [
+        Tile(*tile)
+        for tile in product((64, 128), (64, 128), (4, 8), (2, 3, 4, 5))
+        if tile[0] // tile[2] >= 16
+    ]
+    narrow = [Tile(16, *tile) for tile in product((32, 64, 128), (2, 4), (2, 3, 5))]
+    for shape, config in workloads.SHAPES.items():
+        attention = partial(partial, _attention, config)
+        for title, prepare in (
+            ("2 x 4096", attention([4096] * 2, 4096)),
+            ("16 x 512", attention([512] * 16, 512)),
+        ):
+            options = [{"TILE": tile} for tile in wide]
+            yield Sweep(f"prefill {shape} {title}", prefill_attention, options, prepare)
+        for size in (1, 16, 64, 256):
+            programs = (128, 256, 512, 1024, 2048, 4096)
+            options = [{"OWN_TILE": t, "TARGET_PROGRAMS": p} for t, p in product(narrow, programs)]
+            prepare = attention(mixed[:size] if size > 1 else [400])
+            yield Sweep(f"decode {shape} {size}", decode_attention, options, prepare)
+        options = [{"SHARED_TILE": t, "SHARED_PARTS": p} for t, p in product(wide, (2, 4, 7))]
+        prepare = attention([4096 + 128] * 256, prefix=4096)
+        yield Sweep(f"shared {shape}", decode_attention, options, prepare)
+
+        hidden, mlp, dim = config["hidden_size"], config["intermediate_size"], config["head_dim"]
+        q, kv = config["num_attention_heads"] * dim, config["num_key_value_heads"] * dim
+        for outputs, inputs, kind in (
+            (q + 2 * kv, hidden, "normed"),
+            (hidden, q, "residual"),
+            (2 * mlp, hidden, "gated"),
+            (hidden, mlp, "residual"),
+            (config["vocab_size"], hidden, "normed"),
+        ):
+            tiles = [
+                t for t in product((1, 2, 4, 8), (512, 1024, 2048), (2, 4, 8)) if t[1] <= inputs
+            ]
+            options = [{"_matvec_tile": _Constant(tile)} for tile in tiles]
+            prepare = partial(_linear, 1, outputs, inputs, kind)
+            yield Sweep(f"matvec {shape} {outputs} x {inputs} {kind}", matmul, options, prepare)
+
+
+@dataclass(frozen=True)
+class _Constant:
+    value: object
+
+    def __call__(self, *_: object) -> object:
+        return self.value
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+def _microseconds(calls: Sequence[Callable[[], object]]) -> float:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin()
+    for call in calls:
+        call()
+    graph.capture_end()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(8)]
+    for event in events:
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    rounds = sorted(map(torch.cuda.Event.elapsed_time, events, events[1:]))
+    return float(1000 * rounds[len(rounds) // 2] / len(calls))
+
+
+def _run(names: list[str], share: slice, timed: bool) -> None:
+    torch.set_default_device("cuda")
+    torch.set_default_dtype(torch.bfloat16)
+    torch.cuda.set_stream(torch.cuda.Stream())
+    for sweep in [s for s in _sweeps() if not names or s.title.split()[0] in names][share]:
+        calls, times = sweep.prepare(), []
+        for candidate in [{}, *sweep.candidates]:
+            with ExitStack() as stack:
+                for name, value in candidate.items():
+                    stack.enter_context(patch.object(sweep.module, name, value))
+                try:
+                    calls[0]()
+                except triton.OutOfResources:
+                    continue
+                if timed:
+                    times.append((_microseconds(calls), " ".join(map(str, candidate.values()))))
+        if timed:
+            print(f"{sweep.title}: {times[0][0]:.1f} us as it is")
+            for time, title in sorted(times[1:]):
+                print(f"  {time:8.1f}  {title}")
+
+
+if __name__ == "__main__":
+    # Compiling takes far longer than timing, so several processes fill Triton's cache first.
+    with ProcessPoolExecutor(12, get_context("spawn")) as pool:
+        shares = [slice(first, None, 12) for first in range(12)]
+        list(pool.map(_run, [sys.argv[1:]] * 12, shares, [False] * 12))
+    _run(sys.argv[1:], slice(None), True)

@@ -1,0 +1,68 @@
+"""Greedy float32 output on real weights equals transformers', token for token."""
+
+import pytest
+
+from radixq_worker.models.checkpoint import Checkpoint, locate
+from radixq_worker.prompts import PromptEncoder
+from tests.support.chats import Chat, picture
+from tests.support.engines import Reference, generate, make_engine, request
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+MAX_TOKENS = 16
+RED, BLUE, RECEIPT = map(picture, ["red_circle", "blue_square", "receipt"])
+TEXT = [
+    Chat([["What is the capital of France?"]]),
+    Chat([["Write a haiku about 3 cafés in 東京 😀"]]),
+    Chat([["Name a fruit."], [" A pear."], ["Describe its taste."]]),
+]
+IMAGES = [
+    Chat([[RED, "Describe this image."]]),
+    Chat([[RECEIPT, "What is the total?"]], detail="auto"),
+    Chat([[RED, BLUE, "How do the two images differ?"]]),
+    Chat([[RED, "Describe this image."], ["A red circle."], ["What is behind it?"]]),
+]
+CASES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": TEXT,
+    "HuggingFaceTB/SmolVLM-256M-Instruct": TEXT + IMAGES,
+}
+
+
+class Rig:
+    def __init__(self, name):
+        self.folder = locate(name, weights=True)
+        self.encoder = PromptEncoder(Checkpoint.read(self.folder), self.folder, None)
+        self.requests = [self.request(chat) for chat in CASES[name]]
+        reference, self.prompts, self.answers = Reference(self.folder), [], []
+        for chat in CASES[name]:
+            messages = chat.for_transformers(as_parts=reference.processor is not None)
+            inputs = reference.inputs(messages, chat.pictures, split=chat.detail != "low")
+            self.prompts.append(inputs["input_ids"][0].tolist())
+            self.answers.append(reference.generate(inputs, MAX_TOKENS))
+
+    def request(self, chat):
+        prompt = self.encoder.encode(chat.prompt(), chat.files, "")
+        return request(prompt.token_ids, MAX_TOKENS, prompt.images, self.encoder.eos_token_ids)
+
+
+@pytest.fixture(scope="module", params=CASES)
+def rig(request):
+    return Rig(request.param)
+
+
+def test_prompts_are_the_same_tokens(rig):
+    assert [each.token_ids for each in rig.requests] == rig.prompts
+
+
+@pytest.mark.parametrize("max_batch_tokens", [2048, 50], ids=["unchunked", "chunked"])
+def test_answers_are_the_same_tokens(rig, max_batch_tokens):
+    engine = make_engine(rig.folder, max_batch_tokens=max_batch_tokens)
+    for each, answer in zip(rig.requests, rig.answers, strict=True):
+        engine.scheduler.cache.clear()
+        [cold], [cached] = generate(engine, [each]), generate(engine, [each])
+        assert (cold.cached_tokens, cached.cached_tokens) == (0, len(each.token_ids) - 1)
+        assert cold.token_ids == cached.token_ids == answer
+
+    engine.clear_caches()
+    for _cold_then_cached in range(2):
+        assert [result.token_ids for result in generate(engine, rig.requests)] == rig.answers

@@ -1,0 +1,100 @@
+"""Real radixq processes, and ways to look at them from outside."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from uuid import uuid4
+
+import httpx2
+import openai
+from sqlalchemy import text
+
+from benchmarks.processes import Role
+from radixq_shared.store import Database
+from tests.support.servers import eventually
+
+# Several engines share the test machine's cores, and tiny models gain nothing from threads.
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1"}
+
+
+def run_radixq(*arguments, **environment):
+    command = [sys.executable, "-m", "radixq", *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=300, env=ENVIRONMENT | environment
+    )
+
+
+def start_role(arguments, folder):
+    return Role(
+        arguments, folder / f"{arguments[0]}-{uuid4().hex[:6]}.log", environment=ENVIRONMENT
+    )
+
+
+@dataclass
+class Deployment:
+    gateway: Role
+    workers: list
+    model: str
+    database: Database
+
+    def __post_init__(self):
+        self.url = self.gateway.url
+        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0)
+        self.http = httpx2.Client(base_url=self.url, timeout=60)
+
+    def chat(self, messages="Hello", **options):
+        """Options that the SDK does not know go into the body as they are."""
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        create = self.client.chat.completions.create
+        return create(messages=messages, **self._options(options))
+
+    def complete(self, prompt, **options):
+        return self.client.completions.create(prompt=prompt, **self._options(options))
+
+    def sql(self, query, **parameters):
+        with self.database.reading() as connection:
+            return connection.execute(text(query), parameters).all()
+
+    def ended(self, job_id):
+        query = "SELECT * FROM request_log WHERE id = :id AND total_ms IS NOT NULL"
+        return eventually(lambda: self.sql(query, id=job_id), 90)[0]
+
+    def newest_running(self):
+        query = "SELECT id FROM request_log WHERE status = 'running' ORDER BY created_at DESC"
+        return eventually(lambda: self.sql(query))[0].id
+
+    def _options(self, options):
+        body = {"max_tokens": 12, "temperature": 0, "ignore_eos": True} | options
+        own = {name: body.pop(name) for name in ("stream", "timeout") if name in body}
+        return {"model": body.pop("model", self.model), "extra_body": body, **own}
+
+
+@contextmanager
+def embedded(model, folder, *flags):
+    """`radixq serve`, with its defaults of SQLite and no broker."""
+    arguments = ["serve", model, "--served-model-name", "tiny", "--port", 0, "--data-dir", folder]
+    with start_role([*arguments, "--device", "cpu", *flags], folder) as role:
+        role.wait_until_ready()
+        with closing(Database(f"sqlite:///{folder}/radixq.db")) as database:
+            yield Deployment(role, [role], "tiny", database)
+
+
+@contextmanager
+def fleet(model, folder, broker, database_url, worker_flags=(), gateway_flags=(), workers=2):
+    """A gateway and workers, as separate processes."""
+    assert run_radixq("db", "upgrade", "--database", database_url).returncode == 0
+    name, backends = f"tiny/{uuid4().hex[:6]}", ["--broker", broker, "--database", database_url]
+    worker = ["worker", model, "--served-model-name", name, "--device", "cpu", *worker_flags]
+    with ExitStack() as stack:
+        gateway, *others = [
+            stack.enter_context(start_role([*arguments, *backends], folder))
+            for arguments in [["gateway", "--port", 0, *gateway_flags], *[worker] * workers]
+        ]
+        for role in others:
+            role.wait_until_ready()
+        yield Deployment(
+            gateway, others, name, stack.enter_context(closing(Database(database_url)))
+        )

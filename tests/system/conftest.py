@@ -1,0 +1,74 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from radixq_worker.text.vocabulary import Vocabulary
+from tests.support.chats import picture
+from tests.support.deployments import embedded, fleet
+from tests.support.engines import Reference
+from tests.support.tiny_models import VOCAB_SIZE
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        "embedded",
+        pytest.param("fleet", marks=pytest.mark.slow),
+        pytest.param("gpu", marks=[pytest.mark.slow, pytest.mark.gpu]),
+    ],
+)
+def server(request, tiny_model, tmp_path_factory):
+    """A tiny vision model with a context of 2,048, served in each of the ways that it can be."""
+    model, folder = tiny_model("idefics3"), tmp_path_factory.mktemp(request.param)
+    gateway_flags = ["--allow-private-urls", "--max-body-bytes", 2_000_000]
+    if request.param == "embedded":
+        deployment = embedded(model, folder, *gateway_flags)
+    else:
+        broker = request.getfixturevalue("rabbitmq").url
+        if request.param == "fleet":
+            database = request.getfixturevalue("postgresql").new_database()
+            deployment = fleet(model, folder, broker, database, [], gateway_flags)
+        else:
+            flags = ["--device", "cuda", "--dtype", "float32", "--kv-cache-tokens", 50_000]
+            database = f"sqlite:///{folder}/radixq.db"
+            deployment = fleet(model, folder, broker, database, flags, gateway_flags, workers=1)
+    with deployment as running:
+        yield running
+        logs = [role.log.read_text() for role in (running.gateway, *running.workers)]
+        assert not any("Traceback" in log for log in logs), "\n".join(logs)
+
+
+@pytest.fixture(scope="session")
+def reference(tiny_model):
+    return Reference(tiny_model("idefics3"))
+
+
+@pytest.fixture(scope="session")
+def token_of(reference):
+    """From one byte to its token's id, as a key for `logit_bias`."""
+    spellings = Vocabulary(reference.tokenizer.backend_tokenizer, VOCAB_SIZE).spellings
+    return lambda byte: str(spellings.index(bytes([byte])))
+
+
+class _Pictures(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, body = {"/red": (200, picture("red_circle")), "/moved": (302, b"")}.get(
+            self.path, (404, b"")
+        )
+        self.send_response(status)
+        self.send_header("Location", "/red")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="session")
+def picture_site():
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Pictures) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{site.server_port}"
+        site.shutdown()
