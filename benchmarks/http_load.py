@@ -78,7 +78,7 @@ class _Recorder(asyncio.Protocol):
         self._body += data
 
     def trace(self, job: Job) -> Trace:
-        trace, parser = Trace(job, self.sent), httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        trace, parser = Trace(job, self.sent), httptools.HttpResponseParser(self)
         for moment, packet in self._packets:
             parser.feed_data(packet)
             *events, self._body = self._body.split(b"\n\n")

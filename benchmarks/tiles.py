@@ -45,7 +45,7 @@ def _attention(
         table[row, : lengths[row]] = torch.cat([owned[row % 4 * prefix :][:prefix], slots])
     count = chunk or 1
     positions = torch.cat([torch.arange(n - count, n) for n in lengths]).int()
-    starts = torch.arange(rows + 1).int() * chunk if chunk else None
+    starts = (torch.arange(rows + 1) * chunk if chunk else torch.tensor([rows])).int()
     token_rows = torch.arange(rows).repeat_interleave(count).int()
     batch = Batch(positions, positions, token_rows, table, 0 if chunk else rows, starts)
     if prefix:
@@ -69,6 +69,7 @@ def _linear(rows: int, outputs: int, inputs: int, kind: str) -> list[Callable[[]
 
 def _sweeps() -> Iterator[Sweep]:
 
+    options: list[dict[str, object]]
     mixed = [len(r.prompt) + r.max_tokens // 2 for r in workloads.requests("mixed")]
     wide = [
         Tile(*tile)

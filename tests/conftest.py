@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 
-pytest_plugins = ["tests.support.servers", "tests.support.tiny_models"]
+pytest_plugins = ["tests.support.servers", "tests.support.stores", "tests.support.tiny_models"]
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:

@@ -92,7 +92,10 @@ class WorkerSettings(Settings):
         None, ge=1, le=4096, description="Sequences in one batch. Default: 256, or 16 on a CPU."
     )
     max_batch_tokens: int | None = Field(
-        None, ge=1, description="Tokens in one engine step. Default: 8192, or 512 on a CPU."
+        None,
+        ge=1,
+        description="Tokens in one engine step. Default: 512 on a CPU; on a GPU 8192, and fewer "
+        "for a large model while answers are streaming.",
     )
     load_format: LoadFormat = Field(
         LoadFormat.AUTO, description="dummy uses random weights, and needs no checkpoint."

@@ -39,7 +39,7 @@ def exact_float32(monkeypatch):
 
 
 def gpu_engine(folder, dtype, **settings):
-    defaults = {"kv_cache_tokens": 30_000, "max_running": 48, "max_batch_tokens": 1024}
+    defaults = {"kv_cache_tokens": 30_000, "max_running": 48, "max_batch_tokens": 2500}
     return make_engine(folder, device="cuda", dtype=dtype, **defaults | settings)
 
 

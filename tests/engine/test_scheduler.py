@@ -31,7 +31,7 @@ def history_of(request):
 
 class Simulation:
     def __init__(self, kv_tokens, max_running, budget, overlap):
-        self.scheduler = Scheduler(kv_tokens, max_running, budget)
+        self.scheduler = Scheduler(kv_tokens, max_running, budget, max(budget // 2, 1))
         self.limits, self.overlap = (max_running, budget), overlap
         self.live, self.in_flight, self.count = {}, [], 0
         self.slot_contents, self.table, self.last_tokens = {}, {}, {}
@@ -149,7 +149,7 @@ def test_a_long_run_under_pressure(seed):
 
 
 def test_the_audit_notices_a_leak():
-    scheduler = Scheduler(8, 1, 8)
+    scheduler = Scheduler(8, 1, 8, 8)
     scheduler.cache.allocate(1)
     with pytest.raises(AssertionError, match="lost"):
         scheduler.audit()
@@ -167,6 +167,14 @@ def test_the_newest_sequence_steps_back_and_goes_first_afterwards():
         sequence.append(1)
     assert [chunk.sequence.id for chunk in simulation.scheduler.schedule().chunks] == [0]
     assert [sequence.id for sequence in simulation.scheduler.waiting] == [1, 2]
+
+
+def test_steps_are_smaller_while_an_answer_is_under_way():
+    simulation = Simulation(400, 4, 40, overlap=False)
+    simulation.add([1] * 50, 5)
+    simulation.add([2] * 200, 5)
+    steps = [simulation.scheduler.schedule() for _ in range(3)]
+    assert [[c.end - c.start for c in step.chunks] for step in steps] == [[40], [10, 30], [1, 19]]
 
 
 def store(cache, *keys):

@@ -31,7 +31,7 @@ def make_batch(decodes, chunks=()):
     rows = ints([row for row, span in zip(order, spans, strict=True) for _ in range(*span)])
     starts = ints([*accumulate((end - start for start, end in chunks), initial=len(decodes))])
     slots = table[rows, positions]
-    return Batch(positions, slots, rows, table, len(decodes), starts if chunks else None)
+    return Batch(positions, slots, rows, table, len(decodes), starts)
 
 
 def make_cache(batch, shape, dtype):
@@ -69,6 +69,16 @@ def test_prefill_with_and_without_a_cached_prefix(check_attention):
 def test_decodes_and_chunks_in_one_batch(check_attention, monkeypatch):
     monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
     check_attention(make_batch([5, 130], [(256, 270), (3, 9)]))
+
+
+@pytest.mark.parametrize("programs", [1, 40], ids=["whole", "parts"])
+def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeypatch, programs):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+    batch = make_batch([5, 130], [(256, 270), (3, 9), (0, 8)])
+    cache, queries = make_cache(batch, SHAPES[0], dtype), torch.randn(30, 6, 64, dtype=dtype)
+    expected = twins.attention(queries.float(), KVCache(*(t.float() for t in cache)), batch)
+    padded = replace(batch, max_decodes=8, chunk_starts=ints([2, 16, 22, 22, 22, 22]))
+    assert_close(triton_kernels.attention(queries, cache, padded)[:22], expected[:22])
 
 
 def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch):

@@ -62,10 +62,6 @@ class Deployment:
         query = "SELECT * FROM request_log WHERE id = :id AND total_ms IS NOT NULL"
         return eventually(lambda: self.sql(query, id=job_id), 90)[0]
 
-    def newest_running(self):
-        query = "SELECT id FROM request_log WHERE status = 'running' ORDER BY created_at DESC"
-        return eventually(lambda: self.sql(query))[0].id
-
     def _options(self, options):
         body = {"max_tokens": 12, "temperature": 0, "ignore_eos": True} | options
         own = {name: body.pop(name) for name in ("stream", "timeout") if name in body}

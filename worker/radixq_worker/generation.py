@@ -60,8 +60,8 @@ class Generation:
 
     async def run(self, files: dict[str, bytes]) -> Ending:
         """Raises `RequestError`, before any token, if a prompt cannot be served."""
-        engine, sequence_ids = self._pipeline.engine, []
-        loop = asyncio.get_running_loop()
+        engine, loop = self._pipeline.engine, asyncio.get_running_loop()
+        sequence_ids: list[int] = []
         requests = await loop.run_in_executor(self._pipeline.pool, self._prepare, files)
         await engine.ready.wait()
         if self._ending.done():

@@ -46,7 +46,7 @@ class PromptEncoder:
             raise CommandError("The model's vocabulary has no room for the image tokens.")
         # Requests that bring one image at the same moment wait for the first to cut it.
         self._tiles = cached(
-            LRUCache(TILE_CACHE_BYTES, lambda image: sum(tile.nbytes for tile in image.tiles)),
+            LRUCache(TILE_CACHE_BYTES, idefics3.TiledImage.size),
             key=lambda tenant, image, data: (tenant, image),
             condition=threading.Condition(),
         )(self._cut)
@@ -89,7 +89,7 @@ class PromptEncoder:
                 start = token_ids.index(self._image_token_id, end)
                 end = start + self._tiler.tokens_per_tile
                 name = repr((tenant, image.sha256, image.detail, number)).encode()
-                spans.append(ImageSpan(hashlib.sha256(name).digest(), start, end, tile.tobytes()))
+                spans.append(ImageSpan(hashlib.sha256(name).digest(), start, end, tile))
         return EncodedPrompt(token_ids, tuple(spans))
 
     def _cut(self, tenant: str, image: ImageRef, data: bytes) -> idefics3.TiledImage:
@@ -98,8 +98,6 @@ class PromptEncoder:
             return self._tiler(pictures.decode(data), one_tile=image.detail == "low")
         except pictures.BadPicture as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
-        except ValueError as error:
-            raise _refusal(f"An image cannot be resized: {error}", "invalid_image") from error
 
     def _refuse_enormous(self, characters: int, param: str) -> None:
         """Tokenising takes many times a text's size, so don't start on one that cannot fit."""

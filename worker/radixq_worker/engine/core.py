@@ -31,8 +31,10 @@ class Engine:
         self.capacity = capacity
         self.decoder = decoder
         self.images = images
-        self.scheduler = Scheduler(capacity.kv_tokens, rows, capacity.max_batch_tokens)
-        self.runner = Runner(decoder, images, capacity.kv_tokens, rows)
+        self.scheduler = Scheduler(
+            capacity.kv_tokens, rows, capacity.max_batch_tokens, capacity.max_mixed_tokens
+        )
+        self.runner = Runner(decoder, images, capacity)
         self.tokens_computed = 0
         self._sampler = Sampler(kernels, rows, decoder.spec.vocab_size, self.runner.device)
         self._sequences: dict[int, Sequence] = {}
@@ -82,7 +84,8 @@ class Engine:
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
         for chunk in step.chunks:
-            (decodes if _is_decode(chunk) else prefills).append(chunk)
+            is_decode = chunk.samples and chunk.end - chunk.start == 1
+            (decodes if is_decode else prefills).append(chunk)
         self.tokens_computed += len(decodes) + sum(c.end - c.start for c in prefills)
         hidden, rows = self.runner.forward(decodes, prefills)
 
@@ -115,11 +118,3 @@ class Engine:
             if finish_reason:
                 self.abort([sequence.id])
         return tokens
-
-
-def _is_decode(chunk: Chunk) -> bool:
-    """One token that samples, and that is not an image's: graphs know only the embedding table."""
-    if chunk.end - chunk.start > 1 or not chunk.samples:
-        return False
-    images = chunk.sequence.request.images
-    return not images or chunk.start >= images[-1].end

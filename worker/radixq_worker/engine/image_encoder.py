@@ -40,7 +40,7 @@ class ImageEncoder:
     def _features(self, images: dict[bytes, ImageSpan], like: Tensor) -> dict[bytes, Tensor]:
         features = {digest: self.cache[digest] for digest in images if digest in self.cache}
         missing = [image for digest, image in images.items() if digest not in features]
-        shape = (3, self.tower.side, self.tower.side)
+        shape = (self.tower.side, self.tower.side, 3)
         for first in range(0, len(missing), self.tiles_per_pass):
             group = missing[first : first + self.tiles_per_pass]
             pixels = np.stack([np.frombuffer(i.pixels, np.uint8).reshape(shape) for i in group])

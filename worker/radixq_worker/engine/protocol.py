@@ -14,7 +14,7 @@ class ImageSpan(Struct, frozen=True):
     digest: bytes  # of everything that those embeddings depend on
     start: int
     end: int
-    pixels: bytes  # one uint8 tile, channels first
+    pixels: bytes  # one tile, as RGB
 
 
 class Request(Struct, frozen=True, tag=True, kw_only=True):
@@ -70,6 +70,7 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     kv_tokens: int
     max_running: int
     max_batch_tokens: int
+    max_mixed_tokens: int  # the smaller budget of a step that keeps a stream waiting
 
 
 class CannotStart(Struct, frozen=True, tag=True):

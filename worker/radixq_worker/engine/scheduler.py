@@ -31,12 +31,15 @@ class Step:
 
 
 class Scheduler:
-    def __init__(self, kv_tokens: int, max_running: int, max_batch_tokens: int) -> None:
+    def __init__(
+        self, kv_tokens: int, max_running: int, max_batch_tokens: int, max_mixed_tokens: int
+    ) -> None:
         self.cache = RadixCache(kv_tokens)
         self.waiting: deque[Sequence] = deque()
         self.running: list[Sequence] = []  # oldest first
         self.preemptions = 0
         self._max_batch_tokens = max_batch_tokens
+        self._max_mixed_tokens = max_mixed_tokens
         self._free_rows = list(reversed(range(max_running)))
 
     def add(self, sequence: Sequence) -> None:
@@ -52,7 +55,7 @@ class Scheduler:
 
     def schedule(self) -> Step:
         """Plan a step. Tokens from the step before may still be pending, but no older ones."""
-        step, budget, preemptions = Step(), self._max_batch_tokens, self.preemptions
+        step, budget, preemptions = Step(), self._budget(), self.preemptions
         for sequence in self.running:  # preemption shortens the list from the end
             if sequence.num_tokens == sequence.max_length:
                 continue  # it only waits for its last token to be read
@@ -81,6 +84,11 @@ class Scheduler:
         held = sum(1 for s in self.running if s.node for _ in s.node.path())
         if held != sum(node.locks for node in nodes):
             raise AssertionError("a lock has leaked")
+
+    def _budget(self) -> int:
+        """Large steps prefill fastest, but every answer under way pauses for their length."""
+        answering = any(s.num_prompt_tokens < s.num_tokens < s.max_length for s in self.running)
+        return self._max_mixed_tokens if answering else self._max_batch_tokens
 
     def _admit(self) -> Sequence | None:
         """Start the next waiting sequence if what it already has would fit. Its answer may not."""

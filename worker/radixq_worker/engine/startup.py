@@ -16,8 +16,12 @@ from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models import loader
 from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.decoder import Decoder
 
 log = logging.getLogger(__name__)
+
+# The arithmetic in a step that streams wait for: about 50 ms on an H200.
+MIXED_STEP_FLOPS = 30 * 10**12
 
 MIB = 1 << 20
 CPU_POOL_BYTES = 512 * MIB
@@ -47,16 +51,20 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
     slot_bytes = 2 * spec.layers * spec.kv_heads * spec.head_dim * dtype.itemsize
+    outline = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta"))
+    max_running = settings.max_running or (256 if gpu else 16)
+    max_batch_tokens = settings.max_batch_tokens or (8192 if gpu else 512)
+    mixed_tokens = max(_mixed_tokens(outline.decoder), 2 * max_running)
     capacity = Capacity(
         device=str(device),
         dtype=str(dtype).removeprefix("torch."),
         context_length=spec.context_length,
         kv_tokens=settings.kv_cache_tokens or _cpu_pool_tokens(slot_bytes, spec.context_length),
-        max_running=settings.max_running or (256 if gpu else 16),
-        max_batch_tokens=settings.max_batch_tokens or (8192 if gpu else 512),
+        max_running=max_running,
+        max_batch_tokens=max_batch_tokens,
+        max_mixed_tokens=settings.max_batch_tokens or min(mixed_tokens, max_batch_tokens),
     )
 
-    outline = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta"))
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
     pool_bytes = 0 if gpu and not settings.kv_cache_tokens else capacity.kv_tokens * slot_bytes
     _require_memory(weight_bytes, pool_bytes, _available_bytes(device, settings.mem_fraction))
@@ -67,12 +75,12 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
         loader.randomise(model)
     else:
         loader.load(model, checkpoint.folder)
+    limits = (32, GPU_IMAGE_CACHE_BYTES) if gpu else (1, CPU_IMAGE_CACHE_BYTES)
+    images = ImageEncoder(model.tower, *limits) if model.tower else None
     if not gpu:
-        images = model.tower and ImageEncoder(model.tower, 1, CPU_IMAGE_CACHE_BYTES)
         return Engine(model.decoder, images, kernels, capacity)
 
     log.info("Compiling kernels and measuring memory")
-    images = model.tower and ImageEncoder(model.tower, 32, GPU_IMAGE_CACHE_BYTES)
     trial = replace(capacity, kv_tokens=capacity.max_batch_tokens + 2 * capacity.max_running)
     warm_up(Engine(model.decoder, images, kernels, trial))
     # PyTorch still holds what that run took at its peak, so it is not counted as available.
@@ -85,7 +93,7 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
     torch.cuda.empty_cache()
     engine = Engine(model.decoder, images, kernels, capacity)
     log.info("Capturing CUDA graphs")
-    engine.runner.capture_graphs(capacity.max_running)
+    engine.runner.capture_graphs()
     warm_up(engine)
     return engine
 
@@ -110,6 +118,11 @@ def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch
         return torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native and checkpoint.config.dtype != torch.float16 else torch.float16
+
+
+def _mixed_tokens(decoder: Decoder) -> int:
+    weights = sum(w.numel() for layer in decoder.layers for _, w in layer.named_weights())
+    return max(MIXED_STEP_FLOPS // (2 * weights) // 256, 2) * 256
 
 
 def _cpu_pool_tokens(slot_bytes: int, context_length: int) -> int:

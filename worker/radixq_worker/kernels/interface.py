@@ -31,16 +31,17 @@ class SharedPrefixes(NamedTuple):
 class Batch:
     """Where each token of a flat batch belongs. All tensors are int32.
 
-    The first `num_decodes` tokens each continue a sequence of their own. The rest are chunks of
-    consecutive tokens, and chunk `i` is `chunk_starts[i]:chunk_starts[i + 1]`.
+    The tokens before `chunk_starts[0]` are decodes: each continues a sequence of its own. Then
+    come chunks of consecutive tokens, `chunk_starts[i]:chunk_starts[i + 1]`. So that a CUDA graph
+    can serve many batches, chunks may be empty, and any tokens after them are padding.
     """
 
     positions: Tensor  # [tokens]
     slots: Tensor  # [tokens] where each token's key and value go
     rows: Tensor  # [tokens] each token's row in the slot table
     slot_table: Tensor  # [rows, context] the slot of each position of each running sequence
-    num_decodes: int
-    chunk_starts: Tensor | None = None
+    max_decodes: int  # the host's bound on `chunk_starts[0]`
+    chunk_starts: Tensor
     shared: SharedPrefixes | None = None
     # For what a kernel derives from the above in one layer and needs again in the next.
     memo: dict[str, Any] = field(default_factory=dict)

@@ -90,17 +90,16 @@ def _blocks(batch: Batch) -> Iterator[_Block]:
         slots = batch.slot_table[rows, keys.minimum(positions[:, -1:])]
         return _Block(slice(start, end), slots, (keys <= positions[..., None])[:, None])
 
-    start = longest = 0
-    for index, position in enumerate(batch.positions[: batch.num_decodes].tolist()):
+    starts = batch.chunk_starts.tolist()
+    num_decodes, start, longest = starts[0], 0, 0
+    for index, position in enumerate(batch.positions[:num_decodes].tolist()):
         longest = max(longest, position + 1)
         if index > start and longest * (index + 1 - start) > MAX_GATHERED_KEYS:
             yield block(start, index, index - start)
             start, longest = index, position + 1
-    if batch.num_decodes:
-        yield block(start, batch.num_decodes, batch.num_decodes - start)
-    if batch.chunk_starts is not None:
-        for start, end in pairwise(batch.chunk_starts.tolist()):
-            yield block(start, end, 1)
+    if num_decodes:
+        yield block(start, num_decodes, num_decodes - start)
+    yield from (block(start, end, 1) for start, end in pairwise(starts) if start < end)
 
 
 def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:

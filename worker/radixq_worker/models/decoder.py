@@ -60,11 +60,12 @@ class Layer:
         self.gate_up = Linear(kernels, like, hidden, gate_up, spec.mlp_bias)
         self.down = Linear(kernels, like, mlp, {"mlp.down_proj": hidden}, spec.mlp_bias)
 
-    def __call__(self, x: Tensor, cos_sin: Tensor, cache: KVCache, batch: Batch) -> Tensor:
+    def __call__(self, x: Tensor, cos_sin: Tensor, cache: KVCache, batch: Batch) -> None:
+        """Add attention, and then the MLP, to the residual stream `x`."""
         qkv = self.qkv(x, norm=self.attention_norm).view(len(x), -1, self._head_dim)
         queries = self._kernels.rope_and_store(qkv, cos_sin, cache, batch, self.qk_norms)
-        x = self.out(self._kernels.attention(queries, cache, batch).flatten(1), add_to=x)
-        return self.down(self.gate_up(x, norm=self.mlp_norm, gated=True), add_to=x)
+        self.out(self._kernels.attention(queries, cache, batch).flatten(1), add_to=x)
+        self.down(self.gate_up(x, norm=self.mlp_norm, gated=True), add_to=x)
 
     def named_weights(self) -> NamedWeights:
         yield "input_layernorm.weight", self.attention_norm.weight
@@ -87,14 +88,13 @@ class Decoder:
         self.embeddings = tied if spec.tied_embeddings else torch.empty_like(tied)
         self.cos_sin = spec.rope.table(spec.head_dim, spec.context_length).to(like.device)
 
-    def embed(self, token_ids: Tensor) -> Tensor:
-        return self.embeddings.index_select(0, token_ids)
+    def embed(self, token_ids: Tensor, out: Tensor) -> None:
+        torch.index_select(self.embeddings, 0, token_ids, out=out)
 
-    def __call__(self, x: Tensor, caches: Sequence[KVCache], batch: Batch) -> Tensor:
+    def __call__(self, caches: Sequence[KVCache], x: Tensor, batch: Batch) -> None:
         """Turn embeddings into final hidden states, in place."""
         for layer, cache in zip(self.layers, caches, strict=True):
-            x = layer(x, self.cos_sin, cache, batch)
-        return x
+            layer(x, self.cos_sin, cache, batch)
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.head(hidden, norm=self.norm)

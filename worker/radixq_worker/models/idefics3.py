@@ -1,15 +1,14 @@
 """SmolVLM and Idefics3. An image is cut into square tiles, and each becomes a run of tokens."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
-from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
+from radixq_shared.errors import CommandError
 from radixq_worker.models.checkpoint import Checkpoint, read_json
 from radixq_worker.models.decoder import NamedWeights
 
@@ -20,36 +19,93 @@ CONTROL_TOKENS = (_BOUNDARY, IMAGE_MARKER, "<end_of_utterance>")
 
 
 @dataclass(frozen=True)
+class Preprocessing:
+    """The image processor's settings, with transformers' defaults. Dummy weights need no file."""
+
+    longest_edge: int | None
+    split: bool
+    resample: Image.Resampling
+    scale: float
+    mean: list[float]
+    std: list[float]
+
+    @classmethod
+    def read(cls, checkpoint: Checkpoint) -> Self:
+        stored = read_json(checkpoint.folder / "processor_config.json").get("image_processor")
+        stored = stored or read_json(checkpoint.folder / "preprocessor_config.json")
+        side = checkpoint.config.vision_config.image_size
+        if stored.get("max_image_size", {}).get("longest_edge", side) != side:
+            raise CommandError("The image processor's tiles are not of the vision tower's size.")
+        edge = stored.get("size", {}).get("longest_edge", 4 * side)
+        normalise = stored.get("do_normalize", True)
+        return cls(
+            longest_edge=edge if stored.get("do_resize", True) else None,
+            split=stored.get("do_image_splitting", True),
+            resample=Image.Resampling(stored.get("resample", Image.Resampling.LANCZOS)),
+            scale=stored.get("rescale_factor", 1 / 255) if stored.get("do_rescale", True) else 1,
+            mean=stored.get("image_mean", [0.5]) if normalise else [0],
+            std=stored.get("image_std", [0.5]) if normalise else [1],
+        )
+
+
+@dataclass(frozen=True)
 class TiledImage:
-    tiles: list[NDArray[np.uint8]]  # each [3, side, side]
+    tiles: list[bytes]  # each uint8 [side, side, 3], a quarter the size of the tower's input
     text: str  # what replaces the image's marker: it has a marker for each of the tiles' tokens
+
+    def size(self) -> int:
+        return sum(map(len, self.tiles))
 
 
 class Tiler:
-    """The part that runs in the service. Pixels stay uint8, a quarter of the size to send."""
+    """The part that runs in the service. It gives the same pixels as transformers' processor.
+
+    That one goes to NumPy and back around each resize, and holds the interpreter's lock for it.
+    Staying in Pillow lets a pool of threads keep up with a GPU.
+    """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._processor = _image_processor(checkpoint)
         self.tokens_per_tile = _tokens_per_tile(checkpoint.config)
+        self._options = Preprocessing.read(checkpoint)
+        self._side: int = checkpoint.config.vision_config.image_size
 
     def __call__(self, picture: Image.Image, one_tile: bool) -> TiledImage:
-        output = self._processor(
-            [[picture]],
-            do_image_splitting=self._processor.do_image_splitting and not one_tile,
-            do_rescale=False,
-            do_normalize=False,
-            do_pad=False,
-            return_row_col_info=True,
-        )
-        tokens = IMAGE_MARKER * self.tokens_per_tile
-        rows, columns = range(output["rows"][0][0]), range(output["cols"][0][0])
-        lines = [
-            "".join(f"{_BOUNDARY}<row_{row + 1}_col_{column + 1}>{tokens}" for column in columns)
-            for row in rows
-        ]
-        grid = "\n".join(lines) + "\n\n" if lines else ""
-        tiles = [np.ascontiguousarray(tile, np.uint8) for tile in output["pixel_values"][0]]
-        return TiledImage(tiles, f"{grid}{_BOUNDARY}<global-img>{tokens}{_BOUNDARY}")
+        options, side = self._options, self._side
+        if options.longest_edge:
+            picture = picture.resize(_fitted(picture.size, options.longest_edge), options.resample)
+        columns, rows = _grid(picture.size, side) if options.split and not one_tile else (1, 1)
+        tiles, text, tokens = [], "", IMAGE_MARKER * self.tokens_per_tile
+        if columns * rows > 1:
+            picture = picture.resize((columns * side, rows * side), options.resample)
+            for row in range(rows):
+                for column in range(columns):
+                    left, top = column * side, row * side
+                    tiles.append(picture.crop((left, top, left + side, top + side)).tobytes())
+                    text += f"{_BOUNDARY}<row_{row + 1}_col_{column + 1}>{tokens}"
+                text += "\n"
+            text += "\n"
+        tiles.append(picture.resize((side, side), options.resample).tobytes())
+        return TiledImage(tiles, f"{text}{_BOUNDARY}<global-img>{tokens}{_BOUNDARY}")
+
+
+def _scaled(size: tuple[int, int], longer: int) -> int:
+    """The shorter side that goes with a new longer one, rounded just as transformers rounds it."""
+    ratio = size[0] / size[1]
+    return int(longer / ratio if size[0] >= size[1] else longer * ratio)
+
+
+def _oriented(size: tuple[int, int], longer: int, shorter: int) -> tuple[int, int]:
+    return (longer, shorter) if size[0] >= size[1] else (shorter, longer)
+
+
+def _fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
+    shorter = _scaled(size, edge)
+    return _oriented(size, edge, max(shorter + shorter % 2, 1))
+
+
+def _grid(size: tuple[int, int], side: int) -> tuple[int, int]:
+    along = math.ceil(max(size) / side)
+    return _oriented(size, along, max(math.ceil(_scaled(size, along * side) / side), 1))
 
 
 class Tower:
@@ -69,19 +125,19 @@ class Tower:
         self.tokens_per_tile = _tokens_per_tile(config)
         self._dtype = like.dtype
         self._patches = self.side // config.vision_config.patch_size
-        processor = _image_processor(checkpoint)
-        self._scale = processor.rescale_factor
+        options = Preprocessing.read(checkpoint)
+        self._scale = options.scale
         self._mean, self._std = (
             torch.tensor(values, device=like.device).view(-1, 1, 1)
-            for values in (processor.image_mean, processor.image_std)
+            for values in (options.mean, options.std)
         )
 
     def __call__(self, tiles: Tensor) -> Tensor:
-        """From uint8 `[tiles, 3, side, side]` to `[tiles, tokens_per_tile, hidden]`."""
-        pixels = ((tiles * self._scale - self._mean) / self._std).to(self._dtype)
+        """From uint8 `[tiles, side, side, 3]` to `[tiles, tokens_per_tile, hidden]`."""
+        pixels = (tiles.permute(0, 3, 1, 2).contiguous() * self._scale - self._mean) / self._std
         whole = tiles.new_ones(len(tiles), self._patches, self._patches, dtype=torch.bool)
         # The model's own `forward` would look at that mask on the host, and so wait for the GPU.
-        x = self._vision.embeddings(pixel_values=pixels, patch_attention_mask=whole)
+        x = self._vision.embeddings(pixel_values=pixels.to(self._dtype), patch_attention_mask=whole)
         x = self._vision.encoder(inputs_embeds=x).last_hidden_state
         features: Tensor = self._connector(self._vision.post_layernorm(x))
         return features
@@ -94,12 +150,3 @@ class Tower:
 def _tokens_per_tile(config: Any) -> int:
     vision = config.vision_config
     return int((vision.image_size // vision.patch_size) ** 2 // config.scale_factor**2)
-
-
-def _image_processor(checkpoint: Checkpoint) -> Any:
-    """transformers' Pillow processor, which needs no torchvision, and no file for dummy weights."""
-    side = checkpoint.config.vision_config.image_size
-    stored = read_json(checkpoint.folder / "processor_config.json").get("image_processor")
-    stored = stored or read_json(checkpoint.folder / "preprocessor_config.json")
-    options = {"size": {"longest_edge": 4 * side}} | stored
-    return Idefics3ImageProcessorPil.from_dict(options | {"max_image_size": {"longest_edge": side}})

@@ -21,8 +21,8 @@ from radixq_worker.kernels.triton.online_softmax import (
     store_heads,
 )
 
-OWN_TILE = Tile(rows=16, keys=64, warps=4, stages=3)
-SHARED_TILE = Tile(rows=128, keys=64, warps=8, stages=3)
+OWN_TILE = Tile(rows=16, keys=64, warps=2, stages=5)
+SHARED_TILE = Tile(rows=64, keys=64, warps=4, stages=5)
 TARGET_PROGRAMS = 512
 MAX_OWN_PARTS = 32
 SHARED_PARTS = 4
@@ -62,6 +62,7 @@ def _own_keys(
     table_ptr: tl.tensor,
     rows_ptr: tl.tensor,
     positions_ptr: tl.tensor,
+    num_decodes_ptr: tl.tensor,
     shared_lengths_ptr: tl.tensor,
     num_parts: int,
     CONTEXT: tl.constexpr,
@@ -74,6 +75,8 @@ def _own_keys(
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
     kv_head, token, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    if token >= tl.load(num_decodes_ptr):
+        return
     rows = tl.arange(0, BLOCK_ROWS)
     heads = (token * KV_HEADS + kv_head) * GROUP + tl.minimum(rows, GROUP - 1)
     queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
@@ -138,6 +141,7 @@ def _merge(
     parts_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     out_ptr: tl.tensor,
+    num_decodes_ptr: tl.tensor,
     shared_lengths_ptr: tl.tensor,
     own_parts: int,
     num_parts: int,
@@ -146,6 +150,8 @@ def _merge(
     BLOCK_PARTS: tl.constexpr,
 ) -> None:
     token = tl.program_id(1)
+    if token >= tl.load(num_decodes_ptr):
+        return
     head = (token * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
     written = own_parts
     if shared_lengths_ptr is not None:
@@ -161,7 +167,7 @@ def _merge(
 
 
 def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -> None:
-    tokens, (_, heads, dim), kv_heads = batch.num_decodes, queries.shape, cache.keys.shape[1]
+    tokens, (_, heads, dim), kv_heads = batch.max_decodes, queries.shape, cache.keys.shape[1]
     own_parts = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_PARTS)
     num_parts = own_parts + (SHARED_PARTS if batch.shared else 0)
     shared_lengths = batch.shared.lengths if batch.shared else None
@@ -175,6 +181,7 @@ def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -
     _own_keys[(kv_heads, tokens, own_parts)](
         *common,
         batch.positions,
+        batch.chunk_starts,
         shared_lengths,
         num_parts,
         CONTEXT=context,
@@ -200,6 +207,7 @@ def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -
             parts,
             lse,
             out,
+            batch.chunk_starts,
             shared_lengths,
             own_parts,
             num_parts,

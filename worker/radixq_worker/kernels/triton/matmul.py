@@ -77,9 +77,12 @@ def _matvec(
     tl.store(out_ptr + outputs, out, mask=outputs < N)
 
 
-def _matvec_tile(n: int, k: int, gated: bool) -> tuple[int, int, int]:
-    """Rows, columns and warps."""
-    return 2, min(triton.next_power_of_2(k), 1024), 4
+def _matvec_tile(n: int, k: int, normed: bool) -> tuple[int, int, int]:
+    """Rows, columns and warps. A norm takes registers, and few rows need more warps for each."""
+    if normed:
+        columns = min(triton.next_power_of_2(k), 2048)
+        return 2, columns, max(columns // 512, 1)
+    return 4, min(triton.next_power_of_2(k), 1024), 2 if n >= 2048 else 8
 
 
 def _one_row(
@@ -93,7 +96,7 @@ def _one_row(
     n, k = weight.shape[0] // (2 if gated else 1), weight.shape[1]
     out = x.new_empty(1, n) if add_to is None else add_to
     norm_weight, eps = norm or (None, 0.0)
-    block_n, block_k, warps = _matvec_tile(n, k, gated)
+    block_n, block_k, warps = _matvec_tile(n, k, norm is not None)
     _matvec[(triton.cdiv(n, block_n),)](
         x,
         weight,

@@ -10,8 +10,8 @@ from radixq_worker.kernels.triton.prefill_attention import attend_chunks
 
 def attention(queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
     out = torch.empty_like(queries)
-    if batch.num_decodes:
+    if batch.max_decodes:
         attend_decodes(queries, cache, batch, out)
-    if batch.chunk_starts is not None:
-        attend_chunks(queries, cache, batch, batch.chunk_starts, out)
+    if len(batch.chunk_starts) > 1:
+        attend_chunks(queries, cache, batch, out)
     return out

@@ -14,7 +14,7 @@ from radixq_worker.kernels.triton.online_softmax import (
     store_heads,
 )
 
-TILE = Tile(rows=128, keys=64, warps=8, stages=3)
+TILE = Tile(rows=128, keys=64, warps=4, stages=3)
 
 
 @triton.jit
@@ -80,11 +80,9 @@ def _prefill(
     store_heads(out_ptr, heads, weighted / normaliser[:, None], rows < length * GROUP, DIM)
 
 
-def attend_chunks(
-    queries: Tensor, cache: KVCache, batch: Batch, starts: Tensor, out: Tensor
-) -> None:
-    options, chunks = launch_options(queries, cache, TILE), len(starts) - 1
-    tiles = (len(queries) - batch.num_decodes) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
+def attend_chunks(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -> None:
+    options, chunks = launch_options(queries, cache, TILE), len(batch.chunk_starts) - 1
+    tiles = len(queries) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
         *cache,
@@ -92,7 +90,7 @@ def attend_chunks(
         batch.slot_table,
         batch.rows,
         batch.positions,
-        starts,
+        batch.chunk_starts,
         chunks,
         CONTEXT=batch.slot_table.stride(0),
         **options,

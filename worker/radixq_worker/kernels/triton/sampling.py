@@ -50,7 +50,8 @@ def _greedy(
         tokens = start + tl.arange(0, BLOCK)
         x = _load(row, tokens, VOCAB)
         best, owners = tl.maximum(best, x), tl.where(x > best, tokens, owners)
-    return _first_maximum(best, owners)
+    maximum, token = _first_maximum(best, owners)
+    return maximum, token
 
 
 @triton.jit

@@ -1,0 +1,95 @@
+"""The sweep republishes a job only when nobody else would run it."""
+
+import asyncio
+
+import pytest
+
+from radixq_gateway.sweep import refill, sweep
+from radixq_shared import messages
+from radixq_shared.broker import MemoryBroker
+from radixq_shared.handoff import enqueue
+from radixq_shared.messages import Work
+from radixq_shared.store import jobs, recovery, workers
+from tests.support.stores import DONE
+
+
+@pytest.fixture
+def broker():
+    return MemoryBroker()
+
+
+async def queued(broker):
+    deliveries = []
+    await broker.consume("m", 100, deliveries.append)
+    await asyncio.sleep(0)
+    return [messages.decode_work(delivery.body) for delivery in deliveries]
+
+
+def again(work):
+    return Work(work.job_id, work.dispatch + 1)
+
+
+async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
+    waiting, running, ended = db.accept(), db.accept(), db.accept()
+    await enqueue(store, broker, "m", waiting)
+    db.heartbeat("w1")
+    db(jobs.claim, running, "w1")
+    db(jobs.finish, db(jobs.claim, ended, "gone"), DONE)
+    await sweep(store, broker, grace=0)
+    assert await queued(broker) == [waiting]
+
+
+async def test_an_unconfirmed_publish_is_repeated_after_the_grace(db, store, broker):
+    waiting, unsent = db.accept(), db.accept()
+    await enqueue(store, broker, "m", waiting)
+    await sweep(store, broker, grace=30)
+    assert await broker.backlog("m") == 1
+    for _ in range(2):
+        await sweep(store, broker, grace=0)
+    assert await queued(broker) == [waiting, again(unsent)]
+
+
+async def test_a_job_that_its_queue_lost(db, store, broker):
+    work = db.accept()
+    await enqueue(store, MemoryBroker(), "m", work)
+    await sweep(store, broker, grace=0)
+    assert await queued(broker) == [again(work)]
+
+
+async def test_a_silent_owner_loses_its_job(db, store, broker, monkeypatch):
+    work = db.accept()
+    db.heartbeat("w1")
+    claim = db(jobs.claim, work, "w1")
+    monkeypatch.setattr(workers, "STALE_SECONDS", -1)
+    await sweep(store, broker, grace=0)
+    assert await queued(broker) == [again(work)]
+    assert not db(jobs.finish, claim, DONE)
+
+
+async def test_overdue_jobs_expire_even_without_a_broker(db, store, broker):
+    waiting, running, in_time = db.accept(timeout=-1), db.accept(timeout=-1), db.accept()
+    claim = db(jobs.claim, running, "w1")
+    await broker.close()
+    await sweep(store, broker)
+    statuses = [db.row(work).status for work in (waiting, running, in_time)]
+    assert statuses == ["expired", "expired", "queued"]
+    assert not db(jobs.finish, claim, DONE)
+
+
+def test_undelivered_content_is_purged_once_it_has_ended(db):
+    kept, ended, waiting = (db.accept(keep_content=keep) for keep in (True, False, False))
+    for work in (kept, ended):
+        db(jobs.cancel, work.job_id)
+    for grace, left in ((30, [True, True, True]), (0, [True, False, True])):
+        db(recovery.purge_undelivered, grace)
+        assert [bool(db(jobs.read, w.job_id)) for w in (kept, ended, waiting)] == left
+
+
+async def test_a_restart_refills_the_memory_broker(db, store, broker):
+    running, waiting, ended = db.accept(), db.accept(), db.accept()
+    db.heartbeat("w1")
+    db(jobs.claim, running, "w1")
+    db(jobs.cancel, ended.job_id)
+    await refill(store, broker)
+    assert set(await queued(broker)) == {again(running), again(waiting)}
+    assert db(workers.served_models) == {}

@@ -1,0 +1,188 @@
+"""What both brokers promise, and then what only RabbitMQ must survive."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from uuid import uuid4
+
+import pytest
+
+from radixq_shared.broker import BrokerUnavailable, MemoryBroker, RabbitBroker
+from radixq_shared.broker.rabbitmq import DEAD_LETTERS, work_queue
+
+
+@pytest.fixture
+def rabbit_url(request):
+    return request.getfixturevalue("rabbitmq").url
+
+
+@pytest.fixture
+async def connect(rabbit_url):
+    async with AsyncExitStack() as stack:
+
+        async def connect():
+            broker = await RabbitBroker.connect(rabbit_url)
+            stack.push_async_callback(broker.close)
+            return broker
+
+        yield connect
+
+
+@pytest.fixture(params=["memory", pytest.param("rabbitmq", marks=pytest.mark.slow)])
+def broker(request):
+    return request.getfixturevalue(f"{request.param}_broker")
+
+
+@pytest.fixture
+def memory_broker():
+    return MemoryBroker()
+
+
+@pytest.fixture
+async def rabbitmq_broker(connect):
+    return await connect()
+
+
+@pytest.fixture
+def name():
+    return f"org/{uuid4().hex}"
+
+
+class Received(asyncio.Queue):
+    async def take(self, count=1):
+        async with asyncio.timeout(60):
+            return [await self.get() for _ in range(count)]
+
+    async def bodies(self, count=1):
+        return [delivery.body for delivery in await self.take(count)]
+
+    async def stays_empty(self):
+        await asyncio.sleep(0.3)
+        return self.empty()
+
+
+async def consume(broker, name, prefetch):
+    received = Received()
+    received.subscription = await broker.consume(name, prefetch, received.put_nowait)
+    return received
+
+
+async def publish(broker, name, count):
+    bodies = [b"%d" % number for number in range(count)]
+    for body in bodies:
+        await broker.publish(name, body)
+    return bodies
+
+
+async def test_work_waits_for_a_consumer_and_keeps_its_order(broker, name):
+    assert broker.ready
+    bodies = await publish(broker, name, 5)
+    assert (await broker.backlog(name), await broker.backlog(name + "2")) == (5, 0)
+    other = await consume(broker, name + "2", 10)
+    assert await (await consume(broker, name, 10)).bodies(5) == bodies
+    assert await other.stays_empty()
+    assert await broker.backlog(name) == 0
+
+
+async def test_prefetch_bounds_what_is_unsettled(broker, name):
+    received = await consume(broker, name, 2)
+    await publish(broker, name, 5)
+    first, second = await received.take(2)
+    assert await received.stays_empty()
+    first.ack()
+    second.set_aside()
+    assert await received.bodies(2) == [b"2", b"3"]
+    assert await received.stays_empty()
+
+
+async def test_a_new_consumer_takes_from_the_backlog(broker, name):
+    first = await consume(broker, name, 3)
+    bodies = await publish(broker, name, 6)
+    second = await consume(broker, name, 3)
+    assert await first.bodies(3) + await second.bodies(3) == bodies
+
+
+async def test_a_cancelled_consumer_can_still_settle(broker, name):
+    first = await consume(broker, name, 1)
+    await publish(broker, name, 2)
+    [held] = await first.take()
+    await first.subscription.cancel()
+    await first.subscription.cancel()
+    held.ack()
+    assert await first.stays_empty()
+    assert await (await consume(broker, name, 5)).bodies() == [b"1"]
+
+
+async def test_many_publishers_at_once(broker, name):
+    bodies = [b"%d" % number for number in range(300)]
+    await asyncio.gather(*(broker.publish(name, body) for body in bodies))
+    assert sorted(await (await consume(broker, name, 300)).bodies(300)) == sorted(bodies)
+
+
+async def test_inboxes(broker, name):
+    ours, theirs = Received(), Received()
+    broker.send(name + "-nobody", b"dropped")
+    subscription = await broker.listen(name, ours.put_nowait)
+    await broker.listen(name + "2", theirs.put_nowait)
+    for body in (b"a", b"b" * 1_000_000, b"c"):
+        broker.send(name, body)
+    assert await ours.take(3) == [b"a", b"b" * 1_000_000, b"c"]
+    await subscription.cancel()
+    broker.send(name, b"late")
+    assert await ours.stays_empty()
+    assert theirs.empty()
+
+
+async def test_a_closed_broker_is_not_ready(broker):
+    await broker.close()
+    assert not broker.ready
+
+
+@pytest.mark.slow
+async def test_a_lost_consumers_work_goes_to_another(connect, name):
+    lost, survivor = await connect(), await connect()
+    received = await consume(lost, name, 3)
+    await publish(survivor, name, 3)
+    done, malformed, held = await received.take(3)
+    session = survivor._session
+    dead_before = await session.declare(DEAD_LETTERS)
+    done.ack()
+    malformed.set_aside()
+    await asyncio.sleep(0.3)
+    await lost.close()
+    held.ack()  # on a channel that is gone: it must do nothing
+    again = await consume(survivor, name, 3)
+    assert await again.bodies() == [b"2"]
+    assert await again.stays_empty()
+    assert await session.declare(DEAD_LETTERS) == dead_before + 1
+
+
+@pytest.mark.slow
+async def test_a_deleted_queue_comes_back(connect, name):
+    broker = await connect()
+    received, session = await consume(broker, name, 1), broker._session
+    await session.incoming.call(session.deliveries.queue_delete, queue=work_queue(name).name)
+    await broker.publish(name, b"after")
+    assert await received.bodies() == [b"after"]
+
+
+@pytest.mark.slow
+async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, connect, name):
+    broker, inbox = await connect(), Received()
+    await broker.listen(name, inbox.put_nowait)
+    received = await consume(broker, name, 1)
+    await publish(broker, name, 2)
+    [stale] = await received.take()
+
+    rabbitmq.kill()
+    with pytest.raises(BrokerUnavailable):
+        await broker.publish(name, b"refused")
+    assert not broker.ready
+    await asyncio.to_thread(rabbitmq.start)
+
+    [first] = await received.take()
+    stale.ack()  # its tag would mean `first` on the new channel
+    assert await received.stays_empty()
+    first.ack()
+    assert [first.body, *await received.bodies()] == [b"0", b"1"]
+    broker.send(name, b"hello")
+    assert await inbox.take() == [b"hello"]

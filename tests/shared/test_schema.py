@@ -1,0 +1,59 @@
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy import text
+
+import radixq_migrations
+from radixq_shared.errors import CommandError
+from radixq_shared.store import Database, read_only
+from radixq_shared.store.schema import metadata
+
+REQUEST_LOG = """id created_at endpoint model key_name batch_id status error_code worker attempts
+images prompt_tokens cached_tokens completion_tokens queue_ms first_token_ms total_ms"""
+
+
+def test_the_migrations_build_the_tables_that_the_code_expects(database):
+    assert radixq_migrations.upgrade(database)  # a second time, which changes nothing
+    with database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+    columns, _ = read_only.query(database, "SELECT * FROM request_log")
+    assert set(REQUEST_LOG.split()) <= set(columns)
+
+
+def test_a_missing_or_newer_schema_is_refused(database_url):
+    database = Database(database_url)
+    with pytest.raises(CommandError, match="radixq db upgrade"):
+        radixq_migrations.require_current(database)
+    radixq_migrations.upgrade(database)
+    radixq_migrations.require_current(database)
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    for check in (radixq_migrations.require_current, radixq_migrations.upgrade):
+        with pytest.raises(CommandError, match="newer release"):
+            check(database)
+    database.close()
+
+
+def test_only_one_process_may_queue_in_memory(database):
+    with database.exclusive(), pytest.raises(CommandError, match="Another"):
+        database.exclusive().__enter__()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM workers",
+        "DROP VIEW request_log",
+        "WITH gone AS (SELECT 1) DELETE FROM workers RETURNING id",
+        "SELECT 1; DELETE FROM workers",
+        "COMMIT; SET default_transaction_read_only = off; DELETE FROM workers; COMMIT",
+        "PRAGMA user_version = 5",
+    ],
+)
+def test_a_query_cannot_write(db, statement):
+    db.heartbeat("w1")
+    with pytest.raises(CommandError):
+        read_only.query(db.database, statement)
+    query = "SELECT id, ':a %s' AS b FROM workers WHERE id LIKE 'w%'"
+    assert read_only.query(db.database, query) == (["id", "b"], [("w1", ":a %s")])
+    db.heartbeat("w2")  # the pool's connections can still write

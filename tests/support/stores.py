@@ -1,0 +1,75 @@
+"""A migrated database of each kind, and jobs to put in it."""
+
+from contextlib import closing
+from uuid import uuid4
+
+import pytest
+from sqlalchemy import text
+
+import radixq_migrations
+from radixq_shared.jobs import (
+    ChatPrompt,
+    Choice,
+    JobRequest,
+    Message,
+    Outcome,
+    Sampling,
+    Status,
+    Usage,
+)
+from radixq_shared.messages import Work
+from radixq_shared.store import Database, Store, jobs, workers
+
+REQUEST = JobRequest([ChatPrompt([Message("user", ["nul \0 and 😀"])])], Sampling(seed=2**63 - 1))
+DONE = Outcome(Status.COMPLETED, [Choice("a\0b", [5, 6], None, "stop")], Usage(10, 4, 2))
+
+
+class Harness:
+    """Runs each operation in a transaction of its own."""
+
+    def __init__(self, database):
+        self.database = database
+
+    def __call__(self, operation, *arguments):
+        with self.database.writing() as connection:
+            return operation(connection, *arguments)
+
+    def sql(self, query):
+        return self(lambda connection: connection.execute(text(query)).all())
+
+    def accept(self, timeout=60, **changes):
+        job = new_job(**changes)
+        self(jobs.accept, job, "gateway", timeout)
+        return Work(job.id, jobs.FIRST_DISPATCH)
+
+    def row(self, work):
+        return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]
+
+    def heartbeat(self, worker, state=workers.WorkerState.READY, model="m"):
+        sizes = {"context_length": 64, "kv_total": 64, "running": 0, "kv_used": 0}
+        place = {"host": "host", "pid": 1, "device": "cpu", "accepts_images": False}
+        report = workers.WorkerReport(id=worker, model=model, state=state, **sizes, **place)
+        return self(workers.heartbeat, report)
+
+
+def new_job(**changes):
+    fields = {"id": f"job-{uuid4().hex}", "endpoint": "/e", "model": "m", "request": REQUEST}
+    return jobs.NewJob(**fields | changes)
+
+
+@pytest.fixture
+def database(database_url):
+    with closing(Database(database_url)) as database:
+        radixq_migrations.upgrade(database)
+        yield database
+
+
+@pytest.fixture
+def db(database):
+    return Harness(database)
+
+
+@pytest.fixture
+def store(database):
+    with closing(Store(database)) as store:
+        yield store

@@ -1,0 +1,80 @@
+"""radixq as it is installed, away from the checkout."""
+
+import site
+import subprocess
+import sys
+import venv
+from contextlib import closing
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from benchmarks.processes import Role
+from radixq_shared.store import Database
+from tests.support.chats import Chat, picture
+from tests.support.deployments import Deployment
+
+pytestmark = pytest.mark.slow
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def run(*command, cwd):
+    done = subprocess.run([*map(str, command)], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the source distribution, so that a file missing from either shows."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+def install(folder, *arguments):
+    venv.create(folder / "venv")
+    python = folder / "venv/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", *arguments, cwd=folder)
+    return python
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_serves_an_image(request, tiny_model, tmp_path, source):
+    origin = request.getfixturevalue("wheel") if source == "wheel" else f"git+file://{CHECKOUT}"
+    python = install(tmp_path, "--no-deps", origin)
+    # Borrow the dependencies, which take gigabytes. The checkout's own link is not followed.
+    packages = next(tmp_path.glob("venv/lib/*/site-packages"))
+    (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
+    script = "import radixq_worker, sys; print(radixq_worker.__file__, *sys.path)"
+    assert f"{CHECKOUT}/worker" not in run(python, "-c", script, cwd=tmp_path)
+
+    model = tiny_model("idefics3")
+    arguments = ["serve", model, "--port", 0, "--data-dir", tmp_path, "--device", "cpu"]
+    with Role(arguments, tmp_path / "serve.log", [python.with_name("radixq")]) as role:
+        role.wait_until_ready()
+        with closing(Database(f"sqlite:///{tmp_path}/radixq.db")) as database:
+            server = Deployment(role, [role], str(model), database)
+            answer = server.chat(Chat([[picture("stop"), "What is it?"]]).for_openai())
+            assert (server.ended(answer.id).images, answer.usage.completion_tokens) == (1, 12)
+
+
+def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path):
+    python = install(tmp_path, wheel)
+    radixq, flags = python.with_name("radixq"), ["--data-dir", tmp_path]
+    assert not [*tmp_path.glob("venv/lib/*/site-packages/torch")]
+    run(radixq, "db", "upgrade", *flags, cwd=tmp_path)
+    arguments = ["gateway", "--port", 0, "--broker", rabbitmq.url, *flags]
+    with Role(arguments, tmp_path / "gateway.log", [radixq]) as gateway:
+        readiness = httpx2.get(f"{gateway.url}/ready").json()
+        assert readiness == {"ready": False, "store": True, "broker": True, "worker": False}
+
+    for command, extra in (
+        (["serve", *flags], "[worker]"),
+        (["db", "upgrade", "--database", "postgresql://127.0.0.1:1/db"], "[postgres]"),
+    ):
+        done = subprocess.run([radixq, *command], capture_output=True, text=True)
+        assert done.returncode == 1
+        assert f"pip install '.{extra}'" in done.stderr

@@ -1,0 +1,117 @@
+"""CUDA graphs for small steps, which would otherwise be bound by kernel launches."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from radixq_worker.engine.layout import Layout, aligned
+from radixq_worker.engine.prefix_groups import GROUP_CAPACITY, max_groups
+from radixq_worker.engine.transfer import staged
+from radixq_worker.kernels import Batch, SharedPrefixes
+
+MAX_CHUNKS = 31
+DECODE_SIZES = (1, 2, 4, *range(8, 64, 8), *range(64, 256, 16), *range(256, 4096, 64))
+MIXED_SIZES = (32, *range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256))
+
+
+class Forward(NamedTuple):
+    """A forward pass that is ready but for its embeddings, which `run` turns into hidden states."""
+
+    token_ids: Tensor
+    batch: Batch
+    x: Tensor
+    run: Callable[[], object]
+
+
+class Graphs:
+    """A graph for each of a ladder of sizes, with prefills and without, and likewise with shared
+    prefixes. All read the same buffers, and a step is padded to the next size up."""
+
+    def __init__(
+        self,
+        decoder: Callable[[Tensor, Batch], object],
+        embeddings: Tensor,
+        slot_table: Tensor,
+        spare_slot: int,
+        max_batch_tokens: int,
+    ) -> None:
+        rows = len(slot_table) - 1
+        self._sizes = {
+            False: [*(size for size in DECODE_SIZES if size < rows), rows],
+            True: [size for size in MIXED_SIZES if size < 2 * max_batch_tokens],
+        }
+        width = aligned(max(rows, *MIXED_SIZES))
+        # Padding tokens write to the spare slot and row, and attention skips them.
+        self._blank = np.tile(np.array([[0], [0], [spare_slot], [rows]], np.int32), width)
+        self._columns = torch.from_numpy(self._blank).to(slot_table.device, copy=True)
+        self._chunk_starts = slot_table.new_zeros(MAX_CHUNKS + 1)
+        self._lengths = slot_table.new_zeros(rows)
+        self._groups = slot_table.new_full((max_groups(rows), GROUP_CAPACITY), -1)
+        self._x = embeddings.new_zeros(width, embeddings.shape[1])
+        self._slot_table = slot_table
+        self._forwards: dict[tuple[int, bool, bool], Forward] = {}
+
+        kinds = [
+            (size, mixed, shared)
+            for mixed, sizes in self._sizes.items()
+            for size in sizes
+            for shared in (False, True)
+        ]
+        capture = _Capture()
+        for kind in sorted(kinds, reverse=True):  # the largest first: the rest fit in its memory
+            size, batch = kind[0], self._batch(*kind)
+            replay = capture(decoder, self._x[:size], batch)
+            self._forwards[kind] = Forward(self._columns[0, :size], batch, self._x[:size], replay)
+
+    def prepare(self, layout: Layout) -> Forward | None:
+        """Load a step into the buffers, unless it is too large for any graph."""
+        mixed = layout.num_chunks > 0
+        sizes = self._sizes[mixed]
+        rung = bisect_left(sizes, layout.num_tokens)
+        if rung == len(sizes) or layout.num_chunks > MAX_CHUNKS:
+            return None
+        _fill(self._columns, self._blank, layout.columns)
+        _fill(self._chunk_starts, layout.num_tokens, layout.chunk_starts)
+        if layout.groups:
+            _fill(self._lengths, 0, layout.groups.lengths)
+            _fill(self._groups, -1, layout.groups.groups)
+        return self._forwards[sizes[rung], mixed, layout.groups is not None]
+
+    def _batch(self, size: int, mixed: bool, shared: bool) -> Batch:
+        _, positions, slots, rows = self._columns[:, :size]
+        decodes = min(size, len(self._lengths))
+        starts = self._chunk_starts if mixed else self._chunk_starts[:1]
+        groups = SharedPrefixes(self._lengths[:decodes], self._groups[: max_groups(decodes)])
+        return Batch(
+            positions, slots, rows, self._slot_table, decodes, starts, groups if shared else None
+        )
+
+
+class _Capture:
+    """Captures graphs that share one pool of memory."""
+
+    def __init__(self) -> None:
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream()
+        torch.cuda.synchronize()
+
+    def __call__(self, work: Callable[..., object], *arguments: object) -> Callable[[], object]:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(self._stream):
+            work(*arguments)  # compiling cannot be captured
+            graph.capture_begin(self._pool)
+            work(*arguments)
+            graph.capture_end()
+        self._stream.synchronize()
+        return graph.replay
+
+
+def _fill(buffer: Tensor, blank: NDArray[np.int32] | int, data: NDArray[np.int32]) -> None:
+    padded = np.full(buffer.shape, blank, np.int32)
+    padded[tuple(map(slice, data.shape))] = data
+    buffer.copy_(staged(padded, buffer.device), non_blocking=True)
