@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -9,6 +10,10 @@ HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Read when a kernel is defined, so it must be set before any test imports one.
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_configure():
+    logging.getLogger("pika").setLevel(logging.CRITICAL)  # pages for each refused connection
 
 
 def pytest_collection_modifyitems(items):

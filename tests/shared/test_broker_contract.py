@@ -170,6 +170,8 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
     broker, inbox = await connect(), Received()
     await broker.listen(name, inbox.put_nowait)
     received = await consume(broker, name, 1)
+    # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
+    await asyncio.sleep(12)
     await publish(broker, name, 2)
     [stale] = await received.take()
 

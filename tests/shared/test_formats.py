@@ -9,7 +9,8 @@ from radixq_shared.jobs import Candidate, ImageRef, JobRequest, Outcome, TextPro
 WORK_V1 = b"\x92\x01\x83\xa4type\xa4work\xa6job_id\xa5job-1\xa8dispatch\x02"
 REQUEST_V1 = """{"prompts": [
   {"type": "chat", "messages": [{"role": "user", "parts": ["Hi", {"sha256": "ab", "detail": "low"}],
-   "name": null, "tool_calls": [{"id": "1", "name": "f", "arguments": "{}"}], "tool_call_id": null}]},
+   "tool_calls": [{"id": "1", "name": "f", "arguments": "{}"}],
+   "name": null, "tool_call_id": null}]},
   {"type": "text", "text": "Once"}, {"type": "tokens", "token_ids": [1, 2]}],
  "sampling": {"n": 2, "max_tokens": 5, "min_tokens": 1, "temperature": 0.5, "top_p": 0.9,
   "top_k": 3, "min_p": 0.1, "seed": 7, "frequency_penalty": 0.2, "presence_penalty": 0.3,

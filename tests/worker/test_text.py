@@ -20,7 +20,7 @@ seeded = settings(max_examples=200, derandomize=True, deadline=None)
 
 
 def sentencepiece_tokenizer():
-    """As Llama 2's: only the very start of a text gets a space, and unknown characters are bytes."""
+    """As Llama 2's: only the start of a text gets a space, and unknown characters are bytes."""
     symbols = ["<s>", "</s>", "▁", "a", "b", "▁a", "ab", *(f"<0x{b:02X}>" for b in range(256))]
     vocabulary = {symbol: id for id, symbol in enumerate(symbols)}
     model = tokenizers.models.BPE(vocabulary, [("▁", "a"), ("a", "b")], byte_fallback=True)
