@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from contextlib import AbstractAsyncContextManager
 
 import uvloop
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 
 def run(role: AbstractAsyncContextManager[str]) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
+    # The store's thread gives up the interpreter's lock for every statement. At the default of
+    # 5 ms, winning it back from a busy event loop would take far longer than the SQL.
+    sys.setswitchinterval(0.0002)
     try:
         uvloop.run(_run(role))
     except* (CommandError, ConnectionError) as errors:

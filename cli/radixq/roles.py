@@ -17,6 +17,7 @@ from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, GatewaySettings, WorkerSettings
 from radixq_shared.store import Database, Store
+from radixq_worker.engine_client import EngineClient
 
 if TYPE_CHECKING:
     from radixq_worker.service import Worker
@@ -82,11 +83,12 @@ async def _start_worker(
     stack: AsyncExitStack, model: str, settings: WorkerSettings, store: Store, broker: Broker
 ) -> "Worker":
     log.info("Preparing %s", model)
+    engine = stack.enter_context(closing(EngineClient()))
     # Importing torch takes seconds, during which the broker's heartbeats must go on.
     await asyncio.to_thread(importlib.import_module, "radixq_worker.lifecycle")
     from radixq_worker.lifecycle import running_worker
 
-    return await stack.enter_async_context(running_worker(model, settings, store, broker))
+    return await stack.enter_async_context(running_worker(engine, model, settings, store, broker))
 
 
 def _require_worker_extra() -> None:

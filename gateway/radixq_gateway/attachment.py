@@ -36,6 +36,10 @@ class Attachment:
     def is_over(self) -> bool:
         return self.outcome is not None or self._error is not None
 
+    @property
+    def was_claimed(self) -> bool:
+        return self._attempt is not None or self.outcome is not None
+
     async def next_deltas(self) -> list[Delta]:
         """All that has arrived, once anything has. Empty when the job has completed."""
         while not self._deltas and not self.is_over:

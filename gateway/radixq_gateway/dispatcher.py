@@ -1,5 +1,6 @@
 """The gateway's side of the job protocol: accept, follow and cancel."""
 
+import asyncio
 import logging
 import secrets
 import socket
@@ -13,13 +14,14 @@ from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
-from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
 from radixq_shared.messages import Cancel, MalformedMessage, Progress, Work
 from radixq_shared.store import Store, jobs, recovery
 from radixq_shared.store.jobs import NewJob
 
 log = logging.getLogger(__name__)
+
+CONFIRM_DELAY_SECONDS = 1.0
 
 
 class Dispatcher:
@@ -48,8 +50,7 @@ class Dispatcher:
             created_at = await self._store.write(jobs.accept, job, self.address, self._job_timeout)
             attachment.accepted = True
             # The job will run now whatever happens to this publish, so the client need not wait.
-            work = Work(job.id, jobs.FIRST_DISPATCH)
-            self._background.spawn(enqueue(self._store, self._broker, job.model, work))
+            self._background.spawn(self._publish(attachment))
             yield attachment, created_at
         finally:
             del self._attached[job.id]
@@ -80,6 +81,14 @@ class Dispatcher:
             if not attachment.is_over:
                 message = f"The gateway is shutting down. The job {attachment.job_id} goes on."
                 attachment.fail(RequestError(message, code="shutting_down", status=503))
+
+    async def _publish(self, attachment: Attachment) -> None:
+        work = Work(attachment.job_id, jobs.FIRST_DISPATCH)
+        await self._broker.publish(attachment.model, messages.encode(work))
+        # Recording this at once would compete with the worker's claim, which makes it moot.
+        await asyncio.sleep(CONFIRM_DELAY_SECONDS)
+        if not attachment.was_claimed:
+            await self._store.write(jobs.confirm, work)
 
     def _on_events(self, body: bytes) -> None:
         try:

@@ -61,6 +61,7 @@ def test_a_fleet_loses_its_parts_one_by_one(tiny_model, tmp_path, rabbitmq, post
             assert server.http.get("/ready").json()["store"] is False
         finally:
             postgresql.start()
+        server.database.close()  # or our own queries would use connections from before
         eventually(lambda: server.http.get("/ready").status_code == 200)
 
         workers = {worker.worker_id: worker for worker in server.workers}

@@ -21,6 +21,7 @@ from radixq_worker.engine.protocol import (
     Capacity,
     ClearCaches,
     Command,
+    Load,
     Output,
     Reply,
     Request,
@@ -40,11 +41,10 @@ class Listener(Protocol):
 class EngineClient:
     capacity: Capacity
 
-    def __init__(self, folder: Path, settings: WorkerSettings) -> None:
-        """Start the process. It loads its model while the caller does other things."""
+    def __init__(self) -> None:
+        """Start the process, which imports its libraries while the caller does other things."""
         self.ready = asyncio.Event()
         self.kv_used = 0
-        self._arguments = [str(folder), settings.model_dump_json()]
         self._decoder: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
         self._listeners: dict[int, tuple[Listener, int]] = {}  # by sequence, with its choice
         self._next_id = 0
@@ -55,8 +55,10 @@ class EngineClient:
     def num_sequences(self) -> int:
         return len(self._listeners)
 
-    async def wait_until_loaded(self) -> None:
+    async def load(self, folder: Path, settings: WorkerSettings) -> None:
+        self._model = folder, settings
         self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
+        self._send(Load(str(folder), settings.model_dump_json()))
         match await self._receive():
             case Capacity() as capacity:
                 self.capacity = capacity
@@ -80,7 +82,7 @@ class EngineClient:
             log.error("The engine %s; starting another", await self._obituary())
             self.close()
             self._spawn()
-            await self.wait_until_loaded()
+            await self.load(*self._model)
 
     def submit(self, request: Request, listener: Listener, first_choice: int) -> range:
         """Start a request on an engine that is `ready`, and return its sequences' ids."""
@@ -108,7 +110,7 @@ class EngineClient:
         with theirs:
             fd = theirs.fileno()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "radixq_worker.engine", str(fd), *self._arguments],
+                [sys.executable, "-P", "-m", "radixq_worker.engine", str(fd)],
                 pass_fds=[fd],
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # Ctrl-C is for the service, which first lets jobs finish

@@ -1,11 +1,10 @@
 """Starting and stopping a whole worker."""
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 
 from radixq_shared.broker import Broker
 from radixq_shared.settings import LoadFormat, WorkerSettings
@@ -17,12 +16,10 @@ from radixq_worker.outbox import Outbox
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.service import Worker
 
-log = logging.getLogger(__name__)
-
 
 @asynccontextmanager
 async def running_worker(
-    model: str, settings: WorkerSettings, store: Store, broker: Broker
+    engine: EngineClient, model: str, settings: WorkerSettings, store: Store, broker: Broker
 ) -> AsyncIterator[Worker]:
     """A worker that takes jobs until the block ends. An engine that cannot restart ends it."""
     # The config comes first, so that nobody downloads weights that cannot be served.
@@ -34,15 +31,11 @@ async def running_worker(
     if settings.load_format != LoadFormat.DUMMY:
         folder = await asyncio.to_thread(locate, model, weights=True)
 
-    log.info("Starting the engine")
-    with (
-        closing(EngineClient(folder, settings)) as engine,
-        ThreadPoolExecutor(min(max(os.cpu_count() or 1, 2), 16), "prompts") as pool,
-    ):
-        encoder = await asyncio.to_thread(
-            PromptEncoder, checkpoint, tokenizer, settings.chat_template
-        )
-        await engine.wait_until_loaded()
+    encoder, _ = await asyncio.gather(
+        asyncio.to_thread(PromptEncoder, checkpoint, tokenizer, settings.chat_template),
+        engine.load(folder, settings),
+    )
+    with ThreadPoolExecutor(min(max(os.cpu_count() or 1, 2), 16), "prompts") as pool:
         pipeline = Pipeline(encoder, pool, engine, Outbox(broker))
         worker = Worker(settings.served_model_name or model, pipeline, store, broker)
         await worker.start()

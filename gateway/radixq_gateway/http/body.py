@@ -1,5 +1,6 @@
 """Reading a JSON body, in one place for every route."""
 
+import asyncio
 import json
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -10,6 +11,8 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import MutableHeaders
 
 from radixq_shared.errors import RequestError, first_line
+
+BODIES_PER_TURN = 8
 
 
 def parse_json(body: bytes) -> Any:
@@ -58,9 +61,15 @@ class JsonRoute(APIRoute):
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
+        turn = asyncio.Semaphore(BODIES_PER_TURN)
 
         async def handle(request: Request) -> Response:
             limit = request.app.state.gateway.settings.max_body_bytes
-            return await handler(_ParsedRequest(request, await read_body(request, limit)))
+            body = await read_body(request, limit)
+            # A burst is parsed a few at a time, with the event loop turning in between. Otherwise
+            # its first job could not leave, nor any stream move, until its last had been read.
+            async with turn:
+                await asyncio.sleep(0)
+                return await handler(_ParsedRequest(request, body))
 
         return handle if self.body_field else handler

@@ -61,6 +61,12 @@ _THIS_DISPATCH = _THIS_JOB & (jobs.c.dispatch == bindparam("expected_dispatch"))
 _THIS_ATTEMPT = (
     _THIS_JOB & (jobs.c.attempts == bindparam("attempt")) & (jobs.c.status == Status.RUNNING)
 )
+_ACCEPT = (
+    insert(jobs)
+    .values(created_at=now(), dispatched_at=now(), deadline=now(bindparam("timeout")))
+    .returning(jobs.c.created_at)
+)
+_ACCEPT_CONTENT = insert(job_contents)
 _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
 _CLAIM = (
     update(jobs)
@@ -78,10 +84,9 @@ _WRITE_OUTCOME = update(job_contents).where(job_contents.c.job_id == bindparam("
 def accept(connection: Connection, job: NewJob, reply_to: str | None, timeout: float) -> datetime:
     """Store a job with its images, and return when it was created."""
     created_at: datetime = connection.execute(
-        insert(jobs)
-        .values(created_at=now(), dispatched_at=now(), deadline=now(timeout))
-        .returning(jobs.c.created_at),
+        _ACCEPT,
         {
+            "timeout": timeout,
             "id": job.id,
             "tenant": job.tenant,
             "endpoint": job.endpoint,
@@ -97,7 +102,7 @@ def accept(connection: Connection, job: NewJob, reply_to: str | None, timeout: f
         },
     ).scalar_one()
     content = {"request": _json(job.request), "metadata": _json(job.metadata)}
-    connection.execute(insert(job_contents), {"job_id": job.id, "keep": job.keep_content} | content)
+    connection.execute(_ACCEPT_CONTENT, {"job_id": job.id, "keep": job.keep_content} | content)
     images.attach(connection, job.id, job.images)
     return created_at
 

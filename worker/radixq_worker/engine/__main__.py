@@ -1,4 +1,4 @@
-"""The engine's process: `python -m radixq_worker.engine SOCKET_FD MODEL_FOLDER SETTINGS_JSON`."""
+"""The engine's process: `python -m radixq_worker.engine SOCKET_FD`."""
 
 import gc
 import logging
@@ -20,6 +20,7 @@ from radixq_worker.engine.protocol import (
     CannotStart,
     ClearCaches,
     Command,
+    Load,
     Output,
     Request,
     frame,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from radixq_worker.engine.core import Engine
 
 
-def main(fd: str, folder: str, settings: str) -> None:
+def main(fd: str) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("radixq_worker").setLevel(logging.INFO)
     service = socket.socket(fileno=int(fd))
@@ -40,8 +41,10 @@ def main(fd: str, folder: str, settings: str) -> None:
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup import build_engine
 
+    load = commands.get()
+    assert isinstance(load, Load)
     try:
-        engine = build_engine(Path(folder), WorkerSettings.model_validate_json(settings))
+        engine = build_engine(Path(load.folder), WorkerSettings.model_validate_json(load.settings))
     except CommandError as error:
         service.sendall(frame(CannotStart(str(error))))
         return

@@ -34,6 +34,13 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     tenant: str = ""
 
 
+class Load(Struct, frozen=True, tag=True):
+    """The first command. The process starts before the model is found, to get its imports done."""
+
+    folder: str
+    settings: str  # `WorkerSettings` as JSON
+
+
 class Abort(Struct, frozen=True, tag=True):
     sequence_ids: list[int]
 
@@ -77,7 +84,7 @@ class CannotStart(Struct, frozen=True, tag=True):
     reason: str
 
 
-Command = Request | Abort | ClearCaches
+Command = Load | Request | Abort | ClearCaches
 Reply = Output | Capacity | CannotStart
 
 FRAME_LENGTH = struct.Struct("<Q")
