@@ -11,7 +11,7 @@ from radixq_gateway.dialects.base import Draft
 from radixq_gateway.dispatcher import Dispatcher
 from radixq_gateway.fleet import Fleet
 from radixq_gateway.images.intake import ImageIntake
-from radixq_gateway.sweep import SWEEP_SECONDS, sweep
+from radixq_gateway.sweep import SWEEP_SECONDS, Sweep
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
 from radixq_shared.errors import RequestError
@@ -41,7 +41,7 @@ class Gateway:
             await dispatcher.start()
             background.repeat(fleet.refresh, every=1)
             background.repeat(dispatcher.check_on_silent_jobs, every=1)
-            background.repeat(lambda: sweep(store, broker), every=SWEEP_SECONDS)
+            background.repeat(Sweep(store, broker).run, every=SWEEP_SECONDS)
             yield cls(settings, store, broker, fleet, images, dispatcher)
         finally:
             await background.close(grace=2)

@@ -2,11 +2,14 @@
 
 import asyncio
 import logging
+import math
+import time
 
 from radixq_shared.broker import Broker
+from radixq_shared.errors import CommandError
 from radixq_shared.handoff import enqueue
 from radixq_shared.messages import Work
-from radixq_shared.store import Store, recovery
+from radixq_shared.store import Store, StoreUnavailable, recovery, workers
 
 log = logging.getLogger(__name__)
 
@@ -17,22 +20,45 @@ DISPATCH_GRACE_SECONDS = 10.0
 DELIVERY_GRACE_SECONDS = 30.0
 
 
-async def sweep(store: Store, broker: Broker, grace: float = DISPATCH_GRACE_SECONDS) -> None:
-    if expired := await store.write(recovery.expire_overdue):
-        log.warning("%d jobs passed their deadline", expired)
-    await store.write(recovery.purge_undelivered, DELIVERY_GRACE_SECONDS)
-    await store.write(recovery.forget_old_workers)
-    if not broker.ready:
-        return
-    waiting = await store.read(recovery.models_with_waiting_jobs, grace)
-    empty_queues = [model for model in waiting if not await broker.backlog(model)]
-    await _republish(
-        store, broker, await store.write(recovery.redispatch_stranded, grace, empty_queues)
-    )
+class Sweep:
+    def __init__(self, store: Store, broker: Broker, grace: float = DISPATCH_GRACE_SECONDS) -> None:
+        self._store = store
+        self._broker = broker
+        self._grace = grace
+        self._last_outage = -math.inf
+
+    async def run(self) -> None:
+        store = self._store
+        try:
+            if expired := await store.write(recovery.expire_overdue):
+                log.warning("%d jobs passed their deadline", expired)
+            await store.write(recovery.purge_undelivered, DELIVERY_GRACE_SECONDS)
+            await store.write(recovery.forget_old_workers)
+            # After an outage every heartbeat is stale, and the workers need a moment to be heard.
+            if self._broker.ready and time.monotonic() - self._last_outage >= self._grace:
+                await self._redispatch()
+        except StoreUnavailable:
+            self._last_outage = time.monotonic()
+            raise
+
+    async def _redispatch(self) -> None:
+        store, broker = self._store, self._broker
+        waiting = await store.read(recovery.models_with_waiting_jobs, self._grace)
+        empty_queues = [model for model in waiting if not await broker.backlog(model)]
+        stranded = await store.write(recovery.redispatch_stranded, self._grace, empty_queues)
+        await _republish(store, broker, stranded)
 
 
 async def refill(store: Store, broker: Broker) -> None:
     """Queue every unfinished job again, for a broker that lost its memory with the last process."""
+    # A recent heartbeat may be that process's last. If another follows, they are a fleet's jobs.
+    if heard := await store.read(workers.latest_heartbeat):
+        await asyncio.sleep(2 * workers.HEARTBEAT_SECONDS)
+        if await store.read(workers.latest_heartbeat) not in (heard, None):
+            raise CommandError(
+                "Other workers are using this database. Give their --broker to join them, or "
+                "another --data-dir or --database."
+            )
     await _republish(store, broker, await store.write(recovery.restart_alone))
 
 

@@ -1,6 +1,7 @@
 """From an image file's bytes to the picture that a viewer would show."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,8 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from radixq_shared.errors import first_line
 
 pillow_heif.register_heif_opener()
-# `check` applies the operator's limit instead, and can say how large the image was.
-Image.MAX_IMAGE_PIXELS = None
+Image.MAX_IMAGE_PIXELS = None  # a worker takes whatever the gateway's `limit_pixels` let through
 
 # Pillow reads many more, some of them by running other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
@@ -21,13 +21,21 @@ class BadPicture(Exception):
     """The message completes the sentence "The image ..."."""
 
 
-def check(data: bytes, max_pixels: int) -> None:
+def limit_pixels(limit: int) -> None:
+    """It must be Pillow's own limit, because some decoders allocate as soon as a file is opened."""
+    Image.MAX_IMAGE_PIXELS = -(-limit // 2)  # it warns at this many, and refuses at twice as many
+    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+
+
+def dimensions(data: bytes) -> tuple[int, int]:
+    """The width and height as stored, from the header alone."""
+    with _opened(data) as image:
+        return image.size
+
+
+def check(data: bytes) -> None:
     """Raise `BadPicture` unless the file decodes whole, as cheaply as its format allows."""
     with _opened(data) as image:
-        if image.width * image.height > max_pixels:
-            raise BadPicture(
-                f"has {image.width} x {image.height} pixels, and the limit is {max_pixels}"
-            )
         image.draft(None, (1, 1))  # a JPEG is still read to its end, but at an eighth of the size
         image.load()
 
@@ -49,8 +57,8 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             yield image
-    except BadPicture:
-        raise
+    except Image.DecompressionBombError as error:
+        raise BadPicture(f"has too many pixels: {str(error).partition(',')[0]}") from None
     except UnidentifiedImageError:
         raise BadPicture(f"is in none of the formats {', '.join(FORMATS)}") from None
     except Exception as error:  # each of Pillow's decoders fails in its own way

@@ -4,12 +4,13 @@ import asyncio
 
 import pytest
 
-from radixq_gateway.sweep import refill, sweep
+from radixq_gateway.sweep import Sweep, refill
 from radixq_shared import messages
 from radixq_shared.broker import MemoryBroker
+from radixq_shared.errors import CommandError
 from radixq_shared.handoff import enqueue
 from radixq_shared.messages import Work
-from radixq_shared.store import jobs, recovery, workers
+from radixq_shared.store import StoreUnavailable, jobs, recovery, workers
 from tests.support.stores import DONE
 
 
@@ -35,24 +36,24 @@ async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
     db.heartbeat("w1")
     db(jobs.claim, running, "w1")
     db(jobs.finish, db(jobs.claim, ended, "gone"), DONE)
-    await sweep(store, broker, grace=0)
+    await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [waiting]
 
 
 async def test_an_unconfirmed_publish_is_repeated_after_the_grace(db, store, broker):
     waiting, unsent = db.accept(), db.accept()
     await enqueue(store, broker, "m", waiting)
-    await sweep(store, broker, grace=30)
+    await Sweep(store, broker, grace=30).run()
     assert await broker.backlog("m") == 1
     for _ in range(2):
-        await sweep(store, broker, grace=0)
+        await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [waiting, again(unsent)]
 
 
 async def test_a_job_that_its_queue_lost(db, store, broker):
     work = db.accept()
     await enqueue(store, MemoryBroker(), "m", work)
-    await sweep(store, broker, grace=0)
+    await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [again(work)]
 
 
@@ -61,7 +62,7 @@ async def test_a_silent_owner_loses_its_job(db, store, broker, monkeypatch):
     db.heartbeat("w1")
     claim = db(jobs.claim, work, "w1")
     monkeypatch.setattr(workers, "STALE_SECONDS", -1)
-    await sweep(store, broker, grace=0)
+    await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [again(work)]
     assert not db(jobs.finish, claim, DONE)
 
@@ -70,7 +71,7 @@ async def test_overdue_jobs_expire_even_without_a_broker(db, store, broker):
     waiting, running, in_time = db.accept(timeout=-1), db.accept(timeout=-1), db.accept()
     claim = db(jobs.claim, running, "w1")
     await broker.close()
-    await sweep(store, broker)
+    await Sweep(store, broker).run()
     statuses = [db.row(work).status for work in (waiting, running, in_time)]
     assert statuses == ["expired", "expired", "queued"]
     assert not db(jobs.finish, claim, DONE)
@@ -93,3 +94,29 @@ async def test_a_restart_refills_the_memory_broker(db, store, broker):
     await refill(store, broker)
     assert set(await queued(broker)) == {again(running), again(waiting)}
     assert db(workers.served_models) == {}
+
+
+async def test_a_live_fleets_jobs_are_not_taken(db, store, broker):
+    db.accept()
+    db.heartbeat("w1")
+    asyncio.get_running_loop().call_later(0.5, db.heartbeat, "w1")
+    with pytest.raises(CommandError, match="Other workers"):
+        await refill(store, broker)
+    assert await queued(broker) == []
+
+
+async def test_workers_get_time_to_be_heard_after_an_outage(db, store, broker, monkeypatch):
+    def unavailable(_):
+        raise StoreUnavailable
+
+    work, sweep = db.accept(), Sweep(store, broker, grace=1)
+    db(jobs.claim, work, "silent")
+    await asyncio.sleep(1)
+    with monkeypatch.context() as outage:
+        outage.setattr(recovery, "expire_overdue", unavailable)
+        with pytest.raises(StoreUnavailable):
+            await sweep.run()
+    for backlog in (0, 1):
+        await sweep.run()
+        assert await broker.backlog("m") == backlog
+        await asyncio.sleep(1)

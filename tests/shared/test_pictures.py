@@ -21,7 +21,7 @@ def halves(mode="RGB"):
 
 
 def assert_shows(data, expected):
-    pictures.check(data, max_pixels=64 * 32)
+    pictures.check(data)
     picture = pictures.decode(data)
     assert (picture.mode, picture.size) == ("RGB", expected.size)
     assert np.abs(np.array(picture, int) - np.array(expected)).mean() < 8
@@ -61,4 +61,15 @@ def test_an_animation_gives_its_first_frame():
 
 def test_a_truncated_jpeg_fails_the_check():
     with pytest.raises(pictures.BadPicture, match="damaged"):
-        pictures.check(saved(halves().resize((640, 320)), "JPEG")[:-500], 10**6)
+        pictures.check(saved(halves().resize((640, 320)), "JPEG")[:-500])
+
+
+def test_a_gif_is_refused_before_its_frame_is_allocated(monkeypatch):
+    gif = bytearray(saved(halves("P"), "GIF", disposal=2))
+    frame = gif.index(b",\0\0\0\0")
+    gif[6:10] = gif[frame + 5 : frame + 9] = (60_000).to_bytes(2, "little") * 2
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # to be restored afterwards
+    monkeypatch.setattr(Image.core, "fill", lambda *_: pytest.fail("allocated"))
+    pictures.limit_pixels(64 * 32)
+    with pytest.raises(pictures.BadPicture, match=r"3600000000 pixels.*limit of 2048"):
+        pictures.check(bytes(gif))

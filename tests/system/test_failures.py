@@ -49,6 +49,17 @@ def test_an_engine_that_keeps_crashing_ends_the_stream_with_an_error(tiny_model,
         assert server.chat().usage.completion_tokens == 12
 
 
+def test_a_job_whose_result_cannot_be_stored_still_ends(tiny_model, tmp_path):
+    with embedded(tiny_model("llama"), tmp_path) as server:
+        with server.database.writing() as connection:
+            connection.exec_driver_sql("""
+                CREATE TRIGGER refuse BEFORE UPDATE ON jobs WHEN NEW.completion_tokens = 7
+                BEGIN SELECT raise(ABORT, 'refused'); END""")
+        with pytest.raises(openai.InternalServerError, match="see its log"):
+            server.chat(max_tokens=7, timeout=30)
+        assert server.chat().usage.completion_tokens == 12
+
+
 def test_a_fleet_loses_its_parts_one_by_one(tiny_model, tmp_path, rabbitmq, postgresql):
     database, flags = postgresql.new_database(), (["--drain-timeout", 0], ["--worker-wait", 1])
     with fleet(tiny_model("llama"), tmp_path, rabbitmq.url, database, *flags, workers=3) as server:

@@ -1,10 +1,13 @@
 """radixq as it is installed, away from the checkout."""
 
+import re
 import site
 import subprocess
 import sys
+import tomllib
 import venv
 from contextlib import closing
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import httpx2
@@ -78,3 +81,15 @@ def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path
         done = subprocess.run([radixq, *command], capture_output=True, text=True)
         assert done.returncode == 1
         assert f"pip install '.{extra}'" in done.stderr
+
+
+def test_the_worker_extra_declares_what_the_worker_imports():
+    """The installed copies above borrow their dependencies, so they cannot show this."""
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    requirements = project["dependencies"] + project["optional-dependencies"]["worker"]
+    declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
+    source = "".join(path.read_text() for path in (CHECKOUT / "worker").rglob("*.py"))
+    imported = set(re.findall(r"^ *(?:from|import) (\w+)[\w.]*(?: import| as|$)", source, re.M))
+    owners = packages_distributions()
+    needed = {owners[name][0].lower().replace("_", "-") for name in imported if name in owners}
+    assert {"torch", "cachetools"} <= needed <= declared | {"radixq"}

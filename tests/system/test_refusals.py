@@ -62,6 +62,7 @@ def test_a_bad_option_is_named(server, name, value):
     [
         ([], "messages"),
         ([{"role": "wizard", "content": "x"}], "messages[0].role"),
+        ([{"role": "assistant", "function_call": {"name": "f"}}], "messages[0].function_call"),
         ([{"role": "user"}], "messages[0].content"),
         ([{"role": "user", "content": 5}], "messages[0].content"),
         ([{"role": "user", "content": [{"type": "input_audio"}]}], "messages[0].content[0]"),
@@ -84,7 +85,7 @@ def png_header(width, height):
     [
         (data_url(RED[:1500]), "damaged"),
         (data_url(b"<html>Not found</html>"), "formats"),
-        (data_url(png_header(60_000, 60_000)), "60000 x 60000"),
+        (data_url(png_header(60_000, 60_000)), "3600000000 pixels"),
         ("data:image/png;base64,@@@", "base64"),
         ("file:///some/picture.png", "http(s)"),
         ("{site}/missing", "404"),
@@ -110,12 +111,30 @@ def test_odd_sizes_are_answered(server, size, detail):
     assert server.chat(Chat([[file.getvalue()]], detail).for_openai()).usage.completion_tokens == 12
 
 
-def test_images_that_overflow_the_context_once_expanded(server):
-    error = refusal(server.chat, Chat([[RED] * 30], detail="high").for_openai())
+@pytest.mark.parametrize("images", [25, 30], ids=["with their text", "alone"])
+def test_images_that_overflow_the_context_once_expanded(server, images):
+    error = refusal(server.chat, Chat([[RED] * images], detail="high").for_openai())
     assert (error.status_code, error.code) == (400, "context_length_exceeded")
-    limit, length, in_images = map(int, re.findall(r"\d+", error.body["message"]))
-    assert (limit, in_images) == (2048, 30 * 5 * 16)
-    assert length > in_images
+    limit, needed, *_ = counts = [*map(int, re.findall(r"\d+", error.body["message"]))]
+    assert (limit, counts[-1]) == (2048, images * 5 * 16)
+    assert needed > limit
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [("x" * 1_000_000, "bytes"), ("[" * 900 + "]" * 900, "")],
+    ids=["enormous", "nested"],
+)
+def test_monstrous_tool_calls(server, arguments, why):
+    call = {"id": "1", "function": {"name": "f", "arguments": arguments}}
+    messages = [{"role": "assistant", "tool_calls": [call], "content": "x" * 3000}]
+    error = refusal(server.chat, messages)
+    assert (error.status_code, error.param) == (400, "messages")
+    assert why in error.body["message"]
+
+
+def test_min_tokens_beyond_the_context(server):
+    assert refusal(server.chat, min_tokens=5000, max_tokens=None).param == "min_tokens"
 
 
 def test_an_unknown_model(server):

@@ -28,6 +28,7 @@ def folder(tiny_model, tmp_path):
         ({"intermediate_size": 100}, r"gate_proj.weight has the shape \[96, 64\]"),
         ({"num_hidden_layers": 3}, "lacks weights: model.layers.2"),
         ({"num_hidden_layers": 1}, "unexpected weights: model.layers.1"),
+        ({"max_position_embeddings": 10**11}, "Too little memory"),
         ({"hidden_size": "wide"}, "config.json is invalid"),
         ({"num_hidden_layers": 40, "intermediate_size": 2**32}, "Too little memory"),
     ],

@@ -39,5 +39,7 @@ def test_tiles_are_transformers_pixel_for_pixel(folder, width, height, one_tile)
         do_normalize=False,
         do_pad=False,
     )["pixel_values"][0]
-    tiles = Tiler(Checkpoint.read(folder))(picture, one_tile).tiles
+    tiler = Tiler(Checkpoint.read(folder))
+    assert tiler.count_tiles(picture.size, one_tile) == len(expected)
+    tiles = tiler(picture, one_tile).tiles
     assert tiles == [tile.transpose(1, 2, 0).tobytes() for tile in expected]

@@ -27,6 +27,9 @@ def engine_request(
     _require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
     _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
     room = _room_for_answer(prompt, capacity, param)
+    if sampling.min_tokens > room:
+        message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
+        raise RequestError(message, code="context_length_exceeded", param="min_tokens")
 
     # Without a seed the job's id serves as one, so that another attempt draws the same tokens.
     name = f"{claim.job_id}/{index}".encode()

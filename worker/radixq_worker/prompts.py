@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from cachetools import LRUCache, cached
 
 from radixq_shared import pictures
@@ -38,7 +39,8 @@ class PromptEncoder:
         self.eos_token_ids = frozenset(id for id in ends if id in range(spec.vocab_size))
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
-        self._max_characters = spec.context_length * max(map(len, self.vocabulary.spellings))
+        # No longer prompt can fit. The allowance covers the field names of a conversation.
+        self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.spellings)) + 64)
 
         self._tiler = idefics3.Tiler(checkpoint) if vision else None
         self._image_token_id = backend.token_to_id(idefics3.IMAGE_MARKER)
@@ -68,8 +70,7 @@ class PromptEncoder:
     ) -> EncodedPrompt:
         if not self._template:
             raise _refusal("This model has no chat template. Use /v1/completions.")
-        parts = (part for message in prompt.messages for part in message.parts)
-        self._refuse_enormous(sum(len(p) for p in parts if isinstance(p, str)), "messages")
+        self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
         text, images = self._template.render(prompt.messages), prompt.images
         if not images:
             return EncodedPrompt(self._encoder.encode_chat(text))
@@ -79,6 +80,12 @@ class PromptEncoder:
         first, *between = text.split(idefics3.IMAGE_MARKER)
         if len(between) != len(images):
             raise _refusal("The model's chat template has no place for some of these images.")
+        tiles = sum(
+            self._tiler.count_tiles(pictures.dimensions(files[image.sha256]), image.detail == "low")
+            for image in images
+        )
+        if (needed := tiles * self._tiler.tokens_per_tile) >= self._context_length:
+            raise self._overflow(f"the images alone take {needed}", "messages")
         tiled = [self._tiles(tenant, image, files[image.sha256]) for image in images]
         expanded = (image.text + after for image, after in zip(tiled, between, strict=True))
         token_ids = self._encoder.encode_chat(first + "".join(expanded))
@@ -99,15 +106,14 @@ class PromptEncoder:
         except pictures.BadPicture as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
 
-    def _refuse_enormous(self, characters: int, param: str) -> None:
+    def _refuse_enormous(self, size: int, param: str) -> None:
         """Tokenising takes many times a text's size, so don't start on one that cannot fit."""
-        if characters > self._max_characters:
-            raise RequestError(
-                f"This model's context is {self._context_length} tokens, but the prompt has "
-                f"{characters} characters.",
-                code="context_length_exceeded",
-                param=param,
-            )
+        if size > self._max_bytes:
+            raise self._overflow(f"the prompt has {size} bytes", param)
+
+    def _overflow(self, reason: str, param: str) -> RequestError:
+        message = f"This model's context holds {self._context_length} tokens, but {reason}."
+        return RequestError(message, code="context_length_exceeded", param=param)
 
 
 def _refusal(message: str, code: str = "invalid_value") -> RequestError:

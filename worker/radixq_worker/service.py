@@ -120,8 +120,10 @@ class Worker:
                     held.end(Ending.CANCELLED)
                 await self._attempt(claim, held)
         except Exception:
-            log.exception("Setting aside the message of job %r", work.job_id)
+            # The sweep would leave it alone for as long as we live, so it must end here.
+            log.exception("Job %r could not be read or stored", work.job_id)
             held.delivery.set_aside()
+            await _persist(lambda: self._store.write(jobs.give_up, work, INTERNAL_ERROR))
         else:
             held.delivery.ack()
         finally:
@@ -166,9 +168,15 @@ class Worker:
         if stored and claim.reply_to:
             self._pipeline.outbox.announce(claim.reply_to, claim.job_id, outcome)
 
+    def _reported_state(self) -> WorkerState:
+        if self._state == WorkerState.READY and not self._pipeline.engine.ready.is_set():
+            return WorkerState.RESTARTING
+        if self._state == WorkerState.READY and not self._broker.ready:
+            return WorkerState.DISCONNECTED
+        return self._state
+
     async def _heartbeat(self) -> None:
         engine = self._pipeline.engine
-        restarting = self._state == WorkerState.READY and not engine.ready.is_set()
         report = WorkerReport(
             id=self.id,
             model=self.model,
@@ -178,7 +186,7 @@ class Worker:
             accepts_images=self._pipeline.encoder.accepts_images,
             context_length=engine.capacity.context_length,
             kv_total=engine.capacity.kv_tokens,
-            state=WorkerState.RESTARTING if restarting else self._state,
+            state=self._reported_state(),
             running=engine.num_sequences,
             kv_used=engine.kv_used,
         )

@@ -44,6 +44,9 @@ class ImagePart(_Tolerant):
 
 Part = Annotated[TextPart | ImagePart | RefusalPart, Field(discriminator="type")]
 
+# Lists stop at their first bad item, or a large body could cost an error for each of its bytes.
+Parts = Annotated[list[Part], Field(fail_fast=True, max_length=1000)]
+
 
 def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
@@ -62,11 +65,11 @@ class ChatToolCall(_Tolerant):
 class ChatMessage(_Tolerant):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: (
-        Annotated[list[Part], BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])]
-        | None
+        Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None
     ) = None
     name: str | None = None
-    tool_calls: list[ChatToolCall] = []
+    tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True, max_length=1000)] = []
+    function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
 
     def check(self, param: str) -> None:

@@ -10,6 +10,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Sampling, Usage
 
 MAX_CHOICES = 128
+MAX_FIELDS = 256
 MAX_TOP_LOGPROBS = 20
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -18,7 +19,7 @@ MaxTokens = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
 StopStrings = Annotated[
     list[Annotated[str, Field(max_length=1000)]],
-    Field(max_length=32),
+    Field(max_length=32, fail_fast=True),
     BeforeValidator(
         lambda value: [value] if isinstance(value, str) else value,
         json_schema_input_type=str | list[str],
@@ -36,6 +37,8 @@ class Strict(BaseModel):
     def _drop_nulls(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        if len(data) > MAX_FIELDS:  # each unknown one would cost an error of its own
+            raise ValueError(f"it has more than {MAX_FIELDS} fields")
         return {name: value for name, value in data.items() if value is not None}
 
 
@@ -64,10 +67,11 @@ class Parameters(Strict):
     presence_penalty: Penalty = 0
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
     logit_bias: Annotated[
-        dict[TokenId, Annotated[float, Field(ge=-100, le=100)]], Field(max_length=1024)
+        dict[TokenId, Annotated[float, Field(ge=-100, le=100)]],
+        Field(max_length=1024, fail_fast=True),
     ] = {}
     stop: StopStrings = []
-    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024)] = []
+    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = []
     ignore_eos: bool = False
     user: str = ""  # names the end user, and changes no answer
 

@@ -30,10 +30,11 @@ def install(app: FastAPI) -> None:
 
 def error_response(failure: Failure) -> Response:
     headers = {}
-    if failure.status == 503:
+    if failure.code in ("unavailable", "no_worker"):
         headers["retry-after"] = "2"
     elif failure.status >= 500:
-        headers["x-should-retry"] = "false"  # or the SDK repeats a request that crashes engines
+        # Or the SDK would repeat a job that is still running, or one that crashes engines.
+        headers["x-should-retry"] = "false"
     return JsonResponse(error_body(failure), failure.status, headers)
 
 
@@ -66,7 +67,7 @@ def _invalid(problem: dict[str, Any]) -> Failure:
             param += f".{step}"
         after_index = isinstance(step, int)
     if not (param := param.removeprefix(".")):
-        return Failure(400, "invalid_value", "The body must be a JSON object.")
+        return Failure(400, "invalid_value", f"The body is invalid: {problem['msg']}.")
     if problem["type"] == "missing":
         return Failure(400, "missing_required_parameter", f"`{param}` is required.", param)
     if problem["type"] == "extra_forbidden":

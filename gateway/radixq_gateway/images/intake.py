@@ -18,6 +18,7 @@ from radixq_shared.settings import GatewaySettings
 class ImageIntake:
     def __init__(self, settings: GatewaySettings) -> None:
         self._settings = settings
+        pictures.limit_pixels(settings.max_image_pixels)
         allowed = (lambda _: True) if settings.allow_private_urls else is_public
         self._fetcher = Fetcher(settings.max_image_bytes, allowed)
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "images")
@@ -37,6 +38,11 @@ class ImageIntake:
         finally:
             for task in tasks:
                 task.cancel()
+        if sum(len(data) for _, data in files) > self._settings.max_body_bytes:
+            message = (
+                f"The images exceed the limit of {self._settings.max_body_bytes} bytes in all."
+            )
+            raise RequestError(message, code="body_too_large", status=413, param="messages")
         references = [ImageRef(key, s.detail) for (key, _), s in zip(files, sources, strict=True)]
         return references, dict(files)
 
@@ -57,5 +63,5 @@ class ImageIntake:
         data = decode_data_url(file) if isinstance(file, str) else file
         if len(data) > self._settings.max_image_bytes:
             raise BadPicture(f"is larger than the limit of {self._settings.max_image_bytes} bytes")
-        pictures.check(data, self._settings.max_image_pixels)
+        pictures.check(data)
         return hashlib.sha256(data).hexdigest(), data

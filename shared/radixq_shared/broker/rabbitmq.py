@@ -196,8 +196,8 @@ class RabbitBroker:
         await self._session.close()
 
     async def _add(self, consumer: _Consumer) -> _Consumer:
+        await self._session.subscribe(consumer)
         self._consumers.add(consumer)
-        await self._subscribe(consumer)
         return consumer
 
     async def _remove(self, consumer: _Consumer) -> None:
@@ -210,7 +210,7 @@ class RabbitBroker:
                     session.deliveries.basic_cancel(consumer.tag)
                     await session.declare(DEAD_LETTERS)
 
-    async def _subscribe(self, consumer: _Consumer) -> None:
+    async def _resubscribe(self, consumer: _Consumer) -> None:
         session = self._session
         try:
             await session.subscribe(consumer)
@@ -226,7 +226,7 @@ class RabbitBroker:
         """The queue was deleted, or a message was held past the consumer timeout."""
         for consumer in self._consumers:
             if consumer.tag == frame.method.consumer_tag:
-                self._background.spawn(self._subscribe(consumer))
+                self._background.spawn(self._resubscribe(consumer))
 
     async def _reconnect_if_lost(self) -> None:
         if self._session.is_open:
@@ -239,5 +239,5 @@ class RabbitBroker:
             except BrokerUnavailable:
                 await asyncio.sleep(RECONNECT_SECONDS)
         for consumer in list(self._consumers):
-            await self._subscribe(consumer)
+            await self._resubscribe(consumer)
         log.info("Reconnected to RabbitMQ")

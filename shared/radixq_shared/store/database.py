@@ -85,7 +85,7 @@ def _parse(text: str) -> URL:
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url
+        return url.set(drivername="sqlite")
     raise CommandError("--database must name a PostgreSQL database or an SQLite file.")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
 
-from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, JobRequest, Outcome, Status
+from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import images
 from radixq_shared.store.clock import now
@@ -171,6 +171,12 @@ def cancel(connection: Connection, job_id: str) -> str | None:
         return str(row.worker)
     end_where(connection, jobs.c.id == job_id, Outcome(Status.CANCELLED, error=CANCELLED))
     return None
+
+
+def give_up(connection: Connection, work: Work, failure: Failure) -> None:
+    """Fail a job that a worker could not even claim or finish."""
+    current = (jobs.c.id == work.job_id) & (jobs.c.dispatch == work.dispatch)
+    end_where(connection, current, Outcome(Status.FAILED, error=failure))
 
 
 def end_where(connection: Connection, condition: ColumnElement[bool], outcome: Outcome) -> int:

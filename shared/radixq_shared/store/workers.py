@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
@@ -18,6 +18,7 @@ STALE_SECONDS = 15.0
 class WorkerState(StrEnum):
     READY = "ready"
     RESTARTING = "restarting"
+    DISCONNECTED = "disconnected"
     DRAINING = "draining"
     STOPPED = "stopped"
 
@@ -70,6 +71,11 @@ def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownersh
         )
     )
     return {row.id: Ownership(row.attempts, row.cancel_requested) for row in rows}
+
+
+def latest_heartbeat(connection: Connection) -> datetime | None:
+    """Of the workers that seem to be alive."""
+    return connection.scalar(select(func.max(workers.c.last_seen)).where(is_alive()))
 
 
 def served_models(connection: Connection) -> dict[str, ServedModel]:

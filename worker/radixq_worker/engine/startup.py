@@ -66,8 +66,12 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
     )
 
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
+    # The rotary table and the slot table grow with the context, whatever the pool's size.
+    table_bytes = 4 * spec.context_length * (spec.head_dim + max_running)
     pool_bytes = 0 if gpu and not settings.kv_cache_tokens else capacity.kv_tokens * slot_bytes
-    _require_memory(weight_bytes, pool_bytes, _available_bytes(device, settings.mem_fraction))
+    _require_memory(
+        weight_bytes, pool_bytes + table_bytes, _available_bytes(device, settings.mem_fraction)
+    )
 
     log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
     model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
@@ -143,11 +147,11 @@ def _available_bytes(device: torch.device, fraction: float) -> int:
 
 def _require_memory(weight_bytes: int, pool_bytes: int, available: int) -> None:
     if weight_bytes + pool_bytes > available:
-        pool = f" and the KV pool {_size(pool_bytes)}" if pool_bytes else ""
         raise CommandError(
-            f"Too little memory: the weights need {_size(weight_bytes)}{pool}, but only "
-            f"{_size(max(available, 0))} is available. Use a smaller model or --dtype, lower "
-            "--kv-cache-tokens, or on a GPU raise --mem-fraction."
+            f"Too little memory: the weights need {_size(weight_bytes)} and the KV cache "
+            f"{_size(pool_bytes)}, but only {_size(max(available, 0))} is available. Use a smaller "
+            "model or --dtype, lower --kv-cache-tokens or --context-length, or on a GPU raise "
+            "--mem-fraction."
         )
 
 

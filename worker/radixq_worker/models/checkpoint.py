@@ -31,7 +31,7 @@ def locate(name: str, *, weights: bool = False) -> Path:
                 name, allow_patterns=patterns, ignore_patterns=_OTHER_COPIES
             )
         )
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise CommandError(
             f"{name!r} is not a folder, and could not be fetched from Hugging Face. Check the "
             f"name, and HF_TOKEN if the model is gated. ({first_line(error)})"

@@ -86,7 +86,7 @@ class Decoder:
         self.head = Linear(kernels, like, spec.hidden_size, {"lm_head": spec.vocab_size}, False)
         tied = self.head.weight
         self.embeddings = tied if spec.tied_embeddings else torch.empty_like(tied)
-        self.cos_sin = spec.rope.table(spec.head_dim, spec.context_length).to(like.device)
+        self.cos_sin = spec.rope.table(spec.head_dim, spec.context_length, like.device)
 
     def embed(self, token_ids: Tensor, out: Tensor) -> None:
         torch.index_select(self.embeddings, 0, token_ids, out=out)

@@ -69,11 +69,24 @@ class Tiler:
         self._options = Preprocessing.read(checkpoint)
         self._side: int = checkpoint.config.vision_config.image_size
 
+    def count_tiles(self, size: tuple[int, int], one_tile: bool) -> int:
+        if edge := self._options.longest_edge:
+            size = _fitted(size, edge)
+        in_grid = math.prod(self._grid(size, one_tile))
+        return in_grid + 1 if in_grid > 1 else 1
+
+    def _grid(self, size: tuple[int, int], one_tile: bool) -> tuple[int, int]:
+        if one_tile or not self._options.split:
+            return 1, 1
+        along = math.ceil(max(size) / self._side)
+        across = math.ceil(_scaled(size, along * self._side) / self._side)
+        return _oriented(size, along, max(across, 1))
+
     def __call__(self, picture: Image.Image, one_tile: bool) -> TiledImage:
         options, side = self._options, self._side
         if options.longest_edge:
             picture = picture.resize(_fitted(picture.size, options.longest_edge), options.resample)
-        columns, rows = _grid(picture.size, side) if options.split and not one_tile else (1, 1)
+        columns, rows = self._grid(picture.size, one_tile)
         tiles, text, tokens = [], "", IMAGE_MARKER * self.tokens_per_tile
         if columns * rows > 1:
             picture = picture.resize((columns * side, rows * side), options.resample)
@@ -101,11 +114,6 @@ def _oriented(size: tuple[int, int], longer: int, shorter: int) -> tuple[int, in
 def _fitted(size: tuple[int, int], edge: int) -> tuple[int, int]:
     shorter = _scaled(size, edge)
     return _oriented(size, edge, max(shorter + shorter % 2, 1))
-
-
-def _grid(size: tuple[int, int], side: int) -> tuple[int, int]:
-    along = math.ceil(max(size) / side)
-    return _oriented(size, along, max(math.ceil(_scaled(size, along * side) / side), 1))
 
 
 class Tower:

@@ -32,9 +32,10 @@ class Rope:
         trained = self.parameters.get("original_max_position_embeddings") or max_positions
         return int(trained * self.parameters["factor"])
 
-    def table(self, head_dim: int, length: int) -> Tensor:
+    def table(self, head_dim: int, length: int, device: torch.device) -> Tensor:
         """`[length, head_dim]` in float32: each position's cosines, then its sines."""
-        angles = torch.outer(torch.arange(length).float(), self._frequencies(head_dim))
+        positions = torch.arange(length, dtype=torch.float32, device=device)
+        angles = torch.outer(positions, self._frequencies(head_dim).to(device))
         return torch.cat([angles.cos(), angles.sin()], dim=-1)
 
     def _frequencies(self, head_dim: int) -> Tensor:

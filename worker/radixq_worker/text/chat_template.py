@@ -46,7 +46,7 @@ class ChatTemplate:
         """Everything that the user wrote is quoted, and each image is one marker."""
         try:
             return self._apply([self._message(message) for message in messages])
-        except (jinja2.TemplateError, TypeError) as error:
+        except Exception as error:  # a template is a program, and can fail like any other
             raise RequestError(
                 f"The model's chat template refuses these messages: {first_line(error)}",
                 code="invalid_value",
