@@ -93,11 +93,16 @@ def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch
     check_attention(replace(batch, shared=SharedPrefixes(lengths, members)))
 
 
-def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch):
-    monkeypatch.setattr(twins, "MAX_GATHERED_KEYS", 100)
-    batch = make_batch([3, 40, 7, 200], [(10, 15), (0, 4)])
+@pytest.mark.parametrize("shared", [0, 190], ids=["apart", "sharing"])
+def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch, shared):
+    monkeypatch.setattr(twins.paged_attention, "MAX_GATHERED_KEYS", 700)
+    batch = make_batch([193, 191, 197, 200], [(10, 15), (0, 4)])
+    batch.slot_table[:, :shared] = batch.slot_table[0, :shared].clone()
     cache, queries = make_cache(batch, (6, 2, 16), torch.float32), torch.randn(13, 6, 16)
     actual = twins.attention(queries, cache, batch)
+    assert [block.sequences for block in batch.memo["blocks"]] == [1 if shared else 3] + [1] * (
+        2 if shared else 3
+    )
     for token, (row, position) in enumerate(zip(batch.rows, batch.positions, strict=True)):
         slots = batch.slot_table[row, : position + 1]
         keys, values = (part[slots].repeat_interleave(3, dim=1) for part in cache)

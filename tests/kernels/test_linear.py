@@ -24,6 +24,15 @@ def test_silu_and_mul(triton_kernels, dtype, assert_close, width):
     assert_close(triton_kernels.silu_and_mul(x), twins.silu_and_mul(x.float()))
 
 
+@pytest.mark.parametrize("rows", [1, 2, 5, 70])
+@pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16], ids=str)
+def test_every_route_of_the_twin_is_the_product(monkeypatch, rows, kind):
+    monkeypatch.setattr(twins.matmul, "WIDENED_WEIGHTS", 1000)
+    x, weight = torch.randn(rows, 72, dtype=kind), torch.randn(38, 72, dtype=kind)
+    expected = (x.double() @ weight.double().T).to(kind)
+    torch.testing.assert_close(twins.linear(x, weight), expected)
+
+
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize(("outputs", "inputs"), [(38, 72), (32, 2500)])
 @pytest.mark.parametrize(

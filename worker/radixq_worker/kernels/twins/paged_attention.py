@@ -1,0 +1,84 @@
+"""Attention that gathers each sequence's keys, and leaves the rest to PyTorch in float32."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Batch, KVCache
+
+# Decoding sequences are gathered and padded together up to this many keys, which bounds the copy.
+MAX_GATHERED_KEYS = 8192
+# Sequences attend to the union of their keys if that is at least this many times smaller.
+MIN_SHARING = 3
+
+
+class _Block(NamedTuple):
+    """Sequences with equally many queries, which attend in one call."""
+
+    tokens: slice
+    sequences: int
+    slots: Tensor  # [sequences * keys]
+    mask: Tensor | None  # [sequences, 1, queries * group, keys], added to the scores
+
+
+def attention(queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
+    (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
+    if "blocks" not in batch.memo:
+        batch.memo["blocks"] = list(_blocks(batch, heads // kv_heads))
+    out = queries.new_empty(queries.shape)
+    for tokens, sequences, slots, mask in batch.memo["blocks"]:
+        keys, values = (
+            part.index_select(0, slots).float().view(sequences, -1, kv_heads, dim).transpose(1, 2)
+            for part in cache
+        )
+        # The heads that share a KV head become further queries of that head.
+        shape = (sequences, -1, kv_heads, heads // kv_heads, dim)
+        grouped = queries[tokens].float().view(shape).transpose(1, 2)
+        attended = F.scaled_dot_product_attention(grouped.flatten(2, 3), keys, values, mask)
+        out[tokens].view(shape).transpose(1, 2).copy_(attended.unflatten(2, grouped.shape[2:4]))
+    return out
+
+
+def _blocks(batch: Batch, group: int) -> Iterator[_Block]:
+    starts = batch.chunk_starts.tolist()
+    if num_decodes := starts[0]:
+        yield from _decode_blocks(batch, num_decodes, group)
+    for start, end in pairwise(starts):
+        if start < end:
+            yield _block(start, end, *_keys(batch, start, end, sequences=1), group)
+
+
+def _decode_blocks(batch: Batch, count: int, group: int) -> Iterator[_Block]:
+    slots, visible = _keys(batch, 0, count, sequences=count)
+    lengths = (batch.positions[:count] + 1).tolist()
+    if count >= MIN_SHARING:
+        union, places = slots.unique(return_inverse=True)
+        if len(union) * MIN_SHARING <= sum(lengths):
+            visible = visible.new_zeros(count, len(union)).scatter_(1, places, True)
+            yield _block(0, count, union[None], visible[None], group)
+            return
+    step = max(MAX_GATHERED_KEYS // max(lengths), 1)
+    for start in range(0, count, step):
+        end = min(start + step, count)
+        longest = max(lengths[start:end])
+        yield _block(start, end, slots[start:end, :longest], visible[start:end, :, :longest], group)
+
+
+def _keys(batch: Batch, start: int, end: int, sequences: int) -> tuple[Tensor, Tensor]:
+    """The slots `[sequences, keys]`, and which of them `[sequences, queries, keys]` may see."""
+    positions = batch.positions[start:end].view(sequences, -1)
+    rows = batch.rows[start:end].view(sequences, -1)[:, :1]
+    keys = torch.arange(int(positions.max()) + 1, device=positions.device)
+    # Padding repeats a real slot: an unwritten one could hold a NaN, which no mask removes.
+    return batch.slot_table[rows, keys.minimum(positions[:, -1:])], keys <= positions[..., None]
+
+
+def _block(start: int, end: int, slots: Tensor, visible: Tensor, group: int) -> _Block:
+    mask = None
+    if not visible.all():
+        mask = torch.where(visible, 0.0, -torch.inf).repeat_interleave(group, dim=1)[:, None]
+    return _Block(slice(start, end), len(slots), slots.flatten(), mask)
