@@ -12,6 +12,7 @@ IMAGE_TOKENS = ["<fake_token_around_image>", "<image>", "<end_of_utterance>", "<
 VISION_SHAPE: dict[str, Any] = {
     "model_type": "idefics3",
     "scale_factor": 2,
+    "pad_token_id": None,
     "text_config": SHAPES["8b"],
     "tie_word_embeddings": False,
     "torch_dtype": "bfloat16",
@@ -31,7 +32,7 @@ def write_model(shape: str, tokenizer: Path, folder: Path) -> Path:
     """Pad the tokenizer to the shape's vocabulary, or most sampled ids would stream no text."""
     config = CONFIGS[shape]
     folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config | {"transformers_version": "5.0.0"}))
     (folder / "tokenizer_config.json").write_text((tokenizer / "tokenizer_config.json").read_text())
 
     definition = json.loads((tokenizer / "tokenizer.json").read_text())

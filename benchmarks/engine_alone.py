@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 
 from benchmarks.jobs import QUESTION, Job, Trace
@@ -20,11 +19,12 @@ from radixq_worker.prompts import EncodedPrompt, PromptEncoder
 class EngineAlone:
     def __init__(self, folder: Path, settings: WorkerSettings) -> None:
         self.engine = build_engine(folder, settings)
-        self._folder = folder
+        if self.engine.images:
+            self._encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
 
     def run(self, jobs: Sequence[Job]) -> list[Trace]:
         engine, traces = self.engine, [Trace(job, job.arrival) for job in jobs]
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor() as pool:
             pending = deque(pool.map(self._request, range(len(jobs)), jobs))
         engine.clear_caches()
         start = time.perf_counter()
@@ -37,10 +37,6 @@ class EngineAlone:
         for trace in traces:
             trace.tokens = len(trace.times)
         return traces
-
-    @cached_property
-    def _encoder(self) -> PromptEncoder:
-        return PromptEncoder(Checkpoint.read(self._folder), self._folder, None)
 
     def _request(self, index: int, job: Job) -> Request:
         if isinstance(job.prompt, bytes):

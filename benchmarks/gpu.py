@@ -5,7 +5,6 @@ import gc
 import json
 import statistics
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -30,6 +29,8 @@ SCENARIOS = {
     "0.6b": [*workloads.WORKLOADS, "idle"],
     "8b-vision": ["images"],
 }
+# Sampling costs the engine alone, and pauses between tokens matter as a client sees them.
+ONLY_IN = {"sampled": "engine", "interference": "stack"}
 COLUMNS = {
     "floor": "floor s",
     "seconds": "time s",
@@ -64,14 +65,14 @@ def main() -> None:
             workload, mode = row["scenario"], row["mode"]
             if workload in workloads.WORKLOADS:
                 row["floor"] = workloads.floor_seconds(shape, workload, bandwidth, flops)
-            if alone := rows.get((shape, workload, "engine")):
+            if mode == "stack" and (alone := rows.get((shape, workload, "engine"))):
                 row["of_engine"] = alone["seconds"] / row["seconds"]
             rows[shape, workload, mode] = row | {"shape": shape}
             cells = (f"{row[key]:10.3f}" if key in row else " " * 10 for key in COLUMNS)
             print(f"{shape + ' ' + workload + ' ' + mode:32}" + "".join(cells), flush=True)
-    if options.json:
-        report = {"card": name, "bandwidth": bandwidth, "flops": flops, "rows": [*rows.values()]}
-        options.json.write_text(json.dumps(report, indent=1) + "\n")
+            if options.json:
+                ceilings = {"card": name, "bandwidth": bandwidth, "flops": flops}
+                options.json.write_text(json.dumps(ceilings | {"rows": [*rows.values()]}))
 
 
 def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
@@ -86,7 +87,7 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
             flags = ["--load-format", "dummy", "--dtype", "bfloat16"]
             with whole_stack(str(folder), flags, options.broker, database, Path(scratch)) as stack:
                 yield {"scenario": "start", "mode": "worker", "seconds": stack.startup_seconds}
-                yield from (_median(stack, name, "stack", options.runs) for name in names)
+                yield from (_medians(stack, names, "stack", options.runs))
         if "single" in names and not options.no_baseline:
             seconds = _in_own_process(card.transformers_single, folder)
             yield {"scenario": "single", "mode": "transformers", "seconds": seconds}
@@ -95,13 +96,12 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
 def _run_engine(folder: Path, names: list[str], runs: int) -> list[Row]:
     import triton
 
-    settings, start = WorkerSettings(load_format=LoadFormat.DUMMY), time.perf_counter()
+    settings = WorkerSettings(load_format=LoadFormat.DUMMY)
     target = EngineAlone(folder, settings)
-    rows = [{"scenario": "start", "mode": "engine", "seconds": time.perf_counter() - start}]
     gc.freeze()  # as the engine's own process does
     compiled: list[str] = []
     triton.knobs.runtime.jit_cache_hook = lambda **call: compiled.append(call["repr"])
-    rows += [_median(target, name, "engine", runs) for name in names]
+    rows = list(_medians(target, names, "engine", runs))
     free, total = torch.cuda.mem_get_info()
     # PyTorch keeps what it has taken, so what is in use now is the peak.
     print(
@@ -112,10 +112,12 @@ def _run_engine(folder: Path, names: list[str], runs: int) -> list[Row]:
     return rows
 
 
-def _median(target: Target, name: str, mode: str, runs: int) -> Row:
-    figures = [measure(target, scenario(name, seed)) for seed in range(runs)]
-    medians = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
-    return {"scenario": name, "mode": mode} | medians
+def _medians(target: Target, names: list[str], mode: str, runs: int) -> Iterator[Row]:
+    for name in names:
+        if ONLY_IN.get(name, mode) == mode:
+            figures = [measure(target, scenario(name, seed)) for seed in range(runs)]
+            medians = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
+            yield {"scenario": name, "mode": mode} | medians
 
 
 def _in_own_process(function: Callable[..., T], *arguments: object) -> T:

@@ -27,6 +27,11 @@ def limit_pixels(limit: int) -> None:
     warnings.simplefilter("ignore", Image.DecompressionBombWarning)
 
 
+def reuse_memory(threads: int) -> None:
+    """Keep Pillow's buffers between images, or each image costs thousands of page faults."""
+    Image.core.set_blocks_max(4 * threads)
+
+
 def dimensions(data: bytes) -> tuple[int, int]:
     """The width and height as stored, from the header alone."""
     with _opened(data) as image:
@@ -43,13 +48,15 @@ def check(data: bytes) -> None:
 def decode(data: bytes) -> Image.Image:
     """The first frame in RGB: upright, and on white where it is transparent."""
     with _opened(data) as image:
-        picture = ImageOps.exif_transpose(image)
+        picture = image
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
         if picture.mode.startswith("I"):  # converting 16-bit grey would clip it, not scale it
             picture = picture.convert("I").point(lambda value: value / 257).convert("L")
         if picture.has_transparency_data:
             white = Image.new("RGBA", picture.size, "white")
             picture = Image.alpha_composite(white, picture.convert("RGBA"))
-        return picture.convert("RGB")
+        return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
+from radixq_shared import pictures
 from radixq_shared.broker import Broker
 from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_shared.store import Store
@@ -35,7 +36,9 @@ async def running_worker(
         asyncio.to_thread(PromptEncoder, checkpoint, tokenizer, settings.chat_template),
         engine.load(folder, settings),
     )
-    with ThreadPoolExecutor(min(max(os.cpu_count() or 1, 2), 16), "prompts") as pool:
+    threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
+    pictures.reuse_memory(threads)
+    with ThreadPoolExecutor(threads, "prompts") as pool:
         pipeline = Pipeline(encoder, pool, engine, Outbox(broker))
         worker = Worker(settings.served_model_name or model, pipeline, store, broker)
         await worker.start()

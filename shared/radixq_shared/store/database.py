@@ -1,11 +1,12 @@
 """Connections to SQLite or PostgreSQL, set up so that the two behave alike."""
 
+import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import filelock
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -35,10 +36,15 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        with self.engine.begin() as connection:
-            if self.is_sqlite:
-                # A transaction that began as a reader fails at once if it cannot become a writer.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        if not self.is_sqlite:
+            with self.engine.begin() as connection:
+                yield connection
+            return
+        # SQLite's own lock is polled with a growing back-off, under which a busy gateway starves a
+        # worker's claims for a whole burst. The kernel hands this one over at once.
+        with self._file_lock("writer", fcntl.LOCK_EX), self.engine.begin() as connection:
+            # A transaction that began as a reader fails at once if it cannot become a writer.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
@@ -54,11 +60,11 @@ class Database:
             "--database, or give both a --broker."
         )
         if self.is_sqlite:
-            try:
-                held = filelock.FileLock(f"{self.url.database}.lock").acquire(blocking=False)
-            except filelock.Timeout:
-                raise taken from None
-            with held:
+            with ExitStack() as stack:
+                try:
+                    stack.enter_context(self._file_lock("serve", fcntl.LOCK_EX | fcntl.LOCK_NB))
+                except BlockingIOError:
+                    raise taken from None
                 yield
             return
         with self.engine.connect() as connection:
@@ -70,6 +76,15 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @contextmanager
+    def _file_lock(self, name: str, mode: int) -> Iterator[None]:
+        file = os.open(f"{self.url.database}-{name}.lock", os.O_CREAT | os.O_RDONLY, 0o644)
+        try:
+            fcntl.flock(file, mode)
+            yield
+        finally:
+            os.close(file)
 
 
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -16,7 +16,7 @@ from radixq_shared.store.database import Database
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MAX_GROUP = 64
+MAX_GROUP = 32
 
 
 class StoreUnavailable(ConnectionError):

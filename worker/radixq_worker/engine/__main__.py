@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 def main(fd: str) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("radixq_worker").setLevel(logging.INFO)
+    # The reading thread needs the interpreter's lock again after every few hundred kilobytes.
+    sys.setswitchinterval(0.0005)
     service = socket.socket(fileno=int(fd))
     service.setblocking(True)
     commands: queue.SimpleQueue[Command] = queue.SimpleQueue()

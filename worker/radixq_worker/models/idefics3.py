@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from radixq_shared.errors import CommandError
 from radixq_worker.models.checkpoint import Checkpoint, read_json
@@ -16,6 +17,13 @@ DECODER_PREFIX = "model.text_model."
 IMAGE_MARKER = "<image>"
 _BOUNDARY = "<fake_token_around_image>"
 CONTROL_TOKENS = (_BOUNDARY, IMAGE_MARKER, "<end_of_utterance>")
+
+# Not cuDNN's, which builds a kernel for each new number of tiles while every stream waits.
+_PRECOMPILED_ATTENTION = [
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+]
 
 
 @dataclass(frozen=True)
@@ -146,7 +154,8 @@ class Tower:
         whole = tiles.new_ones(len(tiles), self._patches, self._patches, dtype=torch.bool)
         # The model's own `forward` would look at that mask on the host, and so wait for the GPU.
         x = self._vision.embeddings(pixel_values=pixels.to(self._dtype), patch_attention_mask=whole)
-        x = self._vision.encoder(inputs_embeds=x).last_hidden_state
+        with sdpa_kernel(_PRECOMPILED_ATTENTION):
+            x = self._vision.encoder(inputs_embeds=x).last_hidden_state
         features: Tensor = self._connector(self._vision.post_layernorm(x))
         return features
 

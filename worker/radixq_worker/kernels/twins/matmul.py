@@ -1,7 +1,5 @@
 """Linear layers and their neighbours."""
 
-from functools import cache
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,7 +7,7 @@ from torch import Tensor
 from radixq_worker.kernels.interface import Norm
 
 # Weights are widened to float32 this many at a time, so that each piece stays in the CPU's cache.
-WIDENED_WEIGHTS = 1 << 20
+WIDENED_WEIGHTS = 1 << 19
 FEW_ROWS = 64
 
 
@@ -43,17 +41,25 @@ def _product(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, by whichever of PyTorch's routes is fastest for that many rows."""
     if len(x) == 1:
         return torch.mv(weight, x[0])[None]
-    if len(x) > 2 and not _multiplies_natively(x.dtype):
-        wide, pieces = x.float(), weight.split(max(WIDENED_WEIGHTS // weight.shape[1], 1))
-        return torch.cat([_product(wide, piece.float()).to(x.dtype) for piece in pieces], dim=1)
-    if len(x) <= FEW_ROWS and x.dtype == torch.float32:
-        return (weight @ x.T).T.contiguous()  # the other way round, BLAS repacks all the weights
-    return F.linear(x, weight)
+    if x.dtype == torch.float32:
+        return torch.mm(x, weight.T, out=_output_for(x, weight)).contiguous()
+    if len(x) == 2 or _multiplies_natively(x.dtype):
+        return F.linear(x, weight)
+
+    wide, pieces = x.float(), weight.chunk(-(-weight.numel() // WIDENED_WEIGHTS))
+    out, scratch = _output_for(wide, weight), wide.new_empty(pieces[0].shape)
+    for piece, columns in zip(pieces, out.split(len(scratch), dim=1), strict=True):
+        torch.mm(wide, scratch[: len(piece)].copy_(piece).T, out=columns)
+    return out.to(x.dtype, memory_format=torch.contiguous_format)
 
 
-@cache
+def _output_for(x: Tensor, weight: Tensor) -> Tensor:
+    """For few rows it lies by columns, which spares BLAS from repacking all of the weights."""
+    if len(x) <= FEW_ROWS:
+        return x.new_empty(len(weight), len(x)).T
+    return x.new_empty(len(x), len(weight))
+
+
 def _multiplies_natively(dtype: torch.dtype) -> bool:
     """Without instructions for it, a 16-bit matmul is about eight times slower than float32's."""
-    if dtype == torch.bfloat16:
-        return bool(torch.cpu._is_avx512_bf16_supported())
-    return dtype == torch.float32
+    return dtype == torch.bfloat16 and bool(torch.cpu._is_avx512_bf16_supported())
