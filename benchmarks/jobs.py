@@ -3,6 +3,7 @@
 import io
 import random
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -71,7 +72,9 @@ def scenario(name: str, seed: int) -> list[Job]:
             streams = [Job(tokens(128), 1024) for _ in range(32)]
             return streams + [Job(tokens(4096), 1, arrival=second) for second in range(1, 7)]
         case "images":
-            return [Job(_photo(256 * seed + i), 32) for i in range(256)]
+            with ThreadPoolExecutor() as pool:
+                photos = pool.map(_photo, range(256 * seed, 256 * (seed + 1)))
+            return [Job(photo, 32) for photo in photos]
     raise ValueError(f"unknown scenario {name!r}")
 
 

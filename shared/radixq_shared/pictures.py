@@ -29,7 +29,7 @@ def limit_pixels(limit: int) -> None:
 
 def reuse_memory(threads: int) -> None:
     """Keep Pillow's buffers between images, or each image costs thousands of page faults."""
-    Image.core.set_blocks_max(4 * threads)
+    Image.core.set_blocks_max(4 * threads)  # type: ignore[attr-defined]
 
 
 def dimensions(data: bytes) -> tuple[int, int]:

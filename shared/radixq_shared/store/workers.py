@@ -75,7 +75,9 @@ def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownersh
 
 def latest_heartbeat(connection: Connection) -> datetime | None:
     """Of the workers that seem to be alive."""
-    return connection.scalar(select(func.max(workers.c.last_seen)).where(is_alive()))
+    query = select(func.max(workers.c.last_seen)).where(is_alive())
+    latest: datetime | None = connection.scalar(query)
+    return latest
 
 
 def served_models(connection: Connection) -> dict[str, ServedModel]:
