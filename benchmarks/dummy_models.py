@@ -12,7 +12,7 @@ IMAGE_TOKENS = ["<fake_token_around_image>", "<image>", "<end_of_utterance>", "<
 VISION_SHAPE: dict[str, Any] = {
     "model_type": "idefics3",
     "scale_factor": 2,
-    "pad_token_id": None,
+    "pad_token_id": 0,
     "text_config": SHAPES["8b"],
     "tie_word_embeddings": False,
     "torch_dtype": "bfloat16",

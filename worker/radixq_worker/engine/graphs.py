@@ -20,12 +20,12 @@ MIXED_SIZES = (32, *range(64, 512, 64), *range(512, 1024, 128), *range(1024, 204
 
 
 class Forward(NamedTuple):
-    """A forward pass that is ready but for its embeddings, which `run` turns into hidden states."""
+    """A forward pass in two halves, between which image features can be put into `x`."""
 
-    token_ids: Tensor
-    batch: Batch
     x: Tensor
-    run: Callable[[], object]
+    rows: Tensor
+    embed: Callable[[], object]  # fills `x`
+    decode: Callable[[], object]  # turns it into hidden states
 
 
 class Graphs:
@@ -34,7 +34,7 @@ class Graphs:
 
     def __init__(
         self,
-        decoder: Callable[[Tensor, Batch], object],
+        bind: Callable[[Tensor, Batch, Tensor], Forward],
         embeddings: Tensor,
         slot_table: Tensor,
         spare_slot: int,
@@ -47,9 +47,9 @@ class Graphs:
         }
         width = aligned(max(rows, *MIXED_SIZES))
         # Padding tokens write to the spare slot and row, and attention skips them.
-        self._blank = np.tile(np.array([[0], [0], [spare_slot], [rows]], np.int32), width)
-        self._columns = torch.from_numpy(self._blank).to(slot_table.device, copy=True)
-        self._chunk_starts = slot_table.new_zeros(MAX_CHUNKS + 1)
+        self._blank = np.tile(np.array([[0], [0], [spare_slot], [rows], [0]], np.int32), width)
+        # The layout's columns, and then its chunk starts, so that one copy brings them all.
+        self._inputs = torch.from_numpy(self._blank).to(slot_table.device, copy=True)
         self._lengths = slot_table.new_zeros(rows)
         self._groups = slot_table.new_full((max_groups(rows), GROUP_CAPACITY), -1)
         self._x = embeddings.new_zeros(width, embeddings.shape[1])
@@ -64,9 +64,11 @@ class Graphs:
         ]
         capture = _Capture()
         for kind in sorted(kinds, reverse=True):  # the largest first: the rest fit in its memory
-            size, batch = kind[0], self._batch(*kind)
-            replay = capture(decoder, self._x[:size], batch)
-            self._forwards[kind] = Forward(self._columns[0, :size], batch, self._x[:size], replay)
+            size = kind[0]
+            x, rows_of, embed, decode = bind(
+                self._inputs[0, :size], self._batch(*kind), self._x[:size]
+            )
+            self._forwards[kind] = Forward(x, rows_of, capture(embed), capture(decode))
 
     def prepare(self, layout: Layout) -> Forward | None:
         """Load a step into the buffers, unless it is too large for any graph."""
@@ -75,17 +77,20 @@ class Graphs:
         rung = bisect_left(sizes, layout.num_tokens)
         if rung == len(sizes) or layout.num_chunks > MAX_CHUNKS:
             return None
-        _fill(self._columns, self._blank, layout.columns)
-        _fill(self._chunk_starts, layout.num_tokens, layout.chunk_starts)
+        inputs = self._blank.copy()
+        inputs[:4, : layout.num_tokens] = layout.columns
+        inputs[4, : MAX_CHUNKS + 1] = layout.num_tokens
+        inputs[4, : layout.num_chunks + 1] = layout.chunk_starts
+        self._inputs.copy_(staged(inputs, self._inputs.device), non_blocking=True)
         if layout.groups:
             _fill(self._lengths, 0, layout.groups.lengths)
             _fill(self._groups, -1, layout.groups.groups)
         return self._forwards[sizes[rung], mixed, layout.groups is not None]
 
     def _batch(self, size: int, mixed: bool, shared: bool) -> Batch:
-        _, positions, slots, rows = self._columns[:, :size]
+        _, positions, slots, rows = self._inputs[:4, :size]
         decodes = min(size, len(self._lengths))
-        starts = self._chunk_starts if mixed else self._chunk_starts[:1]
+        starts = self._inputs[4, : MAX_CHUNKS + 1 if mixed else 1]
         groups = SharedPrefixes(self._lengths[:decodes], self._groups[: max_groups(decodes)])
         return Batch(
             positions, slots, rows, self._slot_table, decodes, starts, groups if shared else None
@@ -100,18 +105,18 @@ class _Capture:
         self._stream = torch.cuda.Stream()
         torch.cuda.synchronize()
 
-    def __call__(self, work: Callable[..., object], *arguments: object) -> Callable[[], object]:
+    def __call__(self, work: Callable[[], object]) -> Callable[[], object]:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.stream(self._stream):
-            work(*arguments)  # compiling cannot be captured
+            work()  # compiling cannot be captured
             graph.capture_begin(self._pool)
-            work(*arguments)
+            work()
             graph.capture_end()
         self._stream.synchronize()
         return graph.replay
 
 
-def _fill(buffer: Tensor, blank: NDArray[np.int32] | int, data: NDArray[np.int32]) -> None:
+def _fill(buffer: Tensor, blank: int, data: NDArray[np.int32]) -> None:
     padded = np.full(buffer.shape, blank, np.int32)
     padded[tuple(map(slice, data.shape))] = data
     buffer.copy_(staged(padded, buffer.device), non_blocking=True)

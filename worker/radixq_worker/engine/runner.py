@@ -32,13 +32,13 @@ class Runner:
         self._capacity = capacity
         self._graphs: Graphs | None = None
         pool = like.new_empty(spec.layers, 2, capacity.kv_tokens + 1, spec.kv_heads, spec.head_dim)
-        self._decode = partial(decoder, [KVCache(*layer) for layer in pool])
+        self._caches = [KVCache(*layer) for layer in pool]
         self._slot_table = like.new_zeros(rows, spec.context_length, dtype=torch.int32)
         self._last_tokens = like.new_zeros(rows, dtype=torch.int32)
 
     def capture_graphs(self) -> None:
         self._graphs = Graphs(
-            self._decode,
+            self._bind,
             self._decoder.embeddings,
             self._slot_table,
             spare_slot=self._capacity.kv_tokens,
@@ -55,19 +55,25 @@ class Runner:
         """The hidden state and the row of each chunk's last token, good until the next call."""
         layout = Layout.of(decodes, prefills)
         graphed = self._graphs.prepare(layout) if self._graphs else None
-        token_ids, batch, x, run = graphed or self._eager(layout)
-        self._slot_table[batch.rows, batch.positions] = batch.slots
-        sampled = self._last_tokens.index_select(0, batch.rows)
-        self._decoder.embed(torch.where(token_ids == PENDING, sampled, token_ids), out=x)
+        x, rows, embed, decode = graphed or self._eager(layout)
+        embed()
         if self._images:
             self._images.fill(x, [*decodes, *prefills])
-        run()
+        decode()
         last = upload(layout.last_tokens(), self.device) if prefills else slice(len(decodes))
-        return x[last], batch.rows[last]
+        return x[last], rows[last]
 
     def remember(self, rows: Tensor, tokens: Tensor) -> None:
         """Keep sampled tokens on the device, so that the next step need not wait for the host."""
         self._last_tokens[rows] = tokens
+
+    def _bind(self, token_ids: Tensor, batch: Batch, x: Tensor) -> Forward:
+        def embed() -> None:
+            self._slot_table[batch.rows, batch.positions] = batch.slots
+            sampled = self._last_tokens.index_select(0, batch.rows)
+            self._decoder.embed(torch.where(token_ids == PENDING, sampled, token_ids), out=x)
+
+        return Forward(x, batch.rows, embed, partial(self._decoder, self._caches, x, batch))
 
     def _eager(self, layout: Layout) -> Forward:
         tokens, groups = layout.num_tokens, layout.groups
@@ -83,4 +89,4 @@ class Runner:
             shared=SharedPrefixes(*(upload(a, self.device) for a in groups)) if groups else None,
         )
         x = self._decoder.embeddings.new_empty(tokens, self._decoder.spec.hidden_size)
-        return Forward(token_ids, batch, x, partial(self._decode, x, batch))
+        return self._bind(token_ids, batch, x)

@@ -28,6 +28,11 @@ class Sampler:
         self._penalties = np.zeros((rows, 3), np.float32)
         self._penalised = np.zeros(rows, bool)
         self._biased = np.zeros(rows, bool)
+        # Options and noise keys for a batch that is all greedy, which then needs no uploads.
+        self._greedy = (
+            upload(self._options.copy(), device),
+            upload(np.zeros(rows, np.int64), device),
+        )
         # On the device, because the latest token is counted before the host knows it.
         self._generated = torch.empty(rows, vocab_size, dtype=torch.int32, device=device)
         self._in_prompt = torch.empty(rows, vocab_size, dtype=torch.bool, device=device)
@@ -57,7 +62,6 @@ class Sampler:
     def sample(self, logits: Tensor, chunks: Items[Chunk]) -> Tensor:
         """Choose each chunk's next token. `logits` is left as it is."""
         rows = np.array([chunk.sequence.row for chunk in chunks])
-        positions = np.array([chunk.end for chunk in chunks], np.uint64)
         penalised, biased = (
             np.flatnonzero(self._penalised[rows]),
             np.flatnonzero(self._biased[rows]),
@@ -71,8 +75,12 @@ class Sampler:
         if len(biased):
             self._add_biases(logits, {index: chunks[index] for index in biased.tolist()})
 
-        options = upload(self._options[rows], self._device)
-        noise_keys = upload(_noise_keys(self._seeds[rows], positions), self._device)
+        if self._options[rows, 0].any():
+            positions = np.array([chunk.end for chunk in chunks], np.uint64)
+            options = upload(self._options[rows], self._device)
+            noise_keys = upload(_noise_keys(self._seeds[rows], positions), self._device)
+        else:
+            options, noise_keys = (zeros[: len(rows)] for zeros in self._greedy)
         tokens = self._kernels.sample(logits, options, noise_keys)
         if len(penalised):
             self._generated[own_rows, tokens[which]] += 1
