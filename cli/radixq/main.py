@@ -95,6 +95,7 @@ def main() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # the broker reports failures in one line
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # as measured; its default is changing
     try:
         app(prog_name="radixq")
     except CommandError as error:

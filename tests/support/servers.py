@@ -30,7 +30,7 @@ def eventually(check, seconds=20):
     return result
 
 
-def _find(program, patterns, package):
+def find_program(program, package, patterns=()):
     """Distributions' own folders come first: the wrappers on the PATH may switch user."""
     for pattern in patterns:
         for folder in sorted(Path("/").glob(pattern), reverse=True):
@@ -46,7 +46,7 @@ def _find(program, patterns, package):
 
 class RabbitMQ:
     def __init__(self, folder):
-        self._program = _find("rabbitmq-server", ["usr/lib/rabbitmq/bin"], "rabbitmq-server")
+        self._program = find_program("rabbitmq-server", "rabbitmq-server", ["usr/lib/rabbitmq/bin"])
         self._folder = folder
         self.port, epmd_port = free_port(), str(free_port())
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
@@ -64,7 +64,7 @@ class RabbitMQ:
                 "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
             ),
         }
-        epmd = _find("epmd", ["usr/lib/erlang/bin"], "rabbitmq-server")
+        epmd = find_program("epmd", "rabbitmq-server", ["usr/lib/erlang/bin"])
         self._epmd = subprocess.Popen([epmd, "-address", "127.0.0.1", "-port", epmd_port])
 
     def start(self):
@@ -98,7 +98,7 @@ class RabbitMQ:
 class PostgreSQL:
     def __init__(self, folder):
         patterns = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin"]
-        self._bin = _find("initdb", patterns, "postgresql").resolve().parent
+        self._bin = find_program("initdb", "postgresql", patterns).resolve().parent
         self._folder = folder
         self._port = free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root

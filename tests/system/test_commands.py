@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.deployments import run_radixq
-from tests.support.servers import free_port
+from tests.support.servers import find_program, free_port
 
 
 def complaint(*arguments, **environment):
@@ -91,6 +91,7 @@ def test_sql_in_each_format(db, database_url):
 
 
 def test_the_request_in_the_greeting_works_when_pasted(server):
+    find_program("curl", "curl")
     command = "curl " + server.gateway.log.read_text().split("\ncurl ")[1].split("\n\n")[0]
     done = subprocess.run(["sh", "-c", command], capture_output=True, check=True)
     assert server.model in done.stdout.decode()

@@ -17,6 +17,7 @@ from benchmarks.processes import Role
 from radixq_shared.store import Database
 from tests.support.chats import Chat, picture
 from tests.support.deployments import Deployment
+from tests.support.servers import find_program
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +47,10 @@ def install(folder, *arguments):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_serves_an_image(request, tiny_model, tmp_path, source):
+    if source == "git":
+        find_program("git", "git")
+        if not (CHECKOUT / ".git").exists():
+            pytest.skip("this is not a git checkout")
     origin = request.getfixturevalue("wheel") if source == "wheel" else f"git+file://{CHECKOUT}"
     python = install(tmp_path, "--no-deps", origin)
     # Borrow the dependencies, which take gigabytes. The checkout's own link is not followed.

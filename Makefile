@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+
+.PHONY: serve test quick lint
+
+# Flags and a model go in ARGS: make serve ARGS="HuggingFaceTB/SmolLM2-135M-Instruct --port 9000"
+serve: .venv/.worker
+	$(BIN)/radixq serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+quick: .venv/.dev
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.worker: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[worker]"
+	touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[worker,postgres,dev]"
+	touch $@ .venv/.worker
