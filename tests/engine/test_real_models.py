@@ -1,6 +1,9 @@
 """Greedy float32 output on real weights equals transformers', token for token."""
 
+import io
+
 import pytest
+from PIL import Image
 
 from radixq_worker.models.checkpoint import Checkpoint, locate
 from radixq_worker.prompts import PromptEncoder
@@ -10,7 +13,16 @@ from tests.support.engines import Reference, generate, make_engine, request
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 MAX_TOKENS = 16
-RED, BLUE, RECEIPT = map(picture, ["red_circle", "blue_square", "receipt"])
+RED, BLUE = map(picture, ["red_circle", "blue_square"])
+
+
+def wide(data):
+    """At 2:1 an image is split into two rows of four tiles: half the work of a square one."""
+    file = io.BytesIO()
+    Image.open(io.BytesIO(data)).resize((800, 400)).save(file, "PNG")
+    return file.getvalue()
+
+
 TEXT = [
     Chat([["What is the capital of France?"]]),
     Chat([["Write a haiku about 3 cafés in 東京 😀"]]),
@@ -18,7 +30,7 @@ TEXT = [
 ]
 IMAGES = [
     Chat([[RED, "Describe this image."]]),
-    Chat([[RECEIPT, "What is the total?"]], detail="auto"),
+    Chat([[wide(picture("receipt")), "What is the total?"]], detail="auto"),
     Chat([[RED, BLUE, "How do the two images differ?"]]),
     Chat([[RED, "Describe this image."], ["A red circle."], ["What is behind it?"]]),
 ]

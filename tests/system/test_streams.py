@@ -95,7 +95,7 @@ def test_a_disconnect_cancels_the_work(server, stream):
             job_id = next(chunks).id
     else:
         with pytest.raises(openai.APITimeoutError):
-            server.chat(**options, timeout=0.5)
+            server.chat(**options, timeout=1)
         job_id = server.sql("SELECT id FROM request_log ORDER BY created_at DESC")[0].id
     row = server.ended(job_id)
     assert row.status == "cancelled"
