@@ -56,7 +56,7 @@ def _http_request(model: str, job: Job) -> bytes:
     else:
         path, body["prompt"] = "/v1/completions", job.prompt
     data = json.dumps(body).encode()
-    head = f"POST {path} HTTP/1.1\r\nHost: radixq\r\nContent-Type: application/json\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     return f"{head}Connection: close\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
 
 

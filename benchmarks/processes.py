@@ -11,10 +11,11 @@ from typing import Self
 
 _READY = re.compile(r"radixq is serving at (?P<url>\S+)\. ")
 _WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
+_TASKS = re.compile("The background tasks are running")
 
 
 class Role:
-    """A `radixq serve`, `gateway` or `worker`, whose output goes to a file."""
+    """A `radixq serve`, `gateway`, `worker` or `tasks`, whose output goes to a file."""
 
     def __init__(
         self,
@@ -24,7 +25,7 @@ class Role:
         environment: Mapping[str, str] | None = None,
     ) -> None:
         self.log = log
-        self._greeting = _WORKER if arguments[0] == "worker" else _READY
+        self._greeting = {"worker": _WORKER, "tasks": _TASKS}.get(str(arguments[0]), _READY)
         with log.open("wb") as output:
             self.process = subprocess.Popen(
                 [*command, *map(str, arguments)],

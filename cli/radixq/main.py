@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
+from radixq import batch_command, job_commands, key_commands
+from radixq.databases import opened
 from radixq.flags import with_flags
-from radixq.tables import Format, print_rows
+from radixq.tables import Format, FormatOption, print_rows
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import Backends, GatewaySettings, WorkerSettings
+from radixq_shared.settings import Backends, GatewaySettings, Intake, TaskSettings, WorkerSettings
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -27,6 +29,9 @@ app = typer.Typer(
 )
 db = typer.Typer(help="Manage the database.", no_args_is_help=True)
 app.add_typer(db, name="db")
+app.add_typer(key_commands.app, name="keys")
+app.add_typer(job_commands.app, name="jobs")
+app.command()(batch_command.batch)
 
 
 @app.command()
@@ -36,21 +41,23 @@ def serve(
     model: Model = DEFAULT_MODEL,
     gateway: GatewaySettings,
     worker: WorkerSettings,
+    limits: Intake,
+    tasks: TaskSettings,
     backends: Backends,
 ) -> None:
-    """Run a gateway and one worker. It needs no other server, and migrates its own database."""
+    """Run a gateway, one worker and the background tasks. It needs no other server."""
     from radixq import process, roles
 
-    process.run(roles.serve(model, gateway, worker, backends))
+    process.run(roles.serve(model, gateway, worker, limits, tasks, backends))
 
 
 @app.command()
 @with_flags
-def gateway(settings: GatewaySettings, backends: Backends) -> None:
+def gateway(settings: GatewaySettings, limits: Intake, backends: Backends) -> None:
     """Run only the HTTP side, for workers on the same broker and database."""
     from radixq import process, roles
 
-    process.run(roles.gateway(settings, backends))
+    process.run(roles.gateway(settings, limits, backends))
 
 
 @app.command()
@@ -60,6 +67,15 @@ def worker(model: Model, settings: WorkerSettings, backends: Backends) -> None:
     from radixq import process, roles
 
     process.run(roles.worker(model, settings, backends))
+
+
+@app.command()
+@with_flags
+def tasks(settings: TaskSettings, limits: Intake, backends: Backends) -> None:
+    """Run a fleet's background work on Celery: batches, webhooks and retention."""
+    from radixq import process, roles
+
+    process.run(roles.tasks(settings, limits, backends))
 
 
 @db.command()
@@ -78,14 +94,12 @@ def upgrade(backends: Backends) -> None:
 def sql(
     query: Annotated[str, typer.Argument(help="For example: SELECT * FROM request_log")],
     backends: Backends,
-    format: Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT")] = Format.TABLE,
+    format: FormatOption = Format.TABLE,
 ) -> None:
     """Run a read-only query."""
-    import radixq_migrations
-    from radixq_shared.store import Database, read_only
+    from radixq_shared.store import read_only
 
-    with closing(Database(backends.database_url)) as database:
-        radixq_migrations.require_current(database)
+    with opened(backends) as database:
         print_rows(*read_only.query(database, query), format)
 
 
@@ -94,6 +108,7 @@ def main() -> None:
     for package in ("radixq", "radixq_gateway", "radixq_shared", "radixq_worker"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # the broker reports failures in one line
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its client is told
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # as measured; its default is changing
     try:

@@ -1,4 +1,4 @@
-"""What `serve`, `gateway` and `worker` are made of. Quick checks come before slow work."""
+"""What the long-running commands are made of. Quick checks come before slow work."""
 
 import asyncio
 import importlib
@@ -11,11 +11,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import radixq_migrations
-from radixq_gateway.server import listen, running_gateway, url_of
+from radixq_gateway.server import listen, require_protection, running_gateway, url_of
 from radixq_gateway.sweep import refill
+from radixq_gateway.tasks.runner import Runner
 from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import Backends, GatewaySettings, WorkerSettings
+from radixq_shared.settings import Backends, GatewaySettings, Intake, TaskSettings, WorkerSettings
 from radixq_shared.store import Database, Store
 from radixq_worker.engine_client import EngineClient
 
@@ -27,23 +28,34 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def serve(
-    model: str, gateway: GatewaySettings, worker: WorkerSettings, backends: Backends
+    model: str,
+    gateway: GatewaySettings,
+    worker: WorkerSettings,
+    limits: Intake,
+    tasks: TaskSettings,
+    backends: Backends,
 ) -> AsyncIterator[str]:
     _require_worker_extra()
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(gateway))
         store, broker = await _connect(stack, backends, self_contained=True)
+        await require_protection(listener, gateway, store)
         running = await _start_worker(stack, model, worker, store, broker)
-        await stack.enter_async_context(running_gateway(listener, gateway, store, broker))
+        runner = await stack.enter_async_context(Runner.open(tasks, limits, store))
+        await stack.enter_async_context(runner.handing_out(runner.run))
+        await stack.enter_async_context(running_gateway(listener, gateway, limits, store, broker))
         yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running.model)}"
 
 
 @asynccontextmanager
-async def gateway(settings: GatewaySettings, backends: Backends) -> AsyncIterator[str]:
+async def gateway(
+    settings: GatewaySettings, limits: Intake, backends: Backends
+) -> AsyncIterator[str]:
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
         store, broker = await _connect(stack, backends, self_contained=False)
-        await stack.enter_async_context(running_gateway(listener, settings, store, broker))
+        await require_protection(listener, settings, store)
+        await stack.enter_async_context(running_gateway(listener, settings, limits, store, broker))
         url = url_of(listener)
         yield f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/models\n"
 
@@ -54,6 +66,18 @@ async def worker(model: str, settings: WorkerSettings, backends: Backends) -> As
     async with AsyncExitStack() as stack:
         store, broker = await _connect(stack, backends, self_contained=False)
         yield _describe(await _start_worker(stack, model, settings, store, broker))
+
+
+@asynccontextmanager
+async def tasks(settings: TaskSettings, limits: Intake, backends: Backends) -> AsyncIterator[str]:
+    from radixq_gateway.tasks.celery_app import running_on_celery
+
+    async with AsyncExitStack() as stack:
+        store, broker = await _connect(stack, backends, self_contained=False)
+        await broker.close()  # it has shown that the URL works; Celery makes its own connections
+        runner = await stack.enter_async_context(Runner.open(settings, limits, store))
+        await stack.enter_async_context(running_on_celery(runner, str(backends.broker)))
+        yield "The background tasks are running."
 
 
 async def _connect(

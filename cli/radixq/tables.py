@@ -8,13 +8,16 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from typing import Annotated
 
+import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# Control characters, and those that reorder the text around them.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class Format(StrEnum):
@@ -23,12 +26,16 @@ class Format(StrEnum):
     JSON = "json"
 
 
+FormatOption = Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT")]
+
+
 def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: Format) -> None:
     values = [[_plain(value) for value in row] for row in rows]
     if format == Format.JSON:
         print(json.dumps([dict(zip(columns, row, strict=True)) for row in values], indent=2))
     elif format == Format.CSV:
-        csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *values])
+        cells = (map(_csv_cell, row) for row in [list[object](columns), *values])
+        csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
     else:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for column in columns:
@@ -54,6 +61,17 @@ def _plain(value: object) -> object:
 
 def _cell(value: object) -> Text:
     """Stored text is users' text, so neither Rich nor the terminal may interpret it."""
-    text = "" if value is None else str(value)
-    escaped = _CONTROL_CHARACTER.sub(lambda match: repr(match[0])[1:-1], text)
-    return Text(escaped, justify="right" if isinstance(value, int | float) else "left")
+    text = printable("" if value is None else str(value))
+    return Text(text, justify="right" if isinstance(value, int | float) else "left")
+
+
+def _csv_cell(value: object) -> object:
+    """Nor may a spreadsheet, which takes a cell that begins with one of these for a formula."""
+    if not isinstance(value, str):
+        return value
+    text = "\n".join(map(printable, value.split("\n")))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -1,34 +1,30 @@
 """A client's view of its job: the events that it may be shown, in an order that makes sense."""
 
 import asyncio
-from collections import defaultdict
-from dataclasses import dataclass, field
 
+from radixq_shared.deltas import Delta, Transcript
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Choice, Outcome
-from radixq_shared.messages import Delta, Progress
+from radixq_shared.jobs import INTERRUPTED, Outcome
+from radixq_shared.messages import Progress, Resumed, Resuming
 
-
-@dataclass
-class _Sent:
-    token_ids: list[int] = field(default_factory=list)
-    characters: int = 0
-    logprobs: int = 0
-    finished: bool = False
+# So that a reader who has fallen behind is caught up in pieces.
+MAX_DELTAS_AT_ONCE = 256
 
 
 class Attachment:
-    """Events can be lost, and a second attempt starts again from the first token. So a delta is
-    passed on only if it continues what was sent, and the stored outcome supplies the rest."""
+    """Events can be lost, and workers too. So a delta is passed on only if its attempt is known to
+    continue what was passed on before, and the stored outcome supplies the rest."""
 
     def __init__(self, job_id: str, model: str) -> None:
         self.job_id = job_id
         self.model = model
         self.accepted = False  # its row is committed
+        self.was_claimed = False
         self.outcome: Outcome | None = None
-        self._attempt: int | None = None
-        self._sent: defaultdict[int, _Sent] = defaultdict(_Sent)
-        self._deltas: list[Delta] = []
+        self._attempt = 1
+        self._in_step = True  # that attempt goes on from the transcript
+        self._transcript = Transcript()
+        self._num_read = 0
         self._error: RequestError | None = None
         self._changed = asyncio.Event()
 
@@ -36,68 +32,46 @@ class Attachment:
     def is_over(self) -> bool:
         return self.outcome is not None or self._error is not None
 
-    @property
-    def was_claimed(self) -> bool:
-        return self._attempt is not None or self.outcome is not None
-
     async def next_deltas(self) -> list[Delta]:
-        """All that has arrived, once anything has. Empty when the job has completed."""
-        while not self._deltas and not self.is_over:
+        """What has arrived, once anything has. Empty when the job has completed."""
+        arrived = self._transcript.deltas
+        while self._num_read == len(arrived) and not self.is_over:
             self._changed.clear()
             await self._changed.wait()
-        if not self._deltas and self._error:
+        deltas = arrived[self._num_read : self._num_read + MAX_DELTAS_AT_ONCE]
+        if not deltas and self._error:
             raise self._error
-        deltas, self._deltas = self._deltas, []
+        self._num_read += len(deltas)
         return deltas
 
-    async def completion(self) -> Outcome:
-        """Wait for the job to complete, or raise what kept it from that."""
-        while await self.next_deltas():
-            pass
-        assert self.outcome
-        return self.outcome
-
     def on_progress(self, event: Progress) -> None:
-        self._attempt = self._attempt or event.attempt
-        continues = event.delta.offset == len(self._sent[event.delta.choice].token_ids)
-        if continues and event.attempt == self._attempt and not self.is_over:
-            self._pass_on(event.delta)
+        self.was_claimed = True
+        is_current = event.attempt == self._attempt and self._in_step and not self.is_over
+        if is_current and self._transcript.extend(event.delta):
+            self._changed.set()
+
+    def on_resuming(self, event: Resuming) -> list[Delta] | None:
+        """Stop listening to earlier attempts. Returns the checkpoint, if one is still wanted."""
+        if event.attempt > self._attempt:
+            self._attempt, self._in_step = event.attempt, False
+        is_waiting = event.attempt == self._attempt and not self._in_step and not self.is_over
+        return list(self._transcript.deltas) if is_waiting else None
+
+    def on_resumed(self, event: Resumed) -> None:
+        if event.attempt >= self._attempt:
+            self._attempt = event.attempt
+            self._in_step = event.position == len(self._transcript.deltas)
 
     def on_outcome(self, outcome: Outcome) -> None:
         if self.is_over:
             return
-        self.outcome = outcome
+        self.outcome, self.was_claimed = outcome, True
         if outcome.error:
             self.fail(RequestError.from_failure(outcome.error))
-        elif all(self._begins(index, choice) for index, choice in enumerate(outcome.choices)):
-            for index, choice in enumerate(outcome.choices):
-                self._pass_on_rest(index, choice)
-        else:
-            message = "The worker was lost, and another one gave a different answer."
-            self.fail(RequestError(message, code="stream_interrupted", status=500))
+        elif not self._transcript.complete(outcome):
+            self.fail(RequestError.from_failure(INTERRUPTED))
+        self._changed.set()
 
     def fail(self, error: RequestError) -> None:
         self._error = error
-        self._changed.set()
-
-    def _begins(self, index: int, choice: Choice) -> bool:
-        sent = self._sent[index].token_ids
-        return choice.token_ids[: len(sent)] == sent
-
-    def _pass_on_rest(self, index: int, choice: Choice) -> None:
-        sent = self._sent[index]
-        if not sent.finished:
-            offset, text = len(sent.token_ids), choice.text[sent.characters :]
-            logprobs = None if choice.logprobs is None else choice.logprobs[sent.logprobs :]
-            tokens = choice.token_ids[offset:]
-            self._pass_on(Delta(index, offset, tokens, text, logprobs, choice.finish_reason))
-        self._changed.set()
-
-    def _pass_on(self, delta: Delta) -> None:
-        sent = self._sent[delta.choice]
-        sent.token_ids += delta.token_ids
-        sent.characters += len(delta.text)
-        sent.logprobs += len(delta.logprobs or ())
-        sent.finished = delta.finish_reason is not None
-        self._deltas.append(delta)
         self._changed.set()

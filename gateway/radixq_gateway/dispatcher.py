@@ -6,18 +6,20 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import datetime
 
+from radixq_gateway.admission import Admission, Receipt, Repeated
 from radixq_gateway.attachment import Attachment
 from radixq_gateway.fleet import Fleet, no_worker
 from radixq_shared import messages
 from radixq_shared.background import Background
-from radixq_shared.broker import Broker, BrokerUnavailable
+from radixq_shared.broker import Broker, BrokerUnavailable, Route
 from radixq_shared.errors import RequestError
+from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
-from radixq_shared.messages import Cancel, MalformedMessage, Progress, Work
-from radixq_shared.store import Store, jobs, recovery
+from radixq_shared.messages import Cancel, MalformedMessage, Progress, Resumed, Resuming, Work
+from radixq_shared.store import Store, checkpoints, jobs, purging, records
 from radixq_shared.store.jobs import NewJob
+from radixq_shared.store.keys import Quota
 
 log = logging.getLogger(__name__)
 
@@ -26,45 +28,68 @@ CONFIRM_DELAY_SECONDS = 1.0
 
 class Dispatcher:
     def __init__(
-        self, store: Store, broker: Broker, fleet: Fleet, background: Background, job_timeout: float
+        self,
+        store: Store,
+        broker: Broker,
+        fleet: Fleet,
+        admission: Admission,
+        background: Background,
     ) -> None:
         self.address = f"gateway-{socket.gethostname()}-{secrets.token_hex(4)}"
         self._store = store
         self._broker = broker
         self._fleet = fleet
+        self._admission = admission
         self._background = background
-        self._job_timeout = job_timeout
         self._attached: dict[str, Attachment] = {}
         self._closing = False
 
     async def start(self) -> None:
         await self._broker.listen(self.address, self._on_events)
 
+    async def submit(self, job: NewJob, quota: Quota) -> Receipt:
+        """Accept a job that runs whether or not anyone waits for it."""
+        receipt = await self._admission.accept(job, quota, None)
+        if not receipt.held:
+            work = Work(job.id, jobs.FIRST_DISPATCH)
+            self._background.spawn(enqueue(self._store, self._broker, job.route, work))
+        return receipt
+
     @asynccontextmanager
-    async def attach(self, job: NewJob) -> AsyncIterator[tuple[Attachment, datetime]]:
+    async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
         """Accept a job and follow it. Leaving the block before it has ended cancels it."""
-        if not self._broker.ready:
-            raise BrokerUnavailable("The broker is unavailable")
         attachment = self._attached[job.id] = Attachment(job.id, job.model)
+        may_exist = True
         try:
-            created_at = await self._store.write(jobs.accept, job, self.address, self._job_timeout)
+            try:
+                receipt = await self._admission.accept(job, quota, self.address)
+            except (RequestError, Repeated, BrokerUnavailable):
+                may_exist = False
+                raise
             attachment.accepted = True
-            # The job will run now whatever happens to this publish, so the client need not wait.
-            self._background.spawn(self._publish(attachment))
-            yield attachment, created_at
+            if not receipt.held:
+                # The job will run whatever happens to this publish, so the client need not wait.
+                self._background.spawn(self._publish(job.route, attachment))
+            yield attachment, receipt
         finally:
             del self._attached[job.id]
-            if attachment.outcome is None and not self._closing:
-                self._background.spawn(self._cancel(job.id))
-            if not job.keep_content:
-                self._background.spawn(self._store.write(recovery.purge, job.id))
+            # A client that has named its request means to ask again.
+            is_wanted = self._closing or (job.idempotency_key and job.keep_content)
+            if may_exist and attachment.outcome is None and not is_wanted:
+                self._background.spawn(self.cancel(job.id))
+            if may_exist and not job.keep_content:
+                self._background.spawn(self._store.write(purging.purge, [job.id]))
+
+    async def cancel(self, job_id: str) -> None:
+        if worker := await self._store.write(jobs.cancel, job_id):
+            self._broker.send(worker, messages.encode(Cancel(job_id)))
 
     async def check_on_silent_jobs(self) -> None:
         """Find jobs whose last event was lost, or that wait for a worker that is not coming."""
         attached = [a for a in self._attached.values() if a.accepted and not a.is_over]
         if not attached:
             return
-        unfinished = await self._store.read(jobs.unfinished, self.address)
+        unfinished = await self._store.read(jobs.unfinished, [a.job_id for a in attached])
         for attachment in attached:
             status = unfinished.get(attachment.job_id)
             if attachment.is_over:
@@ -82,9 +107,9 @@ class Dispatcher:
                 message = f"The gateway is shutting down. The job {attachment.job_id} goes on."
                 attachment.fail(RequestError(message, code="shutting_down", status=503))
 
-    async def _publish(self, attachment: Attachment) -> None:
+    async def _publish(self, route: Route, attachment: Attachment) -> None:
         work = Work(attachment.job_id, jobs.FIRST_DISPATCH)
-        await self._broker.publish(attachment.model, messages.encode(work))
+        await self._broker.publish(route, messages.encode(work))
         # Recording this at once would compete with the worker's claim, which makes it moot.
         await asyncio.sleep(CONFIRM_DELAY_SECONDS)
         if not attachment.was_claimed:
@@ -101,19 +126,21 @@ class Dispatcher:
                 continue
             if isinstance(event, Progress):
                 attachment.on_progress(event)
+            elif isinstance(event, Resuming):
+                if (deltas := attachment.on_resuming(event)) is not None:
+                    place = (event.job_id, event.attempt, 0)
+                    self._background.spawn(self._store.write(checkpoints.write, *place, deltas))
+            elif isinstance(event, Resumed):
+                attachment.on_resumed(event)
             elif event.outcome is not None:
                 attachment.on_outcome(event.outcome)
             else:
                 self._background.spawn(self._read_outcome(attachment))
 
     async def _read_outcome(self, attachment: Attachment) -> None:
-        job = await self._store.read(jobs.read, attachment.job_id)
+        job = await self._store.read(records.read, attachment.job_id)
         if job is not None and job.outcome is not None:
             attachment.on_outcome(job.outcome)
         elif not attachment.is_over:
             message = "The result was purged before it could be delivered."
             attachment.fail(RequestError(message, code="result_purged", status=500))
-
-    async def _cancel(self, job_id: str) -> None:
-        if worker := await self._store.write(jobs.cancel, job_id):
-            self._broker.send(worker, messages.encode(Cancel(job_id)))

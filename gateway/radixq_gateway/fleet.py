@@ -22,6 +22,17 @@ class Fleet:
         self._last_available |= {model.name: time.monotonic() for model in available}
         return sorted(available, key=lambda model: model.name)
 
+    def slots(self, name: str) -> int:
+        return self._models[name].slots if name in self._models else 0
+
+    async def find(self, name: str) -> ServedModel:
+        """The model, if it has or has lately had a worker."""
+        if name not in self._models:
+            available = await self.refresh()
+            if name not in self._models:
+                raise model_not_found(name, available)
+        return self._models[name]
+
     async def wait_for(self, name: str) -> ServedModel:
         """The model, once it has a worker. Usually that is known without asking SQL."""
         if (model := self._models.get(name)) and model.available:

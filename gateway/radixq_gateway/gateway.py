@@ -1,66 +1,85 @@
 """What the routes work with, and how long it lives."""
 
-import secrets
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from radixq_gateway.dialects.base import Draft
+from radixq_gateway import access, following
+from radixq_gateway.access import Keyring
+from radixq_gateway.admission import Admission
 from radixq_gateway.dispatcher import Dispatcher
+from radixq_gateway.feeder import FEED_SECONDS, Feeder
 from radixq_gateway.fleet import Fleet
-from radixq_gateway.images.intake import ImageIntake
+from radixq_gateway.following import Watcher
+from radixq_gateway.http.body import BodyReader
+from radixq_gateway.outbound import Outbound
+from radixq_gateway.preparation import Preparer
 from radixq_gateway.sweep import SWEEP_SECONDS, Sweep
+from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
-from radixq_shared.errors import RequestError
-from radixq_shared.settings import GatewaySettings
-from radixq_shared.store import Store
-from radixq_shared.store.jobs import NewJob
+from radixq_shared.settings import GatewaySettings, Intake
+from radixq_shared.store import Store, workers
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gateway:
     settings: GatewaySettings
+    limits: Intake
     store: Store
     broker: Broker
+    keyring: Keyring
+    bodies: BodyReader
     fleet: Fleet
-    images: ImageIntake
+    preparer: Preparer
     dispatcher: Dispatcher
+    watcher: Watcher
+    outbound: Outbound
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: GatewaySettings, store: Store, broker: Broker
+        cls,
+        settings: GatewaySettings,
+        limits: Intake,
+        store: Store,
+        broker: Broker,
+        may_be_open: bool,
     ) -> AsyncIterator[Self]:
         background, fleet = Background(), Fleet(store, settings.worker_wait)
-        dispatcher = Dispatcher(store, broker, fleet, background, settings.job_timeout)
-        images = ImageIntake(settings)
+        feeder = Feeder(store, broker, fleet, settings.max_queued)
+        admission = Admission(store, broker, feeder)
+        gateway = cls(
+            settings=settings,
+            limits=limits,
+            store=store,
+            broker=broker,
+            keyring=Keyring(store, may_be_open),
+            bodies=BodyReader(limits),
+            fleet=fleet,
+            preparer=Preparer(limits, store),
+            dispatcher=Dispatcher(store, broker, fleet, admission, background),
+            watcher=Watcher(store),
+            outbound=Outbound.within(limits),
+        )
         try:
-            await dispatcher.start()
+            await gateway.keyring.refresh()
+            await fleet.refresh()
+            await gateway.dispatcher.start()
+            background.repeat(gateway.keyring.refresh, every=access.REFRESH_SECONDS)
             background.repeat(fleet.refresh, every=1)
-            background.repeat(dispatcher.check_on_silent_jobs, every=1)
+            background.repeat(feeder.run, every=FEED_SECONDS)
+            background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
+            background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)
             background.repeat(Sweep(store, broker).run, every=SWEEP_SECONDS)
-            yield cls(settings, store, broker, fleet, images, dispatcher)
+            yield gateway
         finally:
             await background.close(grace=2)
-            await images.close()
+            await gateway.preparer.close()
+            await gateway.outbound.close()
 
-    async def prepare(self, draft: Draft) -> NewJob:
-        """Make every refusal that a gateway can, since a job that is committed will run."""
-        model = await self.fleet.wait_for(draft.model)
-        if draft.images and not model.accepts_images:
-            message = f"The model {model.name!r} does not take images."
-            raise RequestError(message, code="invalid_value", param=draft.images[0].param)
-        references, files = await self.images.take(draft.images)
-        return NewJob(
-            # The time comes first, so that new rows go to the end of the index.
-            id=f"{draft.id_prefix}-{time.time_ns() // 1000:013x}{secrets.token_hex(12)}",
-            endpoint=draft.endpoint,
-            model=model.name,
-            request=draft.build(iter(references)),
-            images=files,
-            metadata=draft.metadata,
-            keep_content=draft.keep_content,
-        )
+    async def flush_caches(self, model: str) -> None:
+        """Ask each of a model's workers to forget what no running job needs."""
+        for worker in await self.store.read(workers.alive, model):
+            self.broker.send(worker, messages.encode(messages.FlushCaches()))

@@ -13,8 +13,8 @@ from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import GatewaySettings
-from radixq_shared.store import Store
+from radixq_shared.settings import GatewaySettings, Intake
+from radixq_shared.store import Store, keys
 
 BACKLOG = 4096
 # How long open requests get to finish when the gateway stops.
@@ -26,16 +26,25 @@ def listen(settings: GatewaySettings) -> socket.socket:
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not ip_address(address[0]).is_loopback and not settings.allow_open_access:
-            raise CommandError(
-                f"Anyone who can reach {host} could use this gateway, which asks for no key. "
-                "Add --allow-open-access if the network or a proxy protects it."
-            )
         return socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise CommandError(f"Port {port} is in use. Choose another with --port.") from error
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from error
+
+
+async def require_protection(
+    listener: socket.socket, settings: GatewaySettings, store: Store
+) -> None:
+    if not _may_be_open(listener, settings) and not await store.read(keys.read_all):
+        raise CommandError(
+            f"Anyone who can reach {settings.host} could use this gateway, because no key exists. "
+            "Run `radixq keys create NAME`, or add --allow-open-access if the network protects it."
+        )
+
+
+def _may_be_open(listener: socket.socket, settings: GatewaySettings) -> bool:
+    return settings.allow_open_access or ip_address(listener.getsockname()[0]).is_loopback
 
 
 def url_of(listener: socket.socket) -> str:
@@ -53,9 +62,10 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def running_gateway(
-    listener: socket.socket, settings: GatewaySettings, store: Store, broker: Broker
+    listener: socket.socket, settings: GatewaySettings, limits: Intake, store: Store, broker: Broker
 ) -> AsyncIterator[None]:
-    async with Gateway.open(settings, store, broker) as gateway:
+    may_be_open = _may_be_open(listener, settings)
+    async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
         config = uvicorn.Config(
             create_app(gateway),
             lifespan="off",
@@ -72,6 +82,7 @@ async def running_gateway(
             yield
         finally:
             server.should_exit = True
+            gateway.watcher.close()  # its clients can ask any other gateway
             await asyncio.wait([serving], timeout=DRAIN_SECONDS)
             gateway.dispatcher.detach_all()
             await serving

@@ -5,11 +5,11 @@ import logging
 import math
 import time
 
-from radixq_shared.broker import Broker
+from radixq_shared.broker import Broker, Route
 from radixq_shared.errors import CommandError
 from radixq_shared.handoff import enqueue
 from radixq_shared.messages import Work
-from radixq_shared.store import Store, StoreUnavailable, recovery, workers
+from radixq_shared.store import Store, StoreUnavailable, purging, recovery, workers
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,8 @@ class Sweep:
         try:
             if expired := await store.write(recovery.expire_overdue):
                 log.warning("%d jobs passed their deadline", expired)
-            await store.write(recovery.purge_undelivered, DELIVERY_GRACE_SECONDS)
+            await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS)
+            await store.write(recovery.end_cancelled)
             await store.write(recovery.forget_old_workers)
             # After an outage every heartbeat is stale, and the workers need a moment to be heard.
             if self._broker.ready and time.monotonic() - self._last_outage >= self._grace:
@@ -43,8 +44,8 @@ class Sweep:
 
     async def _redispatch(self) -> None:
         store, broker = self._store, self._broker
-        waiting = await store.read(recovery.models_with_waiting_jobs, self._grace)
-        empty_queues = [model for model in waiting if not await broker.backlog(model)]
+        waiting = await store.read(recovery.routes_with_waiting_jobs, self._grace)
+        empty_queues = [route for route in waiting if not await broker.backlog(route)]
         stranded = await store.write(recovery.redispatch_stranded, self._grace, empty_queues)
         await _republish(store, broker, stranded)
 
@@ -62,7 +63,7 @@ async def refill(store: Store, broker: Broker) -> None:
     await _republish(store, broker, await store.write(recovery.restart_alone))
 
 
-async def _republish(store: Store, broker: Broker, stranded: list[tuple[str, Work]]) -> None:
+async def _republish(store: Store, broker: Broker, stranded: list[tuple[Route, Work]]) -> None:
     if stranded:
         log.info("Queueing %d unfinished jobs again", len(stranded))
-        await asyncio.gather(*(enqueue(store, broker, model, work) for model, work in stranded))
+        await asyncio.gather(*(enqueue(store, broker, route, work) for route, work in stranded))

@@ -31,6 +31,11 @@ def upgrade(database: Database) -> str:
         raise CommandError(f"Cannot migrate {database}: {reason}") from error
 
 
+def is_blank(database: Database) -> bool:
+    with database.reading() as connection:
+        return _known_revision(database, connection) is None
+
+
 def require_current(database: Database) -> None:
     with database.reading() as connection:
         revision = _known_revision(database, connection)

@@ -7,9 +7,16 @@ class RequestError(Exception):
     """A request cannot be answered. Becomes OpenAI's error body, whichever process raised it."""
 
     def __init__(
-        self, message: str, *, code: str, status: int = 400, param: str | None = None
+        self,
+        message: str,
+        *,
+        code: str,
+        status: int = 400,
+        param: str | None = None,
+        headers: dict[str, str] | None = None,
     ) -> None:
         super().__init__(message)
+        self.headers = headers or {}
         self.failure = Failure(status=status, code=code, message=message, param=param)
 
     @classmethod

@@ -1,12 +1,12 @@
 """Handing a committed job to the broker."""
 
 from radixq_shared import messages
-from radixq_shared.broker import Broker
+from radixq_shared.broker import Broker, Route
 from radixq_shared.messages import Work
 from radixq_shared.store import Store, jobs
 
 
-async def enqueue(store: Store, broker: Broker, model: str, work: Work) -> None:
+async def enqueue(store: Store, broker: Broker, route: Route, work: Work) -> None:
     """Publish, then record the confirmation. If either fails, the sweep publishes again."""
-    await broker.publish(model, messages.encode(work))
+    await broker.publish(route, messages.encode(work))
     await store.write(jobs.confirm, work)

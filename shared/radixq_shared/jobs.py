@@ -150,3 +150,8 @@ class Outcome(Struct, frozen=True):
 
 CANCELLED = Failure(status=400, code="cancelled", message="The request was cancelled.")
 EXPIRED = Failure(status=504, code="expired", message="The request did not end by its deadline.")
+INTERRUPTED = Failure(
+    status=500,
+    code="stream_interrupted",
+    message="The worker was lost, and no other could continue the same answer.",
+)

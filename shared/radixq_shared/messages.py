@@ -5,7 +5,8 @@ from typing import Any, cast
 import msgspec
 from msgspec import Struct
 
-from radixq_shared.jobs import FinishReason, Outcome, TokenLogprobs
+from radixq_shared.deltas import Delta
+from radixq_shared.jobs import Outcome
 
 VERSION = 1
 
@@ -27,21 +28,25 @@ class FlushCaches(Struct, frozen=True, tag="flush"):
     """To a worker: forget the prefixes and image features that no running job needs."""
 
 
-class Delta(Struct, frozen=True, array_like=True):
-    """What one choice gained. `offset` counts the tokens before it, which reveals a gap."""
-
-    choice: int
-    offset: int
-    token_ids: list[int]
-    text: str
-    logprobs: list[TokenLogprobs] | None = None
-    finish_reason: FinishReason | None = None
-
-
 class Progress(Struct, frozen=True, array_like=True, tag="progress"):
     job_id: str
     attempt: int
     delta: Delta
+
+
+class Resuming(Struct, frozen=True, array_like=True, tag="resuming"):
+    """A later attempt asks the gateway to stop listening to earlier ones and write a checkpoint."""
+
+    job_id: str
+    attempt: int
+
+
+class Resumed(Struct, frozen=True, array_like=True, tag="resumed"):
+    """The attempt goes on after this many deltas: none, if no checkpoint came in time."""
+
+    job_id: str
+    attempt: int
+    position: int
 
 
 class Ended(Struct, frozen=True, array_like=True, tag="ended"):
@@ -51,10 +56,13 @@ class Ended(Struct, frozen=True, array_like=True, tag="ended"):
     outcome: Outcome | None = None
 
 
+Event = Progress | Resuming | Resumed | Ended
+
+
 class Events(Struct, frozen=True, tag="events"):
     """Worker to gateway: all that one engine step produced for that gateway's jobs."""
 
-    events: list[Progress | Ended]
+    events: list[Event]
 
 
 class MalformedMessage(Exception):

@@ -38,6 +38,11 @@ def dimensions(data: bytes) -> tuple[int, int]:
         return image.size
 
 
+def media_type(data: bytes) -> str:
+    with _opened(data) as image:
+        return Image.MIME.get(image.format or "", "application/octet-stream")
+
+
 def check(data: bytes) -> None:
     """Raise `BadPicture` unless the file decodes whole, as cheaply as its format allows."""
     with _opened(data) as image:
@@ -65,7 +70,9 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             yield image
     except Image.DecompressionBombError as error:
-        raise BadPicture(f"has too many pixels: {str(error).partition(',')[0]}") from None
+        raise BadPicture(
+            f"has too many pixels: {str(error).partition(',')[0]} (--max-image-pixels)"
+        ) from None
     except UnidentifiedImageError:
         raise BadPicture(f"is in none of the formats {', '.join(FORMATS)}") from None
     except Exception as error:  # each of Pillow's decoders fails in its own way

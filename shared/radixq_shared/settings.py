@@ -30,26 +30,75 @@ class Backends(Settings):
         return self.database or f"sqlite:///{folder / 'radixq.db'}"
 
 
+class Intake(Settings):
+    """What a client may send, in a request or as a line of a batch."""
+
+    model_config = ConfigDict(title="Limits")
+
+    allow_private_urls: bool = Field(
+        False, description="Let image URLs and webhooks reach loopback and private addresses."
+    )
+    fetch_timeout: float = Field(
+        20, gt=0, description="Seconds that an image may take to download."
+    )
+    max_body_bytes: int = Field(64 << 20, ge=1, description="The largest request body.")
+    max_json_depth: int = Field(128, ge=8, le=200, description="The deepest nesting in a body.")
+    max_json_values: int = Field(2_000_000, ge=1, description="The most JSON values in a body.")
+    max_messages: int = Field(10_000, ge=1, description="The most messages in a conversation.")
+    max_content_parts: int = Field(
+        20_000, ge=1, description="The most parts and tool calls in all of those messages."
+    )
+    max_choices: int = Field(128, ge=1, le=1024, description="The largest `n`.")
+    max_stop_strings: int = Field(32, ge=0, description="The most stop strings in one request.")
+    max_schema_bytes: int = Field(
+        256 << 10, ge=1, description="The largest JSON schema, or list of tools."
+    )
+    max_regex_bytes: int = Field(
+        64 << 10, ge=1, description="The largest regex, or list of choices."
+    )
+    max_images: int = Field(64, ge=0, description="The most images in one request.")
+    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file.")
+    max_image_pixels: int = Field(64_000_000, ge=1, description="The most pixels in one image.")
+    max_file_bytes: int = Field(200 << 20, ge=1, description="The largest uploaded file.")
+    max_batch_lines: int = Field(50_000, ge=1, description="The most requests in one batch.")
+
+
 class GatewaySettings(Settings):
     model_config = ConfigDict(title="Gateway")
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 picks one.")
     allow_open_access: bool = Field(
-        False, description="Listen beyond loopback although no API key is asked for."
+        False, description="Listen beyond loopback, and under any name, although no key exists."
     )
-    allow_private_urls: bool = Field(
-        False, description="Fetch image URLs from loopback and private addresses too."
+    max_queued: int = Field(
+        10_000, ge=1, description="The most jobs that one key may have waiting for one model."
     )
-    max_body_bytes: int = Field(64 << 20, ge=1, description="The largest request body.")
-    max_images: int = Field(32, ge=0, description="The most images in one request.")
-    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file.")
-    max_image_pixels: int = Field(64_000_000, ge=1, description="The most pixels in one image.")
     worker_wait: float = Field(
         20, ge=0, description="Seconds that a request waits while its model has no worker."
     )
     job_timeout: float = Field(
         86_400, gt=0, description="Seconds after which a job that has not ended expires."
+    )
+
+
+class TaskSettings(Settings):
+    model_config = ConfigDict(title="Background tasks")
+
+    retention_days: float | None = Field(
+        None, gt=0, description="Remove prompts, answers and files this old. Default: keep them."
+    )
+
+
+class KeyLimits(Settings):
+    model_config = ConfigDict(title="Limits")
+
+    requests_per_minute: int | None = Field(None, ge=1, lt=2**63, description="Default: no limit.")
+    tokens_per_minute: int | None = Field(
+        None, ge=1, lt=2**63, description="Of prompts and answers. Default: no limit."
+    )
+    max_in_flight: int | None = Field(
+        None, ge=1, lt=2**63, description="Jobs that wait or run at once. Default: no limit."
     )
 
 

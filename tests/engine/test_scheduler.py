@@ -36,7 +36,7 @@ class Simulation:
         self.live, self.in_flight, self.count = {}, [], 0
         self.slot_contents, self.table, self.last_tokens = {}, {}, {}
 
-    def add(self, token_ids, max_tokens, image=None, tenant=""):
+    def add(self, token_ids, max_tokens, image=None, tenant="", background=False):
         request = Request(
             first_id=self.count,
             token_ids=token_ids,
@@ -45,6 +45,7 @@ class Simulation:
             stop_token_ids=frozenset([STOP]),
             images=(ImageSpan(image, len(token_ids) // 2, len(token_ids), b""),) if image else (),
             tenant=tenant,
+            background=background,
         )
         self.live[self.count] = Sequence(request, 0, cache_keys(request))
         self.scheduler.add(self.live[self.count])
@@ -114,6 +115,7 @@ adds = st.tuples(
     st.integers(1, 12),
     st.sampled_from([None, None, b"cat", b"dog"]),
     st.sampled_from(["", "", "another"]),
+    st.booleans(),
 )
 actions = st.one_of(adds, st.just(("step",)), st.tuples(st.just("abort"), st.integers(0, 15)))
 
@@ -140,7 +142,7 @@ def test_a_long_run_under_pressure(seed):
     for _ in range(2000):
         if len(simulation.live) < 16:
             prompt = random.integers(1, 3, random.integers(1, 25)).tolist()
-            simulation.add(prompt, int(random.integers(1, 40)))
+            simulation.add(prompt, int(random.integers(1, 40)), background=random.random() < 0.3)
         if random.random() < 0.1:
             simulation.abort(random.choice(list(simulation.live)))
         simulation.step()
@@ -175,6 +177,19 @@ def test_steps_are_smaller_while_an_answer_is_under_way():
     simulation.add([2] * 200, 5)
     steps = [simulation.scheduler.schedule() for _ in range(3)]
     assert [[c.end - c.start for c in step.chunks] for step in steps] == [[40], [10, 30], [1, 19]]
+
+
+@pytest.mark.parametrize(("kv_tokens", "rows"), [(400, 2), (26, 8)], ids=["rows", "slots"])
+def test_background_work_gives_way_at_once(kv_tokens, rows):
+    simulation = Simulation(kv_tokens, rows, 40, overlap=True)
+    for token in (3, 4, 5):
+        simulation.add([token] * 10, 3, background=True)
+    simulation.step()
+    simulation.add([6] * 10, 3)
+    simulation.step()
+    assert [sequence.id for sequence in simulation.scheduler.running] == [3, 0]
+    assert [sequence.id for sequence in simulation.scheduler.waiting] == [1, 2]
+    simulation.drain()
 
 
 def store(cache, *keys):

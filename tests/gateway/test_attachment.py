@@ -3,9 +3,10 @@
 import pytest
 
 from radixq_gateway.attachment import Attachment
+from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choice, Outcome, Status
-from radixq_shared.messages import Delta, Progress
+from radixq_shared.messages import Progress, Resumed, Resuming
 
 
 def attached(*events):
@@ -43,5 +44,20 @@ async def test_two_texts_are_never_spliced():
     attachment = attached((1, 0, "a"), (2, 0, "x"), (2, 1, "y"))
     attachment.on_outcome(outcome("xyz"))
     assert [delta.text for delta in await attachment.next_deltas()] == ["a"]
-    with pytest.raises(RequestError, match="different answer"):
+    with pytest.raises(RequestError, match="continue the same answer"):
         await attachment.next_deltas()
+
+
+def progress(attachment, attempt, offset, text):
+    attachment.on_progress(Progress("job", attempt, Delta(0, offset, [ord(text)], text)))
+
+
+@pytest.mark.parametrize(("position", "live"), [(2, "abc"), (0, "ab")], ids=["with", "without"])
+async def test_a_later_attempt_is_heard_only_if_it_took_the_checkpoint(position, live):
+    attachment = attached((1, 0, "a"), (1, 1, "b"))
+    assert [delta.text for delta in attachment.on_resuming(Resuming("job", 2))] == ["a", "b"]
+    progress(attachment, 1, 2, "x")  # the old owner wakes up
+    assert attachment.on_resuming(Resuming("job", 1)) is None
+    attachment.on_resumed(Resumed("job", 2, position))
+    progress(attachment, 2, 2, "c")
+    assert "".join(delta.text for delta in await attachment.next_deltas()) == live

@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radixq_gateway.http.body import parse_json
+from radixq_gateway.dialects.parsing import parse_json
 from radixq_gateway.images.data_url import decode_data_url
-from radixq_gateway.images.fetch import Fetcher, is_public
+from radixq_gateway.images.fetch import Fetcher
+from radixq_gateway.outbound import Outbound, is_public
 from radixq_shared.pictures import BadPicture
+from radixq_shared.settings import Intake
 
 OURS, OTHER = ip_address("127.0.0.1"), ip_address("127.0.0.2")
 
@@ -30,12 +32,22 @@ def test_every_spelling_of_a_data_url(data):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_as_editors_save_it(encoding):
     body = '{"a": "é \\ud83d\\ude00", "\\udc00": "\\ud83d!"}'.encode(encoding)
-    assert parse_json(body) == {"a": "é 😀", "\ufffd": "\ufffd!"}
+    assert parse_json(body, Intake()) == {"a": "é 😀", "\ufffd": "\ufffd!"}
 
 
 def test_which_addresses_are_public():
     private = "127.0.0.1 10.0.0.1 192.168.1.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 ::1 fe80::1"
-    assert not any(is_public(ip_address(a)) for a in [*private.split(), "::ffff:127.0.0.1"])
+    assert not any(
+        is_public(ip_address(a))
+        for a in [
+            *private.split(),
+            "::ffff:127.0.0.1",
+            "64:ff9b::10.0.0.1",
+            "2002:a00:1::",
+            "fec0::1",
+            "fd00::1",
+        ]
+    )
     assert all(is_public(ip_address(a)) for a in ("93.184.216.34", "2606:2800:220:1::1"))
 
 
@@ -67,7 +79,7 @@ def fetcher(is_allowed=lambda address: address == OURS):
     async def resolve(host):
         return {"ours.test": [OURS], "other.test": [OTHER], "both.test": [OURS, OTHER]}[host]
 
-    return Fetcher(100, is_allowed, resolve)
+    return Fetcher(Outbound(is_allowed, resolve), max_bytes=100, timeout=2)
 
 
 async def test_a_download_goes_to_the_checked_address_under_its_name(site):
@@ -87,8 +99,7 @@ async def test_a_download_goes_to_the_checked_address_under_its_name(site):
         ("ftp://ours.test:{}/file", "http", 0),
     ],
 )
-async def test_refusals(site, monkeypatch, url, why, contacts):
-    monkeypatch.setattr("radixq_gateway.images.fetch.TIMEOUT_SECONDS", 1)
+async def test_refusals(site, url, why, contacts):
     with pytest.raises(BadPicture, match=why):
         await fetcher().fetch(url.format(site[0]))
     assert len(site[1]) == contacts

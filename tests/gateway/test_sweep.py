@@ -6,12 +6,14 @@ import pytest
 
 from radixq_gateway.sweep import Sweep, refill
 from radixq_shared import messages
-from radixq_shared.broker import MemoryBroker
+from radixq_shared.broker import Lane, MemoryBroker, Route
 from radixq_shared.errors import CommandError
 from radixq_shared.handoff import enqueue
 from radixq_shared.messages import Work
-from radixq_shared.store import StoreUnavailable, jobs, recovery, workers
+from radixq_shared.store import StoreUnavailable, jobs, purging, records, recovery, workers
 from tests.support.stores import DONE
+
+ROUTE = Route("m", Lane.INTERACTIVE)
 
 
 @pytest.fixture
@@ -21,7 +23,8 @@ def broker():
 
 async def queued(broker):
     deliveries = []
-    await broker.consume("m", 100, deliveries.append)
+    for lane in Lane:
+        await broker.consume(Route("m", lane), 100, deliveries.append)
     await asyncio.sleep(0)
     return [messages.decode_work(delivery.body) for delivery in deliveries]
 
@@ -32,7 +35,7 @@ def again(work):
 
 async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
     waiting, running, ended = db.accept(), db.accept(), db.accept()
-    await enqueue(store, broker, "m", waiting)
+    await enqueue(store, broker, ROUTE, waiting)
     db.heartbeat("w1")
     db(jobs.claim, running, "w1")
     db(jobs.finish, db(jobs.claim, ended, "gone"), DONE)
@@ -42,9 +45,9 @@ async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
 
 async def test_an_unconfirmed_publish_is_repeated_after_the_grace(db, store, broker):
     waiting, unsent = db.accept(), db.accept()
-    await enqueue(store, broker, "m", waiting)
+    await enqueue(store, broker, ROUTE, waiting)
     await Sweep(store, broker, grace=30).run()
-    assert await broker.backlog("m") == 1
+    assert await broker.backlog(ROUTE) == 1
     for _ in range(2):
         await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [waiting, again(unsent)]
@@ -52,7 +55,7 @@ async def test_an_unconfirmed_publish_is_repeated_after_the_grace(db, store, bro
 
 async def test_a_job_that_its_queue_lost(db, store, broker):
     work = db.accept()
-    await enqueue(store, MemoryBroker(), "m", work)
+    await enqueue(store, MemoryBroker(), ROUTE, work)
     await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [again(work)]
 
@@ -82,8 +85,8 @@ def test_undelivered_content_is_purged_once_it_has_ended(db):
     for work in (kept, ended):
         db(jobs.cancel, work.job_id)
     for grace, left in ((30, [True, True, True]), (0, [True, False, True])):
-        db(recovery.purge_undelivered, grace)
-        assert [bool(db(jobs.read, w.job_id)) for w in (kept, ended, waiting)] == left
+        db(purging.purge_undelivered, grace)
+        assert [bool(db(records.read_request, w.job_id)) for w in (kept, ended, waiting)] == left
 
 
 async def test_a_restart_refills_the_memory_broker(db, store, broker):
@@ -118,5 +121,5 @@ async def test_workers_get_time_to_be_heard_after_an_outage(db, store, broker, m
             await sweep.run()
     for backlog in (0, 1):
         await sweep.run()
-        assert await broker.backlog("m") == backlog
+        assert await broker.backlog(Route("m", Lane.RESUMED)) == backlog
         await asyncio.sleep(1)

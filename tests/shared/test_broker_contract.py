@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from radixq_shared.broker import BrokerUnavailable, MemoryBroker, RabbitBroker
+from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, RabbitBroker, Route
 from radixq_shared.broker.rabbitmq import DEAD_LETTERS, work_queue
 
 
@@ -43,8 +43,8 @@ async def rabbitmq_broker(connect):
 
 
 @pytest.fixture
-def name():
-    return f"org/{uuid4().hex}"
+def route():
+    return Route(f"org/{uuid4().hex}", Lane.INTERACTIVE)
 
 
 class Received(asyncio.Queue):
@@ -60,32 +60,35 @@ class Received(asyncio.Queue):
         return self.empty()
 
 
-async def consume(broker, name, prefetch):
+async def consume(broker, route, prefetch):
     received = Received()
-    received.subscription = await broker.consume(name, prefetch, received.put_nowait)
+    received.subscription = await broker.consume(route, prefetch, received.put_nowait)
     return received
 
 
-async def publish(broker, name, count):
+async def publish(broker, route, count):
     bodies = [b"%d" % number for number in range(count)]
     for body in bodies:
-        await broker.publish(name, body)
+        await broker.publish(route, body)
     return bodies
 
 
-async def test_work_waits_for_a_consumer_and_keeps_its_order(broker, name):
+async def test_work_waits_for_a_consumer_and_keeps_its_order(broker, route):
     assert broker.ready
-    bodies = await publish(broker, name, 5)
-    assert (await broker.backlog(name), await broker.backlog(name + "2")) == (5, 0)
-    other = await consume(broker, name + "2", 10)
-    assert await (await consume(broker, name, 10)).bodies(5) == bodies
+    bodies = await publish(broker, route, 5)
+    assert (await broker.backlog(route), await broker.backlog(route._replace(lane=Lane.BATCH))) == (
+        5,
+        0,
+    )
+    other = await consume(broker, route._replace(lane=Lane.BATCH), 10)
+    assert await (await consume(broker, route, 10)).bodies(5) == bodies
     assert await other.stays_empty()
-    assert await broker.backlog(name) == 0
+    assert await broker.backlog(route) == 0
 
 
-async def test_prefetch_bounds_what_is_unsettled(broker, name):
-    received = await consume(broker, name, 2)
-    await publish(broker, name, 5)
+async def test_prefetch_bounds_what_is_unsettled(broker, route):
+    received = await consume(broker, route, 2)
+    await publish(broker, route, 5)
     first, second = await received.take(2)
     assert await received.stays_empty()
     first.ack()
@@ -94,40 +97,40 @@ async def test_prefetch_bounds_what_is_unsettled(broker, name):
     assert await received.stays_empty()
 
 
-async def test_a_new_consumer_takes_from_the_backlog(broker, name):
-    first = await consume(broker, name, 3)
-    bodies = await publish(broker, name, 6)
-    second = await consume(broker, name, 3)
+async def test_a_new_consumer_takes_from_the_backlog(broker, route):
+    first = await consume(broker, route, 3)
+    bodies = await publish(broker, route, 6)
+    second = await consume(broker, route, 3)
     assert await first.bodies(3) + await second.bodies(3) == bodies
 
 
-async def test_a_cancelled_consumer_can_still_settle(broker, name):
-    first = await consume(broker, name, 1)
-    await publish(broker, name, 2)
+async def test_a_cancelled_consumer_can_still_settle(broker, route):
+    first = await consume(broker, route, 1)
+    await publish(broker, route, 2)
     [held] = await first.take()
     await first.subscription.cancel()
     await first.subscription.cancel()
     held.ack()
     assert await first.stays_empty()
-    assert await (await consume(broker, name, 5)).bodies() == [b"1"]
+    assert await (await consume(broker, route, 5)).bodies() == [b"1"]
 
 
-async def test_many_publishers_at_once(broker, name):
+async def test_many_publishers_at_once(broker, route):
     bodies = [b"%d" % number for number in range(300)]
-    await asyncio.gather(*(broker.publish(name, body) for body in bodies))
-    assert sorted(await (await consume(broker, name, 300)).bodies(300)) == sorted(bodies)
+    await asyncio.gather(*(broker.publish(route, body) for body in bodies))
+    assert sorted(await (await consume(broker, route, 300)).bodies(300)) == sorted(bodies)
 
 
-async def test_inboxes(broker, name):
+async def test_inboxes(broker, route):
     ours, theirs = Received(), Received()
-    broker.send(name + "-nobody", b"dropped")
-    subscription = await broker.listen(name, ours.put_nowait)
-    await broker.listen(name + "2", theirs.put_nowait)
+    broker.send(route.model + "-nobody", b"dropped")
+    subscription = await broker.listen(route.model, ours.put_nowait)
+    await broker.listen(route.model + "2", theirs.put_nowait)
     for body in (b"a", b"b" * 1_000_000, b"c"):
-        broker.send(name, body)
+        broker.send(route.model, body)
     assert await ours.take(3) == [b"a", b"b" * 1_000_000, b"c"]
     await subscription.cancel()
-    broker.send(name, b"late")
+    broker.send(route.model, b"late")
     assert await ours.stays_empty()
     assert theirs.empty()
 
@@ -138,10 +141,10 @@ async def test_a_closed_broker_is_not_ready(broker):
 
 
 @pytest.mark.slow
-async def test_a_lost_consumers_work_goes_to_another(connect, name):
+async def test_a_lost_consumers_work_goes_to_another(connect, route):
     lost, survivor = await connect(), await connect()
-    received = await consume(lost, name, 3)
-    await publish(survivor, name, 3)
+    received = await consume(lost, route, 3)
+    await publish(survivor, route, 3)
     done, malformed, held = await received.take(3)
     session = survivor._session
     dead_before = await session.declare(DEAD_LETTERS)
@@ -150,34 +153,34 @@ async def test_a_lost_consumers_work_goes_to_another(connect, name):
     await asyncio.sleep(0.3)
     await lost.close()
     held.ack()  # on a channel that is gone: it must do nothing
-    again = await consume(survivor, name, 3)
+    again = await consume(survivor, route, 3)
     assert await again.bodies() == [b"2"]
     assert await again.stays_empty()
     assert await session.declare(DEAD_LETTERS) == dead_before + 1
 
 
 @pytest.mark.slow
-async def test_a_deleted_queue_comes_back(connect, name):
+async def test_a_deleted_queue_comes_back(connect, route):
     broker = await connect()
-    received, session = await consume(broker, name, 1), broker._session
-    await session.incoming.call(session.deliveries.queue_delete, queue=work_queue(name).name)
-    await broker.publish(name, b"after")
+    received, session = await consume(broker, route, 1), broker._session
+    await session.incoming.call(session.deliveries.queue_delete, queue=work_queue(route).name)
+    await broker.publish(route, b"after")
     assert await received.bodies() == [b"after"]
 
 
 @pytest.mark.slow
-async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, connect, name):
+async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, connect, route):
     broker, inbox = await connect(), Received()
-    await broker.listen(name, inbox.put_nowait)
-    received = await consume(broker, name, 1)
+    await broker.listen(route.model, inbox.put_nowait)
+    received = await consume(broker, route, 1)
     # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
     await asyncio.sleep(12)
-    await publish(broker, name, 2)
+    await publish(broker, route, 2)
     [stale] = await received.take()
 
     rabbitmq.kill()
     with pytest.raises(BrokerUnavailable):
-        await broker.publish(name, b"refused")
+        await broker.publish(route, b"refused")
     assert not broker.ready
     await asyncio.to_thread(rabbitmq.start)
 
@@ -186,5 +189,5 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
     assert await received.stays_empty()
     first.ack()
     assert [first.body, *await received.bodies()] == [b"0", b"1"]
-    broker.send(name, b"hello")
+    broker.send(route.model, b"hello")
     assert await inbox.take() == [b"hello"]

@@ -7,26 +7,26 @@ from sqlalchemy.exc import IntegrityError
 
 from radixq_shared.jobs import CANCELLED, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import images, jobs, recovery, workers
+from radixq_shared.store import images, jobs, purging, records, workers
 from radixq_shared.store.workers import Ownership, WorkerState
 from tests.support.stores import DONE, REQUEST, new_job
 
 
 def test_a_jobs_life(db):
     work = db.accept(metadata={"k": "\0"})
-    assert (db.row(work).status, db(jobs.read, work.job_id).outcome) == ("queued", None)
+    assert (db.row(work).status, db(records.read, work.job_id).outcome) == ("queued", None)
     claim = db(jobs.claim, work, "w1")
     assert (claim.attempt, claim.request, claim.reply_to) == (1, REQUEST, "gateway")
-    assert db(jobs.unfinished, "gateway") == {work.job_id: Status.RUNNING}
+    assert db(jobs.unfinished, [work.job_id]) == {work.job_id: Status.RUNNING}
     assert db(jobs.finish, claim, DONE, 1234.0)
 
-    stored, row = db(jobs.read, work.job_id), db.row(work)
+    stored, row = db(records.read, work.job_id), db.row(work)
     assert (stored.outcome, stored.metadata) == (DONE, {"k": "\0"})
     assert (row.status, row.worker, row.attempts) == ("completed", "w1", 1)
     assert (row.prompt_tokens, row.cached_tokens, row.completion_tokens) == (10, 4, 2)
     assert 0 <= row.queue_ms <= row.total_ms < 10_000
     assert row.first_token_ms == row.queue_ms + 1234
-    assert db(jobs.unfinished, "gateway") == {}
+    assert db(jobs.unfinished, [work.job_id]) == {}
 
 
 def test_stale_messages_and_ended_jobs_cannot_be_claimed(db):
@@ -45,7 +45,7 @@ def test_a_redelivery_fences_the_first_owner(db):
     assert db(jobs.release, first, False) is None
     assert db(jobs.finish, second, DONE)
     assert not db(jobs.finish, second, Outcome(Status.COMPLETED))
-    assert db(jobs.read, work.job_id).outcome == DONE
+    assert db(records.read, work.job_id).outcome == DONE
 
 
 def test_racing_owners_store_one_result(db):
@@ -62,9 +62,10 @@ def test_release_counts_crashes_apart_from_attempts(db):
     work = db.accept()
     for crashed in (True, False):
         claim = db(jobs.claim, work, "w1")
-        stale, work = work, db(jobs.release, claim, crashed)
+        stale, (route, work) = work, db(jobs.release, claim, crashed)
         assert not db(jobs.finish, claim, DONE)
         assert db(jobs.claim, stale, "w2") is None
+        assert route == ("m", "resumed")
     claim = db(jobs.claim, work, "w2")
     assert (claim.attempt, claim.crashes) == (3, 1)
 
@@ -73,7 +74,7 @@ def test_cancelling_a_queued_job_ends_it(db):
     work = db.accept()
     assert db(jobs.cancel, work.job_id) is None
     assert (db.row(work).status, db.row(work).error_code) == ("cancelled", "cancelled")
-    assert db(jobs.read, work.job_id).outcome.error == CANCELLED
+    assert db(records.read, work.job_id).outcome.error == CANCELLED
     assert db(jobs.claim, work, "w1") is None
 
 
@@ -91,12 +92,12 @@ def test_cancelling_a_running_job_flags_it(db):
 
 def test_an_image_is_stored_once_and_goes_with_its_last_job(db):
     first, second = db.accept(images={"a": b"A", "b": b"B"}), db.accept(images={"b": b"B"})
-    db(recovery.purge, first.job_id)  # it has not ended, so this does nothing
+    db(purging.purge, [first.job_id])  # it has not ended, so this does nothing
     assert db(images.read, ["a", "b"]) == {"a": b"A", "b": b"B"}
     for work, left in ((first, {"b": b"B"}), (second, {})):
         db(jobs.cancel, work.job_id)
-        db(recovery.purge, work.job_id)
-        assert (db(images.read, ["a", "b"]), db(jobs.read, work.job_id)) == (left, None)
+        db(purging.purge, [work.job_id])
+        assert (db(images.read, ["a", "b"]), db(records.read_request, work.job_id)) == (left, None)
         assert db.row(work).status == "cancelled"
 
 
@@ -114,7 +115,7 @@ def test_a_model_is_available_while_a_worker_is_ready(db, monkeypatch):
 
 async def test_one_bad_write_does_not_fail_its_group(db, store):
     twice, others = new_job(), [new_job() for _ in range(30)]
-    writes = [store.write(jobs.accept, job, None, 60) for job in (twice, *others, twice)]
+    writes = [store.write(jobs.accept, job) for job in (twice, *others, twice)]
     *accepted, refused = await asyncio.gather(*writes, return_exceptions=True)
     assert isinstance(refused, IntegrityError)
     assert not any(isinstance(result, Exception) for result in accepted)
@@ -123,7 +124,7 @@ async def test_one_bad_write_does_not_fail_its_group(db, store):
 
 async def test_a_write_outlives_its_caller_and_keeps_its_place(db, store):
     job = new_job()
-    accepting = asyncio.create_task(store.write(jobs.accept, job, None, 60))
+    accepting = asyncio.create_task(store.write(jobs.accept, job))
     await asyncio.sleep(0)
     accepting.cancel()
     await store.write(jobs.cancel, job.id)

@@ -1,12 +1,12 @@
 """A migrated database of each kind, and jobs to put in it."""
 
 from contextlib import closing
-from uuid import uuid4
 
 import pytest
 from sqlalchemy import text
 
 import radixq_migrations
+from radixq_shared.ids import new_id
 from radixq_shared.jobs import (
     ChatPrompt,
     Choice,
@@ -38,22 +38,22 @@ class Harness:
         return self(lambda connection: connection.execute(text(query)).all())
 
     def accept(self, timeout=60, **changes):
-        job = new_job(**changes)
-        self(jobs.accept, job, "gateway", timeout)
+        job = new_job(timeout=timeout, **changes)
+        self(jobs.accept, job, "gateway")
         return Work(job.id, jobs.FIRST_DISPATCH)
 
     def row(self, work):
         return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]
 
     def heartbeat(self, worker, state=workers.WorkerState.READY, model="m"):
-        sizes = {"context_length": 64, "kv_total": 64, "running": 0, "kv_used": 0}
-        place = {"host": "host", "pid": 1, "device": "cpu", "accepts_images": False}
+        sizes = {"context_length": 64, "slots": 4, "kv_total": 64, "running": 0, "kv_used": 0}
+        place = {"source": "s", "host": "host", "pid": 1, "device": "cpu", "accepts_images": False}
         report = workers.WorkerReport(id=worker, model=model, state=state, **sizes, **place)
         return self(workers.heartbeat, report)
 
 
 def new_job(**changes):
-    fields = {"id": f"job-{uuid4().hex}", "endpoint": "/e", "model": "m", "request": REQUEST}
+    fields = {"id": new_id("job-"), "endpoint": "/e", "model": "m", "request": REQUEST}
     return jobs.NewJob(**fields | changes)
 
 

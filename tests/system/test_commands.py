@@ -44,7 +44,7 @@ def test_an_unreachable_broker_or_database(tmp_path):
     [
         (["gateway", "--port", 0], "--broker"),
         (["gateway", "--port", 0, "--broker", "redis://host"], "amqp://"),
-        (["gateway", "--host", "0.0.0.0"], "--allow-open-access"),
+        (["serve", "--host", "0.0.0.0"], "--allow-open-access"),
         (["serve", "--mem-fraction", 2], "--mem-fraction"),
         (["sql", "SELECT 1"], "radixq db upgrade"),
     ],
@@ -85,7 +85,8 @@ def test_sql_in_each_format(db, database_url):
 
     row = {"model": "[red]\x1b[2J,m", "attempts": 0, "worker": None, "images": 0}
     assert json.loads(output("json")) == [row]
-    assert list(csv.reader(io.StringIO(output("csv")))) == [[*row], [row["model"], "0", "", "0"]]
+    escaped = row["model"].replace("\x1b", "\\x1b")
+    assert list(csv.reader(io.StringIO(output("csv")))) == [[*row], [escaped, "0", "", "0"]]
     assert output("table").splitlines()[-1].split() == ["[red]\\x1b[2J,m", "0", "0"]
     assert "read-only" in complaint("sql", "DELETE FROM jobs", "--database", database_url)
 

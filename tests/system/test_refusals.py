@@ -165,8 +165,8 @@ def test_a_bad_body(server, body, status):
 def test_unknown_routes_and_other_origins(server):
     assert server.http.get("/v1/nothing").json()["error"]["code"] == "not_found"
     assert server.http.put("/v1/completions").status_code == 405
-    assert server.http.get("/health", headers={"origin": "https://a.example"}).status_code == 403
-    assert server.http.get("/health", headers={"origin": server.url}).status_code == 200
+    assert server.http.get("/v1/models", headers={"origin": "https://a.example"}).status_code == 403
+    assert server.http.get("/v1/models", headers={"origin": server.url}).status_code == 200
 
 
 def test_refusals_harm_no_running_request(server):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 
+from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt
 from radixq_shared.store.jobs import Claim
@@ -44,6 +45,7 @@ def engine_request(
         stop_token_ids=ends.union(sampling.stop_token_ids),
         seed=fallback_seed if sampling.seed is None else sampling.seed,
         tenant=claim.tenant,
+        background=claim.lane == Lane.BATCH,
     )
 
 

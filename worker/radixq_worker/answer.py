@@ -2,9 +2,9 @@
 
 import codecs
 
+from radixq_shared.deltas import Delta, Logprobs, Raw
 from radixq_shared.jobs import Candidate, Choice, FinishReason, Sampling, TokenLogprobs
-from radixq_shared.messages import Delta
-from radixq_worker.engine.protocol import Logprobs, Token
+from radixq_worker.engine.protocol import Token
 from radixq_worker.text.stop_strings import StopMatcher
 from radixq_worker.text.vocabulary import Vocabulary
 
@@ -40,7 +40,14 @@ class Answer:
         self._num_released += len(text)
         logprobs = None if token.logprobs is None else self._release_logprobs()
         offset = len(self.token_ids) - 1
-        return Delta(self._index, offset, [token.token_id], text, logprobs, self.finish_reason)
+        said_more = token.finish_reason or token.logprobs
+        raw = Raw(token.finish_reason, token.logprobs) if said_more else None
+        return Delta(self._index, offset, [token.token_id], text, logprobs, self.finish_reason, raw)
+
+    def replay(self, delta: Delta) -> None:
+        """Take a token from an earlier attempt, and end up as that attempt's answer was."""
+        [token_id], raw = delta.token_ids, delta.raw or Raw(None, None)
+        self.push(Token(-1, token_id, 0, raw.finish_reason, raw.logprobs))
 
     def choice(self) -> Choice:
         logprobs = None if self._sampling.top_logprobs is None else self._logprobs

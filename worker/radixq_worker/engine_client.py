@@ -84,13 +84,14 @@ class EngineClient:
             self._spawn()
             await self.load(*self._model)
 
-    def submit(self, request: Request, listener: Listener, first_choice: int) -> range:
+    def submit(self, request: Request, listener: Listener, first_choice: int) -> list[int]:
         """Start a request on an engine that is `ready`, and return its sequences' ids."""
-        ids = range(self._next_id, self._next_id + request.sampling.n)
-        self._next_id = ids.stop
-        self._send(replace(request, first_id=ids.start))
-        self._listeners |= {id: (listener, first_choice + i) for i, id in enumerate(ids)}
-        return ids
+        first_id = self._next_id
+        self._next_id += request.sampling.n
+        self._send(replace(request, first_id=first_id))
+        listeners = {first_id + i: (listener, first_choice + i) for i in request.open_choices}
+        self._listeners |= listeners
+        return list(listeners)
 
     def abort(self, sequence_ids: list[int]) -> None:
         if running := [id for id in sequence_ids if self._listeners.pop(id, None)]:

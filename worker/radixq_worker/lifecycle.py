@@ -13,7 +13,6 @@ from radixq_shared.store import Store
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
 from radixq_worker.models.checkpoint import Checkpoint, locate
-from radixq_worker.outbox import Outbox
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.service import Worker
 
@@ -39,8 +38,8 @@ async def running_worker(
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
     pictures.reuse_memory(threads)
     with ThreadPoolExecutor(threads, "prompts") as pool:
-        pipeline = Pipeline(encoder, pool, engine, Outbox(broker))
-        worker = Worker(settings.served_model_name or model, pipeline, store, broker)
+        pipeline = Pipeline(encoder, pool, engine)
+        worker = Worker(settings.served_model_name or model, model, pipeline, store, broker)
         await worker.start()
         try:
             async with asyncio.TaskGroup() as tasks:

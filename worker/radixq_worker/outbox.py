@@ -3,33 +3,32 @@
 import asyncio
 from collections import defaultdict
 
+import msgspec
+
 from radixq_shared import messages
 from radixq_shared.broker import Broker
 from radixq_shared.jobs import Outcome
-from radixq_shared.messages import Ended, Events, Progress
+from radixq_shared.messages import Ended, Event, Events
 
 # Together these keep a message well under RabbitMQ's 16 MiB.
 MAX_EVENTS = 256
-MAX_INLINE_TOKENS = 2048
+MAX_INLINE_BYTES = 32 << 10
 
 
 class Outbox:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._pending: defaultdict[str, list[Progress | Ended]] = defaultdict(list)
+        self._pending: defaultdict[str, list[Event]] = defaultdict(list)
 
-    def put(self, gateway: str, event: Progress | Ended) -> None:
+    def put(self, gateway: str, event: Event) -> None:
         # A step's tokens are handed out in one turn of the loop, so this flush follows them all.
         if not self._pending:
             asyncio.get_running_loop().call_soon(self._flush)
         self._pending[gateway].append(event)
 
     def announce(self, gateway: str, job_id: str, outcome: Outcome) -> None:
-        size = sum(
-            len(choice.token_ids) + sum(2 + len(entry.top) for entry in choice.logprobs or ())
-            for choice in outcome.choices
-        )
-        self.put(gateway, Ended(job_id, outcome if size <= MAX_INLINE_TOKENS else None))
+        is_small = len(msgspec.msgpack.encode(outcome)) <= MAX_INLINE_BYTES
+        self.put(gateway, Ended(job_id, outcome if is_small else None))
 
     def _flush(self) -> None:
         pending, self._pending = self._pending, defaultdict(list)

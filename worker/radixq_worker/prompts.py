@@ -37,6 +37,9 @@ class PromptEncoder:
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
         ends = {*checkpoint.eos_token_ids, loaded.eos_token_id}
         self.eos_token_ids = frozenset(id for id in ends if id in range(spec.vocab_size))
+        # Workers that agree on this can continue each other's answers.
+        described = msgspec.msgpack.encode((repr(spec), self.vocabulary.spellings))
+        self.fingerprint = hashlib.sha256(described).hexdigest()[:16]
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
         # No longer prompt can fit. The allowance covers the field names of a conversation.

@@ -5,13 +5,11 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from radixq_shared import messages
 from radixq_shared.background import Background
-from radixq_shared.broker import Broker, Delivery
+from radixq_shared.broker import Broker, Delivery, Lane, Route
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import CANCELLED, Failure, Outcome, Status
@@ -19,10 +17,10 @@ from radixq_shared.messages import FlushCaches, MalformedMessage, Work
 from radixq_shared.store import Store, StoreUnavailable, images, jobs, workers
 from radixq_shared.store.workers import WorkerReport, WorkerState
 from radixq_worker.generation import Ending, Generation, Pipeline
+from radixq_worker.outbox import Outbox
+from radixq_worker.witnesses import witness_for
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 MAX_CRASHES = 3
 ENGINE_CRASHED = Failure(
@@ -45,13 +43,18 @@ class _Held:
 
 
 class Worker:
-    def __init__(self, model: str, pipeline: Pipeline, store: Store, broker: Broker) -> None:
+    def __init__(
+        self, model: str, source: str, pipeline: Pipeline, store: Store, broker: Broker
+    ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.model = model
+        self._source = source
         self.capacity = pipeline.engine.capacity
         self._pipeline = pipeline
         self._store = store
         self._broker = broker
+        self._outbox = Outbox(broker)
+        self._fingerprint = pipeline.encoder.fingerprint
         self._state = WorkerState.READY
         self._held: dict[Work, _Held] = {}
         self._background = Background()
@@ -61,19 +64,22 @@ class Worker:
         await self._heartbeat()
         self._background.repeat(self._heartbeat, every=workers.HEARTBEAT_SECONDS)
         prefetch = self.capacity.max_running
-        self._work = await self._broker.consume(self.model, prefetch, self._on_delivery)
+        self._subscriptions = [
+            await self._broker.consume(Route(self.model, lane), prefetch, self._on_delivery)
+            for lane in Lane
+        ]
 
     async def drain(self, grace: float) -> None:
         """Take no more work, and let running jobs finish for a while."""
         self._state = WorkerState.DRAINING
-        await self._work.cancel()
+        await self._unsubscribe()
         if endings := [held.ending for held in self._held.values()]:
             log.info("Waiting up to %g s for %d running jobs", grace, len(endings))
             await asyncio.wait(endings, timeout=grace)
 
     async def stop(self) -> None:
         """Hand over whatever still runs, and leave the fleet."""
-        await self._work.cancel()
+        await self._unsubscribe()
         for held in self._held.values():
             held.end(Ending.HANDED_OVER)
         await self._background.close(grace=5)
@@ -82,6 +88,10 @@ class Worker:
             await self._heartbeat()
         except StoreUnavailable as error:
             log.warning("%s", error)
+
+    async def _unsubscribe(self) -> None:
+        for subscription in self._subscriptions:
+            await subscription.cancel()
 
     def _on_delivery(self, delivery: Delivery) -> None:
         try:
@@ -113,7 +123,7 @@ class Worker:
 
     async def _handle(self, work: Work, held: _Held) -> None:
         try:
-            claim = await _persist(lambda: self._store.write(jobs.claim, work, self.id))
+            claim = await self._store.write_patiently(jobs.claim, work, self.id, self._fingerprint)
             if claim is not None:
                 held.attempt = claim.attempt
                 if claim.cancel_requested:
@@ -123,7 +133,7 @@ class Worker:
             # The sweep would leave it alone for as long as we live, so it must end here.
             log.exception("Job %r could not be read or stored", work.job_id)
             held.delivery.set_aside()
-            await _persist(lambda: self._store.write(jobs.give_up, work, INTERNAL_ERROR))
+            await self._store.write_patiently(jobs.give_up, work, INTERNAL_ERROR)
         else:
             held.delivery.ack()
         finally:
@@ -131,11 +141,12 @@ class Worker:
             del self._held[work]
 
     async def _attempt(self, claim: jobs.Claim, held: _Held) -> None:
-        generation = Generation(claim, self._pipeline, held.ending)
+        witness = witness_for(claim, self._fingerprint, self._store, self._outbox)
+        generation = Generation(claim, self._pipeline, held.ending, witness.record)
         try:
             keys = {image.sha256 for image in claim.request.images}
-            files = await _persist(lambda: self._store.read(images.read, keys)) if keys else {}
-            ending = await generation.run(files)
+            files = await self._store.read_patiently(images.read, keys) if keys else {}
+            ending = await generation.run(files, await witness.recover())
         except RequestError as error:
             await self._finish(claim, generation, Status.FAILED, error.failure)
             return
@@ -144,6 +155,7 @@ class Worker:
             await self._finish(claim, generation, Status.FAILED, INTERNAL_ERROR)
             return
 
+        await witness.settle(resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER))
         match ending:
             case Ending.COMPLETED:
                 await self._finish(claim, generation, Status.COMPLETED, None)
@@ -153,8 +165,8 @@ class Worker:
                 await self._finish(claim, generation, Status.FAILED, ENGINE_CRASHED)
             case Ending.CRASHED | Ending.HANDED_OVER:
                 crashed = ending is Ending.CRASHED
-                if work := await _persist(lambda: self._store.write(jobs.release, claim, crashed)):
-                    self._background.spawn(enqueue(self._store, self._broker, self.model, work))
+                if again := await self._store.write_patiently(jobs.release, claim, crashed):
+                    self._background.spawn(enqueue(self._store, self._broker, *again))
 
     async def _finish(
         self, claim: jobs.Claim, generation: Generation, status: Status, error: Failure | None
@@ -164,9 +176,9 @@ class Worker:
             Outcome(status, choices, generation.usage(), error),
             generation.prefill_ms,
         )
-        stored = await _persist(lambda: self._store.write(jobs.finish, claim, outcome, prefill_ms))
+        stored = await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms)
         if stored and claim.reply_to:
-            self._pipeline.outbox.announce(claim.reply_to, claim.job_id, outcome)
+            self._outbox.announce(claim.reply_to, claim.job_id, outcome)
 
     def _reported_state(self) -> WorkerState:
         if self._state == WorkerState.READY and not self._pipeline.engine.ready.is_set():
@@ -180,11 +192,13 @@ class Worker:
         report = WorkerReport(
             id=self.id,
             model=self.model,
+            source=self._source,
             host=socket.gethostname(),
             pid=os.getpid(),
             device=engine.capacity.device,
             accepts_images=self._pipeline.encoder.accepts_images,
             context_length=engine.capacity.context_length,
+            slots=engine.capacity.max_running,
             kv_total=engine.capacity.kv_tokens,
             state=self._reported_state(),
             running=engine.num_sequences,
@@ -198,12 +212,3 @@ class Worker:
                 held.end(Ending.DISOWNED)
             elif owned[job_id].cancel_requested:
                 held.end(Ending.CANCELLED)
-
-
-async def _persist(operation: Callable[[], Awaitable[T]]) -> T:
-    """Try until the database is back. The heartbeat reports the outage."""
-    while True:
-        try:
-            return await operation()
-        except StoreUnavailable:
-            await asyncio.sleep(1)

@@ -1,13 +1,19 @@
 """What a dialect is given, and what it must provide."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import ImageRef, JobRequest, Outcome
-from radixq_shared.messages import Delta
+from radixq_shared.settings import Intake
 
 Json = dict[str, Any]
+
+MAX_FIELDS = 256
 
 
 @dataclass(frozen=True)
@@ -23,34 +29,66 @@ class ImageSource:
 class Draft:
     """A job whose images have yet to be fetched. `build` takes one reference for each of them."""
 
-    endpoint: str
-    id_prefix: str
     model: str
     build: Callable[[Iterator[ImageRef]], JobRequest]
     images: list[ImageSource] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
+    options: Json = field(default_factory=dict)  # stored, and handed back in the `Heading`
     keep_content: bool = True
+    cache_key: str = ""  # the client's name for the prefix that related requests share
+    background: bool = False  # answer at once, and run the job detached
+    continues: str | None = None  # the id of a job whose conversation comes first
 
 
 @dataclass(frozen=True)
 class Heading:
-    """What every body and chunk of one answer begins with."""
+    """All that is known of a job when its answer is worded, which may be days later."""
 
     id: str
     created: int
     model: str
+    metadata: dict[str, str] = field(default_factory=dict)
+    options: Json = field(default_factory=dict)
 
     def json(self, kind: str) -> Json:
         return {"id": self.id, "object": kind, "created": self.created, "model": self.model}
 
 
-class Dialect(Protocol):
-    """A validated request, which also knows how to word its answer."""
+class Stream(Protocol):
+    """Words one answer as server-sent events. The same deltas always give the same events."""
 
-    def draft(self) -> Draft: ...
+    def start(self) -> Iterator[bytes]: ...
 
-    def body(self, heading: Heading, outcome: Outcome) -> Json: ...
+    def advance(self, delta: Delta) -> Iterator[bytes]: ...
 
-    def chunks(self, heading: Heading, delta: Delta) -> Iterator[Json]: ...
+    def finish(self, outcome: Outcome) -> Iterator[bytes]:
+        """After the last delta. The outcome may be a failure."""
 
-    def last_chunks(self, heading: Heading, outcome: Outcome) -> Iterator[Json]: ...
+
+class Strict(BaseModel):
+    """A null means the default. An unknown field is an error: it might have changed the answer."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_nulls(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if len(data) > MAX_FIELDS:  # each unknown one would cost an error of its own
+            raise ValueError(f"it has more than {MAX_FIELDS} fields")
+        return {name: value for name, value in data.items() if value is not None}
+
+
+class ApiRequest(Strict):
+    @abstractmethod
+    def draft(self, limits: Intake) -> Draft: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    endpoint: str
+    id_prefix: str
+    request: type[ApiRequest]
+    body: Callable[[Heading, Outcome], Json]
+    stream: Callable[[Heading], Stream]

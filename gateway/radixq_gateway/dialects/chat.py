@@ -5,29 +5,24 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Draft, Heading, ImageSource, Json
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json
 from radixq_gateway.dialects.chat_messages import ChatMessage
+from radixq_gateway.dialects.chunks import ChunkStream
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
     MaxTokens,
+    Metadata,
     Parameters,
     refuse,
     token_text,
     usage,
 )
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Candidate, ChatPrompt, ImageRef, JobRequest, Outcome, TokenLogprobs
-from radixq_shared.messages import Delta
-
-ENDPOINT = "/v1/chat/completions"
-
-Metadata = Annotated[
-    dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
-    Field(max_length=16, fail_fast=True),
-]
+from radixq_shared.settings import Intake
 
 
 class ChatRequest(Parameters):
-    CHUNK_OBJECT: ClassVar[str] = "chat.completion.chunk"
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "audio": (),
         "function_call": ("none", "auto"),
@@ -42,7 +37,7 @@ class ChatRequest(Parameters):
         "web_search_options": (),
     }
 
-    messages: Annotated[list[ChatMessage], Field(min_length=1, max_length=10_000, fail_fast=True)]
+    messages: Annotated[list[ChatMessage], Field(min_length=1, fail_fast=True)]
     max_tokens: MaxTokens | None = None
     max_completion_tokens: MaxTokens | None = None
     logprobs: bool = False
@@ -57,7 +52,7 @@ class ChatRequest(Parameters):
     safety_identifier: str = ""
     service_tier: str = "auto"
 
-    def draft(self) -> Draft:
+    def draft(self, limits: Intake) -> Draft:
         if self.top_logprobs and not self.logprobs:
             refuse("top_logprobs", "needs `logprobs` to be true")
         sampling = self.sampling(
@@ -74,32 +69,30 @@ class ChatRequest(Parameters):
             return JobRequest([prompt], sampling, self.stream)
 
         return Draft(
-            endpoint=ENDPOINT,
-            id_prefix="chatcmpl",
             model=self.model,
             build=build,
             images=sources,
             metadata=self.metadata,
+            options={"include_usage": self.stream_options.include_usage},
             keep_content=self.store,
+            cache_key=self.prompt_cache_key,
         )
 
-    def body(self, heading: Heading, outcome: Outcome) -> Json:
-        return completion(heading, outcome, self.metadata)
 
-    def chunks(self, heading: Heading, delta: Delta) -> Iterator[Json]:
-        def chunk(change: Json, logprobs: Json | None, finish_reason: str | None) -> Json:
-            choice = {"index": delta.choice, "delta": change, "logprobs": logprobs}
-            return self.chunk(heading, choice | {"finish_reason": finish_reason})
+def _chunk_choices(delta: Delta) -> Iterator[Json]:
+    def choice(change: Json, logprobs: Json | None, finish_reason: str | None) -> Json:
+        fields = {"index": delta.choice, "delta": change, "logprobs": logprobs}
+        return fields | {"finish_reason": finish_reason}
 
-        if delta.offset == 0:
-            yield chunk({"role": "assistant", "content": ""}, None, None)
-        if delta.text or delta.logprobs:
-            yield chunk({"content": delta.text}, _logprobs(delta.logprobs), None)
-        if delta.finish_reason:
-            yield chunk({}, None, delta.finish_reason)
+    if delta.offset == 0:
+        yield choice({"role": "assistant", "content": ""}, None, None)
+    if delta.text or delta.logprobs:
+        yield choice({"content": delta.text}, _logprobs(delta.logprobs), None)
+    if delta.finish_reason:
+        yield choice({}, None, delta.finish_reason)
 
 
-def completion(heading: Heading, outcome: Outcome, metadata: dict[str, str]) -> Json:
+def _body(heading: Heading, outcome: Outcome) -> Json:
     choices = [
         {
             "index": index,
@@ -109,7 +102,7 @@ def completion(heading: Heading, outcome: Outcome, metadata: dict[str, str]) -> 
         }
         for index, choice in enumerate(outcome.choices)
     ]
-    answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": metadata}
+    answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": heading.metadata}
     return heading.json("chat.completion") | answer
 
 
@@ -126,3 +119,12 @@ def _logprobs(entries: list[TokenLogprobs] | None) -> Json | None:
 def _candidate(candidate: Candidate) -> Json:
     token = candidate.token
     return {"token": token_text(token), "logprob": candidate.logprob, "bytes": list(token)}
+
+
+CHAT = Dialect(
+    endpoint="/v1/chat/completions",
+    id_prefix="chatcmpl-",
+    request=ChatRequest,
+    body=_body,
+    stream=lambda heading: ChunkStream(heading, "chat.completion.chunk", _chunk_choices),
+)

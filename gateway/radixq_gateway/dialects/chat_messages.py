@@ -5,33 +5,33 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from radixq_gateway.dialects.base import ImageSource
-from radixq_gateway.dialects.parameters import Strict, refuse
+from radixq_gateway.dialects.base import ImageSource, Strict
+from radixq_gateway.dialects.parameters import refuse
 from radixq_shared.jobs import ImageRef, Message, ToolCall
 
 
-class _Tolerant(Strict):
+class Tolerant(Strict):
     """Clients send earlier answers back with whatever fields those came with."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class TextPart(_Tolerant):
+class TextPart(Tolerant):
     type: Literal["text"]
     text: str
 
 
-class RefusalPart(_Tolerant):
+class RefusalPart(Tolerant):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class ImageUrl(_Tolerant):
+class ImageUrl(Tolerant):
     url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
-class ImagePart(_Tolerant):
+class ImagePart(Tolerant):
     type: Literal["image_url"]
     image_url: Annotated[
         ImageUrl,
@@ -45,30 +45,30 @@ class ImagePart(_Tolerant):
 Part = Annotated[TextPart | ImagePart | RefusalPart, Field(discriminator="type")]
 
 # Lists stop at their first bad item, or a large body could cost an error for each of its bytes.
-Parts = Annotated[list[Part], Field(fail_fast=True, max_length=1000)]
+Parts = Annotated[list[Part], Field(fail_fast=True)]
 
 
 def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-class FunctionCall(_Tolerant):
+class FunctionCall(Tolerant):
     name: str
     arguments: str
 
 
-class ChatToolCall(_Tolerant):
+class ChatToolCall(Tolerant):
     id: str
     function: FunctionCall
 
 
-class ChatMessage(_Tolerant):
+class ChatMessage(Tolerant):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: (
         Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None
     ) = None
     name: str | None = None
-    tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True, max_length=1000)] = []
+    tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True)] = []
     function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
 

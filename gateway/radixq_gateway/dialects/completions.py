@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, StrictInt, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from radixq_gateway.dialects.base import Draft, Heading, Json
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json
+from radixq_gateway.dialects.chunks import ChunkStream
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
     MaxTokens,
@@ -14,6 +15,7 @@ from radixq_gateway.dialects.parameters import (
     token_text,
     usage,
 )
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import (
     Choice,
     JobRequest,
@@ -23,9 +25,8 @@ from radixq_shared.jobs import (
     TokenLogprobs,
     TokenPrompt,
 )
-from radixq_shared.messages import Delta
+from radixq_shared.settings import Intake
 
-ENDPOINT = "/v1/completions"
 MAX_SEQUENCES = 1024
 
 TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
@@ -48,7 +49,6 @@ Prompts = Annotated[
 
 
 class CompletionRequest(Parameters):
-    CHUNK_OBJECT: ClassVar[str] = "text_completion"
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "best_of": (1,),
         "echo": (False,),
@@ -59,7 +59,7 @@ class CompletionRequest(Parameters):
     max_tokens: MaxTokens = 16
     logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
 
-    def draft(self) -> Draft:
+    def draft(self, limits: Intake) -> Draft:
         prompts = _prompts(self.prompt)
         if not prompts:
             refuse("prompt", "is empty")
@@ -67,20 +67,21 @@ class CompletionRequest(Parameters):
             refuse("prompt", f"and `n` ask for more than {MAX_SEQUENCES} choices")
         request = JobRequest(prompts, self.sampling(self.max_tokens, self.logprobs), self.stream)
         return Draft(
-            endpoint=ENDPOINT,
-            id_prefix="cmpl",
             model=self.model,
             build=lambda _images: request,
+            options={"include_usage": self.stream_options.include_usage},
             keep_content=self.store,
         )
 
-    def body(self, heading: Heading, outcome: Outcome) -> Json:
-        choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
-        return heading.json("text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
 
-    def chunks(self, heading: Heading, delta: Delta) -> Iterator[Json]:
-        if delta.text or delta.logprobs or delta.finish_reason:
-            yield self.chunk(heading, _choice(delta.choice, delta))
+def _body(heading: Heading, outcome: Outcome) -> Json:
+    choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
+    return heading.json("text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
+
+
+def _chunk_choices(delta: Delta) -> Iterator[Json]:
+    if delta.text or delta.logprobs or delta.finish_reason:
+        yield _choice(delta.choice, delta)
 
 
 def _prompts(value: Any) -> list[Prompt]:
@@ -106,3 +107,12 @@ def _logprobs(entries: list[TokenLogprobs]) -> Json:
         ],
         "text_offset": [entry.text_offset for entry in entries],
     }
+
+
+COMPLETIONS = Dialect(
+    endpoint="/v1/completions",
+    id_prefix="cmpl-",
+    request=CompletionRequest,
+    body=_body,
+    stream=lambda heading: ChunkStream(heading, "text_completion", _chunk_choices),
+)

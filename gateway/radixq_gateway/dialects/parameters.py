@@ -1,25 +1,27 @@
 """What OpenAI's chat and text completions have in common."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NoReturn
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from radixq_gateway.dialects.base import Heading, Json
+from radixq_gateway.dialects.base import ApiRequest, Json, Strict
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Failure, Outcome, Sampling, Usage
+from radixq_shared.jobs import Failure, Sampling, Usage
 
-MAX_CHOICES = 128
-MAX_FIELDS = 256
 MAX_TOP_LOGPROBS = 20
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 TokenId = Count
 MaxTokens = Annotated[int, Field(ge=1, lt=2**31)]
 Penalty = Annotated[float, Field(ge=-2, le=2)]
+Metadata = Annotated[
+    dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
+    Field(max_length=16, fail_fast=True),
+]
 StopStrings = Annotated[
     list[Annotated[str, Field(max_length=1000)]],
-    Field(max_length=32, fail_fast=True),
+    Field(fail_fast=True),
     BeforeValidator(
         lambda value: [value] if isinstance(value, str) else value,
         json_schema_input_type=str | list[str],
@@ -27,36 +29,20 @@ StopStrings = Annotated[
 ]
 
 
-class Strict(BaseModel):
-    """A null means the default. An unknown field is an error: it might have changed the answer."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_nulls(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        if len(data) > MAX_FIELDS:  # each unknown one would cost an error of its own
-            raise ValueError(f"it has more than {MAX_FIELDS} fields")
-        return {name: value for name, value in data.items() if value is not None}
-
-
 class StreamOptions(Strict):
     include_usage: bool = False
     include_obfuscation: bool = False  # padding against eavesdroppers; none is added
 
 
-class Parameters(Strict):
+class Parameters(ApiRequest):
     # Parameters that radixq does not implement, with the values that ask for nothing.
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {}
-    CHUNK_OBJECT: ClassVar[str]
 
     model: Annotated[str, Field(max_length=1000)]
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     store: bool = True
-    n: Annotated[int, Field(ge=1, le=MAX_CHOICES)] = 1
+    n: Annotated[int, Field(ge=1)] = 1
     min_tokens: Count = 0
     temperature: Annotated[float, Field(ge=0, le=2)] = 1
     top_p: Annotated[float, Field(ge=0, le=1)] = 1
@@ -107,17 +93,6 @@ class Parameters(Strict):
             top_logprobs=top_logprobs,
         )
 
-    def chunk(self, heading: Heading, choice: Json) -> Json:
-        chunk = heading.json(self.CHUNK_OBJECT)
-        chunk["choices"] = [choice]
-        if self.stream_options.include_usage:
-            chunk["usage"] = None
-        return chunk
-
-    def last_chunks(self, heading: Heading, outcome: Outcome) -> Iterator[Json]:
-        if self.stream_options.include_usage:
-            yield heading.json(self.CHUNK_OBJECT) | {"choices": [], "usage": usage(outcome.usage)}
-
 
 def refuse(param: str, problem: str, code: str = "invalid_value") -> NoReturn:
     raise RequestError(f"`{param}` {problem}.", code=code, param=param)
@@ -134,6 +109,8 @@ def usage(counts: Usage) -> Json:
 
 def error_body(failure: Failure) -> Json:
     kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+    if failure.status == 429:
+        kind = "rate_limit_error"
     fields = {"message": failure.message, "type": kind, "param": failure.param}
     return {"error": fields | {"code": failure.code}}
 

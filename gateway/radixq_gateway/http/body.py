@@ -1,75 +1,53 @@
-"""Reading a JSON body, in one place for every route."""
+"""Reading a body, which is bounded, and is taken for JSON whatever type it claims."""
 
 import asyncio
-import json
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import AsyncGenerator
 
-import msgspec
-from fastapi import Request, Response
-from fastapi.routing import APIRoute
-from starlette.datastructures import MutableHeaders
+from fastapi import Request
 
-from radixq_shared.errors import RequestError, first_line
+from radixq_gateway.dialects.parsing import Model, parse_json, validate
+from radixq_shared.errors import RequestError
+from radixq_shared.settings import Intake
 
 BODIES_PER_TURN = 8
+LARGE_BODY_BYTES = 1 << 20
 
 
-def parse_json(body: bytes) -> Any:
-    try:
-        try:
-            return msgspec.json.decode(body)
-        except ValueError:
-            # The slower parser also takes a byte order mark, UTF-16 and half a surrogate pair.
-            # No database or tokenizer takes that half, so it becomes U+FFFD.
-            text = json.dumps(json.loads(body), ensure_ascii=False)
-            return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
-    except RecursionError:
-        raise RequestError("The body is nested too deeply.", code="invalid_json") from None
-    except ValueError as error:
-        message = f"The body is not valid JSON: {first_line(error)}."
-        raise RequestError(message, code="invalid_json") from error
-
-
-async def read_body(request: Request, limit: int) -> bytes:
+async def bounded_stream(request: Request, limit: int, flag: str) -> AsyncGenerator[bytes, None]:
     too_large = RequestError(
-        f"The body is larger than the limit of {limit} bytes.", code="body_too_large", status=413
+        f"The body is larger than the limit of {limit} bytes ({flag}).",
+        code="body_too_large",
+        status=413,
     )
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        message = "The body must not be compressed."
+        raise RequestError(message, code="unsupported_encoding", status=415)
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
+    size = 0
     async for piece in request.stream():
-        body += piece
-        if len(body) > limit:
+        if (size := size + len(piece)) > limit:
             raise too_large
-    return bytes(body)
+        yield piece
 
 
-class _ParsedRequest(Request):
-    def __init__(self, request: Request, body: bytes) -> None:
-        super().__init__(request.scope, request.receive)
-        self._body, self._value = body, parse_json(body)
-        # `curl -d` calls everything a form.
-        MutableHeaders(scope=self.scope)["content-type"] = "application/json"
+class BodyReader:
+    def __init__(self, limits: Intake) -> None:
+        self._limits = limits
+        self._turn = asyncio.Semaphore(BODIES_PER_TURN)
+        self._large_turn = asyncio.Lock()
 
-    async def json(self) -> Any:
-        return self._value
+    async def read(self, request: Request, kind: type[Model]) -> Model:
+        pieces = bounded_stream(request, self._limits.max_body_bytes, "--max-body-bytes")
+        body = b"".join([piece async for piece in pieces])
+        if len(body) > LARGE_BODY_BYTES:
+            async with self._large_turn:
+                return await asyncio.to_thread(self._parse, body, kind)
+        # A burst is parsed a few at a time, with the event loop turning in between. Otherwise its
+        # first job could not leave, nor any stream move, until its last had been read.
+        async with self._turn:
+            await asyncio.sleep(0)
+            return self._parse(body, kind)
 
-
-class JsonRoute(APIRoute):
-    """Gives FastAPI a body that is bounded, and is read as JSON whatever type it claims."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler = super().get_route_handler()
-        turn = asyncio.Semaphore(BODIES_PER_TURN)
-
-        async def handle(request: Request) -> Response:
-            limit = request.app.state.gateway.settings.max_body_bytes
-            body = await read_body(request, limit)
-            # A burst is parsed a few at a time, with the event loop turning in between. Otherwise
-            # its first job could not leave, nor any stream move, until its last had been read.
-            async with turn:
-                await asyncio.sleep(0)
-                return await handler(_ParsedRequest(request, body))
-
-        return handle if self.body_field else handler
+    def _parse(self, body: bytes, kind: type[Model]) -> Model:
+        return validate(kind, parse_json(body, self._limits), self._limits)

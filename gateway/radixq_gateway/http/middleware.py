@@ -1,39 +1,70 @@
 """What applies to every request."""
 
+import re
 import secrets
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radixq_gateway.http.errors import error_response
-from radixq_shared.jobs import Failure
+from radixq_gateway.access import Keyring
+from radixq_gateway.http import errors
+from radixq_shared.errors import RequestError
+from radixq_shared.store import StoreUnavailable
+
+_LOCAL_HOST = re.compile(r"(([\w-]+\.)*localhost\.?|[\d.]+|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
 
 
-class RequestId:
+class CommonHeaders:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_with_id(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                header = (b"x-request-id", f"req_{secrets.token_hex(16)}".encode())
-                message["headers"] = [*message.get("headers", ()), header]
+                message["headers"] = [
+                    *message.get("headers", ()),
+                    (b"x-request-id", f"req_{secrets.token_hex(16)}".encode()),
+                    (b"x-content-type-options", b"nosniff"),  # users' text is never taken for HTML
+                ]
             await send(message)
 
-        await self._app(scope, receive, send_with_id)
+        await self._app(scope, receive, send_with_headers)
 
 
-class SameOrigin:
-    """Any web page can make its visitor's browser POST to a local server. Refuse those."""
+class Authentication:
+    """Every path needs a key unless it is listed, so a new route cannot forget to ask for one."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    PUBLIC = frozenset({"/health", "/ready"})
+
+    def __init__(self, app: ASGIApp, keyring: Keyring, any_host: bool) -> None:
         self._app = app
+        self._keyring = keyring
+        self._any_host = any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = Headers(scope=scope)
-        origin = headers.get("origin")
-        if origin is None or origin.partition("://")[2] == headers.get("host"):
-            await self._app(scope, receive, send)
-        else:
-            refusal = Failure(403, "cross_origin", "Pages on other origins may not call this API.")
-            await error_response(refusal)(scope, receive, send)
+        if scope["path"] not in self.PUBLIC:
+            headers = Headers(scope=scope)
+            try:
+                scope["user"] = await self._keyring.identify(headers.get("authorization", ""))
+                if scope["user"].key_name is None:
+                    self._refuse_other_sites(headers)
+            except (RequestError, StoreUnavailable) as error:
+                await (await errors.handle(Request(scope), error))(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+    def _refuse_other_sites(self, headers: Headers) -> None:
+        """Any web page can make its visitor's browser call a local server that asks for no key."""
+        origin, host = headers.get("origin"), headers.get("host", "localhost")
+        is_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        if (origin is not None and origin.partition("://")[2] != host) or is_elsewhere:
+            message = "Pages on other origins may not call a gateway that asks for no key."
+            raise RequestError(message, code="cross_origin", status=403)
+        # A page can also point its own name at this machine, and so be of the same origin.
+        if not self._any_host and not _LOCAL_HOST.fullmatch(host):
+            message = (
+                "A gateway that asks for no key answers only to localhost and to addresses. "
+                "Create a key, or add --allow-open-access."
+            )
+            raise RequestError(message, code="cross_origin", status=403)

@@ -1,30 +1,29 @@
-"""Responses, including the one that runs a job for as long as its client stays."""
+"""Responses, including those that last for as long as their client stays."""
 
 import asyncio
 import logging
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from itertools import count
+from typing import Any, Protocol
 
 import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from radixq_gateway.attachment import Attachment
-from radixq_gateway.dialects.base import Dialect, Heading, Json
-from radixq_gateway.dialects.parameters import error_body
-from radixq_gateway.gateway import Gateway
+from radixq_gateway.dialects.base import Stream
+from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Failure
+from radixq_shared.jobs import Failure, Outcome, Status
 
 log = logging.getLogger(__name__)
 
 INTERNAL_ERROR = Failure(500, "internal_error", "The gateway failed on this request; see its log.")
 
-_STREAM_HEADERS = (
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),  # or nginx holds the events back
-)
+_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",  # or nginx holds the events back
+}
 
 
 class JsonResponse(Response):
@@ -34,16 +33,15 @@ class JsonResponse(Response):
         return msgspec.json.encode(content)
 
 
-class AttachedResponse(Response):
-    """Nothing is sent before the first token, so even a worker's refusal gets its real status."""
+class WhileConnected(Response):
+    """Answers through a function, which is cancelled if the client goes away."""
 
-    def __init__(self, gateway: Gateway, dialect: Dialect) -> None:
+    def __init__(self, answer: Callable[[Send], Awaitable[None]]) -> None:
         super().__init__()
-        self._gateway = gateway
-        self._dialect = dialect
+        self._answer = answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answering = asyncio.create_task(self._answer(scope, receive, send))
+        answering = asyncio.ensure_future(self._answer(send))
         watching = asyncio.create_task(_disconnection(receive))
         try:
             await asyncio.wait([answering, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -53,36 +51,62 @@ class AttachedResponse(Response):
             answering.cancel()
             watching.cancel()
 
-    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
-        job = await self._gateway.prepare(self._dialect.draft())
-        async with self._gateway.dispatcher.attach(job) as (attachment, created_at):
-            heading = Heading(job.id, int(created_at.timestamp()), job.model)
-            if job.request.stream:
-                await self._stream(attachment, heading, send)
-            else:
-                body = self._dialect.body(heading, await attachment.completion())
-                await JsonResponse(body)(scope, receive, send)
 
-    async def _stream(self, attachment: Attachment, heading: Heading, send: Send) -> None:
-        dialect, deltas = self._dialect, await attachment.next_deltas()
-        await send({"type": "http.response.start", "status": 200, "headers": [*_STREAM_HEADERS]})
-        try:
-            while deltas:
-                data = _events(chunk for d in deltas for chunk in dialect.chunks(heading, d))
-                if data:
-                    await send({"type": "http.response.body", "body": data, "more_body": True})
-                deltas = await attachment.next_deltas()
-            last = _events(dialect.last_chunks(heading, await attachment.completion()))
-        except RequestError as error:  # the SDK would take a silent close for success
-            last = _events([error_body(error.failure)])
-        except Exception:
-            log.exception("The stream of job %s failed", attachment.job_id)
-            last = _events([error_body(INTERNAL_ERROR)])
-        await send({"type": "http.response.body", "body": last + b"data: [DONE]\n\n"})
+class Feed(Protocol):
+    """A job's progress: an `Attachment`, or a `Follower`."""
+
+    job_id: str
+    outcome: Outcome | None
+
+    async def next_deltas(self) -> list[Delta]:
+        """Empty when the job has completed. Raises whatever kept it from that."""
 
 
-def _events(chunks: Iterable[Json]) -> bytes:
-    return b"".join([b"data: %b\n\n" % msgspec.json.encode(chunk) for chunk in chunks])
+async def completion(feed: Feed) -> Outcome:
+    while await feed.next_deltas():
+        pass
+    assert feed.outcome
+    return feed.outcome
+
+
+async def send_stream(
+    feed: Feed,
+    stream: Stream,
+    send: Send,
+    headers: Mapping[str, str],
+    *,
+    at_once: bool = False,
+    skip: int = 0,
+) -> None:
+    """Send a job's events, but for the first `skip`.
+
+    Unless it is `at_once`, nothing is sent before the first token, so that even a worker's refusal
+    gets its real status.
+    """
+    numbers = count()
+
+    async def write(events: Iterable[bytes], more: bool = True) -> None:
+        if (data := b"".join([event for event in events if next(numbers) >= skip])) or not more:
+            await send({"type": "http.response.body", "body": data, "more_body": more})
+
+    deltas = [] if at_once else await feed.next_deltas()
+    raw = [
+        (name.encode(), value.encode()) for name, value in {**_STREAM_HEADERS, **headers}.items()
+    ]
+    await send({"type": "http.response.start", "status": 200, "headers": raw})
+    try:
+        await write(stream.start())
+        while deltas := deltas or await feed.next_deltas():
+            await write(event for delta in deltas for event in stream.advance(delta))
+            deltas = []
+        outcome = await completion(feed)
+    except RequestError as error:
+        stored = feed.outcome
+        outcome = stored if stored and stored.error else Outcome(Status.FAILED, error=error.failure)
+    except Exception:
+        log.exception("The stream of job %s failed", feed.job_id)
+        outcome = Outcome(Status.FAILED, error=INTERNAL_ERROR)
+    await write(stream.finish(outcome), more=False)
 
 
 async def _disconnection(receive: Receive) -> None:

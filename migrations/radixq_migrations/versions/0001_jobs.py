@@ -1,4 +1,6 @@
-"""Jobs, their content and images, workers, and the `request_log` view."""
+"""The first schema, with the `request_log` view."""
+
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,16 +17,22 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("key_name", sa.Text),
         sa.Column("batch_id", sa.Text),
+        sa.Column("rank", sa.Text),
+        sa.Column("idempotency_key", sa.Text),
         sa.Column("endpoint", sa.Text, nullable=False),
         sa.Column("model", sa.Text, nullable=False),
+        sa.Column("lane", sa.Text, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("error_code", sa.Text),
+        sa.Column("content", sa.Text, nullable=False),
         sa.Column("reply_to", sa.Text),
+        sa.Column("announce", sa.Boolean, nullable=False),
         sa.Column("dispatch", sa.Integer, nullable=False),
         sa.Column("confirmed", sa.Boolean, nullable=False),
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("crashes", sa.Integer, nullable=False),
         sa.Column("worker", sa.Text),
+        sa.Column("fingerprint", sa.Text),
         sa.Column("cancel_requested", sa.Boolean, nullable=False),
         sa.Column("created_at", timestamp, nullable=False),
         sa.Column("dispatched_at", timestamp, nullable=False),
@@ -33,28 +41,78 @@ def upgrade() -> None:
         sa.Column("finished_at", timestamp),
         sa.Column("prefill_ms", sa.Float),
         sa.Column("images", sa.Integer, nullable=False),
+        sa.Column("estimated_tokens", sa.BigInteger, nullable=False),
         sa.Column("prompt_tokens", sa.BigInteger),
         sa.Column("cached_tokens", sa.BigInteger),
         sa.Column("completion_tokens", sa.BigInteger),
     )
+    op.create_index(
+        "ix_jobs_active", "jobs", ["worker"], **_where("finished_at IS NULL AND dispatch > 0")
+    )
     op.create_index("ix_jobs_created_at", "jobs", ["created_at"])
-    _partial_index("ix_jobs_unfinished", "jobs", "worker", where="finished_at IS NULL")
+    op.create_index(
+        "ix_jobs_held",
+        "jobs",
+        ["batch_id", "model", "tenant", "rank", "created_at"],
+        **_where("finished_at IS NULL AND dispatch = 0"),
+    )
+    op.create_index(
+        "ix_jobs_idempotency_key",
+        "jobs",
+        ["tenant", "idempotency_key"],
+        unique=True,
+        **_where("idempotency_key IS NOT NULL"),
+    )
+    op.create_index("ix_jobs_kept", "jobs", ["created_at"], **_where("content = 'kept'"))
+    op.create_index(
+        "ix_jobs_of_batch", "jobs", ["batch_id", "status"], **_where("batch_id IS NOT NULL")
+    )
+    op.create_index(
+        "ix_jobs_of_tenant", "jobs", ["tenant", "created_at"], **_where("batch_id IS NULL")
+    )
+    op.create_index(
+        "ix_jobs_transient",
+        "jobs",
+        ["finished_at"],
+        **_where("content = 'transient' AND batch_id IS NULL"),
+    )
+    op.create_index(
+        "ix_jobs_unannounced",
+        "jobs",
+        ["finished_at"],
+        **_where("announce = true AND finished_at IS NOT NULL"),
+    )
 
     op.create_table(
         "job_contents",
         sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
-        sa.Column("keep", sa.Boolean, nullable=False),
         sa.Column("request", sa.Text, nullable=False),
         sa.Column("metadata", sa.Text, nullable=False),
+        sa.Column("options", sa.Text, nullable=False),
         sa.Column("outcome", sa.Text),
     )
-    _partial_index("ix_job_contents_transient", "job_contents", "job_id", where="keep = false")
+
+    op.create_table(
+        "job_labels",
+        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("label", sa.Text, primary_key=True),
+    )
+    op.create_index("ix_job_labels_label", "job_labels", ["label"])
+
+    op.create_table(
+        "checkpoints",
+        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("attempt", sa.Integer, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("deltas", sa.Text, nullable=False),
+    )
 
     op.create_table(
         "images",
         sa.Column("sha256", sa.Text, primary_key=True),
         sa.Column("data", sa.LargeBinary, nullable=False),
     )
+
     op.create_table(
         "job_images",
         sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
@@ -66,11 +124,13 @@ def upgrade() -> None:
         "workers",
         sa.Column("id", sa.Text, primary_key=True),
         sa.Column("model", sa.Text, nullable=False),
+        sa.Column("source", sa.Text, nullable=False),
         sa.Column("host", sa.Text, nullable=False),
         sa.Column("pid", sa.Integer, nullable=False),
         sa.Column("device", sa.Text, nullable=False),
         sa.Column("accepts_images", sa.Boolean, nullable=False),
         sa.Column("context_length", sa.Integer, nullable=False),
+        sa.Column("slots", sa.Integer, nullable=False),
         sa.Column("kv_total", sa.BigInteger, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("running", sa.Integer, nullable=False),
@@ -78,6 +138,114 @@ def upgrade() -> None:
         sa.Column("started_at", timestamp, nullable=False),
         sa.Column("last_seen", timestamp, nullable=False),
     )
+
+    op.create_table(
+        "api_keys",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("admin", sa.Boolean, nullable=False),
+        sa.Column("requests_per_minute", sa.BigInteger),
+        sa.Column("tokens_per_minute", sa.BigInteger),
+        sa.Column("max_in_flight", sa.BigInteger),
+        sa.Column("created_at", timestamp, nullable=False),
+        sa.Column("revoked_at", timestamp),
+    )
+
+    op.create_table(
+        "files",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("filename", sa.Text, nullable=False),
+        sa.Column("purpose", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("visible", sa.Boolean, nullable=False),
+        sa.Column("created_at", timestamp, nullable=False),
+        sa.Column("expires_at", timestamp),
+    )
+    op.create_index("ix_files_of_tenant", "files", ["tenant", "created_at"])
+
+    op.create_table(
+        "file_chunks",
+        sa.Column("file_id", sa.Text, sa.ForeignKey("files.id"), primary_key=True),
+        sa.Column("start", sa.BigInteger, primary_key=True),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
+
+    op.create_table(
+        "batches",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("key_name", sa.Text),
+        sa.Column("endpoint", sa.Text, nullable=False),
+        sa.Column("input_file_id", sa.Text, nullable=False),
+        sa.Column("completion_window", sa.Text, nullable=False),
+        sa.Column("output_lifetime", sa.Integer),
+        sa.Column("metadata", sa.Text, nullable=False),
+        sa.Column("stage", sa.Text, nullable=False),
+        sa.Column("cursor", sa.Integer, nullable=False),
+        sa.Column("checked_bytes", sa.BigInteger, nullable=False),
+        sa.Column("lines", sa.Integer, nullable=False),
+        sa.Column("refused", sa.Integer, nullable=False),
+        sa.Column("models", sa.Text, nullable=False),
+        sa.Column("ending", sa.Text),
+        sa.Column("errors", sa.Text, nullable=False),
+        sa.Column("totals", sa.Text),
+        sa.Column("output_file_id", sa.Text),
+        sa.Column("error_file_id", sa.Text),
+        sa.Column("created_at", timestamp, nullable=False),
+        sa.Column("expires_at", timestamp, nullable=False),
+        sa.Column("in_progress_at", timestamp),
+        sa.Column("cancelling_at", timestamp),
+        sa.Column("finalizing_at", timestamp),
+        sa.Column("ended_at", timestamp),
+    )
+    op.create_index("ix_batches_of_tenant", "batches", ["tenant", "created_at"])
+    op.create_index("ix_batches_stage", "batches", ["stage"])
+
+    op.create_table(
+        "batch_lines",
+        sa.Column("batch_id", sa.Text, sa.ForeignKey("batches.id"), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("custom_id", sa.Text, nullable=False),
+        sa.Column("start", sa.BigInteger, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("job_id", sa.Text),
+        sa.Column("refusal", sa.Text),
+    )
+    op.create_index(
+        "ix_batch_lines_custom_id", "batch_lines", ["batch_id", "custom_id"], unique=True
+    )
+
+    op.create_table(
+        "webhook_endpoints",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
+        sa.Column("settings", sa.Text, nullable=False),
+        sa.Column("secret", sa.Text, nullable=False),
+        sa.Column("old_secret", sa.Text),
+        sa.Column("old_secret_until", timestamp),
+        sa.Column("created_at", timestamp, nullable=False),
+        sa.Column("updated_at", timestamp, nullable=False),
+    )
+    op.create_index("ix_webhook_endpoints_of_tenant", "webhook_endpoints", ["tenant", "created_at"])
+
+    op.create_table(
+        "webhook_deliveries",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("endpoint_id", sa.Text, nullable=False),
+        sa.Column("event", sa.Text, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
+    )
+
+    op.create_table(
+        "tasks",
+        sa.Column("kind", sa.Text, primary_key=True),
+        sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("due_at", timestamp, nullable=False),
+        sa.Column("leased", sa.Boolean, nullable=False),
+        sa.Column("lease", sa.BigInteger, nullable=False),
+    )
+    op.create_index("ix_tasks_due_at", "tasks", ["kind", "due_at"])
 
     op.execute(f"""
         CREATE VIEW request_log AS
@@ -90,9 +258,8 @@ def upgrade() -> None:
     """)
 
 
-def _partial_index(name: str, table: str, column: str, where: str) -> None:
-    condition = sa.text(where)
-    op.create_index(name, table, [column], sqlite_where=condition, postgresql_where=condition)
+def _where(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": sa.text(condition), "postgresql_where": sa.text(condition)}
 
 
 def _ms_until(column: str) -> str:

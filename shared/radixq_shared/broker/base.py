@@ -1,12 +1,28 @@
 """The broker's contract.
 
-Work is delivered at least once, in order, to one of a model's consumers. An inbox takes messages
+Work is delivered at least once, in order, to one of its route's consumers. An inbox takes messages
 for one process, in order, and may lose them: whatever matters can also be found in SQL.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Lane(StrEnum):
+    """Each has its own queue, because a queue cannot let one message overtake another."""
+
+    RESUMED = "resumed"  # interactive jobs that have had their turn already
+    INTERACTIVE = "interactive"
+    BATCH = "batch"
+
+
+class Route(NamedTuple):
+    """Names a work queue."""
+
+    model: str
+    lane: Lane
 
 
 class BrokerUnavailable(ConnectionError):
@@ -32,15 +48,15 @@ class Broker(Protocol):
     def ready(self) -> bool:
         """Whether a publish can be expected to succeed now."""
 
-    async def publish(self, model: str, body: bytes) -> None:
+    async def publish(self, route: Route, body: bytes) -> None:
         """Queue work, and return once the broker has taken responsibility for it."""
 
     async def consume(
-        self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
     ) -> Subscription:
         """Receive work, with at most `prefetch` messages unsettled."""
 
-    async def backlog(self, model: str) -> int:
+    async def backlog(self, route: Route) -> int:
         """How many work messages wait for a consumer."""
 
     def send(self, address: str, body: bytes) -> None:

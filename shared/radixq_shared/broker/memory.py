@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from radixq_shared.broker.base import Delivery, Subscription
+from radixq_shared.broker.base import Delivery, Route, Subscription
 
 
 @dataclass(eq=False)
@@ -45,25 +45,25 @@ class _Queue:
 
 class MemoryBroker:
     def __init__(self) -> None:
-        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
+        self._queues: defaultdict[Route, _Queue] = defaultdict(_Queue)
         self._inboxes: dict[str, Callable[[bytes], None]] = {}
         self.ready = True
 
-    async def publish(self, model: str, body: bytes) -> None:
-        queue = self._queues[model]
+    async def publish(self, route: Route, body: bytes) -> None:
+        queue = self._queues[route]
         queue.messages.append(body)
         queue.pump()
 
     async def consume(
-        self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
     ) -> Subscription:
-        queue, consumer = self._queues[model], _Consumer(prefetch, on_delivery)
+        queue, consumer = self._queues[route], _Consumer(prefetch, on_delivery)
         queue.consumers[consumer] = None
         queue.pump()
         return _Subscription(lambda: queue.consumers.pop(consumer, None))
 
-    async def backlog(self, model: str) -> int:
-        return len(self._queues[model].messages)
+    async def backlog(self, route: Route) -> int:
+        return len(self._queues[route].messages)
 
     def send(self, address: str, body: bytes) -> None:
         if on_message := self._inboxes.get(address):

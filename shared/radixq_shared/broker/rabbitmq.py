@@ -19,7 +19,7 @@ from pika.channel import Channel
 
 from radixq_shared.background import Background
 from radixq_shared.broker.amqp import ConfirmedChannel, Connection
-from radixq_shared.broker.base import BrokerUnavailable, Delivery, Subscription
+from radixq_shared.broker.base import BrokerUnavailable, Delivery, Route, Subscription
 from radixq_shared.errors import CommandError
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class Queue:
 DEAD_LETTERS = Queue("radixq.dead", {"x-queue-type": "quorum", "x-max-length": 10_000})
 
 
-def work_queue(model: str) -> Queue:
+def work_queue(route: Route) -> Queue:
     arguments = {
         "x-queue-type": "quorum",
         "x-delivery-limit": 20,
@@ -48,7 +48,7 @@ def work_queue(model: str) -> Queue:
         "x-dead-letter-exchange": "",
         "x-dead-letter-routing-key": DEAD_LETTERS.name,
     }
-    return Queue(f"radixq.work.interactive.{model}", arguments)
+    return Queue(f"radixq.work.{route.lane}.{route.model}", arguments)
 
 
 def inbox_queue(address: str) -> Queue:
@@ -156,8 +156,8 @@ class RabbitBroker:
     def ready(self) -> bool:
         return self._session.is_open and not self._session.outgoing.blocked
 
-    async def publish(self, model: str, body: bytes) -> None:
-        session, queue = self._session, work_queue(model)
+    async def publish(self, route: Route, body: bytes) -> None:
+        session, queue = self._session, work_queue(route)
         if await session.work.publish(queue.name, body):
             return
         await session.declare(queue)
@@ -165,7 +165,7 @@ class RabbitBroker:
             raise BrokerUnavailable(f"RabbitMQ refused a message for {queue.name}")
 
     async def consume(
-        self, model: str, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
     ) -> Subscription:
         def on_message(channel: Channel, method: Any, _: Any, body: bytes) -> None:
             # A tag means something only on its own channel. If that is gone, so is the delivery.
@@ -176,10 +176,10 @@ class RabbitBroker:
             reject = partial(channel.basic_reject, requeue=False)
             on_delivery(Delivery(body, partial(settle, channel.basic_ack), partial(settle, reject)))
 
-        return await self._add(_Consumer(work_queue(model), prefetch, on_message, self._remove))
+        return await self._add(_Consumer(work_queue(route), prefetch, on_message, self._remove))
 
-    async def backlog(self, model: str) -> int:
-        return await self._session.declare(work_queue(model))
+    async def backlog(self, route: Route) -> int:
+        return await self._session.declare(work_queue(route))
 
     def send(self, address: str, body: bytes) -> None:
         if self.ready:

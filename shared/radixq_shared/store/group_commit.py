@@ -3,7 +3,7 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -60,6 +60,17 @@ class Store:
             lambda connection: operation(connection, *args, **kwargs),
         )
 
+    async def write_patiently(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Wait out an outage, and leave it to others to report."""
+        return await _until_available(lambda: self.write(operation, *args, **kwargs))
+
+    async def read_patiently(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await _until_available(lambda: self.read(operation, *args, **kwargs))
+
     def close(self) -> None:
         """Commit what is waiting, then stop."""
         self._writes.put(None)
@@ -97,6 +108,14 @@ class Store:
                 return
             except Exception as error:
                 write.result.set_exception(error)
+
+
+async def _until_available(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await call()
+        except StoreUnavailable:
+            await asyncio.sleep(0.5)
 
 
 def _run_alone(

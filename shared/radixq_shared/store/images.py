@@ -24,10 +24,10 @@ def read(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
     return {row.sha256: row.data for row in rows}
 
 
-def detach(connection: Connection, job_id: str) -> None:
-    """Drop a job's references, and the images that nothing else refers to."""
-    references = delete(job_images).where(job_images.c.job_id == job_id)
-    if keys := connection.scalars(references.returning(job_images.c.sha256)).all():
+def detach(connection: Connection, job_ids: Collection[str]) -> None:
+    """Drop jobs' references, and the images that nothing else refers to."""
+    references = delete(job_images).where(job_images.c.job_id.in_(job_ids))
+    if keys := set(connection.scalars(references.returning(job_images.c.sha256))):
         ours = images.c.sha256.in_(keys)
         # Two purges take turns, or each would leave a shared image for the other to delete.
         connection.execute(select(images.c.sha256).where(ours).with_for_update())

@@ -4,21 +4,29 @@ Each change of state is one conditional UPDATE, so any number of processes may r
 voids old messages, and `attempts` fences old owners.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
-import msgspec
-from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, insert, select, update
 
+from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import images
+from radixq_shared.store import codec, images, labels
 from radixq_shared.store.clock import now
 from radixq_shared.store.schema import job_contents, jobs
 
 FIRST_DISPATCH = 1
 UNFINISHED = jobs.c.finished_at.is_(None)
+
+
+class Content(StrEnum):
+    KEPT = "kept"
+    TRANSIENT = "transient"  # until it is delivered
+    PURGED = "purged"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +37,21 @@ class NewJob:
     request: JobRequest
     images: dict[str, bytes] = field(default_factory=dict)  # by SHA-256
     metadata: dict[str, str] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
     keep_content: bool = True
+    cache_key: str = ""  # the client's `prompt_cache_key`, which is not stored
     tenant: str = DEFAULT_TENANT
+    key_name: str | None = None
+    idempotency_key: str | None = None
+    estimated_tokens: int = 0
+    timeout: float = 86_400
+    held: bool = False  # it waits in SQL until a gateway feeds it to its queue
+    batch_id: str | None = None
+    rank: str | None = None
+
+    @property
+    def route(self) -> Route:
+        return Route(self.model, Lane.BATCH if self.batch_id else Lane.INTERACTIVE)
 
 
 @dataclass(frozen=True)
@@ -38,27 +59,18 @@ class Claim:
     job_id: str
     attempt: int
     tenant: str
+    lane: Lane
     reply_to: str | None
     cancel_requested: bool
     crashes: int
+    fingerprint: str  # of the first attempt's model and tokenizer
     request: JobRequest
-
-
-@dataclass(frozen=True)
-class StoredJob:
-    id: str
-    endpoint: str
-    model: str
-    created_at: datetime
-    keep_content: bool
-    metadata: dict[str, str]
-    outcome: Outcome | None
 
 
 # The statements that every request runs are built once: building costs more than running them.
 _THIS_JOB = jobs.c.id == bindparam("job")
 _THIS_DISPATCH = _THIS_JOB & (jobs.c.dispatch == bindparam("expected_dispatch"))
-_THIS_ATTEMPT = (
+THIS_ATTEMPT = (
     _THIS_JOB & (jobs.c.attempts == bindparam("attempt")) & (jobs.c.status == Status.RUNNING)
 )
 _ACCEPT = (
@@ -71,39 +83,55 @@ _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
 _CLAIM = (
     update(jobs)
     .where(_THIS_DISPATCH, UNFINISHED)
-    .values(status=Status.RUNNING, attempts=jobs.c.attempts + 1, started_at=now())
+    .values(
+        status=Status.RUNNING,
+        attempts=jobs.c.attempts + 1,
+        started_at=now(),
+        fingerprint=func.coalesce(jobs.c.fingerprint, bindparam("own_fingerprint")),
+    )
     .returning(
-        jobs.c.attempts, jobs.c.tenant, jobs.c.reply_to, jobs.c.cancel_requested, jobs.c.crashes
+        *jobs.c["attempts", "tenant", "lane", "reply_to", "cancel_requested", "crashes"],
+        jobs.c.fingerprint,
     )
 )
-_FINISH = update(jobs).where(_THIS_ATTEMPT).values(finished_at=now())
+_FINISH = update(jobs).where(THIS_ATTEMPT).values(finished_at=now())
 _READ_REQUEST = select(job_contents.c.request).where(job_contents.c.job_id == bindparam("job"))
 _WRITE_OUTCOME = update(job_contents).where(job_contents.c.job_id == bindparam("job"))
 
 
-def accept(connection: Connection, job: NewJob, reply_to: str | None, timeout: float) -> datetime:
+def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> datetime:
     """Store a job with its images, and return when it was created."""
     created_at: datetime = connection.execute(
         _ACCEPT,
         {
-            "timeout": timeout,
+            "timeout": job.timeout,
             "id": job.id,
             "tenant": job.tenant,
+            "key_name": job.key_name,
+            "batch_id": job.batch_id,
+            "rank": job.rank,
+            "idempotency_key": job.idempotency_key,
             "endpoint": job.endpoint,
             "model": job.model,
+            "lane": job.route.lane,
             "status": Status.QUEUED,
+            "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
             "reply_to": reply_to,
-            "dispatch": FIRST_DISPATCH,
+            "announce": not reply_to and not job.batch_id,
+            "dispatch": 0 if job.held else FIRST_DISPATCH,
             "confirmed": False,
             "attempts": 0,
             "crashes": 0,
             "cancel_requested": False,
             "images": len(job.request.images),
+            "estimated_tokens": job.estimated_tokens,
         },
     ).scalar_one()
-    content = {"request": _json(job.request), "metadata": _json(job.metadata)}
-    connection.execute(_ACCEPT_CONTENT, {"job_id": job.id, "keep": job.keep_content} | content)
+    content = {"request": job.request, "metadata": job.metadata, "options": job.options}
+    encoded = {name: codec.encode(value) for name, value in content.items()}
+    connection.execute(_ACCEPT_CONTENT, {"job_id": job.id} | encoded)
     images.attach(connection, job.id, job.images)
+    labels.attach(connection, job.id, job.metadata)
     return created_at
 
 
@@ -112,25 +140,26 @@ def confirm(connection: Connection, work: Work) -> None:
     connection.execute(_CONFIRM, {"job": work.job_id, "expected_dispatch": work.dispatch})
 
 
-def claim(connection: Connection, work: Work, worker: str) -> Claim | None:
+def claim(connection: Connection, work: Work, worker: str, fingerprint: str = "") -> Claim | None:
     """Become the job's owner, unless the message is stale or the job has ended.
 
     A running job can be claimed: its message comes again only when the broker has lost the owner.
     """
     values = {"job": work.job_id, "expected_dispatch": work.dispatch, "worker": worker}
-    row = connection.execute(_CLAIM, values).one_or_none()
+    row = connection.execute(_CLAIM, values | {"own_fingerprint": fingerprint}).one_or_none()
     if row is None:
         return None
     stored = connection.execute(_READ_REQUEST, {"job": work.job_id}).scalar_one()
-    request = msgspec.json.decode(stored, type=JobRequest)
     return Claim(
         work.job_id,
         row.attempts,
         row.tenant,
+        Lane(row.lane),
         row.reply_to,
         row.cancel_requested,
         row.crashes,
-        request,
+        row.fingerprint,
+        codec.decode(stored, JobRequest),
     )
 
 
@@ -141,20 +170,20 @@ def finish(
     values = {"job": claim.job_id, "attempt": claim.attempt, "prefill_ms": prefill_ms}
     if not connection.execute(_FINISH, values | _summary(outcome)).rowcount:
         return False
-    connection.execute(_WRITE_OUTCOME, {"job": claim.job_id, "outcome": _json(outcome)})
+    connection.execute(_WRITE_OUTCOME, {"job": claim.job_id, "outcome": codec.encode(outcome)})
     return True
 
 
-def release(connection: Connection, claim: Claim, crashed: bool) -> Work | None:
-    """Give a job back unfinished. Returns the message to publish, if the job was still ours."""
-    dispatch = connection.scalar(
+def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route, Work] | None:
+    """Give a job back unfinished. Returns what to publish, if the job was still ours."""
+    row = connection.execute(
         update(jobs)
-        .where(_THIS_ATTEMPT)
+        .where(THIS_ATTEMPT)
         .values(crashes=jobs.c.crashes + int(crashed), **next_dispatch())
-        .returning(jobs.c.dispatch),
+        .returning(jobs.c.model, jobs.c.lane, jobs.c.dispatch),
         {"job": claim.job_id, "attempt": claim.attempt},
-    )
-    return None if dispatch is None else Work(claim.job_id, dispatch)
+    ).one_or_none()
+    return (Route(row.model, Lane(row.lane)), Work(claim.job_id, row.dispatch)) if row else None
 
 
 def cancel(connection: Connection, job_id: str) -> str | None:
@@ -188,49 +217,53 @@ def end_where(connection: Connection, condition: ColumnElement[bool], outcome: O
         .returning(jobs.c.id)
     ).all()
     if ended:
-        connection.execute(_WRITE_OUTCOME, [{"job": id, "outcome": _json(outcome)} for id in ended])
+        stored = codec.encode(outcome)
+        connection.execute(_WRITE_OUTCOME, [{"job": id, "outcome": stored} for id in ended])
     return len(ended)
 
 
 def next_dispatch() -> dict[str, Any]:
-    """The column values that put a job back in the queue, under a message yet to be published."""
+    """The column values that put a job back in a queue, under a message yet to be published."""
+    overtakes = (jobs.c.attempts > 0) & (jobs.c.lane == Lane.INTERACTIVE)
     return {
         "status": Status.QUEUED,
         "worker": None,
+        "lane": case((overtakes, Lane.RESUMED), else_=jobs.c.lane),
         "dispatch": jobs.c.dispatch + 1,
         "confirmed": False,
         "dispatched_at": now(),
     }
 
 
-def read(connection: Connection, job_id: str) -> StoredJob | None:
-    """The job, unless it is unknown or its content has been purged."""
-    row = connection.execute(
-        select(jobs.c.endpoint, jobs.c.model, jobs.c.created_at)
-        .add_columns(job_contents.c.keep, job_contents.c.metadata, job_contents.c.outcome)
-        .join_from(jobs, job_contents)
-        .where(jobs.c.id == job_id)
-    ).one_or_none()
-    if row is None:
-        return None
-    metadata = msgspec.json.decode(row.metadata, type=dict[str, str])
-    outcome = msgspec.json.decode(row.outcome, type=Outcome) if row.outcome else None
-    return StoredJob(job_id, row.endpoint, row.model, row.created_at, row.keep, metadata, outcome)
-
-
-def unfinished(connection: Connection, reply_to: str) -> dict[str, Status]:
-    """The status of each of one gateway's jobs that has not ended."""
+def redispatch(connection: Connection, *conditions: Any) -> list[tuple[Route, Work]]:
+    """Queue jobs under new messages, and return those in the order in which to publish them."""
     rows = connection.execute(
-        select(jobs.c.id, jobs.c.status).where(UNFINISHED, jobs.c.reply_to == reply_to)
+        update(jobs)
+        .where(*conditions)
+        .values(next_dispatch())
+        .returning(*jobs.c["rank", "created_at", "id", "model", "lane", "dispatch"])
     )
-    return {row.id: Status(row.status) for row in rows}
+    in_order = sorted(rows, key=lambda row: (row.rank or "", row.created_at, row.id))
+    return [(Route(row.model, Lane(row.lane)), Work(row.id, row.dispatch)) for row in in_order]
+
+
+def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Status]:
+    """The status of each of these jobs that has not ended."""
+    statuses: dict[str, Status] = {}
+    for first in range(0, len(job_ids), 1000):
+        wanted = jobs.c.id.in_(job_ids[first : first + 1000])
+        rows = connection.execute(select(jobs.c.id, jobs.c.status).where(wanted, UNFINISHED))
+        statuses |= {row.id: Status(row.status) for row in rows}
+    return statuses
 
 
 def _summary(outcome: Outcome) -> dict[str, Any]:
     error_code = outcome.error.code if outcome.error else None
-    usage = msgspec.structs.asdict(outcome.usage)
-    return {"status": outcome.status, "error_code": error_code, **usage}
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    usage = outcome.usage
+    return {
+        "status": outcome.status,
+        "error_code": error_code,
+        "prompt_tokens": usage.prompt_tokens,
+        "cached_tokens": usage.cached_tokens,
+        "completion_tokens": usage.completion_tokens,
+    }

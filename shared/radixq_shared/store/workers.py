@@ -8,8 +8,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
-from radixq_shared.store.jobs import UNFINISHED
-from radixq_shared.store.schema import jobs, workers
+from radixq_shared.store.schema import ACTIVE, jobs, workers
 
 HEARTBEAT_SECONDS = 1.0
 STALE_SECONDS = 15.0
@@ -27,11 +26,13 @@ class WorkerState(StrEnum):
 class WorkerReport:
     id: str
     model: str
+    source: str
     host: str
     pid: int
     device: str
     accepts_images: bool
     context_length: int
+    slots: int
     kv_total: int
     state: WorkerState
     running: int
@@ -47,10 +48,15 @@ class Ownership:
 @dataclass(frozen=True)
 class ServedModel:
     name: str
+    source: str
     since: datetime
     accepts_images: bool
     context_length: int
-    available: bool  # a worker is taking its jobs
+    slots: int  # of all the workers that are taking its jobs
+
+    @property
+    def available(self) -> bool:
+        return self.slots > 0
 
 
 def is_alive() -> ColumnElement[bool]:
@@ -67,7 +73,7 @@ def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownersh
     )
     rows = connection.execute(
         select(jobs.c.id, jobs.c.attempts, jobs.c.cancel_requested).where(
-            UNFINISHED, jobs.c.worker == report.id
+            ACTIVE, jobs.c.worker == report.id
         )
     )
     return {row.id: Ownership(row.attempts, row.cancel_requested) for row in rows}
@@ -80,12 +86,24 @@ def latest_heartbeat(connection: Connection) -> datetime | None:
     return latest
 
 
+def alive(connection: Connection, model: str) -> list[str]:
+    return list(
+        connection.scalars(select(workers.c.id).where(workers.c.model == model, is_alive()))
+    )
+
+
 def served_models(connection: Connection) -> dict[str, ServedModel]:
     """Each model that has or has lately had a worker, as its newest available one describes it."""
     available = (is_alive() & (workers.c.state == WorkerState.READY)).label("available")
     rows = connection.execute(
-        select(workers.c.model, workers.c.started_at, workers.c.accepts_images)
-        .add_columns(workers.c.context_length, available)
+        select(workers.c.model, workers.c.source, workers.c.started_at, workers.c.accepts_images)
+        .add_columns(workers.c.context_length, workers.c.slots, available)
         .order_by(available, workers.c.started_at)
     )
-    return {row.model: ServedModel(*row) for row in rows}
+    models: dict[str, ServedModel] = {}
+    for row in rows:
+        slots = models[row.model].slots if row.model in models else 0
+        slots += row.slots if row.available else 0
+        traits = (row.source, row.started_at, row.accepts_images, row.context_length)
+        models[row.model] = ServedModel(row.model, *traits, slots)
+    return models

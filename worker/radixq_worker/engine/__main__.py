@@ -66,9 +66,8 @@ def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue
                     engine.abort(sequence_ids)
                 case ClearCaches():
                     engine.clear_caches()
-        tokens = engine.step()
-        if tokens or engine.is_idle:
-            service.sendall(frame(Output(tokens, engine.kv_used)))
+        # Also a step without tokens is reported, since the service takes silence for a hang.
+        service.sendall(frame(Output(engine.step(), engine.kv_used)))
 
 
 def _receive(service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:

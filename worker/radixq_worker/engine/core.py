@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from radixq_shared.deltas import Logprobs
 from radixq_worker.engine.image_encoder import ImageEncoder
-from radixq_worker.engine.protocol import Capacity, Logprobs, Request, Token
+from radixq_worker.engine.protocol import Capacity, Request, Token
 from radixq_worker.engine.runner import Runner
 from radixq_worker.engine.sampler import Sampler, logprobs
 from radixq_worker.engine.scheduler import Chunk, Scheduler, Step
@@ -50,7 +51,7 @@ class Engine:
 
     def add(self, request: Request) -> None:
         keys = cache_keys(request)
-        for choice in range(request.sampling.n):
+        for choice in request.open_choices:
             sequence = Sequence(request, choice, keys)
             self._sequences[sequence.id] = sequence
             self.scheduler.add(sequence)

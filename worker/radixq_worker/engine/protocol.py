@@ -3,8 +3,9 @@
 import struct
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
+from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason, Sampling
 
 
@@ -32,6 +33,14 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     seed: int = 0
     images: tuple[ImageSpan, ...] = ()
     tenant: str = ""
+    background: bool = False  # it gives way to every request that is not
+    # From a checkpoint: the tokens that choices have already, and the choices that have ended.
+    resumed: dict[int, list[int]] = field(default_factory=dict)
+    finished: frozenset[int] = frozenset()
+
+    @property
+    def open_choices(self) -> list[int]:
+        return [choice for choice in range(self.sampling.n) if choice not in self.finished]
 
 
 class Load(Struct, frozen=True, tag=True):
@@ -47,12 +56,6 @@ class Abort(Struct, frozen=True, tag=True):
 
 class ClearCaches(Struct, frozen=True, tag=True):
     pass
-
-
-class Logprobs(Struct, frozen=True, array_like=True):
-    chosen: float
-    top_ids: list[int]
-    top: list[float]
 
 
 class Token(Struct, frozen=True, array_like=True, gc=False):

@@ -2,8 +2,10 @@
 
 Decoding, chunked prefill, cache hits and resuming after preemption are one path: spend the step's
 token budget on closing each sequence's gap between computed and known tokens, oldest first.
+Background sequences come after all the others, and give up their rows and slots to them.
 """
 
+from bisect import insort_left, insort_right
 from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -36,14 +38,14 @@ class Scheduler:
     ) -> None:
         self.cache = RadixCache(kv_tokens)
         self.waiting: deque[Sequence] = deque()
-        self.running: list[Sequence] = []  # oldest first
+        self.running: list[Sequence] = []  # in the order in which they are served
         self.preemptions = 0
         self._max_batch_tokens = max_batch_tokens
         self._max_mixed_tokens = max_mixed_tokens
         self._free_rows = list(reversed(range(max_running)))
 
     def add(self, sequence: Sequence) -> None:
-        self.waiting.append(sequence)
+        insort_right(self.waiting, sequence, key=_is_background)
 
     def remove(self, sequence: Sequence) -> None:
         """End a sequence, running or waiting. What it computed stays cached."""
@@ -55,21 +57,14 @@ class Scheduler:
 
     def schedule(self) -> Step:
         """Plan a step. Tokens from the step before may still be pending, but no older ones."""
-        step, budget, preemptions = Step(), self._budget(), self.preemptions
-        for sequence in self.running:  # preemption shortens the list from the end
-            if sequence.num_tokens == sequence.max_length:
-                continue  # it only waits for its last token to be read
-            amount = min(sequence.num_tokens - sequence.num_computed, budget)
-            if not amount or not self._make_room(amount, sequence):
-                break
-            step.chunks.append(self._advance(sequence, amount))
-            budget -= amount
-
-        while budget and self.preemptions == preemptions and (newcomer := self._admit()):
-            amount = min(newcomer.num_tokens - newcomer.num_computed, budget)
-            step.chunks.append(self._advance(newcomer, amount))
-            step.admitted.append(step.chunks[-1])
-            budget -= amount
+        step, budget = Step(), self._budget()
+        preemptions = self.preemptions
+        for background in (False, True):
+            before = self.preemptions
+            budget = self._serve_running(step, budget, background)
+            # A sequence that has just stepped back may still have a token pending.
+            if self.preemptions == (preemptions if background else before):
+                budget = self._serve_waiting(step, budget, background)
         return step
 
     def audit(self) -> None:
@@ -85,14 +80,44 @@ class Scheduler:
         if held != sum(node.locks for node in nodes):
             raise AssertionError("a lock has leaked")
 
+    def _serve_running(self, step: Step, budget: int, background: bool) -> int:
+        for sequence in self.running:  # preemption shortens the list from the end
+            if sequence.request.background != background:
+                continue
+            if sequence.num_tokens == sequence.max_length:
+                continue  # it only waits for its last token to be read
+            amount = min(sequence.num_tokens - sequence.num_computed, budget)
+            if not amount or not self._make_room(amount, sequence):
+                break
+            step.chunks.append(self._advance(sequence, amount))
+            budget -= amount
+        return budget
+
+    def _serve_waiting(self, step: Step, budget: int, background: bool) -> int:
+        while budget and self.waiting and self.waiting[0].request.background == background:
+            if newcomer := self._admit():
+                amount = min(newcomer.num_tokens - newcomer.num_computed, budget)
+                step.chunks.append(self._advance(newcomer, amount))
+                step.admitted.append(step.chunks[-1])
+                budget -= amount
+            elif not background and self.running and self.running[-1].request.background:
+                self._preempt()
+            else:
+                break
+        return budget
+
     def _budget(self) -> int:
         """Large steps prefill fastest, but every answer under way pauses for their length."""
         answering = any(s.num_prompt_tokens < s.num_tokens < s.max_length for s in self.running)
-        return self._max_mixed_tokens if answering else self._max_batch_tokens
+        # So does a newcomer, which background work must not keep waiting.
+        in_background = any(
+            line and _is_background(line[-1]) for line in (self.running, self.waiting)
+        )
+        return self._max_mixed_tokens if answering or in_background else self._max_batch_tokens
 
     def _admit(self) -> Sequence | None:
         """Start the next waiting sequence if what it already has would fit. Its answer may not."""
-        if not self.waiting or not self._free_rows:
+        if not self._free_rows:
             return None
         sequence = self.waiting[0]
         # The last token is always computed, because its logits are needed.
@@ -107,8 +132,8 @@ class Scheduler:
         sequence.slots[: hit.end] = hit.prefix_slots()
         sequence.row = self._free_rows.pop()
         if sequence.cached_tokens is None:
-            sequence.cached_tokens = hit.end
-        self.running.append(self.waiting.popleft())
+            sequence.cached_tokens = min(hit.end, sequence.num_prompt_tokens)
+        insort_right(self.running, self.waiting.popleft(), key=_is_background)
         return sequence
 
     def _advance(self, sequence: Sequence, amount: int) -> Chunk:
@@ -139,13 +164,16 @@ class Scheduler:
     def _make_room(self, amount: int, sequence: Sequence) -> bool:
         """Preempt the newest sequences until `amount` slots are available, or it is our turn."""
         while self.cache.num_available < amount:
-            victim = self.running[-1]
-            self.remove(victim)
-            self.waiting.appendleft(victim)
-            self.preemptions += 1
-            if victim is sequence:
+            if self._preempt() is sequence:
                 return False
         return True
+
+    def _preempt(self) -> Sequence:
+        victim = self.running[-1]
+        self.remove(victim)
+        insort_left(self.waiting, victim, key=_is_background)
+        self.preemptions += 1
+        return victim
 
     def _release(self, sequence: Sequence, node: Node) -> None:
         keys, slots = (
@@ -160,3 +188,7 @@ class Scheduler:
         self.cache.move_lock(leaf, None)
         self._free_rows.append(sequence.row)
         sequence.node, sequence.row, sequence.num_computed = None, -1, 0
+
+
+def _is_background(sequence: Sequence) -> bool:
+    return sequence.request.background

@@ -40,6 +40,10 @@ class Sequence:
         self.row = -1
         self.node: Node | None = None
 
+        for token_id in request.resumed.get(choice, ()):
+            self.expect_token()
+            self.append(token_id)
+
     def expect_token(self) -> None:
         self.token_ids[self.num_tokens] = PENDING
         self.num_tokens += 1

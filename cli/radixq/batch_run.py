@@ -1,0 +1,131 @@
+"""Uploading a batch, watching it, and saving its results."""
+
+import hashlib
+import heapq
+import json
+import tempfile
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from radixq.api_client import ApiClient, NotFound
+from radixq.tables import printable
+from radixq_shared.errors import CommandError
+
+Batch = dict[str, Any]
+
+POLL_SECONDS = 0.5
+DEFAULT_ENDPOINT = "/v1/chat/completions"
+
+
+def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    # While this is there, a batch for this output is under way.
+    note = output.with_name(f"{output.name}.batch")
+    try:
+        if output.is_dir() or (output.exists() and output.samefile(file)):
+            raise CommandError("--output must be a file, and another than the input.")
+        with file.open("rb") as stream:
+            digest = hashlib.file_digest(stream, "sha256").hexdigest()
+        with closing(ApiClient(url, api_key)) as api:
+            batch = _earlier(api, note, digest)
+            console.print(f"Picking up {batch['id']}." if batch else f"Uploading {file}.")
+            batch = _watch(api, batch or _start(api, file, note, digest), console)
+            if batch["status"] != "failed":
+                _save(api, batch, output)
+        note.unlink()
+    except OSError as error:
+        raise CommandError(f"{error.filename}: {error.strerror}.") from error
+    except KeyboardInterrupt:
+        raise CommandError("Interrupted. Run the same command to pick the batch up.") from None
+    _report(batch, output, console)
+
+
+def _earlier(api: ApiClient, note: Path, digest: str) -> Batch | None:
+    """The batch that an interrupted run of the same input started."""
+    with suppress(FileNotFoundError, ValueError, LookupError, NotFound):
+        noted = json.loads(note.read_text())
+        if noted["sha256"] != digest:
+            return None
+        if "batch_id" in noted:
+            return dict(api.call("GET", f"/batches/{noted['batch_id']}"))
+        # It was interrupted while it asked for the batch, which may have been made.
+        latest = api.call("GET", "/batches", params={"limit": 100})["data"]
+        return next((b for b in latest if b["input_file_id"] == noted["file_id"]), None)
+    return None
+
+
+def _start(api: ApiClient, file: Path, note: Path, digest: str) -> Batch:
+    note.touch()  # an output that cannot be written is better found now
+    try:
+        with file.open("rb") as stream:
+            form = {"files": {"file": (file.name, stream)}, "data": {"purpose": "batch"}}
+            file_id = api.call("POST", "/files", **form)["id"]
+    except CommandError:
+        note.unlink()
+        raise
+    note.write_text(json.dumps({"sha256": digest, "file_id": file_id}))
+    wanted = {"input_file_id": file_id, "endpoint": _endpoint(file), "completion_window": "24h"}
+    batch: Batch = api.call("POST", "/batches", json=wanted)
+    note.write_text(json.dumps({"sha256": digest, "batch_id": batch["id"]}))
+    return batch
+
+
+def _endpoint(file: Path) -> str:
+    """The first line's. If that cannot be read, the gateway is the one to say why."""
+    with file.open(encoding="utf-8-sig", errors="replace") as lines:
+        first = next((line for line in lines if line.strip()), "")
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        return str(json.loads(first)["url"] or DEFAULT_ENDPOINT)
+    return DEFAULT_ENDPOINT
+
+
+def _watch(api: ApiClient, batch: Batch, console: Console) -> Batch:
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console) as progress:
+        counts = batch["request_counts"]
+        bar = progress.add_task("", total=None, completed=counts["completed"] + counts["failed"])
+        while True:
+            counts, status = batch["request_counts"], batch["status"]
+            done = counts["completed"] + counts["failed"]
+            progress.update(bar, description=status, total=counts["total"] or None, completed=done)
+            if status in ("completed", "failed", "cancelled", "expired"):
+                return batch
+            time.sleep(POLL_SECONDS)
+            batch = api.get_patiently(f"/batches/{batch['id']}")
+
+
+def _save(api: ApiClient, batch: Batch, output: Path) -> None:
+    """Both files are in the input's order, and a line's id ends with its number there."""
+    with ExitStack() as stack:
+        parts = []
+        for file_id in filter(None, (batch["output_file_id"], batch["error_file_id"])):
+            parts.append(stack.enter_context(tempfile.TemporaryFile()))
+            api.download(file_id, parts[-1])
+            parts[-1].seek(0)
+        with output.open("wb") as target:
+            target.writelines(heapq.merge(*parts, key=_line_number))
+
+
+def _line_number(line: bytes) -> int:
+    return int(json.loads(line)["id"].rpartition("-")[2])
+
+
+def _report(batch: Batch, output: Path, console: Console) -> None:
+    if batch["status"] == "failed":
+        for error in batch["errors"]["data"]:
+            console.print(printable(error["message"]))
+        raise CommandError("The file was refused, and nothing was run.")
+    counts = batch["request_counts"]
+    summary = (
+        f"{counts['completed']} of {counts['total']} requests completed. Results are in {output}."
+    )
+    if batch["status"] != "completed":
+        raise CommandError(f"The batch is {batch['status']}. {summary}")
+    if counts["failed"]:
+        raise CommandError(summary)
+    console.print(summary)

@@ -1,0 +1,63 @@
+"""The last refusals, and the commit after which a job will run."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from radixq_gateway import quotas
+from radixq_gateway.feeder import Feeder
+from radixq_shared.broker import Broker, BrokerUnavailable
+from radixq_shared.errors import RequestError
+from radixq_shared.store import Store, jobs, spending
+from radixq_shared.store.jobs import NewJob
+from radixq_shared.store.keys import Quota
+
+
+class Repeated(Exception):
+    """Another request has taken the job's idempotency key."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    created_at: datetime
+    held: bool  # the feeder will publish it
+    headers: dict[str, str]
+
+
+class Admission:
+    def __init__(self, store: Store, broker: Broker, feeder: Feeder) -> None:
+        self._store = store
+        self._broker = broker
+        self._feeder = feeder
+
+    async def accept(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
+        if not self._broker.ready:
+            raise BrokerUnavailable("The broker is unavailable")
+        if self._feeder.must_hold(job):
+            job = replace(job, held=True)
+        if quota.tokens_per_minute is not None:
+            job = replace(job, estimated_tokens=quotas.estimate_tokens(job.request))
+        try:
+            answer = await self._store.write(_accept_within, quota, job, reply_to)
+        except IntegrityError as error:
+            if job.idempotency_key is None:
+                raise
+            raise Repeated from error
+        if isinstance(answer, RequestError):
+            raise answer
+        return answer
+
+
+def _accept_within(
+    connection: Connection, quota: Quota, job: NewJob, reply_to: str | None
+) -> Receipt | RequestError:
+    """A refusal is returned, because raising it would undo the commit that it shares."""
+    headers = {}
+    if job.key_name and quota != Quota():
+        spent = spending.lock_and_count(connection, job.key_name, job.tenant)
+        if refusal := quotas.refusal(quota, spent):
+            return refusal
+        headers = quotas.headers(quota, spent.plus(job.estimated_tokens))
+    return Receipt(jobs.accept(connection, job, reply_to), job.held, headers)

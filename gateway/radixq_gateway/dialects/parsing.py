@@ -1,0 +1,115 @@
+"""From bytes to a validated request, in one place for every route and for batch lines."""
+
+import json
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import msgspec
+from pydantic import BaseModel, ValidationError
+
+from radixq_shared.errors import RequestError, first_line
+from radixq_shared.jobs import Failure
+from radixq_shared.settings import Intake
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
+# Steps that pydantic puts in a location, and that are not in the request.
+_UNION_TAGS = ("text", "image_url", "refusal", "input_text", "output_text", "input_image")
+
+
+def enforce(limits: Intake, name: str, amount: int, param: str | None = None) -> None:
+    """Refuse an amount that is past the limit of that name."""
+    if amount > (limit := getattr(limits, name)):
+        subject, flag = f"`{param}`" if param else "The body", name.replace("_", "-")
+        message = f"{subject} is past a limit: {amount} is more than --{flag}, which is {limit}."
+        raise RequestError(message, code="limit_exceeded", param=param)
+
+
+def parse_json(data: bytes, limits: Intake, what: str = "body") -> Any:
+    """It also takes a byte order mark, UTF-16, and half a surrogate pair, as U+FFFD."""
+    try:
+        if (encoding := json.detect_encoding(data)) != "utf-8":
+            data = data.decode(encoding).encode()
+        _limit_structure(data, limits)
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:
+            # No database or tokenizer takes that half, and only the slower parser does.
+            text = json.dumps(json.loads(data), ensure_ascii=False)
+            return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    except UnicodeError as error:
+        message = f"The {what} is not UTF-8: {first_line(error)}."
+        raise RequestError(message, code="invalid_json") from error
+    except ValueError as error:
+        reason = first_line(error)
+        if isinstance(error, json.JSONDecodeError):
+            reason = f"{error.msg} at character {error.pos + 1}"
+        raise RequestError(
+            f"The {what} is not valid JSON: {reason}.", code="invalid_json"
+        ) from error
+
+
+def validate(kind: type[Model], body: Any, limits: Intake) -> Model:
+    if isinstance(body, dict):
+        _limit_lists(body, limits)
+    try:
+        return kind.model_validate(body)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        raise RequestError.from_failure(describe(problem, problem["loc"])) from None
+
+
+def describe(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failure:
+    """One of pydantic's errors, as OpenAI would put it."""
+    param, after_index = "", False
+    for step in location:
+        if isinstance(step, int):
+            param += f"[{step}]"
+        elif not (after_index and step in _UNION_TAGS) and step != "[key]":
+            param += f".{step[:100]}"
+        after_index = isinstance(step, int)
+    reason = problem["msg"][:500]
+    if not (param := param.removeprefix(".")):
+        return Failure(400, "invalid_value", f"The body is invalid: {reason}.")
+    if problem["type"] == "missing":
+        return Failure(400, "missing_required_parameter", f"`{param}` is required.", param)
+    if problem["type"] == "extra_forbidden":
+        return Failure(400, "unknown_parameter", f"`{param}` is not a known parameter.", param)
+    return Failure(400, "invalid_value", f"`{param}` is invalid: {reason}.", param)
+
+
+def _limit_structure(data: bytes, limits: Intake) -> None:
+    """Parsed, `[],` takes twenty times its size, so values are counted while they are bytes."""
+    containers = data.count(b"[") + data.count(b"{")
+    if containers <= limits.max_json_depth and data.count(b",") < limits.max_json_values // 2:
+        return
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    enforce(limits, "max_json_values", data.count(b'"') // 4)  # a member has two strings
+    outside_strings = b"".join(data.split(b'"')[::2])
+    brackets = outside_strings.translate(None, _NOT_BRACKETS)
+    enforce(limits, "max_json_values", outside_strings.count(b",") + len(brackets) // 2)
+    depths = accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
+    enforce(limits, "max_json_depth", max(depths, default=0))
+
+
+def _limit_lists(body: dict[str, Any], limits: Intake) -> None:
+    """These come before validation, which makes an object of each item."""
+    if isinstance(n := body.get("n"), int | float | str) and str(n).replace(".", "", 1).isdecimal():
+        enforce(limits, "max_choices", int(min(float(n), 2**63)), "n")
+    enforce(limits, "max_stop_strings", _length(body.get("stop")), "stop")
+    for param in ("messages", "input"):
+        if isinstance(messages := body.get(param), list):
+            enforce(limits, "max_messages", len(messages), param)
+            parts = sum(
+                _length(message.get("content")) + _length(message.get("tool_calls"))
+                for message in messages
+                if isinstance(message, dict)
+            )
+            enforce(limits, "max_content_parts", parts, param)
+
+
+def _length(value: object) -> int:
+    return len(value) if isinstance(value, list) else 0

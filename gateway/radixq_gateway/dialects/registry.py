@@ -1,0 +1,7 @@
+"""Every dialect, by the endpoint that is stored with its jobs."""
+
+from radixq_gateway.dialects.chat import CHAT
+from radixq_gateway.dialects.completions import COMPLETIONS
+from radixq_gateway.dialects.responses import RESPONSES
+
+DIALECTS = {dialect.endpoint: dialect for dialect in (CHAT, COMPLETIONS, RESPONSES)}

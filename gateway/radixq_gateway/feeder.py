@@ -1,0 +1,82 @@
+"""Keeps the queues short, because a queue can be neither fair nor bounded by itself.
+
+A batch's lines, and a key's jobs beyond what the fleet can run at once, are held in SQL. Every
+gateway moves them to their queue as earlier ones end.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from math import ceil
+
+from radixq_gateway.fleet import Fleet
+from radixq_shared.broker import Broker
+from radixq_shared.errors import RequestError
+from radixq_shared.handoff import enqueue
+from radixq_shared.store import Store, StoreUnavailable, backlog
+from radixq_shared.store.backlog import Flow, Load
+from radixq_shared.store.jobs import NewJob
+
+FEED_SECONDS = 0.05
+CENSUS_SECONDS = 0.25  # while nothing is held
+MIN_WINDOW = 64
+
+
+class Feeder:
+    def __init__(self, store: Store, broker: Broker, fleet: Fleet, max_queued: int) -> None:
+        self._store = store
+        self._broker = broker
+        self._fleet = fleet
+        self._max_queued = max_queued
+        self._loads: dict[Flow, Load] = {}
+        self._counted_at = 0.0
+        self._since_census: Counter[Flow] = Counter()  # what this gateway has added
+        self._holding = False
+
+    def must_hold(self, job: NewJob) -> bool:
+        """Count a job that is about to be accepted, or refuse it because too many are waiting."""
+        flow = Flow(job.model, job.tenant)
+        load, new = self._loads.get(flow) or Load(), self._since_census[flow]
+        if load.queued + load.held + new >= self._max_queued:
+            raise RequestError(
+                f"{self._max_queued} of your requests for {job.model!r} are waiting already "
+                "(--max-queued).",
+                code="queue_full",
+                status=429,
+                headers={"retry-after": "2"},
+            )
+        self._since_census[flow] += 1
+        if job.key_name is None:
+            return False  # there is nobody else to be fair to
+        hold = bool(load.held) or load.running + load.queued + new >= self._window(job.model)
+        self._holding |= hold
+        return hold
+
+    async def run(self) -> None:
+        if not self._holding and time.monotonic() - self._counted_at < CENSUS_SECONDS:
+            return
+        self._counted_at, counted = time.monotonic(), self._since_census.copy()
+        try:
+            self._loads = await self._store.read(backlog.census)
+        except StoreUnavailable:
+            return  # the gateway's slower loops report it
+        finally:
+            self._since_census -= counted
+        waiting = [flow for flow, load in self._loads.items() if load.held]
+        self._holding = bool(waiting)
+        if self._broker.ready:
+            batches = Counter(flow.model for flow in waiting if flow.batch_id)
+            await asyncio.gather(
+                *(self._feed(f, batches[f.model] if f.batch_id else 1) for f in waiting)
+            )
+
+    async def _feed(self, flow: Flow, sharers: int) -> None:
+        load = self._loads[flow]
+        room = ceil(self._window(flow.model) / sharers) - load.running - load.queued
+        if room > 0:
+            fed = await self._store.write(backlog.feed, flow, room)
+            await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in fed))
+
+    def _window(self, model: str) -> int:
+        """Enough for every slot to be busy and to have its next job waiting."""
+        return max(2 * self._fleet.slots(model), MIN_WINDOW)

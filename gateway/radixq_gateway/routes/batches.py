@@ -1,0 +1,105 @@
+"""OpenAI's Batches. The routes only record wishes, and `tasks/` does the work."""
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
+
+from radixq_gateway.dialects.base import Json
+from radixq_gateway.dialects.batches import BatchRequest
+from radixq_gateway.dialects.parameters import refuse
+from radixq_gateway.dialects.responses_output import token_usage
+from radixq_gateway.http import shapes
+from radixq_gateway.http.openapi import described
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.results import seconds
+from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.pages import Limit, page_response
+from radixq_shared.errors import RequestError
+from radixq_shared.ids import new_id
+from radixq_shared.jobs import Status
+from radixq_shared.store import batches, files
+from radixq_shared.store.batches import Batch, NewBatch, Stage
+from radixq_shared.store.paging import Window
+
+router = APIRouter(prefix="/v1/batches")
+
+_STATUS_OF_STAGE = {
+    Stage.CHECKING: "validating",
+    Stage.LOADING: "validating",
+    Stage.RUNNING: "in_progress",
+    Stage.WRITING: "finalizing",
+}
+_ENDINGS = (Status.COMPLETED, Status.FAILED, Status.EXPIRED, Status.CANCELLED)
+
+
+@router.post("", **described(shapes.Batch, BatchRequest))
+async def create_batch(request: Request) -> Response:
+    gateway, caller = gateway_of(request), caller_of(request)
+    wanted = await gateway.bodies.read(request, BatchRequest)
+    wanted.check()
+    if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
+        refuse("input_file_id", "must name a file whose purpose is `batch`")
+    new = NewBatch(
+        id=new_id("batch_"),
+        tenant=caller.tenant,
+        key_name=caller.key_name,
+        endpoint=wanted.endpoint,
+        input_file_id=wanted.input_file_id,
+        completion_window=wanted.completion_window,
+        output_lifetime=expiry.seconds if (expiry := wanted.output_expires_after) else None,
+        metadata=wanted.metadata,
+    )
+    batch = await gateway.store.write(batches.create, new, wanted.window_seconds)
+    return JsonResponse(await gateway.store.read(_json, batch))
+
+
+@router.get("", **described(shapes.Page[shapes.Batch]))
+async def list_batches(request: Request, limit: Limit = 20, after: str | None = None) -> Response:
+    store, tenant = gateway_of(request).store, caller_of(request).sees
+    found, has_more = await store.read(batches.list_batches, tenant, Window(limit, after))
+    return page_response([await store.read(_json, batch) for batch in found], has_more)
+
+
+@router.get("/{batch_id}", **described(shapes.Batch))
+async def retrieve_batch(batch_id: str, request: Request) -> Response:
+    batch = await find(request, "batch", batches.read, batch_id)
+    return JsonResponse(await gateway_of(request).store.read(_json, batch))
+
+
+@router.post("/{batch_id}/cancel", **described(shapes.Batch))
+async def cancel_batch(batch_id: str, request: Request) -> Response:
+    store = gateway_of(request).store
+    await store.write(batches.cancel, (await find(request, "batch", batches.read, batch_id)).id)
+    batch = await find(request, "batch", batches.read, batch_id)
+    if batch.ending != Status.CANCELLED:
+        message = f"The batch is {_status(batch)}, so it cannot be cancelled."
+        raise RequestError(message, code="batch_ended", status=409)
+    return JsonResponse(await store.read(_json, batch))
+
+
+def _status(batch: Batch) -> str:
+    if batch.stage == Stage.ENDED:
+        return str(batch.ending)
+    return "cancelling" if batch.ending == Status.CANCELLED else _STATUS_OF_STAGE[batch.stage]
+
+
+def _json(connection: Connection, batch: Batch) -> Json:
+    totals, has_ended = batches.count(connection, batch), batch.stage == Stage.ENDED
+    total = 0 if batch.stage == Stage.CHECKING else batch.lines
+    moments = ("created_at", "expires_at", "in_progress_at", "finalizing_at", "cancelling_at")
+    return {
+        "id": batch.id,
+        "object": "batch",
+        "endpoint": batch.endpoint,
+        "model": batch.models[0] if len(batch.models) == 1 else None,
+        "status": _status(batch),
+        "input_file_id": batch.input_file_id,
+        "output_file_id": batch.output_file_id if has_ended else None,
+        "error_file_id": batch.error_file_id if has_ended else None,
+        "completion_window": batch.completion_window,
+        **{name: seconds(getattr(batch, name)) for name in moments},
+        **{f"{e}_at": seconds(batch.ended_at) if batch.ending == e else None for e in _ENDINGS},
+        "request_counts": {"total": total, "completed": totals.completed, "failed": totals.failed},
+        "errors": {"object": "list", "data": batch.errors} if batch.errors else None,
+        "usage": token_usage(totals.usage) if batch.totals else None,
+        "metadata": batch.metadata,
+    }

@@ -1,0 +1,69 @@
+"""/v1/jobs: every request as a job, whichever route made it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from radixq_gateway.http import shapes
+from radixq_gateway.http.openapi import described
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.results import job_json
+from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.pages import Limit, Name, Order, page_response
+from radixq_shared.jobs import Status
+from radixq_shared.store import records
+from radixq_shared.store.paging import Window
+from radixq_shared.store.records import JobFilter, StoredJob
+
+router = APIRouter(prefix="/v1/jobs")
+
+MAX_WAIT_SECONDS = 300
+# A running job ends only when its worker has stored the partial usage.
+CANCEL_WAIT_SECONDS = 3
+
+
+@router.get("", **described(shapes.Page[shapes.Job]))
+async def list_jobs(
+    request: Request,
+    status: Status | None = None,
+    model: Name = None,
+    batch_id: Name = None,
+    limit: Limit = 20,
+    after: str | None = None,
+    order: Order = "desc",
+) -> Response:
+    caller, wanted = caller_of(request), JobFilter(status=status, model=model, batch_id=batch_id)
+    window = Window(limit, after, newest_first=order == "desc")
+    store = gateway_of(request).store
+    found, has_more = await store.read(records.list_jobs, caller.sees, wanted, window)
+    return page_response([job_json(job, caller.admin) for job in found], has_more)
+
+
+@router.get("/{job_id}", **described(shapes.Job))
+async def retrieve_job(
+    job_id: str, request: Request, wait: Annotated[float, Query(ge=0, allow_inf_nan=False)] = 0
+) -> Response:
+    """`wait` holds the answer back until the job has ended, for at most that many seconds."""
+    job = await find(request, "job", records.read, job_id)
+    if wait and not job.finished_at:
+        job = await _after_waiting(request, job, min(wait, MAX_WAIT_SECONDS))
+    return JsonResponse(job_json(job, caller_of(request).admin))
+
+
+@router.post("/{job_id}/cancel", **described(shapes.Job))
+async def cancel_job(job_id: str, request: Request) -> Response:
+    job = await cancelled(request, await find(request, "job", records.read, job_id))
+    return JsonResponse(job_json(job, caller_of(request).admin))
+
+
+async def cancelled(request: Request, job: StoredJob) -> StoredJob:
+    """The job after an attempt to cancel it. One that has ended stays as it is."""
+    if job.finished_at:
+        return job
+    await gateway_of(request).dispatcher.cancel(job.id)
+    return await _after_waiting(request, job, CANCEL_WAIT_SECONDS)
+
+
+async def _after_waiting(request: Request, job: StoredJob, seconds: float) -> StoredJob:
+    await gateway_of(request).watcher.wait(job.id, seconds)
+    return await find(request, "job", records.read, job.id)

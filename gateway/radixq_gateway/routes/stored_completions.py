@@ -1,0 +1,112 @@
+"""OpenAI's stored chat completions."""
+
+import re
+
+from fastapi import APIRouter, Request, Response
+
+from radixq_gateway.dialects.base import Strict
+from radixq_gateway.dialects.chat import CHAT
+from radixq_gateway.dialects.parameters import Metadata, refuse
+from radixq_gateway.dialects.stored_messages import stored_message
+from radixq_gateway.http import shapes
+from radixq_gateway.http.openapi import described
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.results import body_of
+from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
+from radixq_gateway.routes.pages import Limit, Name, Order, numbered_page, page_response
+from radixq_gateway.routes.stored_images import image_urls
+from radixq_shared.jobs import ChatPrompt, Status
+from radixq_shared.store import purging, records
+from radixq_shared.store.jobs import Content
+from radixq_shared.store.paging import Window
+from radixq_shared.store.records import JobFilter, StoredJob
+
+router = APIRouter(prefix=CHAT.endpoint)
+
+_METADATA_FILTER = re.compile(r"metadata\[(.*)\]", re.DOTALL)
+MAX_FILTERS = 16
+
+
+class CompletionUpdate(Strict):
+    metadata: Metadata = {}
+
+
+@router.get("", **described(shapes.Page[shapes.ChatCompletion]))
+async def list_chat_completions(
+    request: Request,
+    model: Name = None,
+    limit: Limit = 20,
+    after: str | None = None,
+    order: Order = "asc",
+) -> Response:
+    """Each `metadata[NAME]=VALUE` narrows the list."""
+    parameters = request.query_params.items()
+    metadata = {m[1]: value for key, value in parameters if (m := _METADATA_FILTER.fullmatch(key))}
+    if len(metadata) > MAX_FILTERS:
+        refuse("metadata", f"has more than {MAX_FILTERS} pairs")
+    wanted = JobFilter(
+        endpoint=CHAT.endpoint,
+        status=Status.COMPLETED,
+        content=Content.KEPT,
+        model=model,
+        metadata=metadata,
+    )
+    store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
+    found, has_more = await store.read(records.list_jobs, caller_of(request).sees, wanted, window)
+    return page_response([body_of(job) for job in found], has_more)
+
+
+@router.get("/{completion_id}", **described(shapes.ChatCompletion))
+async def retrieve_chat_completion(completion_id: str, request: Request) -> Response:
+    return JsonResponse(body_of(await _completed(request, completion_id)))
+
+
+@router.post("/{completion_id}", **described(shapes.ChatCompletion, CompletionUpdate))
+async def update_chat_completion(completion_id: str, request: Request) -> Response:
+    gateway, job = gateway_of(request), await _completed(request, completion_id)
+    update = await gateway.bodies.read(request, CompletionUpdate)
+    await gateway.store.write(records.set_metadata, job.id, update.metadata)
+    return JsonResponse(body_of(await _completed(request, job.id)))
+
+
+@router.delete("/{completion_id}", **described(shapes.Deleted))
+async def delete_chat_completion(completion_id: str, request: Request) -> Response:
+    """It also deletes the prompt of a request that did not complete."""
+    job = await _ended(request, completion_id)
+    await gateway_of(request).store.write(purging.purge, [job.id])
+    return JsonResponse({"id": job.id, "object": "chat.completion.deleted", "deleted": True})
+
+
+@router.get("/{completion_id}/messages", **described(shapes.Page[shapes.StoredMessage]))
+async def list_messages(
+    completion_id: str,
+    request: Request,
+    limit: Limit = 20,
+    after: str | None = None,
+    order: Order = "asc",
+) -> Response:
+    store, job = gateway_of(request).store, await _ended(request, completion_id)
+    if (asked := await store.read(records.read_request, job.id)) is None:
+        raise not_found("completion", job.id)
+    [prompt] = asked.prompts
+    assert isinstance(prompt, ChatPrompt)
+    entries, has_more = numbered_page(job.id, len(prompt.messages), limit, after, order)
+    messages = {id: prompt.messages[index] for id, index in entries}
+    urls = await store.read(image_urls, messages.values())
+    return page_response([stored_message(*entry, urls) for entry in messages.items()], has_more)
+
+
+async def _ended(request: Request, id: str) -> StoredJob:
+    job = await find(request, "completion", records.read, id)
+    if job.endpoint != CHAT.endpoint or job.content != Content.KEPT:
+        raise not_found("completion", id)
+    if job.outcome is None:
+        raise not_found("completion", id, "has not finished yet")
+    return job
+
+
+async def _completed(request: Request, id: str) -> StoredJob:
+    job = await _ended(request, id)
+    if job.outcome and (error := job.outcome.error):
+        raise not_found("completion", id, f"has no result: {error.message.removesuffix('.')}")
+    return job

@@ -1,0 +1,49 @@
+"""Telling webhook endpoints what has ended."""
+
+import logging
+
+from sqlalchemy import Connection
+
+from radixq_gateway.dialects.responses_output import response_status
+from radixq_gateway.outbound import Outbound, Unreachable
+from radixq_gateway.webhooks import post_event
+from radixq_shared.store import Store, records, webhooks
+
+log = logging.getLogger(__name__)
+
+JOBS_AT_ONCE = 100
+IDLE_SECONDS = 1.0
+# The pause doubles from a second up to an hour, and the attempts last for about three days.
+MAX_PAUSE_SECONDS = 3600
+MAX_FAILURES = 84
+
+
+async def announce_ended_jobs(store: Store) -> float:
+    return 0 if await store.write(_announce_some) else IDLE_SECONDS
+
+
+def _announce_some(connection: Connection) -> bool:
+    job_ids, has_more = webhooks.take_ended_jobs(connection, JOBS_AT_ONCE)
+    for job in records.read_many(connection, job_ids).values():
+        webhooks.announce(connection, job.tenant, f"job.{job.status}", job.id)
+        if job.outcome and job.options.get("background"):
+            kind = f"response.{response_status(job.outcome)}"
+            webhooks.announce(connection, job.tenant, kind, job.id)
+    return has_more
+
+
+async def deliver(store: Store, outbound: Outbound, delivery_id: str) -> float | None:
+    if delivery := await store.read(webhooks.read_delivery, delivery_id):
+        try:
+            status = await post_event(outbound, delivery.endpoint, delivery.id, delivery.event)
+            if not 200 <= status < 300:
+                raise Unreachable(f"it answered {status}")
+        except Unreachable as error:
+            log.warning(
+                "Webhook %s to %s failed: %r", delivery.id, delivery.endpoint.id, str(error)
+            )
+            if delivery.failures + 1 < MAX_FAILURES:
+                await store.write(webhooks.count_failure, delivery.id)
+                return min(2.0**delivery.failures, MAX_PAUSE_SECONDS)
+    await store.write(webhooks.remove_delivery, delivery_id)
+    return None

@@ -1,0 +1,88 @@
+"""Handing out the tasks that SQL says are due, and running one under its lease."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Self
+
+from radixq_gateway.outbound import Outbound
+from radixq_gateway.preparation import Preparer
+from radixq_gateway.tasks import announcements, retention
+from radixq_gateway.tasks.batch import BatchTask
+from radixq_shared.background import Background
+from radixq_shared.settings import Intake, TaskSettings
+from radixq_shared.store import Store, StoreUnavailable, schedule
+from radixq_shared.store.schedule import LEASE_SECONDS, Lease, TaskKind
+
+Task = Callable[[str], Awaitable[float | None]]
+
+POLL_SECONDS = 0.1
+# How many run at once in a whole fleet. Each kind has its share, so none holds up another.
+CONCURRENCY = {TaskKind.BATCH: 4, TaskKind.WEBHOOK: 16}
+# A task with more to do goes on for this long before it lets others have a turn.
+TURN_SECONDS = 2.0
+
+
+class Runner:
+    def __init__(self, store: Store, tasks: dict[TaskKind, Task]) -> None:
+        self._store = store
+        self._tasks = tasks
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, settings: TaskSettings, limits: Intake, store: Store
+    ) -> AsyncIterator[Self]:
+        preparer, outbound = Preparer(limits, store), Outbound.within(limits)
+        tasks: dict[TaskKind, Task] = {
+            TaskKind.BATCH: BatchTask(store, limits, preparer).step,
+            TaskKind.ANNOUNCEMENTS: lambda _: announcements.announce_ended_jobs(store),
+            TaskKind.WEBHOOK: partial(announcements.deliver, store, outbound),
+            TaskKind.RETENTION: lambda _: retention.remove_some(store, settings.retention_days),
+        }
+        try:
+            for kind in (TaskKind.ANNOUNCEMENTS, TaskKind.RETENTION):
+                await store.write(schedule.add, kind)
+            yield cls(store, tasks)
+        finally:
+            await preparer.close()
+            await outbound.close()
+
+    @asynccontextmanager
+    async def handing_out(
+        self, start: Callable[[Lease], Coroutine[Any, Any, None]]
+    ) -> AsyncIterator[None]:
+        """Pass each task to `start` when it is due."""
+        background = Background()
+
+        async def poll() -> None:
+            with suppress(StoreUnavailable):  # or an outage would fill the log
+                for kind in await self._store.read(schedule.due_kinds):
+                    most = CONCURRENCY.get(kind, 1)
+                    for lease in await self._store.write(schedule.lease_due, kind, most):
+                        background.spawn(start(lease))
+
+        background.repeat(poll, every=POLL_SECONDS)
+        try:
+            yield
+        finally:
+            await background.close()
+
+    async def run(self, lease: Lease) -> None:
+        """If it fails, or its process dies, the lease runs out and it is handed out again."""
+        renew = partial(self._renew, lease)
+        if not await renew():
+            return  # it waited so long that it has been handed out again
+        renewals, task = Background(), self._tasks[TaskKind(lease.kind)]
+        renewals.repeat(renew, every=LEASE_SECONDS / 4)
+        try:
+            turn_ends = time.monotonic() + TURN_SECONDS
+            while (delay := await task(lease.subject)) == 0 and time.monotonic() < turn_ends:
+                pass
+        finally:
+            await renewals.close()
+        await self._store.write(schedule.release, lease, delay)
+
+    async def _renew(self, lease: Lease) -> bool:
+        return await self._store.write(schedule.renew, lease)

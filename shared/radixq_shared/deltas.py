@@ -1,0 +1,80 @@
+"""An answer in pieces. Checkpoints store them, so the rules of `jobs.py` apply here too."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from radixq_shared.jobs import Choice, FinishReason, Outcome, TokenLogprobs
+
+
+class Logprobs(Struct, frozen=True, array_like=True):
+    chosen: float
+    top_ids: list[int]
+    top: list[float]
+
+
+class Raw(Struct, frozen=True, array_like=True):
+    """What the engine said with a token. A client may hear it later, but a successor needs it."""
+
+    finish_reason: FinishReason | None
+    logprobs: Logprobs | None
+
+
+class Delta(Struct, frozen=True, array_like=True, gc=False):
+    """What one choice gained: from a worker, one token. `offset` counts the tokens before it."""
+
+    choice: int
+    offset: int
+    token_ids: list[int]
+    text: str
+    logprobs: list[TokenLogprobs] | None = None
+    finish_reason: FinishReason | None = None
+    raw: Raw | None = None
+
+
+@dataclass
+class _Extent:
+    token_ids: list[int] = field(default_factory=list)
+    characters: int = 0
+    logprobs: int = 0
+    finished: bool = False
+
+
+class Transcript:
+    """The deltas that a client is shown, each of which continues the ones before it."""
+
+    def __init__(self) -> None:
+        self.deltas: list[Delta] = []
+        self._extents: defaultdict[int, _Extent] = defaultdict(_Extent)
+
+    def extend(self, delta: Delta) -> bool:
+        """Add a delta unless it would leave a gap or repeat a token, and say whether it did."""
+        extent = self._extents[delta.choice]
+        if delta.offset != len(extent.token_ids):
+            return False
+        extent.token_ids += delta.token_ids
+        extent.characters += len(delta.text)
+        extent.logprobs += len(delta.logprobs or ())
+        extent.finished = delta.finish_reason is not None
+        self.deltas.append(delta)
+        return True
+
+    def complete(self, outcome: Outcome) -> bool:
+        """Add the rest of each choice, unless the outcome is another text than was begun here."""
+        if not all(self._begins(index, choice) for index, choice in enumerate(outcome.choices)):
+            return False
+        for index, choice in enumerate(outcome.choices):
+            if not self._extents[index].finished:
+                self.extend(self._rest(index, choice))
+        return True
+
+    def _begins(self, index: int, choice: Choice) -> bool:
+        begun = self._extents[index].token_ids
+        return choice.token_ids[: len(begun)] == begun
+
+    def _rest(self, index: int, choice: Choice) -> Delta:
+        extent = self._extents[index]
+        offset, text = len(extent.token_ids), choice.text[extent.characters :]
+        logprobs = None if choice.logprobs is None else choice.logprobs[extent.logprobs :]
+        return Delta(index, offset, choice.token_ids[offset:], text, logprobs, choice.finish_reason)

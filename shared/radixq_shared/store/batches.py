@@ -1,0 +1,169 @@
+"""Batches. Each step of one is conditional on where the batch was, so it is safe to run twice."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Row, func, insert, select, update
+
+from radixq_shared.jobs import Failure, Outcome, Status, Usage
+from radixq_shared.store import codec, schedule
+from radixq_shared.store.clock import now
+from radixq_shared.store.jobs import end_where
+from radixq_shared.store.paging import Window, owned, page
+from radixq_shared.store.schema import batches, jobs
+
+
+class Stage(StrEnum):
+    CHECKING = "checking"  # the file's form
+    LOADING = "loading"  # a held job for each line
+    RUNNING = "running"
+    WRITING = "writing"
+    ENDED = "ended"
+
+
+class LineError(Struct, frozen=True):
+    """Why a whole batch failed."""
+
+    code: str
+    message: str
+    line: int | None = None
+    param: str | None = None
+
+
+class Totals(Struct, frozen=True):
+    completed: int = 0
+    failed: int = 0
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewBatch:
+    id: str
+    tenant: str
+    key_name: str | None
+    endpoint: str
+    input_file_id: str
+    completion_window: str
+    output_lifetime: int | None
+    metadata: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(NewBatch):
+    stage: Stage
+    cursor: int
+    checked_bytes: int
+    lines: int
+    refused: int
+    models: list[str]
+    ending: Status | None
+    errors: list[LineError]
+    totals: Totals | None
+    output_file_id: str | None
+    error_file_id: str | None
+    created_at: datetime
+    expires_at: datetime
+    in_progress_at: datetime | None
+    cancelling_at: datetime | None
+    finalizing_at: datetime | None
+    ended_at: datetime | None
+    is_overdue: bool
+
+
+_BATCHES = select(batches, (batches.c.expires_at <= now()).label("is_overdue"))
+_JSON_COLUMNS: dict[str, Any] = {
+    "metadata": dict[str, str],
+    "models": list[str],
+    "errors": list[LineError],
+    "totals": Totals,
+}
+
+
+def create(connection: Connection, new: NewBatch, window_seconds: float) -> Batch:
+    start = {"stage": Stage.CHECKING, "cursor": 0, "checked_bytes": 0, "lines": 0, "refused": 0}
+    values = vars(new) | start | {"models": [], "errors": []}
+    times = {"created_at": now(), "expires_at": now(window_seconds)}
+    connection.execute(insert(batches).values(_encoded(values) | times))
+    schedule.add(connection, schedule.TaskKind.BATCH, new.id)
+    return _batch(connection.execute(_BATCHES.where(batches.c.id == new.id)).one())
+
+
+def read(connection: Connection, batch_id: str, tenant: str | None = None) -> Batch | None:
+    query = _BATCHES.where(batches.c.id == batch_id, owned(batches, tenant))
+    row = connection.execute(query).one_or_none()
+    return _batch(row) if row else None
+
+
+def list_batches(
+    connection: Connection, tenant: str | None, window: Window
+) -> tuple[list[Batch], bool]:
+    rows, has_more = page(connection, batches, _BATCHES, tenant, window)
+    return [_batch(row) for row in rows], has_more
+
+
+def running(connection: Connection) -> list[Batch]:
+    """Those whose lines may be queued."""
+    query = _BATCHES.where(batches.c.stage == Stage.RUNNING, batches.c.ending.is_(None))
+    return [_batch(row) for row in connection.execute(query)]
+
+
+def cancel(connection: Connection, batch_id: str) -> None:
+    """Nothing happens if it is already certain how the batch ends."""
+    undecided = update(batches).where(batches.c.id == batch_id, batches.c.ending.is_(None))
+    connection.execute(undecided.values(ending=Status.CANCELLED, cancelling_at=now()))
+
+
+def advance(connection: Connection, /, batch: Batch, **changes: Any) -> bool:
+    """Change a batch that is still as it was read, and say whether it was."""
+    unchanged = update(batches).filter_by(
+        id=batch.id, stage=batch.stage, cursor=batch.cursor, ending=batch.ending
+    )
+    return bool(connection.execute(unchanged.values(_encoded(changes))).rowcount)
+
+
+def count(connection: Connection, batch: Batch, with_usage: bool = False) -> Totals:
+    """The counts come from an index. Adding up the usage reads every job."""
+    if batch.totals:
+        return batch.totals
+    ours = jobs.c.batch_id == batch.id
+    query = select(jobs.c.status, func.count()).where(ours).group_by(jobs.c.status)
+    counts = dict(connection.execute(query).all())
+    failed = sum(counts.get(s, 0) for s in (Status.FAILED, Status.CANCELLED, Status.EXPIRED))
+    usage = Usage()
+    if with_usage:
+        columns = jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"]
+        sums = connection.execute(select(*map(func.sum, columns)).where(ours)).one()
+        usage = Usage(*(int(total or 0) for total in sums))
+    return Totals(counts.get(Status.COMPLETED, 0), batch.refused + failed, usage)
+
+
+def has_unfinished_jobs(connection: Connection, batch_id: str) -> bool:
+    return connection.scalar(_unfinished(batch_id).limit(1)) is not None
+
+
+def stop_some_jobs(connection: Connection, batch: Batch, why: Failure, limit: int) -> int:
+    assert batch.ending
+    job_ids = connection.scalars(_unfinished(batch.id).limit(limit)).all()
+    return end_where(connection, jobs.c.id.in_(job_ids), Outcome(batch.ending, error=why))
+
+
+def _unfinished(batch_id: str) -> Any:
+    under_way = jobs.c.status.in_([Status.QUEUED, Status.RUNNING])
+    return select(jobs.c.id).where(jobs.c.batch_id == batch_id, under_way)
+
+
+def _encoded(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: codec.encode(v) if name in _JSON_COLUMNS else v for name, v in values.items()}
+
+
+def _batch(row: Row[*tuple[Any, ...]]) -> Batch:
+    values: dict[str, Any] = row._asdict() | {
+        "stage": Stage(row.stage),
+        "ending": row.ending and Status(row.ending),
+    }
+    for name, kind in _JSON_COLUMNS.items():
+        values[name] = values[name] and codec.decode(values[name], kind)
+    return Batch(**values)

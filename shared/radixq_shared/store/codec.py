@@ -1,0 +1,15 @@
+"""Values as the JSON that text columns hold."""
+
+from typing import TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+
+def encode(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def decode(stored: str, kind: type[T]) -> T:
+    return msgspec.json.decode(stored, type=kind)

@@ -1,0 +1,54 @@
+"""Removing jobs' content. Their usage rows stay."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, Select, delete, exists, select, update
+
+from radixq_shared.store import images
+from radixq_shared.store.clock import now
+from radixq_shared.store.jobs import UNFINISHED, Content
+from radixq_shared.store.schema import (
+    KEPT,
+    TRANSIENT,
+    batches,
+    checkpoints,
+    job_contents,
+    job_labels,
+    jobs,
+)
+
+SLICE = 500  # so that no transaction is long
+
+
+def purge(connection: Connection, job_ids: Collection[str]) -> int:
+    """Remove the prompts, images, answers and metadata of those that have ended, and count them."""
+    ended = connection.scalars(
+        update(jobs)
+        .where(jobs.c.id.in_(job_ids), ~UNFINISHED, jobs.c.content != Content.PURGED)
+        .values(content=Content.PURGED)
+        .returning(jobs.c.id)
+    ).all()
+    if ended:
+        for table in (job_contents, job_labels, checkpoints):
+            connection.execute(delete(table).where(table.c.job_id.in_(ended)))
+        images.detach(connection, ended)
+    return len(ended)
+
+
+def purge_undelivered(connection: Connection, grace: float) -> int:
+    """The `store: false` jobs that their gateway did not purge: it died, or its client left."""
+    return _purge_some(
+        connection, select(jobs.c.id).where(TRANSIENT, jobs.c.finished_at <= now(-grace))
+    )
+
+
+def purge_older_than(connection: Connection, seconds: float) -> int:
+    """Some of the jobs that ended that long ago. A batch keeps its own until it has ended too."""
+    needed = exists().where(batches.c.id == jobs.c.batch_id, batches.c.ended_at.is_(None))
+    old = (jobs.c.created_at <= now(-seconds)) & (jobs.c.finished_at <= now(-seconds))
+    return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed))
+
+
+def _purge_some(connection: Connection, query: Select[str]) -> int:
+    job_ids = connection.scalars(query.limit(SLICE)).all()
+    return purge(connection, job_ids) if job_ids else 0

@@ -1,0 +1,149 @@
+"""Stored jobs, as those who come back for them see them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, null, select, update
+
+from radixq_shared.jobs import JobRequest, Outcome, Status
+from radixq_shared.store import checkpoints, codec, labels
+from radixq_shared.store.clock import now
+from radixq_shared.store.jobs import Content, NewJob, next_dispatch
+from radixq_shared.store.paging import Window, owned, page
+from radixq_shared.store.schema import DIRECT, job_contents, job_labels, jobs
+
+RETRY_SECONDS = 86_400  # until a retried job's new deadline
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    id: str
+    tenant: str
+    endpoint: str
+    model: str
+    status: Status
+    error_code: str | None
+    content: Content
+    batch_id: str | None
+    attempts: int
+    worker: str | None
+    created_at: datetime
+    deadline: datetime
+    finished_at: datetime | None
+    # These are empty once the content is purged.
+    metadata: dict[str, str]
+    options: dict[str, Any]
+    outcome: Outcome | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobFilter:
+    endpoint: str | None = None
+    model: str | None = None
+    status: Status | None = None
+    content: Content | None = None
+    batch_id: str | None = None  # without it, batches' lines are left out
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+_JOBS = select(
+    *jobs.c["id", "tenant", "endpoint", "model", "status", "error_code", "content", "batch_id"],
+    *jobs.c["attempts", "worker", "created_at", "deadline", "finished_at"],
+    *job_contents.c["metadata", "options", "outcome"],
+).outerjoin_from(jobs, job_contents)
+
+
+def read(connection: Connection, job_id: str, tenant: str | None = None) -> StoredJob | None:
+    row = connection.execute(_JOBS.where(jobs.c.id == job_id, owned(jobs, tenant))).one_or_none()
+    return _stored(row) if row else None
+
+
+def read_many(connection: Connection, job_ids: Collection[str]) -> dict[str, StoredJob]:
+    return {row.id: _stored(row) for row in connection.execute(_JOBS.where(jobs.c.id.in_(job_ids)))}
+
+
+def read_request(connection: Connection, job_id: str) -> JobRequest | None:
+    stored = connection.scalar(
+        select(job_contents.c.request).where(job_contents.c.job_id == job_id)
+    )
+    return None if stored is None else codec.decode(stored, JobRequest)
+
+
+def with_idempotency_key(connection: Connection, tenant: str, key: str) -> StoredJob | None:
+    query = _JOBS.where(jobs.c.tenant == tenant, jobs.c.idempotency_key == key)
+    row = connection.execute(query).one_or_none()
+    return _stored(row) if row else None
+
+
+def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
+    """What `read` would have returned at that moment."""
+    return StoredJob(
+        id=job.id,
+        tenant=job.tenant,
+        endpoint=job.endpoint,
+        model=job.model,
+        status=Status.QUEUED,
+        error_code=None,
+        content=Content.KEPT if job.keep_content else Content.TRANSIENT,
+        batch_id=job.batch_id,
+        attempts=0,
+        worker=None,
+        created_at=created_at,
+        deadline=created_at + timedelta(seconds=job.timeout),
+        finished_at=None,
+        metadata=job.metadata,
+        options=job.options,
+        outcome=None,
+    )
+
+
+def list_jobs(
+    connection: Connection, tenant: str | None, wanted: JobFilter, window: Window
+) -> tuple[list[StoredJob], bool]:
+    query = _JOBS if wanted.batch_id else _JOBS.where(DIRECT)
+    for name in ("endpoint", "model", "status", "content", "batch_id"):
+        if (value := getattr(wanted, name)) is not None:
+            query = query.where(jobs.c[name] == value)
+    query = query.where(*(labels.has(*pair) for pair in wanted.metadata.items()))
+    rows, has_more = page(connection, jobs, query, tenant, window)
+    return [_stored(row) for row in rows], has_more
+
+
+def set_metadata(connection: Connection, job_id: str, metadata: Mapping[str, str]) -> None:
+    ours = update(job_contents).where(job_contents.c.job_id == job_id)
+    if connection.execute(ours.values(metadata=codec.encode(metadata))).rowcount:
+        connection.execute(delete(job_labels).where(job_labels.c.job_id == job_id))
+        labels.attach(connection, job_id, metadata)
+
+
+def retry(connection: Connection, job_id: str) -> bool:
+    """Queue a job that did not complete again, from its start. A sweep publishes it."""
+    unsuccessful = jobs.c.status.in_([Status.FAILED, Status.CANCELLED, Status.EXPIRED])
+    cleared = ("finished_at", "error_code", "reply_to", "fingerprint", "prefill_ms")
+    usage = ("prompt_tokens", "cached_tokens", "completion_tokens")
+    values = next_dispatch() | dict.fromkeys(cleared + usage, null())
+    values |= {"crashes": 0, "cancel_requested": False, "announce": True}
+    values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": jobs.c.created_at}
+    retried = update(jobs).where(
+        jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT
+    )
+    if not connection.execute(retried.values(values)).rowcount:
+        return False
+    connection.execute(
+        update(job_contents).where(job_contents.c.job_id == job_id), {"outcome": None}
+    )
+    checkpoints.discard(connection, job_id)
+    return True
+
+
+def _stored(row: Row[*tuple[Any, ...]]) -> StoredJob:
+    decoded: dict[str, Any] = {
+        "status": Status(row.status),
+        "content": Content(row.content),
+        "metadata": codec.decode(row.metadata or "{}", dict[str, str]),
+        "options": codec.decode(row.options or "{}", dict[str, Any]),
+        "outcome": row.outcome and codec.decode(row.outcome, Outcome),
+    }
+    return StoredJob(**row._asdict() | decoded)

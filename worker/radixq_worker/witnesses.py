@@ -1,0 +1,129 @@
+"""Who holds a job's tokens besides its worker, so that another attempt can go on from them.
+
+A client is only ever shown tokens that such a witness has: its gateway, or SQL.
+"""
+
+import asyncio
+import time
+from typing import Protocol
+
+from radixq_shared.background import Background
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import INTERRUPTED
+from radixq_shared.messages import Progress, Resumed, Resuming
+from radixq_shared.store import Store, checkpoints
+from radixq_shared.store.jobs import Claim
+from radixq_worker.outbox import Outbox
+
+# How long a gateway has to write its checkpoint. One that takes longer is presumably dead.
+HANDOVER_SECONDS = 10.0
+# How often a job is checkpointed if clients may follow it, and if that only saves work.
+FOLLOWED_SECONDS = 0.05
+UNFOLLOWED_SECONDS = 10.0
+
+
+class Witness(Protocol):
+    async def recover(self) -> list[Delta]:
+        """The deltas of earlier attempts that this one must continue."""
+
+    def record(self, delta: Delta) -> None: ...
+
+    async def settle(self, resumable: bool) -> None:
+        """The attempt is about to end: for good, or to be resumed."""
+
+
+def witness_for(claim: Claim, fingerprint: str, store: Store, outbox: Outbox) -> Witness:
+    if claim.request.stream and claim.reply_to:
+        return GatewayWitness(claim, claim.reply_to, fingerprint, store, outbox)
+    return SqlWitness(claim, fingerprint, store)
+
+
+class GatewayWitness:
+    """For an attached stream, which costs SQL nothing until a worker is lost."""
+
+    def __init__(
+        self, claim: Claim, gateway: str, fingerprint: str, store: Store, outbox: Outbox
+    ) -> None:
+        self._claim = claim
+        self._gateway = gateway
+        self._fingerprint = fingerprint
+        self._store = store
+        self._outbox = outbox
+
+    async def recover(self) -> list[Delta]:
+        claim = self._claim
+        if claim.attempt == 1:
+            return []
+        deltas = await self._ask_for_checkpoint()
+        if claim.fingerprint != self._fingerprint:
+            if deltas:
+                raise RequestError.from_failure(INTERRUPTED)
+            await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
+        self._outbox.put(self._gateway, Resumed(claim.job_id, claim.attempt, len(deltas)))
+        return deltas
+
+    def record(self, delta: Delta) -> None:
+        self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
+
+    async def settle(self, resumable: bool) -> None:
+        pass
+
+    async def _ask_for_checkpoint(self) -> list[Delta]:
+        claim, pause, waited = self._claim, 0.02, 0.0
+        while waited < HANDOVER_SECONDS:  # time in which SQL is down does not count
+            if not waited or pause > 0.3:  # the question may have been lost
+                self._outbox.put(self._gateway, Resuming(claim.job_id, claim.attempt))
+            await asyncio.sleep(pause)
+            deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
+            if deltas is not None:
+                return deltas
+            waited, pause = waited + pause, min(pause * 1.5, 0.5)
+        return []
+
+
+class SqlWitness:
+    def __init__(self, claim: Claim, fingerprint: str, store: Store) -> None:
+        self._claim = claim
+        self._fingerprint = fingerprint
+        self._store = store
+        self._is_followed = claim.request.stream
+        self._interval = FOLLOWED_SECONDS if self._is_followed else UNFOLLOWED_SECONDS
+        self._last_write = time.monotonic()
+        self._position = 0
+        self._unwritten: list[Delta] = []
+        self._writing = asyncio.Lock()
+        self._background = Background()
+
+    async def recover(self) -> list[Delta]:
+        claim = self._claim
+        if claim.attempt == 1:
+            return []
+        deltas = await self._store.read_patiently(checkpoints.read, claim.job_id)
+        if claim.fingerprint != self._fingerprint:
+            if deltas and self._is_followed:
+                raise RequestError.from_failure(INTERRUPTED)
+            await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
+            return []
+        self._position = len(deltas)
+        return deltas
+
+    def record(self, delta: Delta) -> None:
+        self._unwritten.append(delta)
+        if time.monotonic() - self._last_write >= self._interval and not self._writing.locked():
+            self._last_write = time.monotonic()
+            self._background.spawn(self._write())
+
+    async def settle(self, resumable: bool) -> None:
+        if not resumable and not self._is_followed:
+            self._unwritten.clear()
+        await self._write()
+        await self._background.close()
+
+    async def _write(self) -> None:
+        async with self._writing:
+            if deltas := self._unwritten:
+                self._unwritten = []
+                place = (self._claim.job_id, self._claim.attempt, self._position)
+                await self._store.write_patiently(checkpoints.write, *place, deltas)
+                self._position += len(deltas)
