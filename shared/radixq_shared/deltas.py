@@ -1,11 +1,12 @@
 """An answer in pieces. Checkpoints store them, so the rules of `jobs.py` apply here too."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from radixq_shared.jobs import Choice, FinishReason, Outcome, TokenLogprobs
+from radixq_shared.jobs import Choice, Echo, FinishReason, Outcome, TokenLogprobs, ToolCall
 
 
 class Logprobs(Struct, frozen=True, array_like=True):
@@ -21,8 +22,27 @@ class Raw(Struct, frozen=True, array_like=True):
     logprobs: Logprobs | None
 
 
-class Delta(Struct, frozen=True, array_like=True, gc=False):
-    """What one choice gained: from a worker, one token. `offset` counts the tokens before it."""
+class CallDelta(Struct, frozen=True, array_like=True):
+    """More of a tool call's arguments. The first of each call has its id and name."""
+
+    index: int
+    arguments: str
+    id: str = ""
+    name: str = ""
+
+
+def join_calls(pieces: Iterable[CallDelta]) -> list[ToolCall]:
+    calls: defaultdict[int, list[CallDelta]] = defaultdict(list)
+    for piece in pieces:
+        calls[piece.index].append(piece)
+    return [
+        ToolCall(call[0].id, call[0].name, "".join(piece.arguments for piece in call))
+        for call in calls.values()
+    ]
+
+
+class Delta(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
+    """What one choice gained: from a worker, at most a token. `offset` counts those before it."""
 
     choice: int
     offset: int
@@ -31,6 +51,9 @@ class Delta(Struct, frozen=True, array_like=True, gc=False):
     logprobs: list[TokenLogprobs] | None = None
     finish_reason: FinishReason | None = None
     raw: Raw | None = None
+    reasoning: str = ""
+    calls: Sequence[CallDelta] = ()
+    echo: Echo | None = None
 
 
 @dataclass
@@ -39,6 +62,9 @@ class _Extent:
     characters: int = 0
     logprobs: int = 0
     finished: bool = False
+    reasoning: int = 0
+    arguments: dict[int, int] = field(default_factory=dict)  # characters, by call
+    echoed: bool = False
 
 
 class Transcript:
@@ -51,12 +77,16 @@ class Transcript:
     def extend(self, delta: Delta) -> bool:
         """Add a delta unless it would leave a gap or repeat a token, and say whether it did."""
         extent = self._extents[delta.choice]
-        if delta.offset != len(extent.token_ids):
+        if delta.offset != len(extent.token_ids) or (delta.echo and extent.echoed):
             return False
         extent.token_ids += delta.token_ids
         extent.characters += len(delta.text)
         extent.logprobs += len(delta.logprobs or ())
         extent.finished = delta.finish_reason is not None
+        extent.reasoning += len(delta.reasoning)
+        for call in delta.calls:
+            extent.arguments[call.index] = extent.arguments.get(call.index, 0) + len(call.arguments)
+        extent.echoed |= delta.echo is not None
         self.deltas.append(delta)
         return True
 
@@ -75,6 +105,20 @@ class Transcript:
 
     def _rest(self, index: int, choice: Choice) -> Delta:
         extent = self._extents[index]
-        offset, text = len(extent.token_ids), choice.text[extent.characters :]
-        logprobs = None if choice.logprobs is None else choice.logprobs[extent.logprobs :]
-        return Delta(index, offset, choice.token_ids[offset:], text, logprobs, choice.finish_reason)
+        offset, calls = len(extent.token_ids), []
+        for number, call in enumerate(choice.tool_calls):
+            if number not in extent.arguments:
+                calls.append(CallDelta(number, call.arguments, call.id, call.name))
+            elif rest := call.arguments[extent.arguments[number] :]:
+                calls.append(CallDelta(number, rest))
+        return Delta(
+            index,
+            offset,
+            choice.token_ids[offset:],
+            choice.text[extent.characters :],
+            None if choice.logprobs is None else choice.logprobs[extent.logprobs :],
+            choice.finish_reason,
+            reasoning=choice.reasoning[extent.reasoning :],
+            calls=calls,
+            echo=None if extent.echoed else choice.echo,
+        )

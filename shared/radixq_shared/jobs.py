@@ -42,12 +42,42 @@ class Message(Struct, frozen=True):
     name: str | None = None
     tool_calls: list[ToolCall] = field(default_factory=list)
     tool_call_id: str | None = None
+    reasoning: str = ""
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: str  # a JSON schema, as text so that it is stored just as it came
+    strict: bool = False
+
+
+class ToolUse(Struct, frozen=True):
+    """The model is shown all of `tools`, and may call those that are `allowed`."""
+
+    tools: list[Tool]
+    allowed: list[str]
+    required: bool = False
+    parallel: bool = True
+
+    @property
+    def callable(self) -> list[Tool]:
+        allowed = set(self.allowed)
+        return [tool for tool in self.tools if tool.name in allowed]
+
+    @property
+    def is_enforced(self) -> bool:
+        """Whether it takes a grammar to keep the model to this."""
+        is_narrowed = self.required or not self.parallel or len(self.allowed) < len(self.tools)
+        return is_narrowed or any(tool.strict for tool in self.tools)
 
 
 class ChatPrompt(Struct, frozen=True, tag="chat"):
     """A conversation, for the model's chat template."""
 
     messages: list[Message]
+    tools: ToolUse | None = None
+    template_variables: str = "{}"  # JSON
 
     @property
     def images(self) -> list[ImageRef]:
@@ -55,9 +85,10 @@ class ChatPrompt(Struct, frozen=True, tag="chat"):
 
 
 class TextPrompt(Struct, frozen=True, tag="text"):
-    """Raw text to continue. Control tokens in it are control tokens."""
+    """Raw text to continue. Control tokens in it are control tokens, and `<image>` is an image."""
 
     text: str
+    images: list[ImageRef] = field(default_factory=list)
 
 
 class TokenPrompt(Struct, frozen=True, tag="tokens"):
@@ -67,11 +98,36 @@ class TokenPrompt(Struct, frozen=True, tag="tokens"):
 Prompt = ChatPrompt | TextPrompt | TokenPrompt
 
 
+class JsonSchema(Struct, frozen=True, tag="json"):
+    schema: str
+    param: str  # what the request called it, for error messages
+
+
+class Regex(Struct, frozen=True, tag="regex"):
+    pattern: str
+    param: str
+
+
+class Choices(Struct, frozen=True, tag="choices"):
+    options: list[str]
+    param: str
+
+
+Constraint = JsonSchema | Regex | Choices
+
+
+class EchoRequest(Struct, frozen=True):
+    """Each choice is to begin with an `Echo` of its prompt."""
+
+    text: bool = False
+    scores_from: int | None = None  # the first position that gets logprobs
+
+
 class Sampling(Struct, frozen=True, kw_only=True):
     """How to choose tokens and when to stop. The defaults change nothing about the logits."""
 
     n: int = 1
-    max_tokens: int | None = None
+    max_tokens: int | None = None  # 0 only reads the prompt
     min_tokens: int = 0
     temperature: float = 1.0
     top_p: float = 1.0
@@ -86,6 +142,7 @@ class Sampling(Struct, frozen=True, kw_only=True):
     stop_token_ids: list[int] = field(default_factory=list)
     ignore_eos: bool = False
     top_logprobs: int | None = None  # None: no logprobs at all. 0: the chosen token's only.
+    show_control_tokens: bool = False
 
 
 class JobRequest(Struct, frozen=True):
@@ -95,10 +152,12 @@ class JobRequest(Struct, frozen=True):
     sampling: Sampling
     stream: bool = False
     version: int = 1
+    constraint: Constraint | None = None
+    echo: EchoRequest | None = None
 
     @property
     def images(self) -> list[ImageRef]:
-        return [image for p in self.prompts if isinstance(p, ChatPrompt) for image in p.images]
+        return [image for p in self.prompts if not isinstance(p, TokenPrompt) for image in p.images]
 
     @property
     def num_choices(self) -> int:
@@ -107,7 +166,8 @@ class JobRequest(Struct, frozen=True):
 
 class Candidate(Struct, frozen=True, array_like=True):
     token: bytes  # a token may hold only part of a character
-    logprob: float
+    logprob: float | None  # nothing predicts a prompt's first token
+    token_id: int = -1
 
 
 class TokenLogprobs(Struct, frozen=True):
@@ -116,13 +176,29 @@ class TokenLogprobs(Struct, frozen=True):
     text_offset: int
 
 
+class Echo(Struct, frozen=True):
+    """What became of one prompt."""
+
+    num_tokens: int
+    cached_tokens: int
+    text: str
+    logprobs: list[TokenLogprobs]
+
+
 class Choice(Struct, frozen=True):
-    """One answer. `token_ids` includes a stop token or string; `text` and `logprobs` do not."""
+    """One answer. `token_ids` includes a stop token or string; `text` and `logprobs` do not.
+
+    After an `echo` a stop token does have logprobs, since scorers count entries from the end.
+    """
 
     text: str
     token_ids: list[int]
     logprobs: list[TokenLogprobs] | None
     finish_reason: FinishReason | None
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    echo: Echo | None = None
+    reasoning_tokens: int = 0
 
 
 class Usage(Struct, frozen=True):

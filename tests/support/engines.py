@@ -1,6 +1,7 @@
 """Driving an engine in the tests' own process, and the transformers model that it must equal."""
 
 from dataclasses import dataclass, field
+from unittest import mock
 
 import torch
 import transformers
@@ -11,12 +12,18 @@ from radixq_shared.jobs import Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup import build_engine
+from radixq_worker.engine.transfer import Download
 from tests.support.tiny_models import model_class
 
 
-def make_engine(folder, **settings):
+def make_engine(folder, tokenizer=None, **settings):
     defaults = {"device": "cpu", "dtype": "float32", "kv_cache_tokens": 4096}
-    return build_engine(folder, WorkerSettings(**defaults | settings))
+    return build_engine(folder, WorkerSettings(**defaults | settings), tokenizer)
+
+
+def overlapped(is_on=True):
+    """As on a GPU, each step is launched before the tokens of the one before it are read."""
+    return mock.patch.object(Download, "is_ready", return_value=not is_on)
 
 
 def request(token_ids, max_tokens=8, images=(), stop=(), seed=0, tenant="", **sampling):

@@ -107,6 +107,19 @@ def byte_tokenizer(template):
     )
 
 
+def sentencepiece_tokenizer():
+    """As Llama 2's: only the start of a text gets a space, and unknown characters are bytes."""
+    symbols = ["<s>", "</s>", "▁", "a", "b", "▁a", "ab", *(f"<0x{b:02X}>" for b in range(256))]
+    vocabulary = {symbol: id for id, symbol in enumerate(symbols)}
+    model = tokenizers.models.BPE(vocabulary, [("▁", "a"), ("a", "b")], byte_fallback=True)
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    backend.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
+    backend.add_special_tokens(["<s>", tokenizers.AddedToken("</s>", rstrip=True, special=True)])
+    return backend
+
+
 def model_class(config):
     if hasattr(config, "vision_config"):
         return transformers.AutoModelForImageTextToText

@@ -1,35 +1,20 @@
 """Tokenising, detokenising and stop strings."""
 
 import pytest
-import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import decoders, pre_tokenizers
 
 from radixq_shared.errors import CommandError, RequestError
-from radixq_shared.jobs import ImageRef, Message, Sampling, ToolCall
+from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Sampling, ToolCall
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Logprobs, Token
 from radixq_worker.text.chat_template import ChatTemplate
 from radixq_worker.text.stop_strings import StopMatcher
 from radixq_worker.text.tokenizer import Encoder
 from radixq_worker.text.vocabulary import Vocabulary
-from tests.support.tiny_models import TEXT_TEMPLATE, byte_tokenizer
+from tests.support.tiny_models import TEXT_TEMPLATE, byte_tokenizer, sentencepiece_tokenizer
 
 seeded = settings(max_examples=200, derandomize=True, deadline=None)
-
-
-def sentencepiece_tokenizer():
-    """As Llama 2's: only the start of a text gets a space, and unknown characters are bytes."""
-    symbols = ["<s>", "</s>", "▁", "a", "b", "▁a", "ab", *(f"<0x{b:02X}>" for b in range(256))]
-    vocabulary = {symbol: id for id, symbol in enumerate(symbols)}
-    model = tokenizers.models.BPE(vocabulary, [("▁", "a"), ("a", "b")], byte_fallback=True)
-    backend = tokenizers.Tokenizer(model)
-    backend.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
-    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
-    backend.decoder = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
-    backend.add_special_tokens(["<s>", tokenizers.AddedToken("</s>", rstrip=True, special=True)])
-    return backend
 
 
 @pytest.fixture(scope="module", params=["byte-level", "sentencepiece"])
@@ -47,7 +32,10 @@ def texts(backend):
 
 def answer_to(backend, token_ids, **sampling):
     vocabulary = Vocabulary(backend, backend.get_vocab_size())
-    answer, deltas = Answer(0, Sampling(top_logprobs=0, **sampling), vocabulary, chat=True), []
+    answer, deltas = (
+        Answer(0, Sampling(top_logprobs=0, **sampling), vocabulary, begins_text=True),
+        [],
+    )
     for count, id in enumerate(token_ids, start=1):
         ending = "length" if count == len(token_ids) else None
         deltas.append(answer.push(Token(0, id, 0, ending, Logprobs(-1.0, [], []))))
@@ -116,13 +104,16 @@ def template(source, marker=None):
 
 def test_a_text_template_gets_parts_joined_and_images_placed():
     message = Message("user", ["a", "<b", ImageRef("0"), "c"])
-    assert template("{{ messages[0].content }}", "<image>").render([message]) == "a\n«b<image>c"
+    assert (
+        template("{{ messages[0].content }}", "<image>").render(ChatPrompt([message]))
+        == "a\n«b<image>c"
+    )
 
 
 def test_everything_that_reaches_a_template_is_quoted():
     call = ToolCall("<1", "<f", '{"x": "\\u003c"}')
     message = Message("assistant", ["<"], name="<", tool_calls=[call], tool_call_id="<")
-    rendered = template("{{ messages }}").render([message])
+    rendered = template("{{ messages }}{{ tools }}{# <tool_call> #}").render(ChatPrompt([message]))
     assert (rendered.count("«"), rendered.count("<")) == (6, 0)
 
 
@@ -130,4 +121,6 @@ def test_templates_that_fail():
     with pytest.raises(CommandError, match="invalid"):
         template("{{ unclosed")
     with pytest.raises(RequestError, match="Roles must alternate"):
-        template("{{ raise_exception('Roles must alternate') }}").render([Message("user", ["a"])])
+        template("{{ raise_exception('Roles must alternate') }}").render(
+            ChatPrompt([Message("user", ["a"])])
+        )

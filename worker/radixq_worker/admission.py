@@ -5,10 +5,14 @@ from collections.abc import Iterable
 
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt
+from radixq_shared.jobs import ChatPrompt, JobRequest
 from radixq_shared.store.jobs import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 from radixq_worker.prompts import EncodedPrompt
+
+# How many logprobs a job's echoes may hold. A stream's must fit in one message of the broker.
+MAX_SCORES = 1 << 21
+MAX_STREAMED_SCORES = 1 << 17
 
 
 def engine_request(
@@ -20,14 +24,18 @@ def engine_request(
     eos_token_ids: frozenset[int],
 ) -> Request:
     """The request for a job's prompt number `index`, or a `RequestError`."""
-    sampling = claim.request.sampling
+    sampling, echo = claim.request.sampling, claim.request.echo
     param = "messages" if isinstance(claim.request.prompts[index], ChatPrompt) else "prompt"
     if not prompt.token_ids:
         raise RequestError("The prompt is empty.", code="invalid_value", param=param)
     _require_in_vocabulary(prompt.token_ids, vocab_size, param)
     _require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
     _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
-    room = _room_for_answer(prompt, capacity, param)
+    for option in ("min_tokens", "ignore_eos"):
+        if prompt.grammar and getattr(sampling, option):
+            message = f"`{option}` cannot go with `{prompt.grammar.param}`, which decides the end."
+            raise RequestError(message, code="invalid_value", param=option)
+    room = _room_for_answer(prompt, capacity, param, is_answered=sampling.max_tokens != 0)
     if sampling.min_tokens > room:
         message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
         raise RequestError(message, code="context_length_exceeded", param="min_tokens")
@@ -40,13 +48,25 @@ def engine_request(
         first_id=0,
         token_ids=prompt.token_ids,
         images=prompt.images,
-        max_tokens=min(sampling.max_tokens or room, room),
+        max_tokens=room if sampling.max_tokens is None else min(sampling.max_tokens, room),
         sampling=sampling,
         stop_token_ids=ends.union(sampling.stop_token_ids),
         seed=fallback_seed if sampling.seed is None else sampling.seed,
         tenant=claim.tenant,
         background=claim.lane == Lane.BATCH,
+        grammar=prompt.grammar if sampling.max_tokens != 0 else None,
+        appends_runs=sampling.top_logprobs is None,
+        scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
     )
+
+
+def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
+    """The engine scores any length in bounded memory, but the result is held whole."""
+    positions = sum(max(len(r.token_ids) - r.scores_from, 0) for r in requests if r.scores_from)
+    count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
+    if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
+        message = f"The prompts would have {count} logprobs, and the limit is {limit}."
+        raise RequestError(message, code="invalid_value", param="logprobs")
 
 
 def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> None:
@@ -59,16 +79,18 @@ def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> N
             )
 
 
-def _room_for_answer(prompt: EncodedPrompt, capacity: Capacity, param: str) -> int:
+def _room_for_answer(
+    prompt: EncodedPrompt, capacity: Capacity, param: str, is_answered: bool
+) -> int:
     length, limit = len(prompt.token_ids), min(capacity.context_length, capacity.kv_tokens)
-    if length < limit:
+    if length + is_answered <= limit:
         return limit - length
     holder = "This model's context" if limit == capacity.context_length else "The worker's KV cache"
     in_images = sum(image.end - image.start for image in prompt.images)
     detail = f" ({in_images} of them for images)" if in_images else ""
+    more = " and the answer needs at least one more" if is_answered else ""
     raise RequestError(
-        f"{holder} holds {limit} tokens, but the prompt has {length}{detail} and the answer needs "
-        "at least one more.",
+        f"{holder} holds {limit} tokens, but the prompt has {length}{detail}{more}.",
         code="context_length_exceeded",
         param=param,
     )

@@ -2,9 +2,12 @@
 
 import codecs
 
-from radixq_shared.deltas import Delta, Logprobs, Raw
-from radixq_shared.jobs import Candidate, Choice, FinishReason, Sampling, TokenLogprobs
-from radixq_worker.engine.protocol import Token
+from radixq_shared.deltas import CallDelta, Delta, Raw, join_calls
+from radixq_shared.jobs import Choice, Echo, FinishReason, Sampling, TokenLogprobs
+from radixq_worker.engine.protocol import NO_TOKEN, Token
+from radixq_worker.text.logprobs import spell
+from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.reply_parser import Parts, ReplyParser
 from radixq_worker.text.stop_strings import StopMatcher
 from radixq_worker.text.vocabulary import Vocabulary
 
@@ -12,13 +15,32 @@ from radixq_worker.text.vocabulary import Vocabulary
 class Answer:
     """The deltas that `push` returns always add up to the `choice`."""
 
-    def __init__(self, index: int, sampling: Sampling, vocabulary: Vocabulary, chat: bool) -> None:
+    def __init__(
+        self,
+        index: int,
+        sampling: Sampling,
+        vocabulary: Vocabulary,
+        *,
+        begins_text: bool,
+        reply: ReplyFormat | None = None,
+        job_id: str = "",
+    ) -> None:
+        """`begins_text` is whether a SentencePiece token's leading space would mean nothing."""
         self.token_ids: list[int] = []
         self.finish_reason: FinishReason | None = None
         self._index = index
         self._sampling = sampling
         self._vocabulary = vocabulary
-        self._drop_space = chat and vocabulary.drops_leading_space
+        self._drop_space = begins_text and vocabulary.drops_leading_space
+        self._silent_ids = frozenset() if sampling.show_control_tokens else vocabulary.control_ids
+        self._parser = None
+        if reply and reply.markers:
+            self._parser = ReplyParser(reply, f"{job_id}/{index}")
+            self._silent_ids -= {vocabulary.reserved.get(marker) for marker in reply.markers}
+        self._reasoning: list[str] = []
+        self._reasoning_tokens = 0
+        self._calls: list[CallDelta] = []
+        self._echo: Echo | None = None
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._stops = StopMatcher(sampling.stop)
         self._pieces: list[str] = []
@@ -26,54 +48,78 @@ class Answer:
         self._logprobs: list[TokenLogprobs] = []
         self._held_logprobs: list[tuple[TokenLogprobs, int]] = []  # with where its text ends
 
-    def push(self, token: Token) -> Delta:
-        self.token_ids.append(token.token_id)
+    def push(self, token: Token, echo: Echo | None = None) -> Delta:
+        """An echo comes with the first token."""
+        offset = len(self.token_ids)
+        if echo:
+            self._echo = echo
+            self._num_decoded = self._num_released = len(echo.text)
+        if token.token_id != NO_TOKEN:
+            self.token_ids.append(token.token_id)
         self.finish_reason = token.finish_reason
-        text = self._decode(token)
+        text = "" if token.token_id == NO_TOKEN else self._decode(token)
         if self._sampling.stop and len(self.token_ids) > self._sampling.min_tokens:
             text = self._stops.feed(text)
             if self._stops.stopped:
                 self.finish_reason = "stop"
             elif self.finish_reason:
                 text += self._stops.flush()
-        self._pieces.append(text)
         self._num_released += len(text)
-        logprobs = None if token.logprobs is None else self._release_logprobs()
-        offset = len(self.token_ids) - 1
+        parts = self._parse(text)
+        self._pieces.append(parts.text)
         said_more = token.finish_reason or token.logprobs
-        raw = Raw(token.finish_reason, token.logprobs) if said_more else None
-        return Delta(self._index, offset, [token.token_id], text, logprobs, self.finish_reason, raw)
+        return Delta(
+            self._index,
+            offset,
+            self.token_ids[offset:],
+            parts.text,
+            None if self._sampling.top_logprobs is None else self._release_logprobs(),
+            self.finish_reason,
+            Raw(token.finish_reason, token.logprobs) if said_more else None,
+            parts.reasoning,
+            parts.calls or (),
+            echo,
+        )
 
     def replay(self, delta: Delta) -> None:
         """Take a token from an earlier attempt, and end up as that attempt's answer was."""
-        [token_id], raw = delta.token_ids, delta.raw or Raw(None, None)
-        self.push(Token(-1, token_id, 0, raw.finish_reason, raw.logprobs))
+        [token_id], raw = delta.token_ids or [NO_TOKEN], delta.raw or Raw(None, None)
+        self.push(Token(-1, token_id, 0, raw.finish_reason, raw.logprobs), delta.echo)
 
     def choice(self) -> Choice:
-        logprobs = None if self._sampling.top_logprobs is None else self._logprobs
-        return Choice("".join(self._pieces), self.token_ids, logprobs, self.finish_reason)
+        return Choice(
+            "".join(self._pieces),
+            self.token_ids,
+            None if self._sampling.top_logprobs is None else self._logprobs,
+            self.finish_reason,
+            "".join(self._reasoning),
+            join_calls(self._calls),
+            self._echo,
+            self._reasoning_tokens,
+        )
+
+    def _parse(self, text: str) -> Parts:
+        if self._parser is None:
+            return Parts(text=text)
+        parts = self._parser.feed(text, is_final=self.finish_reason is not None)
+        if parts.reasoning:
+            self._reasoning.append(parts.reasoning)
+            self._reasoning_tokens = len(self.token_ids)
+        self._calls += parts.calls
+        return parts
 
     def _decode(self, token: Token) -> str:
         is_stop_token = token.finish_reason == "stop"
-        silent = is_stop_token or token.token_id in self._vocabulary.control_ids
+        silent = is_stop_token or token.token_id in self._silent_ids
         data = b"" if silent else self._vocabulary.spellings[token.token_id]
         if self._drop_space and data:
             data, self._drop_space = data.removeprefix(b" "), False
         text = self._utf8.decode(data, final=token.finish_reason is not None)
-        if token.logprobs is not None and not is_stop_token:
-            entry = self._spell(token.token_id, token.logprobs)
+        if token.logprobs is not None and (self._echo or not is_stop_token):
+            entry = spell(token.token_id, token.logprobs, self._num_decoded, self._vocabulary)
             self._held_logprobs.append((entry, self._num_decoded + max(len(text), 1)))
         self._num_decoded += len(text)
         return text
-
-    def _spell(self, token_id: int, logprobs: Logprobs) -> TokenLogprobs:
-        spellings = self._vocabulary.spellings
-        top = zip(logprobs.top_ids, logprobs.top, strict=True)
-        return TokenLogprobs(
-            chosen=Candidate(spellings[token_id], logprobs.chosen),
-            top=[Candidate(spellings[id], logprob) for id, logprob in top],
-            text_offset=self._num_decoded,
-        )
 
     def _release_logprobs(self) -> list[TokenLogprobs]:
         """A token's entry goes out with the last of its text, so it gives no stop string away."""

@@ -11,13 +11,15 @@ from msgspec.structs import replace
 
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Usage
+from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Echo, TextPrompt, Usage
 from radixq_shared.store.jobs import Claim
-from radixq_worker.admission import engine_request
+from radixq_worker.admission import engine_request, limit_scores
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Request, Token
 from radixq_worker.engine_client import EngineClient
-from radixq_worker.prompts import PromptEncoder
+from radixq_worker.prompts import EncodedPrompt, PromptEncoder
+from radixq_worker.text.grammar import unenforceable
+from radixq_worker.text.logprobs import echo
 
 
 class Ending(Enum):
@@ -46,28 +48,21 @@ class Generation:
         on_delta: Callable[[Delta], None],
     ) -> None:
         """Whoever holds `ending` may resolve it, to stop the generation early."""
-        request = claim.request
         self.prefill_ms: float | None = None
         self._claim = claim
         self._pipeline = pipeline
         self._ending = ending
         self._on_delta = on_delta
         self._started = time.monotonic()
-        self._answers = [
-            Answer(
-                index,
-                request.sampling,
-                pipeline.encoder.vocabulary,
-                chat=isinstance(request.prompts[index // request.sampling.n], ChatPrompt),
-            )
-            for index in range(request.num_choices)
-        ]
-        self._num_unfinished = len(self._answers)
+        self._prompts: list[EncodedPrompt] = []
+        self._answers: list[Answer] = []
+        self._refusal: RequestError | None = None
+        self._num_unfinished = 0
         self._prompt_tokens = 0
         self._cached_tokens: dict[int, int] = {}  # by prompt
 
     async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> Ending:
-        """Raises `RequestError`, before any token, if a prompt cannot be served."""
+        """Raises `RequestError` if a prompt cannot be served, or a grammar gives up."""
         engine, loop = self._pipeline.engine, asyncio.get_running_loop()
         sequence_ids: list[int] = []
         requests = await loop.run_in_executor(self._pipeline.pool, self._prepare, files, checkpoint)
@@ -81,18 +76,26 @@ class Generation:
         try:
             for index, request in enumerate(requests):
                 sequence_ids += engine.submit(request, self, index * request.sampling.n)
-            return await self._ending
+            ending = await self._ending
         finally:
             engine.abort(sequence_ids)
+        if self._refusal:
+            raise self._refusal
+        return ending
 
     def on_token(self, choice: int, token: Token) -> None:
         if self._ending.done():
             return
-        claim, delta = self._claim, self._answers[choice].push(token)
+        prompt = choice // self._claim.request.sampling.n
+        if token.error and (grammar := self._prompts[prompt].grammar):
+            self._refusal = unenforceable(grammar.param, token.error)
+            self._ending.set_result(Ending.COMPLETED)
+            return
+        answer = self._answers[choice]
+        delta = answer.push(token, None if answer.token_ids else self._echo(prompt, token))
         if self.prefill_ms is None:
             self.prefill_ms = (time.monotonic() - self._started) * 1000
         # A prompt counts once, by the choice that computed it for the others.
-        prompt = choice // claim.request.sampling.n
         if token.cached_tokens <= self._cached_tokens.get(prompt, token.cached_tokens):
             self._cached_tokens[prompt] = token.cached_tokens
         if delta.finish_reason:
@@ -117,28 +120,45 @@ class Generation:
 
     def _prepare(self, files: dict[str, bytes], checkpoint: list[Delta]) -> list[Request]:
         claim, encoder = self._claim, self._pipeline.encoder
-        requests = [
-            engine_request(
-                claim,
-                index,
-                encoder.encode(prompt, files, claim.tenant),
-                self._pipeline.engine.capacity,
-                len(encoder.vocabulary.spellings),
-                encoder.eos_token_ids,
-            )
-            for index, prompt in enumerate(claim.request.prompts)
+        job, vocabulary = claim.request, encoder.vocabulary
+        self._prompts = [
+            encoder.encode(p, files, claim.tenant, job.constraint) for p in job.prompts
         ]
+        limits = self._pipeline.engine.capacity, len(vocabulary.spellings), encoder.eos_token_ids
+        requests = [engine_request(claim, i, p, *limits) for i, p in enumerate(self._prompts)]
+        limit_scores(job, requests)
+        self._answers = [self._answer(choice) for choice in range(job.num_choices)]
         if not checkpoint:
             return requests
         for delta in checkpoint:
             self._answers[delta.choice].replay(delta)
         return [self._resumed(request, index) for index, request in enumerate(requests)]
 
+    def _answer(self, choice: int) -> Answer:
+        job = self._claim.request
+        prompt = choice // job.sampling.n
+        return Answer(
+            choice,
+            job.sampling,
+            self._pipeline.encoder.vocabulary,
+            # A constraint accounts for every character.
+            begins_text=isinstance(job.prompts[prompt], ChatPrompt) and not job.constraint,
+            reply=self._prompts[prompt].reply,
+            job_id=self._claim.job_id,
+        )
+
+    def _echo(self, index: int, first: Token) -> Echo | None:
+        if (wanted := self._claim.request.echo) is None:
+            return None
+        prompt, vocabulary = self._claim.request.prompts[index], self._pipeline.encoder.vocabulary
+        text = prompt.text if isinstance(prompt, TextPrompt) else None
+        return echo(wanted, text, self._prompts[index].token_ids, first, vocabulary)
+
     def _resumed(self, request: Request, prompt: int) -> Request:
         n = request.sampling.n
         answers = dict(enumerate(self._answers[prompt * n : (prompt + 1) * n]))
         finished = frozenset(choice for choice, answer in answers.items() if answer.finish_reason)
         resumed = {c: list(answer.token_ids) for c, answer in answers.items() if c not in finished}
-        if any(len(token_ids) >= request.max_tokens for token_ids in resumed.values()):
+        if any(ids and len(ids) >= request.max_tokens for ids in resumed.values()):
             raise RequestError.from_failure(INTERRUPTED)  # the last worker had more room
         return replace(request, resumed=resumed, finished=finished)

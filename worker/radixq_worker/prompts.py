@@ -2,8 +2,8 @@
 
 import hashlib
 import threading
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -11,12 +11,14 @@ from cachetools import LRUCache, cached
 
 from radixq_shared import pictures
 from radixq_shared.errors import CommandError, RequestError
-from radixq_shared.jobs import ChatPrompt, ImageRef, Prompt, TextPrompt
-from radixq_worker.engine.protocol import ImageSpan
+from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, TextPrompt
+from radixq_worker.engine.protocol import Grammar, ImageSpan
 from radixq_worker.models import idefics3
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.text.chat_template import ChatTemplate, find_template
-from radixq_worker.text.tokenizer import Encoder, load_tokenizer
+from radixq_worker.text.grammar import grammar_for
+from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
 
 TILE_CACHE_BYTES = 128 << 20
@@ -26,6 +28,8 @@ TILE_CACHE_BYTES = 128 << 20
 class EncodedPrompt:
     token_ids: list[int]
     images: tuple[ImageSpan, ...] = ()
+    reply: ReplyFormat = field(default_factory=ReplyFormat)
+    grammar: Grammar | None = None
 
 
 class PromptEncoder:
@@ -35,8 +39,7 @@ class PromptEncoder:
         backend = loaded.backend_tokenizer
         self.accepts_images = vision
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
-        ends = {*checkpoint.eos_token_ids, loaded.eos_token_id}
-        self.eos_token_ids = frozenset(id for id in ends if id in range(spec.vocab_size))
+        self.eos_token_ids = frozenset(end_token_ids(checkpoint, loaded))
         # Workers that agree on this can continue each other's answers.
         described = msgspec.msgpack.encode((repr(spec), self.vocabulary.spellings))
         self.fingerprint = hashlib.sha256(described).hexdigest()[:16]
@@ -60,23 +63,39 @@ class PromptEncoder:
         marker = idefics3.IMAGE_MARKER if vision else None
         self._template = source and ChatTemplate(source, loaded, self._encoder.quote, marker)
 
-    def encode(self, prompt: Prompt, files: Mapping[str, bytes], tenant: str) -> EncodedPrompt:
-        if isinstance(prompt, ChatPrompt):
-            return self._encode_chat(prompt, files, tenant)
-        if isinstance(prompt, TextPrompt):
-            self._refuse_enormous(len(prompt.text), "prompt")
-            return EncodedPrompt(self._encoder.encode(prompt.text))
-        return EncodedPrompt(prompt.token_ids)
-
-    def _encode_chat(
-        self, prompt: ChatPrompt, files: Mapping[str, bytes], tenant: str
+    def encode(
+        self,
+        prompt: Prompt,
+        files: Mapping[str, bytes],
+        tenant: str,
+        constraint: Constraint | None = None,
     ) -> EncodedPrompt:
-        if not self._template:
-            raise _refusal("This model has no chat template. Use /v1/completions.")
-        self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
-        text, images = self._template.render(prompt.messages), prompt.images
+        tools, reply = None, ReplyFormat()
+        if isinstance(prompt, ChatPrompt):
+            if not self._template:
+                raise _refusal("This model has no chat template. Use /v1/completions.")
+            self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
+            text, tools = self._template.render(prompt), prompt.tools
+            reply = self._template.reply_format(prompt, text, constraint is not None)
+            encoded = self._encode(text, self._encoder.encode_chat, prompt.images, files, tenant)
+        elif isinstance(prompt, TextPrompt):
+            self._refuse_enormous(len(prompt.text), "prompt")
+            encoded = self._encode(prompt.text, self._encoder.encode, prompt.images, files, tenant)
+        else:
+            encoded = EncodedPrompt(prompt.token_ids)
+        grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved)
+        return replace(encoded, reply=reply, grammar=grammar)
+
+    def _encode(
+        self,
+        text: str,
+        tokenise: Callable[[str], list[int]],
+        images: list[ImageRef],
+        files: Mapping[str, bytes],
+        tenant: str,
+    ) -> EncodedPrompt:
         if not images:
-            return EncodedPrompt(self._encoder.encode_chat(text))
+            return EncodedPrompt(tokenise(text))
         if self._tiler is None:
             raise _refusal("This model does not take images.")
 
@@ -91,7 +110,7 @@ class PromptEncoder:
             raise self._overflow(f"the images alone take {needed}", "messages")
         tiled = [self._tiles(tenant, image, files[image.sha256]) for image in images]
         expanded = (image.text + after for image, after in zip(tiled, between, strict=True))
-        token_ids = self._encoder.encode_chat(first + "".join(expanded))
+        token_ids = tokenise(first + "".join(expanded))
 
         spans, end = [], 0
         for image, cut in zip(images, tiled, strict=True):

@@ -42,11 +42,14 @@ def main(fd: str) -> None:
 
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup import build_engine
+    from radixq_worker.models.checkpoint import locate
 
     load = commands.get()
     assert isinstance(load, Load)
+    folder, settings = Path(load.folder), WorkerSettings.model_validate_json(load.settings)
     try:
-        engine = build_engine(Path(load.folder), WorkerSettings.model_validate_json(load.settings))
+        tokenizer = locate(settings.tokenizer) if settings.tokenizer else folder
+        engine = build_engine(folder, settings, tokenizer)
     except CommandError as error:
         service.sendall(frame(CannotStart(str(error))))
         return

@@ -1,37 +1,60 @@
 """The engine's loop, which schedules step N+1 while the device runs step N."""
 
 from collections.abc import Iterable
+from concurrent import futures
 from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from radixq_shared.deltas import Logprobs
+from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler
+from radixq_worker.engine.guide import GrammarError, Guide
 from radixq_worker.engine.image_encoder import ImageEncoder
-from radixq_worker.engine.protocol import Capacity, Request, Token
+from radixq_worker.engine.protocol import NO_TOKEN, Capacity, Request, Token
 from radixq_worker.engine.runner import Runner
 from radixq_worker.engine.sampler import Sampler, logprobs
 from radixq_worker.engine.scheduler import Chunk, Scheduler, Step
+from radixq_worker.engine.scoring import Scores, score
 from radixq_worker.engine.sequence import Sequence, cache_keys
 from radixq_worker.engine.transfer import Download, upload
 from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
 
 
+class _Forwarded(NamedTuple):
+    """A step up to its sampling, with a hidden state and a row for each chunk."""
+
+    chunks: list[Chunk]
+    hidden: Tensor
+    rows: Tensor
+    scores: Scores | None
+
+
 @dataclass(frozen=True)
 class _InFlight:
     sequences: list[Sequence]  # those that get a token
     download: Download  # the tokens, then what `logprobs` returns if anyone asked
+    scores: Scores | None
 
 
 class Engine:
     def __init__(
-        self, decoder: Decoder, images: ImageEncoder | None, kernels: Kernels, capacity: Capacity
+        self,
+        decoder: Decoder,
+        images: ImageEncoder | None,
+        kernels: Kernels,
+        capacity: Capacity,
+        grammars: GrammarCompiler | None = None,
     ) -> None:
         rows = capacity.max_running
         self.capacity = capacity
         self.decoder = decoder
         self.images = images
+        self.grammars = grammars
         self.scheduler = Scheduler(
             capacity.kv_tokens, rows, capacity.max_batch_tokens, capacity.max_mixed_tokens
         )
@@ -39,11 +62,12 @@ class Engine:
         self.tokens_computed = 0
         self._sampler = Sampler(kernels, rows, decoder.spec.vocab_size, self.runner.device)
         self._sequences: dict[int, Sequence] = {}
+        self._compiling: dict[int, tuple[Sequence, Compilation]] = {}
         self._in_flight: _InFlight | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._sequences and self._in_flight is None
+        return not self._sequences and not self._compiling and self._in_flight is None
 
     @property
     def kv_used(self) -> int:
@@ -53,11 +77,16 @@ class Engine:
         keys = cache_keys(request)
         for choice in request.open_choices:
             sequence = Sequence(request, choice, keys)
-            self._sequences[sequence.id] = sequence
-            self.scheduler.add(sequence)
+            if request.grammar:
+                assert self.grammars, "this engine was built without a tokenizer"
+                compilation = self.grammars.compile(request.grammar.lark, request.tenant)
+                self._compiling[sequence.id] = sequence, compilation
+            else:
+                self._start(sequence)
 
     def abort(self, sequence_ids: Iterable[int]) -> None:
         for sequence_id in sequence_ids:
+            self._compiling.pop(sequence_id, None)
             if sequence := self._sequences.pop(sequence_id, None):
                 self.scheduler.remove(sequence)
 
@@ -69,53 +98,120 @@ class Engine:
     @torch.inference_mode()
     def step(self) -> list[Token]:
         """Launch a step if there is work, and return the tokens of the one before it."""
+        tokens = self._start_compiled() if self._compiling else []
         previous, self._in_flight = self._in_flight, None
         # Tokens that are there already should not wait for the next launch. On a CPU they always
         # are, so nothing overlaps, and nothing is computed past a stop token.
         if previous is None or not previous.download.is_ready():
             step = self.scheduler.schedule()
             if step.chunks:
-                self._in_flight = self._launch(step)
-        return self._collect(previous) if previous else []
+                forwarded = self._forward(step)
+                # A mask depends on the token before it. So read those now, and work out the masks
+                # while the device is busy with the forward pass.
+                if previous and any(chunk.sequence.guide for chunk in step.chunks):
+                    tokens, previous = tokens + self._collect(previous), None
+                self._in_flight = self._sample(forwarded)
+        return tokens + self._collect(previous) if previous else tokens
 
-    def _launch(self, step: Step) -> _InFlight:
+    def _start(self, sequence: Sequence) -> None:
+        self._sequences[sequence.id] = sequence
+        self.scheduler.add(sequence)
+
+    def _start_compiled(self) -> list[Token]:
+        """Start the sequences whose grammars are ready, and end those whose grammars are bad."""
+        if not self._sequences and self._in_flight is None:  # rather than spin
+            waited_for = {compilation.future for _, compilation in self._compiling.values()}
+            futures.wait(waited_for, timeout=0.002, return_when=futures.FIRST_COMPLETED)
+        failures = []
+        for sequence, compilation in list(self._compiling.values()):
+            try:
+                if guide := compilation.guide():
+                    for token_id in sequence.request.resumed.get(sequence.choice, ()):
+                        guide.advance(token_id)
+                    del self._compiling[sequence.id]
+                    sequence.guide = guide
+                    self._start(sequence)
+            except GrammarError as error:
+                failures.append(self._fail(sequence, error))
+        return failures
+
+    def _forward(self, step: Step) -> _Forwarded:
         for chunk in step.admitted:
             self.runner.admit(chunk)
             self._sampler.admit(chunk.sequence)
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
         for chunk in step.chunks:
-            is_decode = chunk.samples and chunk.end - chunk.start == 1
+            is_decode = (
+                chunk.end - chunk.start == 1 and chunk.end >= chunk.sequence.num_prompt_tokens
+            )
             (decodes if is_decode else prefills).append(chunk)
         self.tokens_computed += len(decodes) + sum(c.end - c.start for c in prefills)
-        hidden, rows = self.runner.forward(decodes, prefills)
+        hidden, rows, prefilled = self.runner.forward(decodes, prefills)
+        scores = score(self.decoder, prefilled, prefills)
+        return _Forwarded(decodes + prefills, hidden, rows, scores)
 
-        chunks = decodes + prefills
-        if not all(chunk.samples for chunk in prefills):
-            keep = upload(np.flatnonzero([chunk.samples for chunk in chunks]), hidden.device)
-            hidden, rows, chunks = hidden[keep], rows[keep], [c for c in chunks if c.samples]
+    def _sample(self, forwarded: _Forwarded) -> _InFlight:
+        chunks, hidden, rows, scores = forwarded
+        # Since the step was planned, a sequence may have ended or had its next token forced.
+        sampled = [samples and s.row >= 0 and s.num_known <= end for s, _, end, samples in chunks]
+        if not all(sampled):
+            keep = upload(np.flatnonzero(sampled), hidden.device)
+            hidden, rows, chunks = hidden[keep], rows[keep], list(compress(chunks, sampled))
         if not chunks:
-            return _InFlight([], Download(rows))
+            return _InFlight([], Download(rows), scores)
         logits = self.decoder.logits(hidden)
         tokens = self._sampler.sample(logits, chunks)
         self.runner.remember(rows, tokens)
         sequences = [chunk.sequence for chunk in chunks]
         wanted = [n for s in sequences if (n := s.request.sampling.top_logprobs) is not None]
-        scores = logprobs(logits, tokens, max(wanted)) if wanted else ()
-        return _InFlight(sequences, Download(tokens, *scores))
+        columns = logprobs(logits, tokens, max(wanted)) if wanted else ()
+        return _InFlight(sequences, Download(tokens, *columns), scores)
 
     def _collect(self, done: _InFlight) -> list[Token]:
-        token_ids, *scores = done.download.wait()
+        token_ids, *columns = done.download.wait()
+        if done.scores:
+            done.scores.deliver()
         tokens = []
         for index, (sequence, token_id) in enumerate(zip(done.sequences, token_ids, strict=True)):
             if sequence.id not in self._sequences:
                 continue  # it ended while this step was in flight
-            finish_reason, own = sequence.append(token_id), None
+            own = None
             if (count := sequence.request.sampling.top_logprobs) is not None:
-                chosen, top_ids, top = (column[index] for column in scores)
+                chosen, top_ids, top = (column[index] for column in columns)
                 own = Logprobs(chosen, top_ids[:count], top[:count])
-            cached = sequence.cached_tokens or 0
-            tokens.append(Token(sequence.id, token_id, cached, finish_reason, own))
-            if finish_reason:
-                self.abort([sequence.id])
+            if sequence.guide:
+                tokens += self._append_guided(sequence, sequence.guide, token_id, own)
+            else:
+                tokens.append(self._append(sequence, token_id, own))
         return tokens
+
+    def _append(self, sequence: Sequence, token_id: int, own: Logprobs | None) -> Token:
+        finish_reason = sequence.append(token_id)
+        if not sequence.request.max_tokens:
+            token_id, finish_reason, own = NO_TOKEN, "length", None
+        if finish_reason:
+            self.abort([sequence.id])
+        if scores := sequence.scores or None:
+            sequence.scores = []
+        return Token(sequence.id, token_id, sequence.cached_tokens or 0, finish_reason, own, scores)
+
+    def _append_guided(
+        self, sequence: Sequence, guide: Guide, token_id: int, own: Logprobs | None
+    ) -> list[Token]:
+        """The sampled token, and as much as fits of the run that it forces."""
+        try:
+            guide.advance(token_id)
+            tokens = [self._append(sequence, token_id, own)]
+            while guide.forced and sequence.request.appends_runs and not tokens[-1].finish_reason:
+                tokens.append(self._append(sequence, guide.forced[0], None))
+                guide.advance(guide.forced[0])
+        except GrammarError as error:
+            return [self._fail(sequence, error)]
+        if run := tokens[1:]:
+            self._sampler.count(sequence, [token.token_id for token in run])
+        return tokens
+
+    def _fail(self, sequence: Sequence, error: GrammarError) -> Token:
+        self.abort([sequence.id])
+        return Token(sequence.id, NO_TOKEN, 0, "stop", error=str(error))

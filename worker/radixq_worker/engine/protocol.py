@@ -8,6 +8,9 @@ from msgspec import Struct, field
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason, Sampling
 
+# In place of a token's id, when a sequence ends without one.
+NO_TOKEN = -1
+
 
 class ImageSpan(Struct, frozen=True):
     """A run of prompt positions whose embeddings come from the vision tower."""
@@ -16,6 +19,11 @@ class ImageSpan(Struct, frozen=True):
     start: int
     end: int
     pixels: bytes  # one tile, as RGB
+
+
+class Grammar(Struct, frozen=True):
+    lark: str
+    param: str  # what to blame if it cannot be enforced
 
 
 class Request(Struct, frozen=True, tag=True, kw_only=True):
@@ -34,6 +42,9 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     images: tuple[ImageSpan, ...] = ()
     tenant: str = ""
     background: bool = False  # it gives way to every request that is not
+    grammar: Grammar | None = None
+    appends_runs: bool = True  # what the grammar forces skips the sampler, so has no logprobs
+    scores_from: int | None = None  # the first position of the prompt to score; at least 1
     # From a checkpoint: the tokens that choices have already, and the choices that have ended.
     resumed: dict[int, list[int]] = field(default_factory=dict)
     finished: frozenset[int] = frozenset()
@@ -58,12 +69,14 @@ class ClearCaches(Struct, frozen=True, tag=True):
     pass
 
 
-class Token(Struct, frozen=True, array_like=True, gc=False):
+class Token(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
     sequence_id: int
     token_id: int
     cached_tokens: int
     finish_reason: FinishReason | None = None
     logprobs: Logprobs | None = None
+    scores: list[Logprobs] | None = None  # the prompt's, with a sequence's first token
+    error: str | None = None  # why its grammar has ended it
 
 
 class Output(Struct, frozen=True, tag=True):

@@ -51,8 +51,11 @@ class Runner:
             slots = staged(chunk.sequence.slots[: chunk.start], self.device)
             self._slot_table[chunk.sequence.row, : chunk.start].copy_(slots, non_blocking=True)
 
-    def forward(self, decodes: Items[Chunk], prefills: Items[Chunk]) -> tuple[Tensor, Tensor]:
-        """The hidden state and the row of each chunk's last token, good until the next call."""
+    def forward(
+        self, decodes: Items[Chunk], prefills: Items[Chunk]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The hidden state and the row of each chunk's last token, and then the hidden states of
+        all the prefills' tokens. They are good until the next call."""
         layout = Layout.of(decodes, prefills)
         graphed = self._graphs.prepare(layout) if self._graphs else None
         x, rows, embed, decode = graphed or self._eager(layout)
@@ -61,7 +64,7 @@ class Runner:
             self._images.fill(x, [*decodes, *prefills])
         decode()
         last = upload(layout.last_tokens(), self.device) if prefills else slice(len(decodes))
-        return x[last], rows[last]
+        return x[last], rows[last], x[len(decodes) :]
 
     def remember(self, rows: Tensor, tokens: Tensor) -> None:
         """Keep sampled tokens on the device, so that the next step need not wait for the host."""

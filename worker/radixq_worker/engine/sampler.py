@@ -5,9 +5,12 @@ from collections.abc import Sequence as Items
 
 import numpy as np
 import torch
+from llguidance import LLExecutor
+from numpy.typing import NDArray
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
+from radixq_worker.engine.guide import token_masks
 from radixq_worker.engine.scheduler import Chunk
 from radixq_worker.engine.sequence import Sequence
 from radixq_worker.engine.transfer import upload
@@ -36,6 +39,8 @@ class Sampler:
         # On the device, because the latest token is counted before the host knows it.
         self._generated = torch.empty(rows, vocab_size, dtype=torch.int32, device=device)
         self._in_prompt = torch.empty(rows, vocab_size, dtype=torch.bool, device=device)
+        self._bits = upload(1 << np.arange(8, dtype=np.uint8), device)
+        self._mask_threads = LLExecutor()
 
     def admit(self, sequence: Sequence) -> None:
         row, sampling = sequence.row, sequence.request.sampling
@@ -59,6 +64,12 @@ class Sampler:
             self._in_prompt[row].zero_().index_fill_(0, prompt.long(), True)
             self._generated[row].zero_().index_add_(0, answer, torch.ones_like(answer))
 
+    def count(self, sequence: Sequence, token_ids: list[int]) -> None:
+        """Let the penalties know of tokens that were not sampled."""
+        if sequence.row >= 0 and self._penalised[sequence.row]:
+            tokens = upload(np.array(token_ids, np.int32), self._device)
+            self._generated[sequence.row].index_add_(0, tokens, torch.ones_like(tokens))
+
     def sample(self, logits: Tensor, chunks: Items[Chunk]) -> Tensor:
         """Choose each chunk's next token. `logits` is left as it is."""
         rows = np.array([chunk.sequence.row for chunk in chunks])
@@ -74,6 +85,8 @@ class Sampler:
             logits[which] = self._penalise(logits[which], own_rows, penalties)
         if len(biased):
             self._add_biases(logits, {index: chunks[index] for index in biased.tolist()})
+        if any(guides := [chunk.sequence.guide for chunk in chunks]):
+            logits = self._mask(logits, token_masks(guides, logits.shape[1], self._mask_threads))
 
         if self._options[rows, 0].any():
             positions = np.array([chunk.end for chunk in chunks], np.uint64)
@@ -85,6 +98,11 @@ class Sampler:
         if len(penalised):
             self._generated[own_rows, tokens[which]] += 1
         return tokens
+
+    def _mask(self, logits: Tensor, masks: NDArray[np.int32]) -> Tensor:
+        """A copy of the logits without the tokens whose bits are not set."""
+        bits = upload(masks.view(np.uint8), self._device)[:, :, None] & self._bits
+        return logits.masked_fill(bits.flatten(1)[:, : logits.shape[1]] == 0, -torch.inf)
 
     def _penalise(self, logits: Tensor, rows: Tensor, penalties: Tensor) -> Tensor:
         repetition, frequency, presence = penalties[:, :, None].unbind(1)

@@ -15,6 +15,9 @@ import numpy as np
 from radixq_worker.engine.radix_cache import Node, RadixCache
 from radixq_worker.engine.sequence import Sequence
 
+# A CUDA graph holds 31 chunks of several tokens. Forced runs leave some of those to prompts.
+MAX_RUNS_PER_STEP = 24
+
 
 class Chunk(NamedTuple):
     """Positions `start:end` of a sequence. If they reach its last token, the step samples."""
@@ -30,6 +33,7 @@ class Step:
     chunks: list[Chunk] = field(default_factory=list)
     # The first chunks of sequences that got a row in this step, whose tables need filling.
     admitted: list[Chunk] = field(default_factory=list)
+    num_runs: int = 0  # sequences that have a grammar's forced run to catch up with
 
 
 class Scheduler:
@@ -87,6 +91,13 @@ class Scheduler:
             if sequence.num_tokens == sequence.max_length:
                 continue  # it only waits for its last token to be read
             amount = min(sequence.num_tokens - sequence.num_computed, budget)
+            if (
+                amount > 1
+                and sequence.guide
+                and sequence.num_computed >= sequence.num_prompt_tokens
+            ):
+                step.num_runs += 1
+                amount = amount if step.num_runs <= MAX_RUNS_PER_STEP else 1
             if not amount or not self._make_room(amount, sequence):
                 break
             step.chunks.append(self._advance(sequence, amount))
@@ -120,9 +131,8 @@ class Scheduler:
         if not self._free_rows:
             return None
         sequence = self.waiting[0]
-        # The last token is always computed, because its logits are needed.
         root = self.cache.root(sequence.request.tenant)
-        hit = self.cache.match(root, sequence.keys[: sequence.num_tokens - 1])
+        hit = self.cache.match(root, sequence.keys[: sequence.num_reusable])
         self.cache.move_lock(None, hit)
         # Leave the others a slot each, or the next step would only undo this.
         if sequence.num_tokens - hit.end + len(self.running) > self.cache.num_available:

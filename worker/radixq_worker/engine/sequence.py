@@ -4,7 +4,9 @@ import hashlib
 
 import numpy as np
 
+from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason
+from radixq_worker.engine.guide import Guide
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.radix_cache import Keys, Node, Slots
 
@@ -24,11 +26,17 @@ class Sequence:
         self.id = request.first_id + choice
         self.choice = choice
         self.num_prompt_tokens = len(prompt_keys)
-        self.max_length = self.num_prompt_tokens + request.max_tokens
+        # One that only reads its prompt still samples a token, which is neither computed nor told.
+        self.max_length = self.num_prompt_tokens + max(request.max_tokens, 1)
         self.num_known = self.num_prompt_tokens  # tokens whose ids the host has
         self.num_tokens = self.num_prompt_tokens  # those, and the pending ones
         self.num_computed = 0  # tokens whose keys and values have slots
         self.cached_tokens: int | None = None  # the prefix found at first admission
+        self.guide: Guide | None = None
+        self.scores: list[Logprobs] = []
+        # The first position of the prompt whose score is wanted and not yet scheduled.
+        scores_from = None if request.resumed.get(choice) else request.scores_from
+        self.next_scored = scores_from or self.num_prompt_tokens
 
         self.token_ids = np.empty(self.max_length, np.int32)
         self.token_ids[: self.num_known] = request.token_ids
@@ -41,17 +49,23 @@ class Sequence:
         self.node: Node | None = None
 
         for token_id in request.resumed.get(choice, ()):
-            self.expect_token()
             self.append(token_id)
+
+    @property
+    def num_reusable(self) -> int:
+        """How much the cache may supply: no position whose logits are needed."""
+        is_scoring = self.next_scored < self.num_prompt_tokens
+        return (self.next_scored if is_scoring else self.num_tokens) - 1
 
     def expect_token(self) -> None:
         self.token_ids[self.num_tokens] = PENDING
         self.num_tokens += 1
 
     def append(self, token_id: int) -> FinishReason | None:
-        """Fill in the oldest pending token, and say whether it ends the sequence."""
+        """Add a token, in place of a pending one if any, and say whether it ends the sequence."""
         self.token_ids[self.num_known] = self.keys[self.num_known] = token_id
         self.num_known += 1
+        self.num_tokens = max(self.num_tokens, self.num_known)
         if token_id in self.request.stop_token_ids:
             return "stop"
         return "length" if self.num_known == self.max_length else None

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
+from radixq_worker.engine.grammar_compiler import GrammarCompiler
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
-from radixq_worker.models import loader
+from radixq_worker.models import idefics3, loader
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +37,12 @@ GPU_MARGIN_BYTES = 1024 * MIB
 
 
 @torch.inference_mode()
-def build_engine(folder: Path, settings: WorkerSettings) -> Engine:
-    """An engine that is ready to serve, or a `CommandError`."""
+def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None = None) -> Engine:
+    """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
+    checkpoint = Checkpoint.read(folder, settings.context_length)
+    grammars = _grammar_compiler(checkpoint, tokenizer) if tokenizer else None
     try:
-        return _build(Checkpoint.read(folder, settings.context_length), settings)
+        return _build(checkpoint, settings, grammars)
     except torch.OutOfMemoryError as error:
         raise CommandError(
             "The GPU ran out of memory. Lower --kv-cache-tokens, --max-batch-tokens or "
@@ -46,7 +50,15 @@ def build_engine(folder: Path, settings: WorkerSettings) -> Engine:
         ) from error
 
 
-def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
+def _grammar_compiler(checkpoint: Checkpoint, folder: Path) -> GrammarCompiler:
+    loaded = load_tokenizer(folder, idefics3.CONTROL_TOKENS if checkpoint.has_vision else ())
+    end_ids = end_token_ids(checkpoint, loaded)
+    return GrammarCompiler(loaded.backend_tokenizer, checkpoint.decoder.vocab_size, end_ids)
+
+
+def _build(
+    checkpoint: Checkpoint, settings: WorkerSettings, grammars: GrammarCompiler | None
+) -> Engine:
     device = _device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
@@ -82,7 +94,7 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
     limits = (32, GPU_IMAGE_CACHE_BYTES) if gpu else (1, CPU_IMAGE_CACHE_BYTES)
     images = ImageEncoder(model.tower, *limits) if model.tower else None
     if not gpu:
-        return Engine(model.decoder, images, kernels, capacity)
+        return Engine(model.decoder, images, kernels, capacity, grammars)
 
     log.info("Compiling kernels and measuring memory")
     trial = replace(capacity, kv_tokens=capacity.max_batch_tokens + 2 * capacity.max_running)
@@ -95,7 +107,7 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings) -> Engine:
     _require_memory(weight_bytes, capacity.kv_tokens * slot_bytes, weight_bytes + spare)
 
     torch.cuda.empty_cache()
-    engine = Engine(model.decoder, images, kernels, capacity)
+    engine = Engine(model.decoder, images, kernels, capacity, grammars)
     log.info("Capturing CUDA graphs")
     engine.runner.capture_graphs()
     warm_up(engine)

@@ -1,16 +1,21 @@
 """A conversation as the text that the model was trained on."""
 
+import inspect
 import json
 from collections.abc import Callable
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jinja2
 
 from radixq_shared.errors import CommandError, RequestError, first_line
-from radixq_shared.jobs import ImageRef, Message, ToolCall
+from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool, ToolCall
 from radixq_worker.models.checkpoint import read_json
+from radixq_worker.text import tool_prompt
+from radixq_worker.text.reply_format import HERMES, ReplyFormat, call_format_of, thinking_after
+
+T = TypeVar("T")
 
 
 def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | None:
@@ -41,11 +46,28 @@ class ChatTemplate:
         except (jinja2.TemplateError, TypeError):
             pass  # it may want a list of parts, or a system message
         self._takes_parts = self._places_images()
+        self._own_calls = call_format_of(source) if self._places_tools() else None
+        # What transformers would take for an option, or gives the template itself.
+        self._reserved_names = {
+            *inspect.signature(tokenizer.apply_chat_template).parameters,
+            *tokenizer.special_tokens_map,
+            *("self", "messages", "conversations", "raise_exception", "strftime_now"),
+        }
 
-    def render(self, messages: list[Message]) -> str:
+    def render(self, prompt: ChatPrompt) -> str:
         """Everything that the user wrote is quoted, and each image is one marker."""
+        variables = json.loads(prompt.template_variables)
+        if reserved := sorted(self._reserved_names & variables.keys()):
+            message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
+            raise RequestError(message, code="invalid_value", param="chat_template_kwargs")
+        tools = prompt.tools.tools if prompt.tools else []
         try:
-            return self._apply([self._message(message) for message in messages])
+            if self._own_calls:
+                messages = tool_prompt.as_native_turns(prompt.messages, self._own_calls)
+                variables["tools"] = [tool_prompt.definition(tool) for tool in tools] or None
+            else:
+                messages = tool_prompt.as_plain_turns(prompt.messages, tools)
+            return self._apply([*map(self._message, messages)], **self._quote_all(variables))
         except Exception as error:  # a template is a program, and can fail like any other
             raise RequestError(
                 f"The model's chat template refuses these messages: {first_line(error)}",
@@ -53,12 +75,26 @@ class ChatTemplate:
                 param="messages",
             ) from error
 
-    def _apply(self, conversation: list[dict[str, Any]]) -> str:
-        return str(
-            self._tokenizer.apply_chat_template(
-                conversation, chat_template=self._source, tokenize=False, add_generation_prompt=True
-            )
-        )
+    def reply_format(self, prompt: ChatPrompt, rendered: str, is_constrained: bool) -> ReplyFormat:
+        thinking = thinking_after(rendered, self._source)
+        if prompt.tools is None:
+            return ReplyFormat(thinking)
+        calls = self._own_calls or HERMES
+        # Inside a constrained answer, what looks like a call is only data.
+        after_text = not calls.bare and not is_constrained
+        return ReplyFormat(thinking, calls, frozenset(prompt.tools.allowed), after_text)
+
+    def _apply(self, conversation: list[dict[str, Any]], **variables: Any) -> str:
+        options = {"chat_template": self._source, "tokenize": False, "add_generation_prompt": True}
+        return str(self._tokenizer.apply_chat_template(conversation, **options, **variables))
+
+    def _places_tools(self) -> bool:
+        tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
+        try:
+            question = self._message(Message("user", ["Hello"]))
+            return tool.name in self._apply([question], tools=[tool_prompt.definition(tool)])
+        except (jinja2.TemplateError, TypeError):
+            return False
 
     def _places_images(self) -> bool:
         """Whether the template understands a list of parts. If not, we place the markers."""
@@ -74,6 +110,8 @@ class ChatTemplate:
             entry["name"] = self._quote(message.name)
         if message.tool_call_id is not None:
             entry["tool_call_id"] = self._quote(message.tool_call_id)
+        if message.reasoning:
+            entry["reasoning_content"] = self._quote(message.reasoning)
         if message.tool_calls:
             entry["tool_calls"] = [self._tool_call(call) for call in message.tool_calls]
         return entry
@@ -90,11 +128,11 @@ class ChatTemplate:
         return [{"type": "image"} if p is None else {"type": "text", "text": p} for p in pieces]
 
     def _tool_call(self, call: ToolCall) -> dict[str, Any]:
-        arguments: object
-        try:  # templates expect an object; the round trip undoes escapes that would evade quoting
-            plain = json.dumps(json.loads(call.arguments), ensure_ascii=False)
-            arguments = json.loads(self._quote(plain.encode(errors="replace").decode()))
-        except (ValueError, RecursionError):
-            arguments = self._quote(call.arguments)
-        function = {"name": self._quote(call.name), "arguments": arguments}
-        return {"id": self._quote(call.id), "type": "function", "function": function}
+        function = {"name": call.name, "arguments": tool_prompt.arguments_of(call)}
+        return self._quote_all({"id": call.id, "type": "function", "function": function})
+
+    def _quote_all(self, value: T) -> T:
+        """Quote each string in some JSON data, keys too."""
+        # An escape in JSON text may have been half a surrogate pair, which no tokenizer takes.
+        plain = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+        return cast(T, json.loads(self._quote(plain)))

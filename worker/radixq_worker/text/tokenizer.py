@@ -10,6 +10,7 @@ import tokenizers
 from transformers import AutoTokenizer
 
 from radixq_shared.errors import CommandError, first_line
+from radixq_worker.models.checkpoint import Checkpoint
 
 
 def load_tokenizer(folder: Path, control_tokens: Iterable[str] = ()) -> Any:
@@ -26,6 +27,12 @@ def load_tokenizer(folder: Path, control_tokens: Iterable[str] = ()) -> Any:
             f"({first_line(error)})"
         ) from error
     return loaded
+
+
+def end_token_ids(checkpoint: Checkpoint, tokenizer: Any) -> list[int]:
+    """The tokens that end an answer, the tokenizer's own first."""
+    ends = dict.fromkeys([tokenizer.eos_token_id, *checkpoint.eos_token_ids])
+    return [id for id in ends if id in range(checkpoint.decoder.vocab_size)]
 
 
 class Encoder:

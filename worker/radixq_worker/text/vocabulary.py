@@ -8,6 +8,7 @@ import tokenizers
 
 from radixq_shared.errors import CommandError
 
+_TAG = re.compile(r"<.*>", re.DOTALL)
 _BYTE_FALLBACK = re.compile(r"<0x([0-9A-F]{2})>")
 
 
@@ -23,10 +24,21 @@ class Vocabulary:
             if id < size:
                 self.spellings[id] = token.encode() if id in added else to_bytes(token)
         self.control_ids = frozenset(id for id, token in added.items() if token.special)
+        self.reserved = {text: id for text, id in reserved_tokens(backend).items() if id < size}
         # SentencePiece marks the start of a text like a space, and drops it again when decoding.
         self.drops_leading_space = "Strip" in steps or (
             "Metaspace" in steps and decoder.get("prepend_scheme") != "never"
         )
+
+
+def reserved_tokens(backend: tokenizers.Tokenizer) -> dict[str, int]:
+    """Control tokens and tags such as `<tool_call>`, which no text in a grammar can stand for."""
+    return {
+        token.content: id
+        for id, token in backend.get_added_tokens_decoder().items()
+        if (token.special or _TAG.fullmatch(token.content))
+        and not _BYTE_FALLBACK.fullmatch(token.content)
+    }
 
 
 def _speller(steps: set[str | None]) -> Callable[[str], bytes]:

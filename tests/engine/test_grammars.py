@@ -1,0 +1,229 @@
+"""Constraints in the engine: masks, forced runs, and both orders of its loop."""
+
+import json
+import re
+import threading
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given, settings
+from msgspec.structs import replace
+
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Choices, JsonSchema, Regex
+from radixq_worker.engine import grammar_compiler, scheduler
+from radixq_worker.engine.grammar_compiler import GrammarCompiler
+from radixq_worker.text.grammar import grammar_for
+from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.tokenizer import load_tokenizer
+from radixq_worker.text.vocabulary import Vocabulary
+from tests.support.engines import (
+    Reference,
+    generate,
+    make_engine,
+    overlapped,
+    random_tokens,
+    request,
+)
+from tests.support.schemas import closed, schemas, validate
+from tests.support.tiny_models import EOS, VOCAB_SIZE, sentencepiece_tokenizer
+
+RECORD = closed(
+    the_first_long_key={"type": "string", "maxLength": 6},
+    the_second_long_key={"enum": ["alpha", "beta"]},
+    n={"type": "integer", "minimum": 0, "maximum": 999},
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tiny_model):
+    return tiny_model("llama")
+
+
+@pytest.fixture(scope="module")
+def engine(folder):
+    return make_engine(folder, tokenizer=folder)
+
+
+@pytest.fixture(scope="module")
+def spellings(folder):
+    return Vocabulary(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE).spellings
+
+
+def text_of(result, spellings):
+    return b"".join(spellings[id] for id in result.token_ids if id != EOS).decode()
+
+
+def grammar(rule):
+    kind = {dict: JsonSchema, str: Regex, list: Choices}[type(rule)]
+    constraint = kind(json.dumps(rule) if kind is JsonSchema else rule, "rule")
+    return grammar_for(constraint, None, ReplyFormat(), {})
+
+
+def constrained(rule, seed=0, max_tokens=120, **sampling):
+    sampling = {"temperature": 1} | sampling
+    free = request(random_tokens(9, seed), max_tokens, stop=[EOS], seed=seed, **sampling)
+    return replace(free, grammar=grammar(rule), appends_runs="top_logprobs" not in sampling)
+
+
+def token_ids(results):
+    return [result.token_ids for result in results]
+
+
+def test_every_answer_that_stops_is_valid(engine, spellings):
+    bias, endings = {spellings.index(c.encode()): 3 for c in '"}],'}, []
+
+    @settings(max_examples=60, derandomize=True, deadline=None, database=None)
+    @given(schemas)
+    def check(schema):
+        for result in generate(engine, [constrained(schema, max_tokens=60, n=4, logit_bias=bias)]):
+            assert result.tokens[-1].error is None
+            endings.append(result.tokens[-1].finish_reason)
+            if endings[-1] == "stop":
+                validate(text_of(result, spellings), schema)
+
+    check()
+    assert endings.count("stop") > len(endings) / 2
+
+
+def test_greedy_choices_are_the_best_allowed_by_transformers(engine, folder, spellings):
+    digits = torch.tensor([spellings.index(str(digit).encode()) for digit in range(10)])
+    asked = constrained(r"(\d is followed by ){6}\d", temperature=0, max_tokens=200)
+    [result] = generate(engine, [asked])
+    scores = Reference(folder).logprobs(asked.token_ids, result.token_ids)
+    chosen = [(id, row) for id, row in zip(result.token_ids, scores, strict=True) if id in digits]
+    assert len(chosen) == 7
+    assert [id for id, _ in chosen] == [digits[row[digits].argmax()] for _, row in chosen]
+
+
+@pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
+def test_nothing_but_speed_depends_on_the_batch_or_on_runs(engine, folder, in_order, monkeypatch):
+    penalties = {"frequency_penalty": 1.5, "repetition_penalty": 1.3}
+    requests = [constrained(RECORD, seed, **penalties) for seed in range(3)]
+    requests += [constrained("[a-z]{3}(-forced-[a-z]){3}", seed, **penalties) for seed in (3, 4)]
+    requests += [request(random_tokens(30, 5), 50), constrained(["yes", "no"], top_logprobs=1)]
+    alone = [generate(engine, [replace(each, appends_runs=False)])[0] for each in requests]
+
+    monkeypatch.setattr(scheduler, "MAX_RUNS_PER_STEP", 2)
+    crowded = make_engine(folder, tokenizer=folder, kv_cache_tokens=200, max_batch_tokens=24)
+    with overlapped(not in_order):
+        assert token_ids(generate(engine, requests)) == token_ids(alone)
+        assert token_ids(generate(crowded, requests)) == token_ids(alone)
+    assert crowded.scheduler.preemptions
+
+
+@pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
+def test_a_forced_run_takes_one_step(engine, in_order, monkeypatch):
+    passes, forward = [], engine.runner.forward
+    monkeypatch.setattr(engine.runner, "forward", lambda *c: passes.append(c) or forward(*c))
+    with overlapped(not in_order):
+        [result] = generate(engine, [constrained(r"\d" + "x" * 50 + r"\d" + "y" * 50)])
+    assert (len(result.token_ids), result.tokens[-1].finish_reason) == (103, "stop")
+    assert len(passes) == (2 if in_order else 4)  # overlapped, one is launched before each run
+
+
+@pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
+def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order):
+    engine = make_engine(folder, tokenizer=folder, context_length=64)
+    with overlapped(not in_order):
+        [result] = generate(engine, [constrained(r"\d\dx{500}", max_tokens=64 - 9)])
+    assert (len(result.token_ids), result.tokens[-1].finish_reason) == (64 - 9, "length")
+
+
+def test_it_resumes_from_any_token(engine):
+    asked = constrained(RECORD, frequency_penalty=1)
+    [whole] = generate(engine, [asked])
+    cuts = range(1, len(whole.token_ids), 3)
+    rests = generate(engine, [replace(asked, resumed={0: whole.token_ids[:cut]}) for cut in cuts])
+    assert token_ids(rests) == [whole.token_ids[cut:] for cut in cuts]
+
+
+@pytest.mark.parametrize("text", ["a <|im_end|> <image> b", "", '"\\/\n', "é中😀"], ids=ascii)
+def test_a_choice_is_written_as_text(engine, spellings, text):
+    [result] = generate(engine, [constrained([text])])
+    assert (text_of(result, spellings), result.token_ids.count(EOS)) == (text, 1)
+    assert spellings.index(b"<image>") not in result.token_ids
+
+
+def test_sentencepiece_gets_no_space_of_its_own():
+    backend = sentencepiece_tokenizer()
+    spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
+    compiler = GrammarCompiler(backend, len(spellings), [1])
+    guide = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result()
+    assert b"".join(spellings[id] for id in guide.forced) == "ab a<s>é</s>".encode()
+    assert 0 not in guide.forced
+
+
+CHAIN = {f"d{i}": {"type": "array", "items": {"$ref": f"#/$defs/d{i + 1}"}} for i in range(6000)}
+BLOWUP = [
+    {
+        "anyOf": [
+            closed(**{f"k{i}": {"const": j}}) | {"additionalProperties": True} for j in range(4)
+        ]
+    }
+    for i in range(14)
+]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ("(a", "unclosed group"),
+        (r"(a)\1", "backreferences"),
+        ("a\\", "backslash"),
+        (r"[^\s\S]", "no text satisfies it"),
+        ({"type": "date"}, "Invalid type: date"),
+        ({"type": "array", "uniqueItems": True}, "uniqueItems"),
+        ({"not": {}, "x-guidance": {"lenient": True}}, '"not"'),
+        ({"type": "string", "pattern": "(?=a)"}, "look-around"),
+        ({"type": "integer", "minimum": 3, "maximum": 1}, "minimum"),
+        ({"$ref": "#/$defs/d0", "$defs": CHAIN}, "d6000' does not exist"),
+        ({"allOf": BLOWUP}, "too costly"),
+        ({"type": "integer", "multipleOf": 99_999_989}, "too costly"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_grammar_names_its_cause_and_harms_no_other(engine, rule, cause):
+    try:
+        bad, good = generate(engine, [constrained(rule), constrained("[ab]{3}")])
+    except RequestError as error:
+        reason = str(error)
+    else:
+        [reason] = [token.error for token in bad.tokens]
+        assert len(good.token_ids) == 4
+    assert cause in reason
+    assert not re.search("rule_|%json|\n", reason)
+
+
+def test_a_grammar_that_gives_up_half_way_is_an_error_and_no_stop(folder, monkeypatch):
+    limits = partial(grammar_compiler.LLParserLimits, max_lexer_states=40)
+    monkeypatch.setattr(grammar_compiler, "LLParserLimits", limits)
+    [result] = generate(make_engine(folder, tokenizer=folder), [constrained(r"\d{100}")])
+    *written, last = result.tokens
+    assert (len(written) > 10, {token.finish_reason for token in written}) == (True, {None})
+    assert "too costly" in last.error
+
+
+def test_compiling_is_cached_stalls_nobody_and_has_a_deadline(folder, monkeypatch):
+    engine, gate, compiled = make_engine(folder, tokenizer=folder), threading.Event(), []
+    real = grammar_compiler.LLMatcher
+
+    def slow(*arguments, **options):
+        compiled.append(gate.wait())
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(grammar_compiler, "LLMatcher", slow)
+    monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 600)
+    engine.add(replace(constrained("a", n=2), first_id=1))
+    engine.add(request([20, 21], max_tokens=3))
+    assert [token.sequence_id for _ in range(9) for token in engine.step()] == [0, 0, 0]
+    engine.abort([2])
+    monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 0)
+    [refusal] = engine.step()
+    assert (refusal.sequence_id, "too costly" in refusal.error, engine.is_idle) == (1, True, True)
+
+    monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 600)
+    gate.set()
+    generate(engine, [constrained("a"), constrained("a", seed=1)])
+    assert len(compiled) == 1

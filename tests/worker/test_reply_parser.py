@@ -1,0 +1,119 @@
+"""Finding thinking and tool calls in a reply, wherever its pieces happen to end."""
+
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from radixq_shared.deltas import join_calls
+from radixq_worker.text.reply_format import HERMES, LLAMA3, MISTRAL, ReplyFormat, Thinking
+from radixq_worker.text.reply_parser import ReplyParser
+
+seeded = settings(max_examples=100, derandomize=True, deadline=None)
+each_format = pytest.mark.parametrize(
+    "layout", [HERMES, LLAMA3, MISTRAL], ids=["hermes", "llama3", "mistral"]
+)
+
+NAMES = ["get_weather", "f"]
+TRAPS = ["<tool_call>", "</tool_call>", "[TOOL_CALLS]", "<|python_tag|>", "<think>", "</think>"]
+TRAPS += ['{"name": "f", ', '"arguments": ', '"parameters": ', *'{}[]"\\,; \n<aé😀']
+
+
+def made_of(pieces):
+    return st.lists(st.sampled_from(pieces), max_size=10).map("".join)
+
+
+values = st.recursive(
+    st.none() | st.integers() | made_of(TRAPS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(made_of(TRAPS), inner, max_size=2),
+    max_leaves=4,
+)
+calls = st.tuples(st.sampled_from(NAMES), st.dictionaries(made_of(TRAPS), values, max_size=2))
+prose = made_of(["It", " is", "\n", " ", "<", "<tool", "[TOOL", "</", "é"]).map(str.strip)
+cuts = st.lists(st.integers(0, 400), max_size=40)
+
+
+def reply_format(layout, thinking=Thinking.NEVER):
+    return ReplyFormat(thinking, layout, frozenset(NAMES), calls_after_text=not layout.bare)
+
+
+def parse(reply, text, ends=()):
+    parser, bounds = ReplyParser(reply, "job"), [0, *sorted(ends), len(text) + 400]
+    parts = [parser.feed(text[start:end], end == bounds[-1]) for start, end in pairwise(bounds)]
+    found = join_calls([call for part in parts for call in part.calls])
+    return "".join(p.reasoning for p in parts), "".join(p.text for p in parts), found
+
+
+def write(layout, calls, name_last=False, marked=True, **style):
+    """As the three families' templates write calls."""
+    key = "parameters" if layout is LLAMA3 else "arguments"
+    fields = [[("name", name), (key, arguments)] for name, arguments in calls]
+    texts = [json.dumps(dict(f[::-1] if name_last else f), **style) for f in fields]
+    if not texts:
+        return ""
+    if layout is HERMES:
+        return "\n".join(f"<tool_call>\n{text}\n</tool_call>" for text in texts)
+    if layout is MISTRAL:
+        return f"[TOOL_CALLS] [{', '.join(texts)}]"
+    return "<|python_tag|>" * marked + "; ".join(texts)
+
+
+@each_format
+@seeded
+@given(st.data(), st.none() | prose, prose, st.lists(calls, max_size=3), cuts)
+def test_what_a_model_writes_is_what_the_client_gets(layout, data, thought, text, wanted, ends):
+    style = {
+        "name_last": data.draw(st.booleans()),
+        "marked": data.draw(st.booleans()),
+        "indent": data.draw(st.sampled_from([None, 1])),
+        "ensure_ascii": data.draw(st.booleans()),
+    }
+    text = "" if wanted and layout.bare else text
+    written = text + ("\n" if wanted else "") + write(layout, wanted, **style)
+    if thought is not None:
+        written = f"<think>\n{thought}\n</think>\n\n{written}"
+    reasoning, said, found = parse(reply_format(layout, Thinking.OPTIONAL), written, ends)
+    assert (reasoning, said) == (thought or "", text)
+    assert [(call.name, json.loads(call.arguments)) for call in found] == wanted
+    assert len({call.id for call in found}) == len(found)
+
+
+@each_format
+@seeded
+@given(st.sampled_from(Thinking), st.lists(made_of(TRAPS), max_size=4).map("".join), cuts)
+def test_any_text_parses_the_same_in_pieces_and_none_is_lost(layout, thinking, text, ends):
+    reply = reply_format(layout, thinking)
+    _, said, found = whole = parse(reply, text)
+    assert parse(reply, text, ends) == parse(reply, text, range(len(text))) == whole
+    if thinking is Thinking.NEVER and not found:
+        assert said == text
+
+
+@each_format
+def test_arguments_stream_before_the_call_ends(layout):
+    parser = ReplyParser(reply_format(layout), "job")
+    head, _, tail = write(layout, [("f", {"city": "Paris"})]).partition("ris")
+    [first], [second] = parser.feed(head, False).calls, parser.feed("ris" + tail, False).calls
+    assert (first.name, first.arguments) == ("f", '{"city": "Pa')
+    assert (second.index, second.name, second.arguments) == (0, "", 'ris"}')
+
+
+@each_format
+def test_a_call_to_no_known_tool_stays_text(layout):
+    text = write(layout, [("launch", {})])
+    assert parse(reply_format(layout), text) == ("", text, [])
+
+
+def test_a_json_answer_is_not_held_back_or_searched_for_calls():
+    text = json.dumps({"note": "<tool_call>"})[:-2] + '{"name": "f", "arguments": {}}'
+    for layout in (HERMES, LLAMA3):
+        parser = ReplyParser(ReplyFormat(calls=layout, tool_names=frozenset(NAMES)), "job")
+        assert parser.feed(text, False).text == text
+
+
+def test_a_thought_that_the_prompt_began():
+    begun = ReplyFormat(Thinking.BEGUN)
+    assert parse(begun, "Hm.\n</think>\n\n  Yes") == ("Hm.", "  Yes", [])
+    assert parse(begun, "Cut sho") == ("Cut sho", "", [])

@@ -1,0 +1,93 @@
+"""Compiles grammars beside the engine's loop, and remembers them."""
+
+import json
+import secrets
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+import tokenizers
+from cachetools import LRUCache
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+from radixq_shared.errors import first_line
+from radixq_worker.engine.guide import GrammarError, Guide
+from radixq_worker.text.vocabulary import reserved_tokens
+
+CACHED_GRAMMARS = 256
+MAX_COMPILE_SECONDS = 5
+# llguidance recurses along `$ref`s, and an overflow would end the process. Unused, it is free.
+STACK_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Compilation:
+    future: Future[Guide] = field(default_factory=Future)
+    started: float = field(default_factory=time.monotonic)
+
+    def guide(self) -> Guide | None:
+        """A new guide at the grammar's start, once there is one. Raises `GrammarError`."""
+        if self.future.done():
+            if error := self.future.exception():
+                raise GrammarError(str(error))
+            return self.future.result().fork()
+        if time.monotonic() - self.started > MAX_COMPILE_SECONDS:
+            raise GrammarError(f"it is too costly, and did not compile in {MAX_COMPILE_SECONDS} s")
+        return None
+
+
+class GrammarCompiler:
+    def __init__(self, backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[int]) -> None:
+        self.end_ids = end_ids
+        self._cache: LRUCache[tuple[str, str], Compilation] = LRUCache(CACHED_GRAMMARS)
+        self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
+        try:
+            definition = _with_secret_names(backend, vocab_size)
+            self._tokenizer = LLTokenizer(definition, vocab_size, eos_token=end_ids)
+        except ValueError as error:
+            self._tokenizer = f"the model's tokenizer does not allow it ({first_line(error)})"
+
+    def compile(self, lark: str, tenant: str) -> Compilation:
+        """Tenants share no grammars, so that none can detect another's by its speed."""
+        if (compilation := self._cache.get((tenant, lark))) is None:
+            compilation = self._cache[tenant, lark] = Compilation()
+            # A thread each, so that a costly grammar keeps no other waiting.
+            usual = threading.stack_size(STACK_BYTES)
+            try:
+                arguments = (lark, compilation.future)
+                threading.Thread(target=self._compile, args=arguments, daemon=True).start()
+            finally:
+                threading.stack_size(usual)
+        return compilation
+
+    def _compile(self, lark: str, future: Future[Guide]) -> None:
+        try:
+            if isinstance(self._tokenizer, str):
+                raise GrammarError(self._tokenizer)
+            limits = LLParserLimits(verbose_errors=False)
+            matcher = LLMatcher(self._tokenizer, lark, log_level=0, limits=limits)
+            matcher.compute_bitmask()  # some grammars only fail here
+            future.set_result(Guide(matcher, self._tokenizer.eos_token))
+        except Exception as error:
+            future.set_exception(error)
+
+
+def _with_secret_names(backend: tokenizers.Tokenizer, vocab_size: int) -> str:
+    """llguidance tokenises forced text with this, and no such text may become a control token."""
+    secret = secrets.token_hex(12)
+    names = {text: f"<{secret}:{id}>" for text, id in reserved_tokens(backend).items()}
+    definition = json.loads(backend.to_str()) | {"padding": None, "truncation": None}
+    definition["added_tokens"] = [
+        token | {"content": names.get(token["content"], token["content"])}
+        for token in definition["added_tokens"]
+        if token["id"] < vocab_size
+    ]
+    model = definition["model"]
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {names.get(text, text): id for text, id in model["vocab"].items()}
+    else:
+        model["vocab"] = [(names.get(text, text), score) for text, score in model["vocab"]]
+    if model.get("unk_token") in names:
+        model["unk_token"] = names[model["unk_token"]]
+    return json.dumps(definition)

@@ -1,0 +1,86 @@
+"""Holding sequences to their grammars, one token at a time."""
+
+import copy
+import re
+from collections import deque
+from collections.abc import Sequence as Items
+
+import numpy as np
+from llguidance import LLExecutor, LLMatcher
+from llguidance.numpy import allocate_token_bitmask, fill_next_token_bitmask_par
+from numpy.typing import NDArray
+
+
+class GrammarError(Exception):
+    """A grammar is invalid, or has used more than its share of work. The message says which."""
+
+
+class Guide:
+    """One sequence's place in its grammar.
+
+    The matcher runs ahead over whatever is `forced`. So a run is tokenised once, and its tokens
+    are the same whether they are appended together or sampled one by one.
+    """
+
+    def __init__(self, matcher: LLMatcher, end_id: int) -> None:
+        self.matcher = matcher
+        self.forced: deque[int] = deque()
+        self._end_id = end_id
+        self._look_ahead()
+        self.check()
+
+    def fork(self) -> "Guide":
+        twin = copy.copy(self)
+        twin.matcher, twin.forced = self.matcher.deep_copy(), self.forced.copy()
+        return twin
+
+    def advance(self, token_id: int) -> None:
+        if not self.forced:
+            if not self.matcher.consume_token(token_id):
+                self.check()
+        elif self.forced.popleft() != token_id:
+            raise GrammarError("the model ruled out the only token that may follow")
+        if not self.forced:
+            self._look_ahead()
+
+    def check(self) -> None:
+        if self.matcher.is_error():
+            raise GrammarError(_reason(self.matcher.get_error()))
+
+    def _look_ahead(self) -> None:
+        if run := self.matcher.compute_ff_tokens():
+            self.matcher.consume_tokens(run)
+            self.forced += run
+        if self.matcher.is_stopped():
+            self.check()
+            self.forced.append(self._end_id)
+
+
+def token_masks(
+    guides: Items[Guide | None], vocab_size: int, executor: LLExecutor
+) -> NDArray[np.int32]:
+    """A row for each guide, with a bit set for each token that it allows. `None` allows all."""
+    masks, choosing = allocate_token_bitmask(len(guides), vocab_size), []
+    for row, guide in enumerate(guides):
+        if guide and guide.forced:
+            word, bit = divmod(guide.forced[0], 32)
+            masks[row] = 0
+            masks.view(np.uint32)[row, word] = 1 << bit
+        elif guide:
+            choosing.append((guide.matcher, row))
+    if choosing:
+        fill_next_token_bitmask_par(executor, choosing, masks)
+    return masks
+
+
+def _reason(error: str) -> str:
+    """llguidance's error, without the places and excerpts of a grammar that the user never saw."""
+    if error.startswith("NoExtension"):
+        return "no text satisfies it"
+    if re.search(r"fuel|too (large|big|many|complex)", error.partition("\n")[0], re.IGNORECASE):
+        return "it is too costly; make it smaller or simpler"
+    if fault := re.search(r"^error: (.*)", error, re.MULTILINE):
+        return f"in a regex, {fault[1]}"
+    first = error.partition("\n")[0]
+    first = re.sub(r"^at \d+\(\d+\): (failed to compile JSON schema: )?|\. Enable .*", "", first)
+    return first[:500].removesuffix(".")

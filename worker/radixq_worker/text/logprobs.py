@@ -1,0 +1,48 @@
+"""The engine's logprobs with their tokens spelled out, for answers and for prompts."""
+
+import codecs
+from itertools import accumulate
+
+from radixq_shared.deltas import Logprobs
+from radixq_shared.jobs import Candidate, Echo, EchoRequest, TokenLogprobs
+from radixq_worker.engine.protocol import Token
+from radixq_worker.text.vocabulary import Vocabulary
+
+
+def spell(
+    token_id: int, logprobs: Logprobs | None, text_offset: int, vocabulary: Vocabulary
+) -> TokenLogprobs:
+    spellings = vocabulary.spellings
+    top = zip(logprobs.top_ids, logprobs.top, strict=True) if logprobs else ()
+    return TokenLogprobs(
+        chosen=Candidate(spellings[token_id], logprobs.chosen if logprobs else None, token_id),
+        top=[Candidate(spellings[id], logprob, id) for id, logprob in top],
+        text_offset=text_offset,
+    )
+
+
+def echo(
+    wanted: EchoRequest,
+    text: str | None,
+    token_ids: list[int],
+    first: Token,
+    vocabulary: Vocabulary,
+) -> Echo:
+    """`text` is the prompt as it was typed, if it was. The `first` token brings its scores."""
+    offsets = [0] * len(token_ids)
+    if wanted.text:
+        utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        pieces = [utf8.decode(vocabulary.spellings[id]) for id in token_ids]
+        decoded = "".join(pieces) + utf8.decode(b"", final=True)
+        text = decoded if text is None else text
+        added = len(decoded) - len(text)  # by the tokenizer, in front
+        offsets = [max(offset, 0) for offset in accumulate(map(len, pieces), initial=-added)]
+
+    entries = []
+    if (start := wanted.scores_from) is not None:
+        scores = [*([None] if start == 0 else []), *(first.scores or ())]
+        entries = [
+            spell(token_ids[at], logprobs, offsets[at], vocabulary)
+            for at, logprobs in zip(range(start, len(token_ids)), scores, strict=True)
+        ]
+    return Echo(len(token_ids), first.cached_tokens, (wanted.text and text) or "", entries)
