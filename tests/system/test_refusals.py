@@ -43,13 +43,17 @@ BAD_OPTIONS = [
     ("logit_bias", {"cat": 1}),
     ("logit_bias", {"5": 1000}),
     ("repetition_penalty", 0),
-    ("response_format", {"type": "json_object"}),
-    ("tools", [{"type": "function", "function": {"name": "f"}}]),
+    ("response_format", {"type": "json_schema"}),
+    ("tools", [{"type": "function", "function": {"name": "f g"}}]),
+    ("tool_choice", "required"),
+    ("choices", []),
+    ("regex", "a" * 1_000_000),
+    ("chat_template_kwargs", {"chat_template": "{{ 1 }}"}),
     ("temprature", 1),
 ]
 
 
-@pytest.mark.parametrize(("name", "value"), BAD_OPTIONS, ids=str)
+@pytest.mark.parametrize(("name", "value"), BAD_OPTIONS, ids=lambda value: str(value)[:40])
 def test_a_bad_option_is_named(server, name, value):
     error = refusal(server.chat, **{name: value})
     assert error.status_code == 400

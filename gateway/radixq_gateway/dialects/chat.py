@@ -8,21 +8,32 @@ from pydantic import Field
 from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json
 from radixq_gateway.dialects.chat_messages import ChatMessage
 from radixq_gateway.dialects.chunks import ChunkStream
+from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat, json_text
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
     MaxTokens,
     Metadata,
-    Parameters,
     refuse,
     token_text,
     usage,
 )
-from radixq_shared.deltas import Delta
-from radixq_shared.jobs import Candidate, ChatPrompt, ImageRef, JobRequest, Outcome, TokenLogprobs
+from radixq_gateway.dialects.tools import MAX_TOOLS, ChatTool, ToolChoice, tool_use
+from radixq_shared.deltas import CallDelta, Delta
+from radixq_shared.jobs import (
+    Candidate,
+    ChatPrompt,
+    Choice,
+    FinishReason,
+    ImageRef,
+    JobRequest,
+    Outcome,
+    TokenLogprobs,
+    ToolCall,
+)
 from radixq_shared.settings import Intake
 
 
-class ChatRequest(Parameters):
+class ChatRequest(ConstrainedParameters):
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "audio": (),
         "function_call": ("none", "auto"),
@@ -30,9 +41,6 @@ class ChatRequest(Parameters):
         "modalities": (["text"],),
         "moderation": (),
         "reasoning_effort": (),
-        "response_format": ({"type": "text"},),
-        "tool_choice": ("none", "auto"),
-        "tools": ([],),
         "verbosity": ("medium",),
         "web_search_options": (),
     }
@@ -42,9 +50,13 @@ class ChatRequest(Parameters):
     max_completion_tokens: MaxTokens | None = None
     logprobs: bool = False
     top_logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
+    response_format: ResponseFormat = ResponseFormat(type="text")
+    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool = True
+    chat_template_kwargs: Json = {}
     metadata: Metadata = {}
     # Hints about cost, speed or accounting, none of which changes an answer.
-    parallel_tool_calls: bool = True
     prediction: Json = {}
     prompt_cache_key: str = ""
     prompt_cache_options: Json = {}
@@ -59,14 +71,18 @@ class ChatRequest(Parameters):
             self.max_completion_tokens or self.max_tokens,
             self.top_logprobs if self.logprobs else None,
         )
+        constraint = self.constraint(limits, self.response_format.constraint("response_format"))
+        functions = [tool.function for tool in self.tools]
+        tools = tool_use(functions, self.tool_choice, self.parallel_tool_calls, limits)
         sources: list[ImageSource] = []
         for index, message in enumerate(self.messages):
             message.check(f"messages[{index}]")
             sources += message.image_sources(f"messages[{index}]")
 
         def build(images: Iterator[ImageRef]) -> JobRequest:
-            prompt = ChatPrompt([message.to_message(images) for message in self.messages])
-            return JobRequest([prompt], sampling, self.stream)
+            messages = [message.to_message(images) for message in self.messages]
+            prompt = ChatPrompt(messages, tools, json_text(self.chat_template_kwargs))
+            return JobRequest([prompt], sampling, self.stream, constraint=constraint)
 
         return Draft(
             model=self.model,
@@ -79,26 +95,59 @@ class ChatRequest(Parameters):
         )
 
 
-def _chunk_choices(delta: Delta) -> Iterator[Json]:
-    def choice(change: Json, logprobs: Json | None, finish_reason: str | None) -> Json:
-        fields = {"index": delta.choice, "delta": change, "logprobs": logprobs}
-        return fields | {"finish_reason": finish_reason}
+class _ChunkChoices:
+    def __init__(self) -> None:
+        self._calling: set[int] = set()  # the choices that have called a tool
 
-    if delta.offset == 0:
-        yield choice({"role": "assistant", "content": ""}, None, None)
-    if delta.text or delta.logprobs:
-        yield choice({"content": delta.text}, _logprobs(delta.logprobs), None)
-    if delta.finish_reason:
-        yield choice({}, None, delta.finish_reason)
+    def __call__(self, delta: Delta) -> Iterator[Json]:
+        def choice(change: Json, logprobs: Json | None, finish_reason: str | None) -> Json:
+            fields = {"index": delta.choice, "delta": change, "logprobs": logprobs}
+            return fields | {"finish_reason": finish_reason}
+
+        if delta.offset == 0:
+            yield choice({"role": "assistant", "content": ""}, None, None)
+        if delta.reasoning:
+            yield choice({"reasoning_content": delta.reasoning}, None, None)
+        if delta.text or delta.logprobs:
+            yield choice({"content": delta.text}, _logprobs(delta.logprobs), None)
+        for call in delta.calls:
+            self._calling.add(delta.choice)
+            yield choice({"tool_calls": [_call_delta(call)]}, None, None)
+        if delta.finish_reason:
+            yield choice({}, None, _ending(delta.finish_reason, delta.choice in self._calling))
+
+
+def _call_delta(call: CallDelta) -> Json:
+    more = tool_call(call) if call.id else {"function": {"arguments": call.arguments}}
+    return {"index": call.index} | more
+
+
+def tool_call(call: ToolCall | CallDelta) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _ending(reason: FinishReason | None, has_calls: bool) -> str | None:
+    return "tool_calls" if has_calls and reason == "stop" else reason
+
+
+def _message(choice: Choice) -> Json:
+    message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
+    if choice.reasoning:
+        message["reasoning_content"] = choice.reasoning
+    if choice.tool_calls:
+        message["content"] = choice.text or None
+        message["tool_calls"] = [tool_call(call) for call in choice.tool_calls]
+    return message
 
 
 def _body(heading: Heading, outcome: Outcome) -> Json:
     choices = [
         {
             "index": index,
-            "message": {"role": "assistant", "content": choice.text, "refusal": None},
+            "message": _message(choice),
             "logprobs": _logprobs(choice.logprobs),
-            "finish_reason": choice.finish_reason,
+            "finish_reason": _ending(choice.finish_reason, bool(choice.tool_calls)),
         }
         for index, choice in enumerate(outcome.choices)
     ]
@@ -126,5 +175,5 @@ CHAT = Dialect(
     id_prefix="chatcmpl-",
     request=ChatRequest,
     body=_body,
-    stream=lambda heading: ChunkStream(heading, "chat.completion.chunk", _chunk_choices),
+    stream=lambda heading: ChunkStream(heading, "chat.completion.chunk", _ChunkChoices()),
 )

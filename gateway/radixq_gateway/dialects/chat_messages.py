@@ -71,6 +71,7 @@ class ChatMessage(Tolerant):
     tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True)] = []
     function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
+    reasoning_content: str = ""
 
     def check(self, param: str) -> None:
         if self.content is None and self.role != "assistant":
@@ -94,4 +95,5 @@ class ChatMessage(Tolerant):
                 for call in self.tool_calls
             ],
             tool_call_id=self.tool_call_id,
+            reasoning=self.reasoning_content,
         )

@@ -7,10 +7,10 @@ from pydantic import Field, StrictInt, ValidationError, ValidatorFunctionWrapHan
 
 from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json
 from radixq_gateway.dialects.chunks import ChunkStream
+from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
-    MaxTokens,
-    Parameters,
+    Count,
     refuse,
     token_text,
     usage,
@@ -18,6 +18,7 @@ from radixq_gateway.dialects.parameters import (
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import (
     Choice,
+    EchoRequest,
     JobRequest,
     Outcome,
     Prompt,
@@ -48,15 +49,16 @@ Prompts = Annotated[
 ]
 
 
-class CompletionRequest(Parameters):
+class CompletionRequest(ConstrainedParameters):
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "best_of": (1,),
-        "echo": (False,),
         "suffix": ("",),
     }
 
     prompt: Prompts
-    max_tokens: MaxTokens = 16
+    max_tokens: Count = 16
+    echo: bool = False
+    response_format: ResponseFormat = ResponseFormat(type="text")
     logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
 
     def draft(self, limits: Intake) -> Draft:
@@ -65,7 +67,15 @@ class CompletionRequest(Parameters):
             refuse("prompt", "is empty")
         if len(prompts) * self.n > MAX_SEQUENCES:
             refuse("prompt", f"and `n` ask for more than {MAX_SEQUENCES} choices")
-        request = JobRequest(prompts, self.sampling(self.max_tokens, self.logprobs), self.stream)
+        if not self.max_tokens and not self.echo:
+            refuse("max_tokens", "can only be 0 with `echo`")
+        request = JobRequest(
+            prompts,
+            self.sampling(self.max_tokens, self.logprobs),
+            self.stream,
+            constraint=self.constraint(limits, self.response_format.constraint("response_format")),
+            echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
+        )
         return Draft(
             model=self.model,
             build=lambda _images: request,
@@ -80,7 +90,7 @@ def _body(heading: Heading, outcome: Outcome) -> Json:
 
 
 def _chunk_choices(delta: Delta) -> Iterator[Json]:
-    if delta.text or delta.logprobs or delta.finish_reason:
+    if delta.echo or delta.text or delta.logprobs or delta.finish_reason:
         yield _choice(delta.choice, delta)
 
 
@@ -91,8 +101,9 @@ def _prompts(value: Any) -> list[Prompt]:
 
 
 def _choice(index: int, part: Choice | Delta) -> Json:
-    logprobs = None if part.logprobs is None else _logprobs(part.logprobs)
-    fields = {"index": index, "text": part.text, "logprobs": logprobs}
+    text, scores = (part.echo.text, part.echo.logprobs) if part.echo else ("", [])
+    logprobs = None if part.logprobs is None else _logprobs(scores + part.logprobs)
+    fields = {"index": index, "text": text + part.text, "logprobs": logprobs}
     return fields | {"finish_reason": part.finish_reason}
 
 
@@ -103,6 +114,8 @@ def _logprobs(entries: list[TokenLogprobs]) -> Json:
         # As at OpenAI, the chosen token is listed even when it is not among the top ones.
         "top_logprobs": [
             {token_text(c.token): c.logprob for c in (*entry.top, entry.chosen)}
+            if entry.chosen.logprob is not None
+            else None
             for entry in entries
         ],
         "text_offset": [entry.text_offset for entry in entries],

@@ -6,17 +6,23 @@ from typing import Annotated, ClassVar, Literal
 from msgspec.structs import replace
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Json
+from radixq_gateway.dialects.base import Dialect, Draft, Json, Strict
+from radixq_gateway.dialects.constraints import (
+    ConstrainedParameters,
+    NamedSchema,
+    json_text,
+    schema,
+)
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
     MaxTokens,
     Metadata,
-    Parameters,
     refuse,
 )
-from radixq_gateway.dialects.responses_input import Input
+from radixq_gateway.dialects.responses_input import Input, to_messages
 from radixq_gateway.dialects.responses_output import ResponseStream, response
-from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Outcome
+from radixq_gateway.dialects.tools import MAX_TOOLS, ResponsesTool, ToolChoice, tool_use
+from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, JobRequest, Message, Outcome
 from radixq_shared.settings import Intake
 
 # What a response repeats of its request.
@@ -28,12 +34,32 @@ _ECHOED = {
     "previous_response_id",
     "store",
     "temperature",
+    "tools",
     "top_logprobs",
     "top_p",
 }
 
 
-class ResponsesRequest(Parameters):
+class TextFormat(NamedSchema):
+    type: Literal["text", "json_object", "json_schema"] = "text"
+
+    def constraint(self) -> Constraint | None:
+        if (self.type == "json_schema") != ("definition" in self.model_fields_set):
+            refuse("text.format.schema", "goes with the type `json_schema`, and no other")
+        kinds = {"json_schema": self.definition, "json_object": {"type": "object"}}
+        return schema(kinds.get(self.type), "text.format")
+
+    def echoed(self) -> Json:
+        is_schema = self.type == "json_schema"
+        return self.model_dump(by_alias=True, include=None if is_schema else {"type"})
+
+
+class TextOptions(Strict):
+    format: TextFormat = TextFormat()
+    verbosity: Literal["medium"] = "medium"
+
+
+class ResponsesRequest(ConstrainedParameters):
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "context_management": ([],),
         "conversation": (),
@@ -41,9 +67,6 @@ class ResponsesRequest(Parameters):
         "moderation": (),
         "prompt": (),
         "reasoning": ({},),
-        "text": ({}, {"format": {"type": "text"}}),
-        "tool_choice": ("none", "auto"),
-        "tools": ([],),
         "truncation": ("disabled",),
     }
 
@@ -55,9 +78,13 @@ class ResponsesRequest(Parameters):
     n: Literal[1] = 1
     include: Annotated[list[str], Field(max_length=32, fail_fast=True)] = []
     top_logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
+    text: TextOptions = TextOptions()
+    tools: Annotated[list[ResponsesTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
+    tool_choice: ToolChoice | None = None
+    parallel_tool_calls: bool = True
+    chat_template_kwargs: Json = {}
     metadata: Metadata = {}
     # Hints about cost, speed or accounting, none of which changes an answer.
-    parallel_tool_calls: bool = True
     prompt_cache_key: str = ""
     prompt_cache_options: Json = {}
     prompt_cache_retention: str = ""
@@ -71,11 +98,18 @@ class ResponsesRequest(Parameters):
         sampling = self.sampling(
             self.max_output_tokens, self.top_logprobs if wants_logprobs else None
         )
+        constraint = self.constraint(limits, self.text.format.constraint())
+        tools = tool_use(self.tools, self.tool_choice, self.parallel_tool_calls, limits)
+        echoed = self.model_dump(include=_ECHOED) | {
+            "text": {"format": self.text.format.echoed()},
+            "tool_choice": self.tool_choice.for_responses() if self.tool_choice else "auto",
+        }
 
         def build(images: Iterator[ImageRef]) -> JobRequest:
             messages = [Message("system", [self.instructions])] if self.instructions else []
-            messages += [item.to_message(images) for item in self.input]
-            return JobRequest([ChatPrompt(messages)], sampling, self.stream)
+            messages += to_messages(self.input, images)
+            prompt = ChatPrompt(messages, tools, json_text(self.chat_template_kwargs))
+            return JobRequest([prompt], sampling, self.stream, constraint=constraint)
 
         return Draft(
             model=self.model,
@@ -86,7 +120,7 @@ class ResponsesRequest(Parameters):
                 for source in item.image_sources(f"input[{index}]")
             ],
             metadata=self.metadata,
-            options=self.model_dump(include=_ECHOED),
+            options=echoed,
             keep_content=self.store,
             cache_key=self.prompt_cache_key,
             background=self.background,
@@ -108,7 +142,10 @@ def continued(
     [prompt], own = request.prompts, conversation(request, options)
     assert isinstance(prompt, ChatPrompt)
     instructions = prompt.messages[: len(prompt.messages) - len(own)]
-    replies = [Message("assistant", [choice.text]) for choice in answer.choices]
+    replies = [
+        Message("assistant", [c.text], tool_calls=c.tool_calls, reasoning=c.reasoning)
+        for c in answer.choices
+    ]
     messages = [*instructions, *earlier, *replies, *own]
     return replace(request, prompts=[replace(prompt, messages=messages)])
 

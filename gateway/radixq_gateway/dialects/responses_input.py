@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from radixq_gateway.dialects.base import ImageSource, Json
 from radixq_gateway.dialects.chat_messages import Tolerant
-from radixq_shared.jobs import ImageRef, Message
+from radixq_gateway.dialects.responses_output import call_item, reasoning_item
+from radixq_shared.jobs import ImageRef, Message, ToolCall
 
 
 class InputText(Tolerant):
@@ -33,43 +34,127 @@ def _as_content(content: Any) -> Any:
     return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
 
 
-class InputMessage(Tolerant):
+Contents = Annotated[
+    list[Content],
+    Field(fail_fast=True),
+    BeforeValidator(_as_content, json_schema_input_type=str | list[Content]),
+]
+
+
+class _Item(Tolerant):
+    def image_sources(self, param: str) -> Iterator[ImageSource]:
+        return iter(())
+
+
+class InputMessage(_Item):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
-    content: Annotated[
-        list[Content],
-        Field(fail_fast=True),
-        BeforeValidator(_as_content, json_schema_input_type=str | list[Content]),
-    ]
+    content: Contents
 
     def image_sources(self, param: str) -> Iterator[ImageSource]:
-        for index, part in enumerate(self.content):
-            if isinstance(part, InputImage):
-                where, low = f"{param}.content[{index}]", part.detail == "low"
-                yield ImageSource(part.image_url, "low" if low else "auto", where)
+        return _image_sources(self.content, f"{param}.content")
 
     def to_message(self, images: Iterator[ImageRef]) -> Message:
-        parts = [next(images) if isinstance(p, InputImage) else p.text for p in self.content]
-        return Message("system" if self.role == "developer" else self.role, parts)
+        role = "system" if self.role == "developer" else self.role
+        return Message(role, _parts(self.content, images))
 
 
-def _as_messages(value: Any) -> Any:
+class InputCall(_Item):
+    type: Literal["function_call"]
+    call_id: str
+    name: str
+    arguments: str
+
+    def to_message(self, images: Iterator[ImageRef]) -> Message:
+        call = ToolCall(self.call_id, self.name, self.arguments)
+        return Message("assistant", [], tool_calls=[call])
+
+
+class InputCallOutput(_Item):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: Contents
+
+    def image_sources(self, param: str) -> Iterator[ImageSource]:
+        return _image_sources(self.output, f"{param}.output")
+
+    def to_message(self, images: Iterator[ImageRef]) -> Message:
+        return Message("tool", _parts(self.output, images), tool_call_id=self.call_id)
+
+
+class ReasoningText(Tolerant):
+    text: str
+
+
+class InputReasoning(_Item):
+    type: Literal["reasoning"]
+    content: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
+
+    def to_message(self, images: Iterator[ImageRef]) -> Message:
+        return Message("assistant", [], reasoning="".join(part.text for part in self.content))
+
+
+Item = InputMessage | InputCall | InputCallOutput | InputReasoning
+
+
+def _as_item(value: Any) -> Item:
+    """A message need not state its type, so pydantic cannot tell the items apart by itself."""
+    match value:
+        case {"type": "function_call"}:
+            return InputCall.model_validate(value)
+        case {"type": "function_call_output"}:
+            return InputCallOutput.model_validate(value)
+        case {"type": "reasoning"}:
+            return InputReasoning.model_validate(value)
+    return InputMessage.model_validate(value)
+
+
+def _as_items(value: Any) -> Any:
     return [{"role": "user", "content": value}] if isinstance(value, str) else value
 
 
 Input = Annotated[
-    list[InputMessage],
+    list[Annotated[Item, PlainValidator(_as_item)]],
     Field(fail_fast=True),
-    BeforeValidator(_as_messages, json_schema_input_type=str | list[InputMessage]),
+    BeforeValidator(_as_items, json_schema_input_type=str | list[Item]),
 ]
+
+
+def _image_sources(contents: list[Content], param: str) -> Iterator[ImageSource]:
+    for index, part in enumerate(contents):
+        if isinstance(part, InputImage):
+            low = part.detail == "low"
+            yield ImageSource(part.image_url, "low" if low else "auto", f"{param}[{index}]")
+
+
+def _parts(contents: list[Content], images: Iterator[ImageRef]) -> list[str | ImageRef]:
+    return [next(images) if isinstance(part, InputImage) else part.text for part in contents]
+
+
+def to_messages(items: list[Item], images: Iterator[ImageRef]) -> list[Message]:
+    """One turn's thinking, text and calls are separate items here, and one message to a model."""
+    messages: list[Message] = []
+    for message in (item.to_message(images) for item in items):
+        last = messages[-1] if messages else None
+        if last and last.role == message.role == "assistant" and not (last.parts and message.parts):
+            messages[-1] = Message(
+                "assistant",
+                last.parts + message.parts,
+                tool_calls=last.tool_calls + message.tool_calls,
+                reasoning=last.reasoning + message.reasoning,
+            )
+        else:
+            messages.append(message)
+    return messages
 
 
 def input_items(messages: list[Message], image_urls: Mapping[str, str]) -> list[Json]:
     """Without their ids. `image_urls` is by SHA-256."""
-    return [_message_item(message, image_urls) for message in messages]
+    items = (item for message in messages for item in _items(message, image_urls))
+    return [item | {"status": "completed"} for item in items]
 
 
-def _message_item(message: Message, image_urls: Mapping[str, str]) -> Json:
+def _items(message: Message, image_urls: Mapping[str, str]) -> Iterator[Json]:
     def content(part: str | ImageRef) -> Json:
         if isinstance(part, ImageRef):
             url = image_urls.get(part.sha256)
@@ -78,5 +163,11 @@ def _message_item(message: Message, image_urls: Mapping[str, str]) -> Json:
             return {"type": "output_text", "text": part, "annotations": []}
         return {"type": "input_text", "text": part}
 
-    item = {"type": "message", "role": message.role, "status": "completed"}
-    return item | {"content": [content(part) for part in message.parts]}
+    parts = [content(part) for part in message.parts]
+    if message.reasoning:
+        yield reasoning_item(message.reasoning)
+    if message.role == "tool":
+        yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": parts}
+    elif any(message.parts) or not (message.reasoning or message.tool_calls):
+        yield {"type": "message", "role": message.role, "content": parts}
+    yield from map(call_item, message.tool_calls)

@@ -9,7 +9,16 @@ import msgspec
 from radixq_gateway.dialects.base import Heading, Json
 from radixq_gateway.dialects.parameters import error_body, token_text
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import Candidate, Choice, Failure, Outcome, Status, TokenLogprobs, Usage
+from radixq_shared.jobs import (
+    Candidate,
+    Choice,
+    Failure,
+    Outcome,
+    Status,
+    TokenLogprobs,
+    ToolCall,
+    Usage,
+)
 
 
 def pending_response(heading: Heading, status: Status) -> Json:
@@ -38,8 +47,8 @@ def response(heading: Heading, outcome: Outcome) -> Json:
     failure = outcome.error if status == "failed" else None
     return pending_response(heading, Status.RUNNING) | {
         "status": status,
-        "output": [_message(heading, choice) for choice in outcome.choices if choice.token_ids],
-        "usage": token_usage(outcome.usage),
+        "output": [item for choice in outcome.choices for item in _output(heading, choice)],
+        "usage": token_usage(outcome.usage, sum(c.reasoning_tokens for c in outcome.choices)),
         "error": failure and _error(failure),
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
     }
@@ -51,21 +60,35 @@ def response_status(outcome: Outcome) -> str:
     return "incomplete" if outcome.choices[0].finish_reason == "length" else "completed"
 
 
-def token_usage(usage: Usage) -> Json:
+def token_usage(usage: Usage, reasoning_tokens: int = 0) -> Json:
     return {
         "input_tokens": usage.prompt_tokens,
         "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
         "output_tokens": usage.completion_tokens,
-        "output_tokens_details": {"reasoning_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": reasoning_tokens},
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
     }
 
 
+def reasoning_item(text: str) -> Json:
+    content = [{"type": "reasoning_text", "text": text}]
+    return {"type": "reasoning", "summary": [], "content": content}
+
+
+def call_item(call: ToolCall) -> Json:
+    fields = {"call_id": call.id, "name": call.name, "arguments": call.arguments}
+    return {"type": "function_call"} | fields
+
+
 class ResponseStream:
+    """Items come in the order of `_output`, and each is done when the next begins."""
+
     def __init__(self, heading: Heading) -> None:
         self._heading = heading
         self._numbers = count()
-        self._place = {"item_id": _message_id(heading), "output_index": 0, "content_index": 0}
+        self._index = -1
+        self._item: Json = {}  # the open one, as far as it has come
+        self._logprobs: list[Json] = []  # of tokens that had no text, until one has
 
     def start(self) -> Iterator[bytes]:
         first = Status.QUEUED if self._heading.options["background"] else Status.RUNNING
@@ -74,13 +97,26 @@ class ResponseStream:
         yield self._event("response.in_progress", response=running)
 
     def advance(self, delta: Delta) -> Iterator[bytes]:
-        if delta.offset == 0:
-            empty = _message(self._heading, None)
-            yield self._event("response.output_item.added", output_index=0, item=empty)
-            yield self._event("response.content_part.added", part=_text("", None), **self._place)
-        if delta.text or delta.logprobs:
-            change = {"delta": delta.text, "logprobs": _logprobs(delta.logprobs)}
-            yield self._event("response.output_text.delta", **change, **self._place)
+        self._logprobs += _logprobs(delta.logprobs)
+        if delta.reasoning:
+            if not self._item:
+                yield from self._open(reasoning_item(""))
+            self._item["content"][0]["text"] += delta.reasoning
+            yield self._part_event("response.reasoning_text.delta", delta=delta.reasoning)
+        if delta.text:
+            if self._item.get("type") != "message":
+                yield from self._open(_message_item("", None))
+            [part], logprobs, self._logprobs = self._item["content"], self._logprobs, []
+            part["text"] += delta.text
+            part["logprobs"] += logprobs
+            yield self._part_event(
+                "response.output_text.delta", delta=delta.text, logprobs=logprobs
+            )
+        for call in delta.calls:
+            if call.id:
+                yield from self._open(call_item(ToolCall(call.id, call.name, "")))
+            self._item["arguments"] += call.arguments
+            yield self._item_event("response.function_call_arguments.delta", delta=call.arguments)
 
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
         whole = response(self._heading, outcome)
@@ -91,33 +127,62 @@ class ResponseStream:
             body = error_body(outcome.error)
             yield self._event("error", **body["error"] | {"type": "error"}, **body)
             return
-        [item] = whole["output"]
-        [part] = item["content"]
-        text = {"text": part["text"], "logprobs": part["logprobs"]}
-        yield self._event("response.output_text.done", **text, **self._place)
-        yield self._event("response.content_part.done", part=part, **self._place)
-        yield self._event("response.output_item.done", output_index=0, item=item)
+        if not self._item:
+            yield from self._open(_message_item("", None))
+        yield from self._close(whole["output"][-1])
         yield self._event(f"response.{whole['status']}", response=whole)
+
+    def _open(self, empty: Json) -> Iterator[bytes]:
+        if self._item:
+            yield from self._close(self._item | {"status": "completed"})
+        self._index += 1
+        self._item = _placed(self._heading, self._index, empty, "in_progress")
+        added: Json = self._item | ({"content": []} if "content" in empty else {})
+        yield self._event("response.output_item.added", output_index=self._index, item=added)
+        for part in empty.get("content", ()):
+            yield self._part_event("response.content_part.added", part=part)
+
+    def _close(self, item: Json) -> Iterator[bytes]:
+        if item["type"] == "function_call":
+            call = {"name": item["name"], "arguments": item["arguments"]}
+            yield self._item_event("response.function_call_arguments.done", **call)
+        for part in item.get("content", ()):
+            text = {name: part[name] for name in ("text", "logprobs") if name in part}
+            yield self._part_event(f"response.{part['type']}.done", **text)
+            yield self._part_event("response.content_part.done", part=part)
+        yield self._event("response.output_item.done", output_index=self._index, item=item)
+
+    def _part_event(self, kind: str, **fields: Any) -> bytes:
+        return self._item_event(kind, content_index=0, **fields)
+
+    def _item_event(self, kind: str, **fields: Any) -> bytes:
+        return self._event(kind, item_id=self._item["id"], output_index=self._index, **fields)
 
     def _event(self, kind: str, **fields: Any) -> bytes:
         event = {"type": kind, "sequence_number": next(self._numbers), **fields}
         return b"event: %b\ndata: %b\n\n" % (kind.encode(), msgspec.json.encode(event))
 
 
-def _message_id(heading: Heading) -> str:
-    return heading.id.replace("resp_", "msg_")
+def _output(heading: Heading, choice: Choice) -> list[Json]:
+    items = [reasoning_item(choice.reasoning)] if choice.reasoning else []
+    if choice.text or (choice.token_ids and not choice.reasoning and not choice.tool_calls):
+        items.append(_message_item(choice.text, choice.logprobs))
+    items += map(call_item, choice.tool_calls)
+    cut_short = None if choice.finish_reason == "stop" else len(items) - 1
+    return [
+        _placed(heading, index, item, "incomplete" if index == cut_short else "completed")
+        for index, item in enumerate(items)
+    ]
 
 
-def _message(heading: Heading, choice: Choice | None) -> Json:
-    item = {"id": _message_id(heading), "type": "message", "role": "assistant"}
-    if choice is None:
-        return item | {"status": "in_progress", "content": []}
-    status = "completed" if choice.finish_reason == "stop" else "incomplete"
-    return item | {"status": status, "content": [_text(choice.text, choice.logprobs)]}
+def _placed(heading: Heading, index: int, item: Json, status: str) -> Json:
+    prefix = {"reasoning": "rs_", "message": "msg_", "function_call": f"fc_{index}_"}[item["type"]]
+    return {"id": heading.id.replace("resp_", prefix), **item, "status": status}
 
 
-def _text(text: str, logprobs: list[TokenLogprobs] | None) -> Json:
-    return {"type": "output_text", "text": text, "annotations": [], "logprobs": _logprobs(logprobs)}
+def _message_item(text: str, logprobs: list[TokenLogprobs] | None) -> Json:
+    part = {"type": "output_text", "text": text, "annotations": [], "logprobs": _logprobs(logprobs)}
+    return {"type": "message", "role": "assistant", "content": [part]}
 
 
 def _logprobs(entries: list[TokenLogprobs] | None) -> list[Json]:

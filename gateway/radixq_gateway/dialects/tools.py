@@ -1,0 +1,90 @@
+"""Tools and the choice among them, as chat and the Responses API spell them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from radixq_gateway.dialects.base import Json, Strict
+from radixq_gateway.dialects.constraints import json_text, size
+from radixq_gateway.dialects.parameters import refuse
+from radixq_gateway.dialects.parsing import enforce
+from radixq_shared.jobs import Tool, ToolUse
+from radixq_shared.settings import Intake
+
+MAX_TOOLS = 128
+
+
+class Function(Strict):
+    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
+    description: str = ""
+    parameters: Json = {"type": "object", "properties": {}, "additionalProperties": False}
+    strict: bool = False
+
+
+class ChatTool(Strict):
+    type: Literal["function"]
+    function: Function
+
+
+class ResponsesTool(Function):
+    type: Literal["function"]
+
+
+class _Choice(Strict):
+    mode: Literal["none", "auto", "required"] = "auto"
+    names: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
+    is_single: bool = False
+
+    def for_responses(self) -> Json | str:
+        if self.names is None:
+            return self.mode
+        tools: list[Json] = [{"type": "function", "name": name} for name in self.names]
+        allowed = {"type": "allowed_tools", "mode": self.mode, "tools": tools}
+        return tools[0] if self.is_single else allowed
+
+
+def _in_one_form(choice: Any) -> Any:
+    """Both APIs have three forms: a mode, one function, and a mode among some functions."""
+    match choice:
+        case str():
+            return {"mode": choice}
+        case {"type": "function"}:
+            return {"mode": "required", "names": [_name(choice)], "is_single": True}
+        case {"type": "allowed_tools"}:
+            match choice.get("allowed_tools", choice):
+                case {"mode": mode, "tools": list(tools)}:
+                    return {"mode": mode, "names": [_name(tool) for tool in tools]}
+    raise ValueError("it must be a mode, a function or `allowed_tools`")
+
+
+def _name(tool: Any) -> Any:
+    match tool:
+        case {"function": {"name": name}} | {"name": name}:
+            return name
+    raise ValueError("a function needs a name")
+
+
+ToolChoice = Annotated[_Choice, BeforeValidator(_in_one_form, json_schema_input_type=str | Json)]
+
+
+def tool_use(
+    functions: Sequence[Function], choice: _Choice | None, parallel: bool, limits: Intake
+) -> ToolUse | None:
+    choice, names = choice or _Choice(), [function.name for function in functions]
+    if len(set(names)) < len(names):
+        refuse("tools", "has two functions of one name")
+    if unknown := [name for name in choice.names or () if name not in names]:
+        refuse("tool_choice", f"names {unknown[0][:128]!r}, which is not in `tools`")
+    if choice.mode == "required" and not functions:
+        refuse("tool_choice", "requires a call, but there are no `tools`")
+    if choice.mode == "none" or not functions:
+        return None
+    if any(function.parameters.get("type", "object") != "object" for function in functions):
+        refuse("tools", "has `parameters` whose type is not `object`")
+    tools = [Tool(f.name, f.description, json_text(f.parameters), f.strict) for f in functions]
+    enforce(
+        limits, "max_schema_bytes", sum(size(t.description + t.parameters) for t in tools), "tools"
+    )
+    allowed = sorted(set(choice.names or names))
+    return ToolUse(tools, allowed, choice.mode == "required", parallel and not choice.is_single)

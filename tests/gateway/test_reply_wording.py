@@ -1,0 +1,80 @@
+"""A reply with thinking, text and calls, as the `openai` SDK puts its stream together."""
+
+import httpx2
+import openai
+import pytest
+from openai.types.responses import ResponseStreamEvent
+from pydantic import TypeAdapter
+
+from radixq_gateway.dialects.base import Heading
+from radixq_gateway.dialects.chat import CHAT
+from radixq_gateway.dialects.responses import RESPONSES, ResponsesRequest
+from radixq_shared.deltas import CallDelta, Delta, Transcript
+from radixq_shared.jobs import Choice, Outcome, Status, ToolCall
+from radixq_shared.settings import Intake
+
+CALLS = [ToolCall("call_1", "f", '{"a": 1}'), ToolCall("call_2", "g", "{}")]
+OUTCOME = Outcome(Status.COMPLETED, [Choice("Wait.", [*range(7)], None, "stop", "Hm, so", CALLS)])
+DELTAS = [
+    Delta(0, 0, [0], "", reasoning="Hm,"),
+    Delta(0, 1, [1], "Wa", reasoning=" so"),
+    Delta(0, 2, [2], "it."),
+    Delta(0, 3, [3], "", calls=[CallDelta(0, '{"a"', "call_1", "f")]),
+    Delta(0, 4, [4], "", calls=[CallDelta(0, ": 1}"), CallDelta(1, "{", "call_2", "g")]),
+    Delta(0, 5, [5], "", calls=[CallDelta(1, "}")]),
+]
+each_cut = pytest.mark.parametrize("heard", range(len(DELTAS) + 1))
+
+
+def client_of(dialect, heading, heard):
+    """It gets the deltas that were heard, and the rest from the outcome."""
+    transcript, stream = Transcript(), dialect.stream(heading)
+    assert all(map(transcript.extend, DELTAS[:heard]))
+    assert transcript.complete(OUTCOME)
+    events = [*stream.start(), *(event for d in transcript.deltas for event in stream.advance(d))]
+    body = b"".join([*events, *stream.finish(OUTCOME)])
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, content=body))
+    return openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=transport))
+
+
+@each_cut
+def test_chat(heard):
+    heading = Heading("chatcmpl-1", 0, "m")
+    with client_of(CHAT, heading, heard).chat.completions.stream(model="m", messages=[]) as stream:
+        [streamed] = stream.get_final_completion().to_dict()["choices"]
+    [whole] = CHAT.body(heading, OUTCOME)["choices"]
+    for choice in (streamed, whole):
+        message = choice["message"]
+        assert (message["reasoning_content"], message["content"]) == ("Hm, so", "Wait.")
+        calls = [(call["id"], call["function"]) for call in message["tool_calls"]]
+        assert [ToolCall(id, f["name"], f["arguments"]) for id, f in calls] == CALLS
+        assert choice["finish_reason"] == "tool_calls"
+
+
+@each_cut
+def test_responses(heard):
+    options = ResponsesRequest(model="m", input="Hi").draft(Intake()).options
+    heading = Heading("resp_1", 0, "m", options=options)
+    client, output = (
+        client_of(RESPONSES, heading, heard),
+        RESPONSES.body(heading, OUTCOME)["output"],
+    )
+    assert [item["type"] for item in output] == ["reasoning", "message", *["function_call"] * 2]
+    with client.responses.stream(model="m", input="Hi") as stream:
+        assert stream.get_final_response().output_text == "Wait."
+
+    events = [each.to_dict() for each in client.responses.create(model="m", stream=True)]
+    TypeAdapter(list[ResponseStreamEvent]).validate_python(events)
+    assert [e["item"] for e in events if e["type"] == "response.output_item.done"] == output
+    texts = [
+        "".join(e.get("delta", "") for e in events if e.get("item_id") == item["id"])
+        for item in output
+    ]
+    assert texts == ["Hm, so", "Wait.", '{"a": 1}', "{}"]
+
+
+def test_a_responses_output_is_one_turn_when_it_is_sent_back():
+    output = RESPONSES.body(Heading("resp_1", 0, "m"), OUTCOME)["output"]
+    draft = ResponsesRequest(model="m", input=output).draft(Intake())
+    [message] = draft.build(iter(())).prompts[0].messages
+    assert (message.reasoning, message.parts, message.tool_calls) == ("Hm, so", ["Wait."], CALLS)
