@@ -7,9 +7,11 @@ from radixq_gateway.dialects.completions import COMPLETIONS
 from radixq_gateway.dialects.responses import RESPONSES
 from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
+from radixq_gateway.routes import sglang
 from radixq_gateway.routes.submission import read_and_submit
 
 router = APIRouter()
+router.include_router(sglang.router)
 
 
 @router.post(
