@@ -2,13 +2,16 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, JobRequest
 from radixq_shared.store.jobs import Claim
 from radixq_worker.engine.protocol import Capacity, Request
-from radixq_worker.prompts import EncodedPrompt
+
+if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
+    from radixq_worker.prompts import EncodedPrompt
 
 # How many logprobs a job's echoes may hold. A stream's must fit in one message of the broker.
 MAX_SCORES = 1 << 21
@@ -18,7 +21,7 @@ MAX_STREAMED_SCORES = 1 << 17
 def engine_request(
     claim: Claim,
     index: int,
-    prompt: EncodedPrompt,
+    prompt: "EncodedPrompt",
     capacity: Capacity,
     vocab_size: int,
     eos_token_ids: frozenset[int],
@@ -80,7 +83,7 @@ def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> N
 
 
 def _room_for_answer(
-    prompt: EncodedPrompt, capacity: Capacity, param: str, is_answered: bool
+    prompt: "EncodedPrompt", capacity: Capacity, param: str, is_answered: bool
 ) -> int:
     length, limit = len(prompt.token_ids), min(capacity.context_length, capacity.kv_tokens)
     if length + is_answered <= limit:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,9 +18,11 @@ from radixq_worker.admission import engine_request, limit_scores
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Request, Token
 from radixq_worker.engine_client import EngineClient
-from radixq_worker.prompts import EncodedPrompt, PromptEncoder
 from radixq_worker.text.grammar import unenforceable
 from radixq_worker.text.logprobs import echo
+
+if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
+    from radixq_worker.prompts import EncodedPrompt, PromptEncoder
 
 
 class Ending(Enum):
@@ -34,7 +37,7 @@ class Ending(Enum):
 class Pipeline:
     """What all of a worker's generations share."""
 
-    encoder: PromptEncoder
+    encoder: "PromptEncoder"
     pool: Executor
     engine: EngineClient
 
