@@ -11,7 +11,7 @@ QUESTIONS = [f"Is {thing} {kind}?" for kind in KINDS for thing in THINGS]
 
 @sgl.function
 def yes_or_no(s, question, method=sgl.token_length_normalized):
-    s += f"Answer Y or N.\nIs ice cold?\nY\nIs fire wet?\nN\n{question}\n"
+    s += f"Is a fig a fruit?\nY\nIs a dog a city?\nN\n{question}\n"
     s += sgl.gen("answer", choices=["Y", "N"], choices_method=method)
 
 

@@ -124,10 +124,11 @@ def test_a_forced_run_takes_one_step(engine, in_order, monkeypatch):
 
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
-def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order):
+@pytest.mark.parametrize("pattern", [r"\d\dx{500}", "x{1000000}"], ids=["long", "endless"])
+def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order, pattern):
     engine = make_engine(folder, tokenizer=folder, context_length=64)
     with overlapped(not in_order):
-        [result] = generate(engine, [constrained(r"\d\dx{500}", max_tokens=64 - 9)])
+        [result] = generate(engine, [constrained(pattern, max_tokens=64 - 9)])
     assert (len(result.token_ids), result.tokens[-1].finish_reason) == (64 - 9, "length")
 
 
@@ -151,7 +152,7 @@ def test_sentencepiece_gets_no_space_of_its_own():
     spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
     compiler = GrammarCompiler(backend, len(spellings), [1])
     guide = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result()
-    assert b"".join(spellings[id] for id in guide.forced) == "ab a<s>é</s>".encode()
+    assert b"".join(spellings[id] for id in guide.forced) == "ab a<s>é".encode()
     assert 0 not in guide.forced
 
 
@@ -181,6 +182,8 @@ BLOWUP = [
         ({"$ref": "#/$defs/d0", "$defs": CHAIN}, "d6000' does not exist"),
         ({"allOf": BLOWUP}, "too costly"),
         ({"type": "integer", "multipleOf": 99_999_989}, "too costly"),
+        ({"allOf": [{"multipleOf": 9973}, {"multipleOf": 99.67}]}, "too costly"),
+        ({"multipleOf": True}, "multipleOf"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -222,6 +225,9 @@ def test_compiling_is_cached_stalls_nobody_and_has_a_deadline(folder, monkeypatc
     monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 0)
     [refusal] = engine.step()
     assert (refusal.sequence_id, "too costly" in refusal.error, engine.is_idle) == (1, True, True)
+    monkeypatch.setattr(grammar_compiler, "MAX_OVERDUE", 1)
+    [turned_away] = generate(engine, [constrained("b")])
+    assert "try again later" in turned_away.tokens[0].error
 
     monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 600)
     gate.set()

@@ -83,6 +83,7 @@ def test_choices_are_transformers_choices_cold_and_cached(backend, real_referenc
     with torch.inference_mode():
         logits = real_reference.model(**inputs).logits[range(50), inputs.attention_mask.sum(1) - 1]
     wanted = logits.log_softmax(-1)[:, options]
+    assert set(wanted.argmax(1).tolist()) == {0, 1}
 
     for states in (cold, cached):
         assert [state["answer"] for state in states] == ["YN"[i] for i in wanted.argmax(1)]

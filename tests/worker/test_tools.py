@@ -163,6 +163,14 @@ def test_tools_beside_a_response_format(rig):
         rig.dictate(prompt, "Hello")
 
 
+def test_a_call_has_no_undeclared_argument(rig):
+    tool = Tool("add", "", json.dumps({"properties": {"a": {"type": "integer"}}}))
+    prompt = rig.encode(ToolUse([tool], ["add"], required=True))
+    assert rig.dictate(prompt, CALLS[rig.family])[0].choice().tool_calls
+    with pytest.raises(GrammarError):
+        rig.dictate(prompt, CALLS[rig.family].replace('"a"', '"b"'))
+
+
 def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig):
     loose = Tool("f", "", json.dumps(closed(a={"type": "array", "uniqueItems": True})))
     assert rig.encode(ToolUse([loose], ["f"])).grammar is None

@@ -73,7 +73,9 @@ class CompletionRequest(ConstrainedParameters):
             prompts,
             self.sampling(self.max_tokens, self.logprobs),
             self.stream,
-            constraint=self.constraint(limits, self.response_format.constraint("response_format")),
+            constraint=self.constraint(
+                limits, self.response_format.constraint("response_format"), len(prompts)
+            ),
             echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
         )
         return Draft(

@@ -50,11 +50,14 @@ class ConstrainedParameters(Parameters):
     guided_json: Json | None = None
     structured_outputs: StructuredOutputs = StructuredOutputs()
 
-    def constraint(self, limits: Intake, own: Constraint | None) -> Constraint | None:
+    def constraint(
+        self, limits: Intake, own: Constraint | None, prompts: int = 1
+    ) -> Constraint | None:
         """`own` is the one that the dialect has a spelling of its own for."""
         nested = self.structured_outputs
         return only_one(
             limits,
+            prompts,
             own,
             regex(self.regex, "regex"),
             choices(self.choices, "choices"),
@@ -81,17 +84,21 @@ def choices(options: list[str] | None, param: str) -> Choices | None:
     return None if options is None else Choices(options, param)
 
 
-def only_one(limits: Intake, *given: Constraint | None) -> Constraint | None:
+def only_one(limits: Intake, prompts: int, *given: Constraint | None) -> Constraint | None:
     constraints = [constraint for constraint in given if constraint]
     if len(constraints) > 1:
         refuse(constraints[1].param, f"cannot go with `{constraints[0].param}`")
-    match constraint := next(iter(constraints), None):
+    if not constraints:
+        return None
+    match constraint := constraints[0]:
         case JsonSchema():
-            enforce(limits, "max_schema_bytes", size(constraint.schema), constraint.param)
+            limit, amount = "max_schema_bytes", size(constraint.schema)
         case Choices():
-            enforce(limits, "max_regex_bytes", size("|".join(constraint.options)), constraint.param)
+            limit, amount = "max_regex_bytes", size("|".join(constraint.options))
         case Regex():
-            enforce(limits, "max_regex_bytes", size(constraint.pattern), constraint.param)
+            limit, amount = "max_regex_bytes", size(constraint.pattern)
+    enforce(limits, limit, amount, constraint.param)
+    enforce(limits, "max_body_bytes", amount * prompts, constraint.param)  # each gets a copy
     return constraint
 
 

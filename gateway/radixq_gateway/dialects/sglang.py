@@ -127,6 +127,7 @@ class GenerateRequest(ApiRequest):
         sampling = params.sampling(limits, self.top_logprobs_num if self.return_logprob else None)
         constraint = only_one(
             limits,
+            len(items),
             regex(params.regex, "sampling_params.regex"),
             schema(params.json_schema, "sampling_params.json_schema"),
         )

@@ -17,6 +17,8 @@ from radixq_worker.text.vocabulary import reserved_tokens
 
 CACHED_GRAMMARS = 256
 MAX_COMPILE_SECONDS = 5
+# A thread cannot be stopped, so a tenant that has this many past their deadline must wait for one.
+MAX_OVERDUE = 2
 # llguidance recurses along `$ref`s, and an overflow would end the process. Unused, it is free.
 STACK_BYTES = 256 << 20
 
@@ -26,13 +28,17 @@ class Compilation:
     future: Future[Guide] = field(default_factory=Future)
     started: float = field(default_factory=time.monotonic)
 
+    @property
+    def is_overdue(self) -> bool:
+        return not self.future.done() and time.monotonic() - self.started > MAX_COMPILE_SECONDS
+
     def guide(self) -> Guide | None:
         """A new guide at the grammar's start, once there is one. Raises `GrammarError`."""
         if self.future.done():
             if error := self.future.exception():
                 raise GrammarError(str(error))
             return self.future.result().fork()
-        if time.monotonic() - self.started > MAX_COMPILE_SECONDS:
+        if self.is_overdue:
             raise GrammarError(f"it is too costly, and did not compile in {MAX_COMPILE_SECONDS} s")
         return None
 
@@ -41,6 +47,7 @@ class GrammarCompiler:
     def __init__(self, backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[int]) -> None:
         self.end_ids = end_ids
         self._cache: LRUCache[tuple[str, str], Compilation] = LRUCache(CACHED_GRAMMARS)
+        self._running: list[tuple[str, Compilation]] = []  # with their tenants
         self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
         try:
             definition = _with_secret_names(backend, vocab_size)
@@ -50,15 +57,23 @@ class GrammarCompiler:
 
     def compile(self, lark: str, tenant: str) -> Compilation:
         """Tenants share no grammars, so that none can detect another's by its speed."""
-        if (compilation := self._cache.get((tenant, lark))) is None:
-            compilation = self._cache[tenant, lark] = Compilation()
-            # A thread each, so that a costly grammar keeps no other waiting.
-            usual = threading.stack_size(STACK_BYTES)
-            try:
-                arguments = (lark, compilation.future)
-                threading.Thread(target=self._compile, args=arguments, daemon=True).start()
-            finally:
-                threading.stack_size(usual)
+        if cached := self._cache.get((tenant, lark)):
+            return cached
+        compilation = Compilation()
+        self._running = [(owner, each) for owner, each in self._running if not each.future.done()]
+        if sum(owner == tenant and each.is_overdue for owner, each in self._running) >= MAX_OVERDUE:
+            reason = "earlier grammars that were too costly are still compiling; try again later"
+            compilation.future.set_exception(GrammarError(reason))
+            return compilation
+        self._cache[tenant, lark] = compilation
+        self._running.append((tenant, compilation))
+        # A thread each, so that a costly grammar keeps no other waiting.
+        usual = threading.stack_size(STACK_BYTES)
+        try:
+            arguments = (lark, compilation.future)
+            threading.Thread(target=self._compile, args=arguments, daemon=True).start()
+        finally:
+            threading.stack_size(usual)
         return compilation
 
     def _compile(self, lark: str, future: Future[Guide]) -> None:
@@ -67,7 +82,6 @@ class GrammarCompiler:
                 raise GrammarError(self._tokenizer)
             limits = LLParserLimits(verbose_errors=False)
             matcher = LLMatcher(self._tokenizer, lark, log_level=0, limits=limits)
-            matcher.compute_bitmask()  # some grammars only fail here
             future.set_result(Guide(matcher, self._tokenizer.eos_token))
         except Exception as error:
             future.set_exception(error)

@@ -27,7 +27,9 @@ class Guide:
         self.forced: deque[int] = deque()
         self._end_id = end_id
         self._look_ahead()
-        self.check()
+        if not self.forced:
+            matcher.compute_bitmask()  # some grammars only fail here
+            self._check()
 
     def fork(self) -> "Guide":
         twin = copy.copy(self)
@@ -37,22 +39,23 @@ class Guide:
     def advance(self, token_id: int) -> None:
         if not self.forced:
             if not self.matcher.consume_token(token_id):
-                self.check()
+                self._check()
         elif self.forced.popleft() != token_id:
             raise GrammarError("the model ruled out the only token that may follow")
         if not self.forced:
             self._look_ahead()
 
-    def check(self) -> None:
+    def _check(self) -> None:
         if self.matcher.is_error():
             raise GrammarError(_reason(self.matcher.get_error()))
 
     def _look_ahead(self) -> None:
         if run := self.matcher.compute_ff_tokens():
+            # An endless run exhausts the matcher, but the answer's room may well end before it.
             self.matcher.consume_tokens(run)
             self.forced += run
-        if self.matcher.is_stopped():
-            self.check()
+        elif self.matcher.is_stopped():
+            self._check()
             self.forced.append(self._end_id)
 
 

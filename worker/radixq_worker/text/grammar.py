@@ -1,6 +1,7 @@
 """A job's constraint and tools as one grammar, in llguidance's dialect of Lark."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
@@ -107,13 +108,23 @@ def _with_tools(rules: _Rules, tools: ToolUse, layout: CallFormat, may_talk: boo
 
 
 def _call(rules: _Rules, tool: Tool, layout: CallFormat) -> str:
-    schema = _schema(tool.parameters, "tools")
+    schema = _schema(tool.parameters, "tools") | {"type": "object"}
+    if _lists_all_properties(schema):  # a function takes no argument that it did not declare
+        schema.setdefault("additionalProperties", False)
     # A tool that is not strict may use keywords that no grammar can hold it to.
-    arguments = rules.add(_json(schema | {"type": "object"}, tool.strict))
+    arguments = rules.add(_json(schema, tool.strict))
     # The lexer never backs up, so these must end where the lexemes of a JSON answer would.
     name, key = json.dumps(tool.name), json.dumps(layout.arguments_key)
     head = " ".join(map(_literal, ["{", '"name"', ": ", name, ", ", key, ": "]))
     return f'{head} {arguments} "}}"'
+
+
+def _lists_all_properties(schema: dict[str, Any]) -> bool:
+    match {"required": []} | schema:
+        case {"properties": dict(listed), "required": list(required)}:
+            is_composed = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "minProperties"}
+            return not is_composed and all(str(name) in listed for name in required)
+    return False
 
 
 def _schema(text: str, param: str) -> dict[str, Any]:
@@ -131,15 +142,19 @@ def _schema(text: str, param: str) -> dict[str, Any]:
         raise unenforceable(param, "a schema must be a JSON object")
     if len(objects) > MAX_SCHEMA_OBJECTS:
         raise unenforceable(param, f"it is too costly, with over {MAX_SCHEMA_OBJECTS} objects")
+    states = 1  # steps can meet in one value, where their cost is their common multiple
     for step in (each.get("multipleOf") for each in objects):
-        if isinstance(step, int | float) and _without_point(step) > MAX_MULTIPLE:
-            raise unenforceable(param, f"a `multipleOf` of {step} is too costly")
+        if (
+            type(step) in (int, float)
+            and (states := math.lcm(states, _digits(step))) > MAX_MULTIPLE
+        ):
+            raise unenforceable(param, "its values of `multipleOf` are too costly")
     return schema
 
 
-def _without_point(number: float) -> float:
-    _, digits, _ = Decimal(str(number)).normalize().as_tuple()
-    return max(number, int("".join(map(str, digits)) or 0))
+def _digits(number: object) -> int:
+    """A number without its sign or decimal point."""
+    return int("".join(map(str, Decimal(str(number)).as_tuple().digits)) or 0) or 1
 
 
 def _json(schema: dict[str, Any], strict: bool) -> str:

@@ -19,7 +19,7 @@ _INSTRUCTIONS = """You can call these tools:
 
 To call one, write its name and arguments as JSON, like this:
 <tool_call>
-{{"name": "the tool's name", "arguments": {{"an argument": "its value"}}}}
+{{"name": ..., "arguments": {{...}}}}
 </tool_call>
 
 """
