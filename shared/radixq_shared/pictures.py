@@ -3,10 +3,11 @@
 import io
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import cast
 
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from radixq_shared.errors import first_line
 
@@ -15,6 +16,7 @@ Image.MAX_IMAGE_PIXELS = None  # a worker takes whatever the gateway's `limit_pi
 
 # Pillow reads many more, some of them by running other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_MISTAKES = {b"%pdf": "a PDF", b"<html": "a web page", b"<svg": "an SVG drawing"}
 
 
 class BadPicture(Exception):
@@ -33,9 +35,9 @@ def reuse_memory(threads: int) -> None:
 
 
 def dimensions(data: bytes) -> tuple[int, int]:
-    """The width and height as stored, from the header alone."""
+    """The width and height before any rotation, from the header alone."""
     with _opened(data) as image:
-        return image.size
+        return _shape_of(image)
 
 
 def media_type(data: bytes) -> str:
@@ -51,17 +53,53 @@ def check(data: bytes) -> None:
 
 
 def decode(data: bytes) -> Image.Image:
-    """The first frame in RGB: upright, and on white where it is transparent."""
+    """The first frame in sRGB: upright, in proportion, and on white where it is transparent."""
     with _opened(data) as image:
-        picture = image
-        picture.load()
-        ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith("I"):  # converting 16-bit grey would clip it, not scale it
-            picture = picture.convert("I").point(lambda value: value / 257).convert("L")
-        if picture.has_transparency_data:
-            white = Image.new("RGBA", picture.size, "white")
-            picture = Image.alpha_composite(white, picture.convert("RGBA"))
-        return picture if picture.mode == "RGB" else picture.convert("RGB")
+        image.load()
+        profile = image.info.get("icc_profile")
+        picture = _with_square_pixels(image)
+        with suppress(Exception):  # a viewer shows a photo whose EXIF is damaged
+            ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith(("I", "F")):
+            picture = _eight_bit(picture)
+        if not picture.has_transparency_data:
+            return _in_srgb(picture, profile)
+        picture = picture.convert("RGBA")
+        on_white = Image.new("RGB", picture.size, "white")
+        on_white.paste(_in_srgb(picture.convert("RGB"), profile), mask=picture)
+        return on_white
+
+
+def _shape_of(image: Image.Image) -> tuple[int, int]:
+    """A fax has half as many rows to the inch as columns, and a viewer stretches it."""
+    across, down = map(float, image.info.get("dpi", (1, 1)) if image.format == "TIFF" else (1, 1))
+    is_fax = down > 0 and 1.5 < across / down < 2.5
+    return image.width, round(image.height * across / down) if is_fax else image.height
+
+
+def _with_square_pixels(image: Image.Image) -> Image.Image:
+    return image if (shape := _shape_of(image)) == image.size else image.resize(shape)
+
+
+def _eight_bit(grey: Image.Image) -> Image.Image:
+    """Converting deeper grey would clip it, not scale it."""
+    values = grey.convert("F")
+    brightest = cast(float, values.getextrema()[1])
+    # Only the 16-bit modes say where white is.
+    usual = [65_535] if grey.mode.startswith("I;16") else [1, 255, 65_535]
+    white = next((level for level in usual if brightest <= level), brightest)
+    return values.point(lambda value: value * (255 / white) + 0.5).convert("L")
+
+
+def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile and picture.mode in ("RGB", "CMYK"):
+        with suppress(ImageCms.PyCMSError, OSError):  # a viewer ignores a profile that is wrong
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in (source.profile.profile_description or ""):
+                srgb = ImageCms.createProfile("sRGB")
+                converted = ImageCms.profileToProfile(picture, source, srgb, outputMode="RGB")
+                return cast(Image.Image, converted)
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 @contextmanager
@@ -74,6 +112,8 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
             f"has too many pixels: {str(error).partition(',')[0]} (--max-image-pixels)"
         ) from None
     except UnidentifiedImageError:
-        raise BadPicture(f"is in none of the formats {', '.join(FORMATS)}") from None
+        start = data[:512].lstrip().lower()
+        kind = next((f"{name}, and " for mark, name in _MISTAKES.items() if mark in start), "")
+        raise BadPicture(f"is {kind}in none of the formats {', '.join(FORMATS)}") from None
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise BadPicture(f"is damaged: {first_line(error)}") from error

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from radixq_shared import pictures
 
@@ -73,3 +73,64 @@ def test_a_gif_is_refused_before_its_frame_is_allocated(monkeypatch):
     pictures.limit_pixels(64 * 32)
     with pytest.raises(pictures.BadPicture, match=r"3600000000 pixels.*limit of 2048"):
         pictures.check(bytes(gif))
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize(("orientation", "angle"), [(3, 180), (6, 90), (8, 270)])
+def test_every_format_is_turned_once(format, orientation, angle):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    assert_shows(saved(halves().rotate(angle, expand=True), format, exif=exif.tobytes()), halves())
+
+
+def test_what_phones_add_to_a_jpeg():
+    depth_map = [Image.new("RGB", (8, 8))]
+    assert_shows(saved(halves(), "MPO", save_all=True, append_images=depth_map), halves())
+    assert_shows(saved(halves(), "JPEG", progressive=True) + b"\0\0\0\x18ftypmp42" * 99, halves())
+    assert_shows(saved(halves(), "JPEG", exif=b"Exif\0\0nonsense"), halves())
+    assert_shows(saved(halves(), "PNG", exif=b"Exif\0\0nonsense"), halves())
+    assert_shows(saved(halves(), "JPEG", icc_profile=b"nonsense"), halves())
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_colour_profile_is_applied(mode):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    swapped = swapped.replace("sRGB".encode("utf-16-be"), "BGR.".encode("utf-16-be"))
+    assert_shows(saved(halves(mode), "PNG", icc_profile=srgb), halves())
+    assert_shows(saved(halves(mode), "PNG", icc_profile=swapped), halves().rotate(180))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.float32(0.25), np.float32(64), np.int32(64), np.int32(0x4040), np.array(0x4040, ">u2")],
+    ids=repr,
+)
+def test_a_scanners_deep_grey(values):
+    grey = Image.fromarray(np.full((32, 64), values, values.dtype))
+    assert_shows(saved(grey, "TIFF"), Image.new("RGB", (64, 32), (64, 64, 64)))
+
+
+def test_a_fax_is_stretched_to_its_proportions():
+    page = Image.new("1", (64, 16), 1)
+    page.paste(0, (0, 0, 32, 16))
+    fax = saved(page, "TIFF", compression="group4", dpi=(200, 100))
+    assert_shows(fax, page.resize((64, 32)).convert("RGB"))
+    assert pictures.dimensions(fax) == (64, 32)
+
+
+def test_dark_text_on_a_clear_background_stays_readable():
+    text = Image.new("RGBA", (64, 32), (0, 0, 0, 0))
+    text.paste((0, 0, 0, 255), (0, 0, 32, 32))
+    text.paste((0, 0, 0, 128), (32, 0, 48, 32))
+    shown = pictures.decode(saved(text, "WEBP", lossless=True))
+    assert [shown.getpixel((x, 0))[0] for x in (0, 40, 60)] == [0, 127, 255]
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [(b"%PDF-1.7", "PDF"), (b"<!DOCTYPE html><HTML>", "web page"), (b"<?xml?><svg>", "SVG")],
+)
+def test_a_document_is_called_what_it_is(data, kind):
+    with pytest.raises(pictures.BadPicture, match=kind):
+        pictures.check(data)
