@@ -8,7 +8,10 @@ import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from sqlalchemy import make_url
 
 import radixq_migrations
 from radixq_gateway.server import listen, require_protection, running_gateway, url_of
@@ -76,7 +79,8 @@ async def tasks(settings: TaskSettings, limits: Intake, backends: Backends) -> A
         store, broker = await _connect(stack, backends, self_contained=False)
         await broker.close()  # it has shown that the URL works; Celery makes its own connections
         runner = await stack.enter_async_context(Runner.open(settings, limits, store))
-        await stack.enter_async_context(running_on_celery(runner, str(backends.broker)))
+        name = Path(make_url(backends.database_url).database or "").name
+        await stack.enter_async_context(running_on_celery(runner, str(backends.broker), name))
         yield "The background tasks are running."
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 from collections.abc import AsyncIterator
+from concurrent.futures import wait
 from contextlib import asynccontextmanager
 
 from celery import Celery
@@ -17,21 +18,27 @@ from radixq_shared.store.schedule import Lease
 
 log = logging.getLogger(__name__)
 
-QUEUE = "radixq.tasks"
-
 
 @asynccontextmanager
-async def running_on_celery(runner: Runner, broker_url: str) -> AsyncIterator[None]:
-    """A Celery worker in a thread, whose tasks run on this loop, and the schedule that feeds it."""
-    app, loop = _app(broker_url), asyncio.get_running_loop()
+async def running_on_celery(runner: Runner, broker_url: str, database: str) -> AsyncIterator[None]:
+    """A Celery worker in a thread, whose tasks run on this loop, and the schedule that feeds it.
+
+    The queue is named after the database, since a lease means nothing in any other.
+    """
+    app, loop = _app(broker_url, f"radixq.tasks.{database}"), asyncio.get_running_loop()
+    app.set_default()  # the pool's threads look their tasks up there
+    stopping = threading.Event()
 
     @app.task(name="radixq.run", shared=False)
     def run(kind: str, subject: str, number: int) -> None:
-        try:
-            asyncio.run_coroutine_threadsafe(
-                runner.run(Lease(kind, subject, number)), loop
-            ).result()
-        except ConnectionError as error:
+        if stopping.is_set():
+            return
+        running = asyncio.run_coroutine_threadsafe(runner.run(Lease(kind, subject, number)), loop)
+        while not running.done() and not stopping.is_set():
+            wait([running], timeout=0.5)
+        if not running.cancel() and not running.cancelled() and (error := running.exception()):
+            if not isinstance(error, ConnectionError):
+                raise error
             log.warning("%s", first_line(error))
 
     async def send(lease: Lease) -> None:
@@ -49,19 +56,22 @@ async def running_on_celery(runner: Runner, broker_url: str) -> AsyncIterator[No
     )
     # Nothing that it holds needs saving, so it simply ends with the process.
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
-    async with runner.handing_out(send):
-        yield
+    try:
+        async with runner.handing_out(send):
+            yield
+    finally:
+        stopping.set()
 
 
-def _app(broker_url: str) -> Celery:
+def _app(broker_url: str, name: str) -> Celery:
     app = Celery("radixq", broker=broker_url, set_as_current=False)
     queue = Queue(
-        QUEUE, Exchange(QUEUE, type="topic"), QUEUE, queue_arguments={"x-queue-type": "quorum"}
+        name, Exchange(name, type="topic"), name, queue_arguments={"x-queue-type": "quorum"}
     )
     app.conf.update(
         task_queues=[queue],
-        task_default_queue=QUEUE,
-        task_default_exchange=QUEUE,
+        task_default_queue=name,
+        task_default_exchange=name,
         task_default_exchange_type="topic",
         task_serializer="json",
         accept_content=["json"],  # nothing from the broker is unpickled
