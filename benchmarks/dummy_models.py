@@ -26,11 +26,27 @@ VISION_SHAPE: dict[str, Any] = {
     },
 }
 CONFIGS = SHAPES | {"8b-vision": VISION_SHAPE}
+# So small that a benchmark of it measures everything but the model.
+TINY_SHAPE: dict[str, Any] = SHAPES["8b"] | {
+    "vocab_size": 49_280,
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+    "head_dim": 32,
+}
+TINY_TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
+TINY_CONFIGS: dict[str, dict[str, Any]] = {
+    "tiny": TINY_SHAPE,
+    "tiny-vision": VISION_SHAPE
+    | {"text_config": TINY_SHAPE, "vision_config": VISION_SHAPE["vision_config"] | TINY_TOWER},
+}
 
 
 def write_model(shape: str, tokenizer: Path, folder: Path) -> Path:
     """Pad the tokenizer to the shape's vocabulary, or most sampled ids would stream no text."""
-    config = CONFIGS[shape]
+    config: dict[str, Any] = (CONFIGS | TINY_CONFIGS)[shape]
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config | {"transformers_version": "5.0.0"}))
     (folder / "tokenizer_config.json").write_text((tokenizer / "tokenizer_config.json").read_text())

@@ -1,0 +1,15 @@
+"""The most memory that a process has had resident, as Linux counts it."""
+
+import re
+from pathlib import Path
+
+from benchmarks.processes import Role
+
+
+def peak_megabytes(role: Role) -> float:
+    status = Path(f"/proc/{role.process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def reset_peak(role: Role) -> None:
+    Path(f"/proc/{role.process.pid}/clear_refs").write_text("5")
