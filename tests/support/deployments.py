@@ -4,7 +4,8 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from uuid import uuid4
 
 import httpx2
@@ -13,7 +14,9 @@ from sqlalchemy import text
 
 from benchmarks.processes import Role
 from radixq_shared.store import Database
+from radixq_shared.store.workers import WorkerState
 from tests.support.servers import eventually
+from tests.support.stores import Harness
 
 # Several engines share the test machine's cores, and tiny models gain nothing from threads.
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1"}
@@ -38,11 +41,33 @@ class Deployment:
     workers: list
     model: str
     database: Database
+    others: tuple = ()  # a second gateway, and then the tasks
+    key: str = "none"
 
     def __post_init__(self):
         self.url = self.gateway.url
-        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0)
-        self.http = httpx2.Client(base_url=self.url, timeout=60)
+        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key, max_retries=0)
+        headers = {"authorization": f"Bearer {self.key}"}
+        self.http = httpx2.Client(base_url=self.url, headers=headers, timeout=60)
+
+    @cached_property
+    def elsewhere(self):
+        """The same deployment through its other gateway, if it has one."""
+        return replace(self, gateway=self.others[0]) if self.others else self
+
+    @property
+    def roles(self):
+        return {self.gateway, *self.workers, *self.others}
+
+    def radixq(self, *arguments):
+        url = self.database.url.render_as_string(hide_password=False)
+        return run_radixq(*arguments, RADIXQ_DATABASE=url, RADIXQ_URL=self.url)
+
+    def absent_model(self):
+        """The name of a model that is known, and whose workers are all down."""
+        name = f"absent/{uuid4().hex[:6]}"
+        Harness(self.database).heartbeat(name, WorkerState.STOPPED, name)
+        return name
 
     def chat(self, messages="Hello", **options):
         """Options that the SDK does not know go into the body as they are."""
@@ -79,18 +104,30 @@ def embedded(model, folder, *flags):
 
 
 @contextmanager
-def fleet(model, folder, broker, database_url, worker_flags=(), gateway_flags=(), workers=2):
-    """A gateway and workers, as separate processes."""
+def fleet(
+    model,
+    folder,
+    broker,
+    database_url,
+    worker_flags=(),
+    gateway_flags=(),
+    workers=2,
+    task_flags=None,
+    name=None,
+):
+    """A gateway and workers, as separate processes. `task_flags` adds a gateway and the tasks."""
     assert run_radixq("db", "upgrade", "--database", database_url).returncode == 0
-    name, backends = f"tiny/{uuid4().hex[:6]}", ["--broker", broker, "--database", database_url]
+    name = name or f"tiny/{uuid4().hex[:6]}"
+    backends = ["--broker", broker, "--database", database_url]
     worker = ["worker", model, "--served-model-name", name, "--device", "cpu", *worker_flags]
+    gateway = ["gateway", "--port", 0, *gateway_flags]
+    extras = [] if task_flags is None else [gateway, ["tasks", *task_flags]]
     with ExitStack() as stack:
-        gateway, *others = [
+        first, *roles = [
             stack.enter_context(start_role([*arguments, *backends], folder))
-            for arguments in [["gateway", "--port", 0, *gateway_flags], *[worker] * workers]
+            for arguments in [gateway, *[worker] * workers, *extras]
         ]
-        for role in others:
+        for role in roles:
             role.wait_until_ready()
-        yield Deployment(
-            gateway, others, name, stack.enter_context(closing(Database(database_url)))
-        )
+        database = stack.enter_context(closing(Database(database_url)))
+        yield Deployment(first, roles[:workers], name, database, tuple(roles[workers:]))

@@ -1,11 +1,16 @@
+import sys
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
+from benchmarks.processes import Role
+from radixq_shared.store import Database
 from radixq_worker.text.vocabulary import Vocabulary
 from tests.support.chats import picture
-from tests.support.deployments import embedded, fleet
+from tests.support.deployments import ENVIRONMENT, Deployment, embedded, fleet, run_radixq
 from tests.support.engines import Reference
 from tests.support.tiny_models import VOCAB_SIZE
 
@@ -28,14 +33,36 @@ def server(request, tiny_model, tmp_path_factory):
         broker = request.getfixturevalue("rabbitmq").url
         if request.param == "fleet":
             database = request.getfixturevalue("postgresql").new_database()
-            deployment = fleet(model, folder, broker, database, [], gateway_flags)
+            deployment = fleet(
+                model, folder, broker, database, [], gateway_flags, task_flags=gateway_flags
+            )
         else:
             flags = ["--device", "cuda", "--dtype", "float32", "--kv-cache-tokens", 50_000]
             database = f"sqlite:///{folder}/radixq.db"
-            deployment = fleet(model, folder, broker, database, flags, gateway_flags, workers=1)
+            deployment = fleet(
+                model, folder, broker, database, flags, gateway_flags, 1, gateway_flags
+            )
     with deployment as running:
         yield running
-        logs = [role.log.read_text() for role in (running.gateway, *running.workers)]
+        logs = [role.log.read_text() for role in running.roles]
+        assert not any("Traceback" in log for log in logs), "\n".join(logs)
+
+
+@pytest.fixture(scope="session")
+def guarded(tiny_model, tmp_path_factory, rabbitmq, postgresql):
+    """`serve` and a second gateway, which ask for keys. This view of them has an admin's."""
+    folder, url = tmp_path_factory.mktemp("guarded"), postgresql.new_database()
+    key = run_radixq("keys", "create", "root", "--admin", "--database", url).stdout.strip()
+    common = ["--port", 0, "--database", url, "--broker", rabbitmq.url]
+    serve = ["serve", tiny_model("idefics3"), "--served-model-name", "guarded", "--device", "cpu"]
+    command = [sys.executable, Path(__file__).parent.parent / "support" / "offline_radixq.py"]
+    with (
+        Role([*serve, *common], folder / "serve.log", command, ENVIRONMENT) as first,
+        Role(["gateway", *common], folder / "gateway.log", command, ENVIRONMENT) as second,
+        closing(Database(url)) as database,
+    ):
+        yield Deployment(first, [first], "guarded", database, (second,), key)
+        logs = [role.log.read_text() for role in (first, second)]
         assert not any("Traceback" in log for log in logs), "\n".join(logs)
 
 

@@ -56,10 +56,12 @@ def validate(kind: type[Model], body: Any, limits: Intake) -> Model:
     if isinstance(body, dict):
         _limit_lists(body, limits)
     try:
-        return kind.model_validate(body)
+        request = kind.model_validate(body)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         raise RequestError.from_failure(describe(problem, problem["loc"])) from None
+    enforce(limits, "max_choices", getattr(request, "n", 1), "n")
+    return request
 
 
 def describe(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failure:
@@ -97,8 +99,6 @@ def _limit_structure(data: bytes, limits: Intake) -> None:
 
 def _limit_lists(body: dict[str, Any], limits: Intake) -> None:
     """These come before validation, which makes an object of each item."""
-    if isinstance(n := body.get("n"), int | float | str) and str(n).replace(".", "", 1).isdecimal():
-        enforce(limits, "max_choices", int(min(float(n), 2**63)), "n")
     enforce(limits, "max_stop_strings", _length(body.get("stop")), "stop")
     for param in ("messages", "input"):
         if isinstance(messages := body.get(param), list):

@@ -1,0 +1,207 @@
+"""The tasks and the feeder, step by step, with the test in the workers' place."""
+
+import asyncio
+import json
+import random
+from collections import Counter
+from itertools import groupby
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from radixq_gateway.dialects.batches import answer_line
+from radixq_gateway.feeder import MIN_WINDOW, Feeder
+from radixq_gateway.fleet import Fleet
+from radixq_gateway.preparation import Preparer
+from radixq_gateway.tasks import batch_checking, batch_loading, batch_writing
+from radixq_gateway.tasks.batch import BatchTask
+from radixq_gateway.tasks.batch_checking import Scan, scan
+from radixq_gateway.tasks.batch_order import rank
+from radixq_shared import messages
+from radixq_shared.broker import Lane, MemoryBroker, Route
+from radixq_shared.ids import new_id
+from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
+from radixq_shared.settings import Intake
+from radixq_shared.store import batches, files, jobs, records, schedule
+from radixq_shared.store.batches import Stage
+from radixq_shared.store.schedule import TaskKind
+from tests.support.batches import CHAT, jsonl, line
+from tests.support.stores import DONE
+
+
+class Bench:
+    def __init__(self, db, store, limits):
+        self.db, self.store, self.broker = db, store, MemoryBroker()
+        self.task = BatchTask(store, limits, Preparer(limits, store))
+        self.feeder = Feeder(store, self.broker, Fleet(store, 0), max_queued=100)
+        self.queue = []
+        db.heartbeat("w1")
+
+    def create(self, data):
+        file_id = new_id("file-")
+        self.db(files.begin, file_id, "t", "name", "batch")
+        for start in range(0, len(data), 777):
+            self.db(files.append, file_id, data[start : start + 777])
+        options = {"key_name": None, "output_lifetime": None, "metadata": {}}
+        new = batches.NewBatch(
+            id=new_id("batch_"),
+            tenant="t",
+            endpoint=CHAT,
+            input_file_id=file_id,
+            completion_window="1h",
+            **options,
+        )
+        self.db(batches.create, new, 3600)
+        self.db(files.remove, file_id)  # which must not take it away from the batch
+        return new.id
+
+    async def advance(self, id, until):
+        """Every step runs twice at once."""
+        while (batch := self.db(batches.read, id)).stage not in (until, Stage.ENDED):
+            await asyncio.gather(self.task.step(id), self.task.step(id))
+        return batch
+
+    async def work(self, count):
+        """Complete the next jobs in the queue, and return their batches' ids."""
+        if not self.queue:
+            await self.broker.consume(Route("m", Lane.BATCH), 10**6, self.queue.append)
+            self.queue.append(None)
+        await self.feeder.run()
+        await asyncio.sleep(0)
+        taken, self.queue[1:] = self.queue[1 : count + 1], self.queue[count + 1 :]
+        claims = [self.db(jobs.claim, messages.decode_work(each.body), "w1") for each in taken]
+        assert all(self.db(jobs.finish, claim, DONE) for claim in claims)
+        return [self.db(records.read, claim.job_id).batch_id for claim in claims]
+
+    def lines(self, file_id):
+        return list(map(json.loads, self.db(files.read_range, file_id, 0, 10**9).splitlines()))
+
+
+@pytest.fixture
+def bench(db, store, monkeypatch):
+    monkeypatch.setattr(batch_checking, "BLOCK_BYTES", 300)
+    monkeypatch.setattr(batch_loading, "MAX_LINES", 7)
+    monkeypatch.setattr(batch_writing, "MAX_LINES", 5)
+    return Bench(db, store, Intake(max_batch_lines=150))
+
+
+async def test_every_step_is_safe_to_run_twice(bench):
+    lines = [line(str(i), "m" if i % 4 else "unknown", "x" * 30 * i) for i in range(30)]
+    id = bench.create(jsonl(lines))
+    await bench.advance(id, Stage.RUNNING)
+    assert len(await bench.work(100)) == 22
+    batch = await bench.advance(id, Stage.ENDED)
+    output, errors = map(bench.lines, (batch.output_file_id, batch.error_file_id))
+    assert [int(each["custom_id"]) for each in output] == [i for i in range(30) if i % 4]
+    assert [int(each["custom_id"]) for each in errors] == list(range(0, 30, 4))
+    assert (batch.totals.completed, batch.totals.failed, batch.totals.usage.prompt_tokens) == (
+        22,
+        8,
+        220,
+    )
+    assert bench.db(files.erase_one_expired, None)
+    assert bench.db.sql("SELECT count(*) FROM batch_lines") == [(0,)]
+
+
+@pytest.mark.parametrize(("stage", "errors"), [(Stage.CHECKING, 0), (Stage.LOADING, 20)])
+async def test_cancelling_during_validation(bench, stage, errors):
+    id = bench.create(jsonl(line(str(i), "m") for i in range(20)))
+    await bench.advance(id, stage)
+    await bench.task.step(id)
+    bench.db(batches.cancel, id)
+    batch = await bench.advance(id, Stage.ENDED)
+    assert (batch.ending, batch.output_file_id) == ("cancelled", None)
+    assert [e["error"]["code"] for e in bench.lines(batch.error_file_id)] == [
+        "batch_cancelled"
+    ] * errors
+    assert not bench.db.sql("SELECT id FROM request_log WHERE total_ms IS NULL")
+
+
+@pytest.mark.parametrize(
+    ("ids", "why"), [([*range(40), 2], "that of line 3"), (range(151), "--max-batch-lines")]
+)
+async def test_faults_that_only_the_whole_file_shows(bench, ids, why):
+    id = bench.create(jsonl(line(str(i), "m") for i in ids))
+    [error] = (await bench.advance(id, Stage.ENDED)).errors
+    assert (error.line, why in error.message) == (len(ids), True)
+
+
+async def test_a_later_batch_gets_half_of_the_work(bench):
+    def data():
+        return jsonl(line(str(i), "m") for i in range(150))
+
+    await bench.advance(first := bench.create(data()), Stage.RUNNING)
+    await bench.work(0)
+    await bench.advance(second := bench.create(data()), Stage.RUNNING)
+    assert await bench.work(MIN_WINDOW) == [first] * MIN_WINDOW
+    shares = Counter([id for _ in range(16) for id in await bench.work(8)])
+    assert shares == {first: 64, second: 64}
+
+
+def test_a_lost_task_is_handed_out_again_and_its_old_holder_is_fenced(db, monkeypatch):
+    for subject in "abc":
+        db(schedule.add, TaskKind.BATCH, subject)
+    first, second = db(schedule.lease_due, TaskKind.BATCH, 2)
+    assert db(schedule.lease_due, TaskKind.BATCH, 2) == []
+    db(schedule.release, second, None)
+    monkeypatch.setattr(schedule, "LEASE_SECONDS", -1)
+    assert db(schedule.renew, first)
+    again = db(schedule.lease_due, TaskKind.BATCH, 5)
+    assert {lease.subject for lease in again} == {*"abc"} - {second.subject}
+    assert not db(schedule.renew, first)
+    db(schedule.release, first, None)
+    assert all(db(schedule.renew, lease) for lease in again)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        lambda topic, question: ["rules " * 900 + f"document {topic} " * 300 + question],
+        lambda topic, question: ["rules " * 900, ImageRef(f"image {topic}"), question],
+        lambda topic, question: [question, ImageRef(f"image {topic}")],
+    ],
+    ids=["a document", "an image", "an image after its question"],
+)
+def test_lines_that_share_work_become_neighbours(parts):
+    lines = [(topic, f"Question {number}?") for topic in range(64) for number in range(8)]
+    random.Random(0).shuffle(lines)
+    ranked = sorted(
+        (
+            rank(JobRequest([ChatPrompt([Message("user", parts(*each))])], Sampling()), number),
+            each[0],
+        )
+        for number, each in enumerate(lines)
+    )
+    assert len(list(groupby(topic for _, topic in ranked))) == 64
+
+
+@settings(derandomize=True)
+@given(
+    st.lists(st.tuples(st.text(min_size=1), st.sampled_from(["", " ", "\r"]), st.integers(0, 2))),
+    st.sampled_from(["", "\ufeff"]),
+    st.booleans(),
+)
+def test_any_ids_and_line_endings_are_read_and_written_back(entries, mark, final_newline):
+    text, expected = mark, []
+    for id, end, blank_lines in entries:
+        text += f"{end}\n" * blank_lines
+        expected.append((text.count("\n") + 1, id))
+        text += f"{line(id, 'm')}{end}\n"
+    data = (text if final_newline else text.removesuffix("\n")).encode()
+    found = scan(data, Scan(0, 0), CHAT, Intake())
+    assert (found.errors, [(each.number, each.custom_id) for each in found.lines]) == ([], expected)
+    for each in found.lines:
+        assert json.loads(data[each.start : each.start + each.size])["custom_id"] == each.custom_id
+        [written] = answer_line("id", each.custom_id, None, {}).decode().splitlines()
+        assert json.loads(written)["custom_id"] == each.custom_id
+
+
+@settings(derandomize=True, max_examples=500)
+@given(st.integers(0, 150), st.integers(0, 3), st.binary(max_size=4))
+def test_a_damaged_line_is_read_or_named(at, removed, junk):
+    good = line("a", "m").encode()
+    damaged = good[:at] + junk.replace(b"\n", b"") + good[at + removed :]
+    found = scan(b"\n".join([good, damaged, good]), Scan(0, 0), CHAT, Intake())
+    assert sorted([e.number for e in found.lines] + [e.line for e in found.errors]) == [1, 2, 3]
+    assert all(error.line == 2 for error in found.errors)

@@ -1,0 +1,25 @@
+"""Gives Schemathesis names that exist, or its requests would nearly all end at a 404."""
+
+import os
+import zlib
+
+import schemathesis
+
+KNOWN = {k.removeprefix("KNOWN_"): v for k, v in os.environ.items() if k.startswith("KNOWN_")}
+
+
+@schemathesis.hook
+def before_call(_context, case, _kwargs):
+    for values in (case.path_parameters, case.body):
+        if isinstance(values, dict):
+            for name in KNOWN.keys() & values.keys():
+                keeps_its_own = (
+                    zlib.crc32(ascii(values).encode()) % 8 == 0 or case.method == "DELETE"
+                )
+                if isinstance(values[name], str) and not keeps_its_own:
+                    values[name] = KNOWN[name]
+    # An answer that fills the context would only take long.
+    is_inference = case.path in ("/v1/chat/completions", "/v1/responses")
+    if is_inference and isinstance(case.body, dict):
+        limit = "max_output_tokens" if case.path == "/v1/responses" else "max_tokens"
+        case.body[limit] = case.body.get(limit) or 4
