@@ -6,6 +6,7 @@ import json
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from radixq_shared.errors import CommandError
 Batch = dict[str, Any]
 
 POLL_SECONDS = 0.5
+ERRORS_SHOWN = 5
 DEFAULT_ENDPOINT = "/v1/chat/completions"
 
 
@@ -36,7 +38,7 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
             console.print(f"Picking up {batch['id']}." if batch else f"Uploading {file}.")
             batch = _watch(api, batch or _start(api, file, note, digest), console)
             if batch["status"] != "failed":
-                _save(api, batch, output)
+                _save(api, batch, output, console)
         note.unlink()
     except OSError as error:
         raise CommandError(f"{error.filename}: {error.strerror}.") from error
@@ -99,7 +101,7 @@ def _watch(api: ApiClient, batch: Batch, console: Console) -> Batch:
             batch = api.get_patiently(f"/batches/{batch['id']}")
 
 
-def _save(api: ApiClient, batch: Batch, output: Path) -> None:
+def _save(api: ApiClient, batch: Batch, output: Path, console: Console) -> None:
     """Both files are in the input's order, and a line's id ends with its number there."""
     with ExitStack() as stack:
         parts = []
@@ -109,6 +111,12 @@ def _save(api: ApiClient, batch: Batch, output: Path) -> None:
             parts[-1].seek(0)
         with output.open("wb") as target:
             target.writelines(heapq.merge(*parts, key=_line_number))
+        if batch["error_file_id"]:
+            parts[-1].seek(0)
+            for line in islice(parts[-1], ERRORS_SHOWN):
+                failed = json.loads(line)
+                error = failed["error"] or failed["response"]["body"]["error"]
+                console.print(printable(f"Line {_line_number(line)}: {error['message']}"))
 
 
 def _line_number(line: bytes) -> int:
@@ -117,7 +125,7 @@ def _line_number(line: bytes) -> int:
 
 def _report(batch: Batch, output: Path, console: Console) -> None:
     if batch["status"] == "failed":
-        for error in batch["errors"]["data"]:
+        for error in batch["errors"]["data"][:ERRORS_SHOWN]:
             console.print(printable(error["message"]))
         raise CommandError("The file was refused, and nothing was run.")
     counts = batch["request_counts"]

@@ -171,6 +171,7 @@ def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
         first.send_signal(signal.SIGKILL)
     second = server.elsewhere.radixq("batch", source, "-o", output)
     assert "Picking up" in second.stderr
+    assert "Line 8: `max_tokens`" in second.stderr
     assert f"{size - 1} of {size} requests completed" in second.stderr
     saved = [json.loads(each) for each in output.read_text().splitlines()]
     assert [each["custom_id"] for each in saved] == [f"r{i}" for i in range(size)]
