@@ -108,6 +108,7 @@ def main() -> None:
     for package in ("radixq", "radixq_gateway", "radixq_shared", "radixq_worker"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # the broker reports failures in one line
+    logging.getLogger("celery").setLevel(logging.ERROR)  # it warns of an outage by traceback
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its client is told
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # as measured; its default is changing

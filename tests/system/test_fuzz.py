@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from radixq_shared.store import webhooks
 from tests.support.batches import ended, jsonl, line, start
+from tests.support.stores import Harness
 
 pytestmark = pytest.mark.slow
 
@@ -25,7 +27,10 @@ def test_no_server_error_and_no_response_outside_the_schema(guarded, tmp_path):
     client = guarded.client
     batch = ended(client, start(client, jsonl([line("a", guarded.model), line("b", "unknown")])))
     response = client.responses.create(model=guarded.model, input="Hi", max_output_tokens=2)
+    subscription = webhooks.Subscription("hook", "http://hook.test/", ["batch.expired"])
+    endpoint = Harness(guarded.database)(webhooks.create, "key:root", subscription, 1)
     known = {
+        "endpoint_id": endpoint.id,
         "model": guarded.model,
         "name": guarded.model,
         "completion_id": guarded.chat().id,

@@ -80,6 +80,7 @@ def _app(broker_url: str, name: str) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={"confirm_publish": True},
+        broker_native_delayed_delivery_queue_type="classic",  # 28 are declared, and none is used
         worker_enable_remote_control=False,  # it needs transient queues, which RabbitMQ 4.3 refuses
     )
     return app
