@@ -1,0 +1,124 @@
+"""What a JSON schema costs: `python -m benchmarks.grammars`. See docs/structured-output.md."""
+
+import argparse
+import gc
+import json
+import statistics
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from benchmarks.dummy_models import write_model
+from benchmarks.workloads import SHAPES
+from radixq_shared.jobs import JsonSchema, Sampling
+from radixq_shared.settings import LoadFormat, WorkerSettings
+from radixq_worker.engine.core import Engine
+from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.startup import build_engine
+from radixq_worker.models.checkpoint import locate
+from radixq_worker.text.grammar import grammar_for
+from radixq_worker.text.reply_format import ReplyFormat
+
+PROMPT_TOKENS = 128
+# Random weights would never close a value that has no bound.
+VALUES: list[dict[str, Any]] = [
+    {"type": "string", "maxLength": 60},
+    {"type": "integer", "minimum": 0, "maximum": 999_999},
+    {"enum": ["pending", "shipped", "returned"]},
+    {"type": "number", "minimum": 0, "maximum": 1000, "multipleOf": 0.01},
+]
+SHORT_KEYS = "name count status price city year stage tax note items".split()  # noqa: SIM905
+LONG_KEYS = [f"the_{key}_as_it_is_printed_on_the_original_receipt" for key in SHORT_KEYS]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    steps: int
+    tokens: int
+    full_steps_a_second: float  # while all of the requests are decoding
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", choices=SHAPES, default="8b")
+    parser.add_argument("--requests", type=int, default=256)
+    parser.add_argument("--runs", type=int, default=3, help="Each row is the median run of these.")
+    parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = write_model(options.shape, locate(options.tokenizer), Path(scratch) / "model")
+        settings = WorkerSettings(load_format=LoadFormat.DUMMY, max_running=options.requests)
+        engine = build_engine(folder, settings, tokenizer=folder)
+    gc.freeze()  # as the engine's own process does
+
+    def median(request: Request) -> Run:
+        runs = [_run(engine, request, options.requests) for _ in range(options.runs)]
+        return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+    rows = {
+        f"{name} keys, {'runs at once' if at_once else 'token by token'}": median(
+            _constrained(keys, at_once)
+        )
+        for name, keys in (("short", SHORT_KEYS), ("long", LONG_KEYS))
+        for at_once in (False, True)
+    }
+    length = rows["short keys, token by token"].tokens // options.requests
+    free = median(Request(first_id=0, token_ids=[], max_tokens=length, sampling=Sampling()))
+    print(f"{options.shape} on {engine.capacity.device}, {options.requests} requests at once")
+    print(f"{'':28}{'seconds':>9}{'steps':>9}{'tokens/s':>9}{'steps/s':>9}{'of free':>9}")
+    for name, run in {"free": free, **rows}.items():
+        print(
+            f"{name:28}{run.seconds:9.2f}{run.steps:9}{run.tokens / run.seconds:9.0f}"
+            f"{run.full_steps_a_second:9.1f}"
+            f"{run.full_steps_a_second / free.full_steps_a_second:9.0%}"
+        )
+
+
+def _constrained(keys: list[str], at_once: bool) -> Request:
+    properties = {key: VALUES[index % len(VALUES)] for index, key in enumerate(keys)}
+    schema = {"type": "object", "properties": properties, "required": keys}
+    constraint = JsonSchema(json.dumps(schema | {"additionalProperties": False}), "schema")
+    return Request(
+        first_id=0,
+        token_ids=[],
+        max_tokens=1000,
+        sampling=Sampling(),
+        grammar=grammar_for(constraint, None, ReplyFormat(), {}),
+        appends_runs=at_once,
+    )
+
+
+def _run(engine: Engine, like: Request, count: int) -> Run:
+    assert engine.grammars
+    engine.clear_caches()
+    ends = frozenset(engine.grammars.end_ids if like.grammar else ())
+    prompts = np.random.default_rng(0).integers(100, 10_000, (count, PROMPT_TOKENS)).tolist()
+    for id, prompt in enumerate(prompts):
+        engine.add(replace(like, first_id=id, token_ids=prompt, seed=id, stop_token_ids=ends))
+
+    start, steps, full = time.perf_counter(), [], []
+    started: set[int] = set()
+    any_finished = False
+    while not engine.is_idle:
+        if not (tokens := engine.step()):
+            continue
+        if errors := [token.error for token in tokens if token.error]:
+            raise RuntimeError(errors[0])
+        steps.append(len(tokens))
+        started.update(token.sequence_id for token in tokens)
+        if len(started) == count and not any_finished:
+            full.append(time.perf_counter())
+        any_finished = any_finished or any(token.finish_reason for token in tokens)
+    rate = 1 / statistics.mean(np.diff(full).tolist())
+    return Run(time.perf_counter() - start, len(steps), sum(steps), rate)
+
+
+if __name__ == "__main__":
+    main()
