@@ -164,7 +164,7 @@ class JobRequest(Struct, frozen=True):
         return len(self.prompts) * self.sampling.n
 
 
-class Candidate(Struct, frozen=True, array_like=True):
+class Candidate(Struct, frozen=True, array_like=True, omit_defaults=True):
     token: bytes  # a token may hold only part of a character
     logprob: float | None  # nothing predicts a prompt's first token
     token_id: int = -1

@@ -32,7 +32,11 @@ def client_of(dialect, heading, heard):
     assert all(map(transcript.extend, DELTAS[:heard]))
     assert transcript.complete(OUTCOME)
     events = [*stream.start(), *(event for d in transcript.deltas for event in stream.advance(d))]
-    body = b"".join([*events, *stream.finish(OUTCOME)])
+    return client_that_gets([*events, *stream.finish(OUTCOME)])
+
+
+def client_that_gets(events):
+    body = b"".join(events)
     transport = httpx2.MockTransport(lambda _: httpx2.Response(200, content=body))
     return openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=transport))
 
@@ -49,6 +53,14 @@ def test_chat(heard):
         calls = [(call["id"], call["function"]) for call in message["tool_calls"]]
         assert [ToolCall(id, f["name"], f["arguments"]) for id, f in calls] == CALLS
         assert choice["finish_reason"] == "tool_calls"
+
+
+def test_choices_that_start_out_of_order():
+    stream = CHAT.stream(Heading("chatcmpl-1", 0, "m"))
+    deltas = [Delta(index, 0, [0], str(index), finish_reason="stop") for index in (2, 0, 1)]
+    client = client_that_gets(event for delta in deltas for event in stream.advance(delta))
+    with client.chat.completions.stream(model="m", messages=[]) as events:
+        assert [c.message.content for c in events.get_final_completion().choices] == ["0", "1", "2"]
 
 
 @each_cut

@@ -97,6 +97,7 @@ class ChatRequest(ConstrainedParameters):
 
 class _ChunkChoices:
     def __init__(self) -> None:
+        self._num_begun = 0
         self._calling: set[int] = set()  # the choices that have called a tool
 
     def __call__(self, delta: Delta) -> Iterator[Json]:
@@ -104,8 +105,11 @@ class _ChunkChoices:
             fields = {"index": delta.choice, "delta": change, "logprobs": logprobs}
             return fields | {"finish_reason": finish_reason}
 
-        if delta.offset == 0:
-            yield choice({"role": "assistant", "content": ""}, None, None)
+        # Choices can start in any order, but the SDK's helper must meet them by their numbers.
+        while self._num_begun <= delta.choice:
+            role = choice({"role": "assistant", "content": ""}, None, None)
+            yield role | {"index": self._num_begun}
+            self._num_begun += 1
         if delta.reasoning:
             yield choice({"reasoning_content": delta.reasoning}, None, None)
         if delta.text or delta.logprobs:
