@@ -41,7 +41,7 @@ def join_calls(pieces: Iterable[CallDelta]) -> list[ToolCall]:
     ]
 
 
-class Delta(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
+class Delta(Struct, frozen=True, array_like=True, gc=False):
     """What one choice gained: from a worker, at most a token. `offset` counts those before it."""
 
     choice: int

@@ -164,16 +164,16 @@ class JobRequest(Struct, frozen=True):
         return len(self.prompts) * self.sampling.n
 
 
-class Candidate(Struct, frozen=True, array_like=True, omit_defaults=True):
+class Candidate(Struct, frozen=True, array_like=True):
     token: bytes  # a token may hold only part of a character
     logprob: float | None  # nothing predicts a prompt's first token
-    token_id: int = -1
 
 
 class TokenLogprobs(Struct, frozen=True):
     chosen: Candidate
     top: list[Candidate]
     text_offset: int
+    token_ids: list[int] = field(default_factory=list)  # the chosen one's, then the top ones'
 
 
 class Echo(Struct, frozen=True):

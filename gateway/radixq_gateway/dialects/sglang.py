@@ -32,7 +32,6 @@ from radixq_gateway.dialects.parameters import (
 from radixq_gateway.dialects.parsing import enforce
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import (
-    Candidate,
     Choice,
     Echo,
     EchoRequest,
@@ -218,13 +217,16 @@ def _meta_info(heading: Heading, echo: Echo | None, completion_tokens: int) -> J
 
 
 def _logprobs(side: str, entries: list[TokenLogprobs], spell: bool) -> Json:
-    def triple(candidate: Candidate) -> list[object]:
-        text = candidate.token.decode(errors="replace") if spell else None
-        return [candidate.logprob, candidate.token_id, text]
-
+    rows = [
+        [
+            [each.logprob, id, each.token.decode(errors="replace") if spell else None]
+            for each, id in zip([entry.chosen, *entry.top], entry.token_ids, strict=True)
+        ]
+        for entry in entries
+    ]
     return {
-        f"{side}_token_logprobs": [triple(entry.chosen) for entry in entries],
-        f"{side}_top_logprobs": [[*map(triple, entry.top)] or None for entry in entries],
+        f"{side}_token_logprobs": [row[0] for row in rows],
+        f"{side}_top_logprobs": [row[1:] or None for row in rows],
     }
 
 

@@ -69,7 +69,7 @@ class ClearCaches(Struct, frozen=True, tag=True):
     pass
 
 
-class Token(Struct, frozen=True, array_like=True, gc=False, omit_defaults=True):
+class Token(Struct, frozen=True, array_like=True, gc=False):
     sequence_id: int
     token_id: int
     cached_tokens: int

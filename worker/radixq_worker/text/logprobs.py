@@ -15,9 +15,10 @@ def spell(
     spellings = vocabulary.spellings
     top = zip(logprobs.top_ids, logprobs.top, strict=True) if logprobs else ()
     return TokenLogprobs(
-        chosen=Candidate(spellings[token_id], logprobs.chosen if logprobs else None, token_id),
-        top=[Candidate(spellings[id], logprob, id) for id, logprob in top],
+        chosen=Candidate(spellings[token_id], logprobs.chosen if logprobs else None),
+        top=[Candidate(spellings[id], logprob) for id, logprob in top],
         text_offset=text_offset,
+        token_ids=[token_id, *(logprobs.top_ids if logprobs else ())],
     )
 
 
