@@ -30,14 +30,16 @@ class Feeder:
         self._max_queued = max_queued
         self._loads: dict[Flow, Load] = {}
         self._counted_at = 0.0
-        self._since_census: Counter[Flow] = Counter()  # what this gateway has added
+        # What this gateway has added since the census.
+        self._new_jobs: Counter[Flow] = Counter()
+        self._new_slots: Counter[Flow] = Counter()
         self._holding = False
 
     def must_hold(self, job: NewJob) -> bool:
         """Count a job that is about to be accepted, or refuse it because too many are waiting."""
         flow = Flow(job.model, job.tenant)
-        load, new = self._loads.get(flow) or Load(), self._since_census[flow]
-        if load.queued + load.held + new >= self._max_queued:
+        load = self._loads.get(flow) or Load()
+        if load.queued + load.held + self._new_jobs[flow] >= self._max_queued:
             raise RequestError(
                 f"{self._max_queued} of your requests for {job.model!r} are waiting already "
                 "(--max-queued).",
@@ -45,23 +47,27 @@ class Feeder:
                 status=429,
                 headers={"retry-after": "2"},
             )
-        self._since_census[flow] += 1
+        taken = load.slots + self._new_slots[flow]
+        self._new_jobs[flow] += 1
+        self._new_slots[flow] += job.request.num_choices
         if job.key_name is None:
             return False  # there is nobody else to be fair to
-        hold = bool(load.held) or load.running + load.queued + new >= self._window(job.model)
+        hold = bool(load.held) or taken >= self._window(job.model)
         self._holding |= hold
         return hold
 
     async def run(self) -> None:
         if not self._holding and time.monotonic() - self._counted_at < CENSUS_SECONDS:
             return
-        self._counted_at, counted = time.monotonic(), self._since_census.copy()
+        self._counted_at = time.monotonic()
+        counted_jobs, counted_slots = self._new_jobs.copy(), self._new_slots.copy()
         try:
             self._loads = await self._store.read(backlog.census)
         except StoreUnavailable:
             return  # the gateway's slower loops report it
         finally:
-            self._since_census -= counted
+            self._new_jobs -= counted_jobs
+            self._new_slots -= counted_slots
         waiting = [flow for flow, load in self._loads.items() if load.held]
         self._holding = bool(waiting)
         if self._broker.ready:
@@ -71,8 +77,7 @@ class Feeder:
             )
 
     async def _feed(self, flow: Flow, sharers: int) -> None:
-        load = self._loads[flow]
-        room = ceil(self._window(flow.model) / sharers) - load.running - load.queued
+        room = ceil(self._window(flow.model) / sharers) - self._loads[flow].slots
         if room > 0:
             fed = await self._store.write(backlog.feed, flow, room)
             await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in fed))

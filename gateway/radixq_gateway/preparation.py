@@ -74,6 +74,9 @@ class Preparer:
         enforce(self._limits, "max_messages", messages, param)
         enforce(self._limits, "max_images", len(request.images), param)
         wanted = {image.sha256 for image in asked.images}
+        size = sum(len(data) for key, data in job.images.items() if key not in wanted)
+        size += await store.read(images.total_bytes, wanted) if wanted else 0
+        enforce(self._limits, "max_body_bytes", size, param)
         files = await store.read(images.read, wanted) if wanted else {}
         if len(files) < len(wanted):
             raise missing

@@ -22,9 +22,14 @@ def estimate_tokens(request: JobRequest) -> int:
 def refusal(quota: Quota, spent: Spending) -> RequestError | None:
     """A request may take its key past the token limit, or a large one could never run."""
     for what, limit, used, wait in (
-        ("requests a minute", quota.requests_per_minute, spent.requests, spent.oldest_leaves_in),
-        ("tokens a minute", quota.tokens_per_minute, spent.tokens, spent.oldest_leaves_in),
-        ("jobs in flight", quota.max_in_flight, spent.in_flight, 1.0),
+        (
+            "requests a minute",
+            quota.requests_per_minute,
+            spent.requests.amount,
+            spent.requests.falls_in,
+        ),
+        ("tokens a minute", quota.tokens_per_minute, spent.tokens.amount, spent.tokens.falls_in),
+        ("jobs in flight", quota.max_in_flight, spent.in_flight, 0),
     ):
         if limit is not None and used >= limit:
             return RequestError(
@@ -44,6 +49,6 @@ def headers(quota: Quota, spent: Spending) -> dict[str, str]:
     ):
         if limit is not None:
             found[f"x-ratelimit-limit-{unit}"] = str(limit)
-            found[f"x-ratelimit-remaining-{unit}"] = str(max(limit - used, 0))
-            found[f"x-ratelimit-reset-{unit}"] = f"{ceil(spent.newest_leaves_in)}s"
+            found[f"x-ratelimit-remaining-{unit}"] = str(max(limit - used.amount, 0))
+            found[f"x-ratelimit-reset-{unit}"] = f"{ceil(used.resets_in)}s"
     return found

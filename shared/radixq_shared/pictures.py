@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from typing import cast
 
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageMath, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from radixq_shared.errors import first_line
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # a worker takes whatever the gateway's `limit_pixels` let through
+PngImagePlugin.MAX_TEXT_CHUNK = 16 << 20  # an editor's history can be megabytes of XMP
 
 # Pillow reads many more, some of them by running other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
@@ -88,7 +89,11 @@ def _eight_bit(grey: Image.Image) -> Image.Image:
     # Only the 16-bit modes say where white is.
     usual = [65_535] if grey.mode.startswith("I;16") else [1, 255, 65_535]
     white = next((level for level in usual if brightest <= level), brightest)
-    return values.point(lambda value: value * (255 / white) + 0.5).convert("L")
+    scaled = values.point(lambda value: value * (255 / white) + 0.5).convert("L")
+    if (clear := scaled.info.pop("transparency", None)) is not None:
+        alpha = ImageMath.lambda_eval(lambda given: (given["v"] != clear) * 255, v=values)
+        scaled.putalpha(alpha.convert("L"))
+    return scaled
 
 
 def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:

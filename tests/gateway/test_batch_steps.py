@@ -139,15 +139,36 @@ async def test_a_later_batch_gets_half_of_the_work(bench):
     assert shares == {first: 64, second: 64}
 
 
+async def test_a_batch_whose_step_always_fails_ends(bench, monkeypatch):
+    id = bench.create(jsonl(line(str(i), "m") for i in range(20)))
+    await bench.advance(id, Stage.LOADING)
+    await bench.task.step(id)
+    monkeypatch.setattr(batch_loading, "rank", None)
+    batch = await bench.advance(id, Stage.ENDED)
+    assert (batch.ending, batch.errors[0].code) == ("failed", "internal_error")
+    assert bench.db.sql("SELECT DISTINCT status FROM request_log") == [("failed",)]
+
+
+def test_one_tenants_tasks_leave_room_for_anothers(db):
+    def lease():
+        return sorted(each.subject[0] for each in db(schedule.lease_due, TaskKind.WEBHOOK, 5, 2))
+
+    for tenants, leased in (("aaaaaa", "aa"), ("", ""), ("bbbcc", "bbc")):
+        for number, tenant in enumerate(tenants):
+            db(schedule.add, TaskKind.WEBHOOK, f"{tenant}{number}", tenant)
+        found = lease()
+        assert (len(found), set(found)) == (len(leased), set(leased))
+
+
 def test_a_lost_task_is_handed_out_again_and_its_old_holder_is_fenced(db, monkeypatch):
     for subject in "abc":
         db(schedule.add, TaskKind.BATCH, subject)
-    first, second = db(schedule.lease_due, TaskKind.BATCH, 2)
-    assert db(schedule.lease_due, TaskKind.BATCH, 2) == []
+    first, second = db(schedule.lease_due, TaskKind.BATCH, 2, 9)
+    assert db(schedule.lease_due, TaskKind.BATCH, 2, 9) == []
     db(schedule.release, second, None)
     monkeypatch.setattr(schedule, "LEASE_SECONDS", -1)
     assert db(schedule.renew, first)
-    again = db(schedule.lease_due, TaskKind.BATCH, 5)
+    again = db(schedule.lease_due, TaskKind.BATCH, 5, 9)
     assert {lease.subject for lease in again} == {*"abc"} - {second.subject}
     assert not db(schedule.renew, first)
     db(schedule.release, first, None)

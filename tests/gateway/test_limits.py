@@ -111,3 +111,8 @@ def test_the_manual_has_every_limit():
     manual = (Path(__file__).parent.parent.parent / "docs" / "security.md").read_text()
     documented = set(re.findall(r"`--([a-z-]+)`", manual))
     assert {name.replace("_", "-") for name in Intake.model_fields} <= documented
+
+
+def test_a_second_encoding_cannot_hide_the_depth():
+    with pytest.raises(RequestError):
+        parse_json(b"\xef\xbb\xbf" + ('["\\"",' + "[" * 100_000).encode("utf-16-le"), Intake())

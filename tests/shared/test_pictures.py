@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 
 from radixq_shared import pictures
 
@@ -134,3 +134,15 @@ def test_dark_text_on_a_clear_background_stays_readable():
 def test_a_document_is_called_what_it_is(data, kind):
     with pytest.raises(pictures.BadPicture, match=kind):
         pictures.check(data)
+
+
+def test_the_clear_shade_of_deep_grey():
+    shades = np.repeat([[1000, 1001]], 32, axis=1).repeat(32, axis=0).astype(np.uint16)
+    shown = pictures.decode(saved(Image.fromarray(shades), "PNG", transparency=1000))
+    assert [shown.getpixel((x, 0))[0] for x in (0, 63)] == [255, 4]
+
+
+def test_an_editors_long_history():
+    notes = PngImagePlugin.PngInfo()
+    notes.add_itxt("XML:com.adobe.xmp", "<li/>" * 1_000_000, zip=True)
+    assert_shows(saved(halves(), "PNG", pnginfo=notes), halves())

@@ -174,6 +174,9 @@ def test_tokens_a_minute_count_the_true_usage_once_it_is_known(guarded):
     view = with_new_key(guarded, tokens_per_minute=300)
     assert view.complete([5] * 10, max_tokens=1000, stop_token_ids=[7], logit_bias={"7": 100})
     assert view.complete([5] * 200, max_tokens=89).usage.total_tokens == 289
+    with view.database.writing() as connection:  # as if they had run for a long time
+        earlier = "created_at = created_at - interval '1 hour'"
+        connection.exec_driver_sql(f"UPDATE jobs SET {earlier} WHERE key_name = '{view.name}'")
     with pytest.raises(openai.RateLimitError, match="300 tokens a minute") as caught:
         view.elsewhere.complete("a")
     assert caught.value.response.headers["x-ratelimit-remaining-tokens"] == "0"

@@ -75,6 +75,11 @@ def test_bad_lines_go_to_the_error_file_and_the_rest_complete(server):
     with pytest.raises(openai.ConflictError):
         client.batches.cancel(batch.id)
 
+    for file_id in (batch.output_file_id, batch.error_file_id):
+        client.files.delete(file_id)
+    contents = "SELECT 1 FROM job_contents JOIN jobs ON id = job_id WHERE batch_id = :id"
+    eventually(lambda: not server.sql(contents, id=batch.id))
+
 
 def test_completions_and_responses(server):
     client, wanted = server.client, {"/v1/completions": "prompt", "/v1/responses": "input"}

@@ -45,6 +45,8 @@ def test_through_the_sdk_and_for_text_completions(server):
     queued = server.client.completions.create(model=server.model, prompt="a", extra_headers=ASYNC)
     done = server.client.get(f"/jobs/{queued.id}?wait=60", cast_to=object)
     assert (done["endpoint"], done["result"]["object"]) == ("/v1/completions", "text_completion")
+    assert server.client.delete(f"/jobs/{queued.id}", cast_to=object)["deleted"]
+    assert job(server, queued.id) == done | {"result": None}
 
 
 def test_a_workers_refusal_is_the_jobs_error(server):
@@ -111,6 +113,7 @@ def test_a_repeated_idempotency_key_gets_the_first_job(server):
         "/v1/completions", json={"model": server.model, "prompt": "a"}, headers=key
     )
     assert (other.status_code, other.headers["x-should-retry"]) == (409, "false")
+    assert post(server, key, stream=True).json()["error"]["code"] == "idempotency_conflict"
 
 
 def test_a_named_stream_outlives_its_connection(server):

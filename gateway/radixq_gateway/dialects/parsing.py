@@ -38,7 +38,7 @@ def parse_json(data: bytes, limits: Intake, what: str = "body") -> Any:
             return msgspec.json.decode(data)
         except ValueError:
             # No database or tokenizer takes that half, and only the slower parser does.
-            text = json.dumps(json.loads(data), ensure_ascii=False)
+            text = json.dumps(json.loads(data.decode()), ensure_ascii=False)
             return json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
     except UnicodeError as error:
         message = f"The {what} is not UTF-8: {first_line(error)}."

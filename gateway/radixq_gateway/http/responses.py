@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from radixq_gateway.dialects.base import Stream
+from radixq_gateway.dialects.chunks import data_event
+from radixq_gateway.dialects.parameters import error_body
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Status
@@ -75,13 +77,13 @@ async def send_stream(
     send: Send,
     headers: Mapping[str, str],
     *,
-    at_once: bool = False,
+    resumable: bool = False,
     skip: int = 0,
 ) -> None:
     """Send a job's events, but for the first `skip`.
 
-    Unless it is `at_once`, nothing is sent before the first token, so that even a worker's refusal
-    gets its real status.
+    Unless it is `resumable`, nothing is sent before the first token, so that even a worker's
+    refusal gets its real status.
     """
     numbers = count()
 
@@ -89,7 +91,7 @@ async def send_stream(
         if (data := b"".join([event for event in events if next(numbers) >= skip])) or not more:
             await send({"type": "http.response.body", "body": data, "more_body": more})
 
-    deltas = [] if at_once else await feed.next_deltas()
+    deltas = [] if resumable else await feed.next_deltas()
     raw = [
         (name.encode(), value.encode()) for name, value in {**_STREAM_HEADERS, **headers}.items()
     ]
@@ -106,7 +108,11 @@ async def send_stream(
     except Exception:
         log.exception("The stream of job %s failed", feed.job_id)
         outcome = Outcome(Status.FAILED, error=INTERNAL_ERROR)
-    await write(stream.finish(outcome), more=False)
+    if resumable and outcome.error and outcome is not feed.outcome:
+        # Only this connection has failed, so it must not use up any of the job's event numbers.
+        await send({"type": "http.response.body", "body": data_event(error_body(outcome.error))})
+    else:
+        await write(stream.finish(outcome), more=False)
 
 
 async def _disconnection(receive: Receive) -> None:

@@ -10,8 +10,9 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.results import job_json
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pages import Limit, Name, Order, page_response
+from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
-from radixq_shared.store import records
+from radixq_shared.store import purging, records
 from radixq_shared.store.paging import Window
 from radixq_shared.store.records import JobFilter, StoredJob
 
@@ -54,6 +55,20 @@ async def retrieve_job(
 async def cancel_job(job_id: str, request: Request) -> Response:
     job = await cancelled(request, await find(request, "job", records.read, job_id))
     return JsonResponse(job_json(job, caller_of(request).admin))
+
+
+@router.delete("/{job_id}", **described(shapes.Deleted))
+async def delete_job(job_id: str, request: Request) -> Response:
+    """Remove its prompt, images and answer. Its status and usage stay."""
+    await erase(request, await find(request, "job", records.read, job_id))
+    return JsonResponse({"id": job_id, "object": "job.deleted", "deleted": True})
+
+
+async def erase(request: Request, job: StoredJob) -> None:
+    if not (await cancelled(request, job)).finished_at:
+        message = "It is cancelled, but its worker has not let go of it yet."
+        raise RequestError(message, code="unavailable", status=503)
+    await gateway_of(request).store.write(purging.purge, [job.id])
 
 
 async def cancelled(request: Request, job: StoredJob) -> StoredJob:

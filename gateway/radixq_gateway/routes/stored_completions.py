@@ -92,7 +92,7 @@ async def list_messages(
     assert isinstance(prompt, ChatPrompt)
     entries, has_more = numbered_page(job.id, len(prompt.messages), limit, after, order)
     messages = {id: prompt.messages[index] for id, index in entries}
-    urls = await store.read(image_urls, messages.values())
+    urls = await store.read(image_urls, {i.sha256 for i in ChatPrompt([*messages.values()]).images})
     return page_response([stored_message(*entry, urls) for entry in messages.items()], has_more)
 
 

@@ -14,12 +14,11 @@ from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse, WhileConnected, send_stream
 from radixq_gateway.results import heading_of, response_of
 from radixq_gateway.routes.context import find, gateway_of, not_found
-from radixq_gateway.routes.jobs import cancelled
+from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pages import Limit, Order, numbered_page, page_response
 from radixq_gateway.routes.stored_images import image_urls
-from radixq_shared.errors import RequestError
-from radixq_shared.jobs import JobRequest
-from radixq_shared.store import purging, records
+from radixq_shared.jobs import ChatPrompt, JobRequest
+from radixq_shared.store import records
 from radixq_shared.store.jobs import Content
 from radixq_shared.store.records import StoredJob
 
@@ -42,7 +41,7 @@ async def retrieve_response(
     async def resume(send: Send) -> None:
         feed = Follower(job.id, gateway.store, gateway.watcher, live=True)
         events = RESPONSES.stream(heading_of(job))
-        await send_stream(feed, events, send, {}, at_once=True, skip=starting_after + 1)
+        await send_stream(feed, events, send, {}, resumable=True, skip=starting_after + 1)
 
     return WhileConnected(resume)
 
@@ -55,11 +54,8 @@ async def cancel_response(response_id: str, request: Request) -> Response:
 
 @router.delete("/{response_id}", **described(shapes.Deleted))
 async def delete_response(response_id: str, request: Request) -> Response:
-    job = await cancelled(request, await _stored(request, response_id))
-    if not job.finished_at:
-        message = "The response is cancelled, but its worker has not let go of it yet."
-        raise RequestError(message, code="unavailable", status=503)
-    await gateway_of(request).store.write(purging.purge, [job.id])
+    job = await _stored(request, response_id)
+    await erase(request, job)
     return JsonResponse({"id": job.id, "object": "response.deleted", "deleted": True})
 
 
@@ -74,10 +70,17 @@ async def list_input_items(
     """The whole conversation that the response answered, earlier responses included."""
     job = await _stored(request, response_id)
     messages = conversation(await _asked(request, job), job.options)
-    items = input_items(messages, await gateway_of(request).store.read(image_urls, messages))
+    # Which images are on the page shows only once the messages have become items.
+    items = input_items(messages, {i.sha256: i.sha256 for i in ChatPrompt(messages).images})
     prefix = job.id.replace(RESPONSES.id_prefix, "item_")
     entries, has_more = numbered_page(prefix, len(items), limit, after, order)
-    return page_response([{"id": id, **items[index]} for id, index in entries], has_more)
+    page = [{"id": id, **items[index]} for id, index in entries]
+    parts = (part for item in page for part in item.get("content") or item.get("output") or ())
+    pictures = [part for part in parts if "image_url" in part]
+    urls = await gateway_of(request).store.read(image_urls, {p["image_url"] for p in pictures})
+    for part in pictures:
+        part["image_url"] = urls.get(part["image_url"])
+    return page_response(page, has_more)
 
 
 async def _stored(request: Request, id: str) -> StoredJob:

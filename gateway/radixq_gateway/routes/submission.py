@@ -5,6 +5,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import repeat
 
 from fastapi import Request, Response
 from starlette.types import Send
@@ -23,6 +24,7 @@ from radixq_gateway.http.responses import (
 from radixq_gateway.results import heading_of, job_json, response_of
 from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import ImageRef
 from radixq_shared.store import records
 from radixq_shared.store.jobs import Content, NewJob
 from radixq_shared.store.records import StoredJob
@@ -94,12 +96,14 @@ class _Submission:
     async def _repeat(self, first: StoredJob) -> None:
         """Answer for the job that an earlier request made."""
         asked = await self._gateway.store.read(records.read_request, first.id)
-        if first.endpoint != self._dialect.endpoint or first.content != Content.KEPT or not asked:
-            problem = (
-                "is no longer stored" if first.content != Content.KEPT else "is another route's"
-            )
-            message = f"The Idempotency-Key belongs to the job {first.id}, which {problem}."
-            raise RequestError(message, code="idempotency_conflict", status=409)
+        if first.content != Content.KEPT or not asked:
+            raise _conflict(first, "is no longer stored")
+        if first.endpoint != self._dialect.endpoint:
+            raise _conflict(first, "is another route's")
+        stream = self._draft.build(repeat(ImageRef(""))).stream
+        form = (bool(first.options.get("background")), asked.stream)
+        if not self._as_job and form != (self._draft.background, stream):
+            raise _conflict(first, "differs in `stream` or `background`")
         if self._as_job or first.options.get("background"):
             await self._acknowledge(first, asked.stream, {})
         else:
@@ -117,7 +121,7 @@ class _Submission:
         elif stream:
             events = self._dialect.stream(heading_of(job))
             await send_stream(
-                self._follow(job, live=True), events, self._send, headers, at_once=True
+                self._follow(job, live=True), events, self._send, headers, resumable=True
             )
         else:
             await self._respond(JsonResponse(response_of(job), headers=headers))
@@ -136,6 +140,11 @@ class _Submission:
 
     def _follow(self, job: StoredJob, live: bool) -> Follower:
         return Follower(job.id, self._gateway.store, self._gateway.watcher, live)
+
+
+def _conflict(first: StoredJob, problem: str) -> RequestError:
+    message = f"The Idempotency-Key belongs to the job {first.id}, which {problem}."
+    return RequestError(message, code="idempotency_conflict", status=409)
 
 
 def _timeout(request: Request, longest: float) -> float:

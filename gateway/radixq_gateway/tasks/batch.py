@@ -1,17 +1,23 @@
 """A batch's way through its stages."""
 
+import logging
+
 from sqlalchemy import Connection
 
 from radixq_gateway.preparation import Preparer
 from radixq_gateway.tasks import batch_checking, batch_writing
 from radixq_gateway.tasks.batch_loading import Loader
-from radixq_shared.jobs import Status
+from radixq_shared.jobs import Failure, Status
 from radixq_shared.settings import Intake
-from radixq_shared.store import Store, batches
-from radixq_shared.store.batches import Batch, Stage
+from radixq_shared.store import Store, batches, files, purging
+from radixq_shared.store.batches import Batch, LineError, Stage
+
+log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
 JOBS_STOPPED_AT_ONCE = 500
+MAX_FAILURES = 10
+BROKEN = Failure(500, "internal_error", "The server failed on this batch; see its log.")
 
 
 class BatchTask:
@@ -22,9 +28,24 @@ class BatchTask:
 
     async def step(self, batch_id: str) -> float | None:
         store = self._store
-        batch = await store.read(batches.read, batch_id)
-        if batch is None or batch.stage == Stage.ENDED:
+        if (batch := await store.read(batches.read, batch_id)) is None:
             return None
+        if batch.stage == Stage.ENDED:
+            return 0 if await store.write(_forget_some, batch) else None
+        if batch.failures >= MAX_FAILURES:
+            await store.write(_give_up, batch)
+            return 0
+        try:
+            return await self._advance(batch)
+        except ConnectionError:
+            raise
+        except Exception:
+            log.exception("A step of %s failed", batch.id)
+            await store.write(batches.advance, batch, failures=batch.failures + 1)
+            return WATCH_SECONDS
+
+    async def _advance(self, batch: Batch) -> float:
+        store = self._store
         if batch.stage == Stage.WRITING:
             await batch_writing.write_some(store, batch)
         elif batch.ending:
@@ -52,3 +73,18 @@ def _wind_down(connection: Connection, batch: Batch) -> None:
         batch_writing.end(connection, batch, batch.ending, lines=0)
     elif not batches.stop_some_jobs(connection, batch, why, JOBS_STOPPED_AT_ONCE):
         batch_writing.begin(connection, batch, batch.ending)
+
+
+def _give_up(connection: Connection, batch: Batch) -> None:
+    """A step towards the end of a batch that our own errors keep from going on."""
+    if batch.ending != Status.FAILED:
+        batches.advance(connection, batch, ending=Status.FAILED)
+    elif not batches.stop_some_jobs(connection, batch, BROKEN, JOBS_STOPPED_AT_ONCE):
+        errors = [LineError(BROKEN.code, BROKEN.message)]
+        batch_writing.end(connection, batch, Status.FAILED, errors=errors)
+
+
+def _forget_some(connection: Connection, batch: Batch) -> bool:
+    """Purge an ended batch's jobs once its results are gone, and say whether there were any."""
+    has_results = files.any_stored(connection, [batch.output_file_id, batch.error_file_id])
+    return not has_results and purging.purge_lines(connection, batch.id) > 0

@@ -49,7 +49,7 @@ async def running_on_celery(runner: Runner, broker_url: str, database: str) -> A
 
     worker = app.WorkController(
         pool_cls="threads",
-        concurrency=sum(CONCURRENCY.values()) + 2,
+        concurrency=sum(most for most, _ in CONCURRENCY.values()) + 2,
         without_gossip=True,
         without_heartbeat=True,
         without_mingle=True,

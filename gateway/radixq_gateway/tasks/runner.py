@@ -18,8 +18,8 @@ from radixq_shared.store.schedule import LEASE_SECONDS, Lease, TaskKind
 Task = Callable[[str], Awaitable[float | None]]
 
 POLL_SECONDS = 0.1
-# How many run at once in a whole fleet. Each kind has its share, so none holds up another.
-CONCURRENCY = {TaskKind.BATCH: 4, TaskKind.WEBHOOK: 16}
+# How many run at once in a whole fleet, and for one tenant, whose hosts may be slow to answer.
+CONCURRENCY = {TaskKind.BATCH: (8, 2), TaskKind.WEBHOOK: (32, 8)}
 # A task with more to do goes on for this long before it lets others have a turn.
 TURN_SECONDS = 2.0
 
@@ -59,8 +59,8 @@ class Runner:
         async def poll() -> None:
             with suppress(StoreUnavailable):  # or an outage would fill the log
                 for kind in await self._store.read(schedule.due_kinds):
-                    most = CONCURRENCY.get(kind, 1)
-                    for lease in await self._store.write(schedule.lease_due, kind, most):
+                    most, each = CONCURRENCY.get(kind, (1, 1))
+                    for lease in await self._store.write(schedule.lease_due, kind, most, each):
                         background.spawn(start(lease))
 
         background.repeat(poll, every=POLL_SECONDS)

@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("started_at", timestamp),
         sa.Column("finished_at", timestamp),
         sa.Column("prefill_ms", sa.Float),
+        sa.Column("choices", sa.Integer, nullable=False),
         sa.Column("images", sa.Integer, nullable=False),
         sa.Column("estimated_tokens", sa.BigInteger, nullable=False),
         sa.Column("prompt_tokens", sa.BigInteger),
@@ -68,7 +69,13 @@ def upgrade() -> None:
         "ix_jobs_of_batch", "jobs", ["batch_id", "status"], **_where("batch_id IS NOT NULL")
     )
     op.create_index(
-        "ix_jobs_of_tenant", "jobs", ["tenant", "created_at"], **_where("batch_id IS NULL")
+        "ix_jobs_of_tenant", "jobs", ["tenant", "created_at"], **_where("lane != 'batch'")
+    )
+    op.create_index(
+        "ix_jobs_spent",
+        "jobs",
+        ["key_name", "finished_at"],
+        **_where("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL"),
     )
     op.create_index(
         "ix_jobs_transient",
@@ -162,6 +169,8 @@ def upgrade() -> None:
         sa.Column("created_at", timestamp, nullable=False),
         sa.Column("expires_at", timestamp),
     )
+    op.create_index("ix_files_created_at", "files", ["created_at"])
+    op.create_index("ix_files_expires_at", "files", ["expires_at"])
     op.create_index("ix_files_of_tenant", "files", ["tenant", "created_at"])
 
     op.create_table(
@@ -186,6 +195,7 @@ def upgrade() -> None:
         sa.Column("checked_bytes", sa.BigInteger, nullable=False),
         sa.Column("lines", sa.Integer, nullable=False),
         sa.Column("refused", sa.Integer, nullable=False),
+        sa.Column("failures", sa.Integer, nullable=False),
         sa.Column("models", sa.Text, nullable=False),
         sa.Column("ending", sa.Text),
         sa.Column("errors", sa.Text, nullable=False),
@@ -199,7 +209,9 @@ def upgrade() -> None:
         sa.Column("finalizing_at", timestamp),
         sa.Column("ended_at", timestamp),
     )
+    op.create_index("ix_batches_error_file_id", "batches", ["error_file_id"])
     op.create_index("ix_batches_of_tenant", "batches", ["tenant", "created_at"])
+    op.create_index("ix_batches_output_file_id", "batches", ["output_file_id"])
     op.create_index("ix_batches_stage", "batches", ["stage"])
 
     op.create_table(
@@ -241,6 +253,7 @@ def upgrade() -> None:
         "tasks",
         sa.Column("kind", sa.Text, primary_key=True),
         sa.Column("subject", sa.Text, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("due_at", timestamp, nullable=False),
         sa.Column("leased", sa.Boolean, nullable=False),
         sa.Column("lease", sa.BigInteger, nullable=False),

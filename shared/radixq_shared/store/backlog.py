@@ -24,7 +24,7 @@ class Flow(NamedTuple):
 
 @dataclass
 class Load:
-    running: int = 0
+    slots: int = 0  # that its queued and running jobs take, or will
     queued: int = 0
     held: int = 0  # for a batch, 1 if it has any
 
@@ -32,12 +32,10 @@ class Load:
 def census(connection: Connection) -> dict[Flow, Load]:
     loads: defaultdict[Flow, Load] = defaultdict(Load)
     flow = jobs.c["model", "tenant", "batch_id"]
-    active = select(func.count(), jobs.c.status, *flow).where(ACTIVE).group_by(jobs.c.status, *flow)
-    for count, status, *name in connection.execute(active):
-        if status == Status.RUNNING:
-            loads[Flow(*name)].running = count
-        else:
-            loads[Flow(*name)].queued = count
+    queued = func.count().filter(jobs.c.status == Status.QUEUED)
+    active = select(func.sum(jobs.c.choices), queued, *flow).where(ACTIVE).group_by(*flow)
+    for slots, count, *name in connection.execute(active):
+        loads[Flow(*name)] = Load(slots, count)
     held = select(func.count(), *flow).where(HELD, DIRECT).group_by(*flow)
     for count, *name in connection.execute(held):
         loads[Flow(*name)].held = count
@@ -48,10 +46,15 @@ def census(connection: Connection) -> dict[Flow, Load]:
     return dict(loads)
 
 
-def feed(connection: Connection, flow: Flow, count: int) -> list[tuple[Route, Work]]:
-    """Take a flow's next held jobs, and return what to publish."""
-    first = select(jobs.c.id).where(_held(flow)).order_by(jobs.c.rank, jobs.c.created_at)
-    job_ids = connection.scalars(first.limit(count).with_for_update(skip_locked=True)).all()
+def feed(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route, Work]]:
+    """Take a flow's next held jobs until they fill that many slots, and return what to publish."""
+    first = select(jobs.c.id, jobs.c.choices).where(_held(flow))
+    first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
+    job_ids = []
+    for job_id, choices in connection.execute(first.with_for_update(skip_locked=True)).all():
+        if slots > 0:
+            job_ids.append(job_id)
+            slots -= choices
     return redispatch(connection, jobs.c.id.in_(job_ids)) if job_ids else []
 
 

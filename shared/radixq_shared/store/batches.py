@@ -58,6 +58,7 @@ class Batch(NewBatch):
     checked_bytes: int
     lines: int
     refused: int
+    failures: int
     models: list[str]
     ending: Status | None
     errors: list[LineError]
@@ -83,11 +84,18 @@ _JSON_COLUMNS: dict[str, Any] = {
 
 
 def create(connection: Connection, new: NewBatch, window_seconds: float) -> Batch:
-    start = {"stage": Stage.CHECKING, "cursor": 0, "checked_bytes": 0, "lines": 0, "refused": 0}
+    start = {
+        "stage": Stage.CHECKING,
+        "cursor": 0,
+        "checked_bytes": 0,
+        "lines": 0,
+        "refused": 0,
+        "failures": 0,
+    }
     values = vars(new) | start | {"models": [], "errors": []}
     times = {"created_at": now(), "expires_at": now(window_seconds)}
     connection.execute(insert(batches).values(_encoded(values) | times))
-    schedule.add(connection, schedule.TaskKind.BATCH, new.id)
+    schedule.add(connection, schedule.TaskKind.BATCH, new.id, new.tenant)
     return _batch(connection.execute(_BATCHES.where(batches.c.id == new.id)).one())
 
 

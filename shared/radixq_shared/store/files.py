@@ -1,12 +1,14 @@
 """Files, in chunks, so that every gateway can read them and none holds one whole."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from radixq_shared.store import codec
+from radixq_shared.store import codec, schedule
+from radixq_shared.store.batches import Stage
 from radixq_shared.store.clock import now
 from radixq_shared.store.paging import Window, owned, page
 from radixq_shared.store.schema import batches, file_chunks, files
@@ -87,20 +89,33 @@ def remove(connection: Connection, file_id: str) -> None:
 
 def erase_one_expired(connection: Connection, older_than: float | None) -> bool:
     """Erase a file that has expired or is that many seconds old, and say whether there was one."""
-    is_due = files.c.expires_at <= now()
-    if older_than is not None:
-        is_due |= files.c.visible & (files.c.created_at <= now(-older_than))
-    return _erase_one(connection, is_due)
+    if _erase_one(connection, files.c.expires_at <= now()):
+        return True
+    is_old = files.c.visible & (files.c.created_at <= now(-(older_than or 0)))
+    return older_than is not None and _erase_one(connection, is_old)
+
+
+def any_stored(connection: Connection, file_ids: Collection[str | None]) -> bool:
+    return (
+        connection.scalar(select(files.c.id).where(files.c.id.in_(file_ids)).limit(1)) is not None
+    )
 
 
 def _erase_one(connection: Connection, condition: ColumnElement[bool]) -> bool:
-    used_by = [files.c.id == batches.c[f"{use}_file_id"] for use in ("input", "output", "error")]
-    needed = exists().where(batches.c.ended_at.is_(None), used_by[0] | used_by[1] | used_by[2])
-    file_id = connection.scalar(select(files.c.id).where(condition, ~needed).limit(1))
-    if file_id is not None:
-        connection.execute(delete(file_chunks).where(file_chunks.c.file_id == file_id))
-        connection.execute(delete(files).where(files.c.id == file_id))
-    return file_id is not None
+    under_way = select(*batches.c["input_file_id", "output_file_id", "error_file_id"]).where(
+        batches.c.stage.in_([stage for stage in Stage if stage != Stage.ENDED])
+    )
+    needed = {id for row in connection.execute(under_way) for id in row}
+    candidates = connection.scalars(select(files.c.id).where(condition).limit(len(needed) + 1))
+    if (file_id := next((id for id in candidates.all() if id not in needed), None)) is None:
+        return False
+    connection.execute(delete(file_chunks).where(file_chunks.c.file_id == file_id))
+    connection.execute(delete(files).where(files.c.id == file_id))
+    # A batch's prompts and answers go when its results do.
+    made_it = (batches.c.output_file_id == file_id) | (batches.c.error_file_id == file_id)
+    for batch in connection.execute(select(batches.c.id, batches.c.tenant).where(made_it)).all():
+        schedule.add(connection, schedule.TaskKind.BATCH, batch.id, batch.tenant)
+    return True
 
 
 def _file(row: Row[*tuple[Any, ...]]) -> File:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Connection, delete, exists, func, insert, select
 
 from radixq_shared.store.database import upsert
 from radixq_shared.store.schema import images, job_images
@@ -22,6 +22,11 @@ def attach(connection: Connection, job_id: str, files: Mapping[str, bytes]) -> N
 def read(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
     rows = connection.execute(select(images).where(images.c.sha256.in_(keys)))
     return {row.sha256: row.data for row in rows}
+
+
+def total_bytes(connection: Connection, keys: Collection[str]) -> int:
+    size = select(func.sum(func.length(images.c.data))).where(images.c.sha256.in_(keys))
+    return int(connection.scalar(size) or 0)
 
 
 def detach(connection: Connection, job_ids: Collection[str]) -> None:

@@ -49,6 +49,12 @@ def purge_older_than(connection: Connection, seconds: float) -> int:
     return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed))
 
 
+def purge_lines(connection: Connection, batch_id: str) -> int:
+    """Some of a batch's jobs."""
+    ours = (jobs.c.batch_id == batch_id) & (jobs.c.content != Content.PURGED)
+    return _purge_some(connection, select(jobs.c.id).where(ours))
+
+
 def _purge_some(connection: Connection, query: Select[str]) -> int:
     job_ids = connection.scalars(query.limit(SLICE)).all()
     return purge(connection, job_ids) if job_ids else 0

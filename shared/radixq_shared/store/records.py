@@ -12,7 +12,7 @@ from radixq_shared.store import checkpoints, codec, labels
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import Content, NewJob, next_dispatch
 from radixq_shared.store.paging import Window, owned, page
-from radixq_shared.store.schema import DIRECT, job_contents, job_labels, jobs
+from radixq_shared.store.schema import DIRECT, LISTED, job_contents, job_labels, jobs
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
 
@@ -102,7 +102,7 @@ def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
 def list_jobs(
     connection: Connection, tenant: str | None, wanted: JobFilter, window: Window
 ) -> tuple[list[StoredJob], bool]:
-    query = _JOBS if wanted.batch_id else _JOBS.where(DIRECT)
+    query = _JOBS if wanted.batch_id else _JOBS.where(LISTED)
     for name in ("endpoint", "model", "status", "content", "batch_id"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(jobs.c[name] == value)

@@ -27,10 +27,12 @@ class Lease(NamedTuple):
     number: int
 
 
-def add(connection: Connection, kind: TaskKind, subject: str = "") -> None:
+def add(connection: Connection, kind: TaskKind, subject: str = "", tenant: str = "") -> None:
     """Make a task due now."""
     due = {"due_at": now(), "leased": False}
-    row = upsert(connection, tasks).values(kind=kind, subject=subject, lease=0, **due)
+    row = upsert(connection, tasks).values(
+        kind=kind, subject=subject, tenant=tenant, lease=0, **due
+    )
     connection.execute(row.on_conflict_do_update(index_elements=["kind", "subject"], set_=due))
 
 
@@ -40,12 +42,22 @@ def due_kinds(connection: Connection) -> list[TaskKind]:
     return list(compress(TaskKind, connection.execute(select(*due)).one()))
 
 
-def lease_due(connection: Connection, kind: TaskKind, most: int) -> list[Lease]:
-    """The longest overdue, until `most` of the kind are leased."""
+def lease_due(connection: Connection, kind: TaskKind, most: int, each: int) -> list[Lease]:
+    """Until `most` of the kind are leased: tenants in turn, and no more than `each` of any."""
     ours = tasks.c.kind == kind
-    under_way = select(func.count()).where(ours, tasks.c.leased, ~_IS_DUE)
-    room = max(most - connection.execute(under_way).scalar_one(), 0)
-    oldest = select(tasks.c.subject).where(ours, _IS_DUE).order_by(tasks.c.due_at).limit(room)
+    is_under_way = tasks.c.leased & ~_IS_DUE
+    room = most - connection.execute(select(func.count()).where(ours, is_under_way)).scalar_one()
+    # A task's turn counts its tenant's tasks that are under way, or have been due for longer.
+    turn = (
+        func.row_number()
+        .over(partition_by=tasks.c.tenant, order_by=[_IS_DUE, tasks.c.due_at])
+        .label("turn")
+    )
+    line = (
+        select(tasks.c.subject, tasks.c.due_at, turn).where(ours, is_under_way | _IS_DUE).subquery()
+    )
+    oldest = select(line.c.subject).where(line.c.due_at <= now(), line.c.turn <= each)
+    oldest = oldest.order_by(line.c.turn, line.c.due_at).limit(max(room, 0))
     rows = connection.execute(
         update(tasks)
         .where(ours, _IS_DUE, tasks.c.subject.in_(connection.scalars(oldest).all()))

@@ -31,8 +31,11 @@ metadata = MetaData(
 ACTIVE = text("finished_at IS NULL AND dispatch > 0")  # in a queue, or running
 HELD = text("finished_at IS NULL AND dispatch = 0")  # waiting in SQL for its turn to be queued
 DIRECT = text("batch_id IS NULL")
+# The same jobs, in words that no query about current work has. SQLite would use the wrong index.
+LISTED = text("lane != 'batch'")
 IN_BATCH = text("batch_id IS NOT NULL")
 KEPT = text("content = 'kept'")
+SPENT = text("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL")
 TRANSIENT = text("content = 'transient' AND batch_id IS NULL")
 UNANNOUNCED = text("announce = true AND finished_at IS NOT NULL")
 
@@ -72,6 +75,7 @@ jobs = Table(
     Column("started_at", Timestamp),  # of the latest attempt
     Column("finished_at", Timestamp),
     Column("prefill_ms", Float),  # from `started_at` to the first token
+    Column("choices", Integer, nullable=False, default=1),  # the slots that it takes in an engine
     Column("images", Integer, nullable=False),
     Column("estimated_tokens", BigInteger, nullable=False),  # for rate limits, until it ends
     Column("prompt_tokens", BigInteger),
@@ -80,7 +84,8 @@ jobs = Table(
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
-    _partial("ix_jobs_of_tenant", "tenant", "created_at", where=DIRECT),
+    _partial("ix_jobs_of_tenant", "tenant", "created_at", where=LISTED),
+    _partial("ix_jobs_spent", "key_name", "finished_at", where=SPENT),
     _partial("ix_jobs_of_batch", "batch_id", "status", where=IN_BATCH),
     _partial("ix_jobs_kept", "created_at", where=KEPT),
     _partial("ix_jobs_transient", "finished_at", where=TRANSIENT),
@@ -182,6 +187,8 @@ files = Table(
     Column("created_at", Timestamp, nullable=False),
     Column("expires_at", Timestamp),
     Index("ix_files_of_tenant", "tenant", "created_at"),
+    Index("ix_files_expires_at", "expires_at"),
+    Index("ix_files_created_at", "created_at"),
 )
 
 file_chunks = Table(
@@ -208,6 +215,7 @@ batches = Table(
     Column("checked_bytes", BigInteger, nullable=False),
     Column("lines", Integer, nullable=False),
     Column("refused", Integer, nullable=False),  # lines that got no job
+    Column("failures", Integer, nullable=False),  # of its steps, for reasons of our own
     Column("models", Text, nullable=False),
     Column("ending", Text),  # the status that it ends with, once that is certain
     Column("errors", Text, nullable=False),
@@ -222,6 +230,8 @@ batches = Table(
     Column("ended_at", Timestamp),
     Index("ix_batches_of_tenant", "tenant", "created_at"),
     Index("ix_batches_stage", "stage"),
+    Index("ix_batches_output_file_id", "output_file_id"),
+    Index("ix_batches_error_file_id", "error_file_id"),
 )
 
 # Working notes, from a batch's validation until its output is written.
@@ -267,6 +277,7 @@ tasks = Table(
     metadata,
     Column("kind", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
     Column("due_at", Timestamp, nullable=False),
     Column("leased", Boolean, nullable=False),  # until `due_at`
     Column("lease", BigInteger, nullable=False),  # rises each time that it is handed out

@@ -102,7 +102,7 @@ def announce(connection: Connection, tenant: str, kind: str, subject_id: str) ->
         if kind in _endpoint(row).subscription.event_types:
             delivery = {"id": new_id("wh_"), "endpoint_id": row.id, "event": body, "failures": 0}
             connection.execute(insert(deliveries), delivery)
-            schedule.add(connection, schedule.TaskKind.WEBHOOK, delivery["id"])
+            schedule.add(connection, schedule.TaskKind.WEBHOOK, delivery["id"], tenant)
 
 
 def take_ended_jobs(connection: Connection, limit: int) -> tuple[list[str], bool]:

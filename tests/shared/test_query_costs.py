@@ -1,0 +1,77 @@
+"""What runs every second, or for every request, must not read the history.
+
+SQLite counts its own steps, so this needs no clock.
+"""
+
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+
+import radixq_migrations
+from radixq_shared.store import (
+    Database,
+    backlog,
+    keys,
+    purging,
+    records,
+    recovery,
+    spending,
+    webhooks,
+)
+from radixq_shared.store.paging import Window
+from radixq_shared.store.schema import jobs
+from tests.support.stores import Harness
+
+HISTORY = 20_000
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    with closing(Database(f"sqlite:///{tmp_path_factory.mktemp('history')}/radixq.db")) as database:
+        radixq_migrations.upgrade(database)
+        db = Harness(database)
+        db(keys.create, "k", False, keys.Quota())
+        db.accept(tenant="key:k", key_name="k")
+        [current] = db(lambda connection: connection.execute(jobs.select()).mappings().all())
+        long_ago = current["created_at"].replace(year=2020)
+        old = dict(current) | {
+            "status": "completed",
+            "created_at": long_ago,
+            "finished_at": long_ago,
+        }
+        rows = [
+            old | {"id": str(n), "created_at": long_ago - timedelta(seconds=n)}
+            for n in range(HISTORY)
+        ]
+        db(lambda connection: connection.execute(jobs.insert(), rows))
+        yield db
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        (recovery.expire_overdue,),
+        (recovery.end_cancelled,),
+        (recovery.routes_with_waiting_jobs, 10),
+        (recovery.redispatch_stranded, 10, []),
+        (purging.purge_undelivered, 30),
+        (purging.purge_older_than, 10**9),
+        (backlog.census,),
+        (backlog.feed, backlog.Flow("m", "key:k"), 10),
+        (webhooks.take_ended_jobs, 10),
+        (spending.lock_and_count, "k", "key:k"),
+        (records.with_idempotency_key, "key:k", "a"),
+        (records.list_jobs, "key:k", records.JobFilter(), Window(20)),
+        (records.list_jobs, None, records.JobFilter(), Window(20)),
+    ],
+    ids=lambda call: call[0].__name__,
+)
+def test_it_takes_fewer_steps_than_there_are_rows(db, call):
+    hundreds = []
+    with db.database.writing() as connection:
+        driver = connection.connection.dbapi_connection
+        driver.set_progress_handler(lambda: hundreds.append(1), 100)
+        call[0](connection, *call[1:])
+        driver.set_progress_handler(None, 0)
+    assert 100 * len(hundreds) < HISTORY
