@@ -9,18 +9,21 @@ from radixq_shared.messages import Progress, Resumed, Resuming
 
 # So that a reader who has fallen behind is caught up in pieces.
 MAX_DELTAS_AT_ONCE = 256
+# Nothing more is kept for a reader who is this far behind. The stored outcome has the rest.
+MAX_UNREAD_DELTAS = 8192
 
 
 class Attachment:
     """Events can be lost, and workers too. So a delta is passed on only if its attempt is known to
     continue what was passed on before, and the stored outcome supplies the rest."""
 
-    def __init__(self, job_id: str, model: str) -> None:
+    def __init__(self, job_id: str, model: str, is_stored: bool = True) -> None:
         self.job_id = job_id
         self.model = model
         self.accepted = False  # its row is committed
         self.was_claimed = False
         self.outcome: Outcome | None = None
+        self._is_stored = is_stored
         self._attempt = 1
         self._in_step = True  # that attempt goes on from the transcript
         self._transcript = Transcript()
@@ -31,6 +34,15 @@ class Attachment:
     @property
     def is_over(self) -> bool:
         return self.outcome is not None or self._error is not None
+
+    @property
+    def wants_outcome(self) -> bool:
+        """A large one stays in SQL while the reader is far behind, unless it would be purged."""
+        return not self._is_stored or self._num_unread <= MAX_DELTAS_AT_ONCE
+
+    @property
+    def _num_unread(self) -> int:
+        return len(self._transcript.deltas) - self._num_read
 
     async def next_deltas(self) -> list[Delta]:
         """What has arrived, once anything has. Empty when the job has completed."""
@@ -47,7 +59,8 @@ class Attachment:
     def on_progress(self, event: Progress) -> None:
         self.was_claimed = True
         is_current = event.attempt == self._attempt and self._in_step and not self.is_over
-        if is_current and self._transcript.extend(event.delta):
+        has_room = self._num_unread < MAX_UNREAD_DELTAS
+        if is_current and has_room and self._transcript.extend(event.delta):
             self._changed.set()
 
     def on_resuming(self, event: Resuming) -> list[Delta] | None:

@@ -6,18 +6,21 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from radixq_gateway.admission import Admission, Receipt, Repeated
+from radixq_gateway.affinity import Affinity
 from radixq_gateway.attachment import Attachment
 from radixq_gateway.fleet import Fleet, no_worker
+from radixq_gateway.following import PURGED
 from radixq_shared import messages
 from radixq_shared.background import Background
-from radixq_shared.broker import Broker, BrokerUnavailable, Route
+from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
 from radixq_shared.messages import Cancel, MalformedMessage, Progress, Resumed, Resuming, Work
-from radixq_shared.store import Store, checkpoints, jobs, purging, records
+from radixq_shared.store import Store, StoreUnavailable, checkpoints, jobs, purging, records
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
 
@@ -33,6 +36,7 @@ class Dispatcher:
         broker: Broker,
         fleet: Fleet,
         admission: Admission,
+        affinity: Affinity,
         background: Background,
     ) -> None:
         self.address = f"gateway-{socket.gethostname()}-{secrets.token_hex(4)}"
@@ -40,6 +44,7 @@ class Dispatcher:
         self._broker = broker
         self._fleet = fleet
         self._admission = admission
+        self._affinity = affinity
         self._background = background
         self._attached: dict[str, Attachment] = {}
         self._closing = False
@@ -49,34 +54,42 @@ class Dispatcher:
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
         """Accept a job that runs whether or not anyone waits for it."""
+        job = replace(job, worker=self._affinity.choose(job))
         receipt = await self._admission.accept(job, quota, None)
         if not receipt.held:
             work = Work(job.id, jobs.FIRST_DISPATCH)
-            self._background.spawn(enqueue(self._store, self._broker, job.route, work))
+            self._background.spawn(enqueue(self._store, self._broker, job.route, work, job.worker))
         return receipt
 
     @asynccontextmanager
     async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
         """Accept a job and follow it. Leaving the block before it has ended cancels it."""
-        attachment = self._attached[job.id] = Attachment(job.id, job.model)
+        job = replace(job, worker=self._affinity.choose(job))
+        with self._affinity.placed(job):
+            async with self._attach(job, quota) as attached:
+                yield attached
+
+    @asynccontextmanager
+    async def _attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
+        attachment = self._attached[job.id] = Attachment(job.id, job.model, job.keep_content)
         may_exist = True
         try:
             try:
                 receipt = await self._admission.accept(job, quota, self.address)
-            except (RequestError, Repeated, BrokerUnavailable):
+            except (RequestError, Repeated, BrokerUnavailable, StoreUnavailable):
                 may_exist = False
                 raise
             attachment.accepted = True
             if not receipt.held:
                 # The job will run whatever happens to this publish, so the client need not wait.
-                self._background.spawn(self._publish(job.route, attachment))
+                self._background.spawn(self._publish(job, attachment))
             yield attachment, receipt
         finally:
             del self._attached[job.id]
             # A client that has named its request means to ask again.
             is_wanted = self._closing or (job.idempotency_key and job.keep_content)
             if may_exist and attachment.outcome is None and not is_wanted:
-                self._background.spawn(self.cancel(job.id))
+                self._background.spawn(self._abandon(job.id))
             if may_exist and not job.keep_content:
                 self._background.spawn(self._store.write(purging.purge, [job.id]))
 
@@ -107,9 +120,13 @@ class Dispatcher:
                 message = f"The gateway is shutting down. The job {attachment.job_id} goes on."
                 attachment.fail(RequestError(message, code="shutting_down", status=503))
 
-    async def _publish(self, route: Route, attachment: Attachment) -> None:
-        work = Work(attachment.job_id, jobs.FIRST_DISPATCH)
-        await self._broker.publish(route, messages.encode(work))
+    async def _abandon(self, job_id: str) -> None:
+        if worker := await self._store.write_patiently(jobs.cancel, job_id):
+            self._broker.send(worker, messages.encode(Cancel(job_id)))
+
+    async def _publish(self, job: NewJob, attachment: Attachment) -> None:
+        work = Work(job.id, jobs.FIRST_DISPATCH)
+        await self._broker.publish(job.route, messages.encode(work), job.worker)
         # Recording this at once would compete with the worker's claim, which makes it moot.
         await asyncio.sleep(CONFIRM_DELAY_SECONDS)
         if not attachment.was_claimed:
@@ -138,9 +155,10 @@ class Dispatcher:
                 self._background.spawn(self._read_outcome(attachment))
 
     async def _read_outcome(self, attachment: Attachment) -> None:
+        if not attachment.wants_outcome:
+            return  # a later look for silent jobs comes back to it
         job = await self._store.read(records.read, attachment.job_id)
         if job is not None and job.outcome is not None:
             attachment.on_outcome(job.outcome)
         elif not attachment.is_over:
-            message = "The result was purged before it could be delivered."
-            attachment.fail(RequestError(message, code="result_purged", status=500))
+            attachment.fail(RequestError.from_failure(PURGED))

@@ -3,27 +3,36 @@
 import asyncio
 import time
 
+from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.store import Store, workers
-from radixq_shared.store.workers import ServedModel
+from radixq_shared.store.workers import Occupancy, ServedModel
 
 
 class Fleet:
-    def __init__(self, store: Store, worker_wait: float) -> None:
+    def __init__(self, store: Store, broker: Broker, worker_wait: float) -> None:
         self._store = store
+        self._broker = broker
         self._worker_wait = worker_wait
         self._models: dict[str, ServedModel] = {}
-        self._last_available: dict[str, float] = {}
+        self._deserted_since: dict[str, float] = {}
 
     async def refresh(self) -> list[ServedModel]:
         """Look again, and return the models that have a worker."""
         self._models = await self._store.read(workers.served_models)
         available = [model for model in self._models.values() if model.available]
-        self._last_available |= {model.name: time.monotonic() for model in available}
+        self._deserted_since = {
+            name: self._deserted_since.get(name, time.monotonic())
+            for name, model in self._models.items()
+            if not model.available and not model.recovering
+        }
         return sorted(available, key=lambda model: model.name)
 
     def slots(self, name: str) -> int:
         return self._models[name].slots if name in self._models else 0
+
+    def workers(self, name: str) -> tuple[Occupancy, ...]:
+        return self._models[name].workers if name in self._models else ()
 
     async def find(self, name: str) -> ServedModel:
         """The model, if it has or has lately had a worker."""
@@ -44,15 +53,16 @@ class Fleet:
                 raise model_not_found(name, available)
             if self._models[name].available:
                 return self._models[name]
+            if not self._broker.ready:  # which is why no worker takes jobs
+                raise BrokerUnavailable("The broker is unavailable")
             if time.monotonic() >= deadline:
                 raise no_worker(name)
             await asyncio.sleep(0.5)
 
     def is_deserted(self, name: str) -> bool:
         """Whether the model has been without a worker for longer than a client should wait."""
-        model = self._models.get(name)
-        away = time.monotonic() - self._last_available.get(name, 0)
-        return not (model and model.available) and away > self._worker_wait
+        since = self._deserted_since.get(name)
+        return since is not None and time.monotonic() - since > self._worker_wait
 
 
 def model_not_found(name: str, available: list[ServedModel]) -> RequestError:

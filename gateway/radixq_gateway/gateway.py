@@ -8,6 +8,7 @@ from typing import Self
 from radixq_gateway import access, following
 from radixq_gateway.access import Keyring
 from radixq_gateway.admission import Admission
+from radixq_gateway.affinity import Affinity
 from radixq_gateway.dispatcher import Dispatcher
 from radixq_gateway.feeder import FEED_SECONDS, Feeder
 from radixq_gateway.fleet import Fleet
@@ -47,9 +48,10 @@ class Gateway:
         broker: Broker,
         may_be_open: bool,
     ) -> AsyncIterator[Self]:
-        background, fleet = Background(), Fleet(store, settings.worker_wait)
+        background, fleet = Background(), Fleet(store, broker, settings.worker_wait)
         feeder = Feeder(store, broker, fleet, settings.max_queued)
-        admission = Admission(store, broker, feeder)
+        admission = Admission(store, broker, feeder, background)
+        affinity = Affinity(fleet, enabled=not settings.no_cache_affinity)
         gateway = cls(
             settings=settings,
             limits=limits,
@@ -59,7 +61,7 @@ class Gateway:
             bodies=BodyReader(limits),
             fleet=fleet,
             preparer=Preparer(limits, store),
-            dispatcher=Dispatcher(store, broker, fleet, admission, background),
+            dispatcher=Dispatcher(store, broker, fleet, admission, affinity, background),
             watcher=Watcher(store),
             outbound=Outbound.within(limits),
         )
@@ -68,7 +70,7 @@ class Gateway:
             await fleet.refresh()
             await gateway.dispatcher.start()
             background.repeat(gateway.keyring.refresh, every=access.REFRESH_SECONDS)
-            background.repeat(fleet.refresh, every=1)
+            background.repeat(affinity.refresh, every=1)
             background.repeat(feeder.run, every=FEED_SECONDS)
             background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
             background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)

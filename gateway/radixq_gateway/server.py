@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from ipaddress import ip_address
@@ -19,6 +20,8 @@ from radixq_shared.store import Store, keys
 BACKLOG = 4096
 # How long open requests get to finish when the gateway stops.
 DRAIN_SECONDS = 10
+# A client that takes nothing of its answer for this long loses its connection.
+STALL_SECONDS = 120
 
 
 def listen(settings: GatewaySettings) -> socket.socket:
@@ -26,11 +29,14 @@ def listen(settings: GatewaySettings) -> socket.socket:
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=BACKLOG)
+        listener = socket.create_server(address, family=family, backlog=BACKLOG)
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise CommandError(f"Port {port} is in use. Choose another with --port.") from error
         raise CommandError(f"Cannot listen on {host}:{port}: {error}") from error
+    if sys.platform == "linux":  # connections inherit it
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALL_SECONDS)
+    return listener
 
 
 async def require_protection(

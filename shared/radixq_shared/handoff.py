@@ -6,7 +6,9 @@ from radixq_shared.messages import Work
 from radixq_shared.store import Store, jobs
 
 
-async def enqueue(store: Store, broker: Broker, route: Route, work: Work) -> None:
+async def enqueue(
+    store: Store, broker: Broker, route: Route, work: Work, worker: str | None = None
+) -> None:
     """Publish, then record the confirmation. If either fails, the sweep publishes again."""
-    await broker.publish(route, messages.encode(work))
+    await broker.publish(route, messages.encode(work), worker)
     await store.write(jobs.confirm, work)

@@ -77,6 +77,9 @@ class GatewaySettings(Settings):
     worker_wait: float = Field(
         20, ge=0, description="Seconds that a request waits while its model has no worker."
     )
+    no_cache_affinity: bool = Field(
+        False, description="Use only the shared queue, whichever worker holds a prompt's start."
+    )
     job_timeout: float = Field(
         86_400, gt=0, description="Seconds after which a job that has not ended expires."
     )
@@ -148,6 +151,11 @@ class WorkerSettings(Settings):
     )
     load_format: LoadFormat = Field(
         LoadFormat.AUTO, description="dummy uses random weights, and needs no checkpoint."
+    )
+    engine_timeout: float | None = Field(
+        None,
+        gt=0,
+        description="Seconds after which a step counts as hung. Default: 30, or 300 on a CPU.",
     )
     drain_timeout: float = Field(
         20, ge=0, description="Seconds that running jobs get to finish when the worker is stopped."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from radixq_gateway.attachment import Attachment
+from radixq_gateway.attachment import MAX_UNREAD_DELTAS, Attachment
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choice, Outcome, Status
@@ -61,3 +61,17 @@ async def test_a_later_attempt_is_heard_only_if_it_took_the_checkpoint(position,
     attachment.on_resumed(Resumed("job", 2, position))
     progress(attachment, 2, 2, "c")
     assert "".join(delta.text for delta in await attachment.next_deltas()) == live
+
+
+async def test_little_is_kept_for_a_reader_who_has_stalled():
+    text = "a" * (3 * MAX_UNREAD_DELTAS)
+    attachment = attached(*((1, offset, "a") for offset in range(len(text))))
+    assert len(attachment.on_resuming(Resuming("job", 2))) == MAX_UNREAD_DELTAS
+    received = []
+    while not attachment.wants_outcome:
+        received += await attachment.next_deltas()
+    assert received
+    attachment.on_outcome(outcome(text))
+    while deltas := await attachment.next_deltas():
+        received += deltas
+    assert "".join(delta.text for delta in received) == text

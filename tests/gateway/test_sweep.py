@@ -34,7 +34,7 @@ def again(work):
 
 
 async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
-    waiting, running, ended = db.accept(), db.accept(), db.accept()
+    running, waiting, ended = db.accept(), db.accept(), db.accept()
     await enqueue(store, broker, ROUTE, waiting)
     db.heartbeat("w1")
     db(jobs.claim, running, "w1")
@@ -58,6 +58,18 @@ async def test_a_job_that_its_queue_lost(db, store, broker):
     await enqueue(store, MemoryBroker(), ROUTE, work)
     await Sweep(store, broker, grace=0).run()
     assert await queued(broker) == [again(work)]
+
+
+async def test_a_lost_job_is_found_behind_a_queue_that_is_never_empty(db, store, broker):
+    lost = db.accept()
+    await enqueue(store, MemoryBroker(), ROUTE, lost)
+    await asyncio.sleep(0.01)
+    running, waiting = db.accept(), db.accept()
+    await enqueue(store, broker, ROUTE, waiting)
+    db.heartbeat("w1")
+    db(jobs.claim, running, "w1")
+    await Sweep(store, broker, grace=0).run()
+    assert await queued(broker) == [waiting, again(lost)]
 
 
 async def test_a_silent_owner_loses_its_job(db, store, broker, monkeypatch):

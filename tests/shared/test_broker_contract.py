@@ -115,6 +115,15 @@ async def test_a_cancelled_consumer_can_still_settle(broker, route):
     assert await (await consume(broker, route, 5)).bodies() == [b"1"]
 
 
+async def test_a_workers_own_work_spills_if_it_is_full_or_unknown(broker, route):
+    own, shared = Received(), await consume(broker, route, 5)
+    await broker.consume(route, 1, own.put_nowait, route.model)
+    for body, worker in ((b"own", route.model), (b"full", route.model), (b"unknown", "nobody")):
+        await broker.publish(route, body, worker)
+    assert await own.bodies() == [b"own"]
+    assert sorted(await shared.bodies(2)) == [b"full", b"unknown"]
+
+
 async def test_many_publishers_at_once(broker, route):
     bodies = [b"%d" % number for number in range(300)]
     await asyncio.gather(*(broker.publish(route, body) for body in bodies))

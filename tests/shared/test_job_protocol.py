@@ -70,6 +70,17 @@ def test_release_counts_crashes_apart_from_attempts(db):
     assert (claim.attempt, claim.crashes) == (3, 1)
 
 
+def test_a_suspect_stays_with_its_worker_under_a_new_attempt(db):
+    work = db.accept()
+    first = db(jobs.claim, work, "w1")
+    second = db(jobs.retry_after_crash, first)
+    assert (second.attempt, second.crashes) == (2, 1)
+    assert db(jobs.retry_after_crash, first) == second  # as when a commit's answer is lost
+    assert not db(jobs.finish, first, DONE)
+    db(jobs.claim, work, "w2")
+    assert db(jobs.retry_after_crash, second) is None
+
+
 def test_cancelling_a_queued_job_ends_it(db):
     work = db.accept()
     assert db(jobs.cancel, work.job_id) is None

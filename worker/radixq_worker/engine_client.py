@@ -1,4 +1,4 @@
-"""The service's end of the engine's process, which it starts again if it dies."""
+"""The service's end of the engine's process, which it starts again if it dies or hangs."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -31,6 +32,14 @@ from radixq_worker.engine.protocol import (
 
 log = logging.getLogger(__name__)
 
+COMMAND = (sys.executable, "-P", "-m", "radixq_worker.engine")
+# How long a step may take by default. A hung device is silent, but its process lives on.
+GPU_TIMEOUT_SECONDS = 30.0
+CPU_TIMEOUT_SECONDS = 300.0
+TICKS = 10
+# Before each try to start an engine again. The memory that the last one lacked may take a while.
+RESTART_PAUSES = (0, 2, 10)
+
 
 class Listener(Protocol):
     def on_token(self, choice: int, token: Token) -> None: ...
@@ -41,10 +50,15 @@ class Listener(Protocol):
 class EngineClient:
     capacity: Capacity
 
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str] = COMMAND) -> None:
         """Start the process, which imports its libraries while the caller does other things."""
         self.ready = asyncio.Event()
+        self.on_change: Callable[[], None] = lambda: None  # when it is lost, and when it is back
         self.kv_used = 0
+        self.casualties = 0  # how many listeners it had when it was last lost
+        self._command = command
+        self._owes_output = False
+        self._silent_ticks = 0
         self._decoder: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
         self._listeners: dict[int, tuple[Listener, int]] = {}  # by sequence, with its choice
         self._next_id = 0
@@ -71,18 +85,23 @@ class EngineClient:
     async def run(self) -> None:
         """Hand out tokens for ever, or until a restart fails."""
         while True:
-            while isinstance(output := await self._receive(), Output):
-                self._distribute(output)
+            watchdog = asyncio.create_task(self._watch())
+            try:
+                while isinstance(output := await self._receive(), Output):
+                    self._distribute(output)
+            finally:
+                watchdog.cancel()
             self.ready.clear()
             bereaved = {listener for listener, _ in self._listeners.values()}
             self._listeners.clear()
-            self.kv_used = 0
+            self.kv_used, self.casualties = 0, len(bereaved)
             for listener in bereaved:
                 listener.on_crash()
-            log.error("The engine %s; starting another", await self._obituary())
-            self.close()
-            self._spawn()
-            await self.load(*self._model)
+            self.on_change()
+            fate = "stopped answering" if self._silent_ticks >= TICKS else await self._obituary()
+            log.error("The engine %s; starting another", fate)
+            await self._restart()
+            self.on_change()
 
     def submit(self, request: Request, listener: Listener, first_choice: int) -> list[int]:
         """Start a request on an engine that is `ready`, and return its sequences' ids."""
@@ -98,7 +117,8 @@ class EngineClient:
             self._send(Abort(running))
 
     def clear_caches(self) -> None:
-        self._send(ClearCaches())
+        if self.ready.is_set():  # the next one begins with none, and its first command is `Load`
+            self._send(ClearCaches())
 
     def close(self) -> None:
         self._process.kill()  # it holds nothing that needs saving
@@ -106,12 +126,41 @@ class EngineClient:
         (self._writer or self._socket).close()
         self._writer = None
 
+    async def _watch(self) -> None:
+        """Count ticks, not seconds, so that a pause of this process is not held against it."""
+        default = CPU_TIMEOUT_SECONDS if self.capacity.device == "cpu" else GPU_TIMEOUT_SECONDS
+        timeout = self._model[1].engine_timeout or default
+        self._owes_output, self._silent_ticks = False, 0
+        while self._silent_ticks < TICKS:
+            was_owed = self._owes_output
+            await asyncio.sleep(timeout / TICKS)
+            self._silent_ticks += was_owed and self._owes_output
+        self._process.kill()
+        if self._writer:
+            self._writer.transport.abort()  # a process that is stuck in a driver dies slowly
+
+    async def _restart(self) -> None:
+        for number, pause in enumerate(RESTART_PAUSES, start=1):
+            self._process.kill()
+            await asyncio.to_thread(self._process.wait)  # until then it has the device's memory
+            self.close()
+            await asyncio.sleep(pause)
+            self._spawn()
+            try:
+                await self.load(*self._model)
+            except CommandError as error:
+                if number == len(RESTART_PAUSES):
+                    raise
+                log.error("%s Trying again.", error)
+            else:
+                return
+
     def _spawn(self) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
             fd = theirs.fileno()
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "radixq_worker.engine", str(fd)],
+                [*self._command, str(fd)],
                 pass_fds=[fd],
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # Ctrl-C is for the service, which first lets jobs finish
@@ -120,6 +169,7 @@ class EngineClient:
     def _send(self, command: Command) -> None:
         if self._writer and not self._writer.is_closing():  # otherwise `run` is about to notice
             self._writer.write(frame(command))
+            self._owes_output = True
 
     async def _receive(self) -> Reply | None:
         try:
@@ -135,6 +185,7 @@ class EngineClient:
                 if token.finish_reason:
                     del self._listeners[token.sequence_id]
                 entry[0].on_token(entry[1], token)
+        self._owes_output, self._silent_ticks = bool(self._listeners), 0
 
     async def _obituary(self) -> str:
         try:

@@ -40,12 +40,5 @@ async def running_worker(
     with ThreadPoolExecutor(threads, "prompts") as pool:
         pipeline = Pipeline(encoder, pool, engine)
         worker = Worker(settings.served_model_name or model, model, pipeline, store, broker)
-        await worker.start()
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                pump = tasks.create_task(engine.run())
-                yield worker
-                await worker.drain(settings.drain_timeout)
-                pump.cancel()
-        finally:
-            await worker.stop()
+        async with worker.serving(settings.drain_timeout):
+            yield worker

@@ -20,6 +20,10 @@ class Outbox:
         self._broker = broker
         self._pending: defaultdict[str, list[Event]] = defaultdict(list)
 
+    @property
+    def is_open(self) -> bool:
+        return self._broker.ready
+
     def put(self, gateway: str, event: Event) -> None:
         # A step's tokens are handed out in one turn of the loop, so this flush follows them all.
         if not self._pending:

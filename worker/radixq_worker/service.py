@@ -5,11 +5,13 @@ import logging
 import os
 import secrets
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from radixq_shared import messages
 from radixq_shared.background import Background
-from radixq_shared.broker import Broker, Delivery, Lane, Route
+from radixq_shared.broker import Broker, Delivery, Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import CANCELLED, Failure, Outcome, Status
@@ -17,25 +19,25 @@ from radixq_shared.messages import FlushCaches, MalformedMessage, Work
 from radixq_shared.store import Store, StoreUnavailable, images, jobs, workers
 from radixq_shared.store.workers import WorkerReport, WorkerState
 from radixq_worker.generation import Ending, Generation, Pipeline
+from radixq_worker.inflow import Inflow, Source
 from radixq_worker.outbox import Outbox
+from radixq_worker.quarantine import Quarantine, Verdict, conviction, judge, on_trial
 from radixq_worker.witnesses import witness_for
 
 log = logging.getLogger(__name__)
 
-MAX_CRASHES = 3
-ENGINE_CRASHED = Failure(
-    500, "engine_crashed", f"The engine crashed {MAX_CRASHES} times while it ran this request."
-)
 INTERNAL_ERROR = Failure(500, "internal_error", "The worker failed on this request; see its log.")
 
 
-@dataclass
+@dataclass(eq=False)
 class _Held:
     """A work message that this worker has not settled."""
 
+    source: Source
     delivery: Delivery
+    sequences: int = 1
     attempt: int | None = None  # known once it is claimed
-    ending: asyncio.Future[Ending] = field(default_factory=asyncio.Future)
+    ending: asyncio.Future[Ending] = field(default_factory=asyncio.Future)  # of that attempt
 
     def end(self, how: Ending) -> None:
         if not self.ending.done():
@@ -48,38 +50,55 @@ class Worker:
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.model = model
-        self._source = source
         self.capacity = pipeline.engine.capacity
+        self._source = source
         self._pipeline = pipeline
+        self._engine = pipeline.engine
         self._store = store
         self._broker = broker
         self._outbox = Outbox(broker)
         self._fingerprint = pipeline.encoder.fingerprint
         self._state = WorkerState.READY
         self._held: dict[Work, _Held] = {}
+        self._without_slot: set[_Held] = set()  # at the last heartbeat
+        self._quarantine = Quarantine(self._engine)
+        self._inflow = Inflow(
+            broker, model, self.id, self.capacity.max_running, self._takes_jobs, self._on_delivery
+        )
         self._background = Background()
 
-    async def start(self) -> None:
+    @asynccontextmanager
+    async def serving(self, drain_timeout: float) -> AsyncIterator[None]:
+        """Take jobs until the block ends. An engine that cannot restart ends it."""
+        await self._start()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                pump = tasks.create_task(self._engine.run())
+                yield
+                await self._drain(drain_timeout)
+                pump.cancel()
+        finally:
+            await self._stop()
+
+    async def _start(self) -> None:
+        self._engine.on_change = self._on_engine_change
         await self._broker.listen(self.id, self._on_notice)
+        await self._inflow.start()
         await self._heartbeat()
         self._background.repeat(self._heartbeat, every=workers.HEARTBEAT_SECONDS)
-        prefetch = self.capacity.max_running
-        self._subscriptions = [
-            await self._broker.consume(Route(self.model, lane), prefetch, self._on_delivery)
-            for lane in Lane
-        ]
 
-    async def drain(self, grace: float) -> None:
+    async def _drain(self, grace: float) -> None:
         """Take no more work, and let running jobs finish for a while."""
         self._state = WorkerState.DRAINING
-        await self._unsubscribe()
+        await self._inflow.adjust()
         if endings := [held.ending for held in self._held.values()]:
             log.info("Waiting up to %g s for %d running jobs", grace, len(endings))
             await asyncio.wait(endings, timeout=grace)
 
-    async def stop(self) -> None:
+    async def _stop(self) -> None:
         """Hand over whatever still runs, and leave the fleet."""
-        await self._unsubscribe()
+        self._state = WorkerState.DRAINING
+        await self._inflow.close()
         for held in self._held.values():
             held.end(Ending.HANDED_OVER)
         await self._background.close(grace=5)
@@ -89,11 +108,17 @@ class Worker:
         except StoreUnavailable as error:
             log.warning("%s", error)
 
-    async def _unsubscribe(self) -> None:
-        for subscription in self._subscriptions:
-            await subscription.cancel()
+    def _takes_jobs(self) -> bool:
+        is_running = self._state == WorkerState.READY and self._engine.ready.is_set()
+        return is_running and self._quarantine.is_empty
 
-    def _on_delivery(self, delivery: Delivery) -> None:
+    def _on_engine_change(self) -> None:
+        self._inflow.reconsider()
+        if not self._engine.ready.is_set():
+            for held in self._held.values():  # those that it was running have ended already
+                held.end(Ending.HANDED_OVER)
+
+    def _on_delivery(self, source: Source, delivery: Delivery) -> None:
         try:
             work = messages.decode_work(delivery.body)
         except MalformedMessage as error:
@@ -103,10 +128,14 @@ class Worker:
         if held := self._held.get(work):
             # It came again after a reconnection or the consumer timeout. Carry on under this copy.
             held.delivery.ack()
-            held.delivery = delivery
+            self._inflow.count(held.source, -1, -held.sequences)
+            held.source, held.delivery = source, delivery
         else:
-            self._held[work] = _Held(delivery)
-            self._background.spawn(self._handle(work, self._held[work]))
+            held = self._held[work] = _Held(source, delivery)
+            self._background.spawn(self._handle(work, held))
+            if not self._takes_jobs():  # it was on its way when we stopped
+                held.end(Ending.HANDED_OVER)
+        self._inflow.count(source, 1, held.sequences)
 
     def _on_notice(self, body: bytes) -> None:
         try:
@@ -115,7 +144,7 @@ class Worker:
             log.warning("Ignoring a message: %s", error)
             return
         if isinstance(notice, FlushCaches):
-            self._pipeline.engine.clear_caches()
+            self._engine.clear_caches()
             return
         for work, held in self._held.items():
             if work.job_id == notice.job_id:
@@ -124,11 +153,9 @@ class Worker:
     async def _handle(self, work: Work, held: _Held) -> None:
         try:
             claim = await self._store.write_patiently(jobs.claim, work, self.id, self._fingerprint)
-            if claim is not None:
-                held.attempt = claim.attempt
-                if claim.cancel_requested:
-                    held.end(Ending.CANCELLED)
-                await self._attempt(claim, held)
+            is_suspect = False
+            while claim and (claim := await self._attempt(claim, held, is_suspect)):
+                held.ending, is_suspect = asyncio.Future(), True
         except Exception:
             # The sweep would leave it alone for as long as we live, so it must end here.
             log.exception("Job %r could not be read or stored", work.job_id)
@@ -139,56 +166,77 @@ class Worker:
         finally:
             held.end(Ending.DISOWNED)
             del self._held[work]
+            self._inflow.count(held.source, -1, -held.sequences)
 
-    async def _attempt(self, claim: jobs.Claim, held: _Held) -> None:
+    async def _attempt(self, claim: jobs.Claim, held: _Held, is_suspect: bool) -> jobs.Claim | None:
+        """Returns the job's next attempt, if a crash has made it a suspect."""
+        # No one job fills a worker: the engine makes room beside it for another tenant's.
+        sequences = min(claim.request.num_choices, max(self.capacity.max_running // 2, 1))
+        self._inflow.count(held.source, 0, sequences - held.sequences)
+        held.attempt, held.sequences = claim.attempt, sequences
+        if claim.cancel_requested:
+            held.end(Ending.CANCELLED)
+        if is_suspect:
+            await self._quarantine.wait_for_turn(held.ending)
+        if held.ending.done() and held.ending.result() != Ending.CANCELLED:
+            await self._hand_over(claim, crashed=False)
+            return None
+
         witness = witness_for(claim, self._fingerprint, self._store, self._outbox)
-        generation = Generation(claim, self._pipeline, held.ending, witness.record)
+        record = on_trial(claim, held.ending, witness.record) if is_suspect else witness.record
+        generation = Generation(claim, self._pipeline, held.ending, record)
         try:
             keys = {image.sha256 for image in claim.request.images}
             files = await self._store.read_patiently(images.read, keys) if keys else {}
-            ending = await generation.run(files, await witness.recover())
+            ending = await generation.run(files, await witness.recover(held.ending))
         except RequestError as error:
             await self._finish(claim, generation, Status.FAILED, error.failure)
-            return
+            return None
         except Exception:
             log.exception("Job %s failed", claim.job_id)
             await self._finish(claim, generation, Status.FAILED, INTERNAL_ERROR)
-            return
+            return None
 
+        verdict = judge(claim.crashes + 1, was_alone=self._engine.casualties == 1)
         await witness.settle(resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER))
         match ending:
             case Ending.COMPLETED:
                 await self._finish(claim, generation, Status.COMPLETED, None)
             case Ending.CANCELLED:
                 await self._finish(claim, generation, Status.CANCELLED, CANCELLED)
-            case Ending.CRASHED if claim.crashes + 1 >= MAX_CRASHES:
-                await self._finish(claim, generation, Status.FAILED, ENGINE_CRASHED)
+            case Ending.CRASHED if verdict == Verdict.CULPRIT:
+                log.error("Job %s crashes the engine even alone, and has failed", claim.job_id)
+                await self._finish(claim, generation, Status.FAILED, conviction(claim.crashes + 1))
+            case Ending.CRASHED if verdict == Verdict.SUSPECT and self._state == WorkerState.READY:
+                return await self._store.write_patiently(jobs.retry_after_crash, claim)
             case Ending.CRASHED | Ending.HANDED_OVER:
-                crashed = ending is Ending.CRASHED
-                if again := await self._store.write_patiently(jobs.release, claim, crashed):
-                    self._background.spawn(enqueue(self._store, self._broker, *again))
+                await self._hand_over(claim, crashed=ending is Ending.CRASHED)
+        return None
+
+    async def _hand_over(self, claim: jobs.Claim, crashed: bool) -> None:
+        await self._inflow.adjust()  # or it might come straight back
+        if again := await self._store.write_patiently(jobs.release, claim, crashed):
+            self._background.spawn(enqueue(self._store, self._broker, *again))
 
     async def _finish(
         self, claim: jobs.Claim, generation: Generation, status: Status, error: Failure | None
     ) -> None:
         choices = [] if status == Status.FAILED else generation.choices()
-        outcome, prefill_ms = (
-            Outcome(status, choices, generation.usage(), error),
-            generation.prefill_ms,
-        )
+        outcome = Outcome(status, choices, generation.usage(), error)
+        prefill_ms = generation.prefill_ms
         stored = await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms)
         if stored and claim.reply_to:
             self._outbox.announce(claim.reply_to, claim.job_id, outcome)
 
     def _reported_state(self) -> WorkerState:
-        if self._state == WorkerState.READY and not self._pipeline.engine.ready.is_set():
+        if self._state == WorkerState.READY and not self._engine.ready.is_set():
             return WorkerState.RESTARTING
         if self._state == WorkerState.READY and not self._broker.ready:
             return WorkerState.DISCONNECTED
         return self._state
 
     async def _heartbeat(self) -> None:
-        engine = self._pipeline.engine
+        engine = self._engine
         report = WorkerReport(
             id=self.id,
             model=self.model,
@@ -204,11 +252,28 @@ class Worker:
             running=engine.num_sequences,
             kv_used=engine.kv_used,
         )
-        # The answer says nothing about jobs that are claimed after the question.
-        claimed = [(work.job_id, held) for work, held in self._held.items() if held.attempt]
+        # The answer says nothing about attempts that begin after the question.
+        asked = [(work.job_id, held, held.attempt) for work, held in self._held.items()]
         owned = await self._store.write(workers.heartbeat, report)
-        for job_id, held in claimed:
-            if job_id not in owned or owned[job_id].attempt != held.attempt:
+        for job_id, held, attempt in asked:
+            if attempt is None or attempt != held.attempt:
+                continue
+            if job_id not in owned or owned[job_id].attempt != attempt:
                 held.end(Ending.DISOWNED)
             elif owned[job_id].cancel_requested:
                 held.end(Ending.CANCELLED)
+        await self._share_surplus()
+
+    async def _share_surplus(self) -> None:
+        """Hand over jobs that keep waiting for a slot here, if other workers have some to spare."""
+        before, self._without_slot, taken = self._without_slot, set(), 0
+        for held in sorted(self._held.values(), key=lambda held: held.source.lane == Lane.BATCH):
+            if taken >= self.capacity.max_running:
+                self._without_slot.add(held)
+            taken += held.sequences
+        if surplus := before & self._without_slot:
+            spare = await self._store.read(workers.spare_slots, self.model, self.id)
+            for held in surplus:
+                if spare > 0:
+                    held.end(Ending.HANDED_OVER)
+                    spare -= held.sequences

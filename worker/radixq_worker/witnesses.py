@@ -14,6 +14,7 @@ from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints
 from radixq_shared.store.jobs import Claim
+from radixq_worker.generation import Ending
 from radixq_worker.outbox import Outbox
 
 # How long a gateway has to write its checkpoint. One that takes longer is presumably dead.
@@ -24,8 +25,8 @@ UNFOLLOWED_SECONDS = 10.0
 
 
 class Witness(Protocol):
-    async def recover(self) -> list[Delta]:
-        """The deltas of earlier attempts that this one must continue."""
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+        """The deltas of earlier attempts that this one must continue, unless it ends first."""
 
     def record(self, delta: Delta) -> None: ...
 
@@ -51,11 +52,13 @@ class GatewayWitness:
         self._store = store
         self._outbox = outbox
 
-    async def recover(self) -> list[Delta]:
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []
-        deltas = await self._ask_for_checkpoint()
+        deltas = await self._ask_for_checkpoint(ending)
+        if ending.done():
+            return deltas
         if claim.fingerprint != self._fingerprint:
             if deltas:
                 raise RequestError.from_failure(INTERRUPTED)
@@ -69,16 +72,18 @@ class GatewayWitness:
     async def settle(self, resumable: bool) -> None:
         pass
 
-    async def _ask_for_checkpoint(self) -> list[Delta]:
+    async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim, pause, waited = self._claim, 0.02, 0.0
-        while waited < HANDOVER_SECONDS:  # time in which SQL is down does not count
+        # Time in which SQL or the broker is down does not count.
+        while waited < HANDOVER_SECONDS and not ending.done():
             if not waited or pause > 0.3:  # the question may have been lost
                 self._outbox.put(self._gateway, Resuming(claim.job_id, claim.attempt))
             await asyncio.sleep(pause)
             deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
             if deltas is not None:
                 return deltas
-            waited, pause = waited + pause, min(pause * 1.5, 0.5)
+            waited += pause if self._outbox.is_open else 0
+            pause = min(pause * 1.5, 0.5)
         return []
 
 
@@ -95,7 +100,7 @@ class SqlWitness:
         self._writing = asyncio.Lock()
         self._background = Background()
 
-    async def recover(self) -> list[Delta]:
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []

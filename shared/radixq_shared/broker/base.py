@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
+# How long work waits in a worker's own queue before it spills to the shared one.
+SPILL_SECONDS = 0.2
+
 
 class Lane(StrEnum):
     """Each has its own queue, because a queue cannot let one message overtake another."""
 
-    RESUMED = "resumed"  # interactive jobs that have had their turn already
+    RESUMED = "resumed"  # interactive jobs that have had their turn, or were meant for one worker
     INTERACTIVE = "interactive"
     BATCH = "batch"
 
@@ -48,13 +51,20 @@ class Broker(Protocol):
     def ready(self) -> bool:
         """Whether a publish can be expected to succeed now."""
 
-    async def publish(self, route: Route, body: bytes) -> None:
-        """Queue work, and return once the broker has taken responsibility for it."""
+    async def publish(self, route: Route, body: bytes, worker: str | None = None) -> None:
+        """Queue work, and return once the broker has taken responsibility for it.
+
+        Work for a `worker` goes to its own queue, and on to the route's if it is full or gone.
+        """
 
     async def consume(
-        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self,
+        route: Route,
+        prefetch: int,
+        on_delivery: Callable[[Delivery], None],
+        worker: str | None = None,
     ) -> Subscription:
-        """Receive work, with at most `prefetch` messages unsettled."""
+        """Receive the route's work or a worker's own, with at most `prefetch` unsettled."""
 
     async def backlog(self, route: Route) -> int:
         """How many work messages wait for a consumer."""

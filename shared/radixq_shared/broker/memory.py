@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from radixq_shared.broker.base import Delivery, Route, Subscription
+from radixq_shared.broker.base import SPILL_SECONDS, Delivery, Route, Subscription
 
 
 @dataclass(eq=False)
@@ -27,6 +27,15 @@ class _Queue:
         self.messages: deque[bytes] = deque()
         self.consumers: dict[_Consumer, None] = {}  # an ordered set
 
+    def put(self, body: bytes) -> None:
+        self.messages.append(body)
+        self.pump()
+
+    def spill(self, body: bytes, shared: "_Queue") -> None:
+        if body in self.messages:
+            self.messages.remove(body)
+            shared.put(body)
+
     def pump(self) -> None:
         while self.messages and self.consumers:
             consumer = max(self.consumers, key=lambda c: c.room)
@@ -45,19 +54,25 @@ class _Queue:
 
 class MemoryBroker:
     def __init__(self) -> None:
-        self._queues: defaultdict[Route, _Queue] = defaultdict(_Queue)
+        self._queues: defaultdict[Route | str, _Queue] = defaultdict(_Queue)
         self._inboxes: dict[str, Callable[[bytes], None]] = {}
         self.ready = True
 
-    async def publish(self, route: Route, body: bytes) -> None:
-        queue = self._queues[route]
-        queue.messages.append(body)
-        queue.pump()
+    async def publish(self, route: Route, body: bytes, worker: str | None = None) -> None:
+        queue = self._queues[worker or route]
+        queue.put(body)
+        if worker:
+            loop = asyncio.get_running_loop()
+            loop.call_later(SPILL_SECONDS, queue.spill, body, self._queues[route])
 
     async def consume(
-        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self,
+        route: Route,
+        prefetch: int,
+        on_delivery: Callable[[Delivery], None],
+        worker: str | None = None,
     ) -> Subscription:
-        queue, consumer = self._queues[route], _Consumer(prefetch, on_delivery)
+        queue, consumer = self._queues[worker or route], _Consumer(prefetch, on_delivery)
         queue.consumers[consumer] = None
         queue.pump()
         return _Subscription(lambda: queue.consumers.pop(consumer, None))

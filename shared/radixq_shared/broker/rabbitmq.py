@@ -19,13 +19,21 @@ from pika.channel import Channel
 
 from radixq_shared.background import Background
 from radixq_shared.broker.amqp import ConfirmedChannel, Connection
-from radixq_shared.broker.base import BrokerUnavailable, Delivery, Route, Subscription
+from radixq_shared.broker.base import (
+    SPILL_SECONDS,
+    BrokerUnavailable,
+    Delivery,
+    Route,
+    Subscription,
+)
 from radixq_shared.errors import CommandError
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5  # a frozen consumer loses its messages after three of these
 RECONNECT_SECONDS = 0.5
+# RabbitMQ tells a connection of an alarm only when it publishes, so an idle one keeps trying.
+PROBE_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,18 @@ def work_queue(route: Route) -> Queue:
     return Queue(f"radixq.work.{route.lane}.{route.model}", arguments)
 
 
+def own_queue(route: Route, worker: str) -> Queue:
+    # Durable and not exclusive, so that what its worker held spills when the worker dies.
+    arguments = {
+        "x-queue-type": "classic",
+        "x-expires": 120_000,
+        "x-message-ttl": round(1000 * SPILL_SECONDS),
+        "x-dead-letter-exchange": "",
+        "x-dead-letter-routing-key": work_queue(route).name,
+    }
+    return Queue(f"radixq.own.{worker}", arguments)
+
+
 def inbox_queue(address: str) -> Queue:
     # Durable, so that it outlives a reconnection, and because 4.3 refuses transient queues.
     arguments = {"x-queue-type": "classic", "x-expires": 120_000, "x-message-ttl": 60_000}
@@ -64,8 +84,10 @@ class _Consumer:
     on_message: Callable[[Channel, Any, Any, bytes], None]
     on_cancel: Callable[["_Consumer"], Awaitable[None]]
     tag: str = field(default_factory=lambda: uuid4().hex)
+    cancelled: bool = False
 
     async def cancel(self) -> None:
+        self.cancelled = True
         await self.on_cancel(self)
 
 
@@ -107,6 +129,8 @@ class _Session:
 
     async def subscribe(self, consumer: _Consumer) -> None:
         async with self.subscribing:
+            if consumer.cancelled:
+                return
             await self.declare(consumer.queue)
             await self.incoming.call(
                 self.deliveries.basic_qos, prefetch_count=consumer.prefetch or 0
@@ -119,6 +143,17 @@ class _Session:
                 auto_ack=consumer.prefetch is None,
                 consumer_tag=consumer.tag,
             )
+
+    async def unsubscribe(self, consumer: _Consumer) -> None:
+        async with self.subscribing:
+            if not self.is_open or consumer.tag not in self.deliveries.consumer_tags:
+                return
+            if consumer.prefetch is None:
+                # pika takes no callback for a consumer without acks, so wait for a later reply.
+                self.deliveries.basic_cancel(consumer.tag)
+                await self.declare(DEAD_LETTERS)
+            else:
+                await self.incoming.call(self.deliveries.basic_cancel, consumer_tag=consumer.tag)
 
     @property
     def is_open(self) -> bool:
@@ -135,6 +170,7 @@ class RabbitBroker:
         self._background = Background()
         self._adopt(session)
         self._background.repeat(self._reconnect_if_lost, every=RECONNECT_SECONDS)
+        self._background.repeat(self._probe, every=PROBE_SECONDS)
 
     @classmethod
     async def connect(cls, url: str) -> Self:
@@ -156,8 +192,10 @@ class RabbitBroker:
     def ready(self) -> bool:
         return self._session.is_open and not self._session.outgoing.blocked
 
-    async def publish(self, route: Route, body: bytes) -> None:
+    async def publish(self, route: Route, body: bytes, worker: str | None = None) -> None:
         session, queue = self._session, work_queue(route)
+        if worker and await session.work.publish(own_queue(route, worker).name, body):
+            return
         if await session.work.publish(queue.name, body):
             return
         await session.declare(queue)
@@ -165,7 +203,11 @@ class RabbitBroker:
             raise BrokerUnavailable(f"RabbitMQ refused a message for {queue.name}")
 
     async def consume(
-        self, route: Route, prefetch: int, on_delivery: Callable[[Delivery], None]
+        self,
+        route: Route,
+        prefetch: int,
+        on_delivery: Callable[[Delivery], None],
+        worker: str | None = None,
     ) -> Subscription:
         def on_message(channel: Channel, method: Any, _: Any, body: bytes) -> None:
             # A tag means something only on its own channel. If that is gone, so is the delivery.
@@ -176,7 +218,8 @@ class RabbitBroker:
             reject = partial(channel.basic_reject, requeue=False)
             on_delivery(Delivery(body, partial(settle, channel.basic_ack), partial(settle, reject)))
 
-        return await self._add(_Consumer(work_queue(route), prefetch, on_message, self._remove))
+        queue = own_queue(route, worker) if worker else work_queue(route)
+        return await self._add(_Consumer(queue, prefetch, on_message, self._remove))
 
     async def backlog(self, route: Route) -> int:
         return await self._session.declare(work_queue(route))
@@ -196,19 +239,22 @@ class RabbitBroker:
         await self._session.close()
 
     async def _add(self, consumer: _Consumer) -> _Consumer:
-        await self._session.subscribe(consumer)
+        session = self._session
+        try:
+            await session.subscribe(consumer)
+        except BrokerUnavailable:
+            await session.close()  # or a late answer would leave a consumer that nobody knows
+            raise
         self._consumers.add(consumer)
         return consumer
 
     async def _remove(self, consumer: _Consumer) -> None:
         self._consumers.discard(consumer)
-        session = self._session
-        if consumer.tag in session.deliveries.consumer_tags:
-            # pika takes no callback for a consumer without acks, so wait for a later reply.
-            with suppress(BrokerUnavailable):
-                if session.is_open:
-                    session.deliveries.basic_cancel(consumer.tag)
-                    await session.declare(DEAD_LETTERS)
+        with suppress(BrokerUnavailable):
+            await self._session.unsubscribe(consumer)
+
+    async def _probe(self) -> None:
+        self.send("nobody", b"")
 
     async def _resubscribe(self, consumer: _Consumer) -> None:
         session = self._session

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -14,6 +15,13 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from radixq_shared.errors import CommandError, first_line
 
 _ADVISORY_LOCK = 0x72616469
+# A server that vanishes without a word is given up after about ten seconds.
+_LIBPQ_OPTIONS = {
+    "connect_timeout": 5,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 1,
+}
 
 
 class Database:
@@ -124,8 +132,17 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL) -> Engine:
     try:
-        return create_engine(url, connect_args={"connect_timeout": 5}, hide_parameters=True)
+        options = {name: value for name, value in _LIBPQ_OPTIONS.items() if name not in url.query}
+        engine = create_engine(url, connect_args=options, hide_parameters=True)
     except ImportError:
         raise CommandError(
             "PostgreSQL needs the `postgres` extra. In radixq's folder: pip install '.[postgres]'"
         ) from None
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        # A process that freezes in a transaction would keep its jobs' rows from their next owner.
+        connection.execute("SET idle_in_transaction_session_timeout = '5s'")
+        connection.commit()
+
+    return engine

@@ -17,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 MAX_GROUP = 32
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
 class StoreUnavailable(ConnectionError):
@@ -126,8 +127,11 @@ def _run_alone(
     try:
         with connect() as connection:
             return operation(connection)
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        if retry and getattr(error, "connection_invalidated", False):
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        is_cut_off = getattr(error, "connection_invalidated", False)
+        if not is_cut_off and not isinstance(error, _OUTAGES):
+            raise
+        if retry and is_cut_off:
             return _run_alone(connect, operation, retry=False)  # the pool held a dead connection
         reason = first_line(getattr(error, "orig", error))
         raise StoreUnavailable(f"The database is unavailable: {reason}") from error

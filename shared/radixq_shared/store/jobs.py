@@ -5,7 +5,7 @@ voids old messages, and `attempts` fences old owners.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -46,12 +46,15 @@ class NewJob:
     estimated_tokens: int = 0
     timeout: float = 86_400
     held: bool = False  # it waits in SQL until a gateway feeds it to its queue
+    worker: str | None = None  # the one that it is offered to first
     batch_id: str | None = None
     rank: str | None = None
 
     @property
     def route(self) -> Route:
-        return Route(self.model, Lane.BATCH if self.batch_id else Lane.INTERACTIVE)
+        if self.batch_id:
+            return Route(self.model, Lane.BATCH)
+        return Route(self.model, Lane.RESUMED if self.worker else Lane.INTERACTIVE)
 
 
 @dataclass(frozen=True)
@@ -184,6 +187,23 @@ def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route,
         {"job": claim.job_id, "attempt": claim.attempt},
     ).one_or_none()
     return (Route(row.model, Lane(row.lane)), Work(claim.job_id, row.dispatch)) if row else None
+
+
+def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
+    """Count a crash and begin the next attempt on the same worker, if the job is still ours."""
+    row = connection.execute(
+        update(jobs)
+        .where(THIS_ATTEMPT)
+        .values(crashes=jobs.c.crashes + 1, attempts=jobs.c.attempts + 1, started_at=now())
+        .returning(*jobs.c["crashes", "cancel_requested", "fingerprint"]),
+        {"job": claim.job_id, "attempt": claim.attempt},
+    ).one_or_none()
+    if row is None:
+        # An outage can make a write run twice. Had this one, the job would stay ours, unattended.
+        ours = {"job": claim.job_id, "attempt": claim.attempt + 1}
+        state = select(*jobs.c["crashes", "cancel_requested", "fingerprint"]).where(THIS_ATTEMPT)
+        row = connection.execute(state.where(jobs.c.crashes > claim.crashes), ours).one_or_none()
+    return replace(claim, attempt=claim.attempt + 1, **row._asdict()) if row else None
 
 
 def cancel(connection: Connection, job_id: str) -> str | None:

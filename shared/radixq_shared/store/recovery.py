@@ -1,15 +1,16 @@
 """The sweep's queries: what to do about jobs that the ordinary path has dropped."""
 
 from collections.abc import Collection
+from datetime import timedelta
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, exists, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, or_, select, tuple_
 
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import schedule
+from radixq_shared.store import purging, schedule
 from radixq_shared.store.clock import now
-from radixq_shared.store.jobs import end_where, redispatch
+from radixq_shared.store.jobs import cancel, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, workers
 from radixq_shared.store.workers import is_alive
 
@@ -39,14 +40,28 @@ def redispatch_stranded(
 ) -> list[tuple[Route, Work]]:
     """Requeue jobs that nobody would otherwise run, and return what to publish.
 
-    A job is stranded if its publish was never confirmed, if it waits although its queue is empty,
-    or if its owner has gone silent. One that merely waits or runs is left alone.
+    A job is stranded if its publish was never confirmed, if its owner has gone silent, or if its
+    queue has lost it: the queue is empty, or has delivered jobs that were put in well after it.
+    One that merely waits or runs is left alone.
     """
-    is_lost = tuple_(jobs.c.model, jobs.c.lane).in_(empty_queues)
-    unsent = _waited(grace) & or_(~jobs.c.confirmed, is_lost)
+    route = tuple_(jobs.c.model, jobs.c.lane)
+    heads = select(jobs.c.model, jobs.c.lane, func.max(jobs.c.dispatched_at))
+    heads = heads.where(ACTIVE, jobs.c.status == Status.RUNNING).group_by(*jobs.c["model", "lane"])
+    overtaken = [
+        route.in_([(model, lane)]) & (jobs.c.dispatched_at < head - timedelta(seconds=grace))
+        for model, lane, head in connection.execute(heads)
+    ]
+    unsent = _waited(grace) & or_(~jobs.c.confirmed, route.in_(empty_queues), *overtaken)
     owner_is_alive = exists().where(workers.c.id == jobs.c.worker, is_alive())
     orphaned = (jobs.c.status == Status.RUNNING) & (jobs.c.started_at <= now(-grace))
     return redispatch(connection, ACTIVE, unsent | (orphaned & ~owner_is_alive))
+
+
+def withdraw(connection: Connection, job_id: str) -> None:
+    """Undo an accept that was committed although its client was told that it had failed."""
+    cancel(connection, job_id)
+    if purging.purge(connection, [job_id]):
+        connection.execute(delete(jobs).where(jobs.c.id == job_id, jobs.c.attempts == 0))
 
 
 def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:

@@ -1,10 +1,12 @@
 """Workers' heartbeats, from which gateways know the fleet."""
 
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
@@ -12,6 +14,8 @@ from radixq_shared.store.schema import ACTIVE, jobs, workers
 
 HEARTBEAT_SECONDS = 1.0
 STALE_SECONDS = 15.0
+# A worker that has been silent for this long may be alive, but gets no job in particular.
+FRESH_SECONDS = 3.0
 
 
 class WorkerState(StrEnum):
@@ -46,6 +50,13 @@ class Ownership:
 
 
 @dataclass(frozen=True)
+class Occupancy:
+    id: str
+    slots: int
+    running: int
+
+
+@dataclass(frozen=True)
 class ServedModel:
     name: str
     source: str
@@ -53,6 +64,8 @@ class ServedModel:
     accepts_images: bool
     context_length: int
     slots: int  # of all the workers that are taking its jobs
+    workers: tuple[Occupancy, ...] = ()  # those of them that have just been heard
+    recovering: bool = False  # one is restarting its engine, or reconnecting
 
     @property
     def available(self) -> bool:
@@ -61,6 +74,10 @@ class ServedModel:
 
 def is_alive() -> ColumnElement[bool]:
     return (workers.c.last_seen > now(-STALE_SECONDS)) & (workers.c.state != WorkerState.STOPPED)
+
+
+def _is_fresh() -> ColumnElement[bool]:
+    return (workers.c.last_seen > now(-FRESH_SECONDS)) & (workers.c.state == WorkerState.READY)
 
 
 def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownership]:
@@ -92,18 +109,35 @@ def alive(connection: Connection, model: str) -> list[str]:
     )
 
 
+def spare_slots(connection: Connection, model: str, but: str) -> int:
+    """On the model's other workers, of which only those count that are clearly not full."""
+    others = (workers.c.model == model) & (workers.c.id != but) & _is_fresh()
+    has_room = 4 * workers.c.running <= 3 * workers.c.slots
+    spare = select(func.sum(workers.c.slots - workers.c.running)).where(others, has_room)
+    return connection.scalar(spare) or 0
+
+
 def served_models(connection: Connection) -> dict[str, ServedModel]:
     """Each model that has or has lately had a worker, as its newest available one describes it."""
     available = (is_alive() & (workers.c.state == WorkerState.READY)).label("available")
-    rows = connection.execute(
-        select(workers.c.model, workers.c.source, workers.c.started_at, workers.c.accepts_images)
-        .add_columns(workers.c.context_length, workers.c.slots, available)
-        .order_by(available, workers.c.started_at)
+    away = workers.c.state.in_([WorkerState.RESTARTING, WorkerState.DISCONNECTED])
+    states = available, _is_fresh().label("fresh"), (is_alive() & away).label("recovering")
+    fleets: defaultdict[str, list[Row[Any]]] = defaultdict(list)
+    query = select(workers, *states).order_by(available, workers.c.started_at)
+    for row in connection.execute(query):
+        fleets[row.model].append(row)
+    return {name: _served_by(rows) for name, rows in fleets.items()}
+
+
+def _served_by(rows: list[Row[Any]]) -> ServedModel:
+    newest = rows[-1]
+    return ServedModel(
+        name=newest.model,
+        source=newest.source,
+        since=newest.started_at,
+        accepts_images=newest.accepts_images,
+        context_length=newest.context_length,
+        slots=sum(row.slots for row in rows if row.available),
+        workers=tuple(Occupancy(row.id, row.slots, row.running) for row in rows if row.fresh),
+        recovering=any(row.recovering for row in rows),
     )
-    models: dict[str, ServedModel] = {}
-    for row in rows:
-        slots = models[row.model].slots if row.model in models else 0
-        slots += row.slots if row.available else 0
-        traits = (row.source, row.started_at, row.accepts_images, row.context_length)
-        models[row.model] = ServedModel(row.model, *traits, slots)
-    return models

@@ -1,0 +1,78 @@
+"""Finding the request that crashes the engine, among all those that were running with it.
+
+Most crashes are no request's fault, so after its first a job simply goes on elsewhere. A second
+makes it a suspect. Suspects stay with the worker, whose new engine is empty, and take turns to run
+alone from their checkpoints. One that gets past the place of the crash is cleared and handed over,
+so a trial lasts for a prefill and a few tokens, however long the answer.
+"""
+
+import asyncio
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import Any
+
+from radixq_shared.deltas import Delta
+from radixq_shared.jobs import Failure
+from radixq_shared.store.jobs import Claim
+from radixq_worker.engine_client import EngineClient
+from radixq_worker.generation import Ending
+
+MAX_CRASHES = 3
+TRIAL_TOKENS = 8  # for each choice; they double with every further crash
+
+
+class Verdict(Enum):
+    BYSTANDER = auto()
+    SUSPECT = auto()
+    CULPRIT = auto()
+
+
+def judge(crashes: int, was_alone: bool) -> Verdict:
+    """`crashes` includes the one that has just happened."""
+    if was_alone and crashes >= MAX_CRASHES:
+        return Verdict.CULPRIT
+    return Verdict.SUSPECT if crashes > 1 else Verdict.BYSTANDER
+
+
+def conviction(crashes: int) -> Failure:
+    message = (
+        f"The engine crashed {crashes} times while it ran this request, the last time with no "
+        "other. The worker's log has the cause."
+    )
+    return Failure(500, "engine_crashed", message)
+
+
+class Quarantine:
+    def __init__(self, engine: EngineClient) -> None:
+        self._engine = engine
+        self._trials: list[asyncio.Future[Ending]] = []
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._trials
+
+    async def wait_for_turn(self, ending: asyncio.Future[Ending]) -> None:
+        """Return when the suspect has the engine to itself, or its attempt has been ended."""
+        restarted = asyncio.create_task(self._engine.ready.wait())
+        earlier: list[asyncio.Future[Any]] = [restarted, *self._trials]
+        self._trials.append(ending)
+        ending.add_done_callback(self._trials.remove)
+        for awaited in earlier:
+            await asyncio.wait([awaited, ending], return_when=asyncio.FIRST_COMPLETED)
+        restarted.cancel()
+
+
+def on_trial(
+    claim: Claim, ending: asyncio.Future[Ending], record: Callable[[Delta], None]
+) -> Callable[[Delta], None]:
+    """Wrap `record`, to hand the job over once it has run for long enough."""
+    remaining = claim.request.num_choices * (TRIAL_TOKENS << max(claim.crashes - 2, 0))
+
+    def on_delta(delta: Delta) -> None:
+        nonlocal remaining
+        record(delta)
+        remaining -= 1
+        if remaining <= 0 and not ending.done():
+            ending.set_result(Ending.HANDED_OVER)
+
+    return on_delta
