@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 _READY = re.compile(r"radixq is serving at (?P<url>\S+)\. ")
 _WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
 _TASKS = re.compile("The background tasks are running")
@@ -46,6 +48,10 @@ class Role:
     def wait_until_ready(self) -> Self:
         self._wait_for(self._greeting)
         return self
+
+    def engine(self) -> psutil.Process | None:
+        """A worker's child, unless it is between two."""
+        return next(iter(psutil.Process(self.process.pid).children()), None)
 
     def stop(self) -> int:
         """Stop it as an operator would, and return its exit status."""

@@ -1,0 +1,205 @@
+"""Everything that a round does to the fleet. A fault returns once it has been lifted."""
+
+import asyncio
+import random
+import signal
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+from pika import URLParameters
+
+from benchmarks.chaos.arena import ENGINE_TIMEOUT, MAX_QUEUED, Arena, Member
+from benchmarks.chaos.clients import Clients, Fate
+from benchmarks.stand_in.language import CRASH, HANG
+from radixq_shared.broker.amqp import Connection
+
+# RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
+QUEUE_SETTLING_SECONDS = 12
+
+
+@dataclass(frozen=True)
+class Scene:
+    arena: Arena
+    clients: Clients
+    draw: random.Random
+    longest: float  # seconds that a freeze or a partition may last
+
+    def worker(self) -> Member:
+        return self.arena.workers[self.draw.randrange(len(self.arena.workers))]
+
+    async def linger(self, most: float | None = None) -> None:
+        most = most or self.longest
+        await asyncio.sleep(self.draw.choice([most / 4, most]))
+
+
+Fault = Callable[[Scene], Awaitable[None]]
+
+
+async def kill_worker(scene: Scene) -> None:
+    scene.arena.workers.remove(worker := scene.worker())
+    await worker.kill()
+    await scene.arena.add_worker()
+
+
+async def drain_worker(scene: Scene) -> None:
+    scene.arena.workers.remove(worker := scene.worker())
+    status, _ = await asyncio.gather(asyncio.to_thread(worker.role.stop), scene.arena.add_worker())
+    await worker.kill()
+    if status:
+        raise RuntimeError(f"A worker exited with status {status}; see {worker.role.log}")
+
+
+async def freeze_worker(scene: Scene) -> None:
+    process = scene.worker().role.process
+    process.send_signal(signal.SIGSTOP)
+    await scene.linger()
+    process.send_signal(signal.SIGCONT)
+
+
+async def cut_off_worker(scene: Scene) -> None:
+    worker = scene.worker()
+    links = scene.draw.choice(
+        [[worker.broker], [worker.database], [worker.broker, worker.database]]
+    )
+    for link in links:
+        link.is_whole.clear()
+    await scene.linger()
+    for link in links:
+        link.is_whole.set()
+
+
+async def kill_engine(scene: Scene) -> None:
+    """As the kernel does when memory runs out."""
+    await _signal_engine(scene, signal.SIGKILL)
+
+
+async def hang_engine(scene: Scene) -> None:
+    await _signal_engine(scene, signal.SIGSTOP)
+
+
+async def crashing_request(scene: Scene) -> None:
+    await _poison(scene, CRASH)
+
+
+async def hanging_request(scene: Scene) -> None:
+    await _poison(scene, HANG)
+
+
+async def restart_broker(scene: Scene) -> None:
+    arena = scene.arena
+    await asyncio.sleep(arena.queues_made_at + QUEUE_SETTLING_SECONDS - time.monotonic())
+    arena.rabbitmq.kill()
+    await asyncio.to_thread(arena.rabbitmq.start)
+
+
+async def broker_alarm(scene: Scene) -> None:
+    await asyncio.to_thread(scene.arena.rabbitmq.set_alarm, True)
+    await scene.linger(scene.longest / 2)
+    await asyncio.to_thread(scene.arena.rabbitmq.set_alarm, False)
+
+
+async def delete_queues(scene: Scene) -> None:
+    """The fleet's work queues and inboxes, with all that is in them."""
+    arena = scene.arena
+    names = await asyncio.to_thread(arena.rabbitmq.messages)
+    connection = Connection(URLParameters(arena.rabbitmq.url))
+    await connection.opened()
+    channel = await connection.channel()
+    for name in names:
+        if arena.cluster.model in name or name.startswith(("radixq.own.", "radixq.inbox.")):
+            await connection.call(channel.queue_delete, queue=name)
+    await connection.close()
+    arena.queues_made_at = time.monotonic() + 2
+
+
+async def consumer_timeout(scene: Scene) -> None:
+    """A worker joins whose channels give up on a message after a second, and jobs outlast that."""
+
+    async def set_timeout(limit: int, tick: int) -> None:
+        code = (
+            f"application:set_env(rabbit, consumer_timeout, {limit}), "
+            f"application:set_env(rabbit, channel_tick_interval, {tick})."
+        )
+        await asyncio.to_thread(scene.arena.rabbitmq.control, "eval", code)
+
+    await set_timeout(1000, 250)
+    worker = await scene.arena.new_worker()
+    async with asyncio.timeout(90):
+        while "Lost RabbitMQ" not in worker.role.log.read_text():  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+    await set_timeout(1_800_000, 60_000)
+    await asyncio.to_thread(worker.role.stop)
+    await worker.kill()
+
+
+async def restart_database(scene: Scene) -> None:
+    await asyncio.to_thread(scene.arena.postgresql.stop)
+    await scene.linger()
+    await asyncio.to_thread(scene.arena.postgresql.start)
+
+
+async def kill_gateway(scene: Scene) -> None:
+    """Between commit and publish: its last messages never reach the broker."""
+    arena = scene.arena
+    gateway = arena.gateways[scene.draw.randrange(len(arena.gateways))]
+    gateway.broker.is_whole.clear()
+    await asyncio.sleep(1)
+    arena.gateways.remove(gateway)
+    await gateway.kill()
+    await arena.add_gateway()
+
+
+async def overload(scene: Scene) -> None:
+    """Detached jobs, in bursts, until one gets a 429."""
+    for _ in range(10):
+        burst = (scene.clients.detached(100, collect=False) for _ in range(MAX_QUEUED))
+        if any(record.error == "queue_full" for record in await asyncio.gather(*burst)):
+            return
+    raise RuntimeError("No request was refused, however many were waiting.")
+
+
+async def slow_reader(scene: Scene) -> None:
+    await scene.clients.stream(tokens=100, stall=3)
+
+
+async def _signal_engine(scene: Scene, number: int) -> None:
+    role = scene.worker().role
+    while (engine := role.engine()) is None:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    with suppress(psutil.NoSuchProcess):
+        engine.send_signal(number)
+    await asyncio.to_thread(psutil.wait_procs, [engine], 20 * ENGINE_TIMEOUT)
+    if engine.is_running():
+        engine.kill()
+        raise RuntimeError(f"A worker kept its hung engine; see {role.log}")
+
+
+async def _poison(scene: Scene, marker: bytes) -> None:
+    while (await scene.clients.stream(marker.decode())).fate == Fate.REFUSED:  # noqa: ASYNC110
+        await asyncio.sleep(1)
+
+
+# The two series run side by side, so that faults overlap.
+OF_WORKERS: list[Fault] = [
+    kill_worker,
+    drain_worker,
+    freeze_worker,
+    cut_off_worker,
+    kill_engine,
+    hang_engine,
+    crashing_request,
+    hanging_request,
+]
+OF_THE_REST: list[Fault] = [
+    restart_broker,
+    broker_alarm,
+    delete_queues,
+    consumer_timeout,
+    restart_database,
+    kill_gateway,
+    overload,
+    slow_reader,
+]

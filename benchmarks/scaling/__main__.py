@@ -1,0 +1,38 @@
+"""`python -m benchmarks.scaling [NAME ...]`, on servers of its own."""
+
+import argparse
+import json
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks.scaling import caching, pauses, throughput
+from benchmarks.scaling.bench import Bench, Figures
+from benchmarks.servers import PostgreSQL, RabbitMQ
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="streams, requests, workers, affinity, failover")
+    parser.add_argument("--rate", type=int, default=500, help="of `requests`, a second")
+    arguments = parser.parse_args()
+    measurements: dict[str, Callable[[Bench], Figures]] = {
+        "streams": throughput.streams,
+        "requests": partial(throughput.requests, rate=arguments.rate),
+        "workers": throughput.workers,
+        "affinity": caching.affinity,
+        "failover": pauses.failover,
+    }
+    if unknown := set(arguments.names) - measurements.keys():
+        parser.error(f"there is no measurement {unknown.pop()!r}")
+    with RabbitMQ.running() as rabbitmq, PostgreSQL.running(fsync=True) as postgresql:
+        for name in arguments.names or measurements:
+            figures = json.dumps(measurements[name](Bench(rabbitmq, postgresql)))
+            print(
+                name,
+                json.loads(figures, parse_float=lambda text: round(float(text), 2)),
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

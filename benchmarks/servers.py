@@ -1,0 +1,172 @@
+"""Throw-away RabbitMQ and PostgreSQL servers on free loopback ports, for benchmarks and tests."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+from uuid import uuid4
+
+STARTUP_SECONDS = 120
+
+
+class MissingProgram(Exception):
+    pass
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:
+    """Distributions' own folders come first: the wrappers on the PATH may switch user."""
+    for pattern in patterns:
+        for folder in sorted(Path("/").glob(pattern.lstrip("/")), reverse=True):
+            if (folder / program).exists():
+                return folder / program
+    if found := shutil.which(program):
+        return Path(found)
+    raise MissingProgram(
+        f"{program} is missing. Install it with `apt-get install {package}`, or Homebrew."
+    )
+
+
+class RabbitMQ:
+    def __init__(self, folder: Path, prefix: Path) -> None:
+        scripts = [f"{prefix}/lib/rabbitmq/{name}" for name in ("bin", "sbin")]
+        self._program = locate("rabbitmq-server", "rabbitmq-server", scripts)
+        self._folder = folder
+        self.port, epmd_port = free_port(), str(free_port())
+        self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
+        (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        local = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+        self._environment = os.environ | {
+            "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+            "HOME": str(folder),
+            "ERL_EPMD_PORT": epmd_port,
+            "RABBITMQ_NODENAME": "radixq-test@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "data"),
+            "RABBITMQ_LOG_BASE": str(folder / "log"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": local,
+            "RABBITMQ_CTL_ERL_ARGS": local,
+            # On a busy machine, schedulers that spin make a call of rabbitmqctl take a minute.
+            "ERL_FLAGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+        epmd = locate("epmd", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
+        self._epmd = subprocess.Popen([epmd, "-address", "127.0.0.1", "-port", epmd_port])
+
+    @classmethod
+    @contextmanager
+    def running(cls, prefix: Path = Path("/usr")) -> Iterator[Self]:
+        """`prefix` is where it is installed: a conda environment, say."""
+        with tempfile.TemporaryDirectory(prefix="radixq-rabbitmq-") as folder:
+            server = cls(Path(folder), prefix)
+            try:
+                server.start()
+                yield server
+            finally:
+                server._epmd.kill()
+                server._epmd.wait()
+                server.kill()
+
+    def start(self) -> None:
+        log = self._folder / "output.log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                [self._program],
+                env=self._environment,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+        deadline = time.monotonic() + STARTUP_SECONDS
+        while not self._is_listening():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"RabbitMQ did not start:\n{log.read_text()}")
+            time.sleep(0.05)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def kill(self) -> None:
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def control(self, *arguments: str) -> str:
+        command = [str(self._program.with_name("rabbitmqctl")), "--quiet", *arguments]
+        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stdout + done.stderr)
+        return done.stdout
+
+    def set_alarm(self, raised: bool) -> None:
+        self.control("set_vm_memory_high_watermark", "0.00001" if raised else "0.4")
+
+    def messages(self) -> dict[str, int]:
+        """In each queue, whether waiting or unacknowledged."""
+        listing = json.loads(self.control("list_queues", "name", "messages", "--formatter=json"))
+        return {queue["name"]: queue["messages"] or 0 for queue in listing}
+
+    def _is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class PostgreSQL:
+    def __init__(self, folder: Path, fsync: bool) -> None:
+        patterns = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin"]
+        self._bin = locate("initdb", "postgresql", patterns).resolve().parent
+        self._folder = folder
+        self._fsync = "on" if fsync else "off"
+        self.port = free_port()
+        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self._user:
+            shutil.chown(folder, self._user)
+        self._run("initdb", "-D", "data", "-U", "radixq", "-A", "trust", "-E", "UTF8", "--no-sync")
+
+    @classmethod
+    @contextmanager
+    def running(cls, fsync: bool = False) -> Iterator[Self]:
+        with tempfile.TemporaryDirectory(prefix="radixq-postgresql-") as folder:
+            server = cls(Path(folder), fsync)
+            server.start()
+            try:
+                yield server
+            finally:
+                server.stop()
+
+    @property
+    def pid(self) -> int:
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
+
+    def start(self) -> None:
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
+        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self) -> None:
+        """Without a checkpoint, as in a crash."""
+        self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
+
+    def new_database(self) -> str:
+        name = f"test_{uuid4().hex}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "radixq", name)
+        return f"postgresql://radixq@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [str(self._bin / program), *arguments]
+        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr.decode())

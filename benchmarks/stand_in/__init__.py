@@ -1,0 +1,1 @@
+"""A worker without a model: the real service, scheduler and radix cache around timed steps."""

@@ -1,0 +1,83 @@
+"""`python -m benchmarks.stand_in worker MODEL`, which takes the flags of `radixq worker`."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import Any, cast
+
+import typer
+
+from benchmarks.stand_in.encoder import ByteEncoder
+from radixq import process
+from radixq.flags import with_flags
+from radixq_shared.broker import RabbitBroker
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import Backends, Settings, WorkerSettings
+from radixq_shared.store import Database, Store
+from radixq_worker.engine_client import EngineClient
+from radixq_worker.generation import Ending, Pipeline
+from radixq_worker.service import Worker
+from radixq_worker.witnesses import GatewayWitness
+
+
+class StandIn(Settings):
+    step_ms: float = 25
+    forget_checkpoints: bool = False  # break a guarantee, to show that the audit notices
+
+
+@asynccontextmanager
+async def _role(
+    model: str, stand_in: StandIn, settings: WorkerSettings, backends: Backends
+) -> AsyncIterator[str]:
+    command = [sys.executable, "-m", "benchmarks.stand_in.engine", str(stand_in.step_ms / 1000)]
+    async with AsyncExitStack() as stack:
+        engine = stack.enter_context(closing(EngineClient(command)))
+        broker = await RabbitBroker.connect(str(backends.broker))
+        stack.push_async_callback(broker.close)
+        database = stack.enter_context(closing(Database(backends.database_url)))
+        store = stack.enter_context(closing(Store(database)))
+        await engine.load(Path(), settings)
+        pool = stack.enter_context(ThreadPoolExecutor(1))
+        pipeline = Pipeline(cast(Any, ByteEncoder()), pool, engine)
+        running = Worker(model, model, pipeline, store, broker)
+        await stack.enter_async_context(running.serving(settings.drain_timeout))
+        yield f"Worker {running.id} is ready."
+
+
+def _forget_checkpoints() -> None:
+    recover = GatewayWitness.recover
+
+    async def start_over(self: GatewayWitness, ending: asyncio.Future[Ending]) -> list[Delta]:
+        await recover(self, ending)
+        return []
+
+    GatewayWitness.recover = start_over  # type: ignore[method-assign]
+
+
+app = typer.Typer(pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
+    logging.getLogger("pika").setLevel(logging.CRITICAL)
+
+
+@app.command()
+@with_flags
+def worker(model: str, stand_in: StandIn, settings: WorkerSettings, backends: Backends) -> None:
+    if stand_in.forget_checkpoints:
+        _forget_checkpoints()
+    process.run(_role(model, stand_in, settings, backends))
+
+
+if __name__ == "__main__":
+    try:
+        app()
+    except CommandError as error:
+        sys.exit(str(error))

@@ -1,0 +1,52 @@
+"""The stand-in's prompts: a token for each byte, and one tile for each image."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import tokenizers
+
+from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
+from radixq_worker.engine.protocol import ImageSpan
+from radixq_worker.text.vocabulary import Vocabulary
+
+TILE_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Encoded:
+    token_ids: list[int]
+    images: tuple[ImageSpan, ...] = ()
+    reply: None = None
+    grammar: None = None
+
+
+class ByteEncoder:
+    """It takes the place of a `PromptEncoder`."""
+
+    accepts_images = True
+    eos_token_ids: frozenset[int] = frozenset()
+    fingerprint = "stand-in"
+
+    def __init__(self) -> None:
+        backend = tokenizers.Tokenizer(
+            tokenizers.models.BPE({f"<0x{byte:02X}>": byte for byte in range(256)}, [])
+        )
+        backend.decoder = tokenizers.decoders.ByteFallback()
+        self.vocabulary = Vocabulary(backend, 256)
+
+    def encode(self, prompt: Prompt, files: Mapping[str, bytes], *_: object) -> Encoded:
+        if isinstance(prompt, TextPrompt):
+            return Encoded([*prompt.text.encode()])
+        if not isinstance(prompt, ChatPrompt):
+            return Encoded(prompt.token_ids)
+        tokens, spans = bytearray(), []
+        for message in prompt.messages:
+            tokens += f"{message.role}:".encode()
+            for part in message.parts:
+                if isinstance(part, str):
+                    tokens += part.encode()
+                else:
+                    span = len(tokens), len(tokens) + TILE_TOKENS
+                    spans.append(ImageSpan(part.sha256.encode(), *span, files[part.sha256]))
+                    tokens += bytes(TILE_TOKENS)
+        return Encoded([*tokens, *b"assistant:"], tuple(spans))

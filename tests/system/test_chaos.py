@@ -1,0 +1,58 @@
+"""A short round of every fault, and evidence that the audit behind it can fail."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.chaos.audit import Stored, violations
+from benchmarks.chaos.clients import Fate, Record
+from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
+from benchmarks.chaos.round import Plan, play
+from radixq_shared.jobs import Choice, Outcome, Status
+
+
+@pytest.mark.slow
+async def test_a_round_of_every_fault_breaks_no_guarantee(rabbitmq, postgresql, tmp_path):
+    report = await play(Plan(longest=2), rabbitmq, postgresql, tmp_path)
+    assert report.violations == []
+    assert len(report.faults) == len(OF_WORKERS + OF_THE_REST)
+    assert any(job.attempts > 1 for job in report.jobs)
+
+
+@pytest.mark.slow
+async def test_workers_that_ignore_checkpoints_are_found_out(rabbitmq, postgresql, tmp_path):
+    plan = Plan(faults=1, only=["kill_engine"], longest=2, sabotage=True)
+    report = await play(plan, rabbitmq, postgresql, tmp_path)
+    assert any("stream_interrupted" in violation for violation in report.violations)
+
+
+def completed(text):
+    return Outcome(Status.COMPLETED, [Choice(text, [], None, "length")])
+
+
+RECORD = Record(
+    "tag", "stream", 2, fate=Fate.ANSWERED, job_id="id", texts=defaultdict(str, {0: "AF"})
+)
+JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "jobs", "complaint"),
+    [
+        ({}, [], "has no job"),
+        ({}, [JOB, replace(JOB, id="twin")], "made 2 jobs"),
+        ({}, [JOB, replace(JOB, tag="other")], "no client's job"),
+        ({}, [replace(JOB, endings=2)], "ended 2 times"),
+        ({}, [replace(JOB, endings=0, outcome=None)], "ended 0 times"),
+        ({}, [replace(JOB, outcome=Outcome(Status.EXPIRED))], "is expired"),
+        ({"fate": Fate.REFUSED}, [JOB], "left a job"),
+        ({"texts": {0: "Af"}}, [JOB], "is stored"),
+        ({"texts": {0: "a"}, "fate": Fate.CUT_OFF}, [JOB], "does not begin"),
+        ({"texts": {0: "AA"}}, [replace(JOB, outcome=completed("AA"))], "lost or repeated"),
+        ({"max_tokens": 3}, [JOB], "2 tokens of 3"),
+    ],
+)
+def test_each_check_of_the_audit(changes, jobs, complaint):
+    assert not list(violations([RECORD], [JOB]))
+    assert complaint in " ".join(violations([replace(RECORD, **changes)], jobs))
