@@ -1,0 +1,99 @@
+# A fleet on one machine. docs/docker.md says how to start it.
+name: radixq
+
+x-backends: &backends
+  RADIXQ_BROKER: amqp://radixq:${RABBITMQ_PASSWORD:?set it in .env}@rabbitmq:5672
+  RADIXQ_DATABASE: postgresql://radixq:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/radixq
+
+x-slim: &slim
+  build: {context: .., dockerfile: docker/gateway.Dockerfile}
+  environment: *backends
+  init: true
+
+x-after-migration: &after-migration
+  restart: unless-stopped
+  depends_on:
+    rabbitmq: {condition: service_healthy}
+    migrate: {condition: service_completed_successfully}
+
+services:
+  rabbitmq:
+    image: rabbitmq:4.2
+    hostname: rabbitmq  # it files its data under this name
+    restart: unless-stopped
+    environment:
+      RABBITMQ_DEFAULT_USER: radixq
+      RABBITMQ_DEFAULT_PASS: ${RABBITMQ_PASSWORD:?set it in .env}
+    volumes: [rabbitmq:/var/lib/rabbitmq]
+    healthcheck:
+      # Not rabbitmq-diagnostics, which as root may create a cookie that the server cannot read.
+      test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/5672"]
+      interval: 5s
+      start_period: 60s
+
+  postgres:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: radixq
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes: [postgres:/var/lib/postgresql/data]
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, radixq]
+      interval: 5s
+      start_period: 60s
+
+  migrate:
+    <<: *slim
+    command: [db, upgrade]
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  gateway:
+    <<: [*slim, *after-migration]
+    command: [gateway]
+    ports: ["${RADIXQ_PUBLISH:-127.0.0.1:8000}:8000"]
+    stop_grace_period: 20s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/health")
+      interval: 10s
+      start_period: 30s
+
+  tasks:
+    <<: [*slim, *after-migration]
+    command: [tasks]
+
+  worker:
+    <<: *after-migration
+    build: {context: .., dockerfile: docker/worker.Dockerfile}
+    command: [worker]
+    init: true
+    environment:
+      <<: *backends
+      RADIXQ_MODEL: ${RADIXQ_MODEL:-HuggingFaceTB/SmolVLM-256M-Instruct}
+      HF_TOKEN: ${HF_TOKEN:-}
+    volumes: [models:/cache]
+    stop_grace_period: 30s  # more than --drain-timeout
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+    healthcheck:
+      test:
+        - CMD
+        - sh
+        - -c
+        - >-
+          radixq sql --format csv "SELECT state FROM workers WHERE host = '$$(hostname)'
+          ORDER BY last_seen DESC LIMIT 1" | grep -q '^ready'
+      interval: 30s
+      start_period: 15m  # it may have weights to download
+
+volumes:
+  rabbitmq:
+  postgres:
+  models:

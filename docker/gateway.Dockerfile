@@ -1,0 +1,13 @@
+# The gateway, the background tasks and the command line. From the repository's root:
+#   docker build -f docker/gateway.Dockerfile -t radixq-gateway .
+FROM python:3.11-slim
+
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir --constraint /source/constraints.txt "/source[postgres]"
+RUN useradd --create-home --uid 1000 radixq
+USER 1000
+
+ENV RADIXQ_HOST=0.0.0.0
+EXPOSE 8000
+ENTRYPOINT ["radixq"]
+CMD ["gateway"]

@@ -1,0 +1,20 @@
+# A worker for NVIDIA GPUs. From the repository's root:
+#   docker build -f docker/worker.Dockerfile -t radixq-worker .
+# PyTorch's wheels bring the CUDA libraries, and the container runtime brings the driver.
+FROM python:3.11-slim
+
+# Triton compiles a small launcher in C for each kernel.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+RUN --mount=type=bind,target=/source \
+    pip install --no-cache-dir --constraint /source/constraints.txt "/source[worker,postgres]"
+COPY docker/on-free-gpu /usr/local/bin/
+RUN useradd --create-home --uid 1000 radixq && install -d -o 1000 /cache
+USER 1000
+
+ENV HF_HOME=/cache/huggingface \
+    TRITON_CACHE_DIR=/cache/triton \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENTRYPOINT ["on-free-gpu", "radixq"]
+CMD ["worker"]
