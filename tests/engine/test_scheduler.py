@@ -192,6 +192,13 @@ def test_background_work_gives_way_at_once(kv_tokens, rows):
     simulation.drain()
 
 
+def test_the_next_free_row_goes_to_the_tenant_with_the_fewest():
+    simulation = Simulation(400, 3, 40, overlap=False)
+    for tenant in "aaaaaabb":
+        simulation.add([3], 5, tenant=tenant)
+    assert [chunk.sequence.id for chunk in simulation.scheduler.schedule().chunks] == [0, 6, 1]
+
+
 def store(cache, *keys):
     keys = np.array(keys)
     node = cache.match(cache.root(""), keys)

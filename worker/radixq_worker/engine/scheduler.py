@@ -5,8 +5,7 @@ token budget on closing each sequence's gap between computed and known tokens, o
 Background sequences come after all the others, and give up their rows and slots to them.
 """
 
-from bisect import insort_left, insort_right
-from collections import deque
+from bisect import insort_right
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from radixq_worker.engine.radix_cache import Node, RadixCache
 from radixq_worker.engine.sequence import Sequence
+from radixq_worker.engine.waiting_line import WaitingLine
 
 # A CUDA graph holds 31 chunks of several tokens. Forced runs leave some of those to prompts.
 MAX_RUNS_PER_STEP = 24
@@ -41,20 +41,24 @@ class Scheduler:
         self, kv_tokens: int, max_running: int, max_batch_tokens: int, max_mixed_tokens: int
     ) -> None:
         self.cache = RadixCache(kv_tokens)
-        self.waiting: deque[Sequence] = deque()
         self.running: list[Sequence] = []  # in the order in which they are served
         self.preemptions = 0
+        self._lines = {background: WaitingLine() for background in (False, True)}
         self._max_batch_tokens = max_batch_tokens
         self._max_mixed_tokens = max_mixed_tokens
         self._free_rows = list(reversed(range(max_running)))
 
+    @property
+    def waiting(self) -> list[Sequence]:
+        return [*self._lines[False], *self._lines[True]]
+
     def add(self, sequence: Sequence) -> None:
-        insort_right(self.waiting, sequence, key=_is_background)
+        self._line_of(sequence).add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
         """End a sequence, running or waiting. What it computed stays cached."""
         if sequence.node is None:
-            self.waiting.remove(sequence)
+            self._line_of(sequence).remove(sequence)
         else:
             self.running.remove(sequence)
             self._release(sequence, sequence.node)
@@ -105,8 +109,8 @@ class Scheduler:
         return budget
 
     def _serve_waiting(self, step: Step, budget: int, background: bool) -> int:
-        while budget and self.waiting and self.waiting[0].request.background == background:
-            if newcomer := self._admit():
+        while budget and (line := self._lines[background]):
+            if newcomer := self._admit(line):
                 amount = min(newcomer.num_tokens - newcomer.num_computed, budget)
                 step.chunks.append(self._advance(newcomer, amount))
                 step.admitted.append(step.chunks[-1])
@@ -117,20 +121,21 @@ class Scheduler:
                 break
         return budget
 
+    def _line_of(self, sequence: Sequence) -> WaitingLine:
+        return self._lines[sequence.request.background]
+
     def _budget(self) -> int:
         """Large steps prefill fastest, but every answer under way pauses for their length."""
         answering = any(s.num_prompt_tokens < s.num_tokens < s.max_length for s in self.running)
         # So does a newcomer, which background work must not keep waiting.
-        in_background = any(
-            line and _is_background(line[-1]) for line in (self.running, self.waiting)
-        )
+        in_background = self._lines[True] or (self.running and self.running[-1].request.background)
         return self._max_mixed_tokens if answering or in_background else self._max_batch_tokens
 
-    def _admit(self) -> Sequence | None:
+    def _admit(self, line: WaitingLine) -> Sequence | None:
         """Start the next waiting sequence if what it already has would fit. Its answer may not."""
         if not self._free_rows:
             return None
-        sequence = self.waiting[0]
+        sequence = line.first(self.running)
         root = self.cache.root(sequence.request.tenant)
         hit = self.cache.match(root, sequence.keys[: sequence.num_reusable])
         self.cache.move_lock(None, hit)
@@ -143,7 +148,8 @@ class Scheduler:
         sequence.row = self._free_rows.pop()
         if sequence.cached_tokens is None:
             sequence.cached_tokens = min(hit.end, sequence.num_prompt_tokens)
-        insort_right(self.running, self.waiting.popleft(), key=_is_background)
+        line.remove(sequence)
+        insort_right(self.running, sequence, key=lambda each: each.request.background)
         return sequence
 
     def _advance(self, sequence: Sequence, amount: int) -> Chunk:
@@ -181,7 +187,7 @@ class Scheduler:
     def _preempt(self) -> Sequence:
         victim = self.running[-1]
         self.remove(victim)
-        insort_left(self.waiting, victim, key=_is_background)
+        self._line_of(victim).put_back(victim)
         self.preemptions += 1
         return victim
 
@@ -198,7 +204,3 @@ class Scheduler:
         self.cache.move_lock(leaf, None)
         self._free_rows.append(sequence.row)
         sequence.node, sequence.row, sequence.num_computed = None, -1, 0
-
-
-def _is_background(sequence: Sequence) -> bool:
-    return sequence.request.background
