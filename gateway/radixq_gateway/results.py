@@ -5,7 +5,7 @@ from datetime import datetime
 from radixq_gateway.dialects.base import Heading, Json
 from radixq_gateway.dialects.parameters import error_body
 from radixq_gateway.dialects.registry import DIALECTS
-from radixq_gateway.dialects.responses_output import pending_response
+from radixq_gateway.dialects.responses_output import pending_response, response
 from radixq_shared.jobs import Failure
 from radixq_shared.store.jobs import Content
 from radixq_shared.store.records import StoredJob
@@ -15,7 +15,7 @@ def heading_of(job: StoredJob) -> Heading:
     return Heading(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
 
 
-def body_of(job: StoredJob) -> Json:
+def body_of(job: StoredJob) -> Json | list[Json]:
     """What the plain call returned, or would have."""
     assert job.outcome
     return DIALECTS[job.endpoint].body(heading_of(job), job.outcome)
@@ -23,7 +23,8 @@ def body_of(job: StoredJob) -> Json:
 
 def response_of(job: StoredJob) -> Json:
     """A job of the Responses API, which has a body before it has ended too."""
-    return body_of(job) if job.outcome else pending_response(heading_of(job), job.status)
+    heading = heading_of(job)
+    return response(heading, job.outcome) if job.outcome else pending_response(heading, job.status)
 
 
 def job_json(job: StoredJob, sees_fleet: bool) -> Json:

@@ -90,5 +90,5 @@ class Dialect:
     endpoint: str
     id_prefix: str
     request: type[ApiRequest]
-    body: Callable[[Heading, Outcome], Json]
+    body: Callable[[Heading, Outcome], Json | list[Json]]
     stream: Callable[[Heading], Stream]

@@ -68,7 +68,9 @@ def parse_line(line: bytes, endpoint: str, limits: Intake) -> tuple[str, Json]:
     return custom_id, body
 
 
-def answer_line(id: str, custom_id: str, job_id: str | None, answer: Json | Failure) -> bytes:
+def answer_line(
+    id: str, custom_id: str, job_id: str | None, answer: Json | list[Json] | Failure
+) -> bytes:
     """The line for a request that was answered, if only with an error."""
     status, body = (
         (answer.status, error_body(answer)) if isinstance(answer, Failure) else (200, answer)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from radixq_gateway.dialects.base import ImageSource, Json
@@ -133,19 +134,25 @@ def _parts(contents: list[Content], images: Iterator[ImageRef]) -> list[str | Im
 
 def to_messages(items: list[Item], images: Iterator[ImageRef]) -> list[Message]:
     """One turn's thinking, text and calls are separate items here, and one message to a model."""
-    messages: list[Message] = []
+    turns: list[list[Message]] = []
+    has_text = False  # the last turn
     for message in (item.to_message(images) for item in items):
-        last = messages[-1] if messages else None
-        if last and last.role == message.role == "assistant" and not (last.parts and message.parts):
-            messages[-1] = Message(
-                "assistant",
-                last.parts + message.parts,
-                tool_calls=last.tool_calls + message.tool_calls,
-                reasoning=last.reasoning + message.reasoning,
-            )
-        else:
-            messages.append(message)
-    return messages
+        is_reply = turns and turns[-1][0].role == message.role == "assistant"
+        if not is_reply or (has_text and message.parts):
+            turns.append([])
+            has_text = False
+        turns[-1].append(message)
+        has_text |= bool(message.parts)
+    return [_joined(turn) for turn in turns]
+
+
+def _joined(turn: list[Message]) -> Message:
+    return replace(
+        turn[0],
+        parts=[part for message in turn for part in message.parts],
+        tool_calls=[call for message in turn for call in message.tool_calls],
+        reasoning="".join(message.reasoning for message in turn),
+    )
 
 
 def input_items(messages: list[Message], image_urls: Mapping[str, str]) -> list[Json]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -185,10 +185,10 @@ def _prompt(item: str | list[int], images: list[ImageRef]) -> Prompt:
     return TextPrompt(item, images)
 
 
-def _body(heading: Heading, outcome: Outcome) -> Json:
+def _body(heading: Heading, outcome: Outcome) -> Json | list[Json]:
     answers = [_answer(heading, choice) for choice in outcome.choices]
     # No other dialect answers with an array, and whatever takes a body only passes it on.
-    return cast(Json, answers) if heading.options["is_list"] or not answers else answers[0]
+    return answers if heading.options["is_list"] or not answers else answers[0]
 
 
 def _answer(heading: Heading, choice: Choice) -> Json:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from radixq_gateway.dialects.base import Json
+from radixq_gateway.dialects.chat import tool_call
 from radixq_shared.jobs import ImageRef, Message
 
 
@@ -17,16 +18,13 @@ def stored_message(id: str, message: Message, image_urls: Mapping[str, str]) -> 
 
     texts = [part for part in message.parts if isinstance(part, str)]
     is_plain = len(message.parts) == len(texts) <= 1
-    calls = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in message.tool_calls
-    ]
     return {
         "id": id,
         "role": message.role,
         "name": message.name,
         "content": "\n".join(texts) if texts else None,
         "content_parts": None if is_plain else [content_part(part) for part in message.parts],
-        "tool_calls": calls or None,
+        "tool_calls": [tool_call(call) for call in message.tool_calls] or None,
+        "reasoning_content": message.reasoning or None,
         "tool_call_id": message.tool_call_id,
     }

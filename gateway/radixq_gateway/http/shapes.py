@@ -128,7 +128,7 @@ class Job(BaseModel):
     finished_at: int | None
     attempts: int
     worker: str | None
-    result: Object | None
+    result: Object | list[Object] | None
     error: ErrorDetail | None
 
 

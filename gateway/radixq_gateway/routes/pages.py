@@ -1,11 +1,10 @@
 """OpenAI's lists: `limit`, `after` and `order` in, and a page out."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Query, Response
 
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.http.responses import JsonResponse
 
@@ -15,7 +14,7 @@ Order = Literal["asc", "desc"]
 Name = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
 
 
-def page_response(items: Sequence[Json], has_more: bool) -> Response:
+def page_response(items: Sequence[Any], has_more: bool) -> Response:
     first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
     ends = {"first_id": first, "last_id": last, "has_more": has_more}
     return JsonResponse({"object": "list", "data": items, **ends})
