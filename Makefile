@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+# How many processes run tests. With 0 they run in this one, as -s and a debugger need.
+JOBS ?= auto
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 \
+	--dist loadgroup --no-loadscope-reorder
 
 .PHONY: serve test quick lint
 
@@ -9,10 +13,10 @@ serve: .venv/.worker
 	$(BIN)/radixq serve $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 quick: .venv/.dev
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

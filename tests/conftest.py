@@ -6,6 +6,7 @@ import torch
 
 pytest_plugins = ["tests.support.servers", "tests.support.stores", "tests.support.tiny_models"]
 
+LONGEST = ("test_real_models", "fleet", "embedded")
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Read when a kernel is defined, so it must be set before any test imports one.
@@ -16,7 +17,18 @@ def pytest_configure():
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # pages for each refused connection
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The longest groups go first, so that parallel processes end at about the same time.
+    items.sort(key=lambda item: (_group(item) not in LONGEST, item.path.parent.name != "system"))
     for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+def _group(item):
+    """Tests that share something slow to start run in the same process."""
+    if "server" in item.fixturenames and hasattr(item, "callspec"):
+        return item.callspec.params.get("server", item.path.stem)
+    return "guarded" if "guarded" in item.fixturenames else item.path.stem
