@@ -126,6 +126,7 @@ def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> 
             "attempts": 0,
             "crashes": 0,
             "cancel_requested": False,
+            "choices": job.request.num_choices,
             "images": len(job.request.images),
             "estimated_tokens": job.estimated_tokens,
         },
