@@ -40,7 +40,7 @@ class Cluster:
         for role in self.roles:
             role.wait_until_ready()
 
-    def sql(self, query: str, **parameters: object) -> Sequence[Row[Any]]:
+    def sql(self, query: str, **parameters: object) -> Sequence[Row[*tuple[Any, ...]]]:
         with self.database.reading() as connection:
             return connection.execute(text(query), parameters).all()
 
