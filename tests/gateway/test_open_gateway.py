@@ -1,11 +1,15 @@
 """Who gets in while no key exists, and after the first is made."""
 
+import socket
+
 import httpx2
 import pytest
 
 from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
+from radixq_gateway.server import require_protection
 from radixq_shared.broker import MemoryBroker
+from radixq_shared.errors import CommandError
 from radixq_shared.settings import GatewaySettings, Intake
 from radixq_shared.store import keys
 
@@ -80,3 +84,13 @@ async def test_sizes_hold_whether_or_not_they_are_declared(http):
             "/v1/files", files={"file": b"x" * size}, data={"purpose": "batch"}
         )
         assert upload.status_code == expected
+
+
+async def test_only_a_key_lets_it_listen_beyond_loopback(db, store):
+    with socket.socket() as everywhere:  # it is never made to listen
+        everywhere.bind(("0.0.0.0", 0))
+        with pytest.raises(CommandError, match="radixq keys create"):
+            await require_protection(everywhere, GatewaySettings(), store)
+        await require_protection(everywhere, GatewaySettings(allow_open_access=True), store)
+        db(keys.create, "first", False, keys.Quota())
+        await require_protection(everywhere, GatewaySettings(), store)

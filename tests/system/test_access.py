@@ -1,6 +1,8 @@
 """Keys, tenants and their limits, on two gateways."""
 
+import asyncio
 import json
+import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,6 +12,9 @@ import httpx2
 import openai
 import pytest
 
+from radixq_shared import messages
+from radixq_shared.broker import Lane, RabbitBroker, Route
+from radixq_shared.messages import Work
 from radixq_shared.store import keys, webhooks
 from radixq_shared.store.keys import Quota
 from tests.support.batches import ended, jsonl, line, start
@@ -127,8 +132,8 @@ def test_only_an_admin_sees_the_fleet(guarded, alice, things):
 
 
 def test_caches_and_idempotency_keys_do_not_cross_keys(guarded, alice):
-    bob, messages = with_new_key(guarded), Chat([[picture("stop"), uuid4().hex]]).for_openai()
-    answers = [who.chat(messages) for who in (alice, bob, alice)]
+    bob, chat = with_new_key(guarded), Chat([[picture("stop"), uuid4().hex]]).for_openai()
+    answers = [who.chat(chat) for who in (alice, bob, alice)]
     cached = [answer.usage.prompt_tokens_details.cached_tokens for answer in answers]
     assert cached[1:] == [0, answers[0].usage.prompt_tokens - 1]
 
@@ -235,3 +240,27 @@ def test_private_urls_are_refused_and_nothing_secret_is_logged(guarded):
     guarded.http.get(f"/v1/jobs/{secret}?key={secret}")
     for role in guarded.roles:
         assert not re.search(f"{secret}|{re.escape(guarded.key)}|guest", role.log.read_text())
+
+
+async def test_messages_that_cannot_be_read_stop_nobody(guarded, rabbitmq):
+    broker, route = await RabbitBroker.connect(rabbitmq.url), Route(guarded.model, Lane.INTERACTIVE)
+    from_a_later_release = b"\x92\x02" + messages.encode(Work("job", 1))[2:]
+    bodies = [b"", b"junk", pickle.dumps(Work("job", 1)), from_a_later_release]
+    for body in bodies * 5:  # more than the worker takes at once
+        await broker.publish(route, body)
+        broker.send(guarded.gateway.worker_id, body)
+    assert (await asyncio.to_thread(guarded.chat)).usage.completion_tokens == 12
+    assert await broker.backlog(route) == 0
+    await broker.close()
+    assert guarded.gateway.log.read_text().count("Setting a message aside") == 20
+
+
+def test_one_request_with_many_choices_does_not_starve_another_key(guarded, alice):
+    greedy = with_new_key(guarded)
+    assert not refusals(greedy, 20, prompt=["a"] * 8, n=128, max_tokens=200, ignore_eos=True)
+    query = "SELECT status FROM request_log WHERE key_name = :k"
+    eventually(lambda: ("running",) in guarded.sql(query, k=greedy.name))
+    alice.chat(max_tokens=1)
+    assert ("completed",) not in guarded.sql(query, k=greedy.name)
+    for job in greedy.http.get("/v1/jobs").json()["data"]:
+        greedy.http.post(f"/v1/jobs/{job['id']}/cancel").raise_for_status()

@@ -29,12 +29,16 @@ def test_each_line_is_answered_once(kind, tiny_model, tmp_path, request):
         lines = [line(str(i), server.model, str(i % 8), max_tokens=16) for i in range(SIZE)]
         batch = start(server.client, jsonl(lines))
         until(server.client, batch, lambda now: now.request_counts.completed > 20)
+        job = server.client.responses.create(
+            model=server.model, input="a", background=True, extra_body={"ignore_eos": True}
+        )
         for role in server.roles:
             process = psutil.Process(role.process.pid)
             for each in (process, *process.children()):
                 each.kill()
         [(done,)] = server.sql("SELECT count(total_ms) FROM request_log WHERE batch_id IS NOT NULL")
         assert done < SIZE
+        assert server.sql("SELECT total_ms FROM request_log WHERE id = :id", id=job.id) == [(None,)]
 
     with deploy("--retention-days", 5 / 86_400) as server:
         batch = ended(server.client, batch)
@@ -42,6 +46,8 @@ def test_each_line_is_answered_once(kind, tiny_model, tmp_path, request):
         assert answers(server.client, batch) == [(str(i), expected[i % 8]) for i in range(SIZE)]
         query = "SELECT count(*), max(attempts) FROM request_log WHERE batch_id IS NOT NULL"
         assert server.sql(query) == [(SIZE, 2)]
+
+        assert server.ended(job.id).status == "completed"
 
         # Retention spared the batch while it ran, and now removes everything but the usage.
         eventually(
