@@ -225,8 +225,6 @@ def test_calls_constraints_and_scores_survive_a_crash(tiny_model, tmp_path):
 
 
 def test_batch_lines(server):
-    if server.workers != [server.gateway]:
-        pytest.skip("batches need the tasks, which only `radixq serve` has here")
     chat = {"model": server.model, "messages": HELLO}
     bodies = {
         "label": chat | {"choices": ["cat", "dog"]},
