@@ -1,6 +1,5 @@
 """Throw-away RabbitMQ and PostgreSQL servers on free loopback ports, for benchmarks and tests."""
 
-import json
 import os
 import shutil
 import signal
@@ -15,6 +14,7 @@ from typing import Self
 from uuid import uuid4
 
 STARTUP_SECONDS = 120
+_LOCAL = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
 
 class MissingProgram(Exception):
@@ -47,7 +47,6 @@ class RabbitMQ:
         self.port, epmd_port = free_port(), str(free_port())
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
         (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
-        local = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
         self._environment = os.environ | {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
             "HOME": str(folder),
@@ -58,11 +57,11 @@ class RabbitMQ:
             "RABBITMQ_MNESIA_BASE": str(folder / "data"),
             "RABBITMQ_LOG_BASE": str(folder / "log"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": local,
-            "RABBITMQ_CTL_ERL_ARGS": local,
-            # On a busy machine, schedulers that spin make a call of rabbitmqctl take a minute.
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": _LOCAL,
+            # Idle schedulers would spin, on cores that everything else shares.
             "ERL_FLAGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
         }
+        self._erl = locate("erl", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
         epmd = locate("epmd", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
         self._epmd = subprocess.Popen([epmd, "-address", "127.0.0.1", "-port", epmd_port])
 
@@ -104,21 +103,43 @@ class RabbitMQ:
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
+            while self._is_listening():  # that was only its script
+                time.sleep(0.05)
 
-    def control(self, *arguments: str) -> str:
-        command = [str(self._program.with_name("rabbitmqctl")), "--quiet", *arguments]
-        done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
+    def evaluate(self, code: str) -> str:
+        """Run Erlang in the server, as `rabbitmqctl eval` does with ten times the start-up."""
+        node = self._environment["RABBITMQ_NODENAME"]
+        script = f"erpc:call('{node}', fun() -> {code} end), halt()."
+        name = f"radixq-{uuid4().hex[:8]}@localhost"
+        command = [str(self._erl), "-noshell", "-hidden", *_LOCAL.split(), "-sname", name]
+        done = subprocess.run(
+            [*command, "-eval", script],
+            cwd=self._folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
         if done.returncode:
             raise RuntimeError(done.stdout + done.stderr)
         return done.stdout
 
+    def version(self) -> str:
+        return self.evaluate("io:put_chars(rabbit_misc:version())")
+
     def set_alarm(self, raised: bool) -> None:
-        self.control("set_vm_memory_high_watermark", "0.00001" if raised else "0.4")
+        self.evaluate(
+            f"vm_memory_monitor:set_vm_memory_high_watermark({0.0001 if raised else 0.4})"
+        )
 
     def messages(self) -> dict[str, int]:
         """In each queue, whether waiting or unacknowledged."""
-        listing = json.loads(self.control("list_queues", "name", "messages", "--formatter=json"))
-        return {queue["name"]: queue["messages"] or 0 for queue in listing}
+        listing = self.evaluate(
+            '[io:format("~s ~p~n", [Name, Count]) || Queue <- rabbit_amqqueue:list(), '
+            "{resource, _, _, Name} <- [amqqueue:get_name(Queue)], "
+            "{messages, Count} <- rabbit_amqqueue:info(Queue, [messages]), is_integer(Count)]"
+        )
+        return {name: int(count) for name, count in map(str.split, listing.splitlines())}
 
     def _is_listening(self) -> bool:
         with socket.socket() as probe:

@@ -35,7 +35,7 @@ def main() -> None:
 
     folder, start = Path(tempfile.mkdtemp(prefix="radixq-chaos-")), time.monotonic()
     with RabbitMQ.running(arguments.pop("rabbitmq")) as rabbitmq, PostgreSQL.running() as database:
-        print(f"RabbitMQ {rabbitmq.control('version').strip()}; logs in {folder}", flush=True)
+        print(f"RabbitMQ {rabbitmq.version()}; logs in {folder}", flush=True)
         report = uvloop.run(play(Plan(**arguments), rabbitmq, database, folder))
     print(f"seconds: {time.monotonic() - start:.0f}\n{_summary(report)}")
     sys.exit(bool(report.violations))

@@ -121,9 +121,9 @@ async def consumer_timeout(scene: Scene) -> None:
     async def set_timeout(limit: int, tick: int) -> None:
         code = (
             f"application:set_env(rabbit, consumer_timeout, {limit}), "
-            f"application:set_env(rabbit, channel_tick_interval, {tick})."
+            f"application:set_env(rabbit, channel_tick_interval, {tick})"
         )
-        await asyncio.to_thread(scene.arena.rabbitmq.control, "eval", code)
+        await asyncio.to_thread(scene.arena.rabbitmq.evaluate, code)
 
     await set_timeout(1000, 250)
     worker = await scene.arena.new_worker()
@@ -154,10 +154,13 @@ async def kill_gateway(scene: Scene) -> None:
 
 async def overload(scene: Scene) -> None:
     """Detached jobs, in bursts, until one gets a 429."""
-    for _ in range(10):
+    for _ in range(30):
         burst = (scene.clients.detached(100, collect=False) for _ in range(MAX_QUEUED))
-        if any(record.error == "queue_full" for record in await asyncio.gather(*burst)):
+        records = await asyncio.gather(*burst)
+        if any(record.error == "queue_full" for record in records):
             return
+        if not any(record.job_id for record in records):  # an outage is not over yet
+            await asyncio.sleep(2)
     raise RuntimeError("No request was refused, however many were waiting.")
 
 
