@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from radixq_shared.broker import Lane, MemoryBroker, Route
+from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, Route
 from radixq_worker.inflow import LOOK_SECONDS, Inflow
 
 SLOTS = 16
@@ -67,6 +67,19 @@ async def test_resumed_jobs_go_to_a_full_worker_only_if_no_other_took_them(taker
     assert await taker.offer(Lane.RESUMED, 8) == {Lane.INTERACTIVE: SLOTS}
     await asyncio.sleep(2 * LOOK_SECONDS)
     assert taker.lanes() == {Lane.INTERACTIVE: SLOTS, Lane.RESUMED: SLOTS // 4}
+
+
+async def test_a_start_survives_a_dropped_connection(monkeypatch):
+    taker = Taker()
+
+    async def drop(*_):
+        monkeypatch.undo()
+        raise BrokerUnavailable
+
+    monkeypatch.setattr(taker.broker, "consume", drop)
+    await taker.inflow.start()
+    assert await taker.offer(Lane.RESUMED, 100) == {Lane.RESUMED: SLOTS}
+    await taker.inflow.close()
 
 
 async def test_a_closed_worker_takes_nothing(taker):

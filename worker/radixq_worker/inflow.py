@@ -18,6 +18,7 @@ from radixq_shared.broker import Broker, BrokerUnavailable, Delivery, Lane, Rout
 
 SHARES = 4
 LOOK_SECONDS = 0.5
+START_RETRIES = 5
 
 
 class Source(NamedTuple):
@@ -55,6 +56,12 @@ class Inflow:
         self._background = Background()
 
     async def start(self) -> None:
+        # RabbitMQ drops a connection that consumes from a queue while another is creating it.
+        for _ in range(START_RETRIES):
+            with suppress(BrokerUnavailable):
+                await self._resize()
+                break
+            await asyncio.sleep(1)
         await self._resize()
         self._background.repeat(self._follow_changes, every=0)
         self._background.repeat(self._look_for_resumed, every=LOOK_SECONDS)
