@@ -14,11 +14,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="streams, requests, workers, affinity, failover")
     parser.add_argument("--rate", type=int, default=500, help="of `requests`, a second")
+    parser.add_argument("--workers", type=int, default=16, help="that `workers` compares with one")
     arguments = parser.parse_args()
     measurements: dict[str, Callable[[Bench], Figures]] = {
         "streams": throughput.streams,
         "requests": partial(throughput.requests, rate=arguments.rate),
-        "workers": throughput.workers,
+        "workers": partial(throughput.workers, most=arguments.workers),
         "affinity": caching.affinity,
         "failover": pauses.failover,
     }

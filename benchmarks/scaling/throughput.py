@@ -21,7 +21,7 @@ SLOTS, STEP_SECONDS, ANSWER_TOKENS = 32, 0.025, 128
 def streams(bench: Bench) -> Figures:
     """1,000 streams of 10 tokens a second, which arrive over 5 s and last for 30."""
     jobs = [Job([i % 256, i // 256] * 16, STREAM_TOKENS, 5 * i / STREAMS) for i in range(STREAMS)]
-    with bench.fleet(4, ["--step-ms", 100, "--max-running", 256]) as setup:
+    with bench.fleet(5, ["--step-ms", 100, "--max-running", 256]) as setup:
         meter = bench.meter(setup)
         traces = stream_all(setup.gateway.url, setup.cluster.model, jobs)
         used, tokens = meter.seconds(), sum(trace.tokens for trace in traces)
@@ -67,8 +67,8 @@ def requests(bench: Bench, rate: int = 500, seconds: int = 20) -> Figures:
         return uvloop.run(measure(setup))
 
 
-def workers(bench: Bench) -> Figures:
-    """128-token answers from 1 and from 16 workers, with half as many clients again as slots."""
+def workers(bench: Bench, most: int = 16) -> Figures:
+    """128-token answers from one worker and many, with half as many clients again as slots."""
     answer_seconds = ANSWER_TOKENS * STEP_SECONDS
 
     async def measure(setup: Setup) -> tuple[float, Figures]:
@@ -93,7 +93,7 @@ def workers(bench: Bench) -> Figures:
 
     figures: Figures = {}
     rates = []
-    for size in (1, 16):
+    for size in (1, most):
         with bench.fleet(size, ["--step-ms", 1000 * STEP_SECONDS, "--max-running", SLOTS]) as setup:
             rate, figures[f"{size} workers"] = uvloop.run(measure(setup))
             rates.append(rate)
