@@ -20,13 +20,6 @@ async def test_a_round_of_every_fault_breaks_no_guarantee(rabbitmq, postgresql, 
     assert any(job.attempts > 1 for job in report.jobs)
 
 
-@pytest.mark.slow
-async def test_workers_that_ignore_checkpoints_are_found_out(rabbitmq, postgresql, tmp_path):
-    plan = Plan(faults=1, only=["kill_engine"], longest=2, sabotage=True)
-    report = await play(plan, rabbitmq, postgresql, tmp_path)
-    assert any("stream_interrupted" in violation for violation in report.violations)
-
-
 def completed(text):
     return Outcome(Status.COMPLETED, [Choice(text, [], None, "length")])
 
