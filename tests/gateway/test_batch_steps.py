@@ -34,7 +34,7 @@ class Bench:
     def __init__(self, db, store, limits):
         self.db, self.store, self.broker = db, store, MemoryBroker()
         self.task = BatchTask(store, limits, Preparer(limits, store))
-        self.feeder = Feeder(store, self.broker, Fleet(store, 0), max_queued=100)
+        self.feeder = Feeder(store, self.broker, Fleet(store, self.broker, 0), max_queued=100)
         self.queue = []
         db.heartbeat("w1")
 
