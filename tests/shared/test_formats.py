@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from radixq_shared import messages
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Candidate, ImageRef, JobRequest, Outcome, TextPrompt, TokenPrompt
 
 WORK_V1 = b"\x92\x01\x83\xa4type\xa4work\xa6job_id\xa5job-1\xa8dispatch\x02"
@@ -22,6 +23,15 @@ OUTCOME_V1 = """{"status": "cancelled", "choices": [{"text": "a", "token_ids": [
   "finish_reason": "length"}],
  "usage": {"prompt_tokens": 3, "cached_tokens": 2, "completion_tokens": 1},
  "error": {"status": 400, "code": "cancelled", "message": "m", "param": null}, "version": 1}"""
+CONSTRAINED_REQUEST_V1 = """{"prompts": [
+  {"type": "chat", "messages": [{"role": "assistant", "parts": [], "reasoning": "Hm"}],
+   "tools": {"tools": [{"name": "f", "description": "d", "parameters": "{}", "strict": true}],
+    "allowed": ["f"], "required": true, "parallel": false}, "template_variables": "{}"},
+  {"type": "text", "text": "<image>", "images": [{"sha256": "ab", "detail": "auto"}]}],
+ "sampling": {"show_control_tokens": true}, "echo": {"text": true, "scores_from": 1},
+ "constraint": {"type": "regex", "pattern": "a+", "param": "regex"}}"""
+CHECKPOINT_V1 = """[[1, 2, [9], "a", [], "stop", ["length", [-0.5, [3], [-0.25]]], "Hm",
+  [[0, "{", "call_1", "f"]], {"num_tokens": 4, "cached_tokens": 3, "text": "b", "logprobs": []}]]"""
 
 
 def contains(whole, part):
@@ -36,10 +46,24 @@ def test_a_work_message():
     assert messages.decode_work(WORK_V1) == messages.Work("job-1", 2)
 
 
-@pytest.mark.parametrize(("stored", "kind"), [(REQUEST_V1, JobRequest), (OUTCOME_V1, Outcome)])
+@pytest.mark.parametrize(
+    ("stored", "kind"),
+    [(REQUEST_V1, JobRequest), (CONSTRAINED_REQUEST_V1, JobRequest), (OUTCOME_V1, Outcome)],
+    ids=["request", "constrained", "outcome"],
+)
 def test_stored_json_reads_back_whole(stored, kind):
     again = msgspec.json.encode(msgspec.json.decode(stored, type=kind))
     assert contains(msgspec.json.decode(again), msgspec.json.decode(stored))
+
+
+def test_a_checkpoints_positions_mean_the_same():
+    [delta] = msgspec.json.decode(CHECKPOINT_V1, type=list[Delta])
+    assert (delta.choice, delta.offset, delta.token_ids, delta.text) == (1, 2, [9], "a")
+    assert (delta.finish_reason, delta.reasoning, delta.echo.cached_tokens) == ("stop", "Hm", 3)
+    scores, [call] = delta.raw.logprobs, delta.calls
+    assert delta.raw.finish_reason == "length"
+    assert (scores.chosen, scores.top_ids, scores.top) == (-0.5, [3], [-0.25])
+    assert (call.index, call.arguments, call.id, call.name) == (0, "{", "call_1", "f")
 
 
 def test_stored_json_means_the_same():
