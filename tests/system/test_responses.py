@@ -166,3 +166,14 @@ def test_failures(server):
         respond(server, background=True, store=False)
     with pytest.raises(openai.NotFoundError):
         server.client.responses.retrieve(respond(server, store=False).id)
+
+
+def test_a_conversations_images_count_towards_the_limit_together(server):
+    def turn(size, **options):
+        image = {"type": "input_image", "image_url": data_url(RED.ljust(size)), "detail": "low"}
+        return respond(server, [{"role": "user", "content": [image]}], **options)
+
+    first = turn(1_200_000)
+    assert turn(1_200_000, previous_response_id=first.id).output  # the same image counts once
+    with pytest.raises(openai.BadRequestError, match="--max-body-bytes"):
+        turn(1_200_001, previous_response_id=first.id)
