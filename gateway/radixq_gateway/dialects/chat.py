@@ -8,11 +8,10 @@ from pydantic import Field
 from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json
 from radixq_gateway.dialects.chat_messages import ChatMessage
 from radixq_gateway.dialects.chunks import ChunkStream
-from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat, json_text
+from radixq_gateway.dialects.constraints import ResponseFormat, json_text
+from radixq_gateway.dialects.conversation import ConversationParameters
 from radixq_gateway.dialects.parameters import (
-    MAX_TOP_LOGPROBS,
     MaxTokens,
-    Metadata,
     refuse,
     token_text,
     usage,
@@ -33,7 +32,7 @@ from radixq_shared.jobs import (
 from radixq_shared.settings import Intake
 
 
-class ChatRequest(ConstrainedParameters):
+class ChatRequest(ConversationParameters):
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "audio": (),
         "function_call": ("none", "auto"),
@@ -49,20 +48,10 @@ class ChatRequest(ConstrainedParameters):
     max_tokens: MaxTokens | None = None
     max_completion_tokens: MaxTokens | None = None
     logprobs: bool = False
-    top_logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
     response_format: ResponseFormat = ResponseFormat(type="text")
     tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
     tool_choice: ToolChoice | None = None
-    parallel_tool_calls: bool = True
-    chat_template_kwargs: Json = {}
-    metadata: Metadata = {}
-    # Hints about cost, speed or accounting, none of which changes an answer.
-    prediction: Json = {}
-    prompt_cache_key: str = ""
-    prompt_cache_options: Json = {}
-    prompt_cache_retention: str = ""
-    safety_identifier: str = ""
-    service_tier: str = "auto"
+    prediction: Json = {}  # a hint about speed, which changes no answer
 
     def draft(self, limits: Intake) -> Draft:
         if self.top_logprobs and not self.logprobs:

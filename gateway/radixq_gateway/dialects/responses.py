@@ -8,15 +8,13 @@ from pydantic import Field
 
 from radixq_gateway.dialects.base import Dialect, Draft, Json, Strict
 from radixq_gateway.dialects.constraints import (
-    ConstrainedParameters,
     NamedSchema,
     json_text,
     schema,
 )
+from radixq_gateway.dialects.conversation import ConversationParameters
 from radixq_gateway.dialects.parameters import (
-    MAX_TOP_LOGPROBS,
     MaxTokens,
-    Metadata,
     refuse,
 )
 from radixq_gateway.dialects.responses_input import Input, to_messages
@@ -59,7 +57,7 @@ class TextOptions(Strict):
     verbosity: Literal["medium"] = "medium"
 
 
-class ResponsesRequest(ConstrainedParameters):
+class ResponsesRequest(ConversationParameters):
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
         "context_management": ([],),
         "conversation": (),
@@ -77,19 +75,9 @@ class ResponsesRequest(ConstrainedParameters):
     max_output_tokens: MaxTokens | None = None
     n: Literal[1] = 1
     include: Annotated[list[str], Field(max_length=32, fail_fast=True)] = []
-    top_logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
     text: TextOptions = TextOptions()
     tools: Annotated[list[ResponsesTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
     tool_choice: ToolChoice | None = None
-    parallel_tool_calls: bool = True
-    chat_template_kwargs: Json = {}
-    metadata: Metadata = {}
-    # Hints about cost, speed or accounting, none of which changes an answer.
-    prompt_cache_key: str = ""
-    prompt_cache_options: Json = {}
-    prompt_cache_retention: str = ""
-    safety_identifier: str = ""
-    service_tier: str = "auto"
 
     def draft(self, limits: Intake) -> Draft:
         if not self.input and not self.previous_response_id:

@@ -75,7 +75,7 @@ jobs = Table(
     Column("started_at", Timestamp),  # of the latest attempt
     Column("finished_at", Timestamp),
     Column("prefill_ms", Float),  # from `started_at` to the first token
-    Column("choices", Integer, nullable=False, default=1),  # the slots that it takes in an engine
+    Column("choices", Integer, nullable=False),  # the slots that it takes in an engine
     Column("images", Integer, nullable=False),
     Column("estimated_tokens", BigInteger, nullable=False),  # for rate limits, until it ends
     Column("prompt_tokens", BigInteger),
