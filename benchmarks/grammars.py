@@ -20,7 +20,7 @@ from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup import build_engine
-from radixq_worker.models.checkpoint import locate
+from radixq_worker.models.folders import locate
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
 

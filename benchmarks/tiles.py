@@ -19,7 +19,7 @@ import torch
 import triton
 
 from benchmarks import workloads
-from radixq_worker.kernels import Batch, KVCache, Norm, SharedPrefixes
+from radixq_worker.kernels import Activation, Batch, KVCache, Norm, Scoring, SharedPrefixes
 from radixq_worker.kernels import triton as kernels
 from radixq_worker.kernels.triton import decode_attention, matmul, prefill_attention
 from radixq_worker.kernels.triton.online_softmax import Tile
@@ -54,13 +54,19 @@ def _attention(
         batch = replace(batch, shared=SharedPrefixes(torch.full((rows,), prefix).int(), groups))
     queries = torch.randn(len(positions), config["num_attention_heads"], dim)
     pool = torch.randn(LAYERS, 2, len(owned), config["num_key_value_heads"], dim)
-    return [partial(kernels.attention, queries, KVCache(*layer), batch) for layer in pool]
+    return [
+        partial(kernels.attention, queries, KVCache(*layer), batch, Scoring(dim**-0.5))
+        for layer in pool
+    ]
 
 
 def _linear(rows: int, outputs: int, inputs: int, kind: str) -> list[Callable[[], object]]:
     copies = min(max(2**27 // (outputs * inputs), 2), 32)
     x, norm = torch.randn(rows, inputs), Norm(torch.ones(inputs), 1e-5)
-    options: dict[str, Any] = {"norm": norm, "gated": kind == "gated"}
+    options: dict[str, Any] = {
+        "norm": norm,
+        "activation": Activation.SWIGLU if kind == "gated" else None,
+    }
     if kind == "residual":
         options = {"add_to": torch.zeros(rows, outputs)}
     weights = torch.randn(copies, outputs, inputs)

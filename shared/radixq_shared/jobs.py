@@ -14,6 +14,12 @@ DEFAULT_TENANT = "default"
 FinishReason = Literal["stop", "length"]
 
 
+class Task(StrEnum):
+    GENERATE = "generate"
+    EMBED = "embed"
+    CLASSIFY = "classify"
+
+
 class Status(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"

@@ -6,6 +6,8 @@ from pathlib import Path
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field
 
+from radixq_shared.jobs import Task
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -123,6 +125,7 @@ class WorkerSettings(Settings):
     served_model_name: str | None = Field(
         None, min_length=1, max_length=200, description="The name clients use. Default: MODEL."
     )
+    task: Task | None = Field(None, description="Default: what the checkpoint was saved for.")
     device: str = Field("auto", description="cpu, cuda or cuda:N. auto takes a GPU if it can.")
     dtype: DType = Field(
         DType.AUTO, description="auto is float32 on a CPU and the model's 16-bit type on a GPU."

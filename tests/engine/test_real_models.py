@@ -5,7 +5,8 @@ import io
 import pytest
 from PIL import Image
 
-from radixq_worker.models.checkpoint import Checkpoint, locate
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.folders import locate
 from radixq_worker.prompts import PromptEncoder
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, request

@@ -12,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radixq_shared.jobs import Sampling
+from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.prefix_groups import find_groups
-from radixq_worker.engine.protocol import ImageSpan, Request
+from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.radix_cache import RadixCache
 from radixq_worker.engine.scheduler import Scheduler
 from radixq_worker.engine.sequence import PENDING, Sequence, cache_keys

@@ -9,7 +9,16 @@ import torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import JITFunction, driver
 
-from radixq_worker.kernels import Batch, KVCache, Norm, SharedPrefixes
+from radixq_worker.kernels import (
+    Activation,
+    Batch,
+    Experts,
+    KVCache,
+    Norm,
+    Rotation,
+    Scoring,
+    SharedPrefixes,
+)
 from radixq_worker.kernels import triton as kernels
 
 
@@ -43,9 +52,19 @@ JITFunction.run = compile_only
 cache, norm = KVCache(floats(9, 8, 128), floats(9, 8, 128)), Norm(floats(128), 1e-5)
 shared = SharedPrefixes(ints(8), ints(4, 64))
 batch = Batch(ints(20), ints(20), ints(20), ints(4, 8192), 8, ints(3), shared)
-kernels.attention(floats(20, 32, 128), cache, batch)
-kernels.rope_and_store(floats(20, 48, 128), torch.zeros(4, 128), cache, batch, (norm, norm))
+for scoring in (Scoring(0.1), Scoring(0.1, window=4096, cap=30)):
+    kernels.attention(floats(20, 32, 128), cache, batch, scoring)
+qkv, per_head = floats(20, 48, 128), Norm(floats(32, 128), 1e-5, centred=True)
+kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128)), cache, batch, (norm, norm))
+kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128), True), cache, batch, (per_head,) * 2)
+kernels.rope_and_store(qkv, None, cache, batch)
 for rows in (1, 8, 300):
-    kernels.linear(floats(rows, 128), floats(64, 128), floats(64), norm=norm, gated=True)
-    kernels.linear(floats(rows, 128), floats(64, 128), add_to=floats(rows, 64))
+    x, weight = floats(rows, 128), floats(64, 128)
+    kernels.linear(x, weight, floats(64), norm=norm, activation=Activation.SWIGLU)
+    kernels.linear(x, weight, add_to=floats(rows, 64))
+kernels.normalise(x, Norm(floats(128), 1e-5, centred=True, bias=floats(128)))
+kernels.activate(x, Activation.GELU)
+for rows, gate, add in ((1, Activation.SWIGLU, True), (300, Activation.GEGLU, False)):
+    experts, x = Experts(floats(8, 1024, 512), floats(8, 512, 512), gate, 2, add), floats(rows, 512)
+    kernels.mix_experts(x, floats(rows, 8), experts, add_to=x if add else None)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))

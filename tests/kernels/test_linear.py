@@ -1,27 +1,35 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
-from radixq_worker.kernels import Norm, twins
+from radixq_worker.kernels import Activation, Norm, twins
 
 
 def upcast(value):
     if isinstance(value, Norm):
-        return Norm(value.weight.float(), value.eps)
+        return Norm(*map(upcast, value))
     return value.float().clone() if isinstance(value, torch.Tensor) else value
 
 
 @pytest.mark.parametrize("width", [64, 576, 4096])
-def test_rms_norm(triton_kernels, dtype, assert_close, width):
+@pytest.mark.parametrize("kind", ["rms", "centred", "biased"])
+def test_normalise(triton_kernels, dtype, assert_close, width, kind):
     # The last row is small enough for eps to matter.
-    x = (torch.randn(3, width) * torch.tensor([[1], [30], [0.01]])).to(dtype)
-    norm = Norm(torch.randn(width, dtype=dtype), 1e-4)
-    assert_close(triton_kernels.rms_norm(x, norm), twins.rms_norm(x.float(), upcast(norm)))
+    x = ((torch.randn(3, width) + 1) * torch.tensor([[1], [30], [0.01]])).to(dtype)
+    weight, bias = torch.randn(2, width, dtype=dtype)
+    norm = Norm(weight, 1e-4, kind != "rms", bias if kind == "biased" else None)
+    expected = twins.normalise(x.float(), upcast(norm))
+    assert_close(triton_kernels.normalise(x, norm), expected)
+    if norm.centred:
+        theirs = F.layer_norm(x.float(), [width], weight.float(), upcast(norm.bias), norm.eps)
+        torch.testing.assert_close(expected, theirs)
 
 
 @pytest.mark.parametrize("width", [48, 1536])
-def test_silu_and_mul(triton_kernels, dtype, assert_close, width):
+@pytest.mark.parametrize("activation", Activation)
+def test_activate(triton_kernels, dtype, assert_close, width, activation):
     x = 3 * torch.randn(3, 2 * width, dtype=dtype)
-    assert_close(triton_kernels.silu_and_mul(x), twins.silu_and_mul(x.float()))
+    assert_close(triton_kernels.activate(x, activation), twins.activate(x.float(), activation))
 
 
 @pytest.mark.parametrize("rows", [1, 2, 5, 70])
@@ -36,18 +44,31 @@ def test_every_route_of_the_twin_is_the_product(monkeypatch, rows, kind):
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize(("outputs", "inputs"), [(38, 72), (32, 2500)])
 @pytest.mark.parametrize(
-    "fused", ["", "norm", "add_to", "norm gated", "bias add_to", "bias norm gated"]
+    "fused",
+    [
+        "",
+        "norm",
+        "add_to",
+        "norm swiglu",
+        "bias add_to",
+        "bias norm swiglu",
+        "bias centred gelu",
+        "norm gelu add_to",
+    ],
 )
 def test_linear(triton_kernels, dtype, assert_close, rows, outputs, inputs, fused):
     x = 2 * torch.randn(rows, inputs, dtype=dtype)
     weight = (torch.randn(outputs, inputs) / inputs**0.5).to(dtype)
+    norm = Norm(torch.randn(inputs, dtype=dtype), 0.5)
     available = {
-        "bias": torch.randn(outputs, dtype=dtype),
-        "norm": Norm(torch.randn(inputs, dtype=dtype), 0.5),
-        "gated": True,
-        "add_to": torch.randn(rows, outputs, dtype=dtype),
+        "bias": ("bias", torch.randn(outputs, dtype=dtype)),
+        "norm": ("norm", norm),
+        "centred": ("norm", norm._replace(centred=True)),
+        "swiglu": ("activation", Activation.SWIGLU),
+        "gelu": ("activation", Activation.GELU),
+        "add_to": ("add_to", torch.randn(rows, outputs, dtype=dtype)),
     }
-    options = {name: available[name] for name in fused.split()}
+    options = dict(available[name] for name in fused.split())
     expected = twins.linear(x.float(), weight.float(), **{k: upcast(v) for k, v in options.items()})
     actual = triton_kernels.linear(x, weight, **options)
     assert_close(actual, expected)

@@ -22,8 +22,8 @@ def folder(tiny_model, tmp_path):
     ("change", "message"),
     [
         ({"model_type": "mamba"}, "'mamba' is not supported"),
-        ({"hidden_act": "gelu"}, "'gelu' is not supported"),
-        ({"rope_parameters": {"rope_type": "yarn", "factor": 2.0}}, "'yarn' is not supported"),
+        ({"hidden_act": "gelu"}, "hidden_act 'gelu' is not supported"),
+        ({"rope_parameters": {"rope_type": "proportional"}}, "'proportional' is not supported"),
         ({"quantization_config": {"quant_method": "awq"}}, "awq"),
         ({"intermediate_size": 100}, r"gate_proj.weight has the shape \[96, 64\]"),
         ({"num_hidden_layers": 3}, "lacks weights: model.layers.2"),
@@ -46,7 +46,7 @@ def test_a_config_that_cannot_be_served(folder, change, message):
     [
         ("config.json", None, "no config.json"),
         ("config.json", "{", "Cannot read"),
-        ("model.safetensors", None, "no safetensors weights"),
+        ("model.safetensors", None, "no safetensors or .bin weights"),
         ("model.safetensors", "truncated", "Cannot read the weights"),
     ],
 )

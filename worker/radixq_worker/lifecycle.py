@@ -12,7 +12,8 @@ from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_shared.store import Store
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
-from radixq_worker.models.checkpoint import Checkpoint, locate
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.folders import locate
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.service import Worker
 
@@ -24,7 +25,9 @@ async def running_worker(
     """A worker that takes jobs until the block ends. An engine that cannot restart ends it."""
     # The config comes first, so that nobody downloads weights that cannot be served.
     folder = await asyncio.to_thread(locate, model)
-    checkpoint = await asyncio.to_thread(Checkpoint.read, folder, settings.context_length)
+    checkpoint = await asyncio.to_thread(
+        Checkpoint.read, folder, settings.context_length, settings.task
+    )
     tokenizer = (
         await asyncio.to_thread(locate, settings.tokenizer) if settings.tokenizer else folder
     )

@@ -12,7 +12,8 @@ from cachetools import LRUCache, cached
 from radixq_shared import pictures
 from radixq_shared.errors import CommandError, RequestError
 from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, TextPrompt
-from radixq_worker.engine.protocol import Grammar, ImageSpan
+from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import Grammar
 from radixq_worker.models import idefics3
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.text.chat_template import ChatTemplate, find_template

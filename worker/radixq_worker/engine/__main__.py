@@ -42,7 +42,7 @@ def main(fd: str) -> None:
 
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup import build_engine
-    from radixq_worker.models.checkpoint import locate
+    from radixq_worker.models.folders import locate
 
     load = commands.get()
     assert isinstance(load, Load)

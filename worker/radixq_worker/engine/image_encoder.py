@@ -6,7 +6,7 @@ import numpy as np
 from cachetools import LRUCache
 from torch import Tensor
 
-from radixq_worker.engine.protocol import ImageSpan
+from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.scheduler import Chunk
 from radixq_worker.engine.transfer import upload
 from radixq_worker.models.idefics3 import Tower

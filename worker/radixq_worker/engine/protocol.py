@@ -7,18 +7,10 @@ from msgspec import Struct, field
 
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason, Sampling
+from radixq_worker.engine.image_span import ImageSpan
 
 # In place of a token's id, when a sequence ends without one.
 NO_TOKEN = -1
-
-
-class ImageSpan(Struct, frozen=True):
-    """A run of prompt positions whose embeddings come from the vision tower."""
-
-    digest: bytes  # of everything that those embeddings depend on
-    start: int
-    end: int
-    pixels: bytes  # one tile, as RGB
 
 
 class Grammar(Struct, frozen=True):

@@ -17,7 +17,7 @@ from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models import idefics3, loader
 from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ GPU_MARGIN_BYTES = 1024 * MIB
 @torch.inference_mode()
 def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None = None) -> Engine:
     """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
-    checkpoint = Checkpoint.read(folder, settings.context_length)
+    checkpoint = Checkpoint.read(folder, settings.context_length, settings.task)
     grammars = _grammar_compiler(checkpoint, tokenizer) if tokenizer else None
     try:
         return _build(checkpoint, settings, grammars)
@@ -66,7 +66,7 @@ def _build(
     outline = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta"))
     max_running = settings.max_running or (256 if gpu else 16)
     max_batch_tokens = settings.max_batch_tokens or (8192 if gpu else 512)
-    mixed_tokens = max(_mixed_tokens(outline.decoder), 2 * max_running)
+    mixed_tokens = max(_mixed_tokens(spec), 2 * max_running)
     capacity = Capacity(
         device=str(device),
         dtype=str(dtype).removeprefix("torch."),
@@ -136,9 +136,8 @@ def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch
     return torch.bfloat16 if native and checkpoint.config.dtype != torch.float16 else torch.float16
 
 
-def _mixed_tokens(decoder: Decoder) -> int:
-    weights = sum(w.numel() for layer in decoder.layers for _, w in layer.named_weights())
-    return max(MIXED_STEP_FLOPS // (2 * weights) // 256, 2) * 256
+def _mixed_tokens(spec: DecoderSpec) -> int:
+    return max(MIXED_STEP_FLOPS // (2 * spec.weights_per_token) // 256, 2) * 256
 
 
 def _cpu_pool_tokens(slot_bytes: int, context_length: int) -> int:

@@ -6,7 +6,8 @@ from msgspec.structs import replace
 
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.protocol import ImageSpan, Request
+from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import Request
 
 _PLAIN = Sampling()
 _COSTLY = Sampling(top_p=0.5, frequency_penalty=1, logit_bias={0: 1}, top_logprobs=20)

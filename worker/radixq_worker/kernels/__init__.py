@@ -3,9 +3,30 @@
 import torch
 
 from radixq_worker.kernels import twins
-from radixq_worker.kernels.interface import Batch, Kernels, KVCache, Norm, SharedPrefixes
+from radixq_worker.kernels.interface import (
+    Activation,
+    Batch,
+    Experts,
+    Kernels,
+    KVCache,
+    Norm,
+    Rotation,
+    Scoring,
+    SharedPrefixes,
+)
 
-__all__ = ["Batch", "KVCache", "Kernels", "Norm", "SharedPrefixes", "kernels_for"]
+__all__ = [
+    "Activation",
+    "Batch",
+    "Experts",
+    "KVCache",
+    "Kernels",
+    "Norm",
+    "Rotation",
+    "Scoring",
+    "SharedPrefixes",
+    "kernels_for",
+]
 
 
 def kernels_for(device: torch.device) -> Kernels:

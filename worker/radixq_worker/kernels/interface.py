@@ -1,16 +1,57 @@
 """What the kernels take, and what each must compute."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
 
 class Norm(NamedTuple):
-    """An RMS norm's parameters."""
+    """An RMS norm's parameters or, if it subtracts the mean first, a layer norm's."""
 
     weight: Tensor
     eps: float
+    centred: bool = False
+    bias: Tensor | None = None
+
+    @property
+    def is_rms(self) -> bool:
+        return not self.centred and self.bias is None
+
+
+class Activation(StrEnum):
+    """A gated one is applied to the first half of each row, and multiplies the second."""
+
+    SWIGLU = "swiglu"
+    GEGLU = "geglu"  # with the tanh approximation
+    GELU = "gelu"
+    GELU_TANH = "gelu_tanh"
+
+    @property
+    def is_gated(self) -> bool:
+        return self in (Activation.SWIGLU, Activation.GEGLU)
+
+
+class Rotation(NamedTuple):
+    cos_sin: Tensor  # [tokens, head_dim] in float32: each token's cosines, then its sines
+    interleaved: bool = False  # a wave turns two neighbours, not one number in each half of a head
+
+
+class Scoring(NamedTuple):
+    """From the product of a query and a key to the input of the softmax."""
+
+    scale: float
+    window: int | None = None  # how many positions a token sees, its own included
+    cap: float | None = None  # scores become `cap * tanh(score / cap)`
+
+
+class Experts(NamedTuple):
+    up: Tensor  # [experts, 2 * size, hidden]
+    down: Tensor  # [experts, hidden, size]
+    activation: Activation  # a gated one
+    per_token: int
+    renormalise: bool  # the chosen experts' shares are scaled to add up to one
 
 
 class KVCache(NamedTuple):
@@ -43,16 +84,16 @@ class Batch:
     max_decodes: int  # the host's bound on `chunk_starts[0]`
     chunk_starts: Tensor
     shared: SharedPrefixes | None = None
+    axes: Tensor | None = None  # [3, tokens] rotary positions in time, height and width
     # For what a kernel derives from the above in one layer and needs again in the next.
     memo: dict[str, Any] = field(default_factory=dict)
 
 
 class Kernels(Protocol):
-    def rms_norm(self, x: Tensor, norm: Norm) -> Tensor:
+    def normalise(self, x: Tensor, norm: Norm) -> Tensor:
         """Normalise each row."""
 
-    def silu_and_mul(self, x: Tensor) -> Tensor:
-        """`silu(gate) * up`, where those are the halves of each row."""
+    def activate(self, x: Tensor, activation: Activation) -> Tensor: ...
 
     def linear(
         self,
@@ -61,30 +102,36 @@ class Kernels(Protocol):
         bias: Tensor | None = None,
         *,
         norm: Norm | None = None,
-        gated: bool = False,
+        activation: Activation | None = None,
         add_to: Tensor | None = None,
     ) -> Tensor:
         """`x @ weight.T + bias`, with the neighbours that are worth fusing into it.
 
-        `norm` is applied to `x` first, and `gated` applies `silu_and_mul` afterwards. With
-        `add_to`, the result is added to that tensor in place, and it is returned.
+        `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
+        result is added to that tensor in place, and it is returned.
         """
+
+    def mix_experts(
+        self, x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+    ) -> Tensor:
+        """Each row through the MLPs of the experts that it has most affinity to, weighted by the
+        softmax of its `affinities`. Of experts that tie, the first is taken."""
 
     def rope_and_store(
         self,
         qkv: Tensor,
-        cos_sin: Tensor,
+        rotation: Rotation | None,
         cache: KVCache,
         batch: Batch,
         qk_norms: tuple[Norm, Norm] | None = None,
     ) -> Tensor:
         """Norm and rotate queries and keys, cache keys and values, and return the queries.
 
-        `qkv` is `[tokens, heads + 2 * kv_heads, head_dim]`. Each row of `cos_sin` holds a
-        position's cosines, then its sines, in float32.
+        `qkv` is `[tokens, heads + 2 * kv_heads, head_dim]`. A norm has no bias, and its weight
+        is `[head_dim]` or has a row for each head.
         """
 
-    def attention(self, queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
+    def attention(self, queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
 
     def sample(self, logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.checkpoint import Checkpoint, read_json
-from radixq_worker.models.decoder import NamedWeights
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.folders import read_json
+from radixq_worker.models.weights import NamedWeights
 
-DECODER_PREFIX = "model.text_model."
 IMAGE_MARKER = "<image>"
 _BOUNDARY = "<fake_token_around_image>"
 CONTROL_TOKENS = (_BOUNDARY, IMAGE_MARKER, "<end_of_utterance>")

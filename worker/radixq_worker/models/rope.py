@@ -9,45 +9,111 @@ import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
+from radixq_worker.kernels import Batch, Rotation
+
+SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn")
 
 
 @dataclass(frozen=True)
 class Rope:
     kind: str
     parameters: Mapping[str, Any]
+    max_positions: int
+    interleaved: bool
+    # Where a position has a time, a height and a width: which of them turns each wave.
+    wave_axes: tuple[int, ...] = ()
 
     @classmethod
-    def from_parameters(cls, parameters: Mapping[str, Any]) -> Self:
+    def from_parameters(
+        cls, parameters: Mapping[str, Any], max_positions: int, interleaved: bool
+    ) -> Self:
         kind = parameters.get("rope_type", "default")
-        if kind not in ("default", "linear", "llama3"):
-            raise CommandError(f"RoPE scaling {kind!r} is not supported; linear and llama3 are.")
+        if kind not in SCALINGS:
+            others = ", ".join(SCALINGS[1:])
+            raise CommandError(f"RoPE scaling {kind!r} is not supported. These are: {others}.")
         if parameters.get("partial_rotary_factor", 1) not in (1, None):
             raise CommandError("A partial_rotary_factor is not supported.")
-        return cls(kind, parameters)
+        return cls(kind, parameters, max_positions, interleaved)
 
-    def context_length(self, max_positions: int) -> int:
-        """Linear scaling stretches the trained length. A llama3 config gives the stretched one."""
-        if self.kind != "linear":
-            return max_positions
-        trained = self.parameters.get("original_max_position_embeddings") or max_positions
-        return int(trained * self.parameters["factor"])
+    @property
+    def axes(self) -> int:
+        return 3 if self.wave_axes else 1
+
+    @property
+    def is_bounded(self) -> bool:
+        """Dynamic scaling does nothing within the trained length. Beyond it, keys would depend on
+        the length of their sequence, and so could not be shared."""
+        return self.kind == "dynamic"
+
+    @property
+    def context_length(self) -> int:
+        """These two stretch the trained length. A llama3 config gives the stretched one."""
+        stretches = self.kind in ("linear", "yarn")
+        return int(self._trained * self._factor) if stretches else self.max_positions
 
     def table(self, head_dim: int, length: int, device: torch.device) -> Tensor:
         """`[length, head_dim]` in float32: each position's cosines, then its sines."""
         positions = torch.arange(length, dtype=torch.float32, device=device)
         angles = torch.outer(positions, self._frequencies(head_dim).to(device))
-        return torch.cat([angles.cos(), angles.sin()], dim=-1)
+        return torch.cat([angles.cos(), angles.sin()], dim=-1).mul_(self._amplitude())
+
+    @property
+    def _trained(self) -> int:
+        return self.parameters.get("original_max_position_embeddings") or self.max_positions
+
+    @property
+    def _factor(self) -> float:
+        return self.parameters.get("factor") or self.max_positions / self._trained
 
     def _frequencies(self, head_dim: int) -> Tensor:
         p = self.parameters
         frequencies: Tensor = 1 / p["rope_theta"] ** (torch.arange(0, head_dim, 2) / head_dim)
-        if self.kind == "default":
+        if self.kind in ("default", "dynamic"):
             return frequencies
-        slowed: Tensor = frequencies / p["factor"]
+        slowed = frequencies / self._factor
         if self.kind == "linear":
             return slowed
         # Waves that turned often within the trained length stay, those that barely turned slow
-        # down, and the band between is blended.
-        turns = p["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-        low, high = p["low_freq_factor"], p["high_freq_factor"]
-        return slowed.lerp(frequencies, ((turns - low) / (high - low)).nan_to_num().clamp(0, 1))
+        # down, and the band between is blended: by turns in llama3, and by index in YaRN.
+        if self.kind == "llama3":
+            turns = self._trained * frequencies / (2 * math.pi)
+            kept = (turns - p["low_freq_factor"]) / (p["high_freq_factor"] - p["low_freq_factor"])
+        else:
+            first, last = self._yarn_band(head_dim)
+            kept = 1 - (torch.arange(head_dim // 2) - first) / (last - first or 1e-3)
+        return slowed.lerp(frequencies, kept.nan_to_num().clamp(0, 1))
+
+    def _yarn_band(self, head_dim: int) -> tuple[float, float]:
+        p = self.parameters
+        first, last = (
+            head_dim / 2 * math.log(self._trained / (2 * math.pi * turns), p["rope_theta"])
+            for turns in (p.get("beta_fast") or 32, p.get("beta_slow") or 1)
+        )
+        if p.get("truncate", True):
+            first, last = math.floor(first), math.ceil(last)
+        return max(first, 0), min(last, head_dim - 1)
+
+    def _amplitude(self) -> float:
+        """YaRN sharpens attention, to make up for its being spread over more positions."""
+        p = self.parameters
+        if self.kind != "yarn":
+            return 1
+        if p.get("attention_factor") is not None:
+            return float(p["attention_factor"])
+        growth = 0.1 * math.log(max(self._factor, 1))
+        if p.get("mscale") and p.get("mscale_all_dim"):
+            return float((1 + growth * p["mscale"]) / (1 + growth * p["mscale_all_dim"]))
+        return 1 + growth
+
+
+class RotaryTable:
+    def __init__(self, rope: Rope, head_dim: int, length: int, device: torch.device) -> None:
+        self._interleaved = rope.interleaved
+        self._table = rope.table(head_dim, length, device)
+        self._column_axes = torch.tensor(rope.wave_axes * 2, dtype=torch.int64, device=device)
+
+    def __call__(self, batch: Batch) -> Rotation:
+        if batch.axes is None:
+            return Rotation(self._table.index_select(0, batch.positions), self._interleaved)
+        positions = batch.axes.T.index_select(1, self._column_axes).long()
+        return Rotation(self._table.gather(0, positions), self._interleaved)

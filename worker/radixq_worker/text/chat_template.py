@@ -11,7 +11,7 @@ import jinja2
 
 from radixq_shared.errors import CommandError, RequestError, first_line
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool, ToolCall
-from radixq_worker.models.checkpoint import read_json
+from radixq_worker.models.folders import read_json
 from radixq_worker.text import tool_prompt
 from radixq_worker.text.reply_format import HERMES, ReplyFormat, call_format_of, thinking_after
 

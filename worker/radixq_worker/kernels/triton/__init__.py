@@ -4,10 +4,19 @@ No kernel autotunes, and none is specialised on a value that changes from step t
 engine's warm-up compiles every variant that serving will use.
 """
 
-from radixq_worker.kernels.triton.elementwise import rms_norm, silu_and_mul
+from radixq_worker.kernels.triton.elementwise import activate, normalise
+from radixq_worker.kernels.triton.experts import mix_experts
 from radixq_worker.kernels.triton.matmul import linear
 from radixq_worker.kernels.triton.paged_attention import attention
 from radixq_worker.kernels.triton.rope import rope_and_store
 from radixq_worker.kernels.triton.sampling import sample
 
-__all__ = ["attention", "linear", "rms_norm", "rope_and_store", "sample", "silu_and_mul"]
+__all__ = [
+    "activate",
+    "attention",
+    "linear",
+    "mix_experts",
+    "normalise",
+    "rope_and_store",
+    "sample",
+]

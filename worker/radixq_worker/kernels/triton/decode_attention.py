@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.interface import Batch, KVCache, Scoring
 from radixq_worker.kernels.triton.online_softmax import (
     State,
     Tile,
@@ -66,7 +66,9 @@ def _own_keys(
     shared_lengths_ptr: tl.tensor,
     num_parts: int,
     CONTEXT: tl.constexpr,
+    WINDOW: tl.constexpr,
     SCALE: tl.constexpr,
+    CAP: tl.constexpr,
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     DIM: tl.constexpr,
@@ -80,14 +82,16 @@ def _own_keys(
     rows = tl.arange(0, BLOCK_ROWS)
     heads = (token * KV_HEADS + kv_head) * GROUP + tl.minimum(rows, GROUP - 1)
     queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
-    shared = tl.load(shared_lengths_ptr + token) if shared_lengths_ptr is not None else 0
+    first = tl.load(shared_lengths_ptr + token) if shared_lengths_ptr is not None else 0
     length = tl.load(positions_ptr + token) + 1
-    start, end = _part_of(shared, length, part, tl.num_programs(2), BLOCK_KEYS)
+    if WINDOW is not None:
+        first = tl.maximum(length - WINDOW, 0)
+    start, end = _part_of(first, length, part, tl.num_programs(2), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + token).to(tl.int64) * CONTEXT
-    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
+    paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
     state = attend(
-        state, queries, keys, values, slots, start, end, end - 1, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+        state, queries, paged, start, end, None, end - 1, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
     )
     _store_part(parts_ptr, lse_ptr, heads * num_parts + part, state, rows < GROUP, DIM)
 
@@ -107,6 +111,7 @@ def _shared_keys(
     CAPACITY: tl.constexpr,
     CONTEXT: tl.constexpr,
     SCALE: tl.constexpr,
+    CAP: tl.constexpr,
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     DIM: tl.constexpr,
@@ -127,10 +132,10 @@ def _shared_keys(
     length = tl.load(shared_lengths_ptr + leader)
     start, end = _part_of(0, length, part, tl.num_programs(1), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + leader).to(tl.int64) * CONTEXT
-    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
+    paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
     state = attend(
-        state, queries, keys, values, slots, start, end, end - 1, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+        state, queries, paged, start, end, None, end - 1, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
     )
     # The shared parts come after a token's own.
     _store_part(parts_ptr, lse_ptr, (heads + 1) * num_parts - 1 - part, state, tokens >= 0, DIM)
@@ -166,11 +171,14 @@ def _merge(
     tl.store(out_ptr + head * DIM + dims, merged, mask=dims < DIM)
 
 
-def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -> None:
+def attend_decodes(
+    queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring, out: Tensor
+) -> None:
+    shared = None if scoring.window else batch.shared  # each token sees another part of a prefix
     tokens, (_, heads, dim), kv_heads = batch.max_decodes, queries.shape, cache.keys.shape[1]
     own_parts = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_PARTS)
-    num_parts = own_parts + (SHARED_PARTS if batch.shared else 0)
-    shared_lengths = batch.shared.lengths if batch.shared else None
+    num_parts = own_parts + (SHARED_PARTS if shared else 0)
+    shared_lengths = shared.lengths if shared else None
     parts, lse = out, None  # a single part is the result
     if num_parts > 1:
         parts = queries.new_empty(tokens, heads, num_parts, dim, dtype=torch.float32)
@@ -185,15 +193,16 @@ def attend_decodes(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -
         shared_lengths,
         num_parts,
         CONTEXT=context,
-        **launch_options(queries, cache, OWN_TILE),
+        WINDOW=scoring.window,
+        **launch_options(queries, cache, scoring, OWN_TILE),
     )
-    if batch.shared:
-        groups, capacity = batch.shared.groups.shape
-        options = launch_options(queries, cache, SHARED_TILE)
+    if shared:
+        groups, capacity = shared.groups.shape
+        options = launch_options(queries, cache, scoring, SHARED_TILE)
         tiles = triton.cdiv(capacity * options["GROUP"], options["BLOCK_ROWS"])
         _shared_keys[(kv_heads * tiles, SHARED_PARTS, groups)](
             *common,
-            batch.shared.groups,
+            shared.groups,
             shared_lengths,
             num_parts,
             CAPACITY=capacity,

@@ -1,19 +1,21 @@
-"""The norm and the activation, for batches too large to fuse them into a matmul."""
+"""Norms and activations, where they are not fused into a matmul."""
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Norm
+from radixq_worker.kernels.interface import Activation, Norm
 
 
 @triton.jit
-def _rms_norm(
+def _normalise(
     x_ptr: tl.tensor,
     weight_ptr: tl.tensor,
+    bias_ptr: tl.tensor,
     out_ptr: tl.tensor,
     eps: float,
+    CENTRED: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
@@ -22,32 +24,65 @@ def _rms_norm(
     inside = columns < WIDTH
     x = tl.load(x_ptr + row + columns, mask=inside, other=0.0).to(tl.float32)
     weight = tl.load(weight_ptr + columns, mask=inside).to(tl.float32)
-    tl.store(out_ptr + row + columns, x * tl.rsqrt(tl.sum(x * x) / WIDTH + eps) * weight, inside)
+    if CENTRED:
+        x = tl.where(inside, x - tl.sum(x) / WIDTH, 0.0)
+    out = x * tl.rsqrt(tl.sum(x * x) / WIDTH + eps) * weight
+    if bias_ptr is not None:
+        out += tl.load(bias_ptr + columns, mask=inside).to(tl.float32)
+    tl.store(out_ptr + row + columns, out, inside)
 
 
-def rms_norm(x: Tensor, norm: Norm) -> Tensor:
+def normalise(x: Tensor, norm: Norm) -> Tensor:
     rows, width = x.shape
     out = torch.empty_like(x)
     block = triton.next_power_of_2(width)
     warps = min(max(block // 512, 1), 16)
-    _rms_norm[(rows,)](x, norm.weight, out, norm.eps, width, block, num_warps=warps)
+    _normalise[(rows,)](
+        x, norm.weight, norm.bias, out, norm.eps, norm.centred, width, block, num_warps=warps
+    )
     return out
 
 
 @triton.jit
-def _silu_and_mul(
-    x_ptr: tl.tensor, out_ptr: tl.tensor, WIDTH: tl.constexpr, BLOCK: tl.constexpr
+def tanh(x: tl.tensor) -> tl.tensor:
+    decay = tl.exp(-2 * tl.abs(x))
+    return tl.where(x < 0, decay - 1, 1 - decay) / (1 + decay)
+
+
+@triton.jit
+def nonlinearity(x: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
+    """An `Activation` without its gating."""
+    if ACTIVATION == "swiglu":
+        share = tl.sigmoid(x)
+    elif ACTIVATION == "gelu":
+        share = 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
+    else:
+        share = 0.5 + 0.5 * tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))
+    return x * share
+
+
+@triton.jit
+def _activate(
+    x_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    ACTIVATION: tl.constexpr,
+    GATED: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
 ) -> None:
     row = tl.program_id(0).to(tl.int64) * WIDTH
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < WIDTH
-    gate = tl.load(x_ptr + 2 * row + columns, mask=inside).to(tl.float32)
-    up = tl.load(x_ptr + 2 * row + WIDTH + columns, mask=inside).to(tl.float32)
-    tl.store(out_ptr + row + columns, gate * tl.sigmoid(gate) * up, mask=inside)
+    source = x_ptr + (2 * row if GATED else row) + columns
+    out = nonlinearity(tl.load(source, mask=inside).to(tl.float32), ACTIVATION)
+    if GATED:
+        out *= tl.load(source + WIDTH, mask=inside).to(tl.float32)
+    tl.store(out_ptr + row + columns, out, mask=inside)
 
 
-def silu_and_mul(x: Tensor) -> Tensor:
-    rows, width, block = x.shape[0], x.shape[1] // 2, 1024
+def activate(x: Tensor, activation: Activation) -> Tensor:
+    gated, block = activation.is_gated, 1024
+    rows, width = len(x), x.shape[1] // (2 if gated else 1)
     out = x.new_empty(rows, width)
-    _silu_and_mul[(rows, triton.cdiv(width, block))](x, out, width, block)
+    _activate[(rows, triton.cdiv(width, block))](x, out, activation.value, gated, width, block)
     return out

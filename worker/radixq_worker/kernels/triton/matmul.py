@@ -6,8 +6,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Norm
-from radixq_worker.kernels.triton.elementwise import rms_norm, silu_and_mul
+from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.triton.elementwise import activate, normalise
 
 
 def linear(
@@ -16,18 +16,18 @@ def linear(
     bias: Tensor | None = None,
     *,
     norm: Norm | None = None,
-    gated: bool = False,
+    activation: Activation | None = None,
     add_to: Tensor | None = None,
 ) -> Tensor:
-    if len(x) == 1:
-        return _one_row(x, weight, bias, norm, gated, add_to)
-    if norm is not None:
-        x = rms_norm(x, norm)
-    if add_to is not None and bias is None and not gated:
+    if norm is not None and not (len(x) == 1 and norm.is_rms):
+        x, norm = normalise(x, norm), None
+    if len(x) == 1 and activation in (None, Activation.SWIGLU):
+        return _one_row(x, weight, bias, norm, activation is not None, add_to)
+    if add_to is not None and bias is None and activation is None:
         return add_to.addmm_(x, weight.T)
-    out = F.linear(x, weight, bias)
-    if gated:
-        out = silu_and_mul(out)
+    out = _one_row(x, weight, bias, norm, False, None) if len(x) == 1 else F.linear(x, weight, bias)
+    if activation:
+        out = activate(out, activation)
     return out if add_to is None else add_to.add_(out)
 
 
@@ -95,7 +95,7 @@ def _one_row(
 ) -> Tensor:
     n, k = weight.shape[0] // (2 if gated else 1), weight.shape[1]
     out = x.new_empty(1, n) if add_to is None else add_to
-    norm_weight, eps = norm or (None, 0.0)
+    norm_weight, eps = norm[:2] if norm else (None, 0.0)
     block_n, block_k, warps = _matvec_tile(n, k, norm is not None)
     _matvec[(triton.cdiv(n, block_n),)](
         x,

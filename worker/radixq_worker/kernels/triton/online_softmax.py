@@ -11,10 +11,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import KVCache
+from radixq_worker.kernels.interface import KVCache, Scoring
+from radixq_worker.kernels.triton.elementwise import tanh
 
-# Quoted where it is used, because Triton would take the name for a function to compile.
+# Quoted where they are used, because Triton would take the names for functions to compile.
 State = tuple[tl.tensor, tl.tensor, tl.tensor]
+Paged = tuple[tl.tensor, tl.tensor, tl.tensor]  # to a KV head's keys and values, and to slots
 
 
 class Tile(NamedTuple):
@@ -24,21 +26,23 @@ class Tile(NamedTuple):
     stages: int
 
 
-def launch_options(queries: Tensor, cache: KVCache, tile: Tile) -> dict[str, Any]:
+def launch_options(queries: Tensor, cache: KVCache, scoring: Scoring, tile: Tile) -> dict[str, Any]:
     """The compile-time arguments that the attention kernels have in common."""
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
     block_dim = max(triton.next_power_of_2(dim), 16)
     # Tiles are for heads of 256 bytes. Wider ones must still fit in registers and shared memory.
     oversize = max(block_dim * queries.element_size() // 256, 1)
+    rows = max(tile.rows // oversize**2, triton.next_power_of_2(heads // kv_heads), 16)
     return {
-        "SCALE": math.log2(math.e) / math.sqrt(dim),
+        "SCALE": scoring.scale * math.log2(math.e),
+        "CAP": scoring.cap and scoring.cap / scoring.scale,
         "KV_HEADS": kv_heads,
         "GROUP": heads // kv_heads,
         "DIM": dim,
         "BLOCK_DIM": block_dim,
-        "BLOCK_ROWS": max(tile.rows // oversize**2, triton.next_power_of_2(heads // kv_heads), 16),
+        "BLOCK_ROWS": rows,
         "BLOCK_KEYS": max(tile.keys // oversize, 16),
-        "num_warps": tile.warps,
+        "num_warps": tile.warps if rows <= max(tile.rows, 32) else 4,
         "num_stages": tile.stages,
     }
 
@@ -71,32 +75,39 @@ def empty_state(ROWS: tl.constexpr, BLOCK_DIM: tl.constexpr) -> "State":
 def attend(
     state: "State",
     queries: tl.tensor,
-    keys_ptr: tl.tensor,
-    values_ptr: tl.tensor,
-    slots_ptr: tl.tensor,
+    paged: "Paged",
     start: tl.tensor,
     end: tl.tensor,
+    first_visible: tl.tensor,
     last_visible: tl.tensor,
     SCALE: tl.constexpr,
+    CAP: tl.constexpr,
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> "State":
-    """Fold positions `start:end` into the state. The pointers are to the tile's KV head.
+    """Fold positions `start:end` into the state.
 
     `last_visible` is each row's last position, or None if the range is whole blocks that every row
-    sees. A row must see something in its first block, or its maximum would stay infinite.
+    sees. Unless there is a `first_visible`, each row must see something in its first block.
     """
     weighted, maximum, normaliser = state
+    keys_ptr, values_ptr, slots_ptr = paged
     for first in range(start, end, BLOCK_KEYS):
         positions = first + tl.arange(0, BLOCK_KEYS)
         # Past the end, read the last key again: cheaper than masking the loads, and as safe.
         heads = tl.load(slots_ptr + tl.minimum(positions, end - 1)) * KV_HEADS
         keys = load_heads(keys_ptr, heads, DIM, queries.shape[1])
         scores = tl.dot(queries, tl.trans(keys), input_precision="ieee")
+        if CAP is not None:
+            scores = CAP * tanh(scores / CAP)
+        if first_visible is not None:
+            scores = tl.where(positions[None, :] >= first_visible, scores, float("-inf"))
         if last_visible is not None:
             scores = tl.where(positions[None, :] <= last_visible, scores, float("-inf"))
         new_maximum = tl.maximum(maximum, tl.max(scores, axis=1) * SCALE)
+        if first_visible is not None:  # a row that has seen nothing must not subtract infinities
+            new_maximum = tl.maximum(new_maximum, -1e30)
         weights = tl.exp2(scores * SCALE - new_maximum[:, None])
         decay = tl.exp2(maximum - new_maximum)
         normaliser = normaliser * decay + tl.sum(weights, axis=1)

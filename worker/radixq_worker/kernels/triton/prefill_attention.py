@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.interface import Batch, KVCache, Scoring
 from radixq_worker.kernels.triton.online_softmax import (
     Tile,
     attend,
@@ -37,7 +37,9 @@ def _prefill(
     starts_ptr: tl.tensor,
     num_chunks: int,
     CONTEXT: tl.constexpr,
+    WINDOW: tl.constexpr,
     SCALE: tl.constexpr,
+    CAP: tl.constexpr,
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     DIM: tl.constexpr,
@@ -66,22 +68,28 @@ def _prefill(
 
     prefix = tl.load(positions_ptr + start)
     slots = table_ptr + tl.load(rows_ptr + start).to(tl.int64) * CONTEXT
-    keys, values = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM
-    diagonal = (prefix + first_row // GROUP) // BLOCK_KEYS * BLOCK_KEYS
+    paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     end = prefix + tl.minimum((first_row + BLOCK_ROWS - 1) // GROUP + 1, length)
     own = (prefix + tokens)[:, None]
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
-    state = attend(
-        state, queries, keys, values, slots, 0, diagonal, None, SCALE, KV_HEADS, DIM, BLOCK_KEYS
-    )
+    if WINDOW is None:  # the blocks before the diagonal need no mask
+        edge = (prefix + first_row // GROUP) // BLOCK_KEYS * BLOCK_KEYS
+        state = attend(
+            state, queries, paged, 0, edge, None, None, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
+        )
+    else:
+        edge = tl.maximum(prefix + first_row // GROUP + 1 - WINDOW, 0)
+    oldest = None if WINDOW is None else own + 1 - WINDOW
     weighted, _maximum, normaliser = attend(
-        state, queries, keys, values, slots, diagonal, end, own, SCALE, KV_HEADS, DIM, BLOCK_KEYS
+        state, queries, paged, edge, end, oldest, own, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
     )
     store_heads(out_ptr, heads, weighted / normaliser[:, None], rows < length * GROUP, DIM)
 
 
-def attend_chunks(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) -> None:
-    options, chunks = launch_options(queries, cache, TILE), len(batch.chunk_starts) - 1
+def attend_chunks(
+    queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring, out: Tensor
+) -> None:
+    options, chunks = launch_options(queries, cache, scoring, TILE), len(batch.chunk_starts) - 1
     tiles = len(queries) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
@@ -93,5 +101,6 @@ def attend_chunks(queries: Tensor, cache: KVCache, batch: Batch, out: Tensor) ->
         batch.chunk_starts,
         chunks,
         CONTEXT=batch.slot_table.stride(0),
+        WINDOW=scoring.window,
         **options,
     )

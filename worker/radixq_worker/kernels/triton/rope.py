@@ -4,33 +4,46 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Norm
+from radixq_worker.kernels.interface import Batch, KVCache, Norm, Rotation
 
 
 @triton.jit
 def _rotate(
     source: tl.tensor,
     target: tl.tensor,
-    angles: tl.tensor,
+    cos_sin_ptr: tl.tensor,
     norm_ptr: tl.tensor,
     eps: float,
+    INTERLEAVED: tl.constexpr,
+    CENTRED: tl.constexpr,
+    NORM_PER_HEAD: tl.constexpr,
     HEADS: tl.constexpr,
     HALF: tl.constexpr,
     BLOCK_HEADS: tl.constexpr,
     BLOCK_HALF: tl.constexpr,
 ) -> None:
-    heads, dims = tl.arange(0, BLOCK_HEADS)[:, None], tl.arange(0, BLOCK_HALF)[None, :]
-    offsets, inside = heads * 2 * HALF + dims, (heads < HEADS) & (dims < HALF)
+    """Each wave turns a pair of a head's numbers, `low` and `high`."""
+    heads, waves = tl.arange(0, BLOCK_HEADS)[:, None], tl.arange(0, BLOCK_HALF)[None, :]
+    dims = 2 * waves if INTERLEAVED else waves
+    gap: tl.constexpr = 1 if INTERLEAVED else HALF
+    offsets, inside = heads * 2 * HALF + dims, (heads < HEADS) & (waves < HALF)
     low = tl.load(source + offsets, mask=inside, other=0.0).to(tl.float32)
-    high = tl.load(source + offsets + HALF, mask=inside, other=0.0).to(tl.float32)
-    cos = tl.load(angles + dims, mask=dims < HALF)
-    sin = tl.load(angles + HALF + dims, mask=dims < HALF)
+    high = tl.load(source + offsets + gap, mask=inside, other=0.0).to(tl.float32)
     if norm_ptr is not None:
+        if CENTRED:
+            mean = (tl.sum(low + high, axis=1) / (2 * HALF))[:, None]
+            low, high = tl.where(inside, low - mean, 0.0), tl.where(inside, high - mean, 0.0)
         scale = tl.rsqrt(tl.sum(low * low + high * high, axis=1) / (2 * HALF) + eps)[:, None]
-        low *= scale * tl.load(norm_ptr + dims, mask=dims < HALF).to(tl.float32)
-        high *= scale * tl.load(norm_ptr + HALF + dims, mask=dims < HALF).to(tl.float32)
-    tl.store(target + offsets, low * cos - high * sin, mask=inside)
-    tl.store(target + offsets + HALF, high * cos + low * sin, mask=inside)
+        weights = norm_ptr + (offsets if NORM_PER_HEAD else dims)
+        stored = inside if NORM_PER_HEAD else waves < HALF
+        low *= scale * tl.load(weights, mask=stored).to(tl.float32)
+        high *= scale * tl.load(weights + gap, mask=stored).to(tl.float32)
+    if cos_sin_ptr is not None:
+        angles = cos_sin_ptr + tl.program_id(0).to(tl.int64) * 2 * HALF + waves
+        cos, sin = tl.load(angles, mask=waves < HALF), tl.load(angles + HALF, mask=waves < HALF)
+        low, high = low * cos - high * sin, high * cos + low * sin
+    tl.store(target + offsets, low, mask=inside)
+    tl.store(target + offsets + gap, high, mask=inside)
 
 
 @triton.jit
@@ -40,11 +53,13 @@ def _rope_and_store(
     keys_ptr: tl.tensor,
     values_ptr: tl.tensor,
     cos_sin_ptr: tl.tensor,
-    positions_ptr: tl.tensor,
     slots_ptr: tl.tensor,
     q_norm_ptr: tl.tensor,
     k_norm_ptr: tl.tensor,
     eps: float,
+    INTERLEAVED: tl.constexpr,
+    CENTRED: tl.constexpr,
+    NORM_PER_HEAD: tl.constexpr,
     HEADS: tl.constexpr,
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
@@ -54,23 +69,48 @@ def _rope_and_store(
 ) -> None:
     token = tl.program_id(0).to(tl.int64)
     source = qkv_ptr + token * (HEADS + 2 * KV_HEADS) * DIM
-    angles = cos_sin_ptr + tl.load(positions_ptr + token).to(tl.int64) * DIM
     if tl.program_id(1) == 0:
         query = queries_ptr + token * HEADS * DIM
-        _rotate(source, query, angles, q_norm_ptr, eps, HEADS, DIM // 2, BLOCK_Q, BLOCK_DIM // 2)
+        _rotate(
+            source,
+            query,
+            cos_sin_ptr,
+            q_norm_ptr,
+            eps,
+            INTERLEAVED,
+            CENTRED,
+            NORM_PER_HEAD,
+            HEADS,
+            DIM // 2,
+            BLOCK_Q,
+            BLOCK_DIM // 2,
+        )
     else:
         slot = tl.load(slots_ptr + token).to(tl.int64) * KV_HEADS * DIM
         columns = tl.arange(0, BLOCK_KV * BLOCK_DIM)
         inside = columns < KV_HEADS * DIM
         values = tl.load(source + (HEADS + KV_HEADS) * DIM + columns, mask=inside)
         keys, key = source + HEADS * DIM, keys_ptr + slot
-        _rotate(keys, key, angles, k_norm_ptr, eps, KV_HEADS, DIM // 2, BLOCK_KV, BLOCK_DIM // 2)
+        _rotate(
+            keys,
+            key,
+            cos_sin_ptr,
+            k_norm_ptr,
+            eps,
+            INTERLEAVED,
+            CENTRED,
+            NORM_PER_HEAD,
+            KV_HEADS,
+            DIM // 2,
+            BLOCK_KV,
+            BLOCK_DIM // 2,
+        )
         tl.store(values_ptr + slot + columns, values, mask=inside)
 
 
 def rope_and_store(
     qkv: Tensor,
-    cos_sin: Tensor,
+    rotation: Rotation | None,
     cache: KVCache,
     batch: Batch,
     qk_norms: tuple[Norm, Norm] | None = None,
@@ -78,17 +118,20 @@ def rope_and_store(
     tokens, (_, kv_heads, dim) = len(qkv), cache.keys.shape
     heads = qkv.shape[1] - 2 * kv_heads
     queries = qkv.new_empty(tokens, heads, dim)
-    (q_norm, eps), (k_norm, _) = qk_norms or ((None, 0.0), (None, 0.0))
+    cos_sin, interleaved = rotation or (None, False)
+    q_norm, eps, centred, _ = qk_norms[0] if qk_norms else (None, 0.0, False, None)
     _rope_and_store[(tokens, 2)](
         qkv,
         queries,
         *cache,
         cos_sin,
-        batch.positions,
         batch.slots,
         q_norm,
-        k_norm,
+        qk_norms[1].weight if qk_norms else None,
         eps,
+        INTERLEAVED=interleaved,
+        CENTRED=centred,
+        NORM_PER_HEAD=q_norm is not None and q_norm.dim() > 1,
         HEADS=heads,
         KV_HEADS=kv_heads,
         DIM=dim,

@@ -1,23 +1,15 @@
-"""Linear layers and their neighbours."""
+"""Linear layers."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Norm
+from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.twins.elementwise import activate, normalise
 
 # Weights are widened to float32 this many at a time, so that each piece stays in the CPU's cache.
 WIDENED_WEIGHTS = 1 << 19
 FEW_ROWS = 64
-
-
-def rms_norm(x: Tensor, norm: Norm) -> Tensor:
-    return torch.rms_norm(x, x.shape[-1:], norm.weight, norm.eps)
-
-
-def silu_and_mul(x: Tensor) -> Tensor:
-    gate, up = x.chunk(2, dim=-1)
-    return F.silu(gate).mul_(up)
 
 
 def linear(
@@ -26,14 +18,14 @@ def linear(
     bias: Tensor | None = None,
     *,
     norm: Norm | None = None,
-    gated: bool = False,
+    activation: Activation | None = None,
     add_to: Tensor | None = None,
 ) -> Tensor:
-    out = _product(x if norm is None else rms_norm(x, norm), weight)
+    out = _product(x if norm is None else normalise(x, norm), weight)
     if bias is not None:
         out += bias
-    if gated:
-        out = silu_and_mul(out)
+    if activation:
+        out = activate(out, activation)
     return out if add_to is None else add_to.add_(out)
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache
+from radixq_worker.kernels.interface import Batch, KVCache, Scoring
 
 # Decoding sequences are gathered and padded together up to this many keys, which bounds the copy.
 MAX_GATHERED_KEYS = 8192
@@ -25,12 +25,13 @@ class _Block(NamedTuple):
     mask: Tensor | None  # [sequences, 1, queries * group, keys], added to the scores
 
 
-def attention(queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
+def attention(queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
-    if "blocks" not in batch.memo:
-        batch.memo["blocks"] = list(_blocks(batch, heads // kv_heads))
+    blocks = batch.memo.setdefault("blocks", {})
+    if scoring.window not in blocks:
+        blocks[scoring.window] = list(_blocks(batch, heads // kv_heads, scoring.window))
     out = queries.new_empty(queries.shape)
-    for tokens, sequences, slots, mask in batch.memo["blocks"]:
+    for tokens, sequences, slots, mask in blocks[scoring.window]:
         keys, values = (
             part.index_select(0, slots).float().view(sequences, -1, kv_heads, dim).transpose(1, 2)
             for part in cache
@@ -38,24 +39,33 @@ def attention(queries: Tensor, cache: KVCache, batch: Batch) -> Tensor:
         # The heads that share a KV head become further queries of that head.
         shape = (sequences, -1, kv_heads, heads // kv_heads, dim)
         grouped = queries[tokens].float().view(shape).transpose(1, 2)
-        attended = F.scaled_dot_product_attention(grouped.flatten(2, 3), keys, values, mask)
+        attended = _attend(grouped.flatten(2, 3), keys, values, mask, scoring)
         out[tokens].view(shape).transpose(1, 2).copy_(attended.unflatten(2, grouped.shape[2:4]))
     return out
 
 
-def _blocks(batch: Batch, group: int) -> Iterator[_Block]:
+def _attend(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scoring: Scoring
+) -> Tensor:
+    if scoring.cap is None:
+        return F.scaled_dot_product_attention(queries, keys, values, mask, scale=scoring.scale)
+    scores = (queries @ keys.mT).mul_(scoring.scale / scoring.cap).tanh_().mul_(scoring.cap)
+    return (scores if mask is None else scores.add_(mask)).softmax(-1) @ values
+
+
+def _blocks(batch: Batch, group: int, window: int | None) -> Iterator[_Block]:
     starts = batch.chunk_starts.tolist()
     if num_decodes := starts[0]:
-        yield from _decode_blocks(batch, num_decodes, group)
+        yield from _decode_blocks(batch, num_decodes, group, window)
     for start, end in pairwise(starts):
         if start < end:
-            yield _block(start, end, *_keys(batch, start, end, sequences=1), group)
+            yield _block(start, end, *_keys(batch, start, end, window, sequences=1), group)
 
 
-def _decode_blocks(batch: Batch, count: int, group: int) -> Iterator[_Block]:
-    slots, visible = _keys(batch, 0, count, sequences=count)
+def _decode_blocks(batch: Batch, count: int, group: int, window: int | None) -> Iterator[_Block]:
+    slots, visible = _keys(batch, 0, count, window, sequences=count)
     lengths = (batch.positions[:count] + 1).tolist()
-    if count >= MIN_SHARING:
+    if count >= MIN_SHARING and window is None:
         union, places = slots.unique(return_inverse=True)
         if len(union) * MIN_SHARING <= sum(lengths):
             visible = visible.new_zeros(count, len(union)).scatter_(1, places, True)
@@ -68,13 +78,18 @@ def _decode_blocks(batch: Batch, count: int, group: int) -> Iterator[_Block]:
         yield _block(start, end, slots[start:end, :longest], visible[start:end, :, :longest], group)
 
 
-def _keys(batch: Batch, start: int, end: int, sequences: int) -> tuple[Tensor, Tensor]:
+def _keys(
+    batch: Batch, start: int, end: int, window: int | None, sequences: int
+) -> tuple[Tensor, Tensor]:
     """The slots `[sequences, keys]`, and which of them `[sequences, queries, keys]` may see."""
     positions = batch.positions[start:end].view(sequences, -1)
     rows = batch.rows[start:end].view(sequences, -1)[:, :1]
     keys = torch.arange(int(positions.max()) + 1, device=positions.device)
+    visible = keys <= positions[..., None]
+    if window:
+        visible &= keys > positions[..., None] - window
     # Padding repeats a real slot: an unwritten one could hold a NaN, which no mask removes.
-    return batch.slot_table[rows, keys.minimum(positions[:, -1:])], keys <= positions[..., None]
+    return batch.slot_table[rows, keys.minimum(positions[:, -1:])], visible
 
 
 def _block(start: int, end: int, slots: Tensor, visible: Tensor, group: int) -> _Block:

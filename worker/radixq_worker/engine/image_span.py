@@ -1,0 +1,12 @@
+"""An image, as the service hands it to the engine."""
+
+from msgspec import Struct
+
+
+class ImageSpan(Struct, frozen=True):
+    """A run of prompt positions whose embeddings come from the vision tower."""
+
+    digest: bytes  # of everything that those embeddings depend on
+    start: int
+    end: int
+    pixels: bytes  # one tile, as RGB

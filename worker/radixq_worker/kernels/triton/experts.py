@@ -1,0 +1,198 @@
+"""A mixture of experts in five launches, none of which the host waits for.
+
+A *pair* is a token and one of its experts, numbered `token * per_token + rank`. Each expert lists
+its pairs. Two grouped products then take those a tile at a time, so an expert's weights are read
+once for each tile, and not at all if no token chose it. No atomics: results are repeatable.
+"""
+
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.triton.elementwise import nonlinearity
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
+    warps: int
+    stages: int
+
+
+# The narrow one is bound by reading weights, and the wide one by arithmetic.
+NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
+WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
+MAX_NARROW_PAIRS = 24  # for each expert, on average
+TILES_PER_BAND = tl.constexpr(8)
+
+
+@triton.jit
+def _route(
+    affinities_ptr: tl.tensor,
+    chosen_ptr: tl.tensor,
+    shares_ptr: tl.tensor,
+    EXPERTS: tl.constexpr,
+    PER_TOKEN: tl.constexpr,
+    RENORMALISE: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    token, experts = tl.program_id(0), tl.arange(0, BLOCK)
+    real = experts < EXPERTS
+    affinities = tl.load(affinities_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
+    # A graph's padding may hold anything, and must still choose distinct experts that exist.
+    affinities = tl.where(tl.abs(affinities) < 1e30, affinities, 0.0)
+    affinities = tl.where(real, affinities, float("-inf"))
+    weights = tl.exp(affinities - tl.max(affinities))
+    ranks = tl.full((BLOCK,), -1, tl.int32)
+    for rank in tl.static_range(PER_TOKEN):
+        best = tl.argmax(tl.where(ranks < 0, affinities, float("-inf")), axis=0)
+        ranks = tl.where(experts == best, rank, ranks)
+    total = tl.sum(tl.where(ranks >= 0, weights, 0.0) if RENORMALISE else weights)
+    tl.store(chosen_ptr + token * PER_TOKEN + ranks, experts, mask=ranks >= 0)
+    tl.store(shares_ptr + token * PER_TOKEN + ranks, weights / total, mask=ranks >= 0)
+
+
+@triton.jit(do_not_specialize=["tokens"])
+def _list_pairs(
+    chosen_ptr: tl.tensor,
+    lists_ptr: tl.tensor,
+    counts_ptr: tl.tensor,
+    tokens: int,
+    PER_TOKEN: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    expert, count = tl.program_id(0), 0
+    for start in range(0, tokens * PER_TOKEN, BLOCK):
+        pairs = start + tl.arange(0, BLOCK)
+        mine = tl.load(chosen_ptr + pairs, mask=pairs < tokens * PER_TOKEN, other=-1) == expert
+        places = count + tl.cumsum(mine.to(tl.int32), axis=0) - 1
+        tl.store(lists_ptr + expert * tokens + places, pairs, mask=mine)
+        count += tl.sum(mine.to(tl.int32))
+    tl.store(counts_ptr + expert, count)
+
+
+@triton.jit(do_not_specialize=["tokens"])
+def _grouped_product(
+    x_ptr: tl.tensor,
+    weights_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    lists_ptr: tl.tensor,
+    counts_ptr: tl.tensor,
+    tokens: int,
+    PAIRS_PER_ROW: tl.constexpr,
+    GATE: tl.constexpr,
+    EXPERTS: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    BLOCK_EXPERTS: tl.constexpr,
+    BLOCK_M: tl.constexpr,
+    BLOCK_N: tl.constexpr,
+    BLOCK_K: tl.constexpr,
+) -> None:
+    # Programs that run together share both weights and inputs, through the L2 cache.
+    tile, block = tl.swizzle2d(
+        tl.program_id(1), tl.program_id(0), tl.num_programs(1), tl.num_programs(0), TILES_PER_BAND
+    )
+    experts = tl.arange(0, BLOCK_EXPERTS)
+    tiles = tl.cdiv(tl.load(counts_ptr + experts, mask=experts < EXPERTS, other=0), BLOCK_M)
+    earlier = tl.cumsum(tiles, axis=0) <= tile
+    expert = tl.sum(earlier.to(tl.int32))
+    if expert >= EXPERTS:
+        return
+    places = (tile - tl.sum(tl.where(earlier, tiles, 0))) * BLOCK_M + tl.arange(0, BLOCK_M)
+    count = tl.load(counts_ptr + expert)
+    # Past the end, the last pair is computed again, and not stored.
+    pairs = tl.load(lists_ptr + expert * tokens + tl.minimum(places, count - 1)).to(tl.int64)
+    columns, depth = block * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_K)
+    rows = expert.to(tl.int64) * (N if GATE is None else 2 * N) + tl.minimum(columns, N - 1)
+    inputs = x_ptr + (pairs // PAIRS_PER_ROW)[:, None] * K + depth[None, :]
+    weights = weights_ptr + rows[None, :] * K + depth[:, None]
+
+    main = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    up = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for start in range(0, K, BLOCK_K):
+        inside = (depth < K - start) | (K % BLOCK_K == 0)
+        x = tl.load(inputs + start, mask=inside[None, :], other=0.0)
+        w = tl.load(weights + start, mask=inside[:, None], other=0.0)
+        main = tl.dot(x, w, main, input_precision="ieee")
+        if GATE is not None:
+            w = tl.load(weights + N * K + start, mask=inside[:, None], other=0.0)
+            up = tl.dot(x, w, up, input_precision="ieee")
+    if GATE is not None:
+        main = nonlinearity(main, GATE) * up
+    real = (places < count)[:, None] & (columns < N)[None, :]
+    tl.store(out_ptr + pairs[:, None] * N + columns[None, :], main, mask=real)
+
+
+@triton.jit
+def _combine(
+    results_ptr: tl.tensor,
+    shares_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    PER_TOKEN: tl.constexpr,
+    ACCUMULATE: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    token = tl.program_id(0).to(tl.int64)
+    columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    inside, target = columns < WIDTH, out_ptr + token * WIDTH + columns
+    out = tl.load(target, mask=inside).to(tl.float32) if ACCUMULATE else 0.0
+    for rank in tl.static_range(PER_TOKEN):
+        pair = token * PER_TOKEN + rank
+        result = tl.load(results_ptr + pair * WIDTH + columns, mask=inside).to(tl.float32)
+        out += result * tl.load(shares_ptr + pair)
+    tl.store(target, out, mask=inside)
+
+
+def mix_experts(
+    x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+) -> Tensor:
+    (tokens, hidden), count, per_token = x.shape, len(experts.up), experts.per_token
+    pairs, block = tokens * per_token, triton.next_power_of_2(count)
+    chosen, shares = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
+    _route[(tokens,)](
+        affinities, chosen, shares, count, per_token, experts.renormalise, block, num_warps=1
+    )
+    lists, counts = chosen.new_empty(count, tokens), chosen.new_empty(count)
+    _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)
+
+    def product(x: Tensor, weights: Tensor, gate: Activation | None) -> Tensor:
+        tile = NARROW_TILE if pairs <= MAX_NARROW_PAIRS * count else WIDE_TILE
+        n, k = weights.shape[1] // (2 if gate else 1), weights.shape[2]
+        # A gate doubles the accumulators, so the wide tile makes room for it.
+        columns = tile.columns // (2 if gate and tile is WIDE_TILE else 1)
+        out = x.new_empty(pairs, n)
+        most_tiles = min(pairs, pairs // tile.rows + count)
+        _grouped_product[(triton.cdiv(n, columns), most_tiles)](
+            x,
+            weights,
+            out,
+            lists,
+            counts,
+            tokens,
+            PAIRS_PER_ROW=per_token if gate else 1,
+            GATE=gate and gate.value,
+            EXPERTS=count,
+            N=n,
+            K=k,
+            BLOCK_EXPERTS=block,
+            BLOCK_M=tile.rows,
+            BLOCK_N=columns,
+            BLOCK_K=tile.depth * 2 // x.element_size(),
+            num_warps=tile.warps,
+            num_stages=tile.stages,
+        )
+        return out
+
+    results = product(product(x, experts.up, experts.activation), experts.down, None)
+    out = torch.empty_like(x) if add_to is None else add_to
+    _combine[(tokens, triton.cdiv(hidden, 512))](
+        results, shares, out, per_token, add_to is not None, hidden, 512
+    )
+    return out
