@@ -70,11 +70,18 @@ def _start(api: ApiClient, file: Path, note: Path, digest: str) -> Batch:
     except CommandError:
         note.unlink()
         raise
-    note.write_text(json.dumps({"sha256": digest, "file_id": file_id}))
+    _write_note(note, sha256=digest, file_id=file_id)
     wanted = {"input_file_id": file_id, "endpoint": _endpoint(file), "completion_window": "24h"}
     batch: Batch = api.call("POST", "/batches", json=wanted)
-    note.write_text(json.dumps({"sha256": digest, "batch_id": batch["id"]}))
+    _write_note(note, sha256=digest, batch_id=batch["id"])
     return batch
+
+
+def _write_note(note: Path, **fields: str) -> None:
+    """In one step, so that an interruption leaves the old note or the new, never half of one."""
+    draft = note.with_name(f"{note.name}.new")
+    draft.write_text(json.dumps(fields))
+    draft.replace(note)
 
 
 def _endpoint(file: Path) -> str:
