@@ -197,6 +197,7 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
     stale.ack()  # its tag would mean `first` on the new channel
     assert await received.stays_empty()
     first.ack()
-    assert [first.body, *await received.bodies()] == [b"0", b"1"]
+    # The queue may serve the new consumer before it has noticed that the old one is gone.
+    assert sorted([first.body, *await received.bodies()]) == [b"0", b"1"]
     broker.send(route.model, b"hello")
     assert await inbox.take() == [b"hello"]

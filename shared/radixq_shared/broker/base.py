@@ -1,7 +1,8 @@
 """The broker's contract.
 
-Work is delivered at least once, in order, to one of its route's consumers. An inbox takes messages
-for one process, in order, and may lose them: whatever matters can also be found in SQL.
+Work is delivered at least once, in order, to one of its route's consumers. What was unsettled when
+the broker crashed may come again behind later work. An inbox takes messages for one process, in
+order, and may lose them: whatever matters can also be found in SQL.
 """
 
 from collections.abc import Callable
