@@ -4,7 +4,12 @@ import os
 import pytest
 import torch
 
-pytest_plugins = ["tests.support.servers", "tests.support.stores", "tests.support.tiny_models"]
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.stores",
+    "tests.support.tiny_models",
+    "tests.support.comparisons",
+]
 
 LONGEST = ("test_real_models", "fleet", "embedded")
 HAS_GPU = torch.cuda.is_available()

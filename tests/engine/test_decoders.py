@@ -1,4 +1,4 @@
-"""Tiny decoders against transformers, in float32 on the CPU."""
+"""Scheduling, caching and long contexts change no logit: tiny decoders against transformers."""
 
 import json
 import shutil
@@ -7,53 +7,14 @@ import pytest
 import torch
 
 from radixq_worker.engine.transfer import Download
+from tests.support.comparisons import TOLERANCE, scored, worst_error
 from tests.support.engines import Reference, generate, make_engine, random_tokens, request
-from tests.support.tiny_models import VOCAB_SIZE
-
-TOLERANCE = 1e-4
-FAMILIES = ["llama", "llama-biased", "llama-linear", "llama-llama3", "qwen3"]
 
 
 @pytest.fixture(params=[False, True], ids=["in turn", "overlapped"])
 def overlap(request, monkeypatch):
     """As on a GPU, where a step is scheduled before the last one's tokens are read."""
     monkeypatch.setattr(Download, "is_ready", lambda _: not request.param)
-
-
-def scored(prompt, max_tokens=8, **options):
-    return request(prompt, max_tokens, top_logprobs=VOCAB_SIZE, **options)
-
-
-def worst_error(reference, requests, results):
-    return max(
-        (result.logprobs - reference.logprobs(each.token_ids, result.token_ids)).abs().max()
-        for each, result in zip(requests, results, strict=True)
-    )
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("max_batch_tokens", [512, 7], ids=["whole", "chunked"])
-def test_logits_equal_transformers_cold_and_cached(tiny_model, overlap, family, max_batch_tokens):
-    engine = make_engine(tiny_model(family), max_batch_tokens=max_batch_tokens)
-    reference = Reference(tiny_model(family))
-    requests = [scored(random_tokens(length, length)) for length in (1, 2, 37, 150)]
-    cold, warm = generate(engine, requests), generate(engine, requests)
-    assert worst_error(reference, requests, cold) < TOLERANCE
-    assert worst_error(reference, requests, warm) < TOLERANCE
-    assert [result.cached_tokens for result in warm] == [0, 1, 36, 149]
-    for result in cold:
-        assert result.token_ids == result.logprobs.argmax(-1).tolist()
-
-
-@pytest.mark.parametrize("family", ["llama-linear", "llama-llama3"])
-def test_the_comparison_notices_a_wrong_rope(tiny_model, tmp_path, family):
-    folder = shutil.copytree(tiny_model(family), tmp_path / "unscaled")
-    config = json.loads((folder / "config.json").read_text())
-    config["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e4}
-    (folder / "config.json").write_text(json.dumps(config))
-    requests = [scored(random_tokens(37, 0))]
-    results = generate(make_engine(folder), requests)
-    assert worst_error(Reference(tiny_model(family)), requests, results) > 1000 * TOLERANCE
 
 
 def test_twelve_long_requests_with_room_for_three(tiny_model, overlap):
@@ -103,7 +64,12 @@ def test_every_table_is_sized_by_model_max_length(tiny_model, tmp_path):
 
 @pytest.mark.parametrize(
     ("family", "flag", "length"),
-    [("llama-linear", None, 8192), ("llama-llama3", None, 2048), ("llama", 2100, 2100)],
+    [
+        ("llama-linear", None, 8192),
+        ("llama-llama3", None, 2048),
+        ("llama", 2100, 2100),
+        ("gpt_bigcode", None, 2048),
+    ],
 )
 def test_a_sequence_can_fill_the_context(tiny_model, family, flag, length):
     engine = make_engine(tiny_model(family), context_length=flag, kv_cache_tokens=length)

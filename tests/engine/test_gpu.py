@@ -5,6 +5,8 @@ no constant fits all. Instead both we and transformers in that type are compared
 in float32, and our root-mean-square error may be at most 1.25 times theirs.
 """
 
+from contextlib import contextmanager
+
 import pytest
 import torch
 import transformers
@@ -13,7 +15,8 @@ from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, random_tokens, request
-from tests.support.tiny_models import CONFIGS, CONTROL_TOKENS, VOCAB_SIZE, save_model
+from tests.support.plain_models import PLAIN_MODELS
+from tests.support.tiny_models import CONFIGS, CONTROL_TOKENS, DECODERS, VOCAB_SIZE, save_model
 
 pytestmark = pytest.mark.gpu
 
@@ -43,11 +46,22 @@ def gpu_engine(folder, dtype, **settings):
     return make_engine(folder, device="cuda", dtype=dtype, **defaults | settings)
 
 
-def compare(folder, dtype, cases):
+@contextmanager
+def nothing_compiled():
+    import triton
+
+    compiled = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(triton.knobs.runtime, "jit_cache_hook", lambda **k: compiled.append(k))
+        yield
+    assert [call["repr"] for call in compiled] == []
+
+
+def compare(folder, dtype, cases, reference_class=Reference):
     """Each case is a prompt, its result and its pixels."""
 
     def expected(dtype):
-        reference = Reference(folder, dtype, "cuda")
+        reference = reference_class(folder, dtype, "cuda")
         return torch.cat([reference.logprobs(p, r.token_ids, pixels) for p, r, pixels in cases])
 
     ours, exact = torch.cat([result.logprobs for _, result, _ in cases]), expected(torch.float32)
@@ -56,6 +70,13 @@ def compare(folder, dtype, cases):
         assert (ours - exact).abs().max() < 1e-3
         return
     theirs = expected(getattr(torch, dtype))
+    if Checkpoint.read(folder).decoder.mixture:
+        # Where experts nearly tie, rounding picks another, for us or for them by chance. Those few
+        # positions would decide a mean, so they are left to the comparison in float32.
+        our_median, their_median = ((x - exact).norm(dim=1).median() for x in (ours, theirs))
+        print(f"{dtype}: median error {our_median:.4f}, the reference's {their_median:.4f}")
+        assert our_median < MAX_ERROR_RATIO * their_median
+        return
     our_error, their_error = ((x - exact).square().mean().sqrt() for x in (ours, theirs))
     print(f"{dtype}: error {our_error:.4f}, transformers' {their_error:.4f}")
     assert our_error < MAX_ERROR_RATIO * their_error
@@ -66,24 +87,32 @@ def compare(folder, dtype, cases):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", MODELS)
-def test_text_logits_agree_with_transformers(tmp_path, monkeypatch, name, dtype):
-    import triton
-
+def test_text_logits_agree_with_transformers(tmp_path, name, dtype):
     folder = save_model(MODELS[name](), tmp_path)
     engine = gpu_engine(folder, dtype)
-    compiled = []
-    monkeypatch.setattr(triton.knobs.runtime, "jit_cache_hook", lambda **k: compiled.append(k))
-
     document = random_tokens(2500, 0)
     prompts = [random_tokens(length, length) for length in (1, 2, 65, 700, 3000)]
     prompts += [document + random_tokens(3 + i, i) for i in range(30)]
     # Answers of many lengths, so that the batch shrinks through every graph down to one row.
     requests = [request(p, 4 + i, top_logprobs=VOCAB_SIZE) for i, p in enumerate(prompts)]
-    results = generate(engine, requests) + generate(engine, requests[:5])
+    with nothing_compiled():
+        results = generate(engine, requests) + generate(engine, requests[:5])
     assert results[-1].cached_tokens == 2999
-    assert [call["repr"] for call in compiled] == []
-    monkeypatch.undo()
     compare(folder, dtype, [(p, r, None) for p, r in zip(prompts * 2, results, strict=False)])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("family", [*DECODERS, *PLAIN_MODELS])
+def test_every_family_agrees_with_its_reference(decoder_family, family, dtype):
+    folder, reference_class = decoder_family(family)
+    engine = gpu_engine(folder, dtype, max_running=16, max_batch_tokens=300)
+    prompts = [random_tokens(length, length) for length in (1, 2, 19, 37, 65, 150, 700)]
+    requests = [request(p, 20 + 4 * i, top_logprobs=VOCAB_SIZE) for i, p in enumerate(prompts)]
+    with nothing_compiled():
+        results = generate(engine, requests) + generate(engine, requests)
+    assert results[-1].cached_tokens == 699
+    cases = [(p, r, None) for p, r in zip(prompts * 2, results, strict=True)]
+    compare(folder, dtype, cases, reference_class)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

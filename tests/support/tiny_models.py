@@ -73,7 +73,13 @@ def _llama(**changes):
     return transformers.LlamaConfig(**DECODER | changes)
 
 
-CONFIGS = {
+def _bigcode(**changes):
+    sizes = {"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": 2048}
+    tokens = {key: DECODER[key] for key in ("vocab_size", "bos_token_id", "eos_token_id")}
+    return transformers.GPTBigCodeConfig(**sizes | tokens | changes)
+
+
+DECODERS = {
     "llama": _llama,
     "llama-biased": lambda: _llama(attention_bias=True, mlp_bias=True, tie_word_embeddings=True),
     "llama-linear": lambda: _llama(
@@ -89,7 +95,36 @@ CONFIGS = {
             "original_max_position_embeddings": 64,
         }
     ),
+    "llama-yarn": lambda: _llama(
+        rope_parameters={
+            "rope_type": "yarn",
+            "rope_theta": 1e4,
+            "factor": 8.0,
+            "original_max_position_embeddings": 256,
+        }
+    ),
+    "mistral": lambda: transformers.MistralConfig(**DECODER, sliding_window=20),
+    # Only the second layer has the window.
+    "qwen2": lambda: transformers.Qwen2Config(
+        **DECODER, use_sliding_window=True, sliding_window=20, max_window_layers=1
+    ),
     "qwen3": lambda: transformers.Qwen3Config(**DECODER),
+    "gpt_bigcode": _bigcode,
+    "gpt_bigcode-heads": lambda: _bigcode(
+        multi_query=False, scale_attn_weights=False, activation_function="gelu"
+    ),
+    "cohere": lambda: transformers.CohereConfig(**DECODER, logit_scale=0.5),
+    "cohere-plus": lambda: transformers.CohereConfig(**DECODER, logit_scale=0.8, use_qk_norm=True),
+    "mixtral": lambda: transformers.MixtralConfig(**DECODER, num_local_experts=4),
+    "qwen3_moe": lambda: transformers.Qwen3MoeConfig(
+        **DECODER,
+        num_experts=6,
+        num_experts_per_tok=3,
+        moe_intermediate_size=32,
+        mlp_only_layers=[0],
+    ),
+}
+CONFIGS = DECODERS | {
     "idefics3": lambda: _vision_config(transformers.Idefics3Config),
     "smolvlm": lambda: _vision_config(transformers.SmolVLMConfig),
 }
@@ -126,14 +161,19 @@ def model_class(config):
     return transformers.AutoModelForCausalLM
 
 
+def draw_weights(named_weights):
+    for name, weight in named_weights:
+        if weight.dim() == 1 or name.endswith("norm.weight"):
+            weight.data.normal_(0 if name.endswith("bias") else 1, 0.2)
+        else:
+            inputs = weight.shape[-1] if ".experts." in name else weight[0].numel()
+            weight.data.normal_(0, 1.5 * inputs**-0.5)
+
+
 def save_model(config, folder):
     torch.manual_seed(0)
     model = model_class(config).from_config(config)
-    for name, weight in model.named_parameters():
-        if weight.dim() > 1:
-            weight.data.normal_(0, 1.5 * weight[0].numel() ** -0.5)
-        else:
-            weight.data.normal_(0 if name.endswith("bias") else 1, 0.2)
+    draw_weights(model.named_parameters())
     model.save_pretrained(folder)
     vision = hasattr(config, "vision_config")
     byte_tokenizer(VISION_TEMPLATE if vision else TEXT_TEMPLATE).save_pretrained(folder)

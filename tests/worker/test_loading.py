@@ -1,6 +1,7 @@
 """A checkpoint that cannot be served stops the load with a message that names the reason."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from radixq_shared.errors import CommandError
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
+from tests.support.chats import Chat
 from tests.support.engines import Reference, generate, make_engine, request
 
 
@@ -25,6 +27,10 @@ def folder(tiny_model, tmp_path):
         ({"hidden_act": "gelu"}, "hidden_act 'gelu' is not supported"),
         ({"rope_parameters": {"rope_type": "proportional"}}, "'proportional' is not supported"),
         ({"quantization_config": {"quant_method": "awq"}}, "awq"),
+        ({"model_type": "qwen2", "is_causal": False}, "is_causal False is not supported"),
+        ({"architectures": ["Grok1ForCausalLM"]}, "lacks embedding_multiplier_scale"),
+        ({"architectures": ["Grok1ForCausalLM"], "residual_moe": True}, "residual_moe"),
+        ({"model_type": "mixtral", "num_experts_per_tok": 9}, "num_experts_per_tok"),
         ({"intermediate_size": 100}, r"gate_proj.weight has the shape \[96, 64\]"),
         ({"num_hidden_layers": 3}, "lacks weights: model.layers.2"),
         ({"num_hidden_layers": 1}, "unexpected weights: model.layers.1"),
@@ -75,8 +81,68 @@ def test_shards_and_leftovers_load(folder, tmp_path):
     sharded = tmp_path / "sharded"
     Reference(folder).model.save_pretrained(sharded, max_shard_size="100KB")
     first, *others = sorted(sharded.glob("*.safetensors"))
-    leftover = {"model.layers.0.self_attn.rotary_emb.inv_freq": torch.ones(16)}
+    leftovers = [
+        "model.layers.0.self_attn.rotary_emb.inv_freq",
+        "model.layers.0.self_attn.rotary_emb.cos_cached",
+        "model.vision_tower.vision_tower.vision_model.post_layernorm.bias",
+        "model.mm_projector.0.weight",
+    ]
+    leftover = {name: torch.ones(16) for name in leftovers}
     save_file({k: v.clone() for k, v in load_file(first).items()} | leftover, first)
     assert others
     ours, whole = (generate(make_engine(f), [request([20, 21])]) for f in (sharded, folder))
     assert ours == whole
+
+
+def as_bin(folder, **extra):
+    weights = folder / "model.safetensors"
+    torch.save(
+        {k: v.clone() for k, v in load_file(weights).items()} | extra, folder / "pytorch_model.bin"
+    )
+    weights.unlink()
+    (folder / "training_args.bin").write_bytes(b"not weights")
+    return folder
+
+
+def test_bin_weights_load(folder, tiny_model):
+    engines = make_engine(as_bin(folder)), make_engine(tiny_model("llama"))
+    from_bin, from_safetensors = (generate(engine, [request([20, 21])]) for engine in engines)
+    assert from_bin == from_safetensors
+
+
+def test_a_checkpoints_code_is_never_run(folder, tmp_path):
+    witness = tmp_path / "ran"
+
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(witness),)
+
+    (folder / "own.py").write_text(f"import os; os.mkdir({str(witness)!r})")
+    config = json.loads((folder / "config.json").read_text())
+    config["auto_map"] = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (folder / "config.json").write_text(json.dumps(config))
+    make_engine(folder, tokenizer=folder)
+    with pytest.raises(CommandError, match=r"pytorch_model\.bin is not a file of plain tensors"):
+        make_engine(as_bin(folder, extra=MakesAFolder()))
+    assert not witness.exists()
+
+
+def test_quantised_weights_that_the_config_does_not_mention(folder):
+    weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    name = "model.layers.1.mlp.up_proj.weight"
+    save_file(weights | {name: weights[name].to(torch.float8_e4m3fn)}, folder / "model.safetensors")
+    with pytest.raises(CommandError, match=f"{name} is torch.float8"):
+        make_engine(folder)
+
+
+@pytest.mark.parametrize("family", ["gpt_bigcode", "internlm2"])
+def test_a_context_beyond_the_last_position(decoder_family, family):
+    with pytest.raises(CommandError, match="positions end at 2,048"):
+        make_engine(decoder_family(family)[0], context_length=2049)
+
+
+@pytest.mark.parametrize("family", ["internlm2", "grok"])
+def test_the_tokenizer_of_a_family_that_transformers_lacks(decoder_family, family):
+    folder, _ = decoder_family(family)
+    encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+    assert encoder.encode(Chat([["Hello"]]).prompt(), {}, "").token_ids[0] == 0
