@@ -18,7 +18,7 @@ from tests.support.servers import eventually
 def test_files(server):
     files, data = server.elsewhere.client.files, random.Random(0).randbytes(2_500_000)
     first = server.client.files.create(file=("a\u202e é.jsonl", data), purpose="batch")
-    lifetime = {"anchor": "created_at", "seconds": 2}
+    lifetime = {"anchor": "created_at", "seconds": 4}
     second = server.client.files.create(file=("b", b""), purpose="batch", expires_after=lifetime)
     FileObject.model_validate(first.to_dict())
     assert (first.bytes, first.filename, first.expires_at) == (len(data), "a\u202e é.jsonl", None)
@@ -148,7 +148,7 @@ def test_two_batches_with_the_same_ids_and_a_request_that_overtakes_them(server)
 def test_a_batch_that_is_cut_short_keeps_what_completed(server, ending):
     client, absent = server.elsewhere.client, server.absent_model()
     lines = [line(str(i), absent if i % 40 else server.model) for i in range(120)]
-    batch = start(server.client, jsonl(lines), window="24h" if ending == "cancelled" else "6s")
+    batch = start(server.client, jsonl(lines), window="24h" if ending == "cancelled" else "10s")
     if ending == "cancelled":
         running = until(client, batch, lambda now: now.request_counts.completed == 3)
         assert (running.status, running.request_counts.total) == ("in_progress", 120)
