@@ -56,7 +56,7 @@ def show(job_id: JobId, backends: Backends) -> None:
     with opened(backends) as database, database.reading() as connection:
         job, request = _find(connection, job_id), records.read_request(connection, job_id)
     whole = job_json(job, sees_fleet=True) | {"batch_id": job.batch_id, "request": request}
-    print(json.dumps(msgspec.to_builtins(whole), indent=2))
+    print(json.dumps(msgspec.to_builtins(whole, enc_hook=list), indent=2))
 
 
 @app.command()

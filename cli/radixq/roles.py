@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import make_url
 
@@ -19,6 +19,7 @@ from radixq_gateway.sweep import refill
 from radixq_gateway.tasks.runner import Runner
 from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
+from radixq_shared.jobs import Task
 from radixq_shared.settings import Backends, GatewaySettings, Intake, TaskSettings, WorkerSettings
 from radixq_shared.store import Database, Store
 from radixq_worker.engine_client import EngineClient
@@ -47,7 +48,7 @@ async def serve(
         runner = await stack.enter_async_context(Runner.open(tasks, limits, store))
         await stack.enter_async_context(runner.handing_out(runner.run))
         await stack.enter_async_context(running_gateway(listener, gateway, limits, store, broker))
-        yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running.model)}"
+        yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running)}"
 
 
 @asynccontextmanager
@@ -135,11 +136,18 @@ def _describe(worker: "Worker") -> str:
     )
 
 
-def _invitation(url: str, model: str) -> str:
-    question = {"role": "user", "content": "What is the capital of France?"}
-    body = json.dumps({"model": model, "messages": [question], "max_tokens": 32})
+def _invitation(url: str, worker: "Worker") -> str:
+    question = "What is the capital of France?"
+    chat = {"messages": [{"role": "user", "content": question}], "max_tokens": 32}
+    examples: dict[Task, tuple[str, dict[str, Any]]] = {
+        Task.GENERATE: ("chat/completions", chat),
+        Task.EMBED: ("embeddings", {"input": question}),
+        Task.CLASSIFY: ("classify", {"input": question}),
+    }
+    route, fields = examples[worker.capacity.task]
+    body = json.dumps({"model": worker.model} | fields)
     return (
         f"radixq is serving at {url}. Try:\n\n"
-        f"curl {url}/v1/chat/completions -H 'Content-Type: application/json' \\\n"
+        f"curl {url}/v1/{route} -H 'Content-Type: application/json' \\\n"
         f"  -d {shlex.quote(body)}\n"
     )

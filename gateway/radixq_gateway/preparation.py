@@ -8,7 +8,7 @@ from radixq_gateway.dialects.base import Dialect, Draft
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.images.intake import ImageIntake
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, wrong_task
 from radixq_shared.ids import is_id, new_id
 from radixq_shared.jobs import ChatPrompt
 from radixq_shared.settings import Intake
@@ -30,11 +30,14 @@ class Preparer:
             message = f"The model {model.name!r} does not take images."
             raise RequestError(message, code="invalid_value", param=draft.images[0].param)
         references, files = await self._images.take(draft.images)
+        request = draft.build(iter(references))
+        if request.task != model.task:
+            raise wrong_task(model.task)
         job = NewJob(
             id=new_id(dialect.id_prefix),
             endpoint=dialect.endpoint,
             model=model.name,
-            request=draft.build(iter(references)),
+            request=request,
             images=files,
             metadata=draft.metadata,
             options=draft.options,

@@ -16,7 +16,8 @@ ASSUMED_ANSWER_TOKENS = 256
 def estimate_tokens(request: JobRequest) -> int:
     """A gateway has no tokenizer. The true count replaces this when the job ends."""
     prompts = len(msgspec.msgpack.encode(request.prompts)) // BYTES_PER_TOKEN
-    return prompts + request.num_choices * (request.sampling.max_tokens or ASSUMED_ANSWER_TOKENS)
+    limit = request.sampling.max_tokens
+    return prompts + request.num_choices * (ASSUMED_ANSWER_TOKENS if limit is None else limit)
 
 
 def refusal(quota: Quota, spent: Spending) -> RequestError | None:

@@ -54,6 +54,7 @@ class Delta(Struct, frozen=True, array_like=True, gc=False):
     reasoning: str = ""
     calls: Sequence[CallDelta] = ()
     echo: Echo | None = None
+    vector: bytes = b""  # as the engine gave it, for a successor
 
 
 @dataclass

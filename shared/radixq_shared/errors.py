@@ -1,6 +1,12 @@
 """The errors that reach people: an API client's and an operator's."""
 
-from radixq_shared.jobs import Failure
+from radixq_shared.jobs import Failure, Task
+
+_USES = {
+    Task.GENERATE: "generates text. Use /v1/chat/completions, /v1/responses or /v1/completions",
+    Task.EMBED: "makes embeddings. Use /v1/embeddings",
+    Task.CLASSIFY: "classifies. Use /v1/classify",
+}
 
 
 class RequestError(Exception):
@@ -26,6 +32,11 @@ class RequestError(Exception):
 
 class CommandError(Exception):
     """A command cannot go on. The message is one line that says why, and what to do about it."""
+
+
+def wrong_task(served: Task) -> RequestError:
+    message = f"This model is served with `--task {served}`, so it only {_USES[served]}."
+    return RequestError(message, code="wrong_task", param="model")
 
 
 def first_line(error: BaseException) -> str:

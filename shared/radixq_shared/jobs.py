@@ -160,6 +160,8 @@ class JobRequest(Struct, frozen=True):
     version: int = 1
     constraint: Constraint | None = None
     echo: EchoRequest | None = None
+    task: Task = Task.GENERATE  # for any other, each prompt's one choice is a vector
+    dimensions: int | None = None  # how much of an embedding to keep
 
     @property
     def images(self) -> list[ImageRef]:
@@ -205,6 +207,8 @@ class Choice(Struct, frozen=True):
     tool_calls: list[ToolCall] = field(default_factory=list)
     echo: Echo | None = None
     reasoning_tokens: int = 0
+    vector: bytes = b""  # an embedding, or a number for each class, as little-endian float32
+    label: str = ""  # the likeliest class
 
 
 class Usage(Struct, frozen=True):

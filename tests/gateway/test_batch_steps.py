@@ -83,6 +83,7 @@ def bench(db, store, monkeypatch):
     monkeypatch.setattr(batch_checking, "BLOCK_BYTES", 300)
     monkeypatch.setattr(batch_loading, "MAX_LINES", 7)
     monkeypatch.setattr(batch_writing, "MAX_LINES", 5)
+    monkeypatch.setattr(batch_writing, "MAX_BYTES", 1000)  # three outcomes
     return Bench(db, store, Intake(max_batch_lines=150))
 
 
@@ -214,7 +215,7 @@ def test_any_ids_and_line_endings_are_read_and_written_back(entries, mark, final
     assert (found.errors, [(each.number, each.custom_id) for each in found.lines]) == ([], expected)
     for each in found.lines:
         assert json.loads(data[each.start : each.start + each.size])["custom_id"] == each.custom_id
-        [written] = answer_line("id", each.custom_id, None, {}).decode().splitlines()
+        [written] = b"".join(answer_line("id", each.custom_id, None, {})).decode().splitlines()
         assert json.loads(written)["custom_id"] == each.custom_id
 
 

@@ -1,5 +1,7 @@
 """Queued messages and stored JSON must stay readable, so these literals never change."""
 
+import struct
+
 import msgspec
 import pytest
 
@@ -30,8 +32,13 @@ CONSTRAINED_REQUEST_V1 = """{"prompts": [
   {"type": "text", "text": "<image>", "images": [{"sha256": "ab", "detail": "auto"}]}],
  "sampling": {"show_control_tokens": true}, "echo": {"text": true, "scores_from": 1},
  "constraint": {"type": "regex", "pattern": "a+", "param": "regex"}}"""
+POOLING_REQUEST_V1 = """{"prompts": [{"type": "text", "text": "a"}], "sampling": {"max_tokens": 0},
+ "task": "embed", "dimensions": 1}"""
+POOLED_OUTCOME_V1 = """{"status": "completed", "choices": [{"text": "", "token_ids": [],
+  "logprobs": null, "finish_reason": "stop", "vector": "AACAPw==", "label": "yes"}]}"""
 CHECKPOINT_V1 = """[[1, 2, [9], "a", [], "stop", ["length", [-0.5, [3], [-0.25]]], "Hm",
-  [[0, "{", "call_1", "f"]], {"num_tokens": 4, "cached_tokens": 3, "text": "b", "logprobs": []}]]"""
+  [[0, "{", "call_1", "f"]], {"num_tokens": 4, "cached_tokens": 3, "text": "b", "logprobs": []},
+  "AACAPw=="]]"""
 
 
 def contains(whole, part):
@@ -48,8 +55,14 @@ def test_a_work_message():
 
 @pytest.mark.parametrize(
     ("stored", "kind"),
-    [(REQUEST_V1, JobRequest), (CONSTRAINED_REQUEST_V1, JobRequest), (OUTCOME_V1, Outcome)],
-    ids=["request", "constrained", "outcome"],
+    [
+        (REQUEST_V1, JobRequest),
+        (CONSTRAINED_REQUEST_V1, JobRequest),
+        (OUTCOME_V1, Outcome),
+        (POOLING_REQUEST_V1, JobRequest),
+        (POOLED_OUTCOME_V1, Outcome),
+    ],
+    ids=["request", "constrained", "outcome", "pooling", "pooled"],
 )
 def test_stored_json_reads_back_whole(stored, kind):
     again = msgspec.json.encode(msgspec.json.decode(stored, type=kind))
@@ -64,6 +77,7 @@ def test_a_checkpoints_positions_mean_the_same():
     assert delta.raw.finish_reason == "length"
     assert (scores.chosen, scores.top_ids, scores.top) == (-0.5, [3], [-0.25])
     assert (call.index, call.arguments, call.id, call.name) == (0, "{", "call_1", "f")
+    assert delta.vector == struct.pack("<f", 1)
 
 
 def test_stored_json_means_the_same():

@@ -13,7 +13,8 @@ import openai
 from sqlalchemy import text
 
 from benchmarks.processes import Role
-from radixq_shared.store import Database
+from radixq_shared.store import Database, keys
+from radixq_shared.store.keys import Quota
 from radixq_shared.store.workers import WorkerState
 from tests.support.servers import eventually
 from tests.support.stores import Harness
@@ -62,6 +63,13 @@ class Deployment:
     def radixq(self, *arguments):
         url = self.database.url.render_as_string(hide_password=False)
         return run_radixq(*arguments, RADIXQ_DATABASE=url, RADIXQ_URL=self.url)
+
+    def with_new_key(self, **limits):
+        """The same deployment as a new tenant sees it. Its `name` is the key's."""
+        name = uuid4().hex
+        view = replace(self, key=Harness(self.database)(keys.create, name, False, Quota(**limits)))
+        view.name = name
+        return view
 
     def absent_model(self):
         """The name of a model that is known, and whose workers are all down."""

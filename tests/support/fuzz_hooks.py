@@ -10,14 +10,16 @@ KNOWN = {k.removeprefix("KNOWN_"): v for k, v in os.environ.items() if k.startsw
 
 @schemathesis.hook
 def before_call(_context, case, _kwargs):
+    route = case.path.rpartition("/")[2]
+    known = KNOWN | {"model": KNOWN.get(f"model_for_{route}") or KNOWN["model"]}
     for values in (case.path_parameters, case.body):
         if isinstance(values, dict):
-            for name in KNOWN.keys() & values.keys():
+            for name in known.keys() & values.keys():
                 keeps_its_own = (
                     zlib.crc32(ascii(values).encode()) % 8 == 0 or case.method == "DELETE"
                 )
                 if isinstance(values[name], str) and not keeps_its_own:
-                    values[name] = KNOWN[name]
+                    values[name] = known[name]
     # An answer that fills the context would only take long.
     is_inference = case.path in ("/v1/chat/completions", "/v1/responses")
     if is_inference and isinstance(case.body, dict):

@@ -48,7 +48,9 @@ class Harness:
     def heartbeat(self, worker, state=workers.WorkerState.READY, model="m"):
         sizes = {"context_length": 64, "slots": 4, "kv_total": 64, "running": 0, "kv_used": 0}
         place = {"source": "s", "host": "host", "pid": 1, "device": "cpu", "accepts_images": False}
-        report = workers.WorkerReport(id=worker, model=model, state=state, **sizes, **place)
+        report = workers.WorkerReport(
+            id=worker, model=model, state=state, task="generate", **sizes, **place
+        )
         return self(workers.heartbeat, report)
 
 

@@ -15,8 +15,7 @@ import pytest
 from radixq_shared import messages
 from radixq_shared.broker import Lane, RabbitBroker, Route
 from radixq_shared.messages import Work
-from radixq_shared.store import keys, webhooks
-from radixq_shared.store.keys import Quota
+from radixq_shared.store import webhooks
 from tests.support.batches import ended, jsonl, line, start
 from tests.support.chats import Chat, picture
 from tests.support.servers import eventually
@@ -27,16 +26,9 @@ pytestmark = pytest.mark.slow
 ASYNC = {"Prefer": "respond-async"}
 
 
-def with_new_key(server, **limits):
-    name = uuid4().hex
-    view = replace(server, key=Harness(server.database)(keys.create, name, False, Quota(**limits)))
-    view.name = name
-    return view
-
-
 @pytest.fixture(scope="module")
 def alice(guarded):
-    return with_new_key(guarded)
+    return guarded.with_new_key()
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +65,7 @@ def routes(guarded, things):
 
 
 def test_every_route_refuses_a_missing_wrong_or_revoked_key(guarded, routes):
-    revoked = with_new_key(guarded)
+    revoked = guarded.with_new_key()
     gateways = (revoked, revoked.elsewhere)
     assert all(gateway.client.models.list().data for gateway in gateways)
     assert guarded.radixq("keys", "revoke", revoked.name).returncode == 0
@@ -93,7 +85,7 @@ def test_every_route_refuses_a_missing_wrong_or_revoked_key(guarded, routes):
 
 
 def test_every_route_hides_one_tenants_things_from_another(guarded, alice, things, routes):
-    bob = with_new_key(guarded).elsewhere
+    bob = guarded.with_new_key().elsewhere
     for method, path, names_a_thing in routes:
         response = bob.http.request(method, path, json={} if method == "post" else None)
         if names_a_thing:
@@ -132,7 +124,7 @@ def test_only_an_admin_sees_the_fleet(guarded, alice, things):
 
 
 def test_caches_and_idempotency_keys_do_not_cross_keys(guarded, alice):
-    bob, chat = with_new_key(guarded), Chat([[picture("stop"), uuid4().hex]]).for_openai()
+    bob, chat = guarded.with_new_key(), Chat([[picture("stop"), uuid4().hex]]).for_openai()
     answers = [who.chat(chat) for who in (alice, bob, alice)]
     cached = [answer.usage.prompt_tokens_details.cached_tokens for answer in answers]
     assert cached[1:] == [0, answers[0].usage.prompt_tokens - 1]
@@ -155,7 +147,7 @@ def refusals(view, count, **body):
 
 
 def test_requests_a_minute(guarded):
-    view = with_new_key(guarded, requests_per_minute=6)
+    view = guarded.with_new_key(requests_per_minute=6)
     first = view.client.completions.with_raw_response.create(model=view.model, prompt="a")
     assert first.headers["x-ratelimit-remaining-requests"] == "5"
     refused = refusals(view, 16)
@@ -176,7 +168,7 @@ def test_requests_a_minute(guarded):
 
 
 def test_tokens_a_minute_count_the_true_usage_once_it_is_known(guarded):
-    view = with_new_key(guarded, tokens_per_minute=300)
+    view = guarded.with_new_key(tokens_per_minute=300)
     assert view.complete([5] * 10, max_tokens=1000, stop_token_ids=[7], logit_bias={"7": 100})
     assert view.complete([5] * 200, max_tokens=89).usage.total_tokens == 289
     with view.database.writing() as connection:  # as if they had run for a long time
@@ -188,7 +180,7 @@ def test_tokens_a_minute_count_the_true_usage_once_it_is_known(guarded):
 
 
 def test_jobs_in_flight(guarded):
-    view, absent = with_new_key(guarded, max_in_flight=3), guarded.absent_model()
+    view, absent = guarded.with_new_key(max_in_flight=3), guarded.absent_model()
     assert len(refusals(view, 10, model=absent)) == 7
     first = view.http.get("/v1/jobs").json()["first_id"]
     view.http.post(f"/v1/jobs/{first}/cancel").raise_for_status()
@@ -196,7 +188,7 @@ def test_jobs_in_flight(guarded):
 
 
 def test_a_flood_does_not_starve_another_key(guarded, alice):
-    flooder, size = with_new_key(guarded), 500
+    flooder, size = guarded.with_new_key(), 500
     assert not refusals(flooder, size, max_tokens=400, ignore_eos=True)
     query = "SELECT count(*) FROM request_log WHERE key_name = :k AND total_ms IS NOT NULL"
     [(before,)] = guarded.sql(query, k=flooder.name)
@@ -256,7 +248,7 @@ async def test_messages_that_cannot_be_read_stop_nobody(guarded, rabbitmq):
 
 
 def test_one_request_with_many_choices_does_not_starve_another_key(guarded, alice):
-    greedy = with_new_key(guarded)
+    greedy = guarded.with_new_key()
     assert not refusals(greedy, 20, prompt=["a"] * 8, n=128, max_tokens=200, ignore_eos=True)
     query = "SELECT status FROM request_log WHERE key_name = :k"
     eventually(lambda: ("running",) in guarded.sql(query, k=greedy.name))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt, JobRequest
+from radixq_shared.jobs import ChatPrompt, JobRequest, Task
 from radixq_shared.store.jobs import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 
@@ -28,7 +28,7 @@ def engine_request(
 ) -> Request:
     """The request for a job's prompt number `index`, or a `RequestError`."""
     sampling, echo = claim.request.sampling, claim.request.echo
-    param = "messages" if isinstance(claim.request.prompts[index], ChatPrompt) else "prompt"
+    param = _param(claim.request, index)
     if not prompt.token_ids:
         raise RequestError("The prompt is empty.", code="invalid_value", param=param)
     _require_in_vocabulary(prompt.token_ids, vocab_size, param)
@@ -70,6 +70,12 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
         message = f"The prompts would have {count} logprobs, and the limit is {limit}."
         raise RequestError(message, code="invalid_value", param="logprobs")
+
+
+def _param(job: JobRequest, index: int) -> str:
+    if job.task != Task.GENERATE:
+        return f"input[{index}]"
+    return "messages" if isinstance(job.prompts[index], ChatPrompt) else "prompt"
 
 
 def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> None:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from radixq_shared.deltas import Delta
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, wrong_task
 from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Echo, TextPrompt, Usage
 from radixq_shared.store.jobs import Claim
 from radixq_worker.admission import engine_request, limit_scores
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Request, Token
 from radixq_worker.engine_client import EngineClient
+from radixq_worker.readout import OVERFLOW, Readout, encode_inputs
 from radixq_worker.text.grammar import unenforceable
 from radixq_worker.text.logprobs import echo
 
@@ -58,7 +59,7 @@ class Generation:
         self._on_delta = on_delta
         self._started = time.monotonic()
         self._prompts: list[EncodedPrompt] = []
-        self._answers: list[Answer] = []
+        self._answers: list[Answer | Readout] = []
         self._refusal: RequestError | None = None
         self._num_unfinished = 0
         self._prompt_tokens = 0
@@ -90,8 +91,13 @@ class Generation:
         if self._ending.done():
             return
         prompt = choice // self._claim.request.sampling.n
-        if token.error and (grammar := self._prompts[prompt].grammar):
-            self._refusal = unenforceable(grammar.param, token.error)
+        if token.error:
+            grammar = self._prompts[prompt].grammar
+            self._refusal = (
+                unenforceable(grammar.param, token.error)
+                if grammar
+                else RequestError.from_failure(OVERFLOW)
+            )
             self._ending.set_result(Ending.COMPLETED)
             return
         answer = self._answers[choice]
@@ -124,9 +130,7 @@ class Generation:
     def _prepare(self, files: dict[str, bytes], checkpoint: list[Delta]) -> list[Request]:
         claim, encoder = self._claim, self._pipeline.encoder
         job, vocabulary = claim.request, encoder.vocabulary
-        self._prompts = [
-            encoder.encode(p, files, claim.tenant, job.constraint) for p in job.prompts
-        ]
+        self._prompts = self._encode(files)
         limits = self._pipeline.engine.capacity, len(vocabulary.spellings), encoder.eos_token_ids
         requests = [engine_request(claim, i, p, *limits) for i, p in enumerate(self._prompts)]
         limit_scores(job, requests)
@@ -137,8 +141,19 @@ class Generation:
             self._answers[delta.choice].replay(delta)
         return [self._resumed(request, index) for index, request in enumerate(requests)]
 
-    def _answer(self, choice: int) -> Answer:
+    def _encode(self, files: dict[str, bytes]) -> list["EncodedPrompt"]:
+        job, tenant = self._claim.request, self._claim.tenant
+        encoder, capacity = self._pipeline.encoder, self._pipeline.engine.capacity
+        if job.task != capacity.task:  # the model's name has had another task since the job came
+            raise wrong_task(capacity.task)
+        if capacity.pooling:
+            return encode_inputs(job, capacity.pooling, encoder, tenant)
+        return [encoder.encode(prompt, files, tenant, job.constraint) for prompt in job.prompts]
+
+    def _answer(self, choice: int) -> Answer | Readout:
         job = self._claim.request
+        if pooling := self._pipeline.engine.capacity.pooling:
+            return Readout(choice, pooling, job.dimensions)
         prompt = choice // job.sampling.n
         return Answer(
             choice,

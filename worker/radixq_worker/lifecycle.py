@@ -14,6 +14,7 @@ from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.folders import locate
+from radixq_worker.models.pooling_config import read_pooling
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.service import Worker
 
@@ -28,6 +29,7 @@ async def running_worker(
     checkpoint = await asyncio.to_thread(
         Checkpoint.read, folder, settings.context_length, settings.task
     )
+    await asyncio.to_thread(read_pooling, checkpoint)
     tokenizer = (
         await asyncio.to_thread(locate, settings.tokenizer) if settings.tokenizer else folder
     )

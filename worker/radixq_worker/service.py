@@ -244,6 +244,7 @@ class Worker:
             host=socket.gethostname(),
             pid=os.getpid(),
             device=engine.capacity.device,
+            task=engine.capacity.task,
             accepts_images=self._pipeline.encoder.accepts_images,
             context_length=engine.capacity.context_length,
             slots=engine.capacity.max_running,

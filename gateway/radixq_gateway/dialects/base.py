@@ -85,10 +85,14 @@ class ApiRequest(Strict):
     def draft(self, limits: Intake) -> Draft: ...
 
 
+def _never_streams(heading: Heading) -> Stream:
+    raise TypeError(f"The job {heading.id} has no stream.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dialect:
     endpoint: str
     id_prefix: str
     request: type[ApiRequest]
-    body: Callable[[Heading, Outcome], Json | list[Json]]
-    stream: Callable[[Heading], Stream]
+    body: Callable[[Heading, Outcome], Json | list[Json]]  # for `json_pieces`
+    stream: Callable[[Heading], Stream] = _never_streams

@@ -1,11 +1,13 @@
 """OpenAI's Batch API: the request for a batch, and the lines of its files."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import msgspec
 from pydantic import Field
 
 from radixq_gateway.dialects.base import Json, Strict
+from radixq_gateway.dialects.encoding import json_pieces
 from radixq_gateway.dialects.parameters import Metadata, error_body, refuse
 from radixq_gateway.dialects.parsing import parse_json
 from radixq_gateway.dialects.registry import DIALECTS
@@ -70,7 +72,7 @@ def parse_line(line: bytes, endpoint: str, limits: Intake) -> tuple[str, Json]:
 
 def answer_line(
     id: str, custom_id: str, job_id: str | None, answer: Json | list[Json] | Failure
-) -> bytes:
+) -> Iterator[bytes]:
     """The line for a request that was answered, if only with an error."""
     status, body = (
         (answer.status, error_body(answer)) if isinstance(answer, Failure) else (200, answer)
@@ -79,13 +81,14 @@ def answer_line(
     return _line({"id": id, "custom_id": custom_id, "response": response, "error": None})
 
 
-def unanswered_line(id: str, custom_id: str, why: Failure) -> bytes:
+def unanswered_line(id: str, custom_id: str, why: Failure) -> Iterator[bytes]:
     error = {"code": why.code, "message": why.message}
     return _line({"id": id, "custom_id": custom_id, "response": None, "error": error})
 
 
-def _line(value: Json) -> bytes:
-    data = msgspec.json.encode(value)
-    for raw, escaped in _LINE_BREAKS.items():
-        data = data.replace(raw, escaped)
-    return data + b"\n"
+def _line(value: Json) -> Iterator[bytes]:
+    for piece in json_pieces(value):
+        for raw, escaped in _LINE_BREAKS.items():
+            piece = piece.replace(raw, escaped)
+        yield piece
+    yield b"\n"

@@ -1,9 +1,9 @@
 """OpenAI's /v1/completions."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import Field, StrictInt, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field
 
 from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json
 from radixq_gateway.dialects.chunks import ChunkStream
@@ -15,38 +15,12 @@ from radixq_gateway.dialects.parameters import (
     token_text,
     usage,
 )
+from radixq_gateway.dialects.prompts import Prompts, as_prompt, listed
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import (
-    Choice,
-    EchoRequest,
-    JobRequest,
-    Outcome,
-    Prompt,
-    TextPrompt,
-    TokenLogprobs,
-    TokenPrompt,
-)
+from radixq_shared.jobs import Choice, EchoRequest, JobRequest, Outcome, TokenLogprobs
 from radixq_shared.settings import Intake
 
 MAX_SEQUENCES = 1024
-
-TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
-
-
-def _one_complaint(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return handler(value)
-    except ValidationError:
-        refuse("prompt", "must be a string, a list of token ids, or a list of either")
-
-
-Prompts = Annotated[
-    str
-    | Annotated[list[str], Field(fail_fast=True)]
-    | TokenIds
-    | Annotated[list[TokenIds], Field(fail_fast=True)],
-    WrapValidator(_one_complaint),
-]
 
 
 class CompletionRequest(ConstrainedParameters):
@@ -62,7 +36,7 @@ class CompletionRequest(ConstrainedParameters):
     logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
 
     def draft(self, limits: Intake) -> Draft:
-        prompts = _prompts(self.prompt)
+        prompts = [as_prompt(item) for item in listed(self.prompt)]
         if not prompts:
             refuse("prompt", "is empty")
         if len(prompts) * self.n > MAX_SEQUENCES:
@@ -94,12 +68,6 @@ def _body(heading: Heading, outcome: Outcome) -> Json:
 def _chunk_choices(delta: Delta) -> Iterator[Json]:
     if delta.echo or delta.text or delta.logprobs or delta.finish_reason:
         yield _choice(delta.choice, delta)
-
-
-def _prompts(value: Any) -> list[Prompt]:
-    is_single = isinstance(value, str) or (value and isinstance(value[0], int))
-    items = [value] if is_single else value
-    return [TextPrompt(item) if isinstance(item, str) else TokenPrompt(item) for item in items]
 
 
 def _choice(index: int, part: Choice | Delta) -> Json:

@@ -101,7 +101,8 @@ def _limit_lists(body: dict[str, Any], limits: Intake) -> None:
     """These come before validation, which makes an object of each item."""
     enforce(limits, "max_stop_strings", _length(body.get("stop")), "stop")
     for param in ("messages", "input"):
-        if isinstance(messages := body.get(param), list):
+        # A list of token ids is no conversation.
+        if isinstance(messages := body.get(param), list) and dict in map(type, messages[:1]):
             enforce(limits, "max_messages", len(messages), param)
             parts = sum(
                 _length(message.get("content")) + _length(message.get("tool_calls"))

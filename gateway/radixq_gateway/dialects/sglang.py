@@ -18,7 +18,7 @@ from radixq_gateway.dialects.base import (
     Strict,
 )
 from radixq_gateway.dialects.chunks import data_event
-from radixq_gateway.dialects.completions import MAX_SEQUENCES, TokenIds
+from radixq_gateway.dialects.completions import MAX_SEQUENCES
 from radixq_gateway.dialects.constraints import only_one, regex, schema
 from radixq_gateway.dialects.parameters import (
     MAX_TOP_LOGPROBS,
@@ -30,6 +30,7 @@ from radixq_gateway.dialects.parameters import (
     refuse,
 )
 from radixq_gateway.dialects.parsing import enforce
+from radixq_gateway.dialects.prompts import TokenIds
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import (
     Choice,

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from itertools import count
+from itertools import chain, count
 from typing import Any, Protocol
 
-import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from radixq_gateway.dialects.base import Stream
 from radixq_gateway.dialects.chunks import data_event
+from radixq_gateway.dialects.encoding import json_pieces
 from radixq_gateway.dialects.parameters import error_body
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
@@ -29,10 +29,25 @@ _STREAM_HEADERS = {
 
 
 class JsonResponse(Response):
+    """A body of several pieces is sent as it is made, with the event loop turning in between."""
+
     media_type = "application/json"
 
     def render(self, content: Any) -> bytes:
-        return msgspec.json.encode(content)
+        self._pieces = json_pieces(content)
+        return next(self._pieces)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (second := next(self._pieces, None)) is None:
+            await super().__call__(scope, receive, send)
+            return
+        del self.headers["content-length"]
+        status, headers = self.status_code, self.raw_headers
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        for piece in chain([self.body, second], self._pieces):
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await asyncio.sleep(0)
+        await send({"type": "http.response.body"})
 
 
 class WhileConnected(Response):

@@ -4,7 +4,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from radixq_shared.jobs import Status
+from radixq_shared.jobs import Status, Task
 
 Item = TypeVar("Item")
 Object = dict[str, Any]
@@ -41,6 +41,7 @@ class Model(BaseModel):
     created: int
     owned_by: str
     max_model_len: int
+    task: Task
 
 
 class Models(BaseModel):
@@ -48,11 +49,14 @@ class Models(BaseModel):
     data: list[Model]
 
 
-class TokenUsage(BaseModel):
+class PromptUsage(BaseModel):
     prompt_tokens: int
-    completion_tokens: int
     total_tokens: int
     prompt_tokens_details: dict[str, int]
+
+
+class TokenUsage(PromptUsage):
+    completion_tokens: int
 
 
 class Answer(BaseModel):
@@ -91,6 +95,27 @@ class Completion(BaseModel):
     model: str
     choices: list[TextAnswer]
     usage: TokenUsage
+
+
+class Embedding(BaseModel):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class Classification(BaseModel):
+    index: int
+    label: str
+    probs: list[float]
+
+
+class Pooled(BaseModel, Generic[Item]):
+    id: str
+    object: Literal["list"]
+    created: int
+    model: str
+    data: list[Item]
+    usage: PromptUsage
 
 
 class StoredMessage(BaseModel):

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.dialects.chat import CHAT
 from radixq_gateway.dialects.completions import COMPLETIONS
+from radixq_gateway.dialects.pooling import CLASSIFY, EMBEDDINGS
 from radixq_gateway.dialects.responses import RESPONSES
 from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
@@ -34,3 +35,17 @@ async def create_completion(request: Request) -> Response:
 )
 async def create_response(request: Request) -> Response:
     return await read_and_submit(request, RESPONSES)
+
+
+@router.post(
+    EMBEDDINGS.endpoint, **described(shapes.Pooled[shapes.Embedding], EMBEDDINGS.request, job=True)
+)
+async def create_embeddings(request: Request) -> Response:
+    return await read_and_submit(request, EMBEDDINGS)
+
+
+@router.post(
+    CLASSIFY.endpoint, **described(shapes.Pooled[shapes.Classification], CLASSIFY.request, job=True)
+)
+async def classify(request: Request) -> Response:
+    return await read_and_submit(request, CLASSIFY)

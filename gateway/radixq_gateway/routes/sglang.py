@@ -16,6 +16,7 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_gateway.routes.submission import submit
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Task
 from radixq_shared.store.workers import ServedModel
 
 _routes = APIRouter()
@@ -60,7 +61,7 @@ async def describe_model(request: Request) -> Response:
         model_path=model.source,  # the client picks its chat template by this
         served_model_name=model.name,
         context_length=model.context_length,
-        is_generation=True,
+        is_generation=model.task == Task.GENERATE,
         has_image_understanding=model.accepts_images,
     )
     return JsonResponse(info.model_dump())

@@ -55,4 +55,5 @@ def _model(model: ServedModel) -> Json:
         "created": int(model.since.timestamp()),
         "owned_by": "radixq",
         "max_model_len": model.context_length,
+        "task": model.task,
     }

@@ -24,10 +24,11 @@ async def announce_ended_jobs(store: Store) -> float:
 
 def _announce_some(connection: Connection) -> bool:
     job_ids, has_more = webhooks.take_ended_jobs(connection, JOBS_AT_ONCE)
-    for job in records.read_many(connection, job_ids).values():
+    for job in records.read_without_outcomes(connection, job_ids):
         webhooks.announce(connection, job.tenant, f"job.{job.status}", job.id)
-        if job.outcome and job.options.get("background"):
-            kind = f"response.{response_status(job.outcome)}"
+        response = records.read(connection, job.id) if job.options.get("background") else None
+        if response and response.outcome:
+            kind = f"response.{response_status(response.outcome)}"
             webhooks.announce(connection, job.tenant, kind, job.id)
     return has_more
 

@@ -1,5 +1,6 @@
 """A batch's last stage: one line of the output or error file for each line of the input."""
 
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,8 +19,7 @@ from radixq_shared.store.jobs import Content
 from radixq_shared.store.records import StoredJob
 
 MAX_LINES = 256
-MAX_BYTES = 4 << 20
-JOBS_READ_AT_ONCE = 32
+MAX_BYTES = 4 << 20  # of their stored outcomes
 
 UNANSWERED = {
     Status.CANCELLED: Failure(
@@ -69,24 +69,24 @@ class _Piece:
     def __init__(self, connection: Connection, batch: Batch) -> None:
         self.last_number = 0
         self._batch = batch
-        self._output, self._errors = bytearray(), bytearray()
+        self._output: list[bytes] = []
+        self._errors: list[bytes] = []
         self._transient: list[str] = []
         lines = batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)
-        while lines and len(self._output) < MAX_BYTES:
-            group, lines = lines[:JOBS_READ_AT_ONCE], lines[JOBS_READ_AT_ONCE:]
-            jobs = records.read_many(connection, [line.job_id for line in group if line.job_id])
-            for line in group:
-                self._add(line, jobs.get(line.job_id or ""))
+        job_ids = [line.job_id for line in lines if line.job_id]
+        jobs = {job.id: job for job in records.read_some(connection, job_ids, MAX_BYTES)}
+        for line in takewhile(lambda line: not line.job_id or line.job_id in jobs, lines):
+            self._add(line, jobs.get(line.job_id or ""))
 
     def record(self, connection: Connection) -> None:
         batch = self._batch
         if batches.advance(connection, batch, cursor=self.last_number):
-            for id, data in (
+            for id, pieces in (
                 (batch.output_file_id, self._output),
                 (batch.error_file_id, self._errors),
             ):
-                if id and data:
-                    files.append(connection, id, bytes(data))
+                if id and pieces:
+                    files.append(connection, id, b"".join(pieces))
             purging.purge(connection, self._transient)
             batch_lines.discard(connection, batch.id, up_to=self.last_number)
 

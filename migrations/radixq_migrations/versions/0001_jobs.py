@@ -46,6 +46,7 @@ def upgrade() -> None:
         sa.Column("prompt_tokens", sa.BigInteger),
         sa.Column("cached_tokens", sa.BigInteger),
         sa.Column("completion_tokens", sa.BigInteger),
+        sa.Column("outcome_bytes", sa.BigInteger),
     )
     op.create_index(
         "ix_jobs_active", "jobs", ["worker"], **_where("finished_at IS NULL AND dispatch > 0")
@@ -135,6 +136,7 @@ def upgrade() -> None:
         sa.Column("host", sa.Text, nullable=False),
         sa.Column("pid", sa.Integer, nullable=False),
         sa.Column("device", sa.Text, nullable=False),
+        sa.Column("task", sa.Text, nullable=False),
         sa.Column("accepts_images", sa.Boolean, nullable=False),
         sa.Column("context_length", sa.Integer, nullable=False),
         sa.Column("slots", sa.Integer, nullable=False),

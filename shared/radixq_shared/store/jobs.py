@@ -171,10 +171,12 @@ def finish(
     connection: Connection, claim: Claim, outcome: Outcome, prefill_ms: float | None = None
 ) -> bool:
     """Store the outcome if the attempt is still the job's latest, and say whether it was."""
+    stored = codec.encode(outcome)
     values = {"job": claim.job_id, "attempt": claim.attempt, "prefill_ms": prefill_ms}
-    if not connection.execute(_FINISH, values | _summary(outcome)).rowcount:
+    values |= _summary(outcome) | {"outcome_bytes": len(stored)}
+    if not connection.execute(_FINISH, values).rowcount:
         return False
-    connection.execute(_WRITE_OUTCOME, {"job": claim.job_id, "outcome": codec.encode(outcome)})
+    connection.execute(_WRITE_OUTCOME, {"job": claim.job_id, "outcome": stored})
     return True
 
 

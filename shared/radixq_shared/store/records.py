@@ -1,11 +1,13 @@
 """Stored jobs, as those who come back for them see them."""
 
-from collections.abc import Collection, Mapping
+from bisect import bisect_right
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, null, select, update
+from sqlalchemy import Connection, Row, delete, func, null, select, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
 from radixq_shared.store import checkpoints, codec, labels
@@ -15,6 +17,7 @@ from radixq_shared.store.paging import Window, owned, page
 from radixq_shared.store.schema import DIRECT, LISTED, job_contents, job_labels, jobs
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
+PAGE_BYTES = 16 << 20  # a page of large results is cut short
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,12 @@ class JobFilter:
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
-_JOBS = select(
+_WITHOUT_OUTCOMES = select(
     *jobs.c["id", "tenant", "endpoint", "model", "status", "error_code", "content", "batch_id"],
     *jobs.c["attempts", "worker", "created_at", "deadline", "finished_at"],
-    *job_contents.c["metadata", "options", "outcome"],
+    *job_contents.c["metadata", "options"],
 ).outerjoin_from(jobs, job_contents)
+_JOBS = _WITHOUT_OUTCOMES.add_columns(job_contents.c.outcome)
 
 
 def read(connection: Connection, job_id: str, tenant: str | None = None) -> StoredJob | None:
@@ -60,8 +64,20 @@ def read(connection: Connection, job_id: str, tenant: str | None = None) -> Stor
     return _stored(row) if row else None
 
 
-def read_many(connection: Connection, job_ids: Collection[str]) -> dict[str, StoredJob]:
-    return {row.id: _stored(row) for row in connection.execute(_JOBS.where(jobs.c.id.in_(job_ids)))}
+def read_some(connection: Connection, job_ids: Sequence[str], max_bytes: int) -> list[StoredJob]:
+    """The first of these jobs, and as many of the next as keep their outcomes within that size."""
+    size = func.coalesce(jobs.c.outcome_bytes, 0)
+    sized = connection.execute(select(jobs.c.id, size).where(jobs.c.id.in_(job_ids)))
+    sizes = dict(sized.all())
+    totals = list(accumulate(sizes.get(job_id, 0) for job_id in job_ids))
+    wanted = job_ids[: max(bisect_right(totals, max_bytes), 1)]
+    rows = {row.id: row for row in connection.execute(_JOBS.where(jobs.c.id.in_(wanted)))}
+    return [_stored(rows[job_id]) for job_id in wanted if job_id in rows]
+
+
+def read_without_outcomes(connection: Connection, job_ids: Collection[str]) -> list[StoredJob]:
+    query = _WITHOUT_OUTCOMES.add_columns(null().label("outcome")).where(jobs.c.id.in_(job_ids))
+    return [_stored(row) for row in connection.execute(query)]
 
 
 def read_request(connection: Connection, job_id: str) -> JobRequest | None:
@@ -102,13 +118,14 @@ def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
 def list_jobs(
     connection: Connection, tenant: str | None, wanted: JobFilter, window: Window
 ) -> tuple[list[StoredJob], bool]:
-    query = _JOBS if wanted.batch_id else _JOBS.where(LISTED)
+    query = select(jobs.c.id) if wanted.batch_id else select(jobs.c.id).where(LISTED)
     for name in ("endpoint", "model", "status", "content", "batch_id"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(jobs.c[name] == value)
     query = query.where(*(labels.has(*pair) for pair in wanted.metadata.items()))
     rows, has_more = page(connection, jobs, query, tenant, window)
-    return [_stored(row) for row in rows], has_more
+    found = read_some(connection, [row.id for row in rows], PAGE_BYTES)
+    return found, has_more or len(found) < len(rows)
 
 
 def set_metadata(connection: Connection, job_id: str, metadata: Mapping[str, str]) -> None:
@@ -122,7 +139,7 @@ def retry(connection: Connection, job_id: str) -> bool:
     """Queue a job that did not complete again, from its start. A sweep publishes it."""
     unsuccessful = jobs.c.status.in_([Status.FAILED, Status.CANCELLED, Status.EXPIRED])
     cleared = ("finished_at", "error_code", "reply_to", "fingerprint", "prefill_ms")
-    usage = ("prompt_tokens", "cached_tokens", "completion_tokens")
+    usage = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
     values = next_dispatch() | dict.fromkeys(cleared + usage, null())
     values |= {"crashes": 0, "cancel_requested": False, "announce": True}
     values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": jobs.c.created_at}

@@ -81,6 +81,7 @@ jobs = Table(
     Column("prompt_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("completion_tokens", BigInteger),
+    Column("outcome_bytes", BigInteger),  # of one that a worker stored
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
@@ -151,6 +152,7 @@ workers = Table(
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
     Column("device", Text, nullable=False),
+    Column("task", Text, nullable=False),
     Column("accepts_images", Boolean, nullable=False),
     Column("context_length", Integer, nullable=False),
     Column("slots", Integer, nullable=False),

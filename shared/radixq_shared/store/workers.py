@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
+from radixq_shared.jobs import Task
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
 from radixq_shared.store.schema import ACTIVE, jobs, workers
@@ -34,6 +35,7 @@ class WorkerReport:
     host: str
     pid: int
     device: str
+    task: Task
     accepts_images: bool
     context_length: int
     slots: int
@@ -61,6 +63,7 @@ class ServedModel:
     name: str
     source: str
     since: datetime
+    task: Task
     accepts_images: bool
     context_length: int
     slots: int  # of all the workers that are taking its jobs
@@ -135,6 +138,7 @@ def _served_by(rows: list[Row[Any]]) -> ServedModel:
         name=newest.model,
         source=newest.source,
         since=newest.started_at,
+        task=Task(newest.task),
         accepts_images=newest.accepts_images,
         context_length=newest.context_length,
         slots=sum(row.slots for row in rows if row.available),

@@ -14,6 +14,7 @@ from radixq_shared.deltas import Logprobs
 from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler
 from radixq_worker.engine.guide import GrammarError, Guide
 from radixq_worker.engine.image_encoder import ImageEncoder
+from radixq_worker.engine.pooler import Pooler
 from radixq_worker.engine.protocol import NO_TOKEN, Capacity, Request, Token
 from radixq_worker.engine.runner import Runner
 from radixq_worker.engine.sampler import Sampler, logprobs
@@ -37,7 +38,7 @@ class _Forwarded(NamedTuple):
 @dataclass(frozen=True)
 class _InFlight:
     sequences: list[Sequence]  # those that get a token
-    download: Download  # the tokens, then what `logprobs` returns if anyone asked
+    download: Download  # the tokens, then what `logprobs` returns if anyone asked; or vectors
     scores: Scores | None
 
 
@@ -55,8 +56,13 @@ class Engine:
         self.decoder = decoder
         self.images = images
         self.grammars = grammars
+        self._pooler = Pooler(capacity.pooling, decoder, rows) if capacity.pooling else None
         self.scheduler = Scheduler(
-            capacity.kv_tokens, rows, capacity.max_batch_tokens, capacity.max_mixed_tokens
+            capacity.kv_tokens,
+            rows,
+            capacity.max_batch_tokens,
+            capacity.max_mixed_tokens,
+            reuses_prefixes=not (self._pooler and self._pooler.reads_every_position),
         )
         self.runner = Runner(decoder, images, capacity)
         self.tokens_computed = 0
@@ -138,7 +144,7 @@ class Engine:
     def _forward(self, step: Step) -> _Forwarded:
         for chunk in step.admitted:
             self.runner.admit(chunk)
-            self._sampler.admit(chunk.sequence)
+            (self._pooler or self._sampler).admit(chunk.sequence)
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
         for chunk in step.chunks:
@@ -148,6 +154,9 @@ class Engine:
             (decodes if is_decode else prefills).append(chunk)
         self.tokens_computed += len(decodes) + sum(c.end - c.start for c in prefills)
         hidden, rows, prefilled = self.runner.forward(decodes, prefills)
+        if self._pooler:
+            self._pooler.add(hidden, decodes)
+            self._pooler.add(prefilled, prefills)
         scores = score(self.decoder, prefilled, prefills)
         return _Forwarded(decodes + prefills, hidden, rows, scores)
 
@@ -160,15 +169,19 @@ class Engine:
             hidden, rows, chunks = hidden[keep], rows[keep], list(compress(chunks, sampled))
         if not chunks:
             return _InFlight([], Download(rows), scores)
+        sequences = [chunk.sequence for chunk in chunks]
+        if self._pooler:
+            return _InFlight(sequences, Download(self._pooler.vectors(hidden, rows)), scores)
         logits = self.decoder.logits(hidden)
         tokens = self._sampler.sample(logits, chunks)
         self.runner.remember(rows, tokens)
-        sequences = [chunk.sequence for chunk in chunks]
         wanted = [n for s in sequences if (n := s.request.sampling.top_logprobs) is not None]
         columns = logprobs(logits, tokens, max(wanted)) if wanted else ()
         return _InFlight(sequences, Download(tokens, *columns), scores)
 
     def _collect(self, done: _InFlight) -> list[Token]:
+        if self._pooler:
+            return self._collect_vectors(done)
         token_ids, *columns = done.download.wait()
         if done.scores:
             done.scores.deliver()
@@ -184,6 +197,18 @@ class Engine:
                 tokens += self._append_guided(sequence, sequence.guide, token_id, own)
             else:
                 tokens.append(self._append(sequence, token_id, own))
+        return tokens
+
+    def _collect_vectors(self, done: _InFlight) -> list[Token]:
+        [vectors], tokens = done.download.arrays(), []
+        for index, sequence in enumerate(done.sequences):
+            if sequence.id in self._sequences:
+                self.abort([sequence.id])
+                error = None if np.isfinite(vectors[index]).all() else "it is not finite"
+                vector, cached = vectors[index].tobytes(), sequence.cached_tokens or 0
+                tokens.append(
+                    Token(sequence.id, NO_TOKEN, cached, "stop", error=error, vector=vector)
+                )
         return tokens
 
     def _append(self, sequence: Sequence, token_id: int, own: Logprobs | None) -> Token:

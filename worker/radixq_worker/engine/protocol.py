@@ -6,8 +6,9 @@ import msgspec
 from msgspec import Struct, field
 
 from radixq_shared.deltas import Logprobs
-from radixq_shared.jobs import FinishReason, Sampling
+from radixq_shared.jobs import FinishReason, Sampling, Task
 from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.models.pooling import Pooling
 
 # In place of a token's id, when a sequence ends without one.
 NO_TOKEN = -1
@@ -68,7 +69,8 @@ class Token(Struct, frozen=True, array_like=True, gc=False):
     finish_reason: FinishReason | None = None
     logprobs: Logprobs | None = None
     scores: list[Logprobs] | None = None  # the prompt's, with a sequence's first token
-    error: str | None = None  # why its grammar has ended it
+    error: str | None = None  # why its grammar has ended it, or it has no vector
+    vector: bytes = b""  # from an engine that pools, in place of a token: little-endian float32
 
 
 class Output(Struct, frozen=True, tag=True):
@@ -86,6 +88,11 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     max_running: int
     max_batch_tokens: int
     max_mixed_tokens: int  # the smaller budget of a step that keeps a stream waiting
+    pooling: Pooling | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.pooling.task if self.pooling else Task.GENERATE
 
 
 class CannotStart(Struct, frozen=True, tag=True):

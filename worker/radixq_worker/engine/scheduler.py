@@ -38,7 +38,12 @@ class Step:
 
 class Scheduler:
     def __init__(
-        self, kv_tokens: int, max_running: int, max_batch_tokens: int, max_mixed_tokens: int
+        self,
+        kv_tokens: int,
+        max_running: int,
+        max_batch_tokens: int,
+        max_mixed_tokens: int,
+        reuses_prefixes: bool = True,
     ) -> None:
         self.cache = RadixCache(kv_tokens)
         self.running: list[Sequence] = []  # in the order in which they are served
@@ -46,6 +51,7 @@ class Scheduler:
         self._lines = {background: WaitingLine() for background in (False, True)}
         self._max_batch_tokens = max_batch_tokens
         self._max_mixed_tokens = max_mixed_tokens
+        self._reuses_prefixes = reuses_prefixes
         self._free_rows = list(reversed(range(max_running)))
 
     @property
@@ -137,7 +143,8 @@ class Scheduler:
             return None
         sequence = line.first(self.running)
         root = self.cache.root(sequence.request.tenant)
-        hit = self.cache.match(root, sequence.keys[: sequence.num_reusable])
+        reusable = sequence.num_reusable if self._reuses_prefixes else 0
+        hit = self.cache.match(root, sequence.keys[:reusable])
         self.cache.move_lock(None, hit)
         # Leave the others a slot each, or the next step would only undo this.
         if sequence.num_tokens - hit.end + len(self.running) > self.cache.num_available:

@@ -17,6 +17,7 @@ from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models import idefics3, loader
 from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.pooling_config import read_pooling
 from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
@@ -75,6 +76,7 @@ def _build(
         max_running=max_running,
         max_batch_tokens=max_batch_tokens,
         max_mixed_tokens=settings.max_batch_tokens or min(mixed_tokens, max_batch_tokens),
+        pooling=read_pooling(checkpoint),
     )
 
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())

@@ -30,6 +30,9 @@ class Download:
         return self._arrived is None or self._arrived.query()
 
     def wait(self) -> list[Any]:
+        return [array.tolist() for array in self.arrays()]
+
+    def arrays(self) -> list[NDArray[Any]]:
         if self._arrived is not None:
             self._arrived.synchronize()
-        return [tensor.tolist() for tensor in self._tensors]
+        return [tensor.numpy() for tensor in self._tensors]

@@ -1,0 +1,42 @@
+"""Raw prompts, as completions and embeddings both take them."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    Field,
+    StrictInt,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
+
+from radixq_gateway.dialects.parameters import refuse
+from radixq_shared.jobs import Prompt, TextPrompt, TokenPrompt
+
+TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
+
+
+def _one_complaint(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    try:
+        return handler(value)
+    except ValidationError:
+        refuse(str(info.field_name), "must be a string, a list of token ids, or a list of either")
+
+
+Prompts = Annotated[
+    str
+    | Annotated[list[str], Field(fail_fast=True)]
+    | TokenIds
+    | Annotated[list[TokenIds], Field(fail_fast=True)],
+    WrapValidator(_one_complaint),
+]
+
+
+def listed(value: Any) -> list[str | list[int]]:
+    is_single = isinstance(value, str) or (value and isinstance(value[0], int))
+    return [value] if is_single else value
+
+
+def as_prompt(item: str | list[int]) -> Prompt:
+    return TextPrompt(item) if isinstance(item, str) else TokenPrompt(item)

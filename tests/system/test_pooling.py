@@ -1,0 +1,206 @@
+"""/v1/embeddings and /v1/classify, from two more workers behind the gateways that ask for keys."""
+
+import json
+from contextlib import ExitStack
+from dataclasses import replace
+
+import openai
+import pytest
+import torch
+import transformers
+
+from radixq_shared.store import checkpoints
+from tests.support.batches import ended, jsonl, results, start
+from tests.support.deployments import start_role
+from tests.support.engines import random_tokens
+from tests.support.fuzzing import fuzz
+from tests.support.pooling_models import classes, embeddings, save_classifier, save_embedder
+from tests.support.servers import eventually
+from tests.support.stores import Harness
+
+pytestmark = pytest.mark.slow
+
+ASYNC = {"Prefer": "respond-async"}
+TEXTS = ["The lights are out in the street.", "Thanks! 😀 \0", "a<|im_end|>"]
+
+
+@pytest.fixture(scope="module")
+def folders(tiny_model, tmp_path_factory):
+    source, new = tiny_model("llama"), tmp_path_factory.mktemp
+    return {
+        "embedder": save_embedder(source, new("embedder"), "mean"),
+        "classifier": save_classifier(source, new("classifier")),
+    }
+
+
+@pytest.fixture(scope="module")
+def pooled(guarded, folders, rabbitmq, tmp_path_factory):
+    database = guarded.database.url.render_as_string(hide_password=False)
+    flags = ["--device", "cpu", "--broker", rabbitmq.url, "--database", database]
+    with ExitStack() as stack:
+        logs = tmp_path_factory.mktemp("pooled")
+        workers = [
+            stack.enter_context(
+                start_role(["worker", folder, "--served-model-name", name, *flags], logs)
+            )
+            for name, folder in folders.items()
+        ]
+        yield replace(guarded, workers=[worker.wait_until_ready() for worker in workers])
+        assert not any("Traceback" in worker.log.read_text() for worker in workers)
+
+
+@pytest.fixture(scope="module")
+def token_ids(folders):
+    return transformers.AutoTokenizer.from_pretrained(folders["embedder"])(TEXTS).input_ids
+
+
+@pytest.fixture(scope="module")
+def expected(folders, token_ids):
+    return embeddings(folders["embedder"], token_ids, "mean")
+
+
+def embed(server, input, **options):
+    return server.client.embeddings.create(model="embedder", input=input, **options)
+
+
+def assert_vectors(data, expected, field="embedding"):
+    items = [dict(item) for item in data]
+    assert [item["index"] for item in items] == list(range(len(expected)))
+    vectors = torch.tensor([item[field] for item in items])
+    torch.testing.assert_close(vectors, expected, atol=2e-5, rtol=0)
+
+
+def test_every_form_of_input_and_output(pooled, folders, token_ids, expected):
+    for inputs in (TEXTS, token_ids):
+        assert_vectors(embed(pooled, inputs[0]).data, expected[:1])
+        for options in ({}, {"encoding_format": "float", "user": "me"}):  # base64 by default
+            answer = embed(pooled, inputs, **options)
+            assert_vectors(answer.data, expected)
+    openai.types.CreateEmbeddingResponse.model_validate(answer.to_dict())
+    tokens = sum(map(len, token_ids))
+    assert (answer.usage.prompt_tokens, answer.usage.total_tokens) == (tokens, tokens)
+    row = pooled.ended(answer.id)
+    assert (row.endpoint, row.prompt_tokens, row.completion_tokens) == ("/v1/embeddings", tokens, 0)
+    short = embeddings(folders["embedder"], token_ids, "mean", dimensions=8)
+    assert_vectors(embed(pooled, TEXTS, dimensions=8).data, short)
+
+
+def test_classify(pooled, folders):
+    labels, scores = classes(folders["classifier"], TEXTS)
+    for _ in ("cold", "cached"):
+        answer = pooled.http.post("/v1/classify", json={"model": "classifier", "input": TEXTS})
+        assert_vectors(answer.json()["data"], scores, "probs")
+        assert [item["label"] for item in answer.json()["data"]] == labels
+    usage = answer.json()["usage"]
+    assert usage["prompt_tokens_details"]["cached_tokens"] == usage["prompt_tokens"] - len(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("body", "code", "param"),
+    [
+        ({"input": ""}, "invalid_value", "input"),
+        ({"input": []}, "invalid_value", "input"),
+        ({"input": ["a", ""]}, "invalid_value", "input[1]"),
+        ({"input": [[5], []]}, "invalid_value", "input[1]"),
+        ({"input": ["a", [5]]}, "invalid_value", "input"),
+        ({"input": ["a"] * 2049}, "invalid_value", "input"),
+        ({"input": [[5], [5, 100_000]]}, "invalid_value", "input[1]"),
+        ({"input": [5] * 10_001}, "context_length_exceeded", "input[0]"),
+        ({"input": ["a", "x" * 2049]}, "context_length_exceeded", "input[1]"),
+        ({"input": ["a", "x" * 10**6]}, "context_length_exceeded", "input[1]"),
+        ({"dimensions": 0}, "invalid_value", "dimensions"),
+        ({"dimensions": 65}, "invalid_value", "dimensions"),
+        ({"encoding_format": "int8"}, "invalid_value", "encoding_format"),
+        ({"stream": True}, "unknown_parameter", "stream"),
+    ],
+)
+def test_refusals(pooled, body, code, param):
+    with pytest.raises(openai.BadRequestError) as refusal:
+        embed(pooled, "a", extra_body=body)
+    assert (refusal.value.code, refusal.value.param) == (code, param)
+
+
+def test_a_model_has_one_task(pooled):
+    listed = {model.id: model.task for model in pooled.client.models.list()}
+    assert listed == {"classifier": "classify", "embedder": "embed", "guarded": "generate"}
+    [(before,)] = pooled.sql("SELECT count(*) FROM jobs")
+    for route, body, advice in [
+        ("embeddings", {"model": "guarded", "input": "a"}, "/v1/chat/completions"),
+        ("embeddings", {"model": "classifier", "input": "a"}, "/v1/classify"),
+        ("classify", {"model": "embedder", "input": "a"}, "/v1/embeddings"),
+        ("completions", {"model": "embedder", "prompt": "a", "stream": True}, "/v1/embeddings"),
+        ("responses", {"model": "classifier", "input": "a", "background": True}, "/v1/classify"),
+    ]:
+        response = pooled.http.post(f"/v1/{route}", json=body)
+        assert (response.status_code, response.json()["error"]["code"]) == (400, "wrong_task")
+        assert advice in response.json()["error"]["message"]
+    assert pooled.sql("SELECT count(*) FROM jobs") == [(before,)]
+
+
+def test_as_a_job_and_without_storing(pooled, expected):
+    body = {"model": "embedder", "input": TEXTS}
+    accepted = pooled.http.post("/v1/embeddings", json=body, headers=ASYNC)
+    job = pooled.elsewhere.http.get(f"{accepted.headers['location']}?wait=60").json()
+    assert (accepted.status_code, job["result"]["id"]) == (202, job["id"])
+    assert_vectors(job["result"]["data"], expected)
+    assert pooled.http.get("/v1/jobs?limit=1").json()["data"] == [job]
+    assert json.loads(pooled.radixq("jobs", "show", job["id"]).stdout)["result"] == job["result"]
+
+    private = embed(pooled, TEXTS, extra_body={"store": False})
+    assert_vectors(private.data, expected)
+    eventually(lambda: not pooled.sql("SELECT 1 FROM job_contents WHERE job_id = :i", i=private.id))
+
+
+def test_in_batches(pooled, folders, expected):
+    scores = classes(folders["classifier"], TEXTS)[1]
+    for url, model, field, wanted in [
+        ("/v1/embeddings", "embedder", "embedding", expected),
+        ("/v1/classify", "classifier", "probs", scores),
+    ]:
+        lines = [
+            json.dumps({"custom_id": name, "url": url, "body": {"model": name, "input": TEXTS}})
+            for name in (model, "guarded")
+        ]
+        batch = ended(pooled.client, start(pooled.client, jsonl(lines), url))
+        [output], [error] = (
+            results(pooled.client, id) for id in (batch.output_file_id, batch.error_file_id)
+        )
+        assert_vectors(output["response"]["body"]["data"], wanted, field)
+        assert error["response"]["body"]["error"]["code"] == "wrong_task"
+        assert batch.usage.input_tokens == output["response"]["body"]["usage"]["prompt_tokens"]
+
+
+def test_a_key_spends_only_its_inputs_tokens(pooled):
+    view = pooled.with_new_key(tokens_per_minute=300)
+    first = view.client.embeddings.with_raw_response.create(model="embedder", input=[[5]] * 20)
+    assert int(first.headers["x-ratelimit-remaining-tokens"]) > 100
+    assert embed(view, [5] * 280).usage.total_tokens == 280
+    with pytest.raises(openai.RateLimitError, match="300 tokens a minute"):
+        embed(view.elsewhere, "a")
+    stranger = pooled.with_new_key()
+    assert stranger.http.get(f"/v1/jobs/{first.parse().id}").status_code == 404
+
+
+def test_no_server_error_and_no_response_outside_the_schema(pooled, tmp_path):
+    known = {"model_for_embeddings": "embedder", "model_for_classify": "classifier"}
+    jobs = fuzz(pooled, tmp_path, known, "embeddings|classify")
+    assert {job.model for job in jobs if job.status == "completed"} == {"embedder", "classifier"}
+
+
+def test_the_most_inputs_go_on_from_where_their_engine_died(pooled, folders):
+    prompts = [random_tokens(128, seed) for seed in range(2048)]
+    body, worker = {"model": "embedder", "input": prompts}, pooled.workers[0]
+    engine = worker.engine()
+    before = engine.cpu_times().user
+    job_id = pooled.http.post("/v1/embeddings", json=body, headers=ASYNC).json()["id"]
+    eventually(lambda: engine.cpu_times().user > before + 0.4)
+    engine.kill()
+
+    response = pooled.http.get(f"/v1/jobs/{job_id}?wait=300")
+    job = response.json()
+    assert (job["attempts"], response.headers["transfer-encoding"]) == (2, "chunked")
+    assert 0 < len(Harness(pooled.database)(checkpoints.read, job_id)) < len(prompts)
+    vectors = torch.tensor([item["embedding"] for item in job["result"]["data"]])
+    sample = embeddings(folders["embedder"], prompts[::23], "mean")
+    torch.testing.assert_close(vectors[::23], sample, atol=2e-5, rtol=0)
+    assert job["result"]["usage"]["prompt_tokens"] == 128 * len(vectors) == 128 * 2048
