@@ -7,6 +7,7 @@ import tokenizers
 
 from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
 from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.text.vocabulary import Vocabulary
 
 TILE_TOKENS = 1024
@@ -47,6 +48,7 @@ class ByteEncoder:
                     tokens += part.encode()
                 else:
                     span = len(tokens), len(tokens) + TILE_TOKENS
-                    spans.append(ImageSpan(part.sha256.encode(), *span, files[part.sha256]))
+                    pixels = Pixels(files[part.sha256], TILE_TOKENS, Grid(1, TILE_TOKENS))
+                    spans.append(ImageSpan(part.sha256.encode(), *span, pixels))
                     tokens += bytes(TILE_TOKENS)
         return Encoded([*tokens, *b"assistant:"], tuple(spans))

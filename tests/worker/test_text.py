@@ -1,5 +1,7 @@
 """Tokenising, detokenising and stop strings."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,9 +10,10 @@ from radixq_shared.errors import CommandError, RequestError
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Sampling, ToolCall
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Logprobs, Token
+from radixq_worker.models.vision.interface import Markup
 from radixq_worker.text.chat_template import ChatTemplate
 from radixq_worker.text.stop_strings import StopMatcher
-from radixq_worker.text.tokenizer import Encoder
+from radixq_worker.text.tokenizer import Encoder, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
 from tests.support.tiny_models import TEXT_TEMPLATE, byte_tokenizer, sentencepiece_tokenizer
 
@@ -98,14 +101,23 @@ def test_stopping_does_not_depend_on_where_the_pieces_end(pieces, stops):
     assert not held or any(stop.startswith(held) for stop in stops)
 
 
-def template(source, marker=None):
-    return ChatTemplate(source, byte_tokenizer(None), lambda text: text.replace("<", "«"), marker)
+def test_a_tokenizer_loads_without_the_code_that_its_folder_names(tmp_path):
+    byte_tokenizer(None).save_pretrained(tmp_path)
+    (tmp_path / "own.py").write_text("raise SystemExit")
+    code = {"auto_map": {"AutoConfig": "own.Config", "AutoTokenizer": ["own.Slow", "own.Fast"]}}
+    (tmp_path / "config.json").write_text(json.dumps(code | {"model_type": "internlm2"}))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(code | {"tokenizer_class": "Slow"}))
+    assert load_tokenizer(tmp_path).encode("the end") == byte_tokenizer(None).encode("the end")
+
+
+def template(source, markup=None):
+    return ChatTemplate(source, byte_tokenizer(None), lambda text: text.replace("<", "«"), markup)
 
 
 def test_a_text_template_gets_parts_joined_and_images_placed():
     message = Message("user", ["a", "<b", ImageRef("0"), "c"])
     assert (
-        template("{{ messages[0].content }}", "<image>").render(ChatPrompt([message]))
+        template("{{ messages[0].content }}", Markup()).render(ChatPrompt([message]))
         == "a\n«b<image>c"
     )
 

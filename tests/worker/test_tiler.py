@@ -9,7 +9,7 @@ from PIL import Image
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.idefics3 import Tiler
+from tests.support.tiny_models import TOKENS_PER_TILE
 
 
 @pytest.fixture(
@@ -39,7 +39,8 @@ def test_tiles_are_transformers_pixel_for_pixel(folder, width, height, one_tile)
         do_normalize=False,
         do_pad=False,
     )["pixel_values"][0]
-    tiler = Tiler(Checkpoint.read(folder))
-    assert tiler.count_tiles(picture.size, one_tile) == len(expected)
-    tiles = tiler(picture, one_tile).tiles
+    tiler = Checkpoint.read(folder).vision.processor
+    detail = tiler.detail(one_tile, images=1)
+    assert tiler.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
+    tiles = [part.data for part in tiler.prepare(picture, detail).parts]
     assert tiles == [tile.transpose(1, 2, 0).tobytes() for tile in expected]

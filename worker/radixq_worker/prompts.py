@@ -1,28 +1,26 @@
-"""From a job's prompts to token ids and tiles, in a pool of threads."""
+"""From a job's prompts to token ids and pixels, in a pool of threads."""
 
 import hashlib
-import threading
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
-from cachetools import LRUCache, cached
 
 from radixq_shared import pictures
-from radixq_shared.errors import CommandError, RequestError
+from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, TextPrompt
 from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.protocol import Grammar
-from radixq_worker.models import idefics3
+from radixq_worker.illustrator import Illustrator
 from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.text.chat_template import ChatTemplate, find_template
+from radixq_worker.models.folders import read_json
+from radixq_worker.text.chat_template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
-
-TILE_CACHE_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -35,34 +33,28 @@ class EncodedPrompt:
 
 class PromptEncoder:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Path, chat_template: str | None) -> None:
-        vision, spec = checkpoint.has_vision, checkpoint.decoder
-        loaded = load_tokenizer(tokenizer, idefics3.CONTROL_TOKENS if vision else ())
+        vision, spec = checkpoint.vision, checkpoint.decoder
+        loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
         backend = loaded.backend_tokenizer
-        self.accepts_images = vision
+        self.accepts_images = vision is not None
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
         self.eos_token_ids = frozenset(end_token_ids(checkpoint, loaded))
         # Workers that agree on this can continue each other's answers.
-        described = msgspec.msgpack.encode((repr(spec), self.vocabulary.spellings))
+        config = json.dumps(read_json(checkpoint.folder / "config.json"), sort_keys=True)
+        described = msgspec.msgpack.encode((config, spec.context_length, self.vocabulary.spellings))
         self.fingerprint = hashlib.sha256(described).hexdigest()[:16]
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
         # No longer prompt can fit. The allowance covers the field names of a conversation.
         self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.spellings)) + 64)
 
-        self._tiler = idefics3.Tiler(checkpoint) if vision else None
-        self._image_token_id = backend.token_to_id(idefics3.IMAGE_MARKER)
-        if vision and max(map(backend.token_to_id, idefics3.CONTROL_TOKENS)) >= spec.vocab_size:
-            raise CommandError("The model's vocabulary has no room for the image tokens.")
-        # Requests that bring one image at the same moment wait for the first to cut it.
-        self._tiles = cached(
-            LRUCache(TILE_CACHE_BYTES, idefics3.TiledImage.size),
-            key=lambda tenant, image, data: (tenant, image),
-            condition=threading.Condition(),
-        )(self._cut)
-
+        self._illustrator = Illustrator(vision, backend, spec.vocab_size) if vision else None
         source = find_template(chat_template, tokenizer, loaded)
-        marker = idefics3.IMAGE_MARKER if vision else None
-        self._template = source and ChatTemplate(source, loaded, self._encoder.quote, marker)
+        markup = vision.markup if vision else None
+        self._template = source and ChatTemplate(source, loaded, self._encoder.quote, markup)
+        # These may leave the leading token to the tokenizer, which text models' own never do.
+        self._may_omit_start = vision is not None or chat_template in NAMED_TEMPLATES
+        self._start: str | None = loaded.bos_token
 
     def encode(
         self,
@@ -78,10 +70,13 @@ class PromptEncoder:
             self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
             text, tools = self._template.render(prompt), prompt.tools
             reply = self._template.reply_format(prompt, text, constraint is not None)
-            encoded = self._encode(text, self._encoder.encode_chat, prompt.images, files, tenant)
+            encoded = self._encode(text, self._tokenise_chat, prompt.images, files, tenant)
         elif isinstance(prompt, TextPrompt):
             self._refuse_enormous(len(prompt.text), "prompt")
-            encoded = self._encode(prompt.text, self._encoder.encode, prompt.images, files, tenant)
+            text = prompt.text
+            if self._illustrator and prompt.images:
+                text = self._illustrator.respell(text)
+            encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
         else:
             encoded = EncodedPrompt(prompt.token_ids)
         grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved)
@@ -90,44 +85,28 @@ class PromptEncoder:
     def _encode(
         self,
         text: str,
-        tokenise: Callable[[str], list[int]],
+        tokenise: Callable[[str, bool], list[int]],
         images: list[ImageRef],
         files: Mapping[str, bytes],
         tenant: str,
     ) -> EncodedPrompt:
         if not images:
-            return EncodedPrompt(tokenise(text))
-        if self._tiler is None:
+            return EncodedPrompt(tokenise(text, True))
+        if self._illustrator is None:
             raise _refusal("This model does not take images.")
-
-        first, *between = text.split(idefics3.IMAGE_MARKER)
-        if len(between) != len(images):
+        texts = text.split(self._illustrator.markup.marker)
+        if len(texts) != len(images) + 1:
             raise _refusal("The model's chat template has no place for some of these images.")
-        tiles = sum(
-            self._tiler.count_tiles(pictures.dimensions(files[image.sha256]), image.detail == "low")
-            for image in images
-        )
-        if (needed := tiles * self._tiler.tokens_per_tile) >= self._context_length:
-            raise self._overflow(f"the images alone take {needed}", "messages")
-        tiled = [self._tiles(tenant, image, files[image.sha256]) for image in images]
-        expanded = (image.text + after for image, after in zip(tiled, between, strict=True))
-        token_ids = tokenise(first + "".join(expanded))
-
-        spans, end = [], 0
-        for image, cut in zip(images, tiled, strict=True):
-            for number, tile in enumerate(cut.tiles):
-                start = token_ids.index(self._image_token_id, end)
-                end = start + self._tiler.tokens_per_tile
-                name = repr((tenant, image.sha256, image.detail, number)).encode()
-                spans.append(ImageSpan(hashlib.sha256(name).digest(), start, end, tile))
-        return EncodedPrompt(token_ids, tuple(spans))
-
-    def _cut(self, tenant: str, image: ImageRef, data: bytes) -> idefics3.TiledImage:
-        assert self._tiler
         try:
-            return self._tiler(pictures.decode(data), one_tile=image.detail == "low")
+            if (needed := self._illustrator.fewest_tokens(images, files)) >= self._context_length:
+                raise self._overflow(f"the images alone take at least {needed}", "messages")
+            return EncodedPrompt(*self._illustrator.encode(texts, tokenise, images, files, tenant))
         except pictures.BadPicture as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
+
+    def _tokenise_chat(self, text: str, begins: bool) -> list[int]:
+        has_start = self._start is not None and text.startswith(self._start)
+        return self._encoder.encode_chat(text, begins and self._may_omit_start and not has_start)
 
     def _refuse_enormous(self, size: int, param: str) -> None:
         """Tokenising takes many times a text's size, so don't start on one that cannot fit."""

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from radixq_worker.engine.layout import Layout, aligned
+from radixq_worker.engine.layout import Layout, aligned, column_count
 from radixq_worker.engine.prefix_groups import GROUP_CAPACITY, max_groups
 from radixq_worker.engine.transfer import staged
 from radixq_worker.kernels import Batch, SharedPrefixes
@@ -20,12 +20,12 @@ MIXED_SIZES = (32, *range(64, 512, 64), *range(512, 1024, 128), *range(1024, 204
 
 
 class Forward(NamedTuple):
-    """A forward pass in two halves, between which image features can be put into `x`."""
+    """A forward pass in two halves, between which image features can be put into `planes`."""
 
-    x: Tensor
+    planes: Tensor  # [planes, tokens, hidden]: the residual stream, then what layers add to it
     rows: Tensor
-    embed: Callable[[], object]  # fills `x`
-    decode: Callable[[], object]  # turns it into hidden states
+    embed: Callable[[], object]  # fills them
+    decode: Callable[[], object]  # turns the first into hidden states
 
 
 class Graphs:
@@ -39,6 +39,8 @@ class Graphs:
         slot_table: Tensor,
         spare_slot: int,
         max_batch_tokens: int,
+        planes: int,
+        with_axes: bool,
     ) -> None:
         rows = len(slot_table) - 1
         self._sizes = {
@@ -47,13 +49,15 @@ class Graphs:
         }
         width = aligned(max(rows, *MIXED_SIZES))
         # Padding tokens write to the spare slot and row, and attention skips them.
-        self._blank = np.tile(np.array([[0], [0], [spare_slot], [rows], [0]], np.int32), width)
+        self._blank = np.zeros((column_count(with_axes) + 1, width), np.int32)
+        self._blank[2], self._blank[3] = spare_slot, rows
         # The layout's columns, and then its chunk starts, so that one copy brings them all.
         self._inputs = torch.from_numpy(self._blank).to(slot_table.device, copy=True)
         self._lengths = slot_table.new_zeros(rows)
         self._groups = slot_table.new_full((max_groups(rows), GROUP_CAPACITY), -1)
-        self._x = embeddings.new_zeros(width, embeddings.shape[1])
+        self._planes = embeddings.new_zeros(planes, width, embeddings.shape[1])
         self._slot_table = slot_table
+        self._with_axes = with_axes
         self._forwards: dict[tuple[int, bool, bool], Forward] = {}
 
         kinds = [
@@ -66,7 +70,7 @@ class Graphs:
         for kind in sorted(kinds, reverse=True):  # the largest first: the rest fit in its memory
             size = kind[0]
             x, rows_of, embed, decode = bind(
-                self._inputs[0, :size], self._batch(*kind), self._x[:size]
+                self._inputs[0, :size], self._batch(*kind), self._planes[:, :size]
             )
             self._forwards[kind] = Forward(x, rows_of, capture(embed), capture(decode))
 
@@ -78,9 +82,9 @@ class Graphs:
         if rung == len(sizes) or layout.num_chunks > MAX_CHUNKS:
             return None
         inputs = self._blank.copy()
-        inputs[:4, : layout.num_tokens] = layout.columns
-        inputs[4, : MAX_CHUNKS + 1] = layout.num_tokens
-        inputs[4, : layout.num_chunks + 1] = layout.chunk_starts
+        inputs[:-1, : layout.num_tokens] = layout.columns
+        inputs[-1, : MAX_CHUNKS + 1] = layout.num_tokens
+        inputs[-1, : layout.num_chunks + 1] = layout.chunk_starts
         self._inputs.copy_(staged(inputs, self._inputs.device), non_blocking=True)
         if layout.groups:
             _fill(self._lengths, 0, layout.groups.lengths)
@@ -90,10 +94,17 @@ class Graphs:
     def _batch(self, size: int, mixed: bool, shared: bool) -> Batch:
         _, positions, slots, rows = self._inputs[:4, :size]
         decodes = min(size, len(self._lengths))
-        starts = self._inputs[4, : MAX_CHUNKS + 1 if mixed else 1]
+        starts = self._inputs[-1, : MAX_CHUNKS + 1 if mixed else 1]
         groups = SharedPrefixes(self._lengths[:decodes], self._groups[: max_groups(decodes)])
         return Batch(
-            positions, slots, rows, self._slot_table, decodes, starts, groups if shared else None
+            positions,
+            slots,
+            rows,
+            self._slot_table,
+            decodes,
+            starts,
+            shared=groups if shared else None,
+            axes=self._inputs[4:-1, :size] if self._with_axes else None,
         )
 
 

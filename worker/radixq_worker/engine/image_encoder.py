@@ -1,15 +1,26 @@
 """Puts image features in place of their placeholders' embeddings, running the tower if it must."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from cachetools import LRUCache
 from torch import Tensor
 
 from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.scheduler import Chunk
 from radixq_worker.engine.transfer import upload
-from radixq_worker.models.idefics3 import Tower
+from radixq_worker.models.vision.interface import Tower
+from radixq_worker.models.vision.pixels import Pixels
+
+
+class _Overlap(NamedTuple):
+    """Some of an image's tokens, and where in the batch they go."""
+
+    source: slice
+    target: slice
 
 
 class ImageEncoder:
@@ -18,34 +29,63 @@ class ImageEncoder:
         self.tiles_per_pass = tiles_per_pass
         self.tiles_encoded = 0
         self.cache: LRUCache[bytes, Tensor] = LRUCache(cache_bytes, lambda tensor: tensor.nbytes)
+        self._pass_bytes = tiles_per_pass * len(tower.blank_tile().data)
+        # What the next step will go on with, however small the cache or large the image.
+        self._unfinished: dict[bytes, Tensor] = {}
 
-    def fill(self, embeddings: Tensor, chunks: Iterable[Chunk]) -> None:
-        """`embeddings` holds the chunks in order. A chunk may begin or end inside an image."""
-        overlaps: list[tuple[ImageSpan, int, int, int]] = []
-        offset = 0
-        for sequence, start, end, _ in chunks:
-            if start < sequence.num_prompt_tokens:
-                overlaps += (
-                    (image, max(start, image.start), min(end, image.end), offset - start)
-                    for image in sequence.request.images
-                    if image.start < end and start < image.end
-                )
-            offset += end - start
+    def fill(self, planes: Tensor, chunks: Iterable[Chunk]) -> None:
+        """`planes` is `[planes, tokens, hidden]`, with the chunks in order. A chunk may begin or
+        end inside an image."""
+        wanted: dict[bytes, Pixels] = {}
+        overlaps: dict[bytes, list[_Overlap]] = {}
+        for image, overlap in _overlaps(chunks):
+            wanted[image.digest] = image.pixels
+            overlaps.setdefault(image.digest, []).append(overlap)
 
-        features = self._features({image.digest: image for image, *_ in overlaps}, embeddings)
-        for image, first, last, shift in overlaps:
-            part = features[image.digest][first - image.start : last - image.start]
-            embeddings[first + shift : last + shift] = part
+        unfinished = {}
+        for digest, features in self._features(wanted, planes.device):
+            for source, target in overlaps[digest]:
+                planes[:, target] = features[:, source]
+                if source.stop < features.shape[1]:
+                    unfinished[digest] = features
+        self._unfinished = unfinished
 
-    def _features(self, images: dict[bytes, ImageSpan], like: Tensor) -> dict[bytes, Tensor]:
-        features = {digest: self.cache[digest] for digest in images if digest in self.cache}
-        missing = [image for digest, image in images.items() if digest not in features]
-        shape = (self.tower.side, self.tower.side, 3)
-        for first in range(0, len(missing), self.tiles_per_pass):
-            group = missing[first : first + self.tiles_per_pass]
-            pixels = np.stack([np.frombuffer(i.pixels, np.uint8).reshape(shape) for i in group])
-            for image, tile in zip(group, self.tower(upload(pixels, like.device)), strict=True):
-                # A view would keep the whole pass alive for as long as one tile is cached.
-                features[image.digest] = self.cache[image.digest] = tile.clone()
-            self.tiles_encoded += len(group)
-        return features
+    def encode(self, parts: Sequence[Pixels], device: torch.device) -> list[Tensor]:
+        """One pass of the tower."""
+        data = np.concatenate([np.frombuffer(part.data, np.uint8) for part in parts])
+        self.tiles_encoded += sum(part.tiles for part in parts)
+        # A view would keep the whole pass alive for as long as one part is cached.
+        return [features.clone() for features in self.tower(upload(data, device), parts)]
+
+    def _features(
+        self, wanted: dict[bytes, Pixels], device: torch.device
+    ) -> Iterator[tuple[bytes, Tensor]]:
+        """A pass at a time, since a step may need a few tokens each of many large images."""
+        passes: list[list[bytes]] = []
+        room = 0
+        for digest, pixels in wanted.items():
+            if (known := self.cache.get(digest, self._unfinished.get(digest))) is not None:
+                yield digest, known
+                continue
+            if not passes or len(pixels.data) > room:
+                passes.append([])
+                room = self._pass_bytes
+            passes[-1].append(digest)
+            room -= len(pixels.data)
+        for digests in passes:
+            encoded = self.encode([wanted[digest] for digest in digests], device)
+            for digest, features in zip(digests, encoded, strict=True):
+                with suppress(ValueError):  # it is larger than the whole cache
+                    self.cache[digest] = features
+                yield digest, features
+
+
+def _overlaps(chunks: Iterable[Chunk]) -> Iterator[tuple[ImageSpan, _Overlap]]:
+    offset = 0
+    for sequence, start, end, _ in chunks:
+        for image in sequence.request.images if start < sequence.num_prompt_tokens else ():
+            first, last = max(start, image.start), min(end, image.end)
+            if first < last:
+                source = slice(first - image.start, last - image.start)
+                yield image, _Overlap(source, slice(offset + first - start, offset + last - start))
+        offset += end - start

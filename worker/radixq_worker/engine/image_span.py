@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from radixq_worker.models.vision.pixels import Pixels
+
 
 class ImageSpan(Struct, frozen=True):
     """A run of prompt positions whose embeddings come from the vision tower."""
@@ -9,4 +11,4 @@ class ImageSpan(Struct, frozen=True):
     digest: bytes  # of everything that those embeddings depend on
     start: int
     end: int
-    pixels: bytes  # one tile, as RGB
+    pixels: Pixels

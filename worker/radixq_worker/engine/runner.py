@@ -30,6 +30,8 @@ class Runner:
         self._decoder = decoder
         self._images = images
         self._capacity = capacity
+        self._planes = images.tower.planes if images else 1
+        self._with_axes = spec.rope is not None and spec.rope.axes > 1
         self._graphs: Graphs | None = None
         pool = like.new_empty(spec.layers, 2, capacity.kv_tokens + 1, spec.kv_heads, spec.head_dim)
         self._caches = [KVCache(*layer) for layer in pool]
@@ -43,6 +45,8 @@ class Runner:
             self._slot_table,
             spare_slot=self._capacity.kv_tokens,
             max_batch_tokens=self._capacity.max_batch_tokens,
+            planes=self._planes,
+            with_axes=self._with_axes,
         )
 
     def admit(self, chunk: Chunk) -> None:
@@ -56,13 +60,14 @@ class Runner:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The hidden state and the row of each chunk's last token, and then the hidden states of
         all the prefills' tokens. They are good until the next call."""
-        layout = Layout.of(decodes, prefills)
+        layout = Layout.of(decodes, prefills, self._with_axes)
         graphed = self._graphs.prepare(layout) if self._graphs else None
-        x, rows, embed, decode = graphed or self._eager(layout)
+        planes, rows, embed, decode = graphed or self._eager(layout)
         embed()
         if self._images:
-            self._images.fill(x, [*decodes, *prefills])
+            self._images.fill(planes, [*decodes, *prefills])
         decode()
+        x = planes[0]
         last = upload(layout.last_tokens(), self.device) if prefills else slice(len(decodes))
         return x[last], rows[last], x[len(decodes) :]
 
@@ -70,18 +75,24 @@ class Runner:
         """Keep sampled tokens on the device, so that the next step need not wait for the host."""
         self._last_tokens[rows] = tokens
 
-    def _bind(self, token_ids: Tensor, batch: Batch, x: Tensor) -> Forward:
+    def _bind(self, token_ids: Tensor, batch: Batch, planes: Tensor) -> Forward:
+        x, *boosts = planes.unbind()
+
         def embed() -> None:
             self._slot_table[batch.rows, batch.positions] = batch.slots
             sampled = self._last_tokens.index_select(0, batch.rows)
             self._decoder.embed(torch.where(token_ids == PENDING, sampled, token_ids), out=x)
+            if boosts:
+                planes[1:].zero_()  # text gets none
 
-        return Forward(x, batch.rows, embed, partial(self._decoder, self._caches, x, batch))
+        decode = partial(self._decoder, self._caches, x, batch, boosts)
+        return Forward(planes, batch.rows, embed, decode)
 
     def _eager(self, layout: Layout) -> Forward:
         tokens, groups = layout.num_tokens, layout.groups
         columns = np.pad(layout.columns, ((0, 0), (0, aligned(tokens) - tokens)))
-        token_ids, positions, slots, rows = upload(columns, self.device)[:, :tokens]
+        uploaded = upload(columns, self.device)[:, :tokens]
+        token_ids, positions, slots, rows = uploaded[:4]
         batch = Batch(
             positions,
             slots,
@@ -90,6 +101,7 @@ class Runner:
             max_decodes=int(layout.chunk_starts[0]),
             chunk_starts=upload(layout.chunk_starts, self.device),
             shared=SharedPrefixes(*(upload(a, self.device) for a in groups)) if groups else None,
+            axes=uploaded[4:] if self._with_axes else None,
         )
-        x = self._decoder.embeddings.new_empty(tokens, self._decoder.spec.hidden_size)
-        return self._bind(token_ids, batch, x)
+        shape = self._planes, tokens, self._decoder.spec.hidden_size
+        return self._bind(token_ids, batch, self._decoder.embeddings.new_empty(shape))

@@ -1,11 +1,13 @@
 """One answer in the making."""
 
 import hashlib
+from functools import cached_property
 
 import numpy as np
 
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason
+from radixq_worker.engine.axes import Axes
 from radixq_worker.engine.guide import Guide
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.radix_cache import Keys, Node, Slots
@@ -50,6 +52,10 @@ class Sequence:
 
         for token_id in request.resumed.get(choice, ()):
             self.append(token_id)
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.request.images)
 
     @property
     def num_reusable(self) -> int:

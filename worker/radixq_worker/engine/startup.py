@@ -15,7 +15,7 @@ from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
-from radixq_worker.models import idefics3, loader
+from radixq_worker.models import loader
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.pooling_config import read_pooling
 from radixq_worker.models.spec import DecoderSpec
@@ -52,7 +52,7 @@ def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None 
 
 
 def _grammar_compiler(checkpoint: Checkpoint, folder: Path) -> GrammarCompiler:
-    loaded = load_tokenizer(folder, idefics3.CONTROL_TOKENS if checkpoint.has_vision else ())
+    loaded = load_tokenizer(folder, checkpoint.control_tokens)
     end_ids = end_token_ids(checkpoint, loaded)
     return GrammarCompiler(loaded.backend_tokenizer, checkpoint.decoder.vocab_size, end_ids)
 

@@ -2,12 +2,13 @@
 
 from itertools import count
 
-from msgspec.structs import replace
+from torch import Tensor
 
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.protocol import Request
+from radixq_worker.models.vision.pixels import Pixels
 
 _PLAIN = Sampling()
 _COSTLY = Sampling(top_p=0.5, frequency_penalty=1, logit_bias={0: 1}, top_logprobs=20)
@@ -17,34 +18,39 @@ def warm_up(engine: Engine) -> None:
     capacity, ids = engine.capacity, count()
     longest = min(capacity.context_length, capacity.kv_tokens) - 1
 
-    def run(requests: int, length: int, sampling: Sampling, with_images: bool = False) -> None:
+    def run(requests: int, length: int, sampling: Sampling, image: Pixels | None = None) -> None:
         for _ in range(requests):
             first_id = next(ids)
+            tenant = f"warm-up {first_id}"  # or the cache would spare them the work
             request = Request(
                 first_id=first_id,
                 token_ids=[0] * min(length, longest),
                 max_tokens=1,
                 sampling=sampling,
-                tenant=f"warm-up {first_id}",  # or the cache would spare them the work
+                images=(ImageSpan(tenant.encode(), 0, image.tokens, image),) if image else (),
+                tenant=tenant,
             )
-            engine.add(_illustrate(request, engine) if with_images else request)
+            engine.add(request)
         while not engine.is_idle:
             engine.step()
         engine.clear_caches()
 
     rows = capacity.max_running
     filling = -(-capacity.max_batch_tokens // rows)
+    held = _costliest_passes(engine)
     run(rows, filling, _COSTLY)
+    del held
     for requests, length in ((rows, 1), (2, 2), (1, 2), (1, 1)):
         run(min(requests, rows), length, _PLAIN)
-    if engine.images and engine.images.tower.tokens_per_tile < longest:
-        length = engine.images.tower.tokens_per_tile + 1
-        run(engine.images.tiles_per_pass, length, _PLAIN, with_images=True)
-        run(1, length, _PLAIN, with_images=True)
+    if engine.images and (tile := engine.images.tower.blank_tile()).tokens < longest:
+        run(1, tile.tokens + 1, _PLAIN, tile)
 
 
-def _illustrate(request: Request, engine: Engine) -> Request:
-    assert engine.images
-    tower = engine.images.tower
-    tile = ImageSpan(request.tenant.encode(), 0, tower.tokens_per_tile, bytes(3 * tower.side**2))
-    return replace(request, images=(tile,))
+def _costliest_passes(engine: Engine) -> list[Tensor]:
+    """A step may end one of the largest images, begin another and fill a pass between them. They
+    go straight to the tower, since the pool of a trial run is too small for them."""
+    if not (images := engine.images):
+        return []
+    largest = images.tower.blank_image(engine.capacity.context_length)
+    passes = [largest], [images.tower.blank_tile()] * images.tiles_per_pass, [largest]
+    return [each for parts in passes for each in images.encode(parts, engine.runner.device)]

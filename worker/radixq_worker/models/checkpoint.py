@@ -12,8 +12,9 @@ from radixq_worker.models import families
 from radixq_worker.models.folders import read_json
 from radixq_worker.models.quantised import read_quantisation
 from radixq_worker.models.spec import DecoderSpec
-
-VISION_MODEL_TYPES = ("idefics3", "smolvlm")
+from radixq_worker.models.vision import llava_original
+from radixq_worker.models.vision.families import VISION_FAMILIES
+from radixq_worker.models.vision.interface import Vision
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Checkpoint:
     folder: Path
     config: Any
     decoder: DecoderSpec
+    vision: Vision | None
 
     @classmethod
     def read(
@@ -30,18 +32,11 @@ class Checkpoint:
         raw = read_json(folder / "config.json")
         if not raw:
             raise CommandError(f"{folder} has no config.json, so it is not a model's folder.")
-        if raw.get("model_type") in VISION_MODEL_TYPES:
-            try:
-                config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            except Exception as error:  # transformers' validators raise many types
-                raise CommandError(
-                    f"{folder}/config.json is invalid: {first_line(error)}"
-                ) from error
-            spec = families.describe(config.get_text_config())
-            spec = replace(spec, names=replace(spec.names, prefix="model.text_model."))
-        else:
-            config = families.read_config(raw)
-            spec = families.describe(config)
+        config, vision = _interpret(raw, folder)
+        spec = families.describe(config.get_text_config() if vision else config)
+        if vision:
+            names = replace(spec.names, prefix=vision.names.decoder, head=vision.names.head)
+            spec = replace(spec, names=names)
         spec = replace(
             spec.with_context(context_length),
             quantisation=read_quantisation(folder, raw),
@@ -49,15 +44,18 @@ class Checkpoint:
             labels=config.num_labels,
             tied_embeddings=config.tie_word_embeddings,
         )
-        return cls(folder, config, spec)
+        return cls(folder, config, spec, vision)
 
     @property
     def task(self) -> Task:
         return self.decoder.task
 
     @property
-    def has_vision(self) -> bool:
-        return self.config.model_type in VISION_MODEL_TYPES
+    def control_tokens(self) -> list[str]:
+        """Those for images, which a tokenizer from elsewhere may lack."""
+        if self.vision is None:
+            return []
+        return list(dict.fromkeys([*self.vision.markup.other_tokens, self.vision.markup.marker]))
 
     @property
     def eos_token_ids(self) -> list[int]:
@@ -65,6 +63,25 @@ class Checkpoint:
         if ids is None:
             ids = self.config.get_text_config().eos_token_id
         return [ids] if isinstance(ids, int) else list(ids or [])
+
+
+def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, Vision | None]:
+    """The config as transformers' object, and how the model sees if it does."""
+    if decoder := llava_original.decoder_config(raw):
+        return families.read_config(decoder), llava_original.describe(raw, folder)
+    model_type = str(raw.get("model_type"))
+    if not (family := VISION_FAMILIES.get(model_type)):
+        if "vision_config" in raw and model_type not in families.FAMILIES:
+            raise CommandError(
+                f"The architecture {model_type!r} is not supported. These that see are: "
+                f"{', '.join(VISION_FAMILIES)}."
+            )
+        return families.read_config(raw), None
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # transformers' validators raise many types
+        raise CommandError(f"{folder}/config.json is invalid: {first_line(error)}") from error
+    return config, family(config, folder)
 
 
 def _task_of(folder: Path, architectures: list[str]) -> Task:

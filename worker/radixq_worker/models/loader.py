@@ -1,6 +1,7 @@
 """Building a model and filling in its weights."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,9 +9,11 @@ from typing import Self
 from torch import Tensor
 
 from radixq_worker.kernels import Kernels
-from radixq_worker.models import idefics3, weights
+from radixq_worker.models import weights
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.folders import locate
+from radixq_worker.models.vision.interface import Loan, Tower, WeightNames
 
 # Saved by some checkpoints, though they follow from the config.
 _DERIVED = re.compile(r"(rotary_emb\.(inv_freq|cos_cached|sin_cached)|\.attn\.(masked_)?bias)$")
@@ -21,12 +24,13 @@ _VISION = re.compile(r"(^|\.)(vision_tower|mm_projector|image_newline)(\.|$)")
 @dataclass(frozen=True)
 class Model:
     decoder: Decoder
-    tower: idefics3.Tower | None
+    tower: Tower | None = None
+    vision_names: WeightNames | None = None
 
     @classmethod
     def allocate(cls, checkpoint: Checkpoint, kernels: Kernels, like: Tensor) -> Self:
-        tower = idefics3.Tower(checkpoint, like) if checkpoint.has_vision else None
-        return cls(Decoder(checkpoint.decoder, kernels, like), tower)
+        decoder, vision = Decoder(checkpoint.decoder, kernels, like), checkpoint.vision
+        return cls(decoder, vision.tower(like), vision.names) if vision else cls(decoder)
 
     def weights(self) -> dict[str, weights.Weight]:
         return self.decoder.weights | dict(self.tower.named_weights() if self.tower else ())
@@ -38,14 +42,42 @@ def randomise(model: Model) -> None:
 
 def load(model: Model, folder: Path) -> None:
     names, stored = model.decoder.spec.names, weights.stored_in(folder)
-    if f"{names.embeddings}.weight" in stored:  # saved without a head, as embedding models are
+    if model.vision_names:
+        stored = _respelled(stored, model.vision_names)
+    elif f"{names.embeddings}.weight" in stored:  # saved without a head, as embedding models are
         heads = (names.head, "score.")
         stored = {n if n.startswith(heads) else names.prefix + n: t for n, t in stored.items()}
 
     def is_leftover(name: str) -> bool:
         unused_head = name == f"{names.head}.weight"  # it is tied, or the task needs none
-        return bool(
-            unused_head or _DERIVED.search(name) or (not model.tower and _VISION.search(name))
-        )
+        if unused_head or _DERIVED.search(name):
+            return True
+        if model.vision_names:
+            return name.startswith(model.vision_names.unused)
+        return bool(_VISION.search(name))
 
     weights.fill(model.weights(), stored, is_leftover)
+
+
+def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
+    """A vision model's weights, under the names that its family gives them."""
+
+    def usual(name: str) -> str:
+        alias = max(filter(name.startswith, names.aliases), key=len, default=None)
+        return names.aliases[alias] + name.removeprefix(alias) if alias else name
+
+    own = {usual(name): read for name, read in stored.items()}
+    if names.loan and not any(name.startswith(names.loan.prefix) for name in own):
+        return own | _borrowed(names.loan)
+    return own
+
+
+def _borrowed(loan: Loan) -> dict[str, Callable[[], Tensor]]:
+    """A tower's, from a checkpoint that holds either it alone or a model for text too."""
+    stored = weights.stored_in(locate(loan.source, weights=True))
+    part = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""
+    return {
+        loan.prefix + name.removeprefix(part): read
+        for name, read in stored.items()
+        if name.startswith(part)
+    }

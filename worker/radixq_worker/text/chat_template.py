@@ -12,10 +12,13 @@ import jinja2
 from radixq_shared.errors import CommandError, RequestError, first_line
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool, ToolCall
 from radixq_worker.models.folders import read_json
+from radixq_worker.models.vision.interface import Markup
 from radixq_worker.text import tool_prompt
 from radixq_worker.text.reply_format import HERMES, ReplyFormat, call_format_of, thinking_after
 
 T = TypeVar("T")
+
+NAMED_TEMPLATES = {path.stem: path for path in Path(__file__).parent.glob("templates/*.jinja")}
 
 
 def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | None:
@@ -26,19 +29,21 @@ def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | Non
     if "{{" in option:
         return option
     try:
-        return Path(option).read_text(encoding="utf-8")
+        return NAMED_TEMPLATES.get(option, Path(option)).read_text(encoding="utf-8")
     except (OSError, ValueError) as error:
-        raise CommandError(f"--chat-template is neither Jinja nor a file: {error}") from error
+        kinds = ", nor ".join(["Jinja", "a file", *NAMED_TEMPLATES])
+        raise CommandError(f"--chat-template is neither {kinds}: {error}") from error
 
 
 class ChatTemplate:
     def __init__(
-        self, source: str, tokenizer: Any, quote: Callable[[str], str], image_marker: str | None
+        self, source: str, tokenizer: Any, quote: Callable[[str], str], markup: Markup | None
     ) -> None:
         self._source = source
         self._tokenizer = tokenizer
         self._quote = quote
-        self._image_marker = image_marker or ""
+        self._marker = markup.marker if markup else ""
+        self._placed_image = markup.enclosed + markup.separator if markup else ""
         try:
             self._apply([{"role": "user", "content": "Hello"}])
         except jinja2.TemplateSyntaxError as error:
@@ -102,7 +107,7 @@ class ChatTemplate:
             probe = self._apply([{"role": "user", "content": [{"type": "image"}]}])
         except (jinja2.TemplateError, TypeError):
             return False
-        return bool(self._image_marker) and self._image_marker in probe
+        return bool(self._marker) and self._marker in probe
 
     def _message(self, message: Message) -> dict[str, Any]:
         entry: dict[str, Any] = {"role": message.role, "content": self._content(message.parts)}
@@ -124,7 +129,7 @@ class ChatTemplate:
             run = list(group)
             pieces += [self._quote(separator.join(map(str, run)))] if is_text else [None] * len(run)
         if not self._takes_parts:
-            return "".join(self._image_marker if piece is None else piece for piece in pieces)
+            return "".join(self._placed_image if piece is None else piece for piece in pieces)
         return [{"type": "image"} if p is None else {"type": "text", "text": p} for p in pieces]
 
     def _tool_call(self, call: ToolCall) -> dict[str, Any]:

@@ -70,17 +70,17 @@ class Encoder:
         self._control_pattern = _any_of(self._quoted)
         self._respell_pattern = _any_of(self._respelled)
 
-    def encode(self, text: str) -> list[int]:
-        """As the model's own tokenizer would, with its control tokens and any leading one."""
-        return _encode(self._raw, text, add_special_tokens=True)
+    def encode(self, text: str, begins: bool = True) -> list[int]:
+        """As the model's own tokenizer would, with any leading token if this begins a prompt."""
+        return _encode(self._raw, text, add_special_tokens=begins)
 
     def quote(self, text: str) -> str:
         return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
 
-    def encode_chat(self, rendered: str) -> list[int]:
+    def encode_chat(self, rendered: str, begins: bool = False) -> list[int]:
         """Encode what a template made of quoted messages."""
         text = self._respell_pattern.sub(lambda match: self._respelled[match[0]], rendered)
-        ids = _encode(self._chat, text, add_special_tokens=False)
+        ids = _encode(self._chat, text, add_special_tokens=begins)
         return [self._real_ids.get(id, id) for id in ids]
 
 

@@ -1,0 +1,280 @@
+"""Tiny random checkpoints of the families that see, and the transformers models they must equal.
+
+Each is made by transformers, which saves the `twin` that the reference loads. Then it is written
+again as its publisher has it, with the names spelled out here.
+"""
+
+import json
+import re
+import shutil
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+
+import tokenizers
+import torch
+import transformers
+from safetensors.torch import save_file
+from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+from tests.support.tiny_models import DECODER, TEXT_TEMPLATE, byte_tokenizer
+
+TOWER = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2, "patch_size": 4}
+CLIP = TOWER | {"model_type": "clip_vision_model", "image_size": 24, "num_hidden_layers": 3}
+# As in the real one, the patches are odd in number and leave some pixels over.
+SIGLIP = TOWER | {"model_type": "siglip_vision_model", "image_size": 22, "num_hidden_layers": 2}
+SIGLIP |= {"vision_use_head": False}
+CLIP_PIXELS = {"size": 24, "crop_size": 24}
+CLIP_PIXELS |= {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
+SIGLIP_PIXELS = {"size": {"height": 22, "width": 22}}
+SIGLIP_PIXELS |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+NEXT_CANVASES = [[24 * a, 24 * b] for a, b in [(1, 2), (2, 1), (2, 2), (3, 1), (1, 3)]]
+ONEVISION_CANVASES = [[22 * a, 22 * b] for a in (1, 2, 3) for b in (1, 2, 3)]
+
+LLAMA_SYMBOLS = ["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in range(256)), "▁", "A", "▁A"]
+QWEN_TOKENS = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<video>"]
+LLAVA_TEMPLATE = (
+    "{% for m in messages %}{{ m.role | upper }}: {% for part in m.content %}"
+    "{{ '<image>\n' if part.type == 'image' else part.text + ' ' }}{% endfor %}"
+    "{% endfor %}ASSISTANT:"
+)
+QWEN_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}: {% for part in m.content %}"
+    "{{ '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}"
+    "{% endfor %}<|im_end|>{% endfor %}<|im_start|>assistant:"
+)
+
+
+@dataclass(frozen=True)
+class Published:
+    folder: Path
+    twin: Path
+    tokenizer: Path
+    chat_template: str | None = None
+    is_original: bool = False
+
+
+def llama_tokenizer(template):
+    """As llava-hf's: the image token comes after all of Llama's own."""
+    vocabulary = {symbol: id for id, symbol in enumerate(LLAMA_SYMBOLS)}
+    tokenizer = transformers.LlamaTokenizer(vocabulary, [("▁", "A")], add_bos_token=True)
+    added = [tokenizers.AddedToken(text, special=True) for text in ("<image>", "<pad>")]
+    tokenizer.add_tokens(added, special_tokens=True)
+    tokenizer.chat_template = template
+    return tokenizer
+
+
+def qwen_tokenizer(template):
+    tokenizer = byte_tokenizer(template)
+    tokenizer.add_tokens(QWEN_TOKENS, special_tokens=True)
+    return tokenizer
+
+
+def write_json(path, data):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(data))
+
+
+def renamed(weights, prefixes):
+    pattern = re.compile("|".join(map(re.escape, prefixes)))
+    return {
+        prefixes[match[0]] + name[match.end() :] if (match := pattern.match(name)) else name: weight
+        for name, weight in weights.items()
+    }
+
+
+def _twin(root, config, tokenizer, pixels):
+    """Save a random model, and return its weights under the names that they have in memory."""
+    torch.manual_seed(0)
+    model = transformers.AutoModelForImageTextToText.from_config(config)
+    for name, weight in model.named_parameters():
+        if weight.dim() > 1:
+            weight.data.normal_(0, 1.5 * weight[0].numel() ** -0.5)
+        else:
+            weight.data.normal_(1 if name.endswith("weight") else 0, 0.2)
+    model.save_pretrained(root / "twin")
+    tokenizer.save_pretrained(root / "twin")
+    write_json(root / "twin/preprocessor_config.json", pixels)
+    return {name: weight.data for name, weight in model.named_parameters()}
+
+
+def _publish(root, weights):
+    folder = shutil.copytree(root / "twin", root / "published")
+    save_file(weights, folder / "model.safetensors")
+    return Published(folder, root / "twin", folder)
+
+
+def _llava_hf(root, config_class, tokenizer, pixels, **options):
+    config = config_class(image_token_index=tokenizer.convert_tokens_to_ids("<image>"), **options)
+    prefixes = {
+        "model.language_model.": "language_model.model.",
+        "lm_head.": "language_model.lm_head.",
+        "model.vision_tower.": "vision_tower.vision_model.",
+        "model.": "",
+    }
+    return _publish(root, renamed(_twin(root, config, tokenizer, pixels), prefixes))
+
+
+def llava(root):
+    return _llava_hf(
+        root,
+        transformers.LlavaConfig,
+        llama_tokenizer(LLAVA_TEMPLATE),
+        CLIP_PIXELS | {"image_processor_type": "CLIPImageProcessor"},
+        text_config=DECODER | {"model_type": "llama"},
+        vision_config=dict(CLIP),
+    )
+
+
+def llava_next(root):
+    return _llava_hf(
+        root,
+        transformers.LlavaNextConfig,
+        llama_tokenizer("<s>" + LLAVA_TEMPLATE),
+        CLIP_PIXELS | {"image_grid_pinpoints": NEXT_CANVASES, "do_pad": True},
+        text_config=DECODER | {"model_type": "mistral", "sliding_window": None},
+        vision_config=dict(CLIP),
+        image_grid_pinpoints=NEXT_CANVASES,
+        vision_feature_layer=[-3, -1],
+    )
+
+
+def llava_onevision(root):
+    return _llava_hf(
+        root,
+        transformers.LlavaOnevisionConfig,
+        qwen_tokenizer(LLAVA_TEMPLATE),
+        SIGLIP_PIXELS | {"image_grid_pinpoints": ONEVISION_CANVASES},
+        text_config=DECODER | {"model_type": "qwen2", "tie_word_embeddings": True},
+        vision_config=dict(SIGLIP),
+        image_grid_pinpoints=ONEVISION_CANVASES,
+        vision_aspect_ratio="anyres_max_4",
+    )
+
+
+def _original(root, twin_weights, config, tower, pixels, keeps_tower):
+    """The inverse of transformers' conversion scripts, with the tower in a folder of its own."""
+    own = "model.vision_tower.vision_tower."
+    prefixes = {
+        "model.language_model.": "model.",
+        "model.vision_tower.": f"{own}vision_model.",
+        "model.multi_modal_projector.linear_1": "model.mm_projector.0",
+        "model.multi_modal_projector.linear_2": "model.mm_projector.2",
+    }
+    weights = renamed(twin_weights, prefixes)
+    kind = tower["model_type"].removesuffix("_vision_model")
+    write_json(root / "tower/config.json", {"model_type": kind, "vision_config": tower})
+    write_json(root / "tower/preprocessor_config.json", pixels)
+    folder = root / "published"
+    config = config | {"mm_vision_tower": str(root / "tower"), "mm_projector_type": "mlp2x_gelu"}
+    config |= {"mm_vision_select_layer": -2, "mm_vision_select_feature": "patch"}
+    write_json(folder / "config.json", config | {"mm_use_im_start_end": False})
+    if keeps_tower:
+        save_file(weights, folder / "model.safetensors")
+        return folder
+
+    lent = {n.removeprefix(own): weights.pop(n) for n in list(weights) if n.startswith(own)}
+    others = ["logit_scale", "text_model.final_layer_norm.bias", "visual_projection.weight"]
+    others += ["vision_model.embeddings.position_ids"]
+    torch.save(lent | dict.fromkeys(others, torch.ones(1)), root / "tower/pytorch_model.bin")
+    weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = torch.ones(16)
+    shards = {name: f"pytorch_model-0000{1 + i % 2}-of-00002.bin" for i, name in enumerate(weights)}
+    for shard in set(shards.values()):
+        torch.save({n: w for n, w in weights.items() if shards[n] == shard}, folder / shard)
+    write_json(folder / "pytorch_model.bin.index.json", {"weight_map": shards})
+    return folder
+
+
+def original_llava(root):
+    """As liuhaotian/llava-v1.5-7b, which has no tower, no template, and no row for `<image>`."""
+    text = DECODER | {"vocab_size": len(LLAMA_SYMBOLS)}
+    config = transformers.LlavaConfig(
+        text_config=text | {"model_type": "llama"}, vision_config=dict(CLIP), image_token_index=0
+    )
+    padded = CLIP_PIXELS | {"image_processor_type": "LlavaImageProcessor", "do_pad": True}
+    weights = _twin(root, config, llama_tokenizer(LLAVA_TEMPLATE), padded)
+    raw = {"model_type": "llava", "architectures": ["LlavaLlamaForCausalLM"]}
+    raw |= {"image_aspect_ratio": "pad"}
+    folder = _original(root, weights, text | raw, CLIP, CLIP_PIXELS, keeps_tower=False)
+    return Published(folder, root / "twin", root / "twin", "vicuna_v1.1", is_original=True)
+
+
+def original_next(root):
+    """As liuhaotian/llava-v1.6-mistral-7b. Its rules are those of transformers' OneVision."""
+    text = DECODER | {"vocab_size": len(LLAMA_SYMBOLS), "sliding_window": None}
+    turned = [pair[::-1] for pair in NEXT_CANVASES]  # transformers puts the height first
+    config = transformers.LlavaOnevisionConfig(
+        text_config=text | {"model_type": "mistral"},
+        vision_config=dict(CLIP),
+        image_token_index=0,
+        image_grid_pinpoints=turned,
+        vision_aspect_ratio="anyres_max_99",
+        vision_feature_layer=-2,
+        vision_feature_select_strategy="default",
+    )
+    pixels = CLIP_PIXELS | {"image_grid_pinpoints": turned}
+    weights = _twin(root, config, llama_tokenizer(None), pixels)
+    raw = {"model_type": "llava_mistral", "architectures": ["LlavaMistralForCausalLM"]}
+    raw |= {"image_aspect_ratio": "anyres", "mm_patch_merge_type": "spatial_unpad"}
+    raw |= {"image_grid_pinpoints": NEXT_CANVASES}
+    folder = _original(root, weights, text | raw, CLIP, CLIP_PIXELS, keeps_tower=True)
+    return Published(folder, root / "twin", root / "twin", "vicuna_v1.1", is_original=True)
+
+
+def original_onevision(root):
+    """As lmms-lab/llava-onevision-qwen2-7b-ov, which has dropped its tower's last layer."""
+    tokenizer = qwen_tokenizer(TEXT_TEMPLATE)
+    turned = [pair[::-1] for pair in ONEVISION_CANVASES]
+    config = transformers.LlavaOnevisionConfig(
+        text_config=DECODER | {"model_type": "qwen2"},
+        vision_config=dict(SIGLIP),
+        image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
+        image_grid_pinpoints=turned,
+        vision_aspect_ratio="anyres_max_4",
+    )
+    weights = _twin(root, config, tokenizer, SIGLIP_PIXELS | {"image_grid_pinpoints": turned})
+    raw = {"model_type": "llava", "architectures": ["LlavaQwenForCausalLM"]}
+    raw |= {"image_aspect_ratio": "anyres_max_4", "mm_patch_merge_type": "spatial_unpad"}
+    raw |= {"image_grid_pinpoints": ONEVISION_CANVASES, "mm_spatial_pool_mode": "bilinear"}
+    tower = SIGLIP | {"num_hidden_layers": 3, "vision_use_head": True}
+    folder = _original(root, weights, DECODER | raw, tower, SIGLIP_PIXELS, keeps_tower=True)
+    tokenizer.save_pretrained(folder)
+    return Published(folder, root / "twin", folder, is_original=True)
+
+
+def _qwen(root, config_class, text, vision, pixels):
+    tokenizer = qwen_tokenizer(QWEN_TEMPLATE)
+    keys = ["vision_start_token_id", "vision_end_token_id", "image_token_id", "video_token_id"]
+    ids = dict(zip(keys, tokenizer.convert_tokens_to_ids(QWEN_TOKENS), strict=False))
+    tower = {"hidden_size": 32, "intermediate_size": 48, "num_heads": 2, "patch_size": 4}
+    tower |= {"depth": 3, "out_hidden_size": DECODER["hidden_size"]} | vision
+    config = config_class(text_config=deepcopy(text), vision_config=dict(tower), **ids)
+    return _twin(root, config, tokenizer, pixels | {"patch_size": 4}), ids | {
+        "vision_config": tower
+    }
+
+
+def qwen2_5_vl(root):
+    text = {key: value for key, value in DECODER.items() if key != "head_dim"}
+    text |= {"rope_theta": 100.0, "rope_scaling": {"type": "mrope", "mrope_section": [4, 6, 6]}}
+    text |= {"num_attention_heads": 2, "num_key_value_heads": 1}
+    vision = {"window_size": 24, "fullatt_block_indexes": [1]}
+    pixels = {"min_pixels": 4 * 64, "max_pixels": 300 * 64}
+    weights, rest = _qwen(root, transformers.Qwen2_5_VLConfig, text, vision, pixels)
+    prefixes = {"model.language_model.": "model.", "model.visual.": "visual."}
+    published = _publish(root, renamed(weights, prefixes))
+    write_json(published.folder / "config.json", text | rest | {"model_type": "qwen2_5_vl"})
+    return published
+
+
+def qwen3_vl(root):
+    rope = {"rope_type": "default", "mrope_interleaved": True, "mrope_section": [6, 5, 5]}
+    text = DECODER | {"num_hidden_layers": 3, "rope_theta": 100.0, "rope_scaling": rope}
+    vision = {"num_position_embeddings": 36, "deepstack_visual_indexes": [0, 1]}
+    pixels = {"size": {"shortest_edge": 4 * 64, "longest_edge": 300 * 64}}
+    pixels |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    return _publish(root, _qwen(root, transformers.Qwen3VLConfig, text, vision, pixels)[0])
+
+
+BUILDERS = [llava, llava_next, llava_onevision, original_llava, original_next, original_onevision]
+FAMILIES = {build.__name__: build for build in [*BUILDERS, qwen2_5_vl, qwen3_vl]}

@@ -1,0 +1,83 @@
+"""A model that sees, from the worker's prompt path to the engine, beside its reference."""
+
+import io
+
+import numpy as np
+import torch
+from msgspec import msgpack
+from PIL import Image
+
+from radixq_worker.engine.protocol import Request
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.prompts import PromptEncoder
+from tests.support.chats import Chat
+from tests.support.engines import generate, make_engine, request
+from tests.support.vision_reference import VisionReference
+
+TOLERANCE = 1e-4
+QWENS = ["qwen2_5_vl", "qwen3_vl"]
+
+
+def noise(width, height, seed=0):
+    return Image.fromarray(
+        np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
+    )
+
+
+def png(picture, **options):
+    file = io.BytesIO()
+    picture.save(file, "PNG", **options)
+    return file.getvalue()
+
+
+def chat(*turns):
+    return Chat([list(turn) for turn in turns], detail="auto")
+
+
+WIDE, TALL, SQUARE, SMALL = (png(noise(*size)) for size in [(83, 38), (31, 59), (66, 66), (9, 9)])
+CHATS = [
+    chat(["Only text"]),
+    chat([WIDE, "What is it?"]),
+    chat(["And this?", TALL]),
+    chat([SQUARE, "A"]),
+    chat([SMALL]),
+    chat(["one", WIDE, "two", TALL, SQUARE, "three"], ["Yes"], [TALL, "Again?"]),
+]
+FRAMES = chat([*(png(noise(30, 20, seed)) for seed in range(17)), "What happens?"])
+
+
+class Rig:
+    def __init__(self, published):
+        self.published = published
+        checkpoint = Checkpoint.read(published.folder)
+        self.processor, self.vocab_size = checkpoint.vision.processor, checkpoint.decoder.vocab_size
+        self.encoder = PromptEncoder(checkpoint, published.tokenizer, published.chat_template)
+        self.reference = VisionReference(published)
+
+    def engine(self, **settings):
+        return make_engine(self.published.folder, **settings)
+
+    def encode(self, chat):
+        return self.encoder.encode(chat.prompt(), chat.files, "")
+
+    def run(self, engine, chats, max_tokens=4, n=1):
+        # An answer that held the marker would look like an image to the reference.
+        options = {"logit_bias": {self.reference.image_token_id: -100}, "n": n}
+        options |= {"top_logprobs": self.vocab_size}
+        prompts = map(self.encode, chats)
+        requests = [request(p.token_ids, max_tokens, p.images, **options) for p in prompts]
+        return generate(engine, msgpack.decode(msgpack.encode(requests), type=list[Request]))
+
+    def error(self, chats, results):
+        """The largest difference from transformers in any logprob."""
+        errors = []
+        for each, result in zip(chats, results, strict=True):
+            prompt, inputs = self.encode(each).token_ids, self.reference.inputs(each)
+            expected = self.reference.logprobs(prompt, result.token_ids, inputs)
+            errors.append(result.logprobs - expected)
+        return torch.cat(errors).abs().max()
+
+    def check(self, engine, chats, **options):
+        results = self.run(engine, chats, **options)
+        assert self.error(chats, results) < TOLERANCE
+        return results

@@ -1,0 +1,119 @@
+"""The layouts that vision checkpoints come in, and the options that stop a load."""
+
+import json
+import shutil
+from functools import cache
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from radixq_shared.errors import CommandError
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.vision.interface import Detail
+from tests.support.engines import make_engine
+from tests.support.vision_models import FAMILIES, renamed
+from tests.support.vision_rig import (
+    CHATS,
+    QWENS,
+    Rig,
+    noise,
+)
+
+
+@pytest.fixture(scope="module")
+def rigs(tmp_path_factory):
+    return cache(lambda name: Rig(FAMILIES[name](tmp_path_factory.mktemp(name))))
+
+
+@pytest.fixture
+def rig(rigs, family):
+    return rigs(family)
+
+
+@pytest.fixture
+def copy(rig, tmp_path):
+    return shutil.copytree(rig.published.folder, tmp_path / "model")
+
+
+def change_config(folder, changes):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+
+
+@pytest.mark.parametrize("family", ["llava", "llava_next", "llava_onevision", *QWENS])
+def test_the_names_that_transformers_saves_today_load_too(rig, copy):
+    in_memory = {name: weight.data for name, weight in rig.reference.model.named_parameters()}
+    wrapped = renamed(in_memory, {"model.vision_tower.": "model.vision_tower.vision_model."})
+    rig.check(make_engine(rig.published.twin), CHATS[1:2])
+    for weights in (in_memory, wrapped):
+        save_file(weights, copy / "model.safetensors")
+        rig.check(make_engine(copy), CHATS[1:2])
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "message"),
+    [
+        ("llava", {"vision_feature_select_strategy": "full"}, "select_strategy 'full'"),
+        ("llava", {"model_type": "mllama"}, "'mllama' is not supported.*llava_next"),
+        ("llava", {"vision_feature_layer": -9}, "no layer"),
+        ("llava", {"vision_config": {"model_type": "pixtral"}}, "'pixtral'"),
+        ("llava", {"vision_config": {"model_type": "clip_vision_model"}}, "tower's size"),
+        ("llava_next", {"image_grid_pinpoints": [[24, 30]]}, "image_grid_pinpoints"),
+        ("original_llava", {"mm_use_im_start_end": True}, "mm_use_im_start_end"),
+        ("original_llava", {"mm_projector_type": "qformer"}, "'qformer'"),
+        ("original_llava", {"mm_vision_tower": "./nowhere"}, "no folder ./nowhere"),
+        ("original_llava", {"mm_projector_type": "linear"}, "lacks weights: model.mm_projector.b"),
+        ("original_next", {"image_aspect_ratio": "highres"}, "'highres'"),
+        ("original_next", {"mm_patch_merge_type": "spatial"}, "'spatial'"),
+        ("original_next", {"image_grid_pinpoints": None}, "image_grid_pinpoints"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_config_that_cannot_be_served(copy, changes, message):
+    change_config(copy, changes)
+    with pytest.raises(CommandError, match=message):
+        make_engine(copy)
+
+
+@pytest.mark.parametrize("family", ["llava_next", "original_next"])
+def test_a_towers_weight_may_not_be_missing_or_unknown(copy):
+    weights = {name: t.clone() for name, t in load_file(copy / "model.safetensors").items()}
+    name = next(name for name in weights if name.endswith("pre_layrnorm.bias"))
+    save_file(weights | {f"{name}2": torch.ones(1)}, copy / "model.safetensors")
+    with pytest.raises(CommandError, match=f"unexpected weights: {name}2"):
+        make_engine(copy)
+    del weights[name]
+    save_file(weights, copy / "model.safetensors")
+    with pytest.raises(CommandError, match=f"lacks weights: {name}"):
+        make_engine(copy)
+
+
+@pytest.mark.parametrize(("mode", "reduce"), [("average", torch.mean), ("max", torch.amax)])
+@pytest.mark.parametrize("family", ["original_onevision"])
+def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
+    change_config(copy, {"mm_spatial_pool_mode": mode})
+    processor, images = Checkpoint.read(copy).vision.processor, make_engine(copy).images
+    details = Detail.ONE_TILE, Detail.POOLED
+    parts = [processor.prepare(noise(30, 20), detail).parts[0] for detail in details]
+    [whole], [pooled] = images.encode(parts, torch.device("cpu"))
+    blocks = whole[:-1].view(5, 5, -1)[:4, :4].reshape(2, 2, 2, 2, -1)
+    assert len(pooled) == parts[1].tokens
+    torch.testing.assert_close(pooled[:-1], reduce(blocks, (1, 3)).flatten(0, 1))
+
+
+@pytest.mark.parametrize("family", ["original_llava"])
+def test_a_tower_saved_alone_beside_the_model(rig, copy):
+    lender = rig.published.folder.parent / "tower"
+    rig.reference.model.model.vision_tower.save_pretrained(copy / "clip")
+    shutil.copy(lender / "preprocessor_config.json", copy / "clip")
+    change_config(copy, {"mm_vision_tower": "clip"})
+    rig.check(make_engine(copy), CHATS[1:2])
+
+
+@pytest.mark.parametrize("family", ["original_llava"])
+def test_dummy_weights_need_only_the_configs(rig, copy):
+    for shard in copy.glob("pytorch_model*"):
+        shard.unlink()
+    [result] = rig.run(make_engine(copy, load_format="dummy"), CHATS[1:2])
+    assert result.logprobs.isfinite().all()

@@ -1,0 +1,100 @@
+"""From a text with a marker for each image to token ids, and the spans that the tower fills."""
+
+import hashlib
+import threading
+from collections.abc import Callable, Mapping, Sequence
+
+import tokenizers
+from cachetools import LRUCache, cached
+
+from radixq_shared import pictures
+from radixq_shared.errors import CommandError
+from radixq_shared.jobs import ImageRef
+from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.models.vision.interface import Detail, Prepared, Vision
+
+PIXEL_CACHE_BYTES = 128 << 20
+MAX_SIDE = 1_000_000  # resizing takes tens of bytes for each pixel of a side, however thin
+RAW_MARKER = "<image>"  # in a prompt that is not a conversation, whatever the model
+
+
+class Illustrator:
+    """Its methods raise `BadPicture`."""
+
+    def __init__(self, vision: Vision, backend: tokenizers.Tokenizer, vocab_size: int) -> None:
+        self.markup = vision.markup
+        self._processor = vision.processor
+        ids = {token.content: id for id, token in backend.get_added_tokens_decoder().items()}
+        if any(ids[token] >= vocab_size for token in self.markup.other_tokens):
+            raise CommandError("The model's vocabulary has no room for the image tokens.")
+        self._marker_id: int = ids[self.markup.marker]
+        # Features replace its embedding, so the model need not have one.
+        self._filler_id = self._marker_id if self._marker_id < vocab_size else 0
+        # Requests that bring one image at the same moment wait for the first to prepare it.
+        self._prepared = cached(
+            LRUCache(PIXEL_CACHE_BYTES, _bytes_in),
+            key=lambda identity, data: identity,
+            condition=threading.Condition(),
+        )(self._prepare)
+
+    def respell(self, raw: str) -> str:
+        """A raw prompt with the model's own markers. If it has them already, only those count."""
+        if self.markup.marker == RAW_MARKER:
+            return raw
+        return raw.replace(RAW_MARKER, "" if self.markup.marker in raw else self.markup.enclosed)
+
+    def fewest_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
+        """From the files' headers, which may not say which way up a picture is."""
+        sizes = [pictures.dimensions(files[image.sha256]) for image in images]
+        if max(map(max, sizes)) > MAX_SIDE:
+            raise pictures.BadPicture(f"is more than {MAX_SIDE:,} pixels long")
+        return sum(
+            min(self._processor.count_tokens(turned, detail) for turned in (size, size[::-1]))
+            for size, detail in zip(sizes, self._details(images), strict=True)
+        )
+
+    def encode(
+        self,
+        texts: Sequence[str],
+        tokenise: Callable[[str, bool], list[int]],
+        images: Sequence[ImageRef],
+        files: Mapping[str, bytes],
+        tenant: str,
+    ) -> tuple[list[int], tuple[ImageSpan, ...]]:
+        """The images go between the texts. `tokenise` is told whether its text is the first."""
+        first, *between = texts
+        parts, text = [], first
+        for image, detail, after in zip(images, self._details(images), between, strict=True):
+            identity = tenant, image.sha256, detail
+            prepared = self._prepared(identity, files[image.sha256])
+            text += prepared.text + after
+            for number, part in enumerate(prepared.parts):
+                parts.append((hashlib.sha256(repr((identity, number)).encode()).digest(), part))
+
+        marked = self._tokenise(text, tokenise)
+        token_ids: list[int] = []
+        spans, done = [], 0
+        for digest, part in parts:
+            at = marked.index(self._marker_id, done)
+            token_ids += marked[done:at]
+            spans.append(ImageSpan(digest, len(token_ids), len(token_ids) + part.tokens, part))
+            token_ids += [self._filler_id] * part.tokens
+            done = at + 1
+        return token_ids + marked[done:], tuple(spans)
+
+    def _details(self, images: Sequence[ImageRef]) -> list[Detail]:
+        return [self._processor.detail(image.detail == "low", len(images)) for image in images]
+
+    def _prepare(self, identity: tuple[str, str, Detail], data: bytes) -> Prepared:
+        return self._processor.prepare(pictures.decode(data), identity[-1])
+
+    def _tokenise(self, text: str, tokenise: Callable[[str, bool], list[int]]) -> list[int]:
+        first, *others = text.split(self.markup.marker) if self.markup.cuts_text else [text]
+        token_ids = tokenise(first, True)
+        for other in others:
+            token_ids += [self._marker_id, *tokenise(other, False)]
+        return token_ids
+
+
+def _bytes_in(prepared: Prepared) -> int:
+    return sum(len(part.data) for part in prepared.parts)

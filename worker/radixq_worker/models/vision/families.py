@@ -1,0 +1,18 @@
+"""Each family that sees is a function from its transformers config and its folder to a `Vision`."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from radixq_worker.models.vision import idefics3, llava, qwen
+from radixq_worker.models.vision.interface import Vision
+
+VISION_FAMILIES: Mapping[str, Callable[[Any, Path], Vision]] = {
+    "idefics3": idefics3.idefics3,
+    "smolvlm": idefics3.idefics3,
+    "llava": llava.llava,
+    "llava_next": llava.llava_next,
+    "llava_onevision": llava.llava_onevision,
+    "qwen2_5_vl": qwen.qwen2_5_vl,
+    "qwen3_vl": qwen.qwen3_vl,
+}

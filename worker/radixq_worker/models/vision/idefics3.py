@@ -1,0 +1,138 @@
+"""SmolVLM and Idefics3. An image is cut into square tiles, and each becomes a run of tokens."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from radixq_shared.errors import CommandError
+from radixq_worker.models.vision.interface import (
+    Detail,
+    Markup,
+    Prepared,
+    Size,
+    Vision,
+    WeightNames,
+)
+from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.preprocessing import HALVES, Preprocessing, read_settings
+from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
+
+_MARKER = "<image>"
+_BOUNDARY = "<fake_token_around_image>"
+
+
+def idefics3(config: Any, folder: Path) -> Vision:
+    tiler = Tiler(config, read_settings(folder, {**HALVES, "resample": Image.Resampling.LANCZOS}))
+    markup = Markup(_MARKER, other_tokens=(_BOUNDARY, _MARKER, "<end_of_utterance>"))
+    return Vision(markup, tiler, partial(Tower, config, tiler), WeightNames("model.text_model."))
+
+
+class Tiler:
+    """It gives the same pixels as transformers' processor.
+
+    That one goes to NumPy and back around each resize, and holds the interpreter's lock for it.
+    Staying in Pillow lets a pool of threads keep up with a GPU.
+    """
+
+    def __init__(self, config: Any, settings: Mapping[str, Any]) -> None:
+        self.options = Preprocessing.of(settings)
+        self.side: int = config.vision_config.image_size
+        if settings.get("max_image_size", {}).get("longest_edge", self.side) != self.side:
+            raise CommandError("The image processor's tiles are not of the vision tower's size.")
+        edge = settings.get("size", {}).get("longest_edge", 4 * self.side)
+        self._longest_edge: int | None = edge if settings.get("do_resize", True) else None
+        self._splits: bool = settings.get("do_image_splitting", True)
+        across = self.side // config.vision_config.patch_size // config.scale_factor
+        self._tokens = Grid(across, across)
+
+    def detail(self, low: bool, images: int) -> Detail:
+        return Detail.ONE_TILE if low or not self._splits else Detail.FULL
+
+    def count_tokens(self, size: Size, detail: Detail) -> int:
+        if edge := self._longest_edge:
+            size = _fitted(size, edge)
+        in_grid = math.prod(self._grid(size, detail))
+        return (in_grid + 1 if in_grid > 1 else 1) * self._tokens.area
+
+    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
+        resample, side = self.options.resample, self.side
+        if self._longest_edge:
+            picture = picture.resize(_fitted(picture.size, self._longest_edge), resample)
+        columns, rows = self._grid(picture.size, detail)
+        tiles, text = [], ""
+        if columns * rows > 1:
+            picture = picture.resize((columns * side, rows * side), resample)
+            for row in range(rows):
+                for column in range(columns):
+                    left, top = column * side, row * side
+                    tiles.append(self.part(picture.crop((left, top, left + side, top + side))))
+                    text += f"{_BOUNDARY}<row_{row + 1}_col_{column + 1}>{_MARKER}"
+                text += "\n"
+            text += "\n"
+        tiles.append(self.part(picture.resize((side, side), resample)))
+        return Prepared(tiles, f"{text}{_BOUNDARY}<global-img>{_MARKER}{_BOUNDARY}")
+
+    def part(self, tile: Image.Image) -> Pixels:
+        return Pixels(tile.tobytes(), self._tokens.area, self._tokens)
+
+    def _grid(self, size: Size, detail: Detail) -> Size:
+        if detail != Detail.FULL:
+            return 1, 1
+        along = math.ceil(max(size) / self.side)
+        across = math.ceil(_scaled(size, along * self.side) / self.side)
+        return _oriented(size, along, max(across, 1))
+
+
+def _scaled(size: Size, longer: int) -> int:
+    """The shorter side that goes with a new longer one, rounded just as transformers rounds it."""
+    ratio = size[0] / size[1]
+    return int(longer / ratio if size[0] >= size[1] else longer * ratio)
+
+
+def _oriented(size: Size, longer: int, shorter: int) -> Size:
+    return (longer, shorter) if size[0] >= size[1] else (shorter, longer)
+
+
+def _fitted(size: Size, edge: int) -> Size:
+    shorter = _scaled(size, edge)
+    return _oriented(size, edge, max(shorter + shorter % 2, 1))
+
+
+class Tower:
+    planes = 1
+
+    def __init__(self, config: Any, tiler: Tiler, like: Tensor) -> None:
+        # Only the engine's process should pay for this import.
+        from transformers.models.idefics3 import modeling_idefics3 as hf
+
+        vision = config.vision_config
+        self._vision = allocate(partial(hf.Idefics3VisionTransformer._from_config, vision), like)
+        self._connector = allocate(partial(hf.Idefics3Connector, config), like)
+        self._normalise = Normaliser(tiler.options, like)
+        self._tiler = tiler
+        self._patches = tiler.side // vision.patch_size
+
+    def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
+        tiles = self._normalise(data.view(len(parts), self._tiler.side, -1, 3))
+        whole = data.new_ones(len(tiles), self._patches, self._patches, dtype=torch.bool)
+        # The model's own `forward` would look at that mask on the host, and so wait for the GPU.
+        x = self._vision.embeddings(pixel_values=tiles, patch_attention_mask=whole)
+        with precompiled_attention():
+            x = self._vision.encoder(inputs_embeds=x).last_hidden_state
+        return list(self._connector(self._vision.post_layernorm(x)).split(1))
+
+    def blank_tile(self) -> Pixels:
+        return self._tiler.part(Image.new("RGB", (self._tiler.side, self._tiler.side)))
+
+    def blank_image(self, max_tokens: int) -> Pixels:
+        return self.blank_tile()
+
+    def named_weights(self) -> Iterator[tuple[str, Tensor]]:
+        yield from self._vision.state_dict(prefix="model.vision_model.").items()
+        yield from self._connector.state_dict(prefix="model.connector.").items()

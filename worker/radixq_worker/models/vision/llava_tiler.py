@@ -1,0 +1,129 @@
+"""From a picture to LLaVA's tiles: one alone, or an overview and then a mosaic."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from PIL import Image
+from transformers.image_processing_utils import select_best_resolution
+
+from radixq_worker.models.vision.interface import Detail, Prepared, Size
+from radixq_worker.models.vision.pixels import Grid, Mosaic, Pixels
+from radixq_worker.models.vision.preprocessing import Preprocessing
+
+Fit = Literal["crop", "pad", "stretch"]
+
+MARKER = "<image>"
+MAX_UNPOOLED_IMAGES = 16
+# Padding or enlarging a long strip would take gigabytes, so past these it is made smaller first.
+_MAX_PADDED_SIDE = 4096
+_MAX_CROPPED_RATIO = 32
+
+
+class _Plan(NamedTuple):
+    tokens: int
+    grid: Grid
+    mosaic: Mosaic | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiler:
+    options: Preprocessing
+    side: int  # a tile's, in pixels
+    patches: int  # the same in patches
+    fit: Fit  # how a picture becomes one tile
+    canvases: Sequence[Size] = ()  # the sizes that a mosaic may have, if there are mosaics
+    max_tiles: int | None = None  # a mosaic's features shrink to about as many as these have
+    tiles_several: bool = False  # whether a prompt's images get mosaics when there are several
+    pooling: str | None = None  # for the frames of a video: "bilinear", "average" or "max"
+
+    def detail(self, low: bool, images: int) -> Detail:
+        if self.pooling and images > MAX_UNPOOLED_IMAGES:
+            return Detail.POOLED
+        is_tiled = self.canvases and not low and (images == 1 or self.tiles_several)
+        return Detail.FULL if is_tiled else Detail.ONE_TILE
+
+    def count_tokens(self, size: Size, detail: Detail) -> int:
+        return self._plan(size, detail).tokens
+
+    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
+        plan = self._plan(picture.size, detail)
+        if plan.mosaic:
+            tiles = [self._stretched(picture), *self._cut(picture, plan.mosaic.tiles)]
+        else:
+            fit = {"crop": self._cropped, "pad": self._padded, "stretch": self._stretched}
+            tiles = [fit[self.fit](picture)]
+        return Prepared([Pixels(b"".join(tile.tobytes() for tile in tiles), *plan)], MARKER)
+
+    def _plan(self, size: Size, detail: Detail) -> _Plan:
+        """A model that has mosaics ends each of their rows with a newline, and a lone tile too."""
+        patches = self.patches
+        if detail != Detail.FULL:
+            if detail == Detail.POOLED:
+                patches = math.ceil(patches / 2) if self.pooling == "bilinear" else patches // 2
+            return _Plan(patches**2 + bool(self.canvases), Grid(patches, patches))
+        height, width = select_best_resolution(size[::-1], [c[::-1] for c in self.canvases])
+        tiles = Grid(height // self.side, width // self.side)
+        grid = kept = _unpadded(Grid(tiles.rows * patches, tiles.columns * patches), size)
+        if (
+            self.max_tiles
+            and (excess := math.sqrt(kept.area / (self.max_tiles * patches**2))) > 1.1
+        ):
+            grid = Grid(int(kept.rows // excess), int(kept.columns // excess))
+        return _Plan(patches**2 + grid.area + grid.rows, grid, Mosaic(tiles, kept))
+
+    def _cut(self, picture: Image.Image, tiles: Grid) -> list[Image.Image]:
+        side = self.side
+        width, height = tiles.columns * side, tiles.rows * side
+        across, down = width / picture.width, height / picture.height
+        if across < down:
+            fitted = width, min(math.ceil(picture.height * across), height)
+        else:
+            fitted = min(math.ceil(picture.width * down), width), height
+        canvas = _centred(picture.resize(fitted, self.options.resample), (width, height), (0, 0, 0))
+        return [
+            canvas.crop((left, top, left + side, top + side))
+            for top in range(0, height, side)
+            for left in range(0, width, side)
+        ]
+
+    def _stretched(self, picture: Image.Image) -> Image.Image:
+        return picture.resize((self.side, self.side), self.options.resample)
+
+    def _padded(self, picture: Image.Image) -> Image.Image:
+        longer = max(picture.size)
+        if longer > max(_MAX_PADDED_SIDE, 2 * min(picture.size)):
+            width, height = (math.ceil(n * _MAX_PADDED_SIDE / longer) for n in picture.size)
+            picture, longer = (
+                picture.resize((width, height), self.options.resample),
+                _MAX_PADDED_SIDE,
+            )
+        colour = tuple(int(255 * mean) for mean in self.options.mean)
+        return self._stretched(_centred(picture, (longer, longer), colour))
+
+    def _cropped(self, picture: Image.Image) -> Image.Image:
+        shorter = min(picture.size)
+        if max(picture.size) > (limit := _MAX_CROPPED_RATIO * shorter):
+            picture = _middle(picture, (min(picture.width, limit), min(picture.height, limit)))
+        width, height = (self.side * n // shorter for n in picture.size)
+        return _middle(picture.resize((width, height), self.options.resample), (self.side,) * 2)
+
+
+def _unpadded(whole: Grid, size: Size) -> Grid:
+    """What is left when equally many rows, or columns, of padding are taken from each side."""
+    (rows, columns), (width, height) = whole, size
+    if width * rows > height * columns:
+        return Grid(rows - (rows - height * columns // width) // 2 * 2, columns)
+    return Grid(rows, columns - (columns - width * rows // height) // 2 * 2)
+
+
+def _centred(picture: Image.Image, size: Size, colour: tuple[int, ...]) -> Image.Image:
+    canvas = Image.new("RGB", size, colour)
+    canvas.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
+    return canvas
+
+
+def _middle(picture: Image.Image, size: Size) -> Image.Image:
+    left, top = (picture.width - size[0]) // 2, (picture.height - size[1]) // 2
+    return picture.crop((left, top, left + size[0], top + size[1]))

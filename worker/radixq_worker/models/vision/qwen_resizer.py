@@ -1,0 +1,61 @@
+"""From a picture to the nearest size that is a whole number of Qwen's tokens."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from PIL import Image
+from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
+
+from radixq_shared.errors import CommandError
+from radixq_shared.pictures import BadPicture
+from radixq_worker.models.vision.interface import Detail, Prepared, Size
+from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.preprocessing import Preprocessing
+
+MARKER = "<|image_pad|>"
+LOW_DETAIL_TOKENS = 256  # these models have no tiles, and this is about what one would show
+MAX_RATIO = 200
+
+
+class Resizer:
+    def __init__(self, vision: Any, settings: Mapping[str, Any]) -> None:
+        required = {
+            "patch_size": vision.patch_size,
+            "merge_size": vision.spatial_merge_size,
+            "temporal_patch_size": vision.temporal_patch_size,
+            "do_resize": True,
+        }
+        for key, value in required.items():
+            if settings.get(key, value) != value:
+                raise CommandError(f"The image processor's {key} must be {value} for this tower.")
+        self.options = Preprocessing.of(settings)
+        self.unit: int = vision.patch_size * vision.spatial_merge_size  # a token's side in pixels
+        size = settings.get("size", {})  # despite their names, its edges are areas
+        self._min_pixels: int = settings.get("min_pixels", size.get("shortest_edge", 56**2))
+        self._max_pixels: int = settings.get("max_pixels", size.get("longest_edge", 1280 * 28**2))
+
+    def detail(self, low: bool, images: int) -> Detail:
+        return Detail.ONE_TILE if low else Detail.FULL
+
+    def max_tokens(self, detail: Detail) -> int:
+        return self._area(detail) // self.unit**2
+
+    def count_tokens(self, size: Size, detail: Detail) -> int:
+        return self._grid(size, detail).area
+
+    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
+        grid = self._grid(picture.size, detail)
+        size = grid.columns * self.unit, grid.rows * self.unit
+        data = picture.resize(size, self.options.resample).tobytes()
+        return Prepared([Pixels(data, grid.area, grid)], MARKER)
+
+    def _area(self, detail: Detail) -> int:
+        low = min(LOW_DETAIL_TOKENS * self.unit**2, self._max_pixels)
+        return self._max_pixels if detail == Detail.FULL else low
+
+    def _grid(self, size: Size, detail: Detail) -> Grid:
+        if max(size) > MAX_RATIO * min(size):
+            raise BadPicture(f"is more than {MAX_RATIO} times as long as it is wide")
+        most = self._area(detail)
+        height, width = smart_resize(*size[::-1], self.unit, min(self._min_pixels, most), most)
+        return Grid(height // self.unit, width // self.unit)

@@ -1,0 +1,38 @@
+"""What all towers do around transformers' modules."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from radixq_worker.models.vision.preprocessing import Preprocessing
+
+
+def allocate(build: Callable[[], torch.nn.Module], like: Tensor) -> Any:
+    """A module with the device and dtype of `like`. Neither weights nor buffers are filled."""
+    with torch.device("meta"):
+        module = build()
+    return module.to(like.dtype).to_empty(device=like.device).eval().requires_grad_(False)
+
+
+def precompiled_attention() -> AbstractContextManager[object]:
+    """Not cuDNN's, which builds a kernel for each new shape while every stream waits."""
+    backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(backends)
+
+
+class Normaliser:
+    def __init__(self, options: Preprocessing, like: Tensor) -> None:
+        self._scale, self._dtype = options.scale, like.dtype
+        self._mean, self._std = (
+            torch.tensor(values, device=like.device).view(-1, 1, 1)
+            for values in (options.mean, options.std)
+        )
+
+    def __call__(self, tiles: Tensor) -> Tensor:
+        """From uint8 `[tiles, height, width, 3]` to the tower's `[tiles, 3, height, width]`."""
+        scaled = tiles.permute(0, 3, 1, 2).contiguous() * self._scale
+        return ((scaled - self._mean) / self._std).to(self._dtype)
