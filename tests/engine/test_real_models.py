@@ -67,15 +67,28 @@ def test_prompts_are_the_same_tokens(rig):
     assert [each.token_ids for each in rig.requests] == rig.prompts
 
 
-@pytest.mark.parametrize("max_batch_tokens", [2048, 50], ids=["unchunked", "chunked"])
-def test_answers_are_the_same_tokens(rig, max_batch_tokens):
-    engine = make_engine(rig.folder, max_batch_tokens=max_batch_tokens)
+def check_alone(engine, rig):
     for each, answer in zip(rig.requests, rig.answers, strict=True):
         engine.scheduler.cache.clear()
         [cold], [cached] = generate(engine, [each]), generate(engine, [each])
         assert (cold.cached_tokens, cached.cached_tokens) == (0, len(each.token_ids) - 1)
         assert cold.token_ids == cached.token_ids == answer
 
-    engine.clear_caches()
+
+def check_in_a_batch(engine, rig):
+    engine.scheduler.cache.clear()
     for _cold_then_cached in range(2):
         assert [result.token_ids for result in generate(engine, rig.requests)] == rig.answers
+
+
+# The vision tower is most of the cost. It runs in an engine's first check, and the second finds
+# its features cached.
+@pytest.mark.parametrize(
+    ("max_batch_tokens", "checks"),
+    [(2048, (check_alone, check_in_a_batch)), (50, (check_in_a_batch, check_alone))],
+    ids=["unchunked", "chunked"],
+)
+def test_answers_are_the_same_tokens(rig, max_batch_tokens, checks):
+    engine = make_engine(rig.folder, max_batch_tokens=max_batch_tokens)
+    for check in checks:
+        check(engine, rig)
