@@ -10,13 +10,17 @@ from contextlib import contextmanager
 import pytest
 import torch
 import transformers
+from msgspec.structs import replace
 
+from radixq_shared.jobs import Regex
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
+from radixq_worker.text.grammar import grammar_for
+from radixq_worker.text.reply_format import ReplyFormat
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, random_tokens, request
 from tests.support.plain_models import PLAIN_MODELS
-from tests.support.tiny_models import CONFIGS, CONTROL_TOKENS, DECODERS, VOCAB_SIZE, save_model
+from tests.support.tiny_models import CONFIGS, CONTROL_TOKENS, DECODERS, EOS, VOCAB_SIZE, save_model
 
 pytestmark = pytest.mark.gpu
 
@@ -140,3 +144,19 @@ def test_sampling_under_preemption_equals_the_cpus(tiny_model):
     )
     assert engine.scheduler.preemptions > 0
     assert [result.token_ids for result in on_gpu] == [result.token_ids for result in on_cpu]
+
+
+def test_constraints_and_scores_equal_the_cpus(tiny_model):
+    folder, pattern = tiny_model("llama"), Regex(r"(\d{2} is followed by [a-z]{1,4}; ){3}", "regex")
+    grammar = grammar_for(pattern, None, ReplyFormat(), {})
+    free = [request(random_tokens(30, i), 90, stop=[EOS], seed=i, temperature=1) for i in range(20)]
+    requests = [replace(each, grammar=grammar) for each in free[4:]] + free[:4]
+    requests.append(replace(request(random_tokens(300, 0), 1, top_logprobs=1), scores_from=1))
+    engine = gpu_engine(folder, "float32", tokenizer=folder)
+    with nothing_compiled():
+        on_gpu = generate(engine, requests)
+    on_cpu = generate(make_engine(folder, tokenizer=folder), requests)
+    assert [result.token_ids for result in on_gpu] == [result.token_ids for result in on_cpu]
+    ours, theirs = ([each.chosen for each in r[-1].tokens[0].scores] for r in (on_gpu, on_cpu))
+    assert len(ours) == 299
+    assert ours == pytest.approx(theirs, abs=1e-3)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from radixq_shared.deltas import Logprobs
-from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler
-from radixq_worker.engine.guide import GrammarError, Guide
+from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler, copies_for
+from radixq_worker.engine.guide import Exhausted, GrammarError, Guide
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.pooler import Pooler
 from radixq_worker.engine.protocol import NO_TOKEN, Capacity, Request, Token
@@ -85,7 +86,8 @@ class Engine:
             sequence = Sequence(request, choice, keys)
             if request.grammar:
                 assert self.grammars, "this engine was built without a tokenizer"
-                compilation = self.grammars.compile(request.grammar.lark, request.tenant)
+                copy = sequence.id % copies_for(len(self._sequences) + len(self._compiling))
+                compilation = self.grammars.compile(request.grammar.lark, request.tenant, copy)
                 self._compiling[sequence.id] = sequence, compilation
             else:
                 self._start(sequence)
@@ -132,13 +134,13 @@ class Engine:
         for sequence, compilation in list(self._compiling.values()):
             try:
                 if guide := compilation.guide():
+                    sequence.guide = guide
                     for token_id in sequence.request.resumed.get(sequence.choice, ()):
                         guide.advance(token_id)
                     del self._compiling[sequence.id]
-                    sequence.guide = guide
                     self._start(sequence)
             except GrammarError as error:
-                failures.append(self._fail(sequence, error))
+                failures += self._retry_or_fail(sequence, error)
         return failures
 
     def _forward(self, step: Step) -> _Forwarded:
@@ -187,7 +189,7 @@ class Engine:
             done.scores.deliver()
         tokens = []
         for index, (sequence, token_id) in enumerate(zip(done.sequences, token_ids, strict=True)):
-            if sequence.id not in self._sequences:
+            if self._sequences.get(sequence.id) is not sequence:
                 continue  # it ended while this step was in flight
             own = None
             if (count := sequence.request.sampling.top_logprobs) is not None:
@@ -225,18 +227,31 @@ class Engine:
         self, sequence: Sequence, guide: Guide, token_id: int, own: Logprobs | None
     ) -> list[Token]:
         """The sampled token, and as much as fits of the run that it forces."""
+        tokens = []
         try:
             guide.advance(token_id)
-            tokens = [self._append(sequence, token_id, own)]
+            tokens.append(self._append(sequence, token_id, own))
             while guide.forced and sequence.request.appends_runs and not tokens[-1].finish_reason:
                 tokens.append(self._append(sequence, guide.forced[0], None))
-                guide.advance(guide.forced[0])
+                if not tokens[-1].finish_reason:
+                    guide.advance(guide.forced[0])
         except GrammarError as error:
-            return [self._fail(sequence, error)]
+            return tokens + self._retry_or_fail(sequence, error)
         if run := tokens[1:]:
             self._sampler.count(sequence, [token.token_id for token in run])
         return tokens
 
-    def _fail(self, sequence: Sequence, error: GrammarError) -> Token:
+    def _retry_or_fail(self, sequence: Sequence, error: GrammarError) -> list[Token]:
+        """One whose shared lexer has given up goes on, once, with a lexer of its own."""
         self.abort([sequence.id])
-        return Token(sequence.id, NO_TOKEN, 0, "stop", error=str(error))
+        if not (isinstance(error, Exhausted) and sequence.guide and sequence.shares_lexer):
+            return [Token(sequence.id, NO_TOKEN, 0, "stop", error=str(error))]
+        answer = sequence.token_ids[sequence.num_prompt_tokens : sequence.num_known].tolist()
+        request = replace(sequence.request, resumed={sequence.choice: answer})
+        assert self.grammars
+        assert request.grammar
+        again = Sequence(request, sequence.choice, cache_keys(request))
+        again.cached_tokens, again.shares_lexer = sequence.cached_tokens, False
+        own = self.grammars.compile_afresh(request.grammar.lark, request.tenant, sequence.guide)
+        self._compiling[again.id] = again, own
+        return []

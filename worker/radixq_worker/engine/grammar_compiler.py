@@ -1,6 +1,7 @@
 """Compiles grammars beside the engine's loop, and remembers them."""
 
 import json
+import os
 import secrets
 import threading
 import time
@@ -21,6 +22,13 @@ MAX_COMPILE_SECONDS = 5
 MAX_OVERDUE = 2
 # llguidance recurses along `$ref`s, and an overflow would end the process. Unused, it is free.
 STACK_BYTES = 256 << 20
+SEQUENCES_PER_COPY = 8
+MAX_COPIES = 16
+
+
+def copies_for(num_sequences: int) -> int:
+    """How many copies of a grammar keep the threads busy that compute so many sequences' masks."""
+    return min(1 + num_sequences // SEQUENCES_PER_COPY, os.cpu_count() or 1, MAX_COPIES)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,10 @@ class Compilation:
     @property
     def is_overdue(self) -> bool:
         return not self.future.done() and time.monotonic() - self.started > MAX_COMPILE_SECONDS
+
+    def made(self, guide: Guide) -> bool:
+        is_ready = self.future.done() and not self.future.exception()
+        return is_ready and self.future.result().lexer is guide.lexer
 
     def guide(self) -> Guide | None:
         """A new guide at the grammar's start, once there is one. Raises `GrammarError`."""
@@ -46,7 +58,7 @@ class Compilation:
 class GrammarCompiler:
     def __init__(self, backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[int]) -> None:
         self.end_ids = end_ids
-        self._cache: LRUCache[tuple[str, str], Compilation] = LRUCache(CACHED_GRAMMARS)
+        self._cache: LRUCache[tuple[str, str, int], Compilation] = LRUCache(CACHED_GRAMMARS)
         self._running: list[tuple[str, Compilation]] = []  # with their tenants
         self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
         try:
@@ -55,17 +67,31 @@ class GrammarCompiler:
         except ValueError as error:
             self._tokenizer = f"the model's tokenizer does not allow it ({first_line(error)})"
 
-    def compile(self, lark: str, tenant: str) -> Compilation:
-        """Tenants share no grammars, so that none can detect another's by its speed."""
-        if cached := self._cache.get((tenant, lark)):
+    def compile(self, lark: str, tenant: str, copy: int = 0) -> Compilation:
+        """Tenants share no grammars, so that none can detect another's by its speed.
+
+        Masks of one copy are computed in turn, and those of different copies in parallel."""
+        if cached := self._cache.get((tenant, lark, copy)):
             return cached
+        compilation = self._start(lark, tenant)
+        if (tenant, compilation) in self._running:  # a refusal holds only for now
+            self._cache[tenant, lark, copy] = compilation
+        return compilation
+
+    def compile_afresh(self, lark: str, tenant: str, spent: Guide) -> Compilation:
+        """A compilation for one sequence alone. That which `spent` came from is forgotten."""
+        for key, compilation in list(self._cache.items()):
+            if compilation.made(spent):
+                del self._cache[key]
+        return self._start(lark, tenant)
+
+    def _start(self, lark: str, tenant: str) -> Compilation:
         compilation = Compilation()
         self._running = [(owner, each) for owner, each in self._running if not each.future.done()]
         if sum(owner == tenant and each.is_overdue for owner, each in self._running) >= MAX_OVERDUE:
             reason = "earlier grammars that were too costly are still compiling; try again later"
             compilation.future.set_exception(GrammarError(reason))
             return compilation
-        self._cache[tenant, lark] = compilation
         self._running.append((tenant, compilation))
         # A thread each, so that a costly grammar keeps no other waiting.
         usual = threading.stack_size(STACK_BYTES)

@@ -2,8 +2,9 @@
 
 import copy
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence as Items
+from itertools import chain
 
 import numpy as np
 from llguidance import LLExecutor, LLMatcher
@@ -15,20 +16,29 @@ class GrammarError(Exception):
     """A grammar is invalid, or has used more than its share of work. The message says which."""
 
 
+class Exhausted(GrammarError):
+    """The matcher has given up. That may be the fault of another sequence with the same lexer."""
+
+
 class Guide:
     """One sequence's place in its grammar.
 
     The matcher runs ahead over whatever is `forced`. So a run is tokenised once, and its tokens
     are the same whether they are appended together or sampled one by one.
+
+    Forks share their lexer: the states that it has built, its budget, its failure and its lock.
     """
 
     def __init__(self, matcher: LLMatcher, end_id: int) -> None:
         self.matcher = matcher
         self.forced: deque[int] = deque()
         self._end_id = end_id
+        self.lexer = object()  # stands for it, and forks inherit this
+        # Some grammars only fail here. It also does most of the look-ahead's work, and unlike that
+        # it lets go of the interpreter's lock.
+        matcher.compute_bitmask()
         self._look_ahead()
         if not self.forced:
-            matcher.compute_bitmask()  # some grammars only fail here
             self._check()
 
     def fork(self) -> "Guide":
@@ -47,7 +57,7 @@ class Guide:
 
     def _check(self) -> None:
         if self.matcher.is_error():
-            raise GrammarError(_reason(self.matcher.get_error()))
+            raise Exhausted(_reason(self.matcher.get_error()))
 
     def _look_ahead(self) -> None:
         if run := self.matcher.compute_ff_tokens():
@@ -63,16 +73,18 @@ def token_masks(
     guides: Items[Guide | None], vocab_size: int, executor: LLExecutor
 ) -> NDArray[np.int32]:
     """A row for each guide, with a bit set for each token that it allows. `None` allows all."""
-    masks, choosing = allocate_token_bitmask(len(guides), vocab_size), []
+    masks = allocate_token_bitmask(len(guides), vocab_size)
+    # Each thread takes a stretch of the list, so those that share a lock are kept together.
+    choosing: defaultdict[object, list[tuple[LLMatcher, int]]] = defaultdict(list)
     for row, guide in enumerate(guides):
         if guide and guide.forced:
             word, bit = divmod(guide.forced[0], 32)
             masks[row] = 0
             masks.view(np.uint32)[row, word] = 1 << bit
         elif guide:
-            choosing.append((guide.matcher, row))
+            choosing[guide.lexer].append((guide.matcher, row))
     if choosing:
-        fill_next_token_bitmask_par(executor, choosing, masks)
+        fill_next_token_bitmask_par(executor, list(chain(*choosing.values())), masks)
     return masks
 
 

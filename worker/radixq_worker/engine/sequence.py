@@ -35,6 +35,7 @@ class Sequence:
         self.num_computed = 0  # tokens whose keys and values have slots
         self.cached_tokens: int | None = None  # the prefix found at first admission
         self.guide: Guide | None = None
+        self.shares_lexer = True
         self.scores: list[Logprobs] = []
         # The first position of the prompt whose score is wanted and not yet scheduled.
         scores_from = None if request.resumed.get(choice) else request.scores_from
