@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
-from radixq_worker.engine import grammar_compiler, scheduler
+from radixq_worker.engine import grammar_compiler, sampler, scheduler
 from radixq_worker.engine.grammar_compiler import GrammarCompiler
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
@@ -55,10 +55,10 @@ def text_of(result, spellings):
     return b"".join(spellings[id] for id in result.token_ids if id != EOS).decode()
 
 
-def grammar(rule):
+def grammar(rule, drops_space=False):
     kind = {dict: JsonSchema, str: Regex, list: Choices}[type(rule)]
     constraint = kind(json.dumps(rule) if kind is JsonSchema else rule, "rule")
-    return grammar_for(constraint, None, ReplyFormat(), {})
+    return grammar_for(constraint, None, ReplyFormat(), {}, drops_space)
 
 
 def constrained(rule, seed=0, max_tokens=120, **sampling):
@@ -156,6 +156,28 @@ def test_sentencepiece_gets_no_space_of_its_own():
     assert 0 not in guide.forced
 
 
+@pytest.mark.parametrize(
+    ("rule", "allowed", "forbidden"),
+    [
+        (["ab", " b"], ["ab", " ab", "  b"], [" b", "  ab"]),
+        (" ?a*", ["", " ", "a", " a", "  a"], ["   a"]),
+        ({"enum": [12]}, ["12", " 12"], ["  12"]),
+    ],
+    ids=str,
+)
+def test_in_chat_sentencepiece_may_begin_with_the_space_that_is_dropped(rule, allowed, forbidden):
+    backend = sentencepiece_tokenizer()
+    compiler = GrammarCompiler(backend, backend.get_vocab_size(), [1])
+    lark = grammar(rule, drops_space=True).lark
+
+    def accepts(text):
+        matcher = grammar_compiler.LLMatcher(compiler._tokenizer, lark, log_level=0)
+        ids = [backend.token_to_id(f"<0x{byte:02X}>") for byte in text.encode()]
+        return matcher.consume_tokens(ids) and matcher.is_accepting()
+
+    assert [text for text in allowed + forbidden if accepts(text)] == allowed
+
+
 CHAIN = {f"d{i}": {"type": "array", "items": {"$ref": f"#/$defs/d{i + 1}"}} for i in range(6000)}
 BLOWUP = [
     {
@@ -206,6 +228,42 @@ def test_a_grammar_that_gives_up_half_way_is_an_error_and_no_stop(folder, monkey
     *written, last = result.tokens
     assert (len(written) > 10, {token.finish_reason for token in written}) == (True, {None})
     assert "too costly" in last.error
+
+
+@pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
+def test_an_answer_that_exhausts_a_grammar_harms_no_other_that_uses_it(
+    folder, monkeypatch, in_order
+):
+    pattern = r"a\d{100}|b[a-z]*"
+    engine = make_engine(folder, tokenizer=folder)
+    a, b = load_tokenizer(folder).convert_tokens_to_ids(["a", "b"])
+    greedy = replace(constrained(pattern), resumed={0: [a]})
+    modest = replace(constrained(pattern, 1, 110, logit_bias={EOS: -100}), resumed={0: [b]})
+    [expected] = generate(engine, [replace(modest, tenant="another")])
+
+    limits = partial(grammar_compiler.LLParserLimits, max_lexer_states=40)
+    monkeypatch.setattr(grammar_compiler, "LLParserLimits", limits)
+    with overlapped(not in_order):
+        failed, beside = generate(engine, [greedy, modest])
+        monkeypatch.setattr(engine.grammars, "compile_afresh", None)  # it must need no second try
+        [after] = generate(engine, [modest])
+    assert "too costly" in failed.tokens[-1].error
+    assert beside.token_ids == after.token_ids == expected.token_ids
+
+
+def test_a_crowd_is_dealt_among_copies_of_its_grammar(engine, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+    lexers, masks = set(), sampler.token_masks
+
+    def watch(guides, *rest):
+        lexers.update(guide.lexer for guide in guides)
+        return masks(guides, *rest)
+
+    monkeypatch.setattr(sampler, "token_masks", watch)
+    generate(engine, [constrained("[a-f]{3}", n=8)])
+    assert len(lexers) == 1
+    generate(engine, [constrained("[a-f]{3}", n=64)])
+    assert len(lexers) == 4
 
 
 def test_compiling_is_cached_stalls_nobody_and_has_a_deadline(folder, monkeypatch):

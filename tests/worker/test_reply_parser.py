@@ -103,7 +103,14 @@ def test_arguments_stream_before_the_call_ends(layout):
 @each_format
 def test_a_call_to_no_known_tool_stays_text(layout):
     text = write(layout, [("launch", {})])
-    assert parse(reply_format(layout), text) == ("", text, [])
+    said = text.removeprefix("<|python_tag|>")
+    assert parse(reply_format(layout), text) == ("", said, [])
+
+
+def test_llamas_calls_may_be_on_lines_of_their_own():
+    call = '{"name": "f", "parameters": {}}'
+    _, text, calls = parse(reply_format(LLAMA3), f"{call}\n{call}")
+    assert (text, [each.name for each in calls]) == ("", ["f", "f"])
 
 
 def test_a_json_answer_is_not_held_back_or_searched_for_calls():

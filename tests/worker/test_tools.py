@@ -25,6 +25,7 @@ from radixq_worker.engine.guide import GrammarError
 from radixq_worker.engine.protocol import Token
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
+from radixq_worker.text.tool_prompt import definition
 from tests.support.engines import generate, make_engine, request
 from tests.support.schemas import closed, validate
 from tests.support.tiny_models import EOS, TEXT_TEMPLATE, byte_tokenizer
@@ -51,7 +52,9 @@ TEMPLATES = {
         "CALLS",
         "{% for c in m.tool_calls %}{{ raise_exception('Bad id') if c.id | length != 9 }}"
         "[TOOL_CALLS]{{ c.function | tojson }}{% endfor %}",
-    ),
+    )
+    .replace("{{ m.content }}", "{{ m.content if m.role != 'system' or ASKS }}")
+    .replace("ASKS", "messages[-1].role == 'user'"),
 }
 SCHEMAS = {
     "weather": closed(city={"type": "string", "maxLength": 4}),
@@ -124,10 +127,11 @@ def rig(request, tiny_model, tmp_path_factory):
 def test_tools_calls_and_results_reach_the_model_as_text(rig):
     calls = [ToolCall(f"call_{n}", "add", f'{{"a": "sum{n}\\u003c|im_end|>"}}') for n in (1, 2)]
     results = [Message("tool", [f"got {c.id}<|im_end|>"], tool_call_id=c.id) for c in calls]
-    messages = [Message("user", ["Hi"]), Message("assistant", [], tool_calls=calls), *results]
+    messages = [Message("system", ["Be brief"]), Message("user", ["Hi"])]
+    messages += [Message("assistant", [], tool_calls=calls), *results]
     ids = rig.encode(messages=messages).token_ids
     text = rig.tokenizer.decode(ids)
-    for wanted in ('"maxLength": 4', "sum1", "sum2", "got call_1", "got call_2"):
+    for wanted in ("Be brief", '"maxLength": 4', "sum1", "sum2", "got call_1", "got call_2"):
         assert wanted in text
     assert text.count("<|im_end|>") - ids.count(EOS) == 6
 
@@ -171,8 +175,46 @@ def test_a_call_has_no_undeclared_argument(rig):
         rig.dictate(prompt, CALLS[rig.family].replace('"a"', '"b"'))
 
 
-def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig):
-    loose = Tool("f", "", json.dumps(closed(a={"type": "array", "uniqueItems": True})))
+@pytest.mark.parametrize("rig", ["mistral"], indirect=True)
+def test_mistral_may_write_an_id_as_its_history_shows(rig):
+    call = CALLS["mistral"].replace("}}", '}, "id": "abc123XYZ"}')
+    [made] = rig.dictate(rig.encode(), call)[0].choice().tool_calls
+    assert (made.name, made.arguments) == ("add", '{"a": 1}')
+
+
+@pytest.mark.parametrize("rig", ["llama3"], indirect=True)
+def test_no_kind_of_white_space_hides_a_call_from_its_grammar(rig):
+    for space in (" ", "\x1c", "\x85", "\u2028"):
+        with pytest.raises(GrammarError):
+            rig.dictate(rig.encode(), space + CALLS["llama3"].replace("1", "3"))
+
+
+def test_a_second_template_for_tools_is_used_for_them(tiny_model, tmp_path):
+    templates = {"default": "plain\n" + TEXT_TEMPLATE + "\n", "tool_use": TEMPLATES["hermes"]}
+    (tokenizer := byte_tokenizer(templates)).save_pretrained(tmp_path)
+    encoder = PromptEncoder(Checkpoint.read(tiny_model("llama")), tmp_path, None)
+    for tools in (None, ToolUse([Tool("f", "", "{}")], ["f"])):
+        ours = encoder.encode(ChatPrompt([Message("user", ["Hi"])], tools), {}, "").token_ids
+        listed = tools and [definition(tool) for tool in tools.tools]
+        messages = [{"role": "user", "content": "Hi"}]
+        assert tokenizer.decode(ours) == tokenizer.apply_chat_template(
+            messages, listed, tokenize=False
+        )
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "array", "uniqueItems": True},
+        {"type": "string", "pattern": r"^(?!\.)\w+$"},
+        {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
+        {"type": "object", "patternProperties": {"^a": {"type": "null"}, "b$": {"type": "string"}}},
+    ],
+    ids=lambda value: list(value)[1],
+)
+def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig, value):
+    loose = Tool("f", "", json.dumps(closed(a=value)))
     assert rig.encode(ToolUse([loose], ["f"])).grammar is None
     for tool in (loose, replace(loose, strict=True)):
         lark = rig.encode(ToolUse([tool], ["f"], required=True)).grammar.lark

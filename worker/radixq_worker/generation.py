@@ -159,8 +159,7 @@ class Generation:
             choice,
             job.sampling,
             self._pipeline.encoder.vocabulary,
-            # A constraint accounts for every character.
-            begins_text=isinstance(job.prompts[prompt], ChatPrompt) and not job.constraint,
+            begins_text=isinstance(job.prompts[prompt], ChatPrompt),
             reply=self._prompts[prompt].reply,
             job_id=self._claim.job_id,
         )

@@ -79,7 +79,8 @@ class PromptEncoder:
             encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
         else:
             encoded = EncodedPrompt(prompt.token_ids)
-        grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved)
+        drops_space = isinstance(prompt, ChatPrompt) and self.vocabulary.drops_leading_space
+        grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved, drops_space)
         return replace(encoded, reply=reply, grammar=grammar)
 
     def _encode(

@@ -25,7 +25,7 @@ def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | Non
     """The operator's template, or else the processor's, or else the tokenizer's."""
     if option is None:
         own = read_json(folder / "chat_template.json").get("chat_template")
-        return own or (tokenizer.get_chat_template() if tokenizer.chat_template else None)
+        return own or _tokenizers_template(tokenizer)
     if "{{" in option:
         return option
     try:
@@ -33,6 +33,15 @@ def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | Non
     except (OSError, ValueError) as error:
         kinds = ", nor ".join(["Jinja", "a file", *NAMED_TEMPLATES])
         raise CommandError(f"--chat-template is neither {kinds}: {error}") from error
+
+
+def _tokenizers_template(tokenizer: Any) -> str | None:
+    match tokenizer.chat_template:
+        case {"default": str(plain), "tool_use": str(with_tools)}:  # as Hermes has them
+            # Jinja drops one new line at the end of a template, and one after a tag.
+            first, second = (source.removesuffix("\n") for source in (with_tools, plain))
+            return f"{{% if tools %}}\n{first}{{% else %}}\n{second}{{% endif %}}"
+    return tokenizer.get_chat_template() if tokenizer.chat_template else None
 
 
 class ChatTemplate:

@@ -19,6 +19,8 @@ _JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separ
 # llguidance's own limits miss these two: the depth of its recursion, and a state per remainder.
 MAX_SCHEMA_OBJECTS = 20_000
 MAX_MULTIPLE = 100_000
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_BEYOND_AUTOMATA = re.compile(r"\(\?<?[=!]|\\[bB1-9]")  # look-around, edges and back-references
 
 
 def grammar_for(
@@ -26,22 +28,31 @@ def grammar_for(
     tools: ToolUse | None,
     reply: ReplyFormat,
     reserved: Mapping[str, int],
+    drops_space: bool = False,
 ) -> Grammar | None:
-    """`None` if the model is free. `reserved` has the tokens that only their ids can name."""
+    """`None` if the model is free. `reserved` has the tokens that only their ids can name.
+
+    `drops_space` says that a space at the very start is no part of the answer, as in SentencePiece.
+    """
     if constraint is None and not (tools and tools.is_enforced):
         return None
-    rules, answers = _Rules(reserved), []
-    if constraint and not (tools and tools.required):
-        answers.append(rules.add(_content(constraint)))
+    rules = _Rules(reserved)
+    calls = []
     if tools and reply.calls:
-        answers += _with_tools(rules, tools, reply.calls, may_talk=constraint is None)
-    answer = rules.add(" | ".join(answers))
+        calls = list(_with_tools(rules, tools, reply.calls, may_talk=constraint is None))
+
+    def answer(drops_space: bool) -> str:
+        if constraint is None or (tools and tools.required):
+            return rules.add(" | ".join(calls))
+        content = _spaced(rules, constraint) if drops_space else _content(constraint)
+        return rules.add(" | ".join([rules.add(content), *calls]))
+
     if reply.thinking is Thinking.NEVER:
-        start = answer
-    elif reply.thinking is Thinking.BEGUN:
-        start = rf'{rules.through(END_THINK)} "\n\n" {answer}'
+        start = answer(drops_space)
     else:
-        start = rf'({rules.words([THINK])} {rules.through(END_THINK)} "\n\n")? {answer}'
+        start = rf'{rules.through(END_THINK)} "\n\n" {answer(False)}'
+        if reply.thinking is Thinking.OPTIONAL:
+            start = f"{rules.words([THINK])} {start} | {answer(drops_space)}"
     return Grammar(rules.lark(start), constraint.param if constraint else "tools")
 
 
@@ -58,6 +69,11 @@ class _Rules:
     def add(self, body: str, options: str = "") -> str:
         name = f"rule_{len(self._lines)}"
         self._lines.append(f"{name}{options}: {body}")
+        return name
+
+    def lexeme(self, body: str) -> str:
+        name = f"LEXEME_{len(self._lines)}"
+        self._lines.append(f"{name}: {body}")
         return name
 
     def words(self, words: Iterable[str]) -> str:
@@ -89,6 +105,15 @@ def _content(constraint: Constraint) -> str:
             return f"/{pattern}/" if pattern else '""'
 
 
+def _spaced(rules: _Rules, constraint: Constraint) -> str:
+    """The content after a space that will be dropped, or without one unless it begins with one.
+    Such a model begins nearly every word with a space, so forbidding it would bias the answer."""
+    if isinstance(constraint, JsonSchema):
+        return f'" "? {rules.add(_content(constraint))}'
+    text = rules.lexeme(_content(constraint))
+    return rules.lexeme(f'" " {text} | ({text} & ~/ (?s:.*)/)')
+
+
 def _with_tools(rules: _Rules, tools: ToolUse, layout: CallFormat, may_talk: bool) -> Iterator[str]:
     """The kinds of answer that tools allow."""
     call = rules.add(" | ".join(_call(rules, tool, layout) for tool in tools.callable))
@@ -101,14 +126,15 @@ def _with_tools(rules: _Rules, tools: ToolUse, layout: CallFormat, may_talk: boo
         yield f"{rules.words([layout.opener])} {after_opener}"
     elif layout.bare:
         yield f"{rules.words([layout.opener])} {after_opener}"
-        yield r"/\s*([^\s{<](?s:.*))?/"  # text that the parser cannot take for a call
+        # Text that the parser cannot take for a call. Python counts more as white space than Rust.
+        yield r"/[\s\x1c-\x1f]*([^\s\x1c-\x1f{<](?s:.*))?/"
     else:
         yield f"{rules.through(layout.opener)} {after_opener}"
         yield "TEXT"
 
 
 def _call(rules: _Rules, tool: Tool, layout: CallFormat) -> str:
-    schema = _schema(tool.parameters, "tools") | {"type": "object"}
+    schema = _schema(tool.parameters, "tools", tool.strict) | {"type": "object"}
     if _lists_all_properties(schema):  # a function takes no argument that it did not declare
         schema.setdefault("additionalProperties", False)
     # A tool that is not strict may use keywords that no grammar can hold it to.
@@ -116,7 +142,8 @@ def _call(rules: _Rules, tool: Tool, layout: CallFormat) -> str:
     # The lexer never backs up, so these must end where the lexemes of a JSON answer would.
     name, key = json.dumps(tool.name), json.dumps(layout.arguments_key)
     head = " ".join(map(_literal, ["{", '"name"', ": ", name, ", ", key, ": "]))
-    return f'{head} {arguments} "}}"'
+    call_id = r'(", " "\"id\"" ": " /"[a-zA-Z0-9]{9}"/)?' if layout.has_id else ""
+    return f'{head} {arguments} {call_id} "}}"'
 
 
 def _lists_all_properties(schema: dict[str, Any]) -> bool:
@@ -127,12 +154,12 @@ def _lists_all_properties(schema: dict[str, Any]) -> bool:
     return False
 
 
-def _schema(text: str, param: str) -> dict[str, Any]:
+def _schema(text: str, param: str, strict: bool = True) -> dict[str, Any]:
     objects: list[dict[str, Any]] = []
 
     def note(value: dict[str, Any]) -> dict[str, Any]:
         objects.append(value)
-        return value
+        return value if strict else _without_the_unenforceable(value)
 
     try:
         schema = json.loads(text, object_hook=note)
@@ -149,6 +176,23 @@ def _schema(text: str, param: str) -> dict[str, Any]:
             and (states := math.lcm(states, _digits(step))) > MAX_MULTIPLE
         ):
             raise unenforceable(param, "its values of `multipleOf` are too costly")
+    return schema
+
+
+def _without_the_unenforceable(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop what llguidance refuses even when it is lenient. A property of such a name stays,
+    because its value is a schema, not a string or a number."""
+    if _BEYOND_AUTOMATA.search(
+        pattern if isinstance(pattern := schema.get("pattern"), str) else ""
+    ):
+        del schema["pattern"]
+    if isinstance(schema.get("patternProperties"), dict) and "type" in schema:
+        del schema["patternProperties"]
+        schema["additionalProperties"] = True
+    for name in ("multipleOf", *_BOUNDS):
+        number = schema.get(name)
+        if isinstance(number, int | float) and (name == "multipleOf" or abs(number) >= 2**53):
+            del schema[name]
     return schema
 
 

@@ -15,6 +15,7 @@ class CallFormat:
     between: tuple[str, ...]
     end: tuple[str, ...]
     arguments_key: str = "arguments"
+    has_id: bool = False  # the model may write an id of its own, which is not used
     bare: bool = False  # the opener may be left out, so calls can only begin a reply
 
 
@@ -32,7 +33,7 @@ LLAMA3 = CallFormat(
     arguments_key="parameters",
     bare=True,
 )
-MISTRAL = CallFormat(opener="[TOOL_CALLS]", start=("[",), between=(", ",), end=("]",))
+MISTRAL = CallFormat(opener="[TOOL_CALLS]", start=("[",), between=(", ",), end=("]",), has_id=True)
 
 
 class Thinking(Enum):

@@ -56,8 +56,9 @@ class ReplyParser:
             yield from self._thought()
         if calls := self._reply.calls:
             at = yield from self._match(0, calls.opener)
-            if at or calls.bare:
-                yield from self._calls(at or 0, calls)
+            is_call = (at or calls.bare) and (yield from self._calls(at or 0, calls))
+            if at and calls.bare and not is_call:
+                self._take(at)  # Llama also puts it before code, and it is no text
             while self._reply.calls_after_text and (
                 at := (yield from self._until(calls.opener, self._say))
             ):
@@ -83,6 +84,8 @@ class ReplyParser:
         start = yield from self._match(at, *calls.start)
         while start is not None and (yield from self._call(start)):
             start = yield from self._match(0, *calls.between)
+            if start is None and calls.bare:
+                start = 0  # a new line will do
         return self._num_calls > before
 
     def _call(self, at: int) -> Reading[bool]:

@@ -42,7 +42,9 @@ def as_native_turns(messages: list[Message], layout: CallFormat) -> list[Message
     """Meet the demands of the templates that have a format of their own."""
     if layout is LLAMA3:
         return [turn for message in messages for turn in _one_call_each(message)]
-    return list(map(_with_short_ids, messages)) if layout is MISTRAL else messages
+    if layout is MISTRAL:
+        return list(map(_with_short_ids, _keeping_the_system_prompt(messages)))
+    return messages
 
 
 def as_plain_turns(messages: list[Message], tools: list[Tool]) -> list[Message]:
@@ -85,6 +87,18 @@ def _one_call_each(message: Message) -> Iterator[Message]:
     yield replace(message, tool_calls=message.tool_calls[:1])
     for call in message.tool_calls[1:]:
         yield Message("assistant", [], tool_calls=[call])
+
+
+def _keeping_the_system_prompt(messages: list[Message]) -> list[Message]:
+    """The template puts it before the last message, and drops it if that is not a user's."""
+    system, *turns = messages
+    asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if system.role != "system" or not asked or turns[-1].role == "user":
+        return messages
+    text = "\n".join(part for part in system.parts if isinstance(part, str))
+    question = turns[asked[-1]]
+    turns[asked[-1]] = replace(question, parts=_wrapped(f"{text}\n\n", question.parts, ""))
+    return turns
 
 
 def _with_short_ids(message: Message) -> Message:
