@@ -15,6 +15,7 @@ from radixq_worker.kernels import (
     Experts,
     KVCache,
     Norm,
+    Packed,
     Rotation,
     Scoring,
     SharedPrefixes,
@@ -46,6 +47,12 @@ def ints(*shape):
     return torch.zeros(shape, dtype=torch.int32)
 
 
+def packed(bits, outputs, inputs):
+    width, dtype = (inputs // 4, torch.int16) if bits == 4 else (inputs, torch.uint8)
+    codes = torch.zeros(outputs, width, dtype=dtype)
+    return Packed(codes, torch.zeros(outputs, inputs // 128), 128)
+
+
 driver.set_active(AbsentGpu())
 JITFunction.run = compile_only
 
@@ -67,4 +74,10 @@ kernels.activate(x, Activation.GELU)
 for rows, gate, add in ((1, Activation.SWIGLU, True), (300, Activation.GEGLU, False)):
     experts, x = Experts(floats(8, 1024, 512), floats(8, 512, 512), gate, 2, add), floats(rows, 512)
     kernels.mix_experts(x, floats(rows, 8), experts, add_to=x if add else None)
+for bits in (4, 8):
+    weight, gate = packed(bits, 512, 2048), Activation.SWIGLU
+    for rows in (1, 64, 300):
+        kernels.packed_linear(floats(rows, 2048), weight, floats(512), norm=norm, activation=gate)
+experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
+kernels.mix_experts(floats(1, 512), floats(1, 8), experts)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))

@@ -14,6 +14,7 @@ from radixq_worker.kernels.interface import (
     Scoring,
     SharedPrefixes,
 )
+from radixq_worker.kernels.packed import Packed
 
 __all__ = [
     "Activation",
@@ -22,6 +23,7 @@ __all__ = [
     "KVCache",
     "Kernels",
     "Norm",
+    "Packed",
     "Rotation",
     "Scoring",
     "SharedPrefixes",

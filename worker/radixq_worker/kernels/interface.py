@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
+from radixq_worker.kernels.packed import Packed
+
 
 class Norm(NamedTuple):
     """An RMS norm's parameters or, if it subtracts the mean first, a layer norm's."""
@@ -47,8 +49,10 @@ class Scoring(NamedTuple):
 
 
 class Experts(NamedTuple):
-    up: Tensor  # [experts, 2 * size, hidden]
-    down: Tensor  # [experts, hidden, size]
+    """In packed weights, the first two axes are one."""
+
+    up: Tensor | Packed  # [experts, 2 * size, hidden]
+    down: Tensor | Packed  # [experts, hidden, size]
     activation: Activation  # a gated one
     per_token: int
     renormalise: bool  # the chosen experts' shares are scaled to add up to one
@@ -110,6 +114,18 @@ class Kernels(Protocol):
         `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
         result is added to that tensor in place, and it is returned.
         """
+
+    def packed_linear(
+        self,
+        x: Tensor,
+        weight: Packed,
+        bias: Tensor | None = None,
+        *,
+        norm: Norm | None = None,
+        activation: Activation | None = None,
+        add_to: Tensor | None = None,
+    ) -> Tensor:
+        """As `linear`. Only the weights are quantised: `x` keeps its type."""
 
     def mix_experts(
         self, x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None

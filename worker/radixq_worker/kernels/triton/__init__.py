@@ -7,6 +7,7 @@ engine's warm-up compiles every variant that serving will use.
 from radixq_worker.kernels.triton.elementwise import activate, normalise
 from radixq_worker.kernels.triton.experts import mix_experts
 from radixq_worker.kernels.triton.matmul import linear
+from radixq_worker.kernels.triton.packed_matmul import packed_linear
 from radixq_worker.kernels.triton.paged_attention import attention
 from radixq_worker.kernels.triton.rope import rope_and_store
 from radixq_worker.kernels.triton.sampling import sample
@@ -17,6 +18,7 @@ __all__ = [
     "linear",
     "mix_experts",
     "normalise",
+    "packed_linear",
     "rope_and_store",
     "sample",
 ]

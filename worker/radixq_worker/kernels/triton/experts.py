@@ -13,7 +13,9 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.packed import Packed
 from radixq_worker.kernels.triton.elementwise import nonlinearity
+from radixq_worker.kernels.triton.packed_codes import tile_options, transposed_product
 
 
 class Tile(NamedTuple):
@@ -27,6 +29,8 @@ class Tile(NamedTuple):
 # The narrow one is bound by reading weights, and the wide one by arithmetic.
 NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
 WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
+NARROW_PACKED_TILE = Tile(rows=16, columns=64, depth=128, warps=4, stages=4)
+WIDE_PACKED_TILE = Tile(rows=64, columns=64, depth=128, warps=4, stages=3)
 MAX_NARROW_PAIRS = 24  # for each expert, on average
 TILES_PER_BAND = tl.constexpr(8)
 
@@ -80,6 +84,7 @@ def _list_pairs(
 def _grouped_product(
     x_ptr: tl.tensor,
     weights_ptr: tl.tensor,
+    scales_ptr: tl.tensor,
     out_ptr: tl.tensor,
     lists_ptr: tl.tensor,
     counts_ptr: tl.tensor,
@@ -92,7 +97,9 @@ def _grouped_product(
     BLOCK_EXPERTS: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
-    BLOCK_K: tl.constexpr,
+    DEPTH: tl.constexpr,
+    BITS: tl.constexpr = None,
+    GROUP: tl.constexpr = None,
 ) -> None:
     # Programs that run together share both weights and inputs, through the L2 cache.
     tile, block = tl.swizzle2d(
@@ -108,21 +115,32 @@ def _grouped_product(
     count = tl.load(counts_ptr + expert)
     # Past the end, the last pair is computed again, and not stored.
     pairs = tl.load(lists_ptr + expert * tokens + tl.minimum(places, count - 1)).to(tl.int64)
-    columns, depth = block * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_K)
+    columns = block * BLOCK_N + tl.arange(0, BLOCK_N)
     rows = expert.to(tl.int64) * (N if GATE is None else 2 * N) + tl.minimum(columns, N - 1)
-    inputs = x_ptr + (pairs // PAIRS_PER_ROW)[:, None] * K + depth[None, :]
-    weights = weights_ptr + rows[None, :] * K + depth[:, None]
+    inputs = x_ptr + pairs // PAIRS_PER_ROW * K
 
-    main = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-    up = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-    for start in range(0, K, BLOCK_K):
-        inside = (depth < K - start) | (K % BLOCK_K == 0)
-        x = tl.load(inputs + start, mask=inside[None, :], other=0.0)
-        w = tl.load(weights + start, mask=inside[:, None], other=0.0)
-        main = tl.dot(x, w, main, input_precision="ieee")
+    if scales_ptr is None:
+        depth = tl.arange(0, DEPTH)
+        inputs = inputs[:, None] + depth[None, :]
+        weights = weights_ptr + rows[None, :] * K + depth[:, None]
+        main = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+        up = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+        for start in range(0, K, DEPTH):
+            inside = (depth < K - start) | (K % DEPTH == 0)
+            x = tl.load(inputs + start, mask=inside[None, :], other=0.0)
+            w = tl.load(weights + start, mask=inside[:, None], other=0.0)
+            main = tl.dot(x, w, main, input_precision="ieee")
+            if GATE is not None:
+                w = tl.load(weights + N * K + start, mask=inside[:, None], other=0.0)
+                up = tl.dot(x, w, up, input_precision="ieee")
+    else:
+        main = transposed_product(
+            inputs, weights_ptr, scales_ptr, rows, 0, K // DEPTH, K, BITS, GROUP, DEPTH
+        ).T
         if GATE is not None:
-            w = tl.load(weights + N * K + start, mask=inside[:, None], other=0.0)
-            up = tl.dot(x, w, up, input_precision="ieee")
+            up = transposed_product(
+                inputs, weights_ptr, scales_ptr, rows + N, 0, K // DEPTH, K, BITS, GROUP, DEPTH
+            ).T
     if GATE is not None:
         main = nonlinearity(main, GATE) * up
     real = (places < count)[:, None] & (columns < N)[None, :]
@@ -153,7 +171,7 @@ def _combine(
 def mix_experts(
     x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
 ) -> Tensor:
-    (tokens, hidden), count, per_token = x.shape, len(experts.up), experts.per_token
+    (tokens, hidden), count, per_token = x.shape, affinities.shape[1], experts.per_token
     pairs, block = tokens * per_token, triton.next_power_of_2(count)
     chosen, shares = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
     _route[(tokens,)](
@@ -162,16 +180,24 @@ def mix_experts(
     lists, counts = chosen.new_empty(count, tokens), chosen.new_empty(count)
     _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)
 
-    def product(x: Tensor, weights: Tensor, gate: Activation | None) -> Tensor:
-        tile = NARROW_TILE if pairs <= MAX_NARROW_PAIRS * count else WIDE_TILE
-        n, k = weights.shape[1] // (2 if gate else 1), weights.shape[2]
-        # A gate doubles the accumulators, so the wide tile makes room for it.
-        columns = tile.columns // (2 if gate and tile is WIDE_TILE else 1)
+    def product(x: Tensor, weights: Tensor | Packed, gate: Activation | None) -> Tensor:
+        narrow, halves = pairs <= MAX_NARROW_PAIRS * count, 2 if gate else 1
+        if isinstance(weights, Packed):
+            tile = NARROW_PACKED_TILE if narrow else WIDE_PACKED_TILE
+            values, scales, n = weights.codes, weights.scales, weights.shape[0] // count // halves
+            columns, options = tile.columns, tile_options(weights, tile.depth * 2 // x.itemsize)
+        else:
+            tile = NARROW_TILE if narrow else WIDE_TILE
+            values, scales, n = weights, None, weights.shape[1] // halves
+            # A gate doubles the accumulators, so the wide tile makes room for it.
+            columns = tile.columns // (1 if narrow else halves)
+            options = {"K": weights.shape[2], "DEPTH": tile.depth * 2 // x.itemsize}
         out = x.new_empty(pairs, n)
         most_tiles = min(pairs, pairs // tile.rows + count)
         _grouped_product[(triton.cdiv(n, columns), most_tiles)](
             x,
-            weights,
+            values,
+            scales,
             out,
             lists,
             counts,
@@ -180,13 +206,12 @@ def mix_experts(
             GATE=gate and gate.value,
             EXPERTS=count,
             N=n,
-            K=k,
             BLOCK_EXPERTS=block,
             BLOCK_M=tile.rows,
             BLOCK_N=columns,
-            BLOCK_K=tile.depth * 2 // x.element_size(),
             num_warps=tile.warps,
             num_stages=tile.stages,
+            **options,
         )
         return out
 

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Experts
+from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.packed import Packed
 from radixq_worker.kernels.twins.matmul import linear
+from radixq_worker.kernels.twins.packed_matmul import packed_linear
 
 
 def mix_experts(
@@ -14,11 +16,19 @@ def mix_experts(
     shares = affinities.float().softmax(-1).gather(1, chosen)
     if experts.renormalise:
         shares /= shares.sum(-1, keepdim=True)
+
+    def product(
+        x: Tensor, weights: Tensor | Packed, expert: int, gate: Activation | None
+    ) -> Tensor:
+        if not isinstance(weights, Packed):
+            return linear(x, weights[expert], activation=gate)
+        size = weights.shape[0] // affinities.shape[1]
+        return packed_linear(x, weights.rows(expert * size, size), activation=gate)
+
     mixed = torch.zeros_like(x, dtype=torch.float32)
     for expert in chosen.unique().tolist():
         tokens, rank = torch.where(chosen == expert)
-        inner = linear(x[tokens], experts.up[expert], activation=experts.activation)
-        mixed.index_add_(
-            0, tokens, linear(inner, experts.down[expert]) * shares[tokens, rank, None]
-        )
+        inner = product(x[tokens], experts.up, expert, experts.activation)
+        outer = product(inner, experts.down, expert, None)
+        mixed.index_add_(0, tokens, outer * shares[tokens, rank, None])
     return mixed.to(x.dtype) if add_to is None else add_to.add_(mixed)

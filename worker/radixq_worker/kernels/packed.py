@@ -1,0 +1,51 @@
+"""How quantised weights lie in memory, whichever format they were published in."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# A row, and each of its groups, is a whole number of runs of this many weights.
+RUN = 32
+
+
+class Packed(NamedTuple):
+    """A matrix whose element `[n, k]` is `(code - zero) * scale`, with the zero and the scale
+    that are at `[n, k // group_size]`. A row's last group may be short.
+
+    Codes of 4 bits are unsigned integers. Each run of them fills eight int16 words, and word `i`
+    holds the codes `i`, `i + 8`, `i + 16` and `i + 24`, from its low bits up, so that one mask
+    picks eight neighbours. A zero is kept in the lowest four bits of its scale, which published
+    scales do not reach.
+
+    Codes of 8 bits are the bytes of FP8 (e4m3) numbers, and have no zeros.
+    """
+
+    codes: Tensor  # [outputs, inputs / 4] int16, or [outputs, inputs] uint8
+    scales: Tensor  # [outputs, groups] float32
+    group_size: int
+
+    @property
+    def bits(self) -> int:
+        return 4 if self.codes.dtype == torch.int16 else 8
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        outputs, width = self.codes.shape
+        return outputs, 4 * width if self.bits == 4 else width
+
+    def rows(self, start: int, count: int) -> "Packed":
+        """A view of some of the outputs."""
+        chosen = slice(start, start + count)
+        return Packed(self.codes[chosen], self.scales[chosen], self.group_size)
+
+
+def pack_codes(codes: Tensor) -> Tensor:
+    """`[outputs, inputs]` integers below 16, as `Packed.codes`."""
+    a, b, c, d = codes.reshape(len(codes), -1, 4, RUN // 4).to(torch.int16).unbind(2)
+    return (a | b << 4 | c << 8 | d << 12).flatten(1)
+
+
+def pack_scales(scales: Tensor, zeros: Tensor) -> Tensor:
+    """Scales and their zeros, as `Packed.scales`."""
+    return (scales.float().view(torch.int32) & ~15 | zeros).view(torch.float32)

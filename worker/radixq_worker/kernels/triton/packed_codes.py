@@ -1,0 +1,94 @@
+"""Reading a `Packed` matrix, for the kernels that multiply by one."""
+
+import math
+
+import triton
+import triton.language as tl
+from triton.language.target_info import cuda_capability_geq
+
+from radixq_worker.kernels.packed import Packed
+
+
+@triton.jit
+def from_fp8(codes: tl.tensor) -> tl.tensor:
+    """Bytes as the float32 numbers that they stand for."""
+    if cuda_capability_geq(8, 9):
+        values = codes.to(tl.float8e4nv, bitcast=True).to(tl.float16)
+    else:
+        # With its bits moved to their places in a float16, only the exponent's bias is wrong.
+        bits = (codes.to(tl.int8, bitcast=True).to(tl.int16) << 7) & ~0x4000
+        values = bits.to(tl.float16, bitcast=True) * 256
+    return values.to(tl.float32)
+
+
+@triton.jit
+def scales_and_zeros(stored: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    bits = stored.to(tl.int32, bitcast=True)
+    return (bits & ~15).to(tl.float32, bitcast=True), bits & 15
+
+
+@triton.jit
+def read_tile(
+    codes_ptr: tl.tensor,
+    scales_ptr: tl.tensor,
+    rows: tl.tensor,
+    start: tl.tensor,
+    dtype: tl.constexpr,
+    K: tl.constexpr,
+    BITS: tl.constexpr,
+    GROUP: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """`[rows, DEPTH]` weights of one group, exact but unscaled, and their `[rows, 1]` scales."""
+    ROWS: tl.constexpr = rows.shape[0]
+    scales = tl.load(scales_ptr + rows * ((K + GROUP - 1) // GROUP) + start // GROUP)
+    if BITS == 8:
+        columns = start + tl.arange(0, DEPTH)
+        values = from_fp8(tl.load(codes_ptr + rows[:, None] * K + columns[None, :]))
+    else:
+        columns = start // 4 + tl.arange(0, DEPTH // 4)
+        words = tl.load(codes_ptr + rows[:, None] * (K // 4) + columns[None, :])
+        # Joins keep each code in the registers of the thread that the tensor cores want it from.
+        codes = tl.join(tl.join(words, words >> 4), tl.join(words >> 8, words >> 12)) & 15
+        codes = codes.reshape(ROWS, DEPTH // 32, 8, 2, 2).permute(0, 1, 4, 3, 2)
+        # In the low bits of a float whose last place is 1, an integer needs no conversion.
+        half: tl.constexpr = tl.bfloat16 if dtype == tl.bfloat16 else tl.float16
+        BASE: tl.constexpr = 0x4300 if dtype == tl.bfloat16 else 0x6400
+        scales, zeros = scales_and_zeros(scales)
+        values = (codes.reshape(ROWS, DEPTH) | BASE).to(half, bitcast=True)
+        values -= (zeros.to(tl.int16) | BASE).to(half, bitcast=True)[:, None]
+    return values.to(dtype), scales[:, None]
+
+
+@triton.jit
+def transposed_product(
+    inputs: tl.tensor,
+    codes_ptr: tl.tensor,
+    scales_ptr: tl.tensor,
+    rows: tl.tensor,
+    first: tl.tensor,
+    STEPS: tl.constexpr,
+    K: tl.constexpr,
+    BITS: tl.constexpr,
+    GROUP: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> tl.tensor:
+    """`[rows, tokens]` sums over `STEPS` tiles, for the tokens whose rows start at `inputs`.
+
+    The weights are on the left, because only that side of a product can come from registers."""
+    inputs = inputs[None, :] + tl.arange(0, DEPTH)[:, None]
+    total = tl.zeros((rows.shape[0], inputs.shape[1]), tl.float32)
+    for step in range(STEPS):
+        start = (first + step) * DEPTH
+        x = tl.load(inputs + start)
+        values, scales = read_tile(
+            codes_ptr, scales_ptr, rows, start, x.dtype, K, BITS, GROUP, DEPTH
+        )
+        total += tl.dot(values, x, input_precision="ieee") * scales
+    return total
+
+
+def tile_options(weight: Packed, depth: int) -> dict[str, int]:
+    """The constants of `read_tile`, for the deepest tile up to `depth` that no group ends in."""
+    k, group = weight.shape[1], weight.group_size
+    return {"K": k, "BITS": weight.bits, "GROUP": group, "DEPTH": math.gcd(depth, k, group)}
