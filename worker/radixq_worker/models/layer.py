@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Batch, Experts, KVCache, Norm, Rotation, Scoring
+from radixq_worker.kernels import Batch, Experts, KVCache, Norm, Packed, Rotation, Scoring
 from radixq_worker.models.parts import Parts
 from radixq_worker.models.spec import Mixture
 
@@ -106,17 +106,16 @@ class Mlp:
 class MixtureOfExperts:
     def __init__(self, parts: Parts, at: str, mixture: Mixture) -> None:
         spec, names, hidden = parts.spec, parts.spec.names, parts.spec.hidden_size
-        if spec.quantisation:
-            raise CommandError("Quantised experts are not supported.")
         if not 0 < mixture.per_token <= mixture.experts:
             raise CommandError("num_experts_per_tok must be between 1 and the number of experts.")
         self._kernels = parts.kernels
         self._router = parts.tensor(f"{at}gate.weight", mixture.experts, hidden)
-        up = parts.like.new_empty(mixture.experts, 2 * mixture.size, hidden)
-        down = parts.like.new_empty(mixture.experts, hidden, mixture.size)
-        for index in range(mixture.experts):
-            matrices = zip((*names.up, names.down), (*up[index].chunk(2), down[index]), strict=True)
-            parts.weights.update((f"{at}experts.{index}.{name}.weight", m) for name, m in matrices)
+
+        def stack(inputs: int, outputs: int, *projections: str) -> Tensor | Packed:
+            each = (f"{at}experts.{i}.{p}" for i in range(mixture.experts) for p in projections)
+            return parts.linear(inputs, dict.fromkeys(each, outputs)).as_experts(mixture.experts)
+
+        up, down = stack(hidden, mixture.size, *names.up), stack(mixture.size, hidden, names.down)
         self._experts = Experts(up, down, spec.activation, mixture.per_token, mixture.renormalise)
 
     def __call__(self, x: Tensor, norm: Norm | None, add_to: Tensor | None = None) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from radixq_worker.kernels import Activation, Kernels, Norm
+from radixq_worker.kernels import Activation, Kernels, Norm, Packed
 from radixq_worker.models.weights import NamedWeights
 
 
@@ -29,6 +29,9 @@ class Linear(Protocol):
         """As `Kernels.linear`."""
 
     def named_weights(self) -> NamedWeights: ...
+
+    def as_experts(self, count: int) -> Tensor | Packed:
+        """The weights as `Experts` has them, if each expert's projections are consecutive."""
 
 
 class Quantisation(Protocol):
@@ -60,3 +63,6 @@ class DenseLinear:
             if stacked is not None:
                 parts = stacked.split(list(self._outputs.values()))
                 yield from zip((f"{name}.{kind}" for name in self._outputs), parts, strict=True)
+
+    def as_experts(self, count: int) -> Tensor:
+        return self.weight.view(count, -1, self.weight.shape[1])

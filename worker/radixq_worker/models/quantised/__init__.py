@@ -1,15 +1,39 @@
 """Checkpoints whose projections are stored in fewer bits."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from radixq_shared.errors import CommandError
+from radixq_worker.models.folders import read_json
 from radixq_worker.models.linear import Quantisation
+from radixq_worker.models.quantised.configs import CONFIGS
 
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
-    if options := raw_config.get("quantization_config"):
-        method = options.get("quant_method")
-        raise CommandError(f"Quantised checkpoints ({method}) are not supported.")
-    return None
+    """How the checkpoint is quantised, or a `CommandError` that names what is not supported."""
+    options = raw_config.get("quantization_config") or _older_options(folder, raw_config)
+    if not options:
+        return None
+    method = str(options.get("quant_method") if isinstance(options, dict) else options).lower()
+    if method not in CONFIGS:
+        raise CommandError(
+            f"The quant_method {method!r} is not supported. These are: {', '.join(CONFIGS)}."
+        )
+    try:
+        return msgspec.convert(options, CONFIGS[method]).scheme()
+    except (msgspec.ValidationError, ValueError, re.error) as error:
+        raise CommandError(f"In the model's {method} quantization_config, {error}.") from error
+
+
+def _older_options(folder: Path, raw_config: Mapping[str, Any]) -> Any:
+    """Where each method's own tool put them, before transformers had a place for them."""
+    if options := read_json(folder / "quantize_config.json"):
+        return {"quant_method": "gptq"} | options
+    if options := read_json(folder / "quant_config.json"):
+        keys = {"w_bit": "bits", "q_group_size": "group_size"}
+        return {"quant_method": "awq"} | {keys.get(key, key): options[key] for key in options}
+    return raw_config.get("compression_config")
