@@ -1,7 +1,8 @@
 """Times the Triton kernels under other tile sizes: `python -m benchmarks.tiles [KERNEL ...]`.
 
-The sizes in the kernels' modules come from this. Each candidate runs in a CUDA graph over enough
-different data to defeat the L2 cache, as it would across a model's layers.
+Kernels are prefill, decode, shared, matvec, packed-matvec, packed-product, unpack and experts. Each
+candidate runs in a CUDA graph over enough different data to defeat the L2 cache, as it would across
+a model's layers.
 """
 
 import sys
@@ -10,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from multiprocessing import get_context
 from typing import Any
 from unittest.mock import patch
@@ -19,12 +20,30 @@ import torch
 import triton
 
 from benchmarks import workloads
-from radixq_worker.kernels import Activation, Batch, KVCache, Norm, Scoring, SharedPrefixes
+from radixq_worker.kernels import (
+    Activation,
+    Batch,
+    Experts,
+    KVCache,
+    Norm,
+    Packed,
+    Scoring,
+    SharedPrefixes,
+)
 from radixq_worker.kernels import triton as kernels
-from radixq_worker.kernels.triton import decode_attention, matmul, prefill_attention
+from radixq_worker.kernels.triton import (
+    decode_attention,
+    experts,
+    matmul,
+    packed_matmul,
+    packed_matvec,
+    prefill_attention,
+)
 from radixq_worker.kernels.triton.online_softmax import Tile
 
 LAYERS = 4
+# Experts, how many each token has, the hidden size, and an expert's.
+MIXTURES = {"qwen3-30b": (128, 8, 2048, 768), "mixtral": (8, 2, 4096, 14336)}
 
 
 @dataclass(frozen=True)
@@ -60,8 +79,16 @@ def _attention(
     ]
 
 
-def _linear(rows: int, outputs: int, inputs: int, kind: str) -> list[Callable[[], object]]:
-    copies = min(max(2**27 // (outputs * inputs), 2), 32)
+def _packed(bits: int, outputs: int, inputs: int) -> Packed:
+    codes = torch.randint(0x40, (outputs, inputs * bits // 8), dtype=torch.uint8)
+    scales = torch.rand(outputs, inputs // 128, dtype=torch.float32) / inputs
+    return Packed(codes.view(torch.int16) if bits == 4 else codes, scales, 128)
+
+
+def _linear(
+    rows: int, outputs: int, inputs: int, kind: str, bits: int = 16
+) -> list[Callable[[], object]]:
+    copies = min(max(2**31 // (bits * outputs * inputs), 2), 32)
     x, norm = torch.randn(rows, inputs), Norm(torch.ones(inputs), 1e-5)
     options: dict[str, Any] = {
         "norm": norm,
@@ -69,12 +96,39 @@ def _linear(rows: int, outputs: int, inputs: int, kind: str) -> list[Callable[[]
     }
     if kind == "residual":
         options = {"add_to": torch.zeros(rows, outputs)}
+    if bits < 16:
+        packed = (_packed(bits, outputs, inputs) for _ in range(copies))
+        return [partial(kernels.packed_linear, x, weight, **options) for weight in packed]
     weights = torch.randn(copies, outputs, inputs)
     return [partial(kernels.linear, x, weight, **options) for weight in weights]
 
 
-def _sweeps() -> Iterator[Sweep]:
+def _mixture(name: str, tokens: int, bits: int) -> list[Callable[[], object]]:
+    count, per_token, hidden, size = MIXTURES[name]
+    up, down = (
+        torch.randn(count, n, k).div_(k**0.5) if bits == 16 else _packed(bits, count * n, k)
+        for n, k in ((2 * size, hidden), (hidden, size))
+    )
+    weights, x = Experts(up, down, Activation.SWIGLU, per_token, True), torch.randn(tokens, hidden)
+    # Each call chooses other experts.
+    return [
+        partial(kernels.mix_experts, x, each, weights) for each in torch.randn(16, tokens, count)
+    ]
 
+
+def _projections(config: dict[str, Any]) -> list[tuple[int, int, str]]:
+    """A layer's: their outputs, their inputs, and what is fused into them."""
+    hidden, mlp, dim = config["hidden_size"], config["intermediate_size"], config["head_dim"]
+    q, kv = config["num_attention_heads"] * dim, config["num_key_value_heads"] * dim
+    return [
+        (q + 2 * kv, hidden, "normed"),
+        (hidden, q, "residual"),
+        (2 * mlp, hidden, "gated"),
+        (hidden, mlp, "residual"),
+    ]
+
+
+def _dense_sweeps() -> Iterator[Sweep]:
     options: list[dict[str, object]]
     mixed = [len(r.prompt) + r.max_tokens // 2 for r in workloads.requests("mixed")]
     wide = [
@@ -100,21 +154,55 @@ def _sweeps() -> Iterator[Sweep]:
         prepare = attention([4096 + 128] * 256, prefix=4096)
         yield Sweep(f"shared {shape}", decode_attention, options, prepare)
 
-        hidden, mlp, dim = config["hidden_size"], config["intermediate_size"], config["head_dim"]
-        q, kv = config["num_attention_heads"] * dim, config["num_key_value_heads"] * dim
-        for outputs, inputs, kind in (
-            (q + 2 * kv, hidden, "normed"),
-            (hidden, q, "residual"),
-            (2 * mlp, hidden, "gated"),
-            (hidden, mlp, "residual"),
-            (config["vocab_size"], hidden, "normed"),
-        ):
+        head = (config["vocab_size"], config["hidden_size"], "normed")
+        for outputs, inputs, kind in (*_projections(config), head):
             tiles = [
                 t for t in product((1, 2, 4, 8), (512, 1024, 2048), (2, 4, 8)) if t[1] <= inputs
             ]
             options = [{"_matvec_tile": _Constant(tile)} for tile in tiles]
             prepare = partial(_linear, 1, outputs, inputs, kind)
             yield Sweep(f"matvec {shape} {outputs} x {inputs} {kind}", matmul, options, prepare)
+
+
+def _packed_sweeps() -> Iterator[Sweep]:
+    options: list[dict[str, object]]
+    for bits, projection in product((4, 8), _projections(workloads.SHAPES["8b"])):
+        title = "{} bits {} x {} {}".format(bits, *projection)
+        options = [{"_tile": _Constant(tile)} for tile in product((2, 4, 8, 16), (1, 2, 4, 8))]
+        prepare = partial(_linear, 1, *projection, bits)
+        yield Sweep(f"packed-matvec {title}", packed_matvec, options, prepare)
+        for rows, heights in ((16, (16,)), (128, (64, 128))):
+            options = [
+                {
+                    "TILE": packed_matmul.Tile(tokens, 16 * warps, warps, stages),
+                    "TARGET_PROGRAMS": p,
+                }
+                for tokens, warps, stages, p in product(heights, (4, 8), (3, 5), (128, 512))
+            ]
+            prepare = partial(_linear, rows, *projection, bits)
+            yield Sweep(f"packed-product {title}, {rows} rows", packed_matmul, options, prepare)
+        for rows in (128, 256, 512):
+            options = [{"MAX_PACKED_ROWS": most} for most in (rows - 1, rows)]
+            prepare = partial(_linear, rows, *projection, bits)
+            yield Sweep(f"unpack {title}, {rows} rows", packed_matmul, options, prepare)
+
+
+def _expert_sweeps() -> Iterator[Sweep]:
+    for name, tokens, bits in product(MIXTURES, (1, 64, 4096), (16, 4, 8)):
+        count, per_token, *_ = MIXTURES[name]
+        if tokens * per_token <= experts.MAX_NARROW_PAIRS * count:
+            kind, sides = "NARROW", product((16,), (32, 64, 128), (128, 256), (4,), (3, 5))
+        else:
+            kind, sides = "WIDE", product((64, 128), (64, 128, 256), (64, 128), (4, 8), (3,))
+        attribute = f"{kind}_TILE" if bits == 16 else f"{kind}_PACKED_TILE"
+        tiles = [tile for tile in map(experts.Tile._make, sides) if bits == 16 or tile.depth == 128]
+        # Larger accumulators would not fit in registers.
+        most = 4096 if bits == 16 else 2048
+        options: list[dict[str, object]] = [
+            {attribute: t} for t in tiles if t.rows * t.columns <= most * t.warps
+        ]
+        prepare = partial(_mixture, name, tokens, bits)
+        yield Sweep(f"experts {name} {bits} bits, {tokens} tokens", experts, options, prepare)
 
 
 @dataclass(frozen=True)
@@ -147,7 +235,8 @@ def _run(names: list[str], share: slice, timed: bool) -> None:
     torch.set_default_device("cuda")
     torch.set_default_dtype(torch.bfloat16)
     torch.cuda.set_stream(torch.cuda.Stream())
-    for sweep in [s for s in _sweeps() if not names or s.title.split()[0] in names][share]:
+    sweeps = chain(_dense_sweeps(), _packed_sweeps(), _expert_sweeps())
+    for sweep in [s for s in sweeps if not names or s.title.split()[0] in names][share]:
         calls, times = sweep.prepare(), []
         for candidate in [{}, *sweep.candidates]:
             with ExitStack() as stack:

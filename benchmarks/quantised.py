@@ -1,0 +1,74 @@
+"""Quantised weights' speed and memory against bf16's: `python -m benchmarks.quantised`."""
+
+import argparse
+import gc
+import json
+import statistics
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from benchmarks import workloads
+from benchmarks.dummy_models import TINY_SHAPE
+from benchmarks.engine_alone import EngineAlone
+from benchmarks.jobs import measure, scenario
+from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout
+from radixq_shared.settings import DType, LoadFormat, WorkerSettings
+from radixq_worker.kernels import twins
+from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.decoder import Decoder
+
+SHAPES = workloads.SHAPES | {"tiny": TINY_SHAPE}
+# Once loaded, plain GPTQ is the same as AWQ, and FP8 by tensor the same as by channel.
+FORMATS = {
+    "awq": awq_layout(128).config,
+    "gptq-desc_act": gptq_layout(128, desc_act=True).config,
+    "fp8": LAYOUTS["fp8"].config,
+    "fp8-blocks": LAYOUTS["fp8-blocks"].config,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", choices=SHAPES, default="8b")
+    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
+    parser.add_argument("--workloads", nargs="+", choices=workloads.WORKLOADS, default=["single"])
+    parser.add_argument("--runs", type=int, default=3, help="Each figure is the median of these.")
+    options = parser.parse_args()
+
+    titles = "".join(f"{name + ' s':>12}{'speed-up':>10}" for name in options.workloads)
+    print(f"{options.shape:16}{'weights GB':>12}{'share':>8}{titles}")
+    baseline = None
+    for name in ["bf16", *options.formats]:
+        config = SHAPES[options.shape] | {"quantization_config": FORMATS.get(name)}
+        # Only the end of a process is sure to give back all of the GPU's memory.
+        with ProcessPoolExecutor(1, get_context("fork")) as pool:
+            size, times = pool.submit(_run, config, options.workloads, options.runs).result()
+        baseline = baseline or (size, times)
+        cells = (f"{t:12.3f}{dense / t:10.2f}" for t, dense in zip(times, baseline[1], strict=True))
+        print(f"{name:16}{size / 1e9:12.2f}{size / baseline[0]:8.1%}{''.join(cells)}", flush=True)
+
+
+def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list[float]]:
+    """The weights' bytes, and each workload's seconds."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "config.json").write_text(json.dumps(config))
+        like = torch.empty(0, dtype=torch.bfloat16, device="meta")
+        outline = Decoder(Checkpoint.read(folder).decoder, twins, like)
+        settings = WorkerSettings(load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16)
+        target = EngineAlone(folder, settings)
+    gc.freeze()  # as the engine's own process does
+    times = [
+        statistics.median(measure(target, scenario(name, seed))["seconds"] for seed in range(runs))
+        for name in names
+    ]
+    return sum(weight.nbytes for weight in outline.weights.values()), times
+
+
+if __name__ == "__main__":
+    main()
