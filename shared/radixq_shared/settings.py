@@ -132,7 +132,7 @@ class WorkerSettings(Settings):
     )
     tokenizer: str | None = Field(None, description="A name or folder, if not the model's own.")
     chat_template: str | None = Field(
-        None, description="A Jinja file, or the template itself, if not the model's own."
+        None, description="A Jinja file, the template itself, or vicuna_v1.1. Default: the model's."
     )
     context_length: int | None = Field(
         None, ge=2, description="The most tokens in a prompt and its answer. Default: the model's."
