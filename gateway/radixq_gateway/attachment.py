@@ -5,17 +5,17 @@ import asyncio
 from radixq_shared.deltas import Delta, Transcript
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, Outcome
-from radixq_shared.messages import Progress, Resumed, Resuming
+from radixq_shared.messages import Progress, Resend, Resumed, Resuming
 
 # So that a reader who has fallen behind is caught up in pieces.
 MAX_DELTAS_AT_ONCE = 256
-# Nothing more is kept for a reader who is this far behind. The stored outcome has the rest.
+# Nothing more is kept for a reader who is this far behind. The rest is fetched again later.
 MAX_UNREAD_DELTAS = 8192
 
 
 class Attachment:
     """Events can be lost, and workers too. So a delta is passed on only if its attempt is known to
-    continue what was passed on before, and the stored outcome supplies the rest."""
+    continue what was passed on before. The worker or the stored outcome supplies the rest."""
 
     def __init__(self, job_id: str, model: str, is_stored: bool = True) -> None:
         self.job_id = job_id
@@ -26,6 +26,7 @@ class Attachment:
         self._is_stored = is_stored
         self._attempt = 1
         self._in_step = True  # that attempt goes on from the transcript
+        self._has_gap = False  # it has sent a delta that could not be taken
         self._transcript = Transcript()
         self._num_read = 0
         self._error: RequestError | None = None
@@ -58,10 +59,20 @@ class Attachment:
 
     def on_progress(self, event: Progress) -> None:
         self.was_claimed = True
-        is_current = event.attempt == self._attempt and self._in_step and not self.is_over
-        has_room = self._num_unread < MAX_UNREAD_DELTAS
-        if is_current and has_room and self._transcript.extend(event.delta):
+        if event.attempt != self._attempt or not self._in_step or self.is_over:
+            return
+        if self._num_unread < MAX_UNREAD_DELTAS and self._transcript.extend(event.delta):
             self._changed.set()
+        elif not self._transcript.is_past(event.delta):
+            self._has_gap = True
+
+    def take_gap(self) -> Resend | None:
+        """What to ask the worker for, once the reader is ready for it. If that is lost too, the
+        next delta shows the gap again."""
+        if not self._has_gap or self._num_unread > MAX_DELTAS_AT_ONCE:
+            return None
+        self._has_gap = False
+        return Resend(self.job_id, self._transcript.offsets)
 
     def on_resuming(self, event: Resuming) -> list[Delta] | None:
         """Stop listening to earlier attempts. Returns the checkpoint, if one is still wanted."""

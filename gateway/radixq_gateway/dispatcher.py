@@ -19,7 +19,15 @@ from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
-from radixq_shared.messages import Cancel, MalformedMessage, Progress, Resumed, Resuming, Work
+from radixq_shared.messages import (
+    Cancel,
+    MalformedMessage,
+    Progress,
+    Resend,
+    Resumed,
+    Resuming,
+    Work,
+)
 from radixq_shared.store import Store, StoreUnavailable, checkpoints, jobs, purging, records
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
@@ -98,7 +106,7 @@ class Dispatcher:
             self._broker.send(worker, messages.encode(Cancel(job_id)))
 
     async def check_on_silent_jobs(self) -> None:
-        """Find jobs whose last event was lost, or that wait for a worker that is not coming."""
+        """Find jobs whose events were lost, or that wait for a worker that is not coming."""
         attached = [a for a in self._attached.values() if a.accepted and not a.is_over]
         if not attached:
             return
@@ -111,6 +119,8 @@ class Dispatcher:
                 await self._read_outcome(attachment)
             elif status == Status.QUEUED and self._fleet.is_deserted(attachment.model):
                 attachment.fail(no_worker(attachment.model))
+            elif gap := attachment.take_gap():
+                self._background.spawn(self._ask_again(gap))
 
     def detach_all(self) -> None:
         """Send the clients away, but let their jobs run on: the results can be fetched later."""
@@ -119,6 +129,10 @@ class Dispatcher:
             if not attachment.is_over:
                 message = f"The gateway is shutting down. The job {attachment.job_id} goes on."
                 attachment.fail(RequestError(message, code="shutting_down", status=503))
+
+    async def _ask_again(self, gap: Resend) -> None:
+        if worker := await self._store.read(jobs.owner, gap.job_id):
+            self._broker.send(worker, messages.encode(gap))
 
     async def _abandon(self, job_id: str) -> None:
         if worker := await self._store.write_patiently(jobs.cancel, job_id):

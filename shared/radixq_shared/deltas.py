@@ -75,10 +75,22 @@ class Transcript:
         self.deltas: list[Delta] = []
         self._extents: defaultdict[int, _Extent] = defaultdict(_Extent)
 
+    @property
+    def offsets(self) -> dict[int, int]:
+        """Where each choice's next delta must begin."""
+        return {choice: len(extent.token_ids) for choice, extent in self._extents.items()}
+
+    def is_past(self, delta: Delta) -> bool:
+        return delta.offset < len(self._extents[delta.choice].token_ids)
+
     def extend(self, delta: Delta) -> bool:
         """Add a delta unless it would leave a gap or repeat a token, and say whether it did."""
         extent = self._extents[delta.choice]
-        if delta.offset != len(extent.token_ids) or (delta.echo and extent.echoed):
+        if (
+            delta.offset != len(extent.token_ids)
+            or extent.finished
+            or (delta.echo and extent.echoed)
+        ):
             return False
         extent.token_ids += delta.token_ids
         extent.characters += len(delta.text)

@@ -28,6 +28,16 @@ class FlushCaches(Struct, frozen=True, tag="flush"):
     """To a worker: forget the prefixes and image features that no running job needs."""
 
 
+class Resend(Struct, frozen=True, tag="resend"):
+    """Gateway to a job's worker: some of its stream was lost."""
+
+    job_id: str
+    offsets: dict[int, int]  # how many tokens of each choice have arrived
+
+
+Notice = Cancel | FlushCaches | Resend
+
+
 class Progress(Struct, frozen=True, array_like=True, tag="progress"):
     job_id: str
     attempt: int
@@ -69,7 +79,7 @@ class MalformedMessage(Exception):
     """Not the expected message, or one from a release that this one cannot read."""
 
 
-def encode(message: Work | Cancel | FlushCaches | Events) -> bytes:
+def encode(message: Work | Notice | Events) -> bytes:
     return msgspec.msgpack.encode((VERSION, message))
 
 
@@ -77,8 +87,8 @@ def decode_work(data: bytes) -> Work:
     return cast(Work, _decode(data, Work))
 
 
-def decode_notice(data: bytes) -> Cancel | FlushCaches:
-    return cast(Cancel | FlushCaches, _decode(data, Cancel | FlushCaches))
+def decode_notice(data: bytes) -> Notice:
+    return cast(Notice, _decode(data, Notice))
 
 
 def decode_events(data: bytes) -> Events:

@@ -63,6 +63,19 @@ async def test_a_later_attempt_is_heard_only_if_it_took_the_checkpoint(position,
     assert "".join(delta.text for delta in await attachment.next_deltas()) == live
 
 
+def test_a_gap_is_asked_for_and_a_repeat_is_not():
+    assert attached((1, 0, "a"), (1, 2, "c")).take_gap().offsets == {0: 1}
+    assert attached((1, 0, "a"), (1, 1, "b"), (1, 1, "b")).take_gap() is None
+
+
+async def test_a_reader_who_stalled_is_caught_up_only_once_it_reads():
+    attachment = attached(*((1, offset, "a") for offset in range(MAX_UNREAD_DELTAS + 1)))
+    while (gap := attachment.take_gap()) is None:
+        read = await attachment.next_deltas()
+    assert read[-1].offset > MAX_UNREAD_DELTAS / 2
+    assert (gap.offsets, attachment.take_gap()) == ({0: MAX_UNREAD_DELTAS}, None)
+
+
 async def test_little_is_kept_for_a_reader_who_has_stalled():
     text = "a" * (3 * MAX_UNREAD_DELTAS)
     attachment = attached(*((1, offset, "a") for offset in range(len(text))))

@@ -15,14 +15,14 @@ from radixq_shared.broker import Broker, Delivery, Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import CANCELLED, Failure, Outcome, Status
-from radixq_shared.messages import FlushCaches, MalformedMessage, Work
+from radixq_shared.messages import Cancel, FlushCaches, MalformedMessage, Work
 from radixq_shared.store import Store, StoreUnavailable, images, jobs, workers
 from radixq_shared.store.workers import WorkerReport, WorkerState
 from radixq_worker.generation import Ending, Generation, Pipeline
 from radixq_worker.inflow import Inflow, Source
 from radixq_worker.outbox import Outbox
 from radixq_worker.quarantine import Quarantine, Verdict, conviction, judge, on_trial
-from radixq_worker.witnesses import witness_for
+from radixq_worker.witnesses import GatewayWitness, Witness, witness_for
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ class _Held:
     sequences: int = 1
     attempt: int | None = None  # known once it is claimed
     ending: asyncio.Future[Ending] = field(default_factory=asyncio.Future)  # of that attempt
+    witness: Witness | None = None
 
     def end(self, how: Ending) -> None:
         if not self.ending.done():
@@ -147,8 +148,12 @@ class Worker:
             self._engine.clear_caches()
             return
         for work, held in self._held.items():
-            if work.job_id == notice.job_id:
+            if work.job_id != notice.job_id:
+                continue
+            if isinstance(notice, Cancel):
                 held.end(Ending.CANCELLED)
+            elif isinstance(held.witness, GatewayWitness):
+                held.witness.resend(notice.offsets)
 
     async def _handle(self, work: Work, held: _Held) -> None:
         try:
@@ -182,7 +187,7 @@ class Worker:
             await self._hand_over(claim, crashed=False)
             return None
 
-        witness = witness_for(claim, self._fingerprint, self._store, self._outbox)
+        witness = held.witness = witness_for(claim, self._fingerprint, self._store, self._outbox)
         record = on_trial(claim, held.ending, witness.record) if is_suspect else witness.record
         generation = Generation(claim, self._pipeline, held.ending, record)
         try:

@@ -51,6 +51,7 @@ class GatewayWitness:
         self._fingerprint = fingerprint
         self._store = store
         self._outbox = outbox
+        self._sent: list[Delta] = []
 
     async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim = self._claim
@@ -67,10 +68,19 @@ class GatewayWitness:
         return deltas
 
     def record(self, delta: Delta) -> None:
-        self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
+        self._sent.append(delta)
+        self._send(delta)
+
+    def resend(self, offsets: dict[int, int]) -> None:
+        for delta in self._sent:
+            if delta.offset >= offsets.get(delta.choice, 0):
+                self._send(delta)
 
     async def settle(self, resumable: bool) -> None:
         pass
+
+    def _send(self, delta: Delta) -> None:
+        self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
 
     async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim, pause, waited = self._claim, 0.02, 0.0

@@ -270,6 +270,10 @@ def redispatch(connection: Connection, *conditions: Any) -> list[tuple[Route, Wo
     return [(Route(row.model, Lane(row.lane)), Work(row.id, row.dispatch)) for row in in_order]
 
 
+def owner(connection: Connection, job_id: str) -> str | None:
+    return connection.scalar(select(jobs.c.worker).where(jobs.c.id == job_id, UNFINISHED))
+
+
 def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Status]:
     """The status of each of these jobs that has not ended."""
     statuses: dict[str, Status] = {}
