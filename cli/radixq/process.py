@@ -20,6 +20,8 @@ def run(role: AbstractAsyncContextManager[str]) -> None:
     # The store's thread gives up the interpreter's lock for every statement. At the default of
     # 5 ms, winning it back from a busy event loop would take far longer than the SQL.
     sys.setswitchinterval(0.0002)
+    # At the default of 700, the objects of every open request are traversed again and again.
+    gc.set_threshold(20_000)
     try:
         uvloop.run(_run(role))
     except* (CommandError, ConnectionError) as errors:

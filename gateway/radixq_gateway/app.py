@@ -11,6 +11,7 @@ from radixq_gateway.routes import (
     files,
     inference,
     jobs,
+    sglang,
     status,
     stored_completions,
     stored_responses,
@@ -22,8 +23,10 @@ def create_app(gateway: Gateway) -> ASGIApp:
     # The interactive docs are off because they load scripts from other sites.
     app = FastAPI(title="radixq", docs_url=None, redoc_url=None)
     app.state.gateway = gateway
+    # The busiest routes come first, and directly: an included router matches each request twice.
+    app.router.routes[:0] = inference.router.routes
     stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)
-    for routes in (inference, *stored, status):
+    for routes in (sglang, *stored, status):
         app.include_router(routes.router)
     errors.install(app)
     openapi.install(app)

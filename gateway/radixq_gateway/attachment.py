@@ -5,7 +5,7 @@ import asyncio
 from radixq_shared.deltas import Delta, Transcript
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, Outcome
-from radixq_shared.messages import Progress, Resend, Resumed, Resuming
+from radixq_shared.messages import Progress, Resend, Resumed, Resuming, Work
 
 # So that a reader who has fallen behind is caught up in pieces.
 MAX_DELTAS_AT_ONCE = 256
@@ -21,7 +21,7 @@ class Attachment:
         self.job_id = job_id
         self.model = model
         self.accepted = False  # its row is committed
-        self.was_claimed = False
+        self.unrecorded: Work | None = None  # the broker has it, and the row does not say so
         self.outcome: Outcome | None = None
         self._is_stored = is_stored
         self._attempt = 1
@@ -58,7 +58,6 @@ class Attachment:
         return deltas
 
     def on_progress(self, event: Progress) -> None:
-        self.was_claimed = True
         if event.attempt != self._attempt or not self._in_step or self.is_over:
             return
         if self._num_unread < MAX_UNREAD_DELTAS and self._transcript.extend(event.delta):
@@ -89,7 +88,7 @@ class Attachment:
     def on_outcome(self, outcome: Outcome) -> None:
         if self.is_over:
             return
-        self.outcome, self.was_claimed = outcome, True
+        self.outcome = outcome
         if outcome.error:
             self.fail(RequestError.from_failure(outcome.error))
         elif not self._transcript.complete(outcome):

@@ -1,6 +1,5 @@
 """The gateway's side of the job protocol: accept, follow and cancel."""
 
-import asyncio
 import logging
 import secrets
 import socket
@@ -33,8 +32,6 @@ from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
 
 log = logging.getLogger(__name__)
-
-CONFIRM_DELAY_SECONDS = 1.0
 
 
 class Dispatcher:
@@ -106,7 +103,7 @@ class Dispatcher:
             self._broker.send(worker, messages.encode(Cancel(job_id)))
 
     async def check_on_silent_jobs(self) -> None:
-        """Find jobs whose events were lost, or that wait for a worker that is not coming."""
+        """Find jobs whose events were lost, and those that still wait for a worker."""
         attached = [a for a in self._attached.values() if a.accepted and not a.is_over]
         if not attached:
             return
@@ -121,6 +118,9 @@ class Dispatcher:
                 attachment.fail(no_worker(attachment.model))
             elif gap := attachment.take_gap():
                 self._background.spawn(self._ask_again(gap))
+            elif status == Status.QUEUED and (work := attachment.unrecorded):
+                attachment.unrecorded = None
+                self._background.spawn(self._store.write(jobs.confirm, work))
 
     def detach_all(self) -> None:
         """Send the clients away, but let their jobs run on: the results can be fetched later."""
@@ -141,10 +141,8 @@ class Dispatcher:
     async def _publish(self, job: NewJob, attachment: Attachment) -> None:
         work = Work(job.id, jobs.FIRST_DISPATCH)
         await self._broker.publish(job.route, messages.encode(work), job.worker)
-        # Recording this at once would compete with the worker's claim, which makes it moot.
-        await asyncio.sleep(CONFIRM_DELAY_SECONDS)
-        if not attachment.was_claimed:
-            await self._store.write(jobs.confirm, work)
+        # A claim makes it moot, so SQL hears of this only if the job is later found waiting.
+        attachment.unrecorded = work
 
     def _on_events(self, body: bytes) -> None:
         try:

@@ -43,14 +43,14 @@ def database_url(tmp_path):
 
 
 @asynccontextmanager
-async def serving(store, broker):
+async def serving(store, broker, **worker):
     command, settings = (
         [sys.executable, "-m", "benchmarks.stand_in.engine", "0.01"],
         GatewaySettings(port=0),
     )
     async with AsyncExitStack() as stack:
         engine = stack.enter_context(closing(EngineClient(command)))
-        await engine.load(Path(), WorkerSettings())
+        await engine.load(Path(), WorkerSettings(**worker))
         pipeline = Pipeline(ByteEncoder(), stack.enter_context(ThreadPoolExecutor(1)), engine)
         await stack.enter_async_context(Worker("m", "m", pipeline, store, broker).serving(0))
         listener = stack.enter_context(server.listen(settings))
@@ -80,6 +80,19 @@ async def test_a_stream_that_misses_events_goes_on_before_its_job_ends(db, store
         await read_until(len(texts[0]) + 50)
         assert all(map(is_whole, texts))
         assert db.sql("SELECT status, attempts FROM jobs") == [("running", 1)]
+
+
+async def test_a_job_that_waits_is_recorded_as_published(db, store):
+    """Or the sweep would send it to the back of its queue."""
+    async with (
+        serving(store, MemoryBroker(), max_running=1) as (host, port),
+        openai.AsyncOpenAI(base_url=f"http://{host}:{port}/v1", api_key="-", timeout=30) as client,
+        await client.completions.create(**ENDLESS),
+    ):
+        waiting = asyncio.create_task(client.completions.create(**ENDLESS))
+        query = "SELECT dispatch FROM jobs WHERE status = 'queued' AND confirmed"
+        assert await asyncio.to_thread(eventually, lambda: db.sql(query)) == [(1,)]
+        waiting.cancel()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has TCP_USER_TIMEOUT")

@@ -49,9 +49,11 @@ class ChatRequest(ConversationParameters):
     max_completion_tokens: MaxTokens | None = None
     logprobs: bool = False
     response_format: ResponseFormat = ResponseFormat(type="text")
-    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
+    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = Field(
+        default_factory=list
+    )
     tool_choice: ToolChoice | None = None
-    prediction: Json = {}  # a hint about speed, which changes no answer
+    prediction: Json = Field(default_factory=dict)  # a hint, which changes no answer
 
     def draft(self, limits: Intake) -> Draft:
         if self.top_logprobs and not self.logprobs:

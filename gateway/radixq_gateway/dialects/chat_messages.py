@@ -68,7 +68,7 @@ class ChatMessage(Tolerant):
         Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None
     ) = None
     name: str | None = None
-    tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True)] = []
+    tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True)] = Field(default_factory=list)
     function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
     reasoning_content: str = ""

@@ -55,9 +55,11 @@ class Parameters(ApiRequest):
     logit_bias: Annotated[
         dict[TokenId, Annotated[float, Field(ge=-100, le=100)]],
         Field(max_length=1024, fail_fast=True),
-    ] = {}
-    stop: StopStrings = []
-    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = []
+    ] = Field(default_factory=dict)
+    stop: StopStrings = Field(default_factory=list)
+    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = Field(
+        default_factory=list
+    )
     ignore_eos: bool = False
     user: str = ""  # names the end user, and changes no answer
 

@@ -14,21 +14,21 @@ LARGE_BODY_BYTES = 1 << 20
 
 
 async def bounded_stream(request: Request, limit: int, flag: str) -> AsyncGenerator[bytes, None]:
-    too_large = RequestError(
-        f"The body is larger than the limit of {limit} bytes ({flag}).",
-        code="body_too_large",
-        status=413,
-    )
     if request.headers.get("content-encoding", "identity").lower() != "identity":
         message = "The body must not be compressed."
         raise RequestError(message, code="unsupported_encoding", status=415)
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise _too_large(limit, flag)
     size = 0
     async for piece in request.stream():
         if (size := size + len(piece)) > limit:
-            raise too_large
+            raise _too_large(limit, flag)
         yield piece
+
+
+def _too_large(limit: int, flag: str) -> RequestError:
+    message = f"The body is larger than the limit of {limit} bytes ({flag})."
+    return RequestError(message, code="body_too_large", status=413)
 
 
 class BodyReader:

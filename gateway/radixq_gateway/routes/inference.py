@@ -1,6 +1,10 @@
 """Routes that make jobs."""
 
+from collections.abc import Callable, Coroutine
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 
 from radixq_gateway.dialects.chat import CHAT
 from radixq_gateway.dialects.completions import COMPLETIONS
@@ -8,11 +12,17 @@ from radixq_gateway.dialects.pooling import CLASSIFY, EMBEDDINGS
 from radixq_gateway.dialects.responses import RESPONSES
 from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
-from radixq_gateway.routes import sglang
 from radixq_gateway.routes.submission import read_and_submit
 
-router = APIRouter()
-router.include_router(sglang.router)
+
+class _PlainRoute(APIRoute):
+    """Its function takes the request and returns a response, so FastAPI has nothing to resolve."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+router = APIRouter(route_class=_PlainRoute)
 
 
 @router.post(

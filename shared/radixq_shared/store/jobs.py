@@ -10,7 +10,18 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    bindparam,
+    case,
+    false,
+    func,
+    insert,
+    select,
+    text,
+    update,
+)
 
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
@@ -79,9 +90,13 @@ THIS_ATTEMPT = (
 _ACCEPT = (
     insert(jobs)
     .values(created_at=now(), dispatched_at=now(), deadline=now(bindparam("timeout")))
+    .values(confirmed=false(), cancel_requested=false(), attempts=text("0"), crashes=text("0"))
     .returning(jobs.c.created_at)
 )
-_ACCEPT_CONTENT = insert(job_contents)
+_ACCEPT_CONTENT = insert(job_contents).values(
+    {name: bindparam(name) for name in ("job_id", "request", "metadata", "options")}
+)
+_ACCEPT_BOTH = _ACCEPT.add_cte(_ACCEPT_CONTENT.cte())  # in one round trip, which SQLite cannot do
 _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
 _CLAIM = (
     update(jobs)
@@ -104,36 +119,37 @@ _WRITE_OUTCOME = update(job_contents).where(job_contents.c.job_id == bindparam("
 
 def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> datetime:
     """Store a job with its images, and return when it was created."""
-    created_at: datetime = connection.execute(
-        _ACCEPT,
-        {
-            "timeout": job.timeout,
-            "id": job.id,
-            "tenant": job.tenant,
-            "key_name": job.key_name,
-            "batch_id": job.batch_id,
-            "rank": job.rank,
-            "idempotency_key": job.idempotency_key,
-            "endpoint": job.endpoint,
-            "model": job.model,
-            "lane": job.route.lane,
-            "status": Status.QUEUED,
-            "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
-            "reply_to": reply_to,
-            "announce": not reply_to and not job.batch_id,
-            "dispatch": 0 if job.held else FIRST_DISPATCH,
-            "confirmed": False,
-            "attempts": 0,
-            "crashes": 0,
-            "cancel_requested": False,
-            "choices": job.request.num_choices,
-            "images": len(job.request.images),
-            "estimated_tokens": job.estimated_tokens,
-        },
-    ).scalar_one()
-    content = {"request": job.request, "metadata": job.metadata, "options": job.options}
-    encoded = {name: codec.encode(value) for name, value in content.items()}
-    connection.execute(_ACCEPT_CONTENT, {"job_id": job.id} | encoded)
+    state = {
+        "timeout": job.timeout,
+        "id": job.id,
+        "tenant": job.tenant,
+        "key_name": job.key_name,
+        "batch_id": job.batch_id,
+        "rank": job.rank,
+        "idempotency_key": job.idempotency_key,
+        "endpoint": job.endpoint,
+        "model": job.model,
+        "lane": job.route.lane,
+        "status": Status.QUEUED,
+        "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
+        "reply_to": reply_to,
+        "announce": not reply_to and not job.batch_id,
+        "dispatch": 0 if job.held else FIRST_DISPATCH,
+        "choices": job.request.num_choices,
+        "images": len(job.request.images),
+        "estimated_tokens": job.estimated_tokens,
+    }
+    content = {
+        "job_id": job.id,
+        "request": codec.encode(job.request),
+        "metadata": codec.encode(job.metadata),
+        "options": codec.encode(job.options),
+    }
+    if connection.dialect.name == "postgresql":
+        created_at: datetime = connection.execute(_ACCEPT_BOTH, state | content).scalar_one()
+    else:
+        created_at = connection.execute(_ACCEPT, state).scalar_one()
+        connection.execute(_ACCEPT_CONTENT, content)
     images.attach(connection, job.id, job.images)
     labels.attach(connection, job.id, job.metadata)
     return created_at
@@ -271,7 +287,9 @@ def redispatch(connection: Connection, *conditions: Any) -> list[tuple[Route, Wo
 
 
 def owner(connection: Connection, job_id: str) -> str | None:
-    return connection.scalar(select(jobs.c.worker).where(jobs.c.id == job_id, UNFINISHED))
+    query = select(jobs.c.worker).where(jobs.c.id == job_id, UNFINISHED)
+    worker: str | None = connection.scalar(query)
+    return worker
 
 
 def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Status]:
