@@ -112,7 +112,8 @@ class Kernels(Protocol):
         """`x @ weight.T + bias`, with the neighbours that are worth fusing into it.
 
         `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
-        result is added to that tensor in place, and it is returned.
+        result is added to that tensor in place, and it is returned. The twin also takes
+        a weight in panels.
         """
 
     def packed_linear(

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from radixq_worker.kernels import Activation, Kernels, Norm, Packed
+from radixq_worker.kernels.twins import panels
 from radixq_worker.models.weights import NamedWeights
 
 
@@ -45,6 +47,8 @@ class DenseLinear:
         self._outputs = projections.outputs
         self.weight = like.new_empty(sum(self._outputs.values()), projections.inputs)
         self.bias = like.new_empty(len(self.weight)) if projections.bias else None
+        if panels.are_faster(like) and not any(n % panels.WIDTH for n in self._outputs.values()):
+            self.weight = self.weight.view(-1, projections.inputs, panels.WIDTH)
 
     def __call__(
         self,
@@ -59,10 +63,31 @@ class DenseLinear:
         )
 
     def named_weights(self) -> NamedWeights:
-        for kind, stacked in (("weight", self.weight), ("bias", self.bias)):
-            if stacked is not None:
-                parts = stacked.split(list(self._outputs.values()))
-                yield from zip((f"{name}.{kind}" for name in self._outputs), parts, strict=True)
+        sizes, in_panels = list(self._outputs.values()), self.weight.dim() == 3
+        parts = self.weight.split([size // (panels.WIDTH if in_panels else 1) for size in sizes])
+        for name, part in zip(self._outputs, parts, strict=True):
+            yield (name, _Panels(part)) if in_panels else (f"{name}.weight", part)
+        if self.bias is not None:
+            names = (f"{name}.bias" for name in self._outputs)
+            yield from zip(names, self.bias.split(sizes), strict=True)
 
     def as_experts(self, count: int) -> Tensor:
-        return self.weight.view(count, -1, self.weight.shape[1])
+        return self.weight.view(count, -1, *self.weight.shape[1:])
+
+
+class _Panels:
+    """A matrix that is cut into panels as it loads."""
+
+    optional = ()
+
+    def __init__(self, target: Tensor) -> None:
+        self._target = target
+        self.shapes = {"weight": (len(target) * panels.WIDTH, target.shape[1])}
+        self.nbytes = target.nbytes
+
+    def fill(self, stored: Mapping[str, Tensor]) -> None:
+        self._target.copy_(panels.cut(stored["weight"]))
+
+    def randomise(self, generator: torch.Generator) -> None:
+        matrix = self._target.new_empty(self.shapes["weight"])
+        self.fill({"weight": matrix.normal_(0, 0.02, generator=generator)})

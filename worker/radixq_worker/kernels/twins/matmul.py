@@ -6,9 +6,8 @@ from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Norm
 from radixq_worker.kernels.twins.elementwise import activate, normalise
+from radixq_worker.kernels.twins.panels import WIDENED_WEIGHTS, multiplies_natively, product
 
-# Weights are widened to float32 this many at a time, so that each piece stays in the CPU's cache.
-WIDENED_WEIGHTS = 1 << 19
 FEW_ROWS = 64
 
 
@@ -31,11 +30,13 @@ def linear(
 
 def _product(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, by whichever of PyTorch's routes is fastest for that many rows."""
+    if weight.dim() == 3:
+        return product(x, weight)
     if len(x) == 1:
         return torch.mv(weight, x[0])[None]
     if x.dtype == torch.float32:
         return torch.mm(x, weight.T, out=_output_for(x, weight)).contiguous()
-    if len(x) == 2 or _multiplies_natively(x.dtype):
+    if len(x) == 2 or multiplies_natively(x.dtype):
         return F.linear(x, weight)
 
     wide, pieces = x.float(), weight.chunk(-(-weight.numel() // WIDENED_WEIGHTS))
@@ -50,8 +51,3 @@ def _output_for(x: Tensor, weight: Tensor) -> Tensor:
     if len(x) <= FEW_ROWS:
         return x.new_empty(len(weight), len(x)).T
     return x.new_empty(len(x), len(weight))
-
-
-def _multiplies_natively(dtype: torch.dtype) -> bool:
-    """Without instructions for it, a 16-bit matmul is about eight times slower than float32's."""
-    return dtype == torch.bfloat16 and bool(torch.cpu._is_avx512_bf16_supported())
