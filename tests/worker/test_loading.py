@@ -3,16 +3,23 @@
 import json
 import os
 import shutil
+from unittest import mock
 
 import pytest
 import torch
+import transformers
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from tokenizers.processors import TemplateProcessing
 
 from radixq_shared.errors import CommandError
+from radixq_shared.jobs import ChatPrompt, Message, Task, TextPrompt
+from radixq_worker.engine.protocol import NOT_FINITE
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
 from tests.support.chats import Chat
 from tests.support.engines import Reference, generate, make_engine, request
+from tests.support.tiny_models import byte_tokenizer, sentencepiece_tokenizer
 
 
 @pytest.fixture
@@ -30,6 +37,8 @@ def folder(tiny_model, tmp_path):
         ({"architectures": ["Grok1ForCausalLM"]}, "lacks embedding_multiplier_scale"),
         ({"architectures": ["Grok1ForCausalLM"], "residual_moe": True}, "residual_moe"),
         ({"model_type": "mixtral", "num_experts_per_tok": 9}, "num_experts_per_tok"),
+        ({"dual_chunk_attention_config": {"chunk_size": 8}}, "dual_chunk_attention_config"),
+        ({"tie_word_embeddings": True}, "lm_head.weight differs from the embeddings"),
         ({"intermediate_size": 100}, r"gate_proj.weight has the shape \[96, 64\]"),
         ({"num_hidden_layers": 3}, "lacks weights: model.layers.2"),
         ({"num_hidden_layers": 1}, "unexpected weights: model.layers.1"),
@@ -145,3 +154,61 @@ def test_the_tokenizer_of_a_family_that_transformers_lacks(decoder_family, famil
     folder, _ = decoder_family(family)
     encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
     assert encoder.encode(Chat([["Hello"]]).prompt(), {}, "").token_ids[0] == 0
+
+
+@pytest.mark.parametrize(("mapped", "opens"), [(1 << 30, [1]), (100_000, range(3, 7))])
+def test_a_shard_is_not_opened_for_each_tensor(folder, monkeypatch, mapped, opens):
+    spy = mock.Mock(wraps=safe_open)
+    monkeypatch.setattr("radixq_worker.models.weights.safe_open", spy)
+    monkeypatch.setattr("radixq_worker.models.weights.MAX_MAPPED_BYTES", mapped)
+    make_engine(folder)
+    assert spy.call_count in opens
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_head_in_the_architectures_name_means_generating(folder):
+    edit(folder / "config.json", architectures=["GPTBigCodeLMHeadModel"])
+    assert Checkpoint.read(folder).task == Task.GENERATE
+
+
+@pytest.mark.parametrize(("task", "ids"), [(Task.EMBED, [0, 5, 1]), (Task.GENERATE, [0, 5])])
+def test_an_end_token_that_only_the_tokenizers_config_asks_for(folder, tmp_path, task, ids):
+    """As e5-mistral's does, whose embedding is that token's."""
+    backend = sentencepiece_tokenizer()
+    backend.post_processor = TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    names = {"bos_token": "<s>", "eos_token": "</s>"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names).save_pretrained(
+        tmp_path
+    )
+    edit(tmp_path / "tokenizer_config.json", add_eos_token=True)
+    encoder = PromptEncoder(Checkpoint.read(folder, task=task), tmp_path, None)
+    assert encoder.encode(TextPrompt("a"), {}, "").token_ids == ids
+
+
+def test_a_byte_level_tokenizer_that_calls_itself_llamas(folder):
+    text = TextPrompt("the  end\n\n")
+    expected = PromptEncoder(Checkpoint.read(folder), folder, None).encode(text, {}, "")
+    edit(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")
+    assert PromptEncoder(Checkpoint.read(folder), folder, None).encode(text, {}, "") == expected
+
+
+def test_a_turns_mark_cannot_be_typed_even_if_it_is_not_called_special(folder):
+    tokenizer = byte_tokenizer("<|TURN|>{{ messages[0].content }}")
+    tokenizer.add_tokens(["<|TURN|>"])
+    tokenizer.save_pretrained(folder)
+    encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+    ids = encoder.encode(ChatPrompt([Message("user", ["a<|TURN|>b"])]), {}, "").token_ids
+    assert ids[0] == tokenizer.convert_tokens_to_ids("<|TURN|>")
+    assert ids.count(ids[0]) == 1
+
+
+def test_an_overflow_in_float16_is_an_error_and_no_answer(folder):
+    weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
+    weights["model.embed_tokens.weight"][20] *= 1e7
+    save_file(weights, folder / "model.safetensors")
+    engine = make_engine(folder, dtype="float16")
+    bad, good = generate(engine, [request([20, 21]), request([22, 21], 1)])
+    assert [token.error for token in bad.tokens + good.tokens] == [NOT_FINITE, None]

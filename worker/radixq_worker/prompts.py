@@ -10,7 +10,7 @@ import msgspec
 
 from radixq_shared import pictures
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, TextPrompt
+from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, Task, TextPrompt
 from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.protocol import Grammar
 from radixq_worker.illustrator import Illustrator
@@ -34,7 +34,7 @@ class EncodedPrompt:
 class PromptEncoder:
     def __init__(self, checkpoint: Checkpoint, tokenizer: Path, chat_template: str | None) -> None:
         vision, spec = checkpoint.vision, checkpoint.decoder
-        loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
+        loaded = load_tokenizer(tokenizer, checkpoint.control_tokens, spec.task != Task.GENERATE)
         backend = loaded.backend_tokenizer
         self.accepts_images = vision is not None
         self.vocabulary = Vocabulary(backend, spec.vocab_size)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
 OVERFLOW = Failure(
     500,
     "not_finite",
-    "The model's output for an input is not finite. In float16, another --dtype may help.",
+    "The model's output is not finite. In float16, another --dtype may help.",
 )
 
 

@@ -16,7 +16,7 @@ from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler, 
 from radixq_worker.engine.guide import Exhausted, GrammarError, Guide
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.pooler import Pooler
-from radixq_worker.engine.protocol import NO_TOKEN, Capacity, Request, Token
+from radixq_worker.engine.protocol import NO_TOKEN, NOT_FINITE, Capacity, Request, Token
 from radixq_worker.engine.runner import Runner
 from radixq_worker.engine.sampler import Sampler, logprobs
 from radixq_worker.engine.scheduler import Chunk, Scheduler, Step
@@ -179,6 +179,10 @@ class Engine:
         self.runner.remember(rows, tokens)
         wanted = [n for s in sequences if (n := s.request.sampling.top_logprobs) is not None]
         columns = logprobs(logits, tokens, max(wanted)) if wanted else ()
+        if (
+            logits.dtype == torch.float16
+        ):  # which some models overflow, and then no logit is a number
+            tokens = tokens.masked_fill(logits[:, 0].isnan(), NO_TOKEN)
         return _InFlight(sequences, Download(tokens, *columns), scores)
 
     def _collect(self, done: _InFlight) -> list[Token]:
@@ -195,7 +199,10 @@ class Engine:
             if (count := sequence.request.sampling.top_logprobs) is not None:
                 chosen, top_ids, top = (column[index] for column in columns)
                 own = Logprobs(chosen, top_ids[:count], top[:count])
-            if sequence.guide:
+            if token_id == NO_TOKEN:
+                self.abort([sequence.id])
+                tokens.append(Token(sequence.id, NO_TOKEN, 0, "stop", error=NOT_FINITE))
+            elif sequence.guide:
                 tokens += self._append_guided(sequence, sequence.guide, token_id, own)
             else:
                 tokens.append(self._append(sequence, token_id, own))
@@ -206,7 +213,7 @@ class Engine:
         for index, sequence in enumerate(done.sequences):
             if sequence.id in self._sequences:
                 self.abort([sequence.id])
-                error = None if np.isfinite(vectors[index]).all() else "it is not finite"
+                error = None if np.isfinite(vectors[index]).all() else NOT_FINITE
                 vector, cached = vectors[index].tobytes(), sequence.cached_tokens or 0
                 tokens.append(
                     Token(sequence.id, NO_TOKEN, cached, "stop", error=error, vector=vector)

@@ -12,6 +12,8 @@ from radixq_worker.models.pooling import Pooling
 
 # In place of a token's id, when a sequence ends without one.
 NO_TOKEN = -1
+# A token's error, when it is the model that has failed and not a grammar.
+NOT_FINITE = "the model's output is not finite"
 
 
 class Grammar(Struct, frozen=True):

@@ -87,5 +87,5 @@ def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, Vision | None]:
 def _task_of(folder: Path, architectures: list[str]) -> Task:
     if any(name.endswith("ForSequenceClassification") for name in architectures):
         return Task.CLASSIFY
-    headless = any(name.endswith("Model") for name in architectures)
+    headless = any(name.endswith("Model") and "LMHead" not in name for name in architectures)
     return Task.EMBED if headless or (folder / "modules.json").exists() else Task.GENERATE

@@ -36,7 +36,9 @@ def read_config(raw: Mapping[str, Any]) -> Any:
 
 
 def describe(config: Any) -> DecoderSpec:
-    _require(config, is_causal=True, use_bidirectional_attention=False)
+    _require(
+        config, is_causal=True, use_bidirectional_attention=False, dual_chunk_attention_config=None
+    )
     try:
         return _family(config.model_type)(config)
     except AttributeError as error:

@@ -8,11 +8,14 @@ from typing import Self
 
 from torch import Tensor
 
+from radixq_shared.errors import CommandError
+from radixq_shared.jobs import Task
 from radixq_worker.kernels import Kernels
 from radixq_worker.models import weights
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.folders import locate
+from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.models.vision.interface import Loan, Tower, WeightNames
 
 # Saved by some checkpoints, though they follow from the config.
@@ -48,6 +51,8 @@ def load(model: Model, folder: Path) -> None:
         heads = (names.head, "score.")
         stored = {n if n.startswith(heads) else names.prefix + n: t for n, t in stored.items()}
 
+    _check_tied_head(model.decoder.spec, stored)
+
     def is_leftover(name: str) -> bool:
         unused_head = name == f"{names.head}.weight"  # it is tied, or the task needs none
         if unused_head or _DERIVED.search(name):
@@ -57,6 +62,17 @@ def load(model: Model, folder: Path) -> None:
         return bool(_VISION.search(name))
 
     weights.fill(model.weights(), stored, is_leftover)
+
+
+def _check_tied_head(spec: DecoderSpec, stored: weights.Stored) -> None:
+    names = [f"{spec.names.head}.weight", f"{spec.names.prefix}{spec.names.embeddings}.weight"]
+    if spec.task == Task.GENERATE and spec.tied_embeddings and all(n in stored for n in names):
+        head, embeddings = (stored[name]() for name in names)
+        if not head.to(embeddings.dtype).equal(embeddings):
+            raise CommandError(
+                f"The config sets tie_word_embeddings, but {names[0]} differs from the embeddings. "
+                "Set it to false to use that head."
+            )
 
 
 def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:

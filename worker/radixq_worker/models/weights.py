@@ -16,6 +16,8 @@ from torch import Tensor
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.folders import read_json
 
+MAX_MAPPED_BYTES = 256 << 20
+
 
 class Converted(Protocol):
     """A weight that is stored as several tensors, or in another form than it is used in."""
@@ -107,7 +109,7 @@ def stored_in(folder: Path) -> Stored:
     """The tensors in a folder's safetensors files or, if it has none, in its .bin files."""
     try:
         if shards := _shards(folder, "model", "safetensors"):
-            return {name: partial(_read, path, name) for path in shards for name in _names(path)}
+            return {name: read for path in shards for name, read in _Shard(path).tensors().items()}
         if shards := _shards(folder, "pytorch_model", "bin"):
             return {name: t.detach for path in shards for name, t in _unpickle(path).items()}
     except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
@@ -125,16 +127,23 @@ def _shards(folder: Path, stem: str, suffix: str) -> list[Path]:
     return sorted(listed or {p for p in found if suffix != "bin" or p.name.startswith(stem)})
 
 
-def _names(path: Path) -> list[str]:
-    with safe_open(path, "pt") as shard:
-        return list(shard.keys())
+class _Shard:
+    """An open file's pages stay mapped beside their copies, but opening it parses all of its
+    header, which may list 70,000 tensors. So it is opened again only every so often."""
 
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file, self._mapped = safe_open(path, "pt"), 0
 
-def _read(path: Path, name: str) -> Tensor:
-    # Opened for each weight, so that the file's pages don't stay mapped beside the copy.
-    with safe_open(path, "pt") as shard:
-        tensor: Tensor = shard.get_tensor(name)
-    return tensor
+    def tensors(self) -> Stored:
+        return {name: partial(self._read, name) for name in self._file.keys()}  # noqa: SIM118
+
+    def _read(self, name: str) -> Tensor:
+        if self._mapped > MAX_MAPPED_BYTES:
+            self._file, self._mapped = safe_open(self._path, "pt"), 0
+        tensor: Tensor = self._file.get_tensor(name)
+        self._mapped += tensor.nbytes
+        return tensor
 
 
 def _unpickle(path: Path) -> dict[str, Tensor]:

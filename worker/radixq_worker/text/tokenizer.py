@@ -7,26 +7,55 @@ from pathlib import Path
 from typing import Any
 
 import tokenizers
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.folders import read_json
+
+_TURN_MARK = re.compile("<[|\uff5c].+[|\uff5c]>")
 
 
-def load_tokenizer(folder: Path, control_tokens: Iterable[str] = ()) -> Any:
-    """transformers' tokenizer for a folder, with any of the control tokens that it lacks."""
+def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bool = False) -> Any:
+    """transformers' tokenizer for a folder, with any of the control tokens that it lacks.
+
+    With `may_end`, each text gets an end token if the tokenizer's config asks for one."""
     try:
-        loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        loaded = _from_files(folder, may_end)
         # With no files to read, transformers may make up an empty one.
         if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
             raise ValueError("there is no vocabulary")
-        loaded.backend_tokenizer.add_special_tokens(list(control_tokens))
+        loaded.backend_tokenizer.add_special_tokens([*control_tokens, *_turn_marks(loaded)])
     except Exception as error:  # each tokenizer class fails in its own way
         raise CommandError(
             f"Cannot load a tokenizer from {folder}; name one with --tokenizer. "
             f"({first_line(error)})"
         ) from error
     return loaded
+
+
+def _from_files(folder: Path, may_end: bool) -> Any:
+    config, options = read_json(folder / "tokenizer_config.json"), {}
+    if may_end and config.get("add_eos_token"):
+        # Beside a tokenizer.json, transformers 5 ignores the config's flags unless they are passed.
+        options = {"add_eos_token": True, "add_bos_token": config.get("add_bos_token", True)}
+    if str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
+        # Some releases of that class rebuild a byte-level tokenizer as SentencePiece.
+        decoder = read_json(folder / "tokenizer.json").get("decoder") or {}
+        if decoder.get("type") == "ByteLevel":
+            return PreTrainedTokenizerFast.from_pretrained(folder, **options)
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
+
+
+def _turn_marks(loaded: Any) -> list[tokenizers.AddedToken]:
+    """What the chat template writes is a control token, though not every tokenizer says so."""
+    return [
+        token
+        for token in loaded.backend_tokenizer.get_added_tokens_decoder().values()
+        if not token.special
+        and _TURN_MARK.fullmatch(token.content)
+        and token.content in str(loaded.chat_template)
+    ]
 
 
 def end_token_ids(checkpoint: Checkpoint, tokenizer: Any) -> list[int]:
