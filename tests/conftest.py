@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.stores",
     "tests.support.tiny_models",
     "tests.support.comparisons",
+    "tests.support.vision_rig",
 ]
 
 LONGEST = ("test_real_models", "fleet", "embedded")

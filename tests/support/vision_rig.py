@@ -1,8 +1,10 @@
 """A model that sees, from the worker's prompt path to the engine, beside its reference."""
 
 import io
+from functools import cache
 
 import numpy as np
+import pytest
 import torch
 from msgspec import msgpack
 from PIL import Image
@@ -12,6 +14,7 @@ from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
 from tests.support.chats import Chat
 from tests.support.engines import generate, make_engine, request
+from tests.support.vision_models import FAMILIES
 from tests.support.vision_reference import VisionReference
 
 TOLERANCE = 1e-4
@@ -81,3 +84,13 @@ class Rig:
         results = self.run(engine, chats, **options)
         assert self.error(chats, results) < TOLERANCE
         return results
+
+
+@pytest.fixture(scope="session")
+def vision_rigs(tmp_path_factory):
+    return cache(lambda name: Rig(FAMILIES[name](tmp_path_factory.mktemp(name))))
+
+
+@pytest.fixture
+def vision(vision_rigs, family):
+    return vision_rigs(family)

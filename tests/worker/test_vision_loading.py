@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from functools import cache
 
 import pytest
 import torch
@@ -12,28 +11,17 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.vision.interface import Detail
 from tests.support.engines import make_engine
-from tests.support.vision_models import FAMILIES, renamed
+from tests.support.vision_models import renamed
 from tests.support.vision_rig import (
     CHATS,
     QWENS,
-    Rig,
     noise,
 )
 
 
-@pytest.fixture(scope="module")
-def rigs(tmp_path_factory):
-    return cache(lambda name: Rig(FAMILIES[name](tmp_path_factory.mktemp(name))))
-
-
 @pytest.fixture
-def rig(rigs, family):
-    return rigs(family)
-
-
-@pytest.fixture
-def copy(rig, tmp_path):
-    return shutil.copytree(rig.published.folder, tmp_path / "model")
+def copy(vision, tmp_path):
+    return shutil.copytree(vision.published.folder, tmp_path / "model")
 
 
 def change_config(folder, changes):
@@ -42,13 +30,13 @@ def change_config(folder, changes):
 
 
 @pytest.mark.parametrize("family", ["llava", "llava_next", "llava_onevision", *QWENS])
-def test_the_names_that_transformers_saves_today_load_too(rig, copy):
-    in_memory = {name: weight.data for name, weight in rig.reference.model.named_parameters()}
+def test_the_names_that_transformers_saves_today_load_too(vision, copy):
+    in_memory = {name: weight.data for name, weight in vision.reference.model.named_parameters()}
     wrapped = renamed(in_memory, {"model.vision_tower.": "model.vision_tower.vision_model."})
-    rig.check(make_engine(rig.published.twin), CHATS[1:2])
+    vision.check(make_engine(vision.published.twin), CHATS[1:2])
     for weights in (in_memory, wrapped):
         save_file(weights, copy / "model.safetensors")
-        rig.check(make_engine(copy), CHATS[1:2])
+        vision.check(make_engine(copy), CHATS[1:2])
 
 
 @pytest.mark.parametrize(
@@ -103,17 +91,17 @@ def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
 
 
 @pytest.mark.parametrize("family", ["original_llava"])
-def test_a_tower_saved_alone_beside_the_model(rig, copy):
-    lender = rig.published.folder.parent / "tower"
-    rig.reference.model.model.vision_tower.save_pretrained(copy / "clip")
+def test_a_tower_saved_alone_beside_the_model(vision, copy):
+    lender = vision.published.folder.parent / "tower"
+    vision.reference.model.model.vision_tower.save_pretrained(copy / "clip")
     shutil.copy(lender / "preprocessor_config.json", copy / "clip")
     change_config(copy, {"mm_vision_tower": "clip"})
-    rig.check(make_engine(copy), CHATS[1:2])
+    vision.check(make_engine(copy), CHATS[1:2])
 
 
 @pytest.mark.parametrize("family", ["original_llava"])
-def test_dummy_weights_need_only_the_configs(rig, copy):
+def test_dummy_weights_need_only_the_configs(vision, copy):
     for shard in copy.glob("pytorch_model*"):
         shard.unlink()
-    [result] = rig.run(make_engine(copy, load_format="dummy"), CHATS[1:2])
+    [result] = vision.run(make_engine(copy, load_format="dummy"), CHATS[1:2])
     assert result.logprobs.isfinite().all()

@@ -14,6 +14,7 @@ from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.models.vision.interface import Detail, Prepared, Vision
 
 PIXEL_CACHE_BYTES = 128 << 20
+MAX_PROMPT_BYTES = 256 << 20  # of prepared pixels, which a small file can have many of
 MAX_SIDE = 1_000_000  # resizing takes tens of bytes for each pixel of a side, however thin
 RAW_MARKER = "<image>"  # in a prompt that is not a conversation, whatever the model
 
@@ -63,10 +64,13 @@ class Illustrator:
     ) -> tuple[list[int], tuple[ImageSpan, ...]]:
         """The images go between the texts. `tokenise` is told whether its text is the first."""
         first, *between = texts
-        parts, text = [], first
+        parts, text, size = [], first, 0
         for image, detail, after in zip(images, self._details(images), between, strict=True):
             identity = tenant, image.sha256, detail
             prepared = self._prepared(identity, files[image.sha256])
+            if (size := size + _bytes_in(prepared)) > MAX_PROMPT_BYTES:
+                limit = f"{MAX_PROMPT_BYTES >> 20} MiB"
+                raise pictures.BadPicture(f"takes the prompt past {limit} of resized pixels")
             text += prepared.text + after
             for number, part in enumerate(prepared.parts):
                 parts.append((hashlib.sha256(repr((identity, number)).encode()).digest(), part))
