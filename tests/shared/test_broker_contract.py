@@ -115,6 +115,19 @@ async def test_a_cancelled_consumer_can_still_settle(broker, route):
     assert await (await consume(broker, route, 5)).bodies() == [b"1"]
 
 
+async def test_work_that_is_given_back_comes_again(broker, route):
+    first = await consume(broker, route, 1)
+    await publish(broker, route, 1)
+    [delivery] = await first.take()
+    await first.subscription.cancel()
+    assert await delivery.is_held()
+    delivery.give_back()
+    delivery.ack()
+    assert not await delivery.is_held()
+    [again] = await (await consume(broker, route, 1)).take()
+    assert (again.body, await again.is_held()) == (b"0", True)
+
+
 async def test_a_workers_own_work_spills_if_it_is_full_or_unknown(broker, route):
     own, shared = Received(), await consume(broker, route, 5)
     await broker.consume(route, 1, own.put_nowait, route.model)
@@ -166,6 +179,17 @@ async def test_a_lost_consumers_work_goes_to_another(connect, route):
     assert await again.bodies() == [b"2"]
     assert await again.stays_empty()
     assert await session.declare(DEAD_LETTERS) == dead_before + 1
+
+
+@pytest.mark.slow
+async def test_a_consumer_that_wakes_up_late_finds_its_work_gone(rabbitmq, connect, route):
+    broker = await connect()
+    await publish(broker, route, 1)
+    [delivery] = await (await consume(broker, route, 1)).take()
+    # This blocks the event loop, so the client has yet to read that its connections are closed.
+    rabbitmq.evaluate('rabbit_networking:close_all_connections("frozen")')
+    assert broker.ready
+    assert not await delivery.is_held()
 
 
 @pytest.mark.slow

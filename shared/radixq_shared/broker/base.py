@@ -6,7 +6,6 @@ order, and may lose them: whatever matters can also be found in SQL.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
@@ -33,13 +32,24 @@ class BrokerUnavailable(ConnectionError):
     """The broker did not confirm the operation. It may or may not have happened."""
 
 
-@dataclass(frozen=True)
-class Delivery:
-    """A work message. Until it is settled, it comes again if its consumer's connection is lost."""
+class Delivery(Protocol):
+    """A work message. Until it is settled, it comes again if its consumer's connection is lost.
+
+    Only the first way in which it is settled counts.
+    """
 
     body: bytes
-    ack: Callable[[], None]
-    set_aside: Callable[[], None]  # settles a message that can never be handled
+
+    def ack(self) -> None: ...
+
+    def set_aside(self) -> None:
+        """Settle a message that can never be handled."""
+
+    def give_back(self) -> None:
+        """Settle it by returning it to its queue."""
+
+    async def is_held(self) -> bool:
+        """Ask the broker whether it is still ours. If not, settling it does nothing."""
 
 
 class Subscription(Protocol):

@@ -22,6 +22,31 @@ class _Subscription:
         self.remove()
 
 
+@dataclass
+class _Delivery:
+    body: bytes
+    queue: "_Queue"
+    consumer: _Consumer
+    is_settled: bool = False
+
+    def ack(self) -> None:
+        if not self.is_settled:
+            self.is_settled = True
+            self.consumer.room += 1
+            self.queue.pump()
+
+    def set_aside(self) -> None:
+        self.ack()
+
+    def give_back(self) -> None:
+        if not self.is_settled:
+            self.queue.messages.appendleft(self.body)
+            self.ack()
+
+    async def is_held(self) -> bool:
+        return not self.is_settled
+
+
 class _Queue:
     def __init__(self) -> None:
         self.messages: deque[bytes] = deque()
@@ -44,12 +69,8 @@ class _Queue:
             self._deliver(consumer, self.messages.popleft())
 
     def _deliver(self, consumer: _Consumer, body: bytes) -> None:
-        def settle() -> None:
-            consumer.room += 1
-            self.pump()
-
         consumer.room -= 1
-        asyncio.get_running_loop().call_soon(consumer.on_delivery, Delivery(body, settle, settle))
+        asyncio.get_running_loop().call_soon(consumer.on_delivery, _Delivery(body, self, consumer))
 
 
 class MemoryBroker:

@@ -81,7 +81,7 @@ def inbox_queue(address: str) -> Queue:
 class _Consumer:
     queue: Queue
     prefetch: int | None  # None: messages are not acknowledged
-    on_message: Callable[[Channel, Any, Any, bytes], None]
+    on_message: Callable[["_Session", int, bytes], None]  # with the delivery tag
     on_cancel: Callable[["_Consumer"], Awaitable[None]]
     tag: str = field(default_factory=lambda: uuid4().hex)
     cancelled: bool = False
@@ -128,6 +128,9 @@ class _Session:
         return int(frame.method.message_count)
 
     async def subscribe(self, consumer: _Consumer) -> None:
+        def on_message(_channel: Channel, method: Any, _properties: Any, body: bytes) -> None:
+            consumer.on_message(self, method.delivery_tag, body)
+
         async with self.subscribing:
             if consumer.cancelled:
                 return
@@ -139,7 +142,7 @@ class _Session:
             await self.incoming.call(
                 self.deliveries.basic_consume,
                 queue=consumer.queue.name,
-                on_message_callback=consumer.on_message,
+                on_message_callback=on_message,
                 auto_ack=consumer.prefetch is None,
                 consumer_tag=consumer.tag,
             )
@@ -161,6 +164,39 @@ class _Session:
 
     async def close(self) -> None:
         await asyncio.gather(self.outgoing.close(), self.incoming.close())
+
+
+@dataclass
+class _Delivery:
+    """A tag means something only on its own channel. If that is gone, so is the delivery."""
+
+    body: bytes
+    tag: int
+    session: _Session
+    is_settled: bool = False
+
+    def ack(self) -> None:
+        self._settle(self.session.deliveries.basic_ack)
+
+    def set_aside(self) -> None:
+        self._settle(partial(self.session.deliveries.basic_reject, requeue=False))
+
+    def give_back(self) -> None:
+        self._settle(partial(self.session.deliveries.basic_reject, requeue=True))
+
+    async def is_held(self) -> bool:
+        # A process that has just woken up may read a message before it reads that the channel died.
+        try:
+            await self.session.declare(DEAD_LETTERS)
+        except BrokerUnavailable:
+            self.is_settled = True
+            await self.session.close()  # if the broker is only slow, this makes it deliver again
+        return not self.is_settled
+
+    def _settle(self, how: Callable[[int], None]) -> None:
+        if not self.is_settled and self.session.deliveries.is_open:
+            how(self.tag)
+        self.is_settled = True
 
 
 class RabbitBroker:
@@ -209,14 +245,8 @@ class RabbitBroker:
         on_delivery: Callable[[Delivery], None],
         worker: str | None = None,
     ) -> Subscription:
-        def on_message(channel: Channel, method: Any, _: Any, body: bytes) -> None:
-            # A tag means something only on its own channel. If that is gone, so is the delivery.
-            def settle(how: Callable[[int], None]) -> None:
-                if channel.is_open:
-                    how(method.delivery_tag)
-
-            reject = partial(channel.basic_reject, requeue=False)
-            on_delivery(Delivery(body, partial(settle, channel.basic_ack), partial(settle, reject)))
+        def on_message(session: _Session, tag: int, body: bytes) -> None:
+            on_delivery(_Delivery(body, tag, session))
 
         queue = own_queue(route, worker) if worker else work_queue(route)
         return await self._add(_Consumer(queue, prefetch, on_message, self._remove))
@@ -229,7 +259,7 @@ class RabbitBroker:
             self._session.events.basic_publish("", inbox_queue(address).name, body)
 
     async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
-        def on_body(_channel: Channel, _method: Any, _properties: Any, body: bytes) -> None:
+        def on_body(_session: _Session, _tag: int, body: bytes) -> None:
             on_message(body)
 
         return await self._add(_Consumer(inbox_queue(address), None, on_body, self._remove))
