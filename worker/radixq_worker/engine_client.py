@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -39,6 +41,11 @@ CPU_TIMEOUT_SECONDS = 300.0
 TICKS = 10
 # Before each try to start an engine again. The memory that the last one lacked may take a while.
 RESTART_PAUSES = (0, 2, 10)
+# A try may take a multiple of the first load's time, and a margin for what that did not include:
+# the last process's exit, and the new one's imports.
+RESTART_FACTOR = 3
+RESTART_MARGIN_SECONDS = 60.0
+EXIT_SECONDS = 5
 
 
 class Listener(Protocol):
@@ -56,6 +63,7 @@ class EngineClient:
         self.on_change: Callable[[], None] = lambda: None  # when it is lost, and when it is back
         self.kv_used = 0
         self.casualties = 0  # how many listeners it had when it was last lost
+        self.load_seconds = 0.0  # how long its first load took
         self._command = command
         self._owes_output = False
         self._silent_ticks = 0
@@ -70,17 +78,9 @@ class EngineClient:
         return len(self._listeners)
 
     async def load(self, folder: Path, settings: WorkerSettings) -> None:
-        self._model = folder, settings
-        self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
-        self._send(Load(str(folder), settings.model_dump_json()))
-        match await self._receive():
-            case Capacity() as capacity:
-                self.capacity = capacity
-                self.ready.set()
-            case CannotStart(reason):
-                raise CommandError(reason)
-            case _:
-                raise CommandError(f"The engine could not start: it {await self._obituary()}.")
+        self._model, start = (folder, settings), time.monotonic()
+        await self._load()
+        self.load_seconds = time.monotonic() - start
 
     async def run(self) -> None:
         """Hand out tokens for ever, or until a restart fails."""
@@ -122,9 +122,23 @@ class EngineClient:
 
     def close(self) -> None:
         self._process.kill()  # it holds nothing that needs saving
-        self._process.wait()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(EXIT_SECONDS)
         (self._writer or self._socket).close()
         self._writer = None
+
+    async def _load(self) -> None:
+        folder, settings = self._model
+        self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
+        self._send(Load(str(folder), settings.model_dump_json()))
+        match await self._receive():
+            case Capacity() as capacity:
+                self.capacity = capacity
+                self.ready.set()
+            case CannotStart(reason):
+                raise CommandError(reason)
+            case _:
+                raise CommandError(f"The engine could not start: it {await self._obituary()}.")
 
     async def _watch(self) -> None:
         """Count ticks, not seconds, so that a pause of this process is not held against it."""
@@ -141,19 +155,29 @@ class EngineClient:
 
     async def _restart(self) -> None:
         for number, pause in enumerate(RESTART_PAUSES, start=1):
-            self._process.kill()
-            await asyncio.to_thread(self._process.wait)  # until then it has the device's memory
-            self.close()
-            await asyncio.sleep(pause)
-            self._spawn()
             try:
-                await self.load(*self._model)
+                await self._replace(pause)
             except CommandError as error:
                 if number == len(RESTART_PAUSES):
                     raise
                 log.error("%s Trying again.", error)
             else:
                 return
+
+    async def _replace(self, pause: float) -> None:
+        limit = pause + RESTART_FACTOR * self.load_seconds + RESTART_MARGIN_SECONDS
+        self._process.kill()
+        try:
+            async with asyncio.timeout(limit):
+                # Until it is gone, it has the device's memory.
+                while self._process.poll() is None:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+                self.close()
+                await asyncio.sleep(pause)
+                self._spawn()
+                await self._load()
+        except TimeoutError:
+            raise CommandError(f"The engine could not start within {limit:.0f} s.") from None
 
     def _spawn(self) -> None:
         self._socket, theirs = socket.socketpair()
@@ -189,7 +213,7 @@ class EngineClient:
 
     async def _obituary(self) -> str:
         try:
-            status = await asyncio.to_thread(self._process.wait, 5)
+            status = await asyncio.to_thread(self._process.wait, EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "stopped answering"
         if status == -signal.SIGKILL:

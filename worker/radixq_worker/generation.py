@@ -74,8 +74,7 @@ class Generation:
         self._num_unfinished = sum(len(request.open_choices) for request in requests)
         if not self._num_unfinished:
             return Ending.COMPLETED
-        await engine.ready.wait()
-        if self._ending.done():
+        if self._ending.done():  # as it is if the engine has been lost in the meantime
             return self._ending.result()
         try:
             for index, request in enumerate(requests):
