@@ -152,13 +152,15 @@ class Dispatcher:
             return
         for event in events:
             if (attachment := self._attached.get(event.job_id)) is None:
-                continue
-            if isinstance(event, Progress):
+                if isinstance(event, Resuming):  # or its worker would wait for a checkpoint
+                    attempt = event.job_id, event.attempt
+                    self._background.spawn(self._store.write(jobs.detach, *attempt))
+            elif isinstance(event, Progress):
                 attachment.on_progress(event)
             elif isinstance(event, Resuming):
                 if (deltas := attachment.on_resuming(event)) is not None:
-                    place = (event.job_id, event.attempt, 0)
-                    self._background.spawn(self._store.write(checkpoints.write, *place, deltas))
+                    checkpoint = event.job_id, event.attempt, deltas
+                    self._background.spawn(self._store.write(checkpoints.hand_over, *checkpoint))
             elif isinstance(event, Resumed):
                 attachment.on_resumed(event)
             elif event.outcome is not None:

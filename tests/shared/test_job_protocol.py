@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy.exc import IntegrityError
 
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import CANCELLED, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import images, jobs, purging, records, workers
+from radixq_shared.store import checkpoints, images, jobs, purging, records, workers
 from radixq_shared.store.workers import Ownership, WorkerState
 from tests.support.stores import DONE, REQUEST, new_job
 
@@ -39,13 +40,26 @@ def test_stale_messages_and_ended_jobs_cannot_be_claimed(db):
 
 def test_a_redelivery_fences_the_first_owner(db):
     work = db.accept()
-    first, second = db(jobs.claim, work, "w1"), db(jobs.claim, work, "w2")
+    first = db(jobs.claim, work, "w1")
+    assert (db(jobs.claim, work, "w2"), db(jobs.running_attempt, work)) == (None, 1)
+    second = db(jobs.claim, work, "w2", "", 1)
+    assert db(jobs.claim, work, "late", "", 1) is None
     assert (db.heartbeat("w1"), db.heartbeat("w2")) == ({}, {work.job_id: Ownership(2, False)})
     assert not db(jobs.finish, first, Outcome(Status.COMPLETED))
     assert db(jobs.release, first, False) is None
     assert db(jobs.finish, second, DONE)
     assert not db(jobs.finish, second, Outcome(Status.COMPLETED))
     assert db(records.read, work.job_id).outcome == DONE
+
+
+def test_a_gateway_that_answers_too_late_writes_no_checkpoint(db):
+    work, deltas = db.accept(), [Delta(0, 0, [5], "a")]
+    claim = db(jobs.claim, work, "w1")
+    db(jobs.detach, work.job_id, claim.attempt - 1)
+    assert not db(jobs.is_detached, claim)
+    db(jobs.detach, work.job_id, claim.attempt)
+    db(checkpoints.hand_over, work.job_id, claim.attempt, deltas)
+    assert db(checkpoints.read, work.job_id) == []
 
 
 def test_racing_owners_store_one_result(db):
@@ -77,7 +91,7 @@ def test_a_suspect_stays_with_its_worker_under_a_new_attempt(db):
     assert (second.attempt, second.crashes) == (2, 1)
     assert db(jobs.retry_after_crash, first) == second  # as when a commit's answer is lost
     assert not db(jobs.finish, first, DONE)
-    db(jobs.claim, work, "w2")
+    db(jobs.claim, work, "w2", "", second.attempt)
     assert db(jobs.retry_after_crash, second) is None
 
 
@@ -94,7 +108,7 @@ def test_cancelling_a_running_job_flags_it(db):
     db(jobs.claim, work, "w1")
     assert db(jobs.cancel, work.job_id) == "w1"
     assert db.heartbeat("w1") == {work.job_id: Ownership(1, True)}
-    claim = db(jobs.claim, work, "w2")
+    claim = db(jobs.claim, work, "w2", "", 1)
     assert claim.cancel_requested
     db(jobs.finish, claim, DONE)
     assert db(jobs.cancel, work.job_id) is None

@@ -66,6 +66,11 @@ class Inflow:
         self._background.repeat(self._follow_changes, every=0)
         self._background.repeat(self._look_for_resumed, every=LOOK_SECONDS)
 
+    @property
+    def taken(self) -> tuple[int, int]:
+        """How many jobs and sequences the worker is thought to hold."""
+        return self._jobs.total(), self._sequences.total()
+
     def count(self, source: Source, jobs: int, sequences: int) -> None:
         """Note that the worker holds so many more of each, or fewer."""
         self._jobs[source] += jobs

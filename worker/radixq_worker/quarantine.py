@@ -19,6 +19,8 @@ from radixq_worker.generation import Ending
 
 MAX_CRASHES = 3
 TRIAL_TOKENS = 8  # for each choice; they double with every further crash
+# Suspects go to other workers if a restart takes this much longer than the first load did.
+PATIENCE_SECONDS = 10.0
 
 
 class Verdict(Enum):
@@ -45,21 +47,35 @@ def conviction(crashes: int) -> Failure:
 class Quarantine:
     def __init__(self, engine: EngineClient) -> None:
         self._engine = engine
+        self._suspects: set[asyncio.Future[Ending]] = set()
         self._trials: list[asyncio.Future[Ending]] = []
 
     @property
     def is_empty(self) -> bool:
-        return not self._trials
+        return not self._suspects
+
+    def admit(self, ending: asyncio.Future[Ending]) -> None:
+        """Keep the engine free for a suspect, until its attempt ends."""
+        self._suspects.add(ending)
+        ending.add_done_callback(self._suspects.remove)
 
     async def wait_for_turn(self, ending: asyncio.Future[Ending]) -> None:
         """Return when the suspect has the engine to itself, or its attempt has been ended."""
-        restarted = asyncio.create_task(self._engine.ready.wait())
-        earlier: list[asyncio.Future[Any]] = [restarted, *self._trials]
+        earlier = list(self._trials)
         self._trials.append(ending)
         ending.add_done_callback(self._trials.remove)
-        for awaited in earlier:
-            await asyncio.wait([awaited, ending], return_when=asyncio.FIRST_COMPLETED)
+        await self._wait_for_engine(ending)
+        for trial in earlier:
+            await asyncio.wait([trial, ending], return_when=asyncio.FIRST_COMPLETED)
+
+    async def _wait_for_engine(self, ending: asyncio.Future[Ending]) -> None:
+        restarted = asyncio.create_task(self._engine.ready.wait())
+        either: list[asyncio.Future[Any]] = [restarted, ending]
+        patience = self._engine.load_seconds + PATIENCE_SECONDS
+        await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
         restarted.cancel()
+        if not self._engine.ready.is_set() and not ending.done():
+            ending.set_result(Ending.HANDED_OVER)
 
 
 def on_trial(

@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ from radixq_worker.witnesses import GatewayWitness, Witness, witness_for
 log = logging.getLogger(__name__)
 
 INTERNAL_ERROR = Failure(500, "internal_error", "The worker failed on this request; see its log.")
+# A worker whose heartbeats have not reached SQL for this long could not claim a job either.
+CUT_OFF_SECONDS = 3.0
 
 
 @dataclass(eq=False)
@@ -43,6 +46,12 @@ class _Held:
     def end(self, how: Ending) -> None:
         if not self.ending.done():
             self.ending.set_result(how)
+
+    async def has_message(self) -> bool:
+        while not await (asked := self.delivery).is_held():
+            if asked is self.delivery:  # no other copy has come in the meantime
+                return False
+        return True
 
 
 class Worker:
@@ -62,6 +71,7 @@ class Worker:
         self._state = WorkerState.READY
         self._held: dict[Work, _Held] = {}
         self._without_slot: set[_Held] = set()  # at the last heartbeat
+        self._last_heard = time.monotonic()  # by SQL
         self._quarantine = Quarantine(self._engine)
         self._inflow = Inflow(
             broker, model, self.id, self.capacity.max_running, self._takes_jobs, self._on_delivery
@@ -87,13 +97,15 @@ class Worker:
         await self._inflow.start()
         await self._heartbeat()
         self._background.repeat(self._heartbeat, every=workers.HEARTBEAT_SECONDS)
+        self._background.repeat(self._give_back_if_cut_off, every=CUT_OFF_SECONDS / 6)
 
     async def _drain(self, grace: float) -> None:
         """Take no more work, and let running jobs finish for a while."""
         self._state = WorkerState.DRAINING
+        log.info("Stopping, with %d jobs in %d slots", *self._inflow.taken)
         await self._inflow.adjust()
         if endings := [held.ending for held in self._held.values()]:
-            log.info("Waiting up to %g s for %d running jobs", grace, len(endings))
+            log.info("Waiting up to %g s for them", grace)
             await asyncio.wait(endings, timeout=grace)
 
     async def _stop(self) -> None:
@@ -111,7 +123,18 @@ class Worker:
 
     def _takes_jobs(self) -> bool:
         is_running = self._state == WorkerState.READY and self._engine.ready.is_set()
-        return is_running and self._quarantine.is_empty
+        return is_running and self._quarantine.is_empty and not self._is_cut_off()
+
+    def _is_cut_off(self) -> bool:
+        return time.monotonic() - self._last_heard > CUT_OFF_SECONDS
+
+    async def _give_back_if_cut_off(self) -> None:
+        """If a claim that is under way succeeds after all, the next holder takes over."""
+        if self._is_cut_off():
+            await self._inflow.adjust()  # or they would come straight back
+            for held in self._held.values():
+                if held.attempt is None:
+                    held.delivery.give_back()
 
     def _on_engine_change(self) -> None:
         self._inflow.reconsider()
@@ -157,7 +180,7 @@ class Worker:
 
     async def _handle(self, work: Work, held: _Held) -> None:
         try:
-            claim = await self._store.write_patiently(jobs.claim, work, self.id, self._fingerprint)
+            claim = await self._claim(work, held)
             is_suspect = False
             while claim and (claim := await self._attempt(claim, held, is_suspect)):
                 held.ending, is_suspect = asyncio.Future(), True
@@ -173,6 +196,17 @@ class Worker:
             del self._held[work]
             self._inflow.count(held.source, -1, -held.sequences)
 
+    async def _claim(self, work: Work, held: _Held) -> jobs.Claim | None:
+        """A running job's message comes again when the broker has lost its owner. But the one that
+        was lost may be this worker, reading an old copy, and the owner its healthy successor."""
+        store, rival = self._store, None
+        ours = work, self.id, self._fingerprint
+        while not (claim := await store.write_patiently(jobs.claim, *ours, rival)):
+            rival = await store.read_patiently(jobs.running_attempt, work)
+            if rival is None or not await held.has_message():
+                break
+        return claim
+
     async def _attempt(self, claim: jobs.Claim, held: _Held, is_suspect: bool) -> jobs.Claim | None:
         """Returns the job's next attempt, if a crash has made it a suspect."""
         # No one job fills a worker: the engine makes room beside it for another tenant's.
@@ -182,7 +216,7 @@ class Worker:
         if claim.cancel_requested:
             held.end(Ending.CANCELLED)
         if is_suspect:
-            await self._quarantine.wait_for_turn(held.ending)
+            self._quarantine.admit(held.ending)
         if held.ending.done() and held.ending.result() != Ending.CANCELLED:
             await self._hand_over(claim, crashed=False)
             return None
@@ -193,7 +227,10 @@ class Worker:
         try:
             keys = {image.sha256 for image in claim.request.images}
             files = await self._store.read_patiently(images.read, keys) if keys else {}
-            ending = await generation.run(files, await witness.recover(held.ending))
+            checkpoint = await witness.recover(held.ending)
+            if is_suspect:
+                await self._quarantine.wait_for_turn(held.ending)
+            ending = await generation.run(files, checkpoint)
         except RequestError as error:
             await self._finish(claim, generation, Status.FAILED, error.failure)
             return None
@@ -261,6 +298,8 @@ class Worker:
         # The answer says nothing about attempts that begin after the question.
         asked = [(work.job_id, held, held.attempt) for work, held in self._held.items()]
         owned = await self._store.write(workers.heartbeat, report)
+        self._last_heard = time.monotonic()
+        self._inflow.reconsider()
         for job_id, held, attempt in asked:
             if attempt is None or attempt != held.attempt:
                 continue

@@ -12,7 +12,7 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
-from radixq_shared.store import Store, checkpoints
+from radixq_shared.store import Store, checkpoints, jobs
 from radixq_shared.store.jobs import Claim
 from radixq_worker.generation import Ending
 from radixq_worker.outbox import Outbox
@@ -41,7 +41,10 @@ def witness_for(claim: Claim, fingerprint: str, store: Store, outbox: Outbox) ->
 
 
 class GatewayWitness:
-    """For an attached stream, which costs SQL nothing until a worker is lost."""
+    """For an attached stream, which costs SQL nothing until a worker is lost.
+
+    If the client or the gateway turns out to be gone too, SQL takes the gateway's place.
+    """
 
     def __init__(
         self, claim: Claim, gateway: str, fingerprint: str, store: Store, outbox: Outbox
@@ -52,6 +55,7 @@ class GatewayWitness:
         self._store = store
         self._outbox = outbox
         self._sent: list[Delta] = []
+        self._successor: SqlWitness | None = None
 
     async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
         claim = self._claim
@@ -59,7 +63,11 @@ class GatewayWitness:
             return []
         deltas = await self._ask_for_checkpoint(ending)
         if ending.done():
-            return deltas
+            return deltas or []
+        if deltas is None:
+            await self._store.write_patiently(jobs.detach, claim.job_id, claim.attempt)
+            self._successor = SqlWitness(claim, self._fingerprint, self._store)
+            return await self._successor.recover(ending)
         if claim.fingerprint != self._fingerprint:
             if deltas:
                 raise RequestError.from_failure(INTERRUPTED)
@@ -68,8 +76,11 @@ class GatewayWitness:
         return deltas
 
     def record(self, delta: Delta) -> None:
-        self._sent.append(delta)
-        self._send(delta)
+        if self._successor:
+            self._successor.record(delta)
+        else:
+            self._sent.append(delta)
+            self._send(delta)
 
     def resend(self, offsets: dict[int, int]) -> None:
         for delta in self._sent:
@@ -77,12 +88,13 @@ class GatewayWitness:
                 self._send(delta)
 
     async def settle(self, resumable: bool) -> None:
-        pass
+        if self._successor:
+            await self._successor.settle(resumable)
 
     def _send(self, delta: Delta) -> None:
         self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
 
-    async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+    async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta] | None:
         claim, pause, waited = self._claim, 0.02, 0.0
         # Time in which SQL or the broker is down does not count.
         while waited < HANDOVER_SECONDS and not ending.done():
@@ -90,11 +102,11 @@ class GatewayWitness:
                 self._outbox.put(self._gateway, Resuming(claim.job_id, claim.attempt))
             await asyncio.sleep(pause)
             deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
-            if deltas is not None:
+            if deltas is not None or await self._store.read_patiently(jobs.is_detached, claim):
                 return deltas
             waited += pause if self._outbox.is_open else 0
             pause = min(pause * 1.5, 0.5)
-        return []
+        return None
 
 
 class SqlWitness:

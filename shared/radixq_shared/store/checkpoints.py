@@ -26,6 +26,13 @@ def write(
         connection.execute(statement, row | {"deltas": codec.encode(deltas)})
 
 
+def hand_over(connection: Connection, job_id: str, attempt: int, deltas: list[Delta]) -> None:
+    """Store a gateway's deltas, unless the worker has stopped waiting and writes its own."""
+    is_attached = _FENCE.where(jobs.c.reply_to.is_not(None))
+    if connection.scalar(is_attached, {"job": job_id, "attempt": attempt}):
+        write(connection, job_id, attempt, 0, deltas)
+
+
 def read(connection: Connection, job_id: str, position: int = 0) -> list[Delta]:
     """The deltas from a position at which an earlier call ended."""
     rows = connection.execute(

@@ -101,6 +101,11 @@ _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
 _CLAIM = (
     update(jobs)
     .where(_THIS_DISPATCH, UNFINISHED)
+    .where(
+        (jobs.c.status == Status.QUEUED)
+        | (jobs.c.attempts == bindparam("rival"))
+        | (jobs.c.worker == bindparam("own_id"))  # an outage can make a write run twice
+    )
     .values(
         status=Status.RUNNING,
         attempts=jobs.c.attempts + 1,
@@ -160,13 +165,16 @@ def confirm(connection: Connection, work: Work) -> None:
     connection.execute(_CONFIRM, {"job": work.job_id, "expected_dispatch": work.dispatch})
 
 
-def claim(connection: Connection, work: Work, worker: str, fingerprint: str = "") -> Claim | None:
+def claim(
+    connection: Connection, work: Work, worker: str, fingerprint: str = "", rival: int | None = None
+) -> Claim | None:
     """Become the job's owner, unless the message is stale or the job has ended.
 
-    A running job can be claimed: its message comes again only when the broker has lost the owner.
+    A running job is taken over only from the attempt that is named as the `rival`.
     """
     values = {"job": work.job_id, "expected_dispatch": work.dispatch, "worker": worker}
-    row = connection.execute(_CLAIM, values | {"own_fingerprint": fingerprint}).one_or_none()
+    values |= {"own_id": worker, "own_fingerprint": fingerprint, "rival": rival}
+    row = connection.execute(_CLAIM, values).one_or_none()
     if row is None:
         return None
     stored = connection.execute(_READ_REQUEST, {"job": work.job_id}).scalar_one()
@@ -181,6 +189,23 @@ def claim(connection: Connection, work: Work, worker: str, fingerprint: str = ""
         row.fingerprint,
         codec.decode(stored, JobRequest),
     )
+
+
+def running_attempt(connection: Connection, work: Work) -> int | None:
+    query = select(jobs.c.attempts).where(_THIS_DISPATCH, jobs.c.status == Status.RUNNING)
+    values = {"job": work.job_id, "expected_dispatch": work.dispatch}
+    attempt: int | None = connection.scalar(query, values)
+    return attempt
+
+
+def detach(connection: Connection, job_id: str, attempt: int) -> None:
+    """Note that no gateway holds the job's client any more."""
+    values = {"job": job_id, "attempt": attempt, "reply_to": None}
+    connection.execute(update(jobs).where(THIS_ATTEMPT), values)
+
+
+def is_detached(connection: Connection, claim: Claim) -> bool:
+    return connection.scalar(select(jobs.c.reply_to).where(jobs.c.id == claim.job_id)) is None
 
 
 def finish(
