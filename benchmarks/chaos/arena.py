@@ -38,6 +38,7 @@ class Arena:
         self.postgresql = postgresql
         self.workers: list[Member] = []
         self.gateways: list[Member] = []
+        self.killed_gateways: set[str] = set()  # their URLs
         self.queues_made_at = 0.0
         self._worker_flags = worker_flags
 

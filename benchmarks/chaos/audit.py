@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchmarks.chaos.clients import Fate, Record
@@ -21,15 +21,16 @@ _COUNT_ENDINGS = """
 """
 _JOBS = """
     SELECT id, attempts, request, outcome, coalesce(endings, 0) AS endings
-    FROM jobs JOIN job_contents ON job_id = id
-    LEFT JOIN (SELECT job_id, count(*) AS endings FROM endings GROUP BY job_id) AS e USING (job_id)
+    FROM jobs LEFT JOIN job_contents ON job_id = id
+    LEFT JOIN (SELECT job_id AS id, count(*) AS endings FROM endings GROUP BY 1) AS e USING (id)
 """
+_LAST_COUNT = re.compile(r"Stopping, with (\d+) jobs in (\d+) slots")
 
 
 @dataclass(frozen=True)
 class Stored:
     id: str
-    tag: str
+    tag: str  # empty if its content has been purged
     attempts: int
     endings: int
     outcome: Outcome | None
@@ -44,7 +45,7 @@ def stored_jobs(cluster: Cluster) -> list[Stored]:
     return [
         Stored(
             row.id,
-            "".join(re.findall(r"<request \d+>", row.request)),
+            "".join(re.findall(r"<request \d+>", row.request or "")),
             row.attempts,
             row.endings,
             codec.decode(row.outcome, Outcome) if row.outcome else None,
@@ -53,18 +54,30 @@ def stored_jobs(cluster: Cluster) -> list[Stored]:
     ]
 
 
-def violations(records: Sequence[Record], jobs: Sequence[Stored]) -> Iterator[str]:
+def leaked_slots(worker: str, log: str) -> Iterator[str]:
+    """From the log of a worker that was stopped while it was idle."""
+    if not (count := _LAST_COUNT.search(log)):
+        yield f"{worker} did not stop in order"
+    elif count.groups() != ("0", "0"):
+        yield f"{worker} was idle, but counted {count[1]} jobs in {count[2]} slots"
+
+
+def violations(
+    records: Sequence[Record], jobs: Sequence[Stored], killed_gateways: Collection[str]
+) -> Iterator[str]:
     by_tag = defaultdict(list)
     for job in jobs:
         by_tag[job.tag].append(job)
     for record in records:
-        for problem in _problems(record, by_tag.pop(record.tag, [])):
+        for problem in _problems(record, by_tag.pop(record.tag, []), killed_gateways):
             yield f"{record.tag} ({record.kind}, {record.job_id}) {problem}"
     for strays in by_tag.values():
         yield f"{strays[0].id} is no client's job"
 
 
-def _problems(record: Record, jobs: list[Stored]) -> Iterator[str]:
+def _problems(record: Record, jobs: list[Stored], killed: Collection[str]) -> Iterator[str]:
+    if record.fate == Fate.CUT_OFF and record.gateway not in killed:
+        yield f"was cut off by {record.gateway}, which was not killed"
     if record.fate == Fate.FAILED and not (record.is_poison and record.error == "engine_crashed"):
         yield f"failed: {record.error}"
     if record.fate == Fate.REFUSED and jobs:

@@ -5,13 +5,16 @@ import base64
 import io
 import json
 import random
+import socket
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from http.client import HTTPConnection, HTTPException
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx2
 from PIL import Image
@@ -19,6 +22,7 @@ from PIL import Image
 Json = dict[str, Any]
 CHAT = "/v1/chat/completions"
 BATCH_LINES = 20
+STALLED_CHOICES = 12
 PATIENCE_SECONDS = 300
 
 
@@ -38,6 +42,7 @@ class Record:
     max_tokens: int
     is_poison: bool = False
     fate: Fate = Fate.CUT_OFF
+    gateway: str | None = None  # the last that it was sent to
     job_id: str | None = None
     texts: defaultdict[int, str] = field(default_factory=lambda: defaultdict(str))
     error: str | None = None
@@ -78,14 +83,23 @@ class Clients:
         if (await kind()).job_id is None:
             await asyncio.sleep(2)
 
-    async def stream(self, text: str = "", tokens: int = 0, stall: float = 0) -> Record:
-        """`text` may poison it, and the reader may stall after the first token."""
+    async def stream(self, text: str = "", tokens: int = 0) -> Record:
+        """`text` may poison it."""
         async with self._record("stream", tokens, is_poison=bool(text)) as record:
             body = self._chat(record, text, is_heavy=bool(text or tokens)) | {"stream": True}
             async for chunk in self._events(record, "POST", CHAT, json=body):
                 self._take_chunk(record, chunk)
-                if stall:
-                    stall = await asyncio.sleep(stall, 0)
+            record.fate = Fate.ANSWERED
+        return record
+
+    async def stalled(self, tokens: int, seconds: float) -> Record:
+        async with self._record("stalled stream", tokens) as record:
+            body = self._chat(record, is_heavy=True) | {"stream": True, "n": STALLED_CHOICES}
+            response = await asyncio.to_thread(_read_late, self._gateway(record), body, seconds)
+            self._check(record, response)
+            for line in response.text.splitlines():
+                if line.startswith("data: {"):
+                    self._take_chunk(record, json.loads(line.removeprefix("data: ")))
             record.fate = Fate.ANSWERED
         return record
 
@@ -166,6 +180,9 @@ class Clients:
                 output = await self._get(f"/v1/files/{batch['output_file_id']}/content")
                 for result in map(json.loads, output.text.splitlines()):
                     self._take_body(lines[result["custom_id"]], result["response"]["body"])
+        if not whole.job_id:
+            for line in lines.values():
+                line.fate, line.error, line.gateway = whole.fate, whole.error, whole.gateway
         return whole
 
     def _new(self, kind: str, tokens: int = 0, is_poison: bool = False) -> Record:
@@ -201,8 +218,12 @@ class Clients:
             "stop": ["ab", "Q"] if not is_heavy and draw.random() < 0.2 else None,
         }
 
+    def _gateway(self, record: Record) -> str:
+        record.gateway = self._random.choice(self._urls())
+        return record.gateway
+
     async def _post(self, record: Record, path: str, **options: Any) -> Json:
-        response = await self._http.post(self._random.choice(self._urls()) + path, **options)
+        response = await self._http.post(self._gateway(record) + path, **options)
         self._check(record, response)
         return dict(response.json())
 
@@ -218,7 +239,7 @@ class Clients:
     async def _events(
         self, record: Record, method: str, path: str, **options: Any
     ) -> AsyncGenerator[Json, None]:
-        url = self._random.choice(self._urls()) + path
+        url = self._gateway(record) + path
         async with self._http.stream(method, url, **options) as response:
             if response.is_error:
                 await response.aread()
@@ -249,6 +270,25 @@ class Clients:
     def _fail(self, record: Record, error: Json) -> None:
         record.fate, record.error = Fate.FAILED, error["code"]
         raise _Over
+
+
+def _read_late(url: str, body: Json, seconds: float) -> httpx2.Response:
+    """Over a connection so narrow that the kernel cannot take the answer off the gateway."""
+    address = urlsplit(url)
+    with closing(HTTPConnection(address.netloc)) as connection:
+        narrow = connection.sock = socket.socket()
+        narrow.settimeout(PATIENCE_SECONDS)
+        narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        narrow.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # the sender's buffer follows
+        try:
+            narrow.connect((address.hostname, address.port))
+            connection.request("POST", CHAT, json.dumps(body), {"content-type": "application/json"})
+            response = connection.getresponse()
+            time.sleep(seconds if response.status == 200 else 0)
+            content = response.read()
+        except (OSError, HTTPException) as error:
+            raise httpx2.ReadError(str(error)) from error
+    return httpx2.Response(response.status, headers=response.getheaders(), content=content)
 
 
 def _image(number: int) -> str:

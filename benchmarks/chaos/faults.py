@@ -18,6 +18,7 @@ from radixq_shared.broker.amqp import Connection
 
 # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
 QUEUE_SETTLING_SECONDS = 12
+STEP_SECONDS = 0.025  # the stand-in's
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,7 @@ async def kill_gateway(scene: Scene) -> None:
     gateway.broker.is_whole.clear()
     await asyncio.sleep(1)
     arena.gateways.remove(gateway)
+    arena.killed_gateways.add(gateway.role.url)
     await gateway.kill()
     await arena.add_gateway()
 
@@ -165,7 +167,10 @@ async def overload(scene: Scene) -> None:
 
 
 async def slow_reader(scene: Scene) -> None:
-    await scene.clients.stream(tokens=100, stall=3)
+    """It reads nothing for as long as its answer takes. A long one outgrows a gateway's buffer."""
+    tokens = round(100 + 40 * scene.longest)
+    while (await scene.clients.stalled(tokens, tokens * STEP_SECONDS)).fate == Fate.REFUSED:  # noqa: ASYNC110
+        await asyncio.sleep(1)
 
 
 async def _signal_engine(scene: Scene, number: int) -> None:

@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+import httpx2
+
 from benchmarks.chaos import audit
 from benchmarks.chaos.arena import SLOTS, WORKERS, Arena
 from benchmarks.chaos.clients import Clients, Fate, Record
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS, Fault, Scene
 from benchmarks.cluster import Cluster
 from benchmarks.servers import PostgreSQL, RabbitMQ
+from radixq_shared.broker.rabbitmq import DEAD_LETTERS
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +50,19 @@ async def play(plan: Plan, rabbitmq: RabbitMQ, postgresql: PostgreSQL, folder: P
         arena = Arena(cluster, rabbitmq, postgresql, *["--forget-checkpoints"] * plan.sabotage)
         clients = Clients(cluster.model, lambda: [g.role.url for g in arena.gateways], plan.seed)
         report = Report(clients.records)
+        dead_letters = (await asyncio.to_thread(rabbitmq.messages)).get(DEAD_LETTERS.name, 0)
         try:
             await arena.start()
             await _attack(plan, arena, clients, report)
             cluster.database.close()  # its connections may be from before a restart
-            report.violations += await _settled(lambda: _leaks(arena))
-            report.violations += await _unusable_slots(arena, clients)
+            report.violations += await _settled(lambda: _leaks(arena, dead_letters))
+            report.violations += await _idle_workers(arena, clients)
+            report.violations += await asyncio.to_thread(lambda: list(_unready_gateways(arena)))
+            report.violations += await _leaked_slots(arena)
             report.jobs = audit.stored_jobs(cluster)
-            report.violations += audit.violations(report.records, report.jobs)
+            report.violations += audit.violations(
+                report.records, report.jobs, arena.killed_gateways
+            )
             logs = (role.log for role in cluster.roles)
             report.violations += [
                 f"{f} has a traceback" for f in logs if "Traceback" in f.read_text()
@@ -98,7 +106,8 @@ def _shuffled(plan: Plan) -> Iterator[Fault]:
         yield from draw.sample(kinds, len(kinds))
 
 
-def _leaks(arena: Arena) -> Iterator[str]:
+def _leaks(arena: Arena, dead_letters: int) -> Iterator[str]:
+    """The broker had so many `dead_letters` before the round."""
     cluster = arena.cluster
     for row in cluster.sql("SELECT id, status FROM jobs WHERE finished_at IS NULL"):
         yield f"{row.id} is still {row.status}"
@@ -111,6 +120,8 @@ def _leaks(arena: Arena) -> Iterator[str]:
     for queue, count in arena.rabbitmq.messages().items():
         if count and (cluster.model in queue or queue.startswith("radixq.own.")):
             yield f"{queue} still has {count} messages"
+        if queue == DEAD_LETTERS.name and count > dead_letters:
+            yield f"{queue} has gained {count - dead_letters} messages"
 
 
 async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
@@ -122,8 +133,8 @@ async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
     return []
 
 
-async def _unusable_slots(arena: Arena, clients: Clients) -> list[str]:
-    """A worker that had lost count of its jobs would take too few. So fill the fleet once more."""
+async def _idle_workers(arena: Arena, clients: Clients) -> list[str]:
+    """A worker that had lost its consumers would take nothing. So fill the fleet once more."""
     ids = {worker.role.worker_id for worker in arena.workers}
     streams = asyncio.gather(*(clients.stream(tokens=80) for _ in range(WORKERS * SLOTS // 2)))
     while not streams.done():
@@ -132,3 +143,19 @@ async def _unusable_slots(arena: Arena, clients: Clients) -> list[str]:
         await asyncio.wait([streams], timeout=0.2)
     problems = [f"{worker} no longer fills its slots" for worker in ids]
     return problems + [f"{r.tag} was {r.fate}" for r in await streams if r.fate != Fate.ANSWERED]
+
+
+def _unready_gateways(arena: Arena) -> Iterator[str]:
+    for gateway in arena.gateways:
+        try:
+            httpx2.get(f"{gateway.role.url}/ready", timeout=30, trust_env=False).raise_for_status()
+        except httpx2.HTTPError as error:
+            yield f"the gateway at {gateway.role.url} is not ready: {error}"
+
+
+async def _leaked_slots(arena: Arena) -> list[str]:
+    """Only a worker knows how many of its slots it takes to be in use. It tells when it stops."""
+    await asyncio.sleep(2)  # a client may have its answer just before the worker lets go of the job
+    roles = [worker.role for worker in arena.workers]
+    await asyncio.gather(*(asyncio.to_thread(role.stop) for role in roles))
+    return [leak for r in roles for leak in audit.leaked_slots(r.worker_id, r.log.read_text())]

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.chaos.audit import Stored, violations
+from benchmarks.chaos.audit import Stored, count_endings, stored_jobs, violations
 from benchmarks.chaos.clients import Fate, Record
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, play
 from radixq_shared.jobs import Choice, Outcome, Status
+from radixq_shared.store import jobs, purging
 
 
 @pytest.mark.slow
@@ -31,7 +33,7 @@ JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
 
 
 @pytest.mark.parametrize(
-    ("changes", "jobs", "complaint"),
+    ("changes", "stored", "complaint"),
     [
         ({}, [], "has no job"),
         ({}, [JOB, replace(JOB, id="twin")], "made 2 jobs"),
@@ -43,9 +45,22 @@ JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
         ({"texts": {0: "Af"}}, [JOB], "is stored"),
         ({"texts": {0: "a"}, "fate": Fate.CUT_OFF}, [JOB], "does not begin"),
         ({"texts": {0: "AA"}}, [replace(JOB, outcome=completed("AA"))], "lost or repeated"),
+        ({"fate": Fate.CUT_OFF, "gateway": "spared"}, [JOB], "was not killed"),
         ({"max_tokens": 3}, [JOB], "2 tokens of 3"),
     ],
 )
-def test_each_check_of_the_audit(changes, jobs, complaint):
-    assert not list(violations([RECORD], [JOB]))
-    assert complaint in " ".join(violations([replace(RECORD, **changes)], jobs))
+def test_each_check_of_the_audit(changes, stored, complaint):
+    cut_off = replace(RECORD, fate=Fate.CUT_OFF, gateway="killed")
+    assert not [*violations([RECORD], [JOB], []), *violations([cut_off], [JOB], ["killed"])]
+    assert complaint in " ".join(violations([replace(RECORD, **changes)], stored, ["killed"]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_purged_job_is_not_hidden_from_the_audit(db):
+    cluster = SimpleNamespace(database=db.database, sql=db.sql)
+    count_endings(cluster)
+    work = db.accept()
+    db(jobs.cancel, work.job_id)
+    db(purging.purge, [work.job_id])
+    assert [*violations([], stored_jobs(cluster), [])] == [f"{work.job_id} is no client's job"]

@@ -52,7 +52,8 @@ def assert_whole(server, chunks, tokens):
     assert is_whole(text)
     assert len(text) == tokens
     assert server.client.chat.completions.retrieve(chunks[0].id).choices[0].message.content == text
-    assert len(chunks) > tokens  # each came by itself
+    # They came one by one, but for any last ones that the stored result may have overtaken.
+    assert len(chunks) > tokens * 2 / 3
 
 
 def owner_of(server, job_id):
@@ -82,11 +83,12 @@ def test_a_stream_outlives_a_freeze_and_then_a_drain(cluster, serve):
 
 def test_a_request_that_hangs_the_engine_fails_and_its_neighbours_do_not(serve):
     server = serve(1, "--engine-timeout", 0.5)
-    neighbours = [server.chat(max_tokens=300, stream=True) for _ in range(4)]
+    neighbours = [server.chat(max_tokens=800, stream=True) for _ in range(4)]
     with pytest.raises(openai.InternalServerError, match="crashed"):
         server.chat(HANG.decode())
     for stream in neighbours:
-        assert_whole(server, list(stream), 300)
+        assert_whole(server, chunks := list(stream), 800)
+        assert server.ended(chunks[0].id).attempts > 1
     assert "The engine stopped answering" in server.workers[0].log.read_text()
 
 
