@@ -89,6 +89,7 @@ services:
         - -c
         - >-
           radixq sql --format csv "SELECT state FROM workers WHERE host = '$$(hostname)'
+          AND last_seen > now() - interval '15 seconds'
           ORDER BY last_seen DESC LIMIT 1" | grep -q '^ready'
       interval: 30s
       start_period: 15m  # it may have weights to download

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import openai
@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from benchmarks.processes import Role
+from radixq_shared.store import Database
 from tests.support.deployments import ENVIRONMENT
 from tests.support.servers import find_program, free_port
 
@@ -66,6 +67,13 @@ def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgr
         assert is_healthy("worker")
         client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=key)
         assert client.completions.create(model=model, prompt="Hello", max_tokens=1).choices
+
+        worker = roles[-1].process
+        worker.kill()
+        worker.wait()
+        with closing(Database(ours["RADIXQ_DATABASE"])) as database, database.writing() as sql:
+            sql.exec_driver_sql("UPDATE workers SET last_seen = last_seen - interval '15 seconds'")
+        assert not is_healthy("worker")
 
 
 def test_replicas_take_a_gpu_each(tmp_path):
