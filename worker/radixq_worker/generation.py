@@ -16,7 +16,7 @@ from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Echo, TextPrompt
 from radixq_shared.store.jobs import Claim
 from radixq_worker.admission import engine_request, limit_scores
 from radixq_worker.answer import Answer
-from radixq_worker.engine.protocol import Request, Token
+from radixq_worker.engine.protocol import NOT_FINITE, Request, Token
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.readout import OVERFLOW, Readout, encode_inputs
 from radixq_worker.text.grammar import unenforceable
@@ -94,7 +94,7 @@ class Generation:
             grammar = self._prompts[prompt].grammar
             self._refusal = (
                 unenforceable(grammar.param, token.error)
-                if grammar
+                if grammar and token.error != NOT_FINITE
                 else RequestError.from_failure(OVERFLOW)
             )
             self._ending.set_result(Ending.COMPLETED)
