@@ -7,6 +7,7 @@ import radixq_migrations
 from radixq_shared.errors import CommandError
 from radixq_shared.store import Database, read_only
 from radixq_shared.store.schema import metadata
+from tests.support.stores import ENDLESS_QUERY
 
 REQUEST_LOG = """id created_at endpoint model key_name batch_id status error_code worker attempts
 images prompt_tokens cached_tokens completion_tokens queue_ms first_token_ms total_ms"""
@@ -57,3 +58,8 @@ def test_a_query_cannot_write(db, statement):
     query = "SELECT id, ':a %s' AS b FROM workers WHERE id LIKE 'w%'"
     assert read_only.query(db.database, query) == (["id", "b"], [("w1", ":a %s")])
     db.heartbeat("w2")  # the pool's connections can still write
+
+
+def test_a_query_is_stopped_at_its_timeout(database):
+    with pytest.raises(CommandError, match=r"stopped after 0\.05 s"):
+        read_only.query(database, ENDLESS_QUERY, timeout=0.05)

@@ -18,10 +18,14 @@ from radixq_shared.jobs import (
     Usage,
 )
 from radixq_shared.messages import Work
-from radixq_shared.store import Database, Store, jobs, workers
+from radixq_shared.store import Database, Store, jobs, schema, workers
+from radixq_shared.store.clock import now
 
 REQUEST = JobRequest([ChatPrompt([Message("user", ["nul \0 and 😀"])])], Sampling(seed=2**63 - 1))
 DONE = Outcome(Status.COMPLETED, [Choice("a\0b", [5, 6], None, "stop")], Usage(10, 4, 2))
+ENDLESS_QUERY = (
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n"
+)
 
 
 class Harness:
@@ -41,6 +45,19 @@ class Harness:
         job = new_job(timeout=timeout, **changes)
         self(jobs.accept, job, "gateway")
         return Work(job.id, jobs.FIRST_DISPATCH)
+
+    def complete(self, outcome=DONE, **changes):
+        work = self.accept(**changes)
+        self(jobs.finish, self(jobs.claim, work, "w"), outcome)
+        return work
+
+    def change(self, work, **values):
+        statement = schema.jobs.update().filter_by(id=work.job_id).values(values)
+        self(lambda connection: connection.execute(statement))
+
+    def silence(self, worker, seconds):
+        statement = schema.workers.update().filter_by(id=worker).values(last_seen=now(-seconds))
+        self(lambda connection: connection.execute(statement))
 
     def row(self, work):
         return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]

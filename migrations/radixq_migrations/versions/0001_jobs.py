@@ -1,4 +1,4 @@
-"""The first schema, with the `request_log` view."""
+"""The first schema, and its views."""
 
 from typing import Any
 
@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("lane", sa.Text, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
         sa.Column("error_code", sa.Text),
+        sa.Column("error_status", sa.Integer),
         sa.Column("content", sa.Text, nullable=False),
         sa.Column("reply_to", sa.Text),
         sa.Column("announce", sa.Boolean, nullable=False),
@@ -35,6 +36,7 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.Text),
         sa.Column("cancel_requested", sa.Boolean, nullable=False),
         sa.Column("created_at", timestamp, nullable=False),
+        sa.Column("day", sa.Date, nullable=False),
         sa.Column("dispatched_at", timestamp, nullable=False),
         sa.Column("deadline", timestamp, nullable=False),
         sa.Column("started_at", timestamp),
@@ -73,6 +75,21 @@ def upgrade() -> None:
         "ix_jobs_of_tenant", "jobs", ["tenant", "created_at"], **_where("lane != 'batch'")
     )
     op.create_index(
+        "ix_jobs_of_model", "jobs", ["model", "created_at"], **_where("lane != 'batch'")
+    )
+    op.create_index(
+        "ix_jobs_unsuccessful", "jobs", ["status", "created_at"], **_where("error_code IS NOT NULL")
+    )
+    op.create_index(
+        "ix_jobs_ended", "jobs", ["finished_at"], **_where("completion_tokens IS NOT NULL")
+    )
+    op.create_index(
+        "ix_jobs_usage",
+        "jobs",
+        ["day", "model", "key_name", "prompt_tokens", "cached_tokens", "completion_tokens"],
+        **_where("completion_tokens IS NOT NULL"),
+    )
+    op.create_index(
         "ix_jobs_spent",
         "jobs",
         ["key_name", "finished_at"],
@@ -94,10 +111,22 @@ def upgrade() -> None:
     op.create_table(
         "job_contents",
         sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("prompt", sa.Text),
+        sa.Column("answer", sa.Text),
         sa.Column("request", sa.Text, nullable=False),
         sa.Column("metadata", sa.Text, nullable=False),
         sa.Column("options", sa.Text, nullable=False),
         sa.Column("outcome", sa.Text),
+    )
+
+    op.create_table(
+        "past_attempts",
+        sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
+        sa.Column("number", sa.Integer, primary_key=True),
+        sa.Column("worker", sa.Text, nullable=False),
+        sa.Column("started_at", timestamp, nullable=False),
+        sa.Column("ended_at", timestamp, nullable=False),
+        sa.Column("ending", sa.Text, nullable=False),
     )
 
     op.create_table(
@@ -262,14 +291,52 @@ def upgrade() -> None:
     )
     op.create_index("ix_tasks_due_at", "tasks", ["kind", "due_at"])
 
+    _create_views()
+
+
+def _create_views() -> None:
     op.execute(f"""
         CREATE VIEW request_log AS
         SELECT id, created_at, endpoint, model, key_name, batch_id, status, error_code, worker,
                attempts, images, prompt_tokens, cached_tokens, completion_tokens,
                {_ms_until("started_at")} AS queue_ms,
                {_ms_until("started_at")} + round(prefill_ms) AS first_token_ms,
-               {_ms_until("finished_at")} AS total_ms
+               {_ms_until("finished_at")} AS total_ms,
+               day, finished_at
         FROM jobs
+    """)
+    op.execute("""
+        CREATE VIEW conversations AS
+        SELECT id, created_at, model, key_name, prompt, answer
+        FROM jobs JOIN job_contents ON job_id = id
+        WHERE content = 'kept'
+    """)
+    op.execute("""
+        CREATE VIEW usage_daily AS
+        SELECT day, model, key_name, count(*) AS requests,
+               CAST(sum(prompt_tokens) AS bigint) AS prompt_tokens,
+               CAST(sum(cached_tokens) AS bigint) AS cached_tokens,
+               CAST(sum(completion_tokens) AS bigint) AS completion_tokens
+        FROM jobs
+        WHERE completion_tokens IS NOT NULL
+        GROUP BY day, model, key_name
+    """)
+    op.execute("""
+        CREATE VIEW attempt_log AS
+        SELECT job_id AS id, number AS attempt, worker, started_at, ended_at, ending
+        FROM past_attempts
+        UNION ALL
+        SELECT id, attempts, worker, started_at, finished_at, status
+        FROM jobs
+        WHERE worker IS NOT NULL
+    """)
+    op.execute(f"""
+        CREATE VIEW worker_status AS
+        SELECT id AS worker, model, host, pid, device,
+               CASE WHEN state = 'stopped' OR last_seen > {_seconds_ago(15)}
+                    THEN state ELSE 'lost' END AS state,
+               running, slots, kv_used, kv_total, started_at, last_seen
+        FROM workers
     """)
 
 
@@ -281,3 +348,9 @@ def _ms_until(column: str) -> str:
     if op.get_bind().dialect.name == "sqlite":
         return f"round((julianday({column}) - julianday(created_at)) * 86400000)"
     return f"round(extract(epoch FROM {column} - created_at) * 1000)::double precision"
+
+
+def _seconds_ago(seconds: int) -> str:
+    if op.get_bind().dialect.name == "sqlite":
+        return f"strftime('%Y-%m-%d %H:%M:%f', 'now', '-{seconds} seconds')"
+    return f"statement_timestamp() - interval '{seconds} seconds'"

@@ -1,9 +1,9 @@
 """Time by the database's clock: the one clock that all the machines of a fleet share."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import BindParameter, DateTime, Dialect, Float, TypeDecorator, type_coerce
+from sqlalchemy import BindParameter, Date, DateTime, Dialect, Float, TypeDecorator, type_coerce
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -40,3 +40,20 @@ def _postgresql_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str
 def _sqlite_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
     seconds = compiler.process(element.clauses, **options)
     return f"strftime('%Y-%m-%d %H:%M:%f000', 'now', {seconds} || ' seconds')"
+
+
+class today(FunctionElement[date]):
+    """In UTC."""
+
+    type = Date()
+    inherit_cache = True
+
+
+@compiles(today, "postgresql")
+def _postgresql_today(element: today, compiler: SQLCompiler, **options: Any) -> str:
+    return "(statement_timestamp() AT TIME ZONE 'UTC')::date"
+
+
+@compiles(today, "sqlite")
+def _sqlite_today(element: today, compiler: SQLCompiler, **options: Any) -> str:
+    return "date('now')"

@@ -1,8 +1,10 @@
 """Connections to SQLite or PostgreSQL, set up so that the two behave alike."""
 
 import fcntl
+import math
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -59,6 +61,23 @@ class Database:
     def reading(self) -> Iterator[Connection]:
         with self.engine.connect() as connection:
             yield connection
+
+    @contextmanager
+    def browsing(self, seconds: float) -> Iterator[Connection]:
+        """For reads that may be slow: the database stops a statement that takes too long."""
+        with self.reading() as connection:
+            if not self.is_sqlite:
+                milliseconds = min(math.ceil(1000 * seconds), 2**31 - 1)
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+                yield connection
+                return
+            driver: Any = connection.connection.dbapi_connection
+            deadline = time.monotonic() + seconds
+            driver.set_progress_handler(lambda: time.monotonic() > deadline, 10_000)
+            try:
+                yield connection
+            finally:
+                driver.set_progress_handler(None, 0)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

@@ -17,6 +17,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 MAX_GROUP = 32
+BROWSE_SECONDS = 5
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
@@ -40,6 +41,7 @@ class Store:
         self._database = database
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
+        self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
         self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
         self._writer.start()
 
@@ -61,6 +63,17 @@ class Store:
             lambda connection: operation(connection, *args, **kwargs),
         )
 
+    async def browse(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A read for an operator. No request waits behind it, and a slow one is unavailable."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._browsers,
+            _run_alone,
+            lambda: self._database.browsing(BROWSE_SECONDS),
+            lambda connection: operation(connection, *args, **kwargs),
+        )
+
     async def write_patiently(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
@@ -77,6 +90,7 @@ class Store:
         self._writes.put(None)
         self._writer.join()
         self._readers.shutdown()
+        self._browsers.shutdown(cancel_futures=True)
 
     def _write_forever(self) -> None:
         while True:

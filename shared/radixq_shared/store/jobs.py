@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Text,
     bindparam,
     case,
     false,
@@ -26,8 +27,9 @@ from sqlalchemy import (
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import codec, images, labels
-from radixq_shared.store.clock import now
+from radixq_shared.store import attempts, codec, images, labels, transcripts
+from radixq_shared.store.attempts import Interruption
+from radixq_shared.store.clock import now, today
 from radixq_shared.store.schema import job_contents, jobs
 
 FIRST_DISPATCH = 1
@@ -89,12 +91,12 @@ THIS_ATTEMPT = (
 )
 _ACCEPT = (
     insert(jobs)
-    .values(created_at=now(), dispatched_at=now(), deadline=now(bindparam("timeout")))
+    .values(created_at=now(), day=today(), dispatched_at=now(), deadline=now(bindparam("timeout")))
     .values(confirmed=false(), cancel_requested=false(), attempts=text("0"), crashes=text("0"))
     .returning(jobs.c.created_at)
 )
 _ACCEPT_CONTENT = insert(job_contents).values(
-    {name: bindparam(name) for name in ("job_id", "request", "metadata", "options")}
+    {name: bindparam(name) for name in ("job_id", "prompt", "request", "metadata", "options")}
 )
 _ACCEPT_BOTH = _ACCEPT.add_cte(_ACCEPT_CONTENT.cte())  # in one round trip, which SQLite cannot do
 _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
@@ -119,7 +121,11 @@ _CLAIM = (
 )
 _FINISH = update(jobs).where(THIS_ATTEMPT).values(finished_at=now())
 _READ_REQUEST = select(job_contents.c.request).where(job_contents.c.job_id == bindparam("job"))
-_WRITE_OUTCOME = update(job_contents).where(job_contents.c.job_id == bindparam("job"))
+_WRITE_OUTCOME = (
+    update(job_contents)
+    .where(job_contents.c.job_id == bindparam("job"))
+    .values(answer=case((job_contents.c.prompt.is_not(None), bindparam("text", type_=Text))))
+)
 
 
 def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> datetime:
@@ -146,6 +152,7 @@ def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> 
     }
     content = {
         "job_id": job.id,
+        "prompt": transcripts.of_request(job.request) if job.keep_content else None,
         "request": codec.encode(job.request),
         "metadata": codec.encode(job.metadata),
         "options": codec.encode(job.options),
@@ -172,6 +179,9 @@ def claim(
 
     A running job is taken over only from the attempt that is named as the `rival`.
     """
+    if rival is not None:
+        taken = _current(work) & (jobs.c.attempts == rival)
+        attempts.interrupt(connection, taken, Interruption.LOST)
     values = {"job": work.job_id, "expected_dispatch": work.dispatch, "worker": worker}
     values |= {"own_id": worker, "own_fingerprint": fingerprint, "rival": rival}
     row = connection.execute(_CLAIM, values).one_or_none()
@@ -217,12 +227,15 @@ def finish(
     values |= _summary(outcome) | {"outcome_bytes": len(stored)}
     if not connection.execute(_FINISH, values).rowcount:
         return False
-    connection.execute(_WRITE_OUTCOME, {"job": claim.job_id, "outcome": stored})
+    content = {"job": claim.job_id, "outcome": stored, "text": transcripts.of_outcome(outcome)}
+    connection.execute(_WRITE_OUTCOME, content)
     return True
 
 
 def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route, Work] | None:
     """Give a job back unfinished. Returns what to publish, if the job was still ours."""
+    why = Interruption.CRASHED if crashed else Interruption.RELEASED
+    attempts.interrupt(connection, _claimed(claim), why)
     row = connection.execute(
         update(jobs)
         .where(THIS_ATTEMPT)
@@ -235,6 +248,7 @@ def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route,
 
 def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
     """Count a crash and begin the next attempt on the same worker, if the job is still ours."""
+    attempts.interrupt(connection, _claimed(claim), Interruption.CRASHED)
     row = connection.execute(
         update(jobs)
         .where(THIS_ATTEMPT)
@@ -268,8 +282,7 @@ def cancel(connection: Connection, job_id: str) -> str | None:
 
 def give_up(connection: Connection, work: Work, failure: Failure) -> None:
     """Fail a job that a worker could not even claim or finish."""
-    current = (jobs.c.id == work.job_id) & (jobs.c.dispatch == work.dispatch)
-    end_where(connection, current, Outcome(Status.FAILED, error=failure))
+    end_where(connection, _current(work), Outcome(Status.FAILED, error=failure))
 
 
 def end_where(connection: Connection, condition: ColumnElement[bool], outcome: Outcome) -> int:
@@ -281,8 +294,8 @@ def end_where(connection: Connection, condition: ColumnElement[bool], outcome: O
         .returning(jobs.c.id)
     ).all()
     if ended:
-        stored = codec.encode(outcome)
-        connection.execute(_WRITE_OUTCOME, [{"job": id, "outcome": stored} for id in ended])
+        content = {"outcome": codec.encode(outcome), "text": transcripts.of_outcome(outcome)}
+        connection.execute(_WRITE_OUTCOME, [content | {"job": id} for id in ended])
     return len(ended)
 
 
@@ -327,12 +340,20 @@ def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Stat
     return statuses
 
 
+def _current(work: Work) -> ColumnElement[bool]:
+    return (jobs.c.id == work.job_id) & (jobs.c.dispatch == work.dispatch)
+
+
+def _claimed(claim: Claim) -> ColumnElement[bool]:
+    return (jobs.c.id == claim.job_id) & (jobs.c.attempts == claim.attempt)
+
+
 def _summary(outcome: Outcome) -> dict[str, Any]:
-    error_code = outcome.error.code if outcome.error else None
-    usage = outcome.usage
+    error, usage = outcome.error, outcome.usage
     return {
         "status": outcome.status,
-        "error_code": error_code,
+        "error_code": error.code if error else None,
+        "error_status": error.status if error else None,
         "prompt_tokens": usage.prompt_tokens,
         "cached_tokens": usage.cached_tokens,
         "completion_tokens": usage.completion_tokens,

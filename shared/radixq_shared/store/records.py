@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, null, select, update
+from sqlalchemy import Connection, Row, and_, delete, func, null, select, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
-from radixq_shared.store import checkpoints, codec, labels
+from radixq_shared.store import attempts, checkpoints, codec, labels
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import Content, NewJob, next_dispatch
 from radixq_shared.store.paging import Window, owned, page
@@ -138,19 +138,17 @@ def set_metadata(connection: Connection, job_id: str, metadata: Mapping[str, str
 def retry(connection: Connection, job_id: str) -> bool:
     """Queue a job that did not complete again, from its start. A sweep publishes it."""
     unsuccessful = jobs.c.status.in_([Status.FAILED, Status.CANCELLED, Status.EXPIRED])
-    cleared = ("finished_at", "error_code", "reply_to", "fingerprint", "prefill_ms")
+    cleared = ("finished_at", "error_code", "error_status", "reply_to", "fingerprint", "prefill_ms")
     usage = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
     values = next_dispatch() | dict.fromkeys(cleared + usage, null())
     values |= {"crashes": 0, "cancel_requested": False, "announce": True}
     values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": jobs.c.created_at}
-    retried = update(jobs).where(
-        jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT
-    )
-    if not connection.execute(retried.values(values)).rowcount:
+    wanted = and_(jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT)
+    attempts.archive(connection, wanted)
+    if not connection.execute(update(jobs).where(wanted).values(values)).rowcount:
         return False
-    connection.execute(
-        update(job_contents).where(job_contents.c.job_id == job_id), {"outcome": None}
-    )
+    contents = update(job_contents).where(job_contents.c.job_id == job_id)
+    connection.execute(contents.values(outcome=None, answer=None))
     checkpoints.discard(connection, job_id)
     return True
 

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, or
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import purging, schedule
+from radixq_shared.store import attempts, purging, schedule
+from radixq_shared.store.attempts import Interruption
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import cancel, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, workers
@@ -16,6 +17,7 @@ from radixq_shared.store.workers import is_alive
 
 # A model stays known, and requests for it wait rather than fail, this long after its last worker.
 WORKER_MEMORY_SECONDS = 7 * 86_400
+MAX_ORPHANS = 20_000  # in one sweep, since a statement takes only so many parameters
 
 
 def expire_overdue(connection: Connection) -> int:
@@ -53,8 +55,13 @@ def redispatch_stranded(
     ]
     unsent = _waited(grace) & or_(~jobs.c.confirmed, route.in_(empty_queues), *overtaken)
     owner_is_alive = exists().where(workers.c.id == jobs.c.worker, is_alive())
-    orphaned = (jobs.c.status == Status.RUNNING) & (jobs.c.started_at <= now(-grace))
-    return redispatch(connection, ACTIVE, unsent | (orphaned & ~owner_is_alive))
+    running = (jobs.c.status == Status.RUNNING) & (jobs.c.started_at <= now(-grace))
+    orphans = select(jobs.c.id).where(ACTIVE, running, ~owner_is_alive).limit(MAX_ORPHANS)
+    if orphan_ids := connection.scalars(orphans.with_for_update()).all():
+        orphaned = jobs.c.id.in_(orphan_ids)
+        attempts.interrupt(connection, orphaned, Interruption.LOST)
+        return redispatch(connection, ACTIVE, unsent | orphaned)
+    return redispatch(connection, ACTIVE, unsent)
 
 
 def withdraw(connection: Connection, job_id: str) -> None:
@@ -71,6 +78,7 @@ def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:
         jobs.update().where(ACTIVE, jobs.c.reply_to.is_not(None)).values(reply_to=None)
     )
     schedule.void_leases(connection)
+    attempts.interrupt(connection, and_(ACTIVE), Interruption.LOST)
     return redispatch(connection, ACTIVE)
 
 

@@ -1,6 +1,7 @@
 """The tables. They may change by migration; the views that migrations define are what is stable.
 
 Users' text is kept as JSON in text columns, which escapes the NUL that PostgreSQL would refuse.
+Only the copies that are there to be searched are plain.
 """
 
 from typing import Any
@@ -9,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Date,
     Float,
     ForeignKey,
     Index,
@@ -34,6 +36,8 @@ DIRECT = text("batch_id IS NULL")
 # The same jobs, in words that no query about current work has. SQLite would use the wrong index.
 LISTED = text("lane != 'batch'")
 IN_BATCH = text("batch_id IS NOT NULL")
+ENDED = text("completion_tokens IS NOT NULL")  # worded, like `LISTED`, as no other query is
+UNSUCCESSFUL = text("error_code IS NOT NULL")
 KEPT = text("content = 'kept'")
 SPENT = text("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL")
 TRANSIENT = text("content = 'transient' AND batch_id IS NULL")
@@ -59,6 +63,7 @@ jobs = Table(
     Column("lane", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("error_code", Text),
+    Column("error_status", Integer),  # in HTTP's terms, which tell whose fault it was
     Column("content", Text, nullable=False),  # kept, transient or purged
     Column("reply_to", Text),  # the inbox of the gateway that holds the client
     Column("announce", Boolean, nullable=False),  # webhooks have yet to hear of its end
@@ -70,6 +75,7 @@ jobs = Table(
     Column("fingerprint", Text),  # of the model and tokenizer whose tokens the checkpoints hold
     Column("cancel_requested", Boolean, nullable=False),
     Column("created_at", Timestamp, nullable=False),
+    Column("day", Date, nullable=False),  # of `created_at`, in UTC
     Column("dispatched_at", Timestamp, nullable=False),
     Column("deadline", Timestamp, nullable=False),
     Column("started_at", Timestamp),  # of the latest attempt
@@ -86,6 +92,14 @@ jobs = Table(
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
     _partial("ix_jobs_of_tenant", "tenant", "created_at", where=LISTED),
+    _partial("ix_jobs_of_model", "model", "created_at", where=LISTED),
+    _partial("ix_jobs_unsuccessful", "status", "created_at", where=UNSUCCESSFUL),
+    _partial("ix_jobs_ended", "finished_at", where=ENDED),
+    _partial(
+        "ix_jobs_usage",
+        *("day", "model", "key_name", "prompt_tokens", "cached_tokens", "completion_tokens"),
+        where=ENDED,
+    ),
     _partial("ix_jobs_spent", "key_name", "finished_at", where=SPENT),
     _partial("ix_jobs_of_batch", "batch_id", "status", where=IN_BATCH),
     _partial("ix_jobs_kept", "created_at", where=KEPT),
@@ -104,10 +118,23 @@ job_contents = Table(
     "job_contents",
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+    Column("prompt", Text),  # see `transcripts`; null with `store: false`
+    Column("answer", Text),
     Column("request", Text, nullable=False),
     Column("metadata", Text, nullable=False),
     Column("options", Text, nullable=False),  # what its dialect needs to word the answer
     Column("outcome", Text),
+)
+
+past_attempts = Table(
+    "past_attempts",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("worker", Text, nullable=False),
+    Column("started_at", Timestamp, nullable=False),
+    Column("ended_at", Timestamp, nullable=False),
+    Column("ending", Text, nullable=False),
 )
 
 # An index of `job_contents.metadata`: the SHA-256 of each pair.

@@ -1,0 +1,81 @@
+"""What the fleet got done in a span of time."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from radixq_shared.jobs import Status
+from radixq_shared.store.schema import DIRECT, ENDED, jobs
+
+LATENCY_SAMPLE = 1000
+# A job's end is committed a little after its timestamp. A span this old no longer changes.
+SETTLE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Latency:
+    p50_ms: float
+    p95_ms: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Of the jobs that ended in the span."""
+
+    start: datetime
+    end: datetime
+    requests: int
+    failures: int  # failed or expired, other than by the client's mistake or wish
+    prompt_tokens: int
+    cached_tokens: int
+    completion_tokens: int
+    # From acceptance, of the span's last `LATENCY_SAMPLE` completed jobs outside batches.
+    queue: Latency | None
+    first_token: Latency | None
+    total: Latency | None
+
+    @property
+    def hit_rate(self) -> float | None:
+        return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None
+
+
+def between(connection: Connection, start: datetime, end: datetime) -> Activity:
+    """From `start` until just before `end`, which are in UTC. It reads each of those jobs."""
+    span = ENDED, jobs.c.finished_at >= start, jobs.c.finished_at < end
+    failures = func.count().filter(jobs.c.error_status >= 500)
+    tokens = map(func.sum, jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"])
+    totals = connection.execute(select(func.count(), failures, *tokens).where(*span)).one()
+    requests, failed, prompt, cached, completion = (int(total or 0) for total in totals)
+
+    timings = select(*jobs.c["created_at", "started_at", "finished_at", "prefill_ms"])
+    timings = timings.where(*span, DIRECT, jobs.c.status == Status.COMPLETED)
+    sample = connection.execute(timings.order_by(jobs.c.finished_at.desc()).limit(LATENCY_SAMPLE))
+    times = [
+        (_ms(created, started), prefill_ms, _ms(created, finished))
+        for created, started, finished, prefill_ms in sample
+    ]
+    return Activity(
+        start=start,
+        end=end,
+        requests=requests,
+        failures=failed,
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        completion_tokens=completion,
+        queue=_latency(queue for queue, _, _ in times),
+        first_token=_latency(queue + prefill for queue, prefill, _ in times if prefill is not None),
+        total=_latency(total for _, _, total in times),
+    )
+
+
+def _ms(start: datetime, end: datetime) -> float:
+    return (end - start).total_seconds() * 1000
+
+
+def _latency(times: Iterable[float]) -> Latency | None:
+    if ordered := sorted(times):
+        return Latency(*(ordered[math.ceil(len(ordered) * share) - 1] for share in (0.5, 0.95)))
+    return None
