@@ -20,9 +20,15 @@ from radixq_gateway.routes import (
 
 
 def create_app(gateway: Gateway) -> ASGIApp:
+    app = create_api()
+    app.state.gateway = gateway
+    # Wrapped from outside, so that the answer to an unexpected error passes through them too.
+    return CommonHeaders(Authentication(app, gateway.keyring, gateway.settings.allow_open_access))
+
+
+def create_api() -> FastAPI:
     # The interactive docs are off because they load scripts from other sites.
     app = FastAPI(title="radixq", docs_url=None, redoc_url=None)
-    app.state.gateway = gateway
     # The busiest routes come first, and directly: an included router matches each request twice.
     app.router.routes[:0] = inference.router.routes
     stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)
@@ -30,5 +36,4 @@ def create_app(gateway: Gateway) -> ASGIApp:
         app.include_router(routes.router)
     errors.install(app)
     openapi.install(app)
-    # Wrapped from outside, so that the answer to an unexpected error passes through them too.
-    return CommonHeaders(Authentication(app, gateway.keyring, gateway.settings.allow_open_access))
+    return app
