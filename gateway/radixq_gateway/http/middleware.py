@@ -20,11 +20,14 @@ class CommonHeaders:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["request_id"] = f"req_{secrets.token_hex(16)}"
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                scope["status"] = message["status"]
                 message["headers"] = [
                     *message.get("headers", ()),
-                    (b"x-request-id", f"req_{secrets.token_hex(16)}".encode()),
+                    (b"x-request-id", scope["request_id"].encode()),
                     (b"x-content-type-options", b"nosniff"),  # users' text is never taken for HTML
                 ]
             await send(message)
