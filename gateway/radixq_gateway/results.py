@@ -1,4 +1,4 @@
-"""Stored jobs on the wire."""
+"""Stored jobs and batches on the wire."""
 
 from datetime import datetime
 
@@ -6,9 +6,17 @@ from radixq_gateway.dialects.base import Heading, Json
 from radixq_gateway.dialects.parameters import error_body
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.dialects.responses_output import pending_response, response
-from radixq_shared.jobs import Failure
+from radixq_shared.jobs import Failure, Status
+from radixq_shared.store.batches import Batch, Stage
 from radixq_shared.store.jobs import Content
 from radixq_shared.store.records import StoredJob
+
+_STATUS_OF_STAGE = {
+    Stage.CHECKING: "validating",
+    Stage.LOADING: "validating",
+    Stage.RUNNING: "in_progress",
+    Stage.WRITING: "finalizing",
+}
 
 
 def heading_of(job: StoredJob) -> Heading:
@@ -50,3 +58,9 @@ def job_json(job: StoredJob, sees_fleet: bool) -> Json:
 
 def seconds(moment: datetime | None) -> int | None:
     return int(moment.timestamp()) if moment else None
+
+
+def batch_status(batch: Batch) -> str:
+    if batch.stage == Stage.ENDED:
+        return str(batch.ending)
+    return "cancelling" if batch.ending == Status.CANCELLED else _STATUS_OF_STAGE[batch.stage]

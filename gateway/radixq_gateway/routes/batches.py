@@ -10,7 +10,7 @@ from radixq_gateway.dialects.responses_output import token_usage
 from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.results import seconds
+from radixq_gateway.results import batch_status, seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pages import Limit, page_response
 from radixq_shared.errors import RequestError
@@ -22,12 +22,6 @@ from radixq_shared.store.paging import Window
 
 router = APIRouter(prefix="/v1/batches")
 
-_STATUS_OF_STAGE = {
-    Stage.CHECKING: "validating",
-    Stage.LOADING: "validating",
-    Stage.RUNNING: "in_progress",
-    Stage.WRITING: "finalizing",
-}
 _ENDINGS = (Status.COMPLETED, Status.FAILED, Status.EXPIRED, Status.CANCELLED)
 
 
@@ -71,15 +65,9 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
     await store.write(batches.cancel, (await find(request, "batch", batches.read, batch_id)).id)
     batch = await find(request, "batch", batches.read, batch_id)
     if batch.ending != Status.CANCELLED:
-        message = f"The batch is {_status(batch)}, so it cannot be cancelled."
+        message = f"The batch is {batch_status(batch)}, so it cannot be cancelled."
         raise RequestError(message, code="batch_ended", status=409)
     return JsonResponse(await store.read(_json, batch))
-
-
-def _status(batch: Batch) -> str:
-    if batch.stage == Stage.ENDED:
-        return str(batch.ending)
-    return "cancelling" if batch.ending == Status.CANCELLED else _STATUS_OF_STAGE[batch.stage]
 
 
 def _json(connection: Connection, batch: Batch) -> Json:
@@ -91,7 +79,7 @@ def _json(connection: Connection, batch: Batch) -> Json:
         "object": "batch",
         "endpoint": batch.endpoint,
         "model": batch.models[0] if len(batch.models) == 1 else None,
-        "status": _status(batch),
+        "status": batch_status(batch),
         "input_file_id": batch.input_file_id,
         "output_file_id": batch.output_file_id if has_ended else None,
         "error_file_id": batch.error_file_id if has_ended else None,

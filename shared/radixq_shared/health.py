@@ -1,0 +1,49 @@
+"""Whether the fleet is well, as far as SQL can tell."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from radixq_shared.store.activity import Activity
+from radixq_shared.store.overview import LOST, Queue, WorkerStatus
+from radixq_shared.store.workers import WorkerState
+
+LONG_WAIT_SECONDS = 30
+MANY_FAILURES = 0.01  # of the recent requests
+
+_AILMENTS: dict[str, str] = {
+    LOST: "has gone silent",
+    WorkerState.RESTARTING: "is restarting its engine",
+    WorkerState.DISCONNECTED: "has lost the broker",
+}
+
+
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    DEGRADED = "degraded"
+    DOWN = "down"  # no worker takes jobs
+
+
+@dataclass(frozen=True)
+class Health:
+    verdict: Verdict
+    problems: list[str]  # a sentence each
+
+
+def assess(queues: list[Queue], workers: list[WorkerStatus], recent: Activity) -> Health:
+    served = {worker.model for worker in workers if worker.state == WorkerState.READY}
+    problems = [*_of_queues(queues, served)]
+    problems += [f"Worker {w.id} {_AILMENTS[w.state]}." for w in workers if w.state in _AILMENTS]
+    if recent.failures > MANY_FAILURES * recent.requests:
+        problems.append(f"{recent.failures:,} of {recent.requests:,} recent requests failed.")
+    if not served:
+        return Health(Verdict.DOWN, ["No worker is taking jobs.", *problems])
+    return Health(Verdict.DEGRADED if problems else Verdict.HEALTHY, problems)
+
+
+def _of_queues(queues: list[Queue], served: set[str]) -> Iterator[str]:
+    for queue in queues:
+        if queue.model not in served and (queue.waiting or queue.batch_waiting):
+            yield f"Jobs are waiting for {queue.model}, which has no worker."
+        elif queue.oldest_seconds > LONG_WAIT_SECONDS:
+            yield f"A job has waited {queue.oldest_seconds:,.0f} s for {queue.model}."
