@@ -88,8 +88,7 @@ services:
         - sh
         - -c
         - >-
-          radixq sql --format csv "SELECT state FROM workers WHERE host = '$$(hostname)'
-          AND last_seen > now() - interval '15 seconds'
+          radixq sql --format csv "SELECT state FROM worker_status WHERE host = '$$(hostname)'
           ORDER BY last_seen DESC LIMIT 1" | grep -q '^ready'
       interval: 30s
       start_period: 15m  # it may have weights to download

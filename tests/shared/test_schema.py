@@ -9,16 +9,11 @@ from radixq_shared.store import Database, read_only
 from radixq_shared.store.schema import metadata
 from tests.support.stores import ENDLESS_QUERY
 
-REQUEST_LOG = """id created_at endpoint model key_name batch_id status error_code worker attempts
-images prompt_tokens cached_tokens completion_tokens queue_ms first_token_ms total_ms"""
-
 
 def test_the_migrations_build_the_tables_that_the_code_expects(database):
     assert radixq_migrations.upgrade(database)  # a second time, which changes nothing
     with database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    columns, _ = read_only.query(database, "SELECT * FROM request_log")
-    assert set(REQUEST_LOG.split()) <= set(columns)
 
 
 def test_a_missing_or_newer_schema_is_refused(database_url):

@@ -49,6 +49,7 @@ def _sqlite_guard(connection: Connection) -> None:
 
 def _postgresql_guard(connection: Connection) -> None:
     connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+    connection.exec_driver_sql("SET TIME ZONE 'UTC'")  # for CURRENT_DATE, as on SQLite
     # A prepared statement is a single one, so it cannot COMMIT and then go on to write.
     driver: Any = connection.connection.dbapi_connection
     driver.prepare_threshold = 0

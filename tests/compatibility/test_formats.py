@@ -8,6 +8,7 @@ import pytest
 from radixq_shared import messages
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Candidate, ImageRef, JobRequest, Outcome, TextPrompt, TokenPrompt
+from tests.compatibility.stored import contains
 
 WORK_V1 = b"\x92\x01\x83\xa4type\xa4work\xa6job_id\xa5job-1\xa8dispatch\x02"
 REQUEST_V1 = """{"prompts": [
@@ -39,14 +40,6 @@ POOLED_OUTCOME_V1 = """{"status": "completed", "choices": [{"text": "", "token_i
 CHECKPOINT_V1 = """[[1, 2, [9], "a", [], "stop", ["length", [-0.5, [3], [-0.25]]], "Hm",
   [[0, "{", "call_1", "f"]], {"num_tokens": 4, "cached_tokens": 3, "text": "b", "logprobs": []},
   "AACAPw=="]]"""
-
-
-def contains(whole, part):
-    if isinstance(part, dict):
-        return all(key in whole and contains(whole[key], part[key]) for key in part)
-    if isinstance(part, list):
-        return len(whole) == len(part) and all(map(contains, whole, part))
-    return whole == part
 
 
 def test_a_work_message():

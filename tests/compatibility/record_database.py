@@ -1,0 +1,113 @@
+"""`python -m tests.compatibility.record_database NAME`: what this version stores, kept for ever.
+
+Real servers write a little of everything to each kind of database. Its dump goes in
+`databases/NAME/`, beside what the views and the API said of it.
+"""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from benchmarks.servers import PostgreSQL, free_port, locate
+from radixq.main import DEFAULT_MODEL
+from radixq_shared.store import Database
+from radixq_shared.store.workers import WorkerState
+from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, view_rows
+from tests.support import batches
+from tests.support.chats import Chat, picture
+from tests.support.deployments import Deployment, run_radixq, start_role
+from tests.support.stores import Harness
+
+EMBEDDER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CENTURY = 100 * 365 * 86_400
+DETACHED = {"prefer": "respond-async"}
+
+
+@contextmanager
+def serving(model, url, key, folder, *flags):
+    arguments = ["serve", model, "--database", url, "--port", 0, "--job-timeout", CENTURY]
+    with (
+        start_role([*arguments, "--allow-private-urls", *flags], folder) as role,
+        closing(Database(url)) as database,
+    ):
+        yield Deployment(role, [role], model, database, key=key)
+
+
+def converse(server):
+    """Each of these yields the paths at which its results can be fetched."""
+    photo = Chat([[picture("blue_square"), "What is this? \0 Größe 😀"]]).for_openai()
+    chat = server.chat(photo, n=2, logprobs=True, max_tokens=3, metadata={"topic": "shapes"})
+    server.chat("Forget this.", store=False, max_tokens=1)
+    function = {"name": "ring", "parameters": {"type": "object", "additionalProperties": False}}
+    tools = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
+    server.chat("Ring.", **tools, parallel_tool_calls=False, ignore_eos=False, max_tokens=60)
+    server.complete(["Once", "Twice"], echo=True, logprobs=1, max_tokens=2, regex="[a-z]+")
+    server.http.post("/generate", json={"text": "Once", "sampling_params": {"max_new_tokens": 2}})
+    yield from (f"/v1/chat/completions/{chat.id}{rest}" for rest in ("", "/messages"))
+    yield "/v1/chat/completions?metadata[topic]=shapes"
+
+    common = {"model": server.model, "max_output_tokens": 4}
+    first = server.client.responses.create(input="Hello", **common)
+    second, *_ = server.client.responses.create(
+        input="And?", previous_response_id=first.id, background=True, stream=True, **common
+    )
+    for rest in ("", "/input_items", "?stream=true"):
+        yield f"/v1/responses/{second.response.id}{rest}"
+
+
+def run_a_batch(server):
+    lines = [batches.line("good", server.model), batches.line("bad", server.model, top_p=7)]
+    batch = batches.ended(server.client, batches.start(server.client, batches.jsonl(lines)))
+    for file_id in (batch.input_file_id, batch.output_file_id, batch.error_file_id):
+        yield f"/v1/files/{file_id}/content"
+    yield from ("/v1/files", "/v1/batches")
+
+
+def leave_work_behind(server):
+    Harness(server.database).heartbeat("gone", WorkerState.STOPPED, WAITING_MODEL)
+    body = {"model": WAITING_MODEL, "prompt": "Hello", "max_tokens": 3, "ignore_eos": True}
+    cancelled = server.http.post("/v1/completions", json=body, headers=DETACHED).json()
+    server.http.post(f"/v1/jobs/{cancelled['id']}/cancel").raise_for_status()
+    server.http.post("/v1/completions", json=body, headers=DETACHED).raise_for_status()
+    url = f"http://127.0.0.1:{free_port()}/hook"
+    server.client.webhooks.create(name="mine", url=url, event_types=["batch.expired"])
+    yield "/v1/webhook_endpoints"
+
+
+def use(url, folder):
+    key = run_radixq("keys", "create", "admin", "--admin", "--database", url).stdout.strip()
+    with serving(EMBEDDER, url, key, folder, "--task", "embed") as server:
+        server.client.embeddings.create(model=EMBEDDER, input="A cat.", dimensions=4)
+    with serving(DEFAULT_MODEL, url, key, folder) as server:
+        paths = [*converse(server), *run_a_batch(server), *leave_work_behind(server)]
+        ended = server.sql("SELECT id FROM request_log WHERE status != 'queued' ORDER BY id")
+        paths += [f"/v1/jobs/{id}" for (id,) in ended]
+        answers = {path: answer_to(server, path) for path in paths}
+    with closing(Database(url)) as database:
+        return {"key": key, "answers": answers, "views": view_rows(database)}
+
+
+def dump(url):
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            return "".join(f"{statement}\n" for statement in connection.iterdump())
+    program = locate("pg_dump", "postgresql", ["usr/lib/postgresql/*/bin"])
+    output = subprocess.check_output([program, "--inserts", "--no-owner", url], text=True)
+    # Comments, settings and psql's own commands differ from one version to the next.
+    noise = ("--", "SET ", "SELECT pg_catalog", "\\restrict", "\\unrestrict")
+    return "".join(line for line in output.splitlines(True) if not line.startswith(noise))
+
+
+if __name__ == "__main__":
+    target = DATABASES / sys.argv[1]
+    target.mkdir(parents=True)
+    with tempfile.TemporaryDirectory() as folder, PostgreSQL.running() as postgresql:
+        urls = {"sqlite": f"sqlite:///{folder}/radixq.db", "postgresql": postgresql.new_database()}
+        for kind, url in urls.items():
+            seen = json.dumps(use(url, Path(folder)), indent=1, ensure_ascii=False)
+            (target / f"{kind}.json").write_text(f"{seen}\n")
+            (target / f"{kind}.sql").write_text(dump(url))

@@ -1,0 +1,82 @@
+"""What users can name: routes, fields, flags and the views' columns.
+
+`python -m tests.compatibility.surface` adds what is new to `surface.txt`. It removes nothing.
+"""
+
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import typer
+from sqlalchemy import inspect
+
+import radixq_migrations
+from radixq.main import app
+from radixq_gateway.app import create_api
+from radixq_shared.store import Database
+
+RECORD = Path(__file__).with_name("surface.txt")
+
+
+def recorded(*kinds):
+    lines = RECORD.read_text().splitlines()
+    return {line for line in lines if not kinds or line.split()[0] in kinds}
+
+
+def http():
+    document = create_api().openapi()
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            route = f"{method.upper()} {path}"
+            yield f"route {route}"
+            yield from (f"parameter {route} {p['name']}" for p in operation.get("parameters", []))
+            sides = {"takes": operation.get("requestBody"), "gives": operation["responses"]["200"]}
+            for side, body in sides.items():
+                if names := sorted(set(_fields(body, document["components"]["schemas"]))):
+                    yield from (f"field {route} {side} {name}" for name in names)
+
+
+def _fields(schema, definitions, path=()):
+    """Dotted names, down through lists, unions and references."""
+    if isinstance(schema, list):
+        for member in schema:
+            yield from _fields(member, definitions, path)
+    if not isinstance(schema, dict):
+        return
+    for keyword, value in schema.items():
+        if keyword == "$ref":
+            name = value.rpartition("/")[2]
+            yield from _fields(definitions.get(name), definitions | {name: None}, path)
+        elif keyword == "properties":
+            for name, member in value.items():
+                yield ".".join((*path, name))
+                yield from _fields(member, definitions, (*path, name))
+        else:
+            yield from _fields(value, definitions, path)
+
+
+def commands(command=None, name="radixq"):
+    command = command or typer.main.get_command(app)
+    yield f"command {name}"
+    for parameter in command.params:
+        for spelling in filter(None, [*parameter.opts, parameter.envvar]):
+            if spelling.startswith(("-", "RADIXQ_")):
+                yield f"flag {name} {spelling}"
+    for word, member in getattr(command, "commands", {}).items():
+        yield from commands(member, f"{name} {word}")
+
+
+def columns(database):
+    schema = inspect(database.engine)
+    for view in schema.get_view_names():
+        yield from (f"column {view} {column['name']}" for column in schema.get_columns(view))
+
+
+if __name__ == "__main__":
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Database(f"sqlite:///{folder}/radixq.db")) as database,
+    ):
+        radixq_migrations.upgrade(database)
+        lines = recorded() | {*http(), *commands(), *columns(database)}
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -1,0 +1,45 @@
+"""Databases that earlier versions wrote. Their files never change."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from radixq_shared.store import Database
+from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, contains, view_rows
+from tests.support.deployments import embedded, run_radixq
+
+
+def restore(database, script):
+    with database.reading() as connection:
+        connection.detach()
+        driver = connection.connection.dbapi_connection
+        if database.is_sqlite:
+            driver.executescript(f"PRAGMA foreign_keys = OFF; {script}")
+        else:
+            driver.execute(script)
+            driver.commit()
+
+
+@pytest.mark.parametrize("folder", sorted(DATABASES.iterdir()), ids=lambda folder: folder.name)
+def test_it_migrates_and_reads_back_whole(folder, database_url, tiny_model, tmp_path):
+    kind = database_url.partition(":")[0]
+    then = json.loads((folder / f"{kind}.json").read_text())
+    with closing(Database(database_url)) as database:
+        restore(database, (folder / f"{kind}.sql").read_text())
+        assert run_radixq("db", "upgrade", "--database", database_url).returncode == 0
+        views = view_rows(database)
+    for name, rows in then["views"].items():
+        assert rows
+        assert contains(views[name], rows), name
+
+    flags = ["--database", database_url, "--served-model-name", WAITING_MODEL]
+    with embedded(tiny_model("llama"), tmp_path, *flags) as server:
+        assert server.http.get("/v1/jobs").status_code == 401
+        server = replace(server, key=then["key"])
+        for path, answer in then["answers"].items():
+            assert contains(answer_to(server, path), answer), path
+        [waiting] = [row for row in then["views"]["request_log"] if row["status"] == "queued"]
+        job = server.http.get(f"/v1/jobs/{waiting['id']}?wait=50").json()
+        assert job["result"]["usage"]["completion_tokens"] == 3
