@@ -1,13 +1,14 @@
 # A fleet on one machine. docs/docker.md says how to start it.
 name: radixq
 
-x-backends: &backends
+x-common: &common
   RADIXQ_BROKER: amqp://radixq:${RABBITMQ_PASSWORD:?set it in .env}@rabbitmq:5672
   RADIXQ_DATABASE: postgresql://radixq:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/radixq
+  RADIXQ_LOG_FORMAT: ${RADIXQ_LOG_FORMAT:-json}
 
 x-slim: &slim
   build: {context: .., dockerfile: docker/gateway.Dockerfile}
-  environment: *backends
+  environment: *common
   init: true
 
 x-after-migration: &after-migration
@@ -73,9 +74,11 @@ services:
     command: [worker]
     init: true
     environment:
-      <<: *backends
+      <<: *common
       RADIXQ_MODEL: ${RADIXQ_MODEL:-HuggingFaceTB/SmolVLM-256M-Instruct}
       HF_TOKEN: ${HF_TOKEN:-}
+      RADIXQ_METRICS_HOST: 0.0.0.0  # for the other containers; it is not published
+      RADIXQ_METRICS_PORT: "9400"
     volumes: [models:/cache]
     stop_grace_period: 30s  # more than --drain-timeout
     deploy:

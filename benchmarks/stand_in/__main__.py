@@ -1,7 +1,6 @@
 """`python -m benchmarks.stand_in worker MODEL`, which takes the flags of `radixq worker`."""
 
 import asyncio
-import logging
 import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from radixq.flags import with_flags
 from radixq_shared.broker import RabbitBroker
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import Backends, Settings, WorkerSettings
+from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Ending, Pipeline
@@ -64,16 +63,17 @@ app = typer.Typer(pretty_exceptions_enable=False)
 
 @app.callback()
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", level=logging.INFO)
-    logging.getLogger("pika").setLevel(logging.CRITICAL)
+    """A worker whose engine needs no model."""
 
 
 @app.command()
 @with_flags
-def worker(model: str, stand_in: StandIn, settings: WorkerSettings, backends: Backends) -> None:
+def worker(
+    model: str, stand_in: StandIn, settings: WorkerSettings, backends: Backends, logs: LogSettings
+) -> None:
     if stand_in.forget_checkpoints:
         _forget_checkpoints()
-    process.run(_role(model, stand_in, settings, backends))
+    process.run(_role(model, stand_in, settings, backends), logs)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from typing import IO, Any
 
 import httpx2
 
-from radixq.tables import printable
 from radixq_shared.errors import CommandError, first_line
+from radixq_shared.terminal import printable
 
 # How long a gateway that has answered before may be away, as it is during a restart.
 PATIENCE_SECONDS = 120

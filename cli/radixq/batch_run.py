@@ -14,8 +14,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from radixq.api_client import ApiClient, NotFound
-from radixq.tables import printable
 from radixq_shared.errors import CommandError
+from radixq_shared.terminal import printable
 
 Batch = dict[str, Any]
 

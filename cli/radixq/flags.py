@@ -40,6 +40,7 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
         _spelling(name),
         help=field.description,
         envvar=f"RADIXQ_{name.upper()}",
+        case_sensitive=False,
         rich_help_panel=group.model_config.get("title"),
     )
     annotation = Annotated[field.annotation, option]  # type: ignore[name-defined]

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-import logging
 import os
 import sys
 from contextlib import closing
@@ -8,12 +7,20 @@ from typing import Annotated
 
 import typer
 
-from radixq import batch_command, job_commands, key_commands
+from radixq import batch_command, job_commands, key_commands, status_command
 from radixq.databases import opened
 from radixq.flags import with_flags
 from radixq.tables import Format, FormatOption, print_rows
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import Backends, GatewaySettings, Intake, TaskSettings, WorkerSettings
+from radixq_shared.settings import (
+    Backends,
+    GatewaySettings,
+    Intake,
+    LogSettings,
+    MetricsSettings,
+    TaskSettings,
+    WorkerSettings,
+)
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -32,6 +39,7 @@ app.add_typer(db, name="db")
 app.add_typer(key_commands.app, name="keys")
 app.add_typer(job_commands.app, name="jobs")
 app.command()(batch_command.batch)
+app.command()(status_command.status)
 
 
 @app.command()
@@ -44,38 +52,47 @@ def serve(
     limits: Intake,
     tasks: TaskSettings,
     backends: Backends,
+    logs: LogSettings,
 ) -> None:
     """Run a gateway, one worker and the background tasks. It needs no other server."""
     from radixq import process, roles
 
-    process.run(roles.serve(model, gateway, worker, limits, tasks, backends))
+    process.run(roles.serve(model, gateway, worker, limits, tasks, backends, logs), logs)
 
 
 @app.command()
 @with_flags
-def gateway(settings: GatewaySettings, limits: Intake, backends: Backends) -> None:
+def gateway(
+    settings: GatewaySettings, limits: Intake, backends: Backends, logs: LogSettings
+) -> None:
     """Run only the HTTP side, for workers on the same broker and database."""
     from radixq import process, roles
 
-    process.run(roles.gateway(settings, limits, backends))
+    process.run(roles.gateway(settings, limits, backends), logs)
 
 
 @app.command()
 @with_flags
-def worker(model: Model, settings: WorkerSettings, backends: Backends) -> None:
+def worker(
+    model: Model,
+    settings: WorkerSettings,
+    metrics: MetricsSettings,
+    backends: Backends,
+    logs: LogSettings,
+) -> None:
     """Run one worker. To add capacity, start another."""
     from radixq import process, roles
 
-    process.run(roles.worker(model, settings, backends))
+    process.run(roles.worker(model, settings, metrics, backends, logs), logs)
 
 
 @app.command()
 @with_flags
-def tasks(settings: TaskSettings, limits: Intake, backends: Backends) -> None:
+def tasks(settings: TaskSettings, limits: Intake, backends: Backends, logs: LogSettings) -> None:
     """Run a fleet's background work on Celery: batches, webhooks and retention."""
     from radixq import process, roles
 
-    process.run(roles.tasks(settings, limits, backends))
+    process.run(roles.tasks(settings, limits, backends), logs)
 
 
 @db.command()
@@ -110,12 +127,6 @@ def sql(
 
 
 def main() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    for package in ("radixq", "radixq_gateway", "radixq_shared", "radixq_worker"):
-        logging.getLogger(package).setLevel(logging.INFO)
-    logging.getLogger("pika").setLevel(logging.CRITICAL)  # the broker reports failures in one line
-    logging.getLogger("celery").setLevel(logging.ERROR)  # it warns of an outage by traceback
-    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # its client is told
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # as measured; its default is changing
     try:

@@ -9,26 +9,35 @@ import sys
 from contextlib import AbstractAsyncContextManager
 
 import uvloop
+from prometheus_client import disable_created_metrics
 
+from radixq_shared import logs
 from radixq_shared.errors import CommandError
+from radixq_shared.settings import LogFormat, LogSettings
 
 log = logging.getLogger(__name__)
 
 
-def run(role: AbstractAsyncContextManager[str]) -> None:
+def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
+    logs.configure(settings)
+    only_json = settings.log_format == LogFormat.JSON
+    disable_created_metrics()  # Prometheus would store them as so many more series
     # The store's thread gives up the interpreter's lock for every statement. At the default of
     # 5 ms, winning it back from a busy event loop would take far longer than the SQL.
     sys.setswitchinterval(0.0002)
     # At the default of 700, the objects of every open request are traversed again and again.
     gc.set_threshold(20_000)
     try:
-        uvloop.run(_run(role))
+        uvloop.run(_run(role, only_json))
     except* (CommandError, ConnectionError) as errors:
+        if only_json:
+            log.critical("%s", errors.exceptions[0])
+            sys.exit(1)
         raise CommandError(errors.exceptions[0]) from None
 
 
-async def _run(role: AbstractAsyncContextManager[str]) -> None:
+async def _run(role: AbstractAsyncContextManager[str], only_json: bool) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     started = False
 
@@ -45,7 +54,10 @@ async def _run(role: AbstractAsyncContextManager[str]) -> None:
     async with role as greeting:
         started = True
         gc.freeze()  # or a full collection would stall every stream on the libraries' objects
-        print(greeting, flush=True)
+        if only_json:
+            log.info("%s", greeting)
+        else:
+            print(greeting, flush=True)
         try:
             await stop.wait()
         finally:

@@ -14,15 +14,24 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import make_url
 
 import radixq_migrations
+from radixq.metrics_server import serving_metrics
 from radixq_gateway.server import listen, require_protection, running_gateway, url_of
 from radixq_gateway.sweep import refill
 from radixq_gateway.tasks.runner import Runner
 from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
-from radixq_shared.settings import Backends, GatewaySettings, Intake, TaskSettings, WorkerSettings
+from radixq_shared.settings import (
+    Backends,
+    GatewaySettings,
+    Intake,
+    LogSettings,
+    MetricsSettings,
+    TaskSettings,
+    WorkerSettings,
+)
 from radixq_shared.store import Database, Store
-from radixq_worker.engine_client import EngineClient
+from radixq_worker.engine_client import COMMAND, EngineClient
 
 if TYPE_CHECKING:
     from radixq_worker.service import Worker
@@ -38,16 +47,20 @@ async def serve(
     limits: Intake,
     tasks: TaskSettings,
     backends: Backends,
+    logs: LogSettings,
 ) -> AsyncIterator[str]:
     _require_worker_extra()
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(gateway))
         store, broker = await _connect(stack, backends, self_contained=True)
         await require_protection(listener, gateway, store)
-        running = await _start_worker(stack, model, worker, store, broker)
+        running = await _start_worker(stack, model, worker, logs, store, broker)
         runner = await stack.enter_async_context(Runner.open(tasks, limits, store))
         await stack.enter_async_context(runner.handing_out(runner.run))
-        await stack.enter_async_context(running_gateway(listener, gateway, limits, store, broker))
+        front = await stack.enter_async_context(
+            running_gateway(listener, gateway, limits, store, broker)
+        )
+        front.metrics.registry.register(running.metrics.registry)
         yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running)}"
 
 
@@ -65,11 +78,20 @@ async def gateway(
 
 
 @asynccontextmanager
-async def worker(model: str, settings: WorkerSettings, backends: Backends) -> AsyncIterator[str]:
+async def worker(
+    model: str,
+    settings: WorkerSettings,
+    metrics: MetricsSettings,
+    backends: Backends,
+    logs: LogSettings,
+) -> AsyncIterator[str]:
     _require_worker_extra()
     async with AsyncExitStack() as stack:
+        registry = stack.enter_context(serving_metrics(metrics))
         store, broker = await _connect(stack, backends, self_contained=False)
-        yield _describe(await _start_worker(stack, model, settings, store, broker))
+        running = await _start_worker(stack, model, settings, logs, store, broker)
+        registry.register(running.metrics.registry)
+        yield _describe(running)
 
 
 @asynccontextmanager
@@ -109,10 +131,15 @@ async def _connect(
 
 
 async def _start_worker(
-    stack: AsyncExitStack, model: str, settings: WorkerSettings, store: Store, broker: Broker
+    stack: AsyncExitStack,
+    model: str,
+    settings: WorkerSettings,
+    logs: LogSettings,
+    store: Store,
+    broker: Broker,
 ) -> "Worker":
     log.info("Preparing %s", model)
-    engine = stack.enter_context(closing(EngineClient()))
+    engine = stack.enter_context(closing(EngineClient([*COMMAND, logs.model_dump_json()])))
     # Importing torch takes seconds, during which the broker's heartbeats must go on.
     await asyncio.to_thread(importlib.import_module, "radixq_worker.lifecycle")
     from radixq_worker.lifecycle import running_worker

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import sys
 from collections.abc import Sequence
 from datetime import date
@@ -16,8 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-# Control characters, and those that reorder the text around them.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+from radixq_shared.terminal import printable
 
 
 class Format(StrEnum):
@@ -71,7 +69,3 @@ def _csv_cell(value: object) -> object:
         return value
     text = "\n".join(map(printable, value.split("\n")))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

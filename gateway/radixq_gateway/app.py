@@ -6,11 +6,13 @@ from starlette.types import ASGIApp
 from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import errors, openapi
 from radixq_gateway.http.middleware import Authentication, CommonHeaders
+from radixq_gateway.http.observation import Observation
 from radixq_gateway.routes import (
     batches,
     files,
     inference,
     jobs,
+    metrics,
     sglang,
     status,
     stored_completions,
@@ -23,7 +25,8 @@ def create_app(gateway: Gateway) -> ASGIApp:
     app = create_api()
     app.state.gateway = gateway
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.
-    return CommonHeaders(Authentication(app, gateway.keyring, gateway.settings.allow_open_access))
+    guarded = Authentication(app, gateway.keyring, gateway.settings.allow_open_access)
+    return Observation(CommonHeaders(guarded), gateway.metrics)
 
 
 def create_api() -> FastAPI:
@@ -32,7 +35,7 @@ def create_api() -> FastAPI:
     # The busiest routes come first, and directly: an included router matches each request twice.
     app.router.routes[:0] = inference.router.routes
     stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)
-    for routes in (sglang, *stored, status):
+    for routes in (sglang, *stored, metrics, status):
         app.include_router(routes.router)
     errors.install(app)
     openapi.install(app)

@@ -18,6 +18,7 @@ from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
+from radixq_shared.logs import about
 from radixq_shared.messages import (
     Cancel,
     MalformedMessage,
@@ -99,6 +100,7 @@ class Dispatcher:
                 self._background.spawn(self._store.write(purging.purge, [job.id]))
 
     async def cancel(self, job_id: str) -> None:
+        log.info("Cancelling, as a client has asked", extra=about(job_id=job_id))
         if worker := await self._store.write(jobs.cancel, job_id):
             self._broker.send(worker, messages.encode(Cancel(job_id)))
 
@@ -135,6 +137,7 @@ class Dispatcher:
             self._broker.send(worker, messages.encode(gap))
 
     async def _abandon(self, job_id: str) -> None:
+        log.info("Cancelling, as no client waits for it", extra=about(job_id=job_id))
         if worker := await self._store.write_patiently(jobs.cancel, job_id):
             self._broker.send(worker, messages.encode(Cancel(job_id)))
 

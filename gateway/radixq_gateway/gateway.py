@@ -14,6 +14,7 @@ from radixq_gateway.feeder import FEED_SECONDS, Feeder
 from radixq_gateway.fleet import Fleet
 from radixq_gateway.following import Watcher
 from radixq_gateway.http.body import BodyReader
+from radixq_gateway.metrics import GatewayMetrics
 from radixq_gateway.outbound import Outbound
 from radixq_gateway.preparation import Preparer
 from radixq_gateway.sweep import SWEEP_SECONDS, Sweep
@@ -37,6 +38,7 @@ class Gateway:
     dispatcher: Dispatcher
     watcher: Watcher
     outbound: Outbound
+    metrics: GatewayMetrics
 
     @classmethod
     @asynccontextmanager
@@ -64,6 +66,7 @@ class Gateway:
             dispatcher=Dispatcher(store, broker, fleet, admission, affinity, background),
             watcher=Watcher(store),
             outbound=Outbound.within(limits),
+            metrics=GatewayMetrics(),
         )
         try:
             await gateway.keyring.refresh()
@@ -74,7 +77,7 @@ class Gateway:
             background.repeat(feeder.run, every=FEED_SECONDS)
             background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
             background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)
-            background.repeat(Sweep(store, broker).run, every=SWEEP_SECONDS)
+            background.repeat(Sweep(store, broker, gateway.metrics).run, every=SWEEP_SECONDS)
             yield gateway
         finally:
             await background.close(grace=2)

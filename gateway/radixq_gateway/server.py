@@ -69,7 +69,7 @@ class _Server(uvicorn.Server):
 @asynccontextmanager
 async def running_gateway(
     listener: socket.socket, settings: GatewaySettings, limits: Intake, store: Store, broker: Broker
-) -> AsyncIterator[None]:
+) -> AsyncIterator[Gateway]:
     may_be_open = _may_be_open(listener, settings)
     async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
         config = uvicorn.Config(
@@ -77,7 +77,7 @@ async def running_gateway(
             lifespan="off",
             ws="none",
             log_config=None,
-            access_log=False,  # `request_log` is the log
+            access_log=False,  # it has paths and no ids; see `Observation`
             backlog=BACKLOG,
             timeout_keep_alive=75,  # longer than clients keep a connection, so they close first
             timeout_graceful_shutdown=DRAIN_SECONDS + 2,
@@ -85,7 +85,7 @@ async def running_gateway(
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            yield
+            yield gateway
         finally:
             server.should_exit = True
             gateway.watcher.close()  # its clients can ask any other gateway

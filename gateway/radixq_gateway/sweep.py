@@ -5,9 +5,12 @@ import logging
 import math
 import time
 
+from radixq_gateway.metrics import GatewayMetrics
 from radixq_shared.broker import Broker, Route
 from radixq_shared.errors import CommandError
 from radixq_shared.handoff import enqueue
+from radixq_shared.jobs import Status
+from radixq_shared.logs import about
 from radixq_shared.messages import Work
 from radixq_shared.store import Store, StoreUnavailable, purging, recovery, workers
 
@@ -21,19 +24,28 @@ DELIVERY_GRACE_SECONDS = 30.0
 
 
 class Sweep:
-    def __init__(self, store: Store, broker: Broker, grace: float = DISPATCH_GRACE_SECONDS) -> None:
+    def __init__(
+        self,
+        store: Store,
+        broker: Broker,
+        metrics: GatewayMetrics,
+        grace: float = DISPATCH_GRACE_SECONDS,
+    ) -> None:
         self._store = store
         self._broker = broker
+        self._metrics = metrics
         self._grace = grace
         self._last_outage = -math.inf
 
     async def run(self) -> None:
         store = self._store
         try:
-            if expired := await store.write(recovery.expire_overdue):
-                log.warning("%d jobs passed their deadline", expired)
+            for job_id in await store.write(recovery.expire_overdue):
+                self._metrics.expired.inc()
+                log.warning("Ended", extra=about(job_id=job_id, status=Status.EXPIRED))
             await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS)
-            await store.write(recovery.end_cancelled)
+            for job_id in await store.write(recovery.end_cancelled):
+                log.info("Ended", extra=about(job_id=job_id, status=Status.CANCELLED))
             await store.write(recovery.forget_old_workers)
             # After an outage every heartbeat is stale, and the workers need a moment to be heard.
             if self._broker.ready and time.monotonic() - self._last_outage >= self._grace:
@@ -47,6 +59,7 @@ class Sweep:
         waiting = await store.read(recovery.routes_with_waiting_jobs, self._grace)
         empty_queues = [route for route in waiting if not await broker.backlog(route)]
         stranded = await store.write(recovery.redispatch_stranded, self._grace, empty_queues)
+        self._metrics.requeued.inc(len(stranded))
         await _republish(store, broker, stranded)
 
 
@@ -64,6 +77,6 @@ async def refill(store: Store, broker: Broker) -> None:
 
 
 async def _republish(store: Store, broker: Broker, stranded: list[tuple[Route, Work]]) -> None:
-    if stranded:
-        log.info("Queueing %d unfinished jobs again", len(stranded))
-        await asyncio.gather(*(enqueue(store, broker, route, work) for route, work in stranded))
+    for _, work in stranded:
+        log.info("Requeued, as its worker or message was lost", extra=about(job_id=work.job_id))
+    await asyncio.gather(*(enqueue(store, broker, route, work) for route, work in stranded))

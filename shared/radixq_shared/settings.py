@@ -32,6 +32,38 @@ class Backends(Settings):
         return self.database or f"sqlite:///{folder / 'radixq.db'}"
 
 
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+class LogSettings(Settings):
+    model_config = ConfigDict(title="Log")
+
+    log_format: LogFormat = Field(
+        LogFormat.TEXT, description="A line has name=value fields, or is a JSON object."
+    )
+    log_level: LogLevel = Field(
+        LogLevel.INFO, description="info follows every job, and debug every HTTP request."
+    )
+
+
+class MetricsSettings(Settings):
+    model_config = ConfigDict(title="Metrics")
+
+    metrics_port: int | None = Field(
+        None, ge=0, le=65535, description="Serve Prometheus metrics here; 0 picks. Default: off."
+    )
+    metrics_host: str = Field("127.0.0.1", description="That port's address. It asks for no key.")
+
+
 class Intake(Settings):
     """What a client may send, in a request or as a line of a batch."""
 

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from radixq_gateway.metrics import GatewayMetrics
 from radixq_gateway.sweep import Sweep, refill
 from radixq_shared import messages
 from radixq_shared.broker import Lane, MemoryBroker, Route
@@ -39,24 +40,24 @@ async def test_jobs_that_wait_or_run_are_left_alone(db, store, broker):
     db.heartbeat("w1")
     db(jobs.claim, running, "w1")
     db(jobs.finish, db(jobs.claim, ended, "gone"), DONE)
-    await Sweep(store, broker, grace=0).run()
+    await Sweep(store, broker, GatewayMetrics(), grace=0).run()
     assert await queued(broker) == [waiting]
 
 
 async def test_an_unconfirmed_publish_is_repeated_after_the_grace(db, store, broker):
     waiting, unsent = db.accept(), db.accept()
     await enqueue(store, broker, ROUTE, waiting)
-    await Sweep(store, broker, grace=30).run()
+    await Sweep(store, broker, GatewayMetrics(), grace=30).run()
     assert await broker.backlog(ROUTE) == 1
     for _ in range(2):
-        await Sweep(store, broker, grace=0).run()
+        await Sweep(store, broker, GatewayMetrics(), grace=0).run()
     assert await queued(broker) == [waiting, again(unsent)]
 
 
 async def test_a_job_that_its_queue_lost(db, store, broker):
     work = db.accept()
     await enqueue(store, MemoryBroker(), ROUTE, work)
-    await Sweep(store, broker, grace=0).run()
+    await Sweep(store, broker, GatewayMetrics(), grace=0).run()
     assert await queued(broker) == [again(work)]
 
 
@@ -68,7 +69,7 @@ async def test_a_lost_job_is_found_behind_a_queue_that_is_never_empty(db, store,
     await enqueue(store, broker, ROUTE, waiting)
     db.heartbeat("w1")
     db(jobs.claim, running, "w1")
-    await Sweep(store, broker, grace=0).run()
+    await Sweep(store, broker, GatewayMetrics(), grace=0).run()
     assert await queued(broker) == [waiting, again(lost)]
 
 
@@ -77,7 +78,7 @@ async def test_a_silent_owner_loses_its_job(db, store, broker, monkeypatch):
     db.heartbeat("w1")
     claim = db(jobs.claim, work, "w1")
     monkeypatch.setattr(workers, "STALE_SECONDS", -1)
-    await Sweep(store, broker, grace=0).run()
+    await Sweep(store, broker, GatewayMetrics(), grace=0).run()
     assert await queued(broker) == [again(work)]
     assert not db(jobs.finish, claim, DONE)
 
@@ -86,7 +87,7 @@ async def test_overdue_jobs_expire_even_without_a_broker(db, store, broker):
     waiting, running, in_time = db.accept(timeout=-1), db.accept(timeout=-1), db.accept()
     claim = db(jobs.claim, running, "w1")
     await broker.close()
-    await Sweep(store, broker).run()
+    await Sweep(store, broker, GatewayMetrics()).run()
     statuses = [db.row(work).status for work in (waiting, running, in_time)]
     assert statuses == ["expired", "expired", "queued"]
     assert not db(jobs.finish, claim, DONE)
@@ -124,7 +125,7 @@ async def test_workers_get_time_to_be_heard_after_an_outage(db, store, broker, m
     def unavailable(_):
         raise StoreUnavailable
 
-    work, sweep = db.accept(), Sweep(store, broker, grace=1)
+    work, sweep = db.accept(), Sweep(store, broker, GatewayMetrics(), grace=1)
     db(jobs.claim, work, "silent")
     await asyncio.sleep(1)
     with monkeypatch.context() as outage:

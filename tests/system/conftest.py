@@ -31,16 +31,17 @@ def server(request, tiny_model, tmp_path_factory):
         deployment = embedded(model, folder, *gateway_flags)
     else:
         broker = request.getfixturevalue("rabbitmq").url
+        watched = ["--metrics-port", 0, "--log-format", "json"]
         if request.param == "fleet":
             database = request.getfixturevalue("postgresql").new_database()
             deployment = fleet(
-                model, folder, broker, database, [], gateway_flags, task_flags=gateway_flags
+                model, folder, broker, database, watched, gateway_flags, task_flags=gateway_flags
             )
         else:
             flags = ["--device", "cuda", "--dtype", "float32", "--kv-cache-tokens", 50_000]
             database = f"sqlite:///{folder}/radixq.db"
             deployment = fleet(
-                model, folder, broker, database, flags, gateway_flags, 1, gateway_flags
+                model, folder, broker, database, flags + watched, gateway_flags, 1, gateway_flags
             )
     with deployment as running:
         yield running

@@ -27,6 +27,11 @@ def test_a_busy_port_given_in_the_environment(tmp_path):
         assert f"Port {port} is in use" in complaint(
             "serve", "--data-dir", tmp_path, RADIXQ_PORT=port
         )
+        done = run_radixq("worker", "m", RADIXQ_METRICS_PORT=port, RADIXQ_LOG_FORMAT="json")
+        assert (done.returncode, "--metrics-port" in json.loads(done.stderr)["message"]) == (
+            1,
+            True,
+        )
 
 
 def test_an_unreachable_broker_or_database(tmp_path):

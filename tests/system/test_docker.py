@@ -1,5 +1,6 @@
 """The Compose file's own commands and health checks, as processes. No Docker engine is needed."""
 
+import json
 import os
 import re
 import subprocess
@@ -33,6 +34,9 @@ def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgr
         "RADIXQ_DATABASE": postgresql.new_database(),
         "RADIXQ_MODEL": model,
         "HF_TOKEN": "",
+        "RADIXQ_LOG_FORMAT": "json",
+        "RADIXQ_METRICS_HOST": "127.0.0.1",
+        "RADIXQ_METRICS_PORT": "0",
     }
 
     def environment(name):
@@ -67,6 +71,8 @@ def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgr
         assert is_healthy("worker")
         client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=key)
         assert client.completions.create(model=model, prompt="Hello", max_tokens=1).choices
+        for role in roles:  # the engine's lines too
+            assert all(map(json.loads, role.log.read_text().split("\n")[:-1]))
 
         worker = roles[-1].process
         worker.kill()

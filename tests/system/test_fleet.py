@@ -10,6 +10,7 @@ import pytest
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import HANG, is_whole
 from tests.support.deployments import Deployment
+from tests.support.observing import Scrape, grep
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -79,6 +80,9 @@ def test_a_stream_outlives_a_freeze_and_then_a_drain(cluster, serve):
     assert owner_of(server, chunks[0].id).stop() == 0
     assert_whole(server, [*chunks, *stream], 600)
     assert server.ended(chunks[0].id).attempts == 3
+    eventually(lambda: "Ended" in str(grep(chunks[0].id, server.workers)))
+    events = {(e["message"], e.get("attempt")) for e in grep(chunks[0].id, server.roles)}
+    assert events >= {("Accepted", None), ("Started", 1), ("Interrupted", 2), ("Ended", 3)}
 
 
 def test_a_request_that_hangs_the_engine_fails_and_its_neighbours_do_not(serve):
@@ -139,6 +143,7 @@ def test_outages_bring_refusals_that_leave_no_job(serve, rabbitmq, postgresql):
     postgresql.stop()
     try:
         assert_refused("database is unavailable")
+        assert Scrape(server.http.get("/metrics").text)("database_up") == 0
     finally:
         postgresql.start()
     server.database.close()  # or our own queries would use connections from before

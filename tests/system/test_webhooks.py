@@ -9,6 +9,7 @@ import pytest
 from openai.types.webhooks import WebhookEndpointWithSecret
 
 from tests.support.batches import jsonl, line, start
+from tests.support.observing import grep
 
 
 class Receiver(ThreadingHTTPServer):
@@ -72,12 +73,13 @@ def test_jobs_responses_and_batches_are_announced(server, receiver):
 def test_a_delivery_is_repeated_until_it_is_taken(server, receiver):
     hooks, receiver.refusals = server.client.webhooks, 2
     endpoint = hooks.create(name="mine", url=receiver.url, event_types=["batch.failed"])
-    start(server.client, b"junk")
+    batch = start(server.client, b"junk")
     attempts = [receiver.received.get(timeout=30) for _ in range(3)]
     assert len({(body, headers["webhook-id"]) for body, headers in attempts}) == 1
     first, _, third = (int(headers["webhook-timestamp"]) for _, headers in attempts)
     assert third - first >= 3
     assert hooks.unwrap(*attempts[2], secret=endpoint.signing_secret).type == "batch.failed"
+    assert "A webhook failed" in str(grep(batch.id, server.roles))
     assert not any("s3cret" in role.log.read_text() for role in server.roles)
 
 

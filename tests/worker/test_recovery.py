@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import pytest
+from prometheus_client import generate_latest
 from sqlalchemy import text
 
 from benchmarks.chaos.audit import leaked_slots
@@ -23,10 +24,12 @@ from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
 from radixq_shared.store import jobs, workers
+from radixq_shared.store.clock import now
 from radixq_worker import engine_client, quarantine, service, witnesses
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
 from radixq_worker.inflow import Source
+from tests.support.observing import Scrape
 from tests.support.servers import eventually
 from tests.support.stores import new_job
 
@@ -209,3 +212,36 @@ async def test_the_chaos_audit_notices_one_leaked_slot(rig, caplog, leak):
         await until(lambda: not worker._held)
     expected = ["w was idle, but counted 0 jobs in 1 slots"]
     assert list(leaked_slots("w", caplog.text)) == expected * leak
+
+
+async def test_a_workers_metrics_agree_with_sql_through_crashes(rig):
+    def value(name, **labels):
+        return Scrape(generate_latest(worker.metrics.registry).decode())(name, **labels)
+
+    async with rig.serving() as worker:
+        assert value("jobs_ended_total") == value("engine_restarts_total") == 0
+        rows = []
+        for _ in range(2):
+            rig.db.change(work := rig.accept(b"a" * 20), created_at=now(-100))
+            rows.append(await rig.reaches(await rig.publish(work), status="completed"))
+        await until(lambda: not worker._held)
+        for name in ("prompt_tokens", "cached_tokens"):
+            assert value(f"{name}_total") == sum(getattr(row, name) for row in rows) > 0
+        assert value("generation_tokens_total", lane="interactive") == 20
+        queue, first, step, total = (
+            value(f"{name}_seconds_sum")
+            for name in (
+                "queue_time",
+                "time_to_first_token",
+                "time_per_output_token",
+                "job_duration",
+            )
+        )
+        assert 200 <= queue < first < total == pytest.approx(first + 9 * step)
+
+        await rig.reaches(await rig.publish(rig.accept(CRASH, crashes=1)), status="failed")
+        await until(lambda: not worker._held)
+    assert value("jobs_ended_total", status="completed") == value("job_duration_seconds_count") == 2
+    assert value("job_failures_total", code="engine_crashed") == 1
+    assert value("attempts_interrupted_total", reason="crashed") == 2
+    assert value("engine_restarts_total") == 2

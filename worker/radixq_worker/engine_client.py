@@ -57,11 +57,13 @@ class Listener(Protocol):
 class EngineClient:
     capacity: Capacity
 
-    def __init__(self, command: Sequence[str] = COMMAND) -> None:
+    def __init__(self, command: Sequence[str]) -> None:
         """Start the process, which imports its libraries while the caller does other things."""
         self.ready = asyncio.Event()
         self.on_change: Callable[[], None] = lambda: None  # when it is lost, and when it is back
         self.kv_used = 0
+        self.preemptions = 0
+        self.losses = 0
         self.casualties = 0  # how many listeners it had when it was last lost
         self.load_seconds = 0.0  # how long its first load took
         self._command = command
@@ -92,6 +94,7 @@ class EngineClient:
             finally:
                 watchdog.cancel()
             self.ready.clear()
+            self.losses += 1
             bereaved = {listener for listener, _ in self._listeners.values()}
             self._listeners.clear()
             self.kv_used, self.casualties = 0, len(bereaved)
@@ -204,6 +207,7 @@ class EngineClient:
 
     def _distribute(self, output: Output) -> None:
         self.kv_used = output.kv_used
+        self.preemptions += output.preemptions
         for token in output.tokens:
             if entry := self._listeners.get(token.sequence_id):
                 if token.finish_reason:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -43,6 +43,15 @@ class Pipeline:
     engine: EngineClient
 
 
+class Timings(NamedTuple):
+    """In seconds. All but `per_token` run from the job's acceptance, as in `request_log`."""
+
+    queue: float
+    first_token: float | None
+    per_token: float | None
+    total: float
+
+
 class Generation:
     def __init__(
         self,
@@ -62,6 +71,7 @@ class Generation:
         self._answers: list[Answer | Readout] = []
         self._refusal: RequestError | None = None
         self._num_unfinished = 0
+        self._replayed_length = 0
         self._prompt_tokens = 0
         self._cached_tokens: dict[int, int] = {}  # by prompt
 
@@ -126,6 +136,18 @@ class Generation:
         completion_tokens = sum(len(answer.token_ids) for answer in self._answers)
         return Usage(self._prompt_tokens, sum(self._cached_tokens.values()), completion_tokens)
 
+    def timings(self) -> Timings:
+        """Of an attempt that has just ended."""
+        queue, elapsed = self._claim.waited, time.monotonic() - self._started
+        if self.prefill_ms is None:
+            return Timings(queue, None, None, queue + elapsed)
+        prefill, gaps = self.prefill_ms / 1000, self._longest_answer() - self._replayed_length - 1
+        per_token = (elapsed - prefill) / gaps if gaps > 0 else None
+        return Timings(queue, queue + prefill, per_token, queue + elapsed)
+
+    def _longest_answer(self) -> int:
+        return max(len(answer.token_ids) for answer in self._answers)
+
     def _prepare(self, files: dict[str, bytes], checkpoint: list[Delta]) -> list[Request]:
         claim, encoder = self._claim, self._pipeline.encoder
         job, vocabulary = claim.request, encoder.vocabulary
@@ -138,6 +160,7 @@ class Generation:
             return requests
         for delta in checkpoint:
             self._answers[delta.choice].replay(delta)
+        self._replayed_length = self._longest_answer()
         return [self._resumed(request, index) for index, request in enumerate(requests)]
 
     def _encode(self, files: dict[str, bytes]) -> list["EncodedPrompt"]:

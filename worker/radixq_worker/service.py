@@ -16,11 +16,14 @@ from radixq_shared.broker import Broker, Delivery, Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import CANCELLED, Failure, Outcome, Status
+from radixq_shared.logs import about
 from radixq_shared.messages import Cancel, FlushCaches, MalformedMessage, Work
 from radixq_shared.store import Store, StoreUnavailable, images, jobs, workers
 from radixq_shared.store.workers import WorkerReport, WorkerState
 from radixq_worker.generation import Ending, Generation, Pipeline
 from radixq_worker.inflow import Inflow, Source
+from radixq_worker.journal import Journal
+from radixq_worker.metrics import WorkerMetrics
 from radixq_worker.outbox import Outbox
 from radixq_worker.quarantine import Quarantine, Verdict, conviction, judge, on_trial
 from radixq_worker.witnesses import GatewayWitness, Witness, witness_for
@@ -61,6 +64,8 @@ class Worker:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         self.model = model
         self.capacity = pipeline.engine.capacity
+        self.metrics = WorkerMetrics(model, pipeline.engine)
+        self._journal = Journal(self.id, self.metrics)
         self._source = source
         self._pipeline = pipeline
         self._engine = pipeline.engine
@@ -186,9 +191,11 @@ class Worker:
                 held.ending, is_suspect = asyncio.Future(), True
         except Exception:
             # The sweep would leave it alone for as long as we live, so it must end here.
-            log.exception("Job %r could not be read or stored", work.job_id)
+            fields = about(job_id=work.job_id, attempt=held.attempt, worker=self.id)
+            log.exception("The job could not be read or stored", extra=fields)
             held.delivery.set_aside()
             await self._store.write_patiently(jobs.give_up, work, INTERNAL_ERROR)
+            self.metrics.count_failure(INTERNAL_ERROR)
         else:
             held.delivery.ack()
         finally:
@@ -209,6 +216,7 @@ class Worker:
 
     async def _attempt(self, claim: jobs.Claim, held: _Held, is_suspect: bool) -> jobs.Claim | None:
         """Returns the job's next attempt, if a crash has made it a suspect."""
+        self._journal.started(claim)
         # No one job fills a worker: the engine makes room beside it for another tenant's.
         sequences = min(claim.request.num_choices, max(self.capacity.max_running // 2, 1))
         self._inflow.count(held.source, 0, sequences - held.sequences)
@@ -218,6 +226,7 @@ class Worker:
         if is_suspect:
             self._quarantine.admit(held.ending)
         if held.ending.done() and held.ending.result() != Ending.CANCELLED:
+            self._journal.interrupted(claim, held.ending.result())
             await self._hand_over(claim, crashed=False)
             return None
 
@@ -235,10 +244,12 @@ class Worker:
             await self._finish(claim, generation, Status.FAILED, error.failure)
             return None
         except Exception:
-            log.exception("Job %s failed", claim.job_id)
+            log.exception("The attempt failed", extra=self._journal.about(claim))
             await self._finish(claim, generation, Status.FAILED, INTERNAL_ERROR)
             return None
 
+        if ending not in (Ending.COMPLETED, Ending.CANCELLED):
+            self._journal.interrupted(claim, ending)
         verdict = judge(claim.crashes + 1, was_alone=self._engine.casualties == 1)
         await witness.settle(resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER))
         match ending:
@@ -247,7 +258,7 @@ class Worker:
             case Ending.CANCELLED:
                 await self._finish(claim, generation, Status.CANCELLED, CANCELLED)
             case Ending.CRASHED if verdict == Verdict.CULPRIT:
-                log.error("Job %s crashes the engine even alone, and has failed", claim.job_id)
+                log.error("It crashes the engine even alone", extra=self._journal.about(claim))
                 await self._finish(claim, generation, Status.FAILED, conviction(claim.crashes + 1))
             case Ending.CRASHED if verdict == Verdict.SUSPECT and self._state == WorkerState.READY:
                 return await self._store.write_patiently(jobs.retry_after_crash, claim)
@@ -265,9 +276,12 @@ class Worker:
     ) -> None:
         choices = [] if status == Status.FAILED else generation.choices()
         outcome = Outcome(status, choices, generation.usage(), error)
-        prefill_ms = generation.prefill_ms
-        stored = await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms)
-        if stored and claim.reply_to:
+        prefill_ms, timings = generation.prefill_ms, generation.timings()
+        if not await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms):
+            self._journal.interrupted(claim, Ending.DISOWNED)
+            return
+        self._journal.ended(claim, outcome, timings)
+        if claim.reply_to:
             self._outbox.announce(claim.reply_to, claim.job_id, outcome)
 
     def _reported_state(self) -> WorkerState:

@@ -1,7 +1,6 @@
 """Every failure as OpenAI's error body."""
 
 import logging
-from collections.abc import Mapping
 from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
@@ -11,10 +10,12 @@ from starlette.requests import ClientDisconnect
 
 from radixq_gateway.dialects.parameters import error_body
 from radixq_gateway.dialects.parsing import describe
+from radixq_gateway.http.observation import note
 from radixq_gateway.http.responses import INTERNAL_ERROR, JsonResponse
 from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
+from radixq_shared.logs import about
 from radixq_shared.store import StoreUnavailable
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,10 @@ def install(app: FastAPI) -> None:
         app.add_exception_handler(kind, handle)
 
 
-def error_response(failure: Failure, headers: Mapping[str, str] | None = None) -> Response:
-    headers = dict(headers or {})
+async def handle(request: Request, error: Exception) -> Response:
+    failure = _failure(request, error)
+    note(request, code=failure.code)
+    headers = dict(error.headers or {}) if isinstance(error, RequestError | HTTPException) else {}
     if failure.code in ("unavailable", "no_worker"):
         headers["retry-after"] = "2"
     elif failure.status >= 500 or failure.status == 409:
@@ -36,21 +39,20 @@ def error_response(failure: Failure, headers: Mapping[str, str] | None = None) -
     return JsonResponse(error_body(failure), failure.status, headers)
 
 
-async def handle(request: Request, error: Exception) -> Response:
+def _failure(request: Request, error: Exception) -> Failure:
     match error:
         case RequestError():
-            return error_response(error.failure, error.headers)
+            return error.failure
         case RequestValidationError():
             problem = error.errors()[0]
-            return error_response(describe(problem, problem["loc"][1:]))
+            return describe(problem, problem["loc"][1:])
         case HTTPException(status_code=status):
             message = f"{error.detail}: {request.method} {request.url.path}"
-            failure = Failure(status, HTTPStatus(status).name.lower(), message)
-            return error_response(failure, error.headers)
+            return Failure(status, HTTPStatus(status).name.lower(), message)
         case ClientDisconnect():
-            return error_response(Failure(400, "incomplete_body", "The body was cut short."))
+            return Failure(400, "incomplete_body", "The body was cut short.")
         case StoreUnavailable() | BrokerUnavailable():
-            log.warning("%s", error)
+            log.warning("%s", error, extra=about(request_id=request.scope["request_id"]))
             part = "database" if isinstance(error, StoreUnavailable) else "broker"
-            return error_response(Failure(503, "unavailable", f"The {part} is unavailable."))
-    return error_response(INTERNAL_ERROR)
+            return Failure(503, "unavailable", f"The {part} is unavailable.")
+    return INTERNAL_ERROR

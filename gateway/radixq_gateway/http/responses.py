@@ -16,6 +16,7 @@ from radixq_gateway.dialects.parameters import error_body
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.logs import about
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +122,7 @@ async def send_stream(
         stored = feed.outcome
         outcome = stored if stored and stored.error else Outcome(Status.FAILED, error=error.failure)
     except Exception:
-        log.exception("The stream of job %s failed", feed.job_id)
+        log.exception("The stream failed", extra=about(job_id=feed.job_id))
         outcome = Outcome(Status.FAILED, error=INTERNAL_ERROR)
     if resumable and outcome.error and outcome is not feed.outcome:
         # Only this connection has failed, so it must not use up any of the job's event numbers.

@@ -8,6 +8,7 @@ from radixq_gateway.dialects.batches import BatchRequest
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.dialects.responses_output import token_usage
 from radixq_gateway.http import shapes
+from radixq_gateway.http.observation import note
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.results import batch_status, seconds
@@ -43,6 +44,7 @@ async def create_batch(request: Request) -> Response:
         metadata=wanted.metadata,
     )
     batch = await gateway.store.write(batches.create, new, wanted.window_seconds)
+    note(request, batch_id=batch.id)
     return JsonResponse(await gateway.store.read(_json, batch))
 
 

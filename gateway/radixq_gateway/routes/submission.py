@@ -1,6 +1,7 @@
 """What every route that makes a job does, whatever its dialect."""
 
 import hashlib
+import logging
 import math
 import re
 from contextlib import suppress
@@ -14,6 +15,7 @@ from radixq_gateway.admission import Repeated
 from radixq_gateway.dialects.base import Dialect, Draft, Heading
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.following import Follower
+from radixq_gateway.http.observation import note
 from radixq_gateway.http.responses import (
     Feed,
     JsonResponse,
@@ -25,9 +27,12 @@ from radixq_gateway.results import heading_of, job_json, response_of
 from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ImageRef
+from radixq_shared.logs import about
 from radixq_shared.store import records
 from radixq_shared.store.jobs import Content, NewJob
 from radixq_shared.store.records import StoredJob
+
+log = logging.getLogger(__name__)
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
@@ -78,14 +83,23 @@ class _Submission:
 
     async def _attach(self, job: NewJob) -> None:
         async with self._gateway.dispatcher.attach(job, self._caller.quota) as (feed, receipt):
+            self._accepted(job)
             created = int(receipt.created_at.timestamp())
             heading = Heading(job.id, created, job.model, job.metadata, job.options)
             await self._deliver(feed, heading, job.request.stream, receipt.headers)
 
     async def _detach(self, job: NewJob) -> None:
         receipt = await self._gateway.dispatcher.submit(job, self._caller.quota)
+        self._accepted(job)
         stored = records.just_accepted(job, receipt.created_at)
         await self._acknowledge(stored, job.request.stream, receipt.headers)
+
+    def _accepted(self, job: NewJob) -> None:
+        self._gateway.metrics.accepted.labels(job.model).inc()
+        note(self._request, job_id=job.id)
+        request_id = self._request.scope["request_id"]
+        fields = about(job_id=job.id, request_id=request_id, model=job.model, key_name=job.key_name)
+        log.info("Accepted", extra=fields)
 
     async def _first(self) -> StoredJob | None:
         if self._key is None:
@@ -95,6 +109,7 @@ class _Submission:
 
     async def _repeat(self, first: StoredJob) -> None:
         """Answer for the job that an earlier request made."""
+        note(self._request, job_id=first.id)
         asked = await self._gateway.store.read(records.read_request, first.id)
         if first.content != Content.KEPT or not asked:
             raise _conflict(first, "is no longer stored")

@@ -1,5 +1,6 @@
 """Telling webhook endpoints what has ended."""
 
+import json
 import logging
 
 from sqlalchemy import Connection
@@ -7,6 +8,7 @@ from sqlalchemy import Connection
 from radixq_gateway.dialects.responses_output import response_status
 from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_gateway.webhooks import post_event
+from radixq_shared.logs import about
 from radixq_shared.store import Store, records, webhooks
 
 log = logging.getLogger(__name__)
@@ -40,11 +42,19 @@ async def deliver(store: Store, outbound: Outbound, delivery_id: str) -> float |
             if not 200 <= status < 300:
                 raise Unreachable(f"it answered {status}")
         except Unreachable as error:
-            log.warning(
-                "Webhook %s to %s failed: %r", delivery.id, delivery.endpoint.id, str(error)
-            )
+            log.warning("A webhook failed: %s", error, extra=_about(delivery))
             if delivery.failures + 1 < MAX_FAILURES:
                 await store.write(webhooks.count_failure, delivery.id)
                 return min(2.0**delivery.failures, MAX_PAUSE_SECONDS)
+        else:
+            log.info("Sent a webhook", extra=_about(delivery))
     await store.write(webhooks.remove_delivery, delivery_id)
     return None
+
+
+def _about(delivery: webhooks.Delivery) -> dict[str, object]:
+    event = json.loads(delivery.event)
+    subject = {"batch_id" if event["type"].startswith("batch.") else "job_id": event["data"]["id"]}
+    return about(
+        **subject, event=event["type"], webhook_id=delivery.id, endpoint_id=delivery.endpoint.id
+    )

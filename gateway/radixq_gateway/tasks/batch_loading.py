@@ -1,6 +1,7 @@
 """A batch's second stage: a held job for each line, or the refusal that a plain call would get."""
 
 import asyncio
+import logging
 import time
 from dataclasses import replace
 from itertools import takewhile
@@ -18,6 +19,7 @@ from radixq_gateway.preparation import Preparer
 from radixq_gateway.tasks.batch_order import rank
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
+from radixq_shared.logs import about
 from radixq_shared.settings import Intake
 from radixq_shared.store import Store, batch_lines, batches, files, jobs, workers
 from radixq_shared.store.batch_lines import Line
@@ -26,6 +28,8 @@ from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
 from radixq_shared.store.workers import ServedModel
+
+log = logging.getLogger(__name__)
 
 # One step ends at whichever of these comes first.
 MAX_LINES = 128
@@ -55,7 +59,9 @@ class Loader:
             results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
             made += zip((line for line, _ in group), results, strict=True)
             size += sum(len(i) for j in results if isinstance(j, NewJob) for i in j.images.values())
-        await store.write(_record, batch, made)
+        for job in await store.write(_record, batch, made):
+            fields = about(job_id=job.id, batch_id=batch.id, model=job.model, key_name=job.key_name)
+            log.info("Accepted", extra=fields)
 
     def _draft(self, batch: Batch, text: bytes) -> Draft | Failure:
         try:
@@ -100,17 +106,19 @@ def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]
 
 def _record(
     connection: Connection, batch: Batch, made: list[tuple[Line, NewJob | Failure]]
-) -> None:
+) -> list[NewJob]:
     accepted = [job for _, job in made if isinstance(job, NewJob)]
     models = sorted({*batch.models, *(job.model for job in accepted)})
     refused = batch.refused + len(made) - len(accepted)
-    if batches.advance(
+    if not batches.advance(
         connection, batch, cursor=made[-1][0].number, refused=refused, models=models
     ):
-        for job in accepted:
-            jobs.accept(connection, job)
-        settled = [
-            replace(line, job_id=job.id) if isinstance(job, NewJob) else replace(line, refusal=job)
-            for line, job in made
-        ]
-        batch_lines.settle(connection, batch.id, settled)
+        return []
+    for job in accepted:
+        jobs.accept(connection, job)
+    settled = [
+        replace(line, job_id=job.id) if isinstance(job, NewJob) else replace(line, refusal=job)
+        for line, job in made
+    ]
+    batch_lines.settle(connection, batch.id, settled)
+    return accepted

@@ -152,7 +152,7 @@ def has_unfinished_jobs(connection: Connection, batch_id: str) -> bool:
     return connection.scalar(_unfinished(batch_id).limit(1)) is not None
 
 
-def stop_some_jobs(connection: Connection, batch: Batch, why: Failure, limit: int) -> int:
+def stop_some_jobs(connection: Connection, batch: Batch, why: Failure, limit: int) -> list[str]:
     assert batch.ending
     job_ids = connection.scalars(_unfinished(batch.id).limit(limit)).all()
     return end_where(connection, jobs.c.id.in_(job_ids), Outcome(batch.ending, error=why))

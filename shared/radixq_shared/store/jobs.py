@@ -81,6 +81,8 @@ class Claim:
     crashes: int
     fingerprint: str  # of the first attempt's model and tokenizer
     request: JobRequest
+    batch_id: str | None = None
+    waited: float = 0  # seconds from the job's acceptance to this attempt's start
 
 
 # The statements that every request runs are built once: building costs more than running them.
@@ -116,7 +118,7 @@ _CLAIM = (
     )
     .returning(
         *jobs.c["attempts", "tenant", "lane", "reply_to", "cancel_requested", "crashes"],
-        jobs.c.fingerprint,
+        *jobs.c["fingerprint", "batch_id", "created_at", "started_at"],
     )
 )
 _FINISH = update(jobs).where(THIS_ATTEMPT).values(finished_at=now())
@@ -198,6 +200,8 @@ def claim(
         row.crashes,
         row.fingerprint,
         codec.decode(stored, JobRequest),
+        row.batch_id,
+        (row.started_at - row.created_at).total_seconds(),
     )
 
 
@@ -249,19 +253,24 @@ def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route,
 def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
     """Count a crash and begin the next attempt on the same worker, if the job is still ours."""
     attempts.interrupt(connection, _claimed(claim), Interruption.CRASHED)
+    columns = jobs.c["crashes", "cancel_requested", "fingerprint", "created_at", "started_at"]
     row = connection.execute(
         update(jobs)
         .where(THIS_ATTEMPT)
         .values(crashes=jobs.c.crashes + 1, attempts=jobs.c.attempts + 1, started_at=now())
-        .returning(*jobs.c["crashes", "cancel_requested", "fingerprint"]),
+        .returning(*columns),
         {"job": claim.job_id, "attempt": claim.attempt},
     ).one_or_none()
     if row is None:
         # An outage can make a write run twice. Had this one, the job would stay ours, unattended.
         ours = {"job": claim.job_id, "attempt": claim.attempt + 1}
-        state = select(*jobs.c["crashes", "cancel_requested", "fingerprint"]).where(THIS_ATTEMPT)
+        state = select(*columns).where(THIS_ATTEMPT)
         row = connection.execute(state.where(jobs.c.crashes > claim.crashes), ours).one_or_none()
-    return replace(claim, attempt=claim.attempt + 1, **row._asdict()) if row else None
+    if row is None:
+        return None
+    changes = row._asdict()
+    waited = (changes.pop("started_at") - changes.pop("created_at")).total_seconds()
+    return replace(claim, attempt=claim.attempt + 1, waited=waited, **changes)
 
 
 def cancel(connection: Connection, job_id: str) -> str | None:
@@ -285,8 +294,10 @@ def give_up(connection: Connection, work: Work, failure: Failure) -> None:
     end_where(connection, _current(work), Outcome(Status.FAILED, error=failure))
 
 
-def end_where(connection: Connection, condition: ColumnElement[bool], outcome: Outcome) -> int:
-    """End jobs from outside, and count them. Their owners find out at the next heartbeat."""
+def end_where(
+    connection: Connection, condition: ColumnElement[bool], outcome: Outcome
+) -> list[str]:
+    """End jobs from outside, and return their ids. Owners find out at their next heartbeat."""
     ended = connection.scalars(
         update(jobs)
         .where(condition, UNFINISHED)
@@ -296,7 +307,7 @@ def end_where(connection: Connection, condition: ColumnElement[bool], outcome: O
     if ended:
         content = {"outcome": codec.encode(outcome), "text": transcripts.of_outcome(outcome)}
         connection.execute(_WRITE_OUTCOME, [content | {"job": id} for id in ended])
-    return len(ended)
+    return list(ended)
 
 
 def next_dispatch() -> dict[str, Any]:

@@ -20,16 +20,17 @@ WORKER_MEMORY_SECONDS = 7 * 86_400
 MAX_ORPHANS = 20_000  # in one sweep, since a statement takes only so many parameters
 
 
-def expire_overdue(connection: Connection) -> int:
+def expire_overdue(connection: Connection) -> list[str]:
     """But for a batch's jobs: the batch ends them itself."""
     overdue, expired = jobs.c.deadline < now(), Outcome(Status.EXPIRED, error=EXPIRED)
-    return sum(end_where(connection, and_(s, DIRECT, overdue), expired) for s in (ACTIVE, HELD))
+    conditions = (and_(state, DIRECT, overdue) for state in (ACTIVE, HELD))
+    return [id for condition in conditions for id in end_where(connection, condition, expired)]
 
 
-def end_cancelled(connection: Connection) -> None:
+def end_cancelled(connection: Connection) -> list[str]:
     """Jobs that were cancelled while they ran, and whose worker was lost before it heard."""
     abandoned = and_(ACTIVE, jobs.c.cancel_requested, jobs.c.status == Status.QUEUED)
-    end_where(connection, abandoned, Outcome(Status.CANCELLED, error=CANCELLED))
+    return end_where(connection, abandoned, Outcome(Status.CANCELLED, error=CANCELLED))
 
 
 def routes_with_waiting_jobs(connection: Connection, grace: float) -> list[Route]:

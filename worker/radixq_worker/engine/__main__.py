@@ -1,7 +1,6 @@
-"""The engine's process: `python -m radixq_worker.engine SOCKET_FD`."""
+"""The engine's process: `python -m radixq_worker.engine LOG_SETTINGS_JSON SOCKET_FD`."""
 
 import gc
-import logging
 import os
 import queue
 import socket
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from radixq_shared import logs
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import WorkerSettings
+from radixq_shared.settings import LogSettings, WorkerSettings
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
@@ -30,9 +30,8 @@ if TYPE_CHECKING:
     from radixq_worker.engine.core import Engine
 
 
-def main(fd: str) -> None:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("radixq_worker").setLevel(logging.INFO)
+def main(log_settings: str, fd: str) -> None:
+    logs.configure(LogSettings.model_validate_json(log_settings))
     # The reading thread needs the interpreter's lock again after every few hundred kilobytes.
     sys.setswitchinterval(0.0005)
     service = socket.socket(fileno=int(fd))
@@ -69,8 +68,12 @@ def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue
                     engine.abort(sequence_ids)
                 case ClearCaches():
                     engine.clear_caches()
+        before = engine.scheduler.preemptions
+        tokens = engine.step()
         # Also a step without tokens is reported, since the service takes silence for a hang.
-        service.sendall(frame(Output(engine.step(), engine.kv_used)))
+        service.sendall(
+            frame(Output(tokens, engine.kv_used, engine.scheduler.preemptions - before))
+        )
 
 
 def _receive(service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:

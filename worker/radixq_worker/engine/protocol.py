@@ -78,6 +78,7 @@ class Token(Struct, frozen=True, array_like=True, gc=False):
 class Output(Struct, frozen=True, tag=True):
     tokens: list[Token]
     kv_used: int  # slots that running sequences hold or lock
+    preemptions: int = 0  # in this step
 
 
 class Capacity(Struct, frozen=True, tag=True, kw_only=True):

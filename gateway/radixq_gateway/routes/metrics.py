@@ -1,0 +1,22 @@
+"""The route that Prometheus scrapes."""
+
+import asyncio
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from radixq_gateway.fleet_metrics import FleetGauges
+from radixq_gateway.routes.context import caller_of, gateway_of
+
+router = APIRouter()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Prometheus's text format. It shows every tenant's load, so it needs an admin key."""
+    caller_of(request).require_admin()
+    gateway = gateway_of(request)
+    parts = await FleetGauges.read(gateway.store, gateway.broker), gateway.metrics.registry
+    text = await asyncio.to_thread(lambda: b"".join(map(generate_latest, parts)))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
