@@ -5,6 +5,7 @@ import pytest
 import torch
 
 pytest_plugins = [
+    "tests.support.browsers",
     "tests.support.servers",
     "tests.support.stores",
     "tests.support.tiny_models",

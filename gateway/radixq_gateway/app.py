@@ -3,6 +3,7 @@
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from radixq_gateway.console import site
 from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import errors, openapi
 from radixq_gateway.http.middleware import Authentication, CommonHeaders
@@ -37,6 +38,7 @@ def create_api() -> FastAPI:
     stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)
     for routes in (sglang, *stored, metrics, status):
         app.include_router(routes.router)
+    site.install(app)
     errors.install(app)
     openapi.install(app)
     return app

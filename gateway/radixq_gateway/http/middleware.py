@@ -38,7 +38,9 @@ class CommonHeaders:
 class Authentication:
     """Every path needs a key unless it is listed, so a new route cannot forget to ask for one."""
 
-    PUBLIC = frozenset({"/health", "/ready"})
+    PUBLIC = frozenset({"/health", "/ready", "/console", "/console/"})
+    # A browser sends no key when it opens a page. These files hold no data.
+    PUBLIC_FOLDER = "/console/static/"
 
     def __init__(self, app: ASGIApp, keyring: Keyring, any_host: bool) -> None:
         self._app = app
@@ -46,7 +48,7 @@ class Authentication:
         self._any_host = any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] not in self.PUBLIC:
+        if scope["path"] not in self.PUBLIC and not scope["path"].startswith(self.PUBLIC_FOLDER):
             headers = Headers(scope=scope)
             try:
                 scope["user"] = await self._keyring.identify(headers.get("authorization", ""))

@@ -1,0 +1,1 @@
+"""The operator's console: static files, and the routes that they read."""

@@ -1,0 +1,69 @@
+"""The buckets of activity that the charts draw. One that has settled is read only once."""
+
+import asyncio
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+
+from radixq_shared.store import Store, activity
+from radixq_shared.store.activity import SETTLE_SECONDS, Activity
+
+READING_SECONDS = 1.0  # for one call. What it leaves unread, the next one reads.
+READS_PER_BUCKET = 15  # while it is open, so that a wide one is not read at every refresh
+
+
+class Span(StrEnum):
+    QUARTER_HOUR = "15m"
+    HOUR = "1h"
+    SIX_HOURS = "6h"
+    DAY = "24h"
+
+
+# A bucket's width in seconds, and how many there are.
+_SHAPES = {
+    Span.QUARTER_HOUR: (15, 60),
+    Span.HOUR: (60, 60),
+    Span.SIX_HOURS: (300, 72),
+    Span.DAY: (900, 96),
+}
+
+
+@dataclass(frozen=True)
+class Bucket:
+    start: datetime
+    seconds: float = 0  # that it covered when it was read
+    activity: Activity | None = None
+    stale_at: datetime | None = None  # never, once it has settled
+
+    def is_current(self, now: datetime) -> bool:
+        return self.activity is not None and (self.stale_at is None or now < self.stale_at)
+
+
+class History:
+    def __init__(self) -> None:
+        self._known: defaultdict[Span, list[Bucket]] = defaultdict(list)
+        self._turns: defaultdict[Span, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def read(self, store: Store, span: Span, now: datetime) -> list[Bucket]:
+        """Oldest first, up to the one that is open at `now`. The newest are read first."""
+        width, count = _SHAPES[span]
+        last = int(now.timestamp() // width)
+        starts = [datetime.fromtimestamp(width * (last - back), UTC) for back in range(count)]
+        async with self._turns[span]:
+            known = {bucket.start: bucket for bucket in self._known[span]}
+            buckets = self._known[span] = [known.get(start) or Bucket(start) for start in starts]
+            deadline = time.monotonic() + READING_SECONDS
+            for index, bucket in enumerate(buckets):
+                if not bucket.is_current(now) and time.monotonic() < deadline:
+                    buckets[index] = await _read(store, bucket.start, timedelta(0, width), now)
+            return buckets[::-1]
+
+
+async def _read(store: Store, start: datetime, width: timedelta, now: datetime) -> Bucket:
+    end = start + width
+    found = await store.browse(activity.between, start, end)
+    settles_at = end + timedelta(seconds=SETTLE_SECONDS)
+    stale_at = None if now >= settles_at else min(now + width / READS_PER_BUCKET, settles_at)
+    return Bucket(start, (min(now, end) - start).total_seconds(), found, stale_at)

@@ -1,0 +1,83 @@
+"""What the console's overview and playground read."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from fastapi import APIRouter, Request, Response
+
+from radixq_gateway.console.history import Bucket, History, Span
+from radixq_gateway.dialects.base import Json
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.results import batch_status
+from radixq_gateway.routes.context import gateway_of
+from radixq_shared import health
+from radixq_shared.jobs import Task
+from radixq_shared.store import overview
+from radixq_shared.store.activity import Activity
+from radixq_shared.store.batches import Stage
+from radixq_shared.store.overview import Progress
+
+router = APIRouter()
+
+RECENT = timedelta(minutes=5)  # the failures that count against the fleet's health
+
+
+@router.get("/overview")
+async def fleet_now(request: Request) -> Response:
+    gateway = gateway_of(request)
+    now = await gateway.store.browse(overview.clock)
+    recent = _recent(await _buckets(request, Span.QUARTER_HOUR, now), now)
+    queues = await gateway.store.browse(overview.queues)
+    workers = await gateway.store.browse(overview.fleet)
+    batches = await gateway.store.browse(overview.recent_batches)
+    return JsonResponse(
+        {
+            "now": now,
+            "broker": gateway.broker.ready,
+            "health": health.assess(queues, workers, recent),
+            "queues": queues,
+            "workers": workers,
+            "batches": [_batch(progress) for progress in batches],
+        }
+    )
+
+
+@router.get("/activity")
+async def activity(request: Request, span: Span) -> Response:
+    now = await gateway_of(request).store.browse(overview.clock)
+    return JsonResponse(await _buckets(request, span, now))
+
+
+@router.get("/usage")
+async def usage(request: Request) -> Response:
+    return JsonResponse(await gateway_of(request).store.browse(overview.usage_today))
+
+
+@router.get("/chat-models")
+async def chat_models(request: Request) -> Response:
+    models = await gateway_of(request).fleet.refresh()
+    return JsonResponse([model.name for model in models if model.task == Task.GENERATE])
+
+
+async def _buckets(request: Request, span: Span, now: datetime) -> list[Bucket]:
+    history: History = request.app.state.history
+    return await history.read(gateway_of(request).store, span, now)
+
+
+def _recent(buckets: list[Bucket], now: datetime) -> Activity:
+    """The newest bucket, with the counts of all the recent ones."""
+    recent = [b.activity for b in buckets if b.activity and b.activity.end > now - RECENT]
+    requests, failures = sum(a.requests for a in recent), sum(a.failures for a in recent)
+    return replace(recent[-1], requests=requests, failures=failures)
+
+
+def _batch(progress: Progress) -> Json:
+    batch = progress.batch
+    shown = ("id", "key_name", "created_at", "in_progress_at", "ended_at")
+    return {name: getattr(batch, name) for name in shown} | {
+        "status": batch_status(batch),
+        "lines": 0 if batch.stage == Stage.CHECKING else batch.lines,
+        "completed": progress.totals.completed,
+        "failed": progress.totals.failed,
+        "error": batch.errors[0].message if batch.errors else None,
+    }

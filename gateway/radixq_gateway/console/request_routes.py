@@ -1,0 +1,120 @@
+"""What the console's pages about requests read."""
+
+import asyncio
+import io
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection
+
+from radixq_gateway.console import transcript
+from radixq_gateway.dialects.base import Json
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.routes.context import gateway_of, not_found
+from radixq_gateway.routes.pages import Name
+from radixq_shared import pictures
+from radixq_shared.errors import RequestError
+from radixq_shared.ids import is_id
+from radixq_shared.jobs import Status
+from radixq_shared.store import attempts, images, overview, records, search
+from radixq_shared.store.jobs import Content
+from radixq_shared.store.search import Criteria, Hit, Place
+
+router = APIRouter(prefix="/requests")
+
+PAGE = 50
+SEARCH_SECONDS = 1.0  # after which a search reports what it has, and how far back it got
+PREVIEW_PIXELS = 1600, 1600
+_PRIVATE = {"cache-control": "no-store"}
+
+Moment = Annotated[
+    datetime | None, Query(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9999, 1, 1, tzinfo=UTC))
+]
+
+
+@router.get("")
+async def find_requests(
+    request: Request,
+    text: Name = None,
+    status: Status | Literal["unsuccessful"] | None = None,
+    model: Name = None,
+    key_name: Name = None,
+    worker: Name = None,
+    batch_id: Name = None,
+    with_batches: bool = False,
+    slower_than: Annotated[float | None, Query(ge=0, le=1e8)] = None,
+    before: Moment = None,
+    before_id: Name = None,
+) -> Response:
+    statuses = (status,) if isinstance(status, Status) else ()
+    wanted = Criteria(
+        text=(text or "").strip(),
+        statuses=search.UNSUCCESSFUL_STATUSES if status == "unsuccessful" else statuses,
+        model=model,
+        key_name=key_name,
+        worker=worker,
+        batch_id=batch_id,
+        with_batches=with_batches,
+        slower_than=slower_than,
+    )
+    place = Place(before.astimezone(UTC), before_id or "") if before else None
+    store, deadline = gateway_of(request).store, time.monotonic() + SEARCH_SECONDS
+    found: list[Hit] = []
+    while True:
+        hits, place = await store.browse(search.find, wanted, place, PAGE - len(found))
+        found += hits
+        if place is None or len(found) == PAGE or time.monotonic() > deadline:
+            return JsonResponse({"found": found, "next": place}, headers=_PRIVATE)
+
+
+@router.get("/{job_id}")
+async def open_request(job_id: str, request: Request) -> Response:
+    if is_id(job_id) and (details := await gateway_of(request).store.browse(_details, job_id)):
+        return JsonResponse(details, headers=_PRIVATE)
+    raise not_found("request", job_id)
+
+
+@router.get("/{job_id}/images/{sha256}")
+async def preview_image(job_id: str, sha256: str, request: Request) -> Response:
+    """As the model was given it, in a format and a size that any browser can show."""
+    data = is_id(job_id) and await gateway_of(request).store.browse(_image, job_id, sha256)
+    if not data:
+        raise not_found("image", sha256)
+    try:
+        async with request.app.state.decoding:
+            preview = await asyncio.to_thread(_jpeg, data)
+    except pictures.BadPicture as error:  # such as one that a gateway with higher limits took
+        raise RequestError(f"The image {error}.", code="invalid_image") from error
+    return Response(preview, media_type="image/jpeg", headers=_PRIVATE)
+
+
+def _details(connection: Connection, job_id: str) -> Json | None:
+    if (entry := search.entry(connection, job_id)) is None:
+        return None
+    job, asked = records.read(connection, job_id), records.read_request(connection, job_id)
+    content = transcript.of(job, asked) if job and asked and job.content == Content.KEPT else None
+    return {
+        "job": entry,
+        "attempts": attempts.read(connection, job_id),
+        "content": content,
+        "now": overview.clock(connection),
+    }
+
+
+def _image(connection: Connection, job_id: str, sha256: str) -> bytes | None:
+    jobs = records.read_without_outcomes(connection, [job_id])
+    if not jobs or jobs[0].content != Content.KEPT:
+        return None
+    asked = records.read_request(connection, job_id)
+    if asked is None or sha256 not in {image.sha256 for image in asked.images}:
+        return None
+    return images.read(connection, [sha256]).get(sha256)
+
+
+def _jpeg(data: bytes) -> bytes:
+    picture, file = pictures.decode(data), io.BytesIO()
+    picture.thumbnail(PREVIEW_PIXELS)
+    picture.save(file, "JPEG", quality=88, subsampling=0)
+    return file.getvalue()

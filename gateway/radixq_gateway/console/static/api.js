@@ -1,0 +1,56 @@
+// Calls to the gateway, and the key that they carry.
+
+const KEY = "radixq.key";
+const PATIENCE_MS = 20_000;
+
+/** It gets a "refused" event, with the error as its detail, when a call needs a better key. */
+export const access = new EventTarget();
+
+export class ApiError extends Error {
+  constructor({ message, code }) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function storeKey(key, beyondThisTab) {
+  (beyondThisTab ? localStorage : sessionStorage).setItem(KEY, key);
+}
+
+export function forgetKey() {
+  sessionStorage.removeItem(KEY);
+  localStorage.removeItem(KEY);
+}
+
+/** A successful response. With a `body` it is a POST. */
+export async function call(path, { body, signal } = {}) {
+  const headers = storedKey() ? { authorization: `Bearer ${storedKey()}` } : {};
+  const method = body ? "POST" : "GET";
+  let response;
+  try {
+    response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) });
+  } catch (error) {
+    if (error.name === "AbortError") throw error;
+    throw new ApiError({ message: "The gateway does not answer.", code: "unreachable" });
+  }
+  if (response.ok) return response;
+  const answer = await response.json().catch(() => null); // a proxy's error is not ours
+  const error = new ApiError(
+    answer?.error ?? { message: `The answer was HTTP ${response.status}.` },
+  );
+  if (["invalid_api_key", "admin_required"].includes(error.code)) {
+    access.dispatchEvent(new CustomEvent("refused", { detail: error }));
+  }
+  throw error;
+}
+
+/** One of the console's own routes, as JSON. */
+export async function read(path, query, signal) {
+  const limited = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
+  const response = await call(`console/api/${path}?${new URLSearchParams(query)}`, {
+    signal: limited,
+  });
+  return response.json();
+}

@@ -1,0 +1,58 @@
+// Shows the page that the address names, or the sign-in form when the gateway wants a key.
+
+import { access, forgetKey, storedKey } from "./api.js";
+import { show } from "./dom.js";
+import { currentPlace } from "./links.js";
+import { overviewPage } from "./overview/page.js";
+import { Playground } from "./playground/page.js";
+import { requestPage } from "./requests/detail.js";
+import { searchPage } from "./requests/search.js";
+import { signIn } from "./sign_in.js";
+import { applyTheme, switchTheme } from "./theme.js";
+import { empty, link } from "./widgets.js";
+
+const main = document.querySelector("main");
+const signOut = document.querySelector("#sign-out");
+let visit = new AbortController(); // ends a page's polling and calls when it is left
+const playground = new Playground(); // outlives a visit, so that a look at a request loses no chat
+
+function pageAt({ page, id, query }, signal) {
+  if (page === "") return ["Overview", overviewPage(query, signal)];
+  if (page === "requests" && id) return ["Request", requestPage(id, signal)];
+  if (page === "requests") return ["Requests", searchPage(query, signal)];
+  if (page === "playground") return ["Playground", playground.open(signal)];
+  return ["Not found", empty("There is no such page.", link("#/", "Go to the overview"))];
+}
+
+function enter(build) {
+  visit.abort();
+  visit = new AbortController();
+  const [title, content] = build(visit.signal);
+  document.title = `${title} · radixq`;
+  signOut.hidden = !storedKey();
+  show(main, content);
+  main.focus({ preventScroll: true });
+}
+
+function navigate() {
+  const place = currentPlace();
+  for (const tab of document.querySelectorAll(".bar nav a")) {
+    tab.ariaCurrent = tab.hash === `#/${place.page}` ? "page" : null;
+  }
+  enter((signal) => pageAt(place, signal));
+  scrollTo(0, 0);
+}
+
+function askForKey(refusal) {
+  forgetKey();
+  playground.clear();
+  enter(() => ["Sign in", signIn(refusal, navigate)]);
+  main.querySelector("input").focus();
+}
+
+access.addEventListener("refused", ({ detail }) => askForKey(storedKey() ? detail : null));
+signOut.addEventListener("click", () => askForKey(null));
+document.querySelector("#theme").addEventListener("click", switchTheme);
+addEventListener("hashchange", navigate);
+applyTheme();
+navigate();
