@@ -22,7 +22,8 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
     logs.configure(settings)
     only_json = settings.log_format == LogFormat.JSON
-    disable_created_metrics()  # Prometheus would store them as so many more series
+    # Prometheus would store them as so many more series.
+    disable_created_metrics()  # type: ignore[no-untyped-call]
     # The store's thread gives up the interpreter's lock for every statement. At the default of
     # 5 ms, winning it back from a busy event loop would take far longer than the SQL.
     sys.setswitchinterval(0.0002)

@@ -45,7 +45,8 @@ def converse(server):
     function = {"name": "ring", "parameters": {"type": "object", "additionalProperties": False}}
     tools = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
     server.chat("Ring.", **tools, parallel_tool_calls=False, ignore_eos=False, max_tokens=60)
-    server.complete(["Once", "Twice"], echo=True, logprobs=1, max_tokens=2, regex="[a-z]+")
+    constrained = {"regex": "[a-z]+", "ignore_eos": False}
+    server.complete(["Once", "Twice"], echo=True, logprobs=1, max_tokens=2, **constrained)
     server.http.post("/generate", json={"text": "Once", "sampling_params": {"max_new_tokens": 2}})
     yield from (f"/v1/chat/completions/{chat.id}{rest}" for rest in ("", "/messages"))
     yield "/v1/chat/completions?metadata[topic]=shapes"

@@ -3,7 +3,6 @@
 from urllib.parse import urlsplit
 
 import pytest_asyncio
-from playwright.async_api import async_playwright, expect
 
 from tests.support.servers import find_program
 
@@ -15,6 +14,9 @@ MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b> &amp; </div><s
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def browser():
+    # Imported here, so that a GPU machine without it can run the other tests.
+    from playwright.async_api import async_playwright, expect
+
     program = find_program("chromium", "chromium")
     expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:

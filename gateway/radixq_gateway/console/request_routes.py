@@ -79,8 +79,9 @@ async def open_request(job_id: str, request: Request) -> Response:
 @router.get("/{job_id}/images/{sha256}")
 async def preview_image(job_id: str, sha256: str, request: Request) -> Response:
     """As the model was given it, in a format and a size that any browser can show."""
-    data = is_id(job_id) and await gateway_of(request).store.browse(_image, job_id, sha256)
-    if not data:
+    store = gateway_of(request).store
+    data = await store.browse(_image, job_id, sha256) if is_id(job_id) else None
+    if data is None:
         raise not_found("image", sha256)
     try:
         async with request.app.state.decoding:

@@ -17,6 +17,6 @@ async def metrics(request: Request) -> Response:
     """Prometheus's text format. It shows every tenant's load, so it needs an admin key."""
     caller_of(request).require_admin()
     gateway = gateway_of(request)
-    parts = await FleetGauges.read(gateway.store, gateway.broker), gateway.metrics.registry
-    text = await asyncio.to_thread(lambda: b"".join(map(generate_latest, parts)))
+    fleet, own = await FleetGauges.read(gateway.store, gateway.broker), gateway.metrics.registry
+    text = await asyncio.to_thread(lambda: generate_latest(fleet) + generate_latest(own))
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -55,5 +55,6 @@ def _record(
 ) -> None:
     # The lock keeps the attempt from ending in some other way before it is replaced.
     rows = select(*jobs.c["id", "attempts", "worker", "started_at"], ended_at, ending).where(which)
-    insert = upsert(connection, past_attempts).from_select(past_attempts.c, rows.with_for_update())
+    columns = past_attempts.c.keys()
+    insert = upsert(connection, past_attempts).from_select(columns, rows.with_for_update())
     connection.execute(insert.on_conflict_do_nothing())

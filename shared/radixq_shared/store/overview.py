@@ -1,7 +1,9 @@
 """The fleet as it is now, for operators."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, case, func, select
 
@@ -75,7 +77,8 @@ def queues(connection: Connection) -> list[Queue]:
     group = jobs.c["model", "batch_id", "status"]
     summary = select(*group, func.count(), func.min(jobs.c.created_at), now()).group_by(*group)
     for state in (ACTIVE, HELD):
-        for model, batch_id, status, count, oldest, at in connection.execute(summary.where(state)):
+        rows: Sequence[Any] = connection.execute(summary.where(state)).all()
+        for model, batch_id, status, count, oldest, at in rows:
             queue, age = found.setdefault(model, Queue(model)), (at - oldest).total_seconds()
             if status == Status.RUNNING:
                 queue.running += count
@@ -92,11 +95,11 @@ def fleet(connection: Connection) -> list[WorkerStatus]:
     heard = is_alive() | (workers.c.state == WorkerState.STOPPED)
     query = select(
         *workers.c["id", "model", "host", "pid", "device"],
-        case((heard, workers.c.state), else_=LOST),
+        case((heard, workers.c.state), else_=LOST).label("state"),
         *workers.c["running", "slots", "kv_used", "kv_total", "started_at", "last_seen"],
     ).where(workers.c.last_seen > now(-GONE_SECONDS))
     order = workers.c.model, is_alive().desc(), workers.c.started_at
-    return [WorkerStatus(*row) for row in connection.execute(query.order_by(*order))]
+    return [WorkerStatus(**row._asdict()) for row in connection.execute(query.order_by(*order))]
 
 
 def recent_batches(connection: Connection, limit: int = 10) -> list[Progress]:
