@@ -5,8 +5,8 @@ import pytest
 import torch
 
 pytest_plugins = [
-    "tests.support.browsers",
     "tests.support.servers",
+    "tests.support.browsers",
     "tests.support.stores",
     "tests.support.tiny_models",
     "tests.support.comparisons",

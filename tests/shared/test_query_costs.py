@@ -4,26 +4,35 @@ SQLite counts its own steps, so this needs no clock.
 """
 
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import radixq_migrations
+from radixq_shared.jobs import Status
 from radixq_shared.store import (
     Database,
+    activity,
     backlog,
     keys,
+    labels,
+    overview,
     purging,
     records,
     recovery,
     spending,
     webhooks,
 )
+from radixq_shared.store.jobs import Content
 from radixq_shared.store.paging import Window
 from radixq_shared.store.schema import jobs
 from tests.support.stores import Harness
 
 HISTORY = 20_000
+FILTERS = [
+    *(records.JobFilter(status=status) for status in Status),
+    *(records.JobFilter(metadata={name: "yes"}, content=Content.KEPT) for name in ("old", "none")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +48,17 @@ def db(tmp_path_factory):
             "status": "completed",
             "created_at": long_ago,
             "finished_at": long_ago,
+            "day": long_ago.date(),
+            "completion_tokens": 1,
         }
         rows = [
             old | {"id": str(n), "created_at": long_ago - timedelta(seconds=n)}
             for n in range(HISTORY)
         ]
         db(lambda connection: connection.execute(jobs.insert(), rows))
+        with database.writing() as connection:
+            for row in rows[HISTORY // 2 :]:
+                labels.attach(connection, row["id"], {"old": "yes"})
         yield db
 
 
@@ -64,6 +78,14 @@ def db(tmp_path_factory):
         (records.with_idempotency_key, "key:k", "a"),
         (records.list_jobs, "key:k", records.JobFilter(), Window(20)),
         (records.list_jobs, None, records.JobFilter(), Window(20)),
+        *(
+            (records.list_jobs, tenant, wanted, Window(20))
+            for tenant in (None, "key:k")
+            for wanted in FILTERS
+        ),
+        (overview.queues,),
+        (overview.usage_today,),
+        (activity.between, datetime(2021, 1, 1, tzinfo=UTC), datetime(2121, 1, 1, tzinfo=UTC)),
     ],
     ids=lambda call: call[0].__name__,
 )

@@ -71,6 +71,7 @@ def upgrade() -> None:
     op.create_index(
         "ix_jobs_of_batch", "jobs", ["batch_id", "status"], **_where("batch_id IS NOT NULL")
     )
+    op.create_index("ix_jobs_listed", "jobs", ["created_at"], **_where("lane != 'batch'"))
     op.create_index(
         "ix_jobs_of_tenant", "jobs", ["tenant", "created_at"], **_where("lane != 'batch'")
     )
@@ -78,7 +79,7 @@ def upgrade() -> None:
         "ix_jobs_of_model", "jobs", ["model", "created_at"], **_where("lane != 'batch'")
     )
     op.create_index(
-        "ix_jobs_unsuccessful", "jobs", ["status", "created_at"], **_where("error_code IS NOT NULL")
+        "ix_jobs_unsuccessful", "jobs", ["created_at", "status"], **_where("error_code IS NOT NULL")
     )
     op.create_index(
         "ix_jobs_ended", "jobs", ["finished_at"], **_where("completion_tokens IS NOT NULL")
@@ -133,8 +134,9 @@ def upgrade() -> None:
         "job_labels",
         sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
         sa.Column("label", sa.Text, primary_key=True),
+        sa.Column("created_at", timestamp, nullable=False),
     )
-    op.create_index("ix_job_labels_label", "job_labels", ["label"])
+    op.create_index("ix_job_labels_label", "job_labels", ["label", "created_at"])
 
     op.create_table(
         "checkpoints",

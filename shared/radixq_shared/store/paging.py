@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, Table, literal, select, true, tuple_
@@ -29,16 +30,17 @@ def page(
     query: Select[*tuple[Any, ...]],
     tenant: str | None,
     window: Window,
+    created_at: ColumnElement[datetime] | None = None,
 ) -> tuple[Sequence[Row[*tuple[Any, ...]]], bool]:
-    """The rows, and whether there are more."""
-    place = (table.c.created_at, table.c.id)
+    """The rows, and whether there are more. `created_at` is a better indexed copy of theirs."""
+    place = (table.c.created_at if created_at is None else created_at, table.c.id)
     if window.after is not None:
         if not is_id(window.after):
             raise RequestError("`after` is not an id.", code="invalid_value", param="after")
         mark = select(table.c.created_at).where(table.c.id == window.after, owned(table, tenant))
         # Clients delete as they page, so the row may be gone. Its id still says when it was made.
-        created_at = connection.scalar(mark) or created_at_of(window.after)
-        start = tuple_(literal(created_at, Timestamp), literal(window.after))
+        moment = connection.scalar(mark) or created_at_of(window.after)
+        start = tuple_(literal(moment, Timestamp), literal(window.after))
         query = query.where(
             tuple_(*place) < start if window.newest_first else tuple_(*place) > start
         )

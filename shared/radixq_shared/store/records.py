@@ -7,14 +7,23 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, delete, func, null, select, update
+from sqlalchemy import Connection, Row, and_, delete, func, null, select, union_all, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
 from radixq_shared.store import attempts, checkpoints, codec, labels
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import Content, NewJob, next_dispatch
 from radixq_shared.store.paging import Window, owned, page
-from radixq_shared.store.schema import DIRECT, LISTED, job_contents, job_labels, jobs
+from radixq_shared.store.schema import (
+    ACTIVE,
+    DIRECT,
+    HELD,
+    LISTED,
+    UNSUCCESSFUL,
+    job_contents,
+    job_labels,
+    jobs,
+)
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
 PAGE_BYTES = 16 << 20  # a page of large results is cut short
@@ -118,14 +127,29 @@ def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
 def list_jobs(
     connection: Connection, tenant: str | None, wanted: JobFilter, window: Window
 ) -> tuple[list[StoredJob], bool]:
-    query = select(jobs.c.id) if wanted.batch_id else select(jobs.c.id).where(LISTED)
+    query = select(jobs.c.id).where(*_narrowest_index(wanted))
     for name in ("endpoint", "model", "status", "content", "batch_id"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(jobs.c[name] == value)
-    query = query.where(*(labels.has(*pair) for pair in wanted.metadata.items()))
-    rows, has_more = page(connection, jobs, query, tenant, window)
+    order = job_labels.c.created_at if wanted.metadata else None
+    rows, has_more = page(connection, jobs, query, tenant, window, order)
     found = read_some(connection, [row.id for row in rows], PAGE_BYTES)
     return found, has_more or len(found) < len(rows)
+
+
+def _narrowest_index(wanted: JobFilter) -> list[Any]:
+    """Only `LISTED` opens the indexes that would read a whole history in search of a rare job."""
+    scope = [] if wanted.batch_id else [DIRECT]
+    if wanted.metadata:
+        return [*scope, *labels.matching(wanted.metadata)]
+    if wanted.batch_id:
+        return []
+    if wanted.status in (Status.QUEUED, Status.RUNNING):
+        unfinished = (select(jobs.c.id).where(state, DIRECT) for state in (ACTIVE, HELD))
+        return [jobs.c.id.in_(union_all(*(each.correlate(None) for each in unfinished)))]
+    if wanted.status in (None, Status.COMPLETED):
+        return [LISTED]
+    return [DIRECT, UNSUCCESSFUL]
 
 
 def set_metadata(connection: Connection, job_id: str, metadata: Mapping[str, str]) -> None:

@@ -91,9 +91,10 @@ jobs = Table(
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
+    _partial("ix_jobs_listed", "created_at", where=LISTED),
     _partial("ix_jobs_of_tenant", "tenant", "created_at", where=LISTED),
     _partial("ix_jobs_of_model", "model", "created_at", where=LISTED),
-    _partial("ix_jobs_unsuccessful", "status", "created_at", where=UNSUCCESSFUL),
+    _partial("ix_jobs_unsuccessful", "created_at", "status", where=UNSUCCESSFUL),
     _partial("ix_jobs_ended", "finished_at", where=ENDED),
     _partial(
         "ix_jobs_usage",
@@ -143,7 +144,8 @@ job_labels = Table(
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
     Column("label", Text, primary_key=True),
-    Index("ix_job_labels_label", "label"),
+    Column("created_at", Timestamp, nullable=False),  # the job's, by which lists are ordered
+    Index("ix_job_labels_label", "label", "created_at"),
 )
 
 checkpoints = Table(

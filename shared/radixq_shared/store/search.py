@@ -125,8 +125,8 @@ def _indexed(wanted: Criteria) -> list[Any]:
     """The conditions that an index answers. A slice counts only the jobs that meet them."""
     if wanted.batch_id:
         return [_log.c.batch_id == wanted.batch_id]
-    if len(wanted.statuses) == 1 and wanted.statuses[0] in UNSUCCESSFUL_STATUSES:
-        return [UNSUCCESSFUL, _log.c.status == wanted.statuses[0]]
+    if wanted.statuses and set(wanted.statuses) <= set(UNSUCCESSFUL_STATUSES):
+        return [UNSUCCESSFUL, _log.c.status.in_(wanted.statuses)]
     return []
 
 
