@@ -134,9 +134,10 @@ def upgrade() -> None:
         "job_labels",
         sa.Column("job_id", sa.Text, sa.ForeignKey("jobs.id"), primary_key=True),
         sa.Column("label", sa.Text, primary_key=True),
+        sa.Column("tenant", sa.Text, nullable=False),
         sa.Column("created_at", timestamp, nullable=False),
     )
-    op.create_index("ix_job_labels_label", "job_labels", ["label", "created_at"])
+    op.create_index("ix_job_labels_label", "job_labels", ["label", "created_at", "tenant"])
 
     op.create_table(
         "checkpoints",

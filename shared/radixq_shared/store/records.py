@@ -127,7 +127,7 @@ def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
 def list_jobs(
     connection: Connection, tenant: str | None, wanted: JobFilter, window: Window
 ) -> tuple[list[StoredJob], bool]:
-    query = select(jobs.c.id).where(*_narrowest_index(wanted))
+    query = select(jobs.c.id).where(*_narrowest_index(wanted, tenant))
     for name in ("endpoint", "model", "status", "content", "batch_id"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(jobs.c[name] == value)
@@ -137,11 +137,11 @@ def list_jobs(
     return found, has_more or len(found) < len(rows)
 
 
-def _narrowest_index(wanted: JobFilter) -> list[Any]:
+def _narrowest_index(wanted: JobFilter, tenant: str | None) -> list[Any]:
     """Only `LISTED` opens the indexes that would read a whole history in search of a rare job."""
     scope = [] if wanted.batch_id else [DIRECT]
     if wanted.metadata:
-        return [*scope, *labels.matching(wanted.metadata)]
+        return [*scope, *labels.matching(wanted.metadata, tenant)]
     if wanted.batch_id:
         return []
     if wanted.status in (Status.QUEUED, Status.RUNNING):

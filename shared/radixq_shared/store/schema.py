@@ -144,8 +144,10 @@ job_labels = Table(
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
     Column("label", Text, primary_key=True),
-    Column("created_at", Timestamp, nullable=False),  # the job's, by which lists are ordered
-    Index("ix_job_labels_label", "label", "created_at"),
+    # Copies of the job's, so that a page is found in the index alone.
+    Column("tenant", Text, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
+    Index("ix_job_labels_label", "label", "created_at", "tenant"),
 )
 
 checkpoints = Table(
