@@ -25,8 +25,8 @@ export const between = (start, end) => Math.max(new Date(end) - new Date(start),
 
 export const duration = known((ms) => {
   if (ms < 999.5) return `${count(ms)} ms`;
-  if (ms < 120e3) return `${rounded(ms / 1e3)} s`;
-  if (ms < 7200e3) return `${rounded(ms / 60e3)} min`;
+  if (ms <= 300e3) return `${rounded(ms / 1e3)} s`;
+  if (ms < 7200e3) return `${count(ms / 60e3)} min`;
   return ms < 172800e3 ? `${rounded(ms / 3600e3)} h` : `${rounded(ms / 86400e3)} d`;
 });
 
