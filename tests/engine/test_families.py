@@ -44,9 +44,10 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
 
 
 @pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])
-def test_weights_in_panels_give_the_same_logits(decoder_family, monkeypatch, family):
+@pytest.mark.parametrize("layout", ["panels", "blocked"])
+def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, family, layout):
     """They are meant for 16-bit types on some CPUs. In float32 a misplaced weight shows."""
-    monkeypatch.setattr("radixq_worker.kernels.twins.panels.are_faster", lambda like: True)
+    monkeypatch.setattr(f"radixq_worker.kernels.twins.{layout}.are_faster", lambda like: True)
     folder, reference = decoder_family(family)
     engine = make_engine(folder)
     assert "model.layers.1.self_attn.q_proj" in engine.decoder.weights

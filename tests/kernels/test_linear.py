@@ -34,7 +34,9 @@ def test_activate(triton_kernels, dtype, assert_close, width, activation):
 
 @pytest.mark.parametrize("rows", [1, 2, 5, 70])
 @pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16], ids=str)
-def test_every_route_of_the_twin_is_the_product(monkeypatch, rows, kind):
+@pytest.mark.parametrize("natively", [False, True])
+def test_every_route_of_the_twin_is_the_product(monkeypatch, rows, kind, natively):
+    monkeypatch.setattr(twins.matmul, "multiplies_natively", lambda dtype: natively)
     monkeypatch.setattr(twins.matmul, "WIDENED_WEIGHTS", 1000)
     x, weight = torch.randn(rows, 72, dtype=kind), torch.randn(38, 72, dtype=kind)
     expected = (x.double() @ weight.double().T).to(kind)

@@ -113,7 +113,7 @@ class Kernels(Protocol):
 
         `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
         result is added to that tensor in place, and it is returned. The twin also takes
-        a weight in panels.
+        a weight in panels or in oneDNN's blocks.
         """
 
     def packed_linear(

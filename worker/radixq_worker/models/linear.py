@@ -1,13 +1,14 @@
 """The seam that every projection goes through, and where quantised weights plug in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from radixq_worker.kernels import Activation, Kernels, Norm, Packed
-from radixq_worker.kernels.twins import panels
+from radixq_worker.kernels.twins import blocked, panels
 from radixq_worker.models.weights import NamedWeights
 
 
@@ -47,6 +48,7 @@ class DenseLinear:
         self._outputs = projections.outputs
         self.weight = like.new_empty(sum(self._outputs.values()), projections.inputs)
         self.bias = like.new_empty(len(self.weight)) if projections.bias else None
+        self._awaits_blocks = blocked.are_faster(like)  # until it has been filled and is called
         if panels.are_faster(like) and not any(n % panels.WIDTH for n in self._outputs.values()):
             self.weight = self.weight.view(-1, projections.inputs, panels.WIDTH)
 
@@ -58,15 +60,19 @@ class DenseLinear:
         activation: Activation | None = None,
         add_to: Tensor | None = None,
     ) -> Tensor:
+        if self._awaits_blocks:
+            self.weight, self._awaits_blocks = blocked.reorder(self.weight), False
         return self._kernels.linear(
             x, self.weight, self.bias, norm=norm, activation=activation, add_to=add_to
         )
 
     def named_weights(self) -> NamedWeights:
-        sizes, in_panels = list(self._outputs.values()), self.weight.dim() == 3
-        parts = self.weight.split([size // (panels.WIDTH if in_panels else 1) for size in sizes])
-        for name, part in zip(self._outputs, parts, strict=True):
-            yield (name, _Panels(part)) if in_panels else (f"{name}.weight", part)
+        sizes = list(self._outputs.values())
+        for index, name in enumerate(self._outputs):
+            if self.weight.dim() == 3 or self._awaits_blocks:
+                yield name, _Rearranged(partial(self._part, index))
+            else:
+                yield f"{name}.weight", self._part(index)
         if self.bias is not None:
             names = (f"{name}.bias" for name in self._outputs)
             yield from zip(names, self.bias.split(sizes), strict=True)
@@ -74,20 +80,27 @@ class DenseLinear:
     def as_experts(self, count: int) -> Tensor:
         return self.weight.view(count, -1, *self.weight.shape[1:])
 
+    def _part(self, index: int) -> Tensor:
+        unit = panels.WIDTH if self.weight.dim() == 3 else 1
+        return torch.split(self.weight, [size // unit for size in self._outputs.values()])[index]
 
-class _Panels:
-    """A matrix that is cut into panels as it loads."""
+
+class _Rearranged:
+    """A matrix for one of the CPU's layouts. It keeps no view, so a replaced weight is freed."""
 
     optional = ()
 
-    def __init__(self, target: Tensor) -> None:
-        self._target = target
-        self.shapes = {"weight": (len(target) * panels.WIDTH, target.shape[1])}
+    def __init__(self, find_target: Callable[[], Tensor]) -> None:
+        self._find_target = find_target
+        target = find_target()
+        inputs = target.shape[1]
+        self.shapes = {"weight": (target.numel() // inputs, inputs)}
         self.nbytes = target.nbytes
 
     def fill(self, stored: Mapping[str, Tensor]) -> None:
-        self._target.copy_(panels.cut(stored["weight"]))
+        target, matrix = self._find_target(), stored["weight"]
+        target.copy_(panels.cut(matrix) if target.dim() == 3 else matrix)
 
     def randomise(self, generator: torch.Generator) -> None:
-        matrix = self._target.new_empty(self.shapes["weight"])
+        matrix = self._find_target().new_empty(self.shapes["weight"])
         self.fill({"weight": matrix.normal_(0, 0.02, generator=generator)})

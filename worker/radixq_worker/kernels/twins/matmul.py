@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.twins import blocked
 from radixq_worker.kernels.twins.elementwise import activate, normalise
 from radixq_worker.kernels.twins.panels import WIDENED_WEIGHTS, multiplies_natively, product
 
@@ -30,13 +31,17 @@ def linear(
 
 def _product(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, by whichever of PyTorch's routes is fastest for that many rows."""
+    if weight.is_mkldnn:
+        return blocked.product(x, weight)
     if weight.dim() == 3:
         return product(x, weight)
+    if multiplies_natively(x.dtype):
+        return F.linear(x, weight)
     if len(x) == 1:
         return torch.mv(weight, x[0])[None]
     if x.dtype == torch.float32:
         return torch.mm(x, weight.T, out=_output_for(x, weight)).contiguous()
-    if len(x) == 2 or multiplies_natively(x.dtype):
+    if len(x) == 2:
         return F.linear(x, weight)
 
     wide, pieces = x.float(), weight.chunk(-(-weight.numel() // WIDENED_WEIGHTS))
