@@ -4,7 +4,7 @@ import asyncio
 
 from radixq_shared.deltas import Delta, Transcript
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import INTERRUPTED, Outcome
+from radixq_shared.jobs import INTERRUPTED, Failure, Outcome
 from radixq_shared.messages import Progress, Resend, Resumed, Resuming, Work
 
 # So that a reader who has fallen behind is caught up in pieces.
@@ -35,6 +35,10 @@ class Attachment:
     @property
     def is_over(self) -> bool:
         return self.outcome is not None or self._error is not None
+
+    @property
+    def failure(self) -> Failure | None:
+        return self._error.failure if self._error else None
 
     @property
     def wants_outcome(self) -> bool:

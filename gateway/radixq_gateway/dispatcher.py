@@ -17,7 +17,7 @@ from radixq_shared.background import Background
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
-from radixq_shared.jobs import Status
+from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
 from radixq_shared.messages import (
     Cancel,
@@ -95,7 +95,7 @@ class Dispatcher:
             # A client that has named its request means to ask again.
             is_wanted = self._closing or (job.idempotency_key and job.keep_content)
             if may_exist and attachment.outcome is None and not is_wanted:
-                self._background.spawn(self._abandon(job.id))
+                self._background.spawn(self._abandon(job.id, attachment.failure))
             if may_exist and not job.keep_content:
                 self._background.spawn(self._store.write(purging.purge, [job.id]))
 
@@ -136,9 +136,9 @@ class Dispatcher:
         if worker := await self._store.read(jobs.owner, gap.job_id):
             self._broker.send(worker, messages.encode(gap))
 
-    async def _abandon(self, job_id: str) -> None:
+    async def _abandon(self, job_id: str, failure: Failure | None) -> None:
         log.info("Cancelling, as no client waits for it", extra=about(job_id=job_id))
-        if worker := await self._store.write_patiently(jobs.cancel, job_id):
+        if worker := await self._store.write_patiently(jobs.cancel, job_id, failure):
             self._broker.send(worker, messages.encode(Cancel(job_id)))
 
     async def _publish(self, job: NewJob, attachment: Attachment) -> None:

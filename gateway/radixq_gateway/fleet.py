@@ -43,9 +43,7 @@ class Fleet:
         return self._models[name]
 
     async def wait_for(self, name: str) -> ServedModel:
-        """The model, once it has a worker. Usually that is known without asking SQL."""
-        if (model := self._models.get(name)) and model.available:
-            return model
+        """The model, once it has a worker."""
         deadline = time.monotonic() + self._worker_wait
         while True:
             available = await self.refresh()

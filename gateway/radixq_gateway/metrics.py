@@ -27,6 +27,12 @@ class GatewayMetrics:
         self._errors = Counter(
             "radixq_http_errors", "Refusals and other error responses.", ["code"], registry=registry
         )
+        self.awaiting_worker = Gauge(
+            "radixq_requests_awaiting_worker",
+            "Requests that are no jobs yet, as their model has no worker.",
+            ["model"],
+            registry=registry,
+        )
         self.accepted = Counter(
             "radixq_jobs_accepted",
             "Jobs that were made of HTTP requests.",

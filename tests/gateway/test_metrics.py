@@ -16,6 +16,7 @@ from radixq_shared.store import jobs, keys
 from radixq_shared.store.clock import now
 from radixq_shared.store.workers import WorkerState
 from tests.support.observing import Scrape
+from tests.support.servers import eventually
 
 
 @pytest.fixture
@@ -67,6 +68,27 @@ async def test_queues_and_workers_are_there_at_zero_and_without_each_other(http,
     assert value("queue_oldest_age_seconds", model="m") == 0
     assert 100 <= value("queue_oldest_age_seconds", model=odd, lane="interactive") < 1000
     assert value("database_up") == value("broker_up") == 1
+
+
+async def test_a_request_that_is_no_job_yet_shows_that_a_worker_is_wanted(http, db):
+    db.heartbeat("gone", WorkerState.STOPPED)
+    request = asyncio.create_task(http.post("/v1/completions", json={"model": "m", "prompt": ""}))
+    async with asyncio.timeout(10):
+        while not (value := await scrape(http))("requests_awaiting_worker"):
+            assert not request.done()
+    assert (value("requests_awaiting_worker", model="m"), value("queue_depth")) == (1, 0)
+    request.cancel()
+    await asyncio.wait([request])
+    assert (await scrape(http))("requests_awaiting_worker") == 0
+
+
+async def test_a_queued_request_that_no_worker_took_is_a_failure(http, db, gateway, monkeypatch):
+    db.heartbeat("w")
+    monkeypatch.setattr(gateway.fleet, "is_deserted", lambda _: True)
+    response = await http.post("/v1/completions", json={"model": "m", "prompt": ""})
+    assert response.status_code == 503
+    ended = "SELECT status, error_code FROM jobs WHERE status != 'queued'"
+    assert await asyncio.to_thread(eventually, lambda: db.sql(ended)) == [("failed", "no_worker")]
 
 
 async def test_a_silent_database_costs_only_the_fleets_gauges(http, db, store, monkeypatch):

@@ -72,10 +72,11 @@ class _Submission:
 
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
-        # A detached job waits for a worker for as long as its deadline allows.
-        model = await (gateway.fleet.find if self._detached else gateway.fleet.wait_for)(
-            draft.model
-        )
+        model = await gateway.fleet.find(draft.model)
+        # A detached job waits in its queue instead, for as long as its deadline allows.
+        if not (model.available or self._detached):
+            with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
+                model = await gateway.fleet.wait_for(model.name)
         job = await gateway.preparer.prepare(self._dialect, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")

@@ -273,8 +273,9 @@ def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
     return replace(claim, attempt=claim.attempt + 1, waited=waited, **changes)
 
 
-def cancel(connection: Connection, job_id: str) -> str | None:
-    """End a queued job, or flag a running one and return its worker, which stores the usage."""
+def cancel(connection: Connection, job_id: str, failure: Failure | None = None) -> str | None:
+    """End a queued job, or flag a running one and return its worker, which stores the usage.
+    A queued job whose client was sent away with a `failure` ends as failed."""
     row = connection.execute(
         update(jobs)
         .where(jobs.c.id == job_id, UNFINISHED)
@@ -285,7 +286,8 @@ def cancel(connection: Connection, job_id: str) -> str | None:
         return None
     if row.status == Status.RUNNING:
         return str(row.worker)
-    end_where(connection, jobs.c.id == job_id, Outcome(Status.CANCELLED, error=CANCELLED))
+    status = Status.FAILED if failure else Status.CANCELLED
+    end_where(connection, jobs.c.id == job_id, Outcome(status, error=failure or CANCELLED))
     return None
 
 
