@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from itertools import count
 from typing import Annotated
 
 import typer
@@ -30,7 +31,9 @@ FormatOption = Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT")]
 def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: Format) -> None:
     values = [[_plain(value) for value in row] for row in rows]
     if format == Format.JSON:
-        print(json.dumps([dict(zip(columns, row, strict=True)) for row in values], indent=2))
+        keys = _distinct(columns)
+        objects = [dict(zip(keys, row, strict=True)) for row in values]
+        print(json.dumps(objects, indent=2, default=_plain))
     elif format == Format.CSV:
         cells = (map(_csv_cell, row) for row in [list[object](columns), *values])
         csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
@@ -42,6 +45,16 @@ def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: For
             table.add_row(*map(_cell, row))
         # As wide as it needs to be, like psql's: fitting many columns would leave each unreadable.
         Console(width=1_000_000).print(table)
+
+
+def _distinct(columns: list[str]) -> list[str]:
+    """A join can repeat a name, and an object cannot: `id`, `id` become `id`, `id_2`."""
+    keys: list[str] = []
+    for column in columns:
+        numbered = (f"{column}_{n}" for n in count(2))
+        free = (key for key in numbered if key not in keys and key not in columns)
+        keys.append(next(free) if column in keys else column)
+    return keys
 
 
 def _plain(value: object) -> object:

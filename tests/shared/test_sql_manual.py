@@ -35,7 +35,8 @@ def write_history(db):
     timed(old, 9000, 1, 9999, midnight - timedelta(days=1))
     line = db.complete(Outcome(Status.EXPIRED, error=EXPIRED), key_name="bob", batch_id="b")
     timed(line, 9000, None, 9999)
-    db.accept(key_name="bob", batch_id="b", held=True)
+    overnight = db.accept(key_name="bob", batch_id="b", held=True)
+    db.change(overnight, created_at=midnight - timedelta(hours=1))
     _, again = db(jobs.release, db(jobs.claim, db.accept(id="again", key_name="ann"), "w"), True)
     db(jobs.claim, again, "v")
     db.heartbeat("v")
@@ -60,7 +61,7 @@ def test_the_queries_answer_their_questions(db):
         "Retried jobs": [("again", 1, "w", "crashed"), ("again", 2, "v", "running")],
         "Search in prompts": [("old", "bob", "Read this Invoice", "a\ufffdb")],
         "What is waiting or running": [("m", "ann", "running", 1), ("m", "bob", "queued", 1)],
-        "Batches' progress": [("b", 2, 1, 1)],
+        "Batches under way": [("b", 2, 1, 1)],
         "Workers and their load": [("v", "m", "ready", 0, 4, 0)],
     }
 

@@ -2,6 +2,8 @@
 
 import csv
 import io
+import json
+from datetime import date
 
 import pytest
 
@@ -20,3 +22,8 @@ def test_nothing_controls_the_terminal(capsys, format):
     printed = capsys.readouterr().out
     assert printed.replace("\n", "").isprintable()
     assert "[bold]x[/bold]" in printed
+
+
+def test_json_keeps_columns_of_one_name_and_dates_in_arrays(capsys):
+    print_rows(["id", "id", "id_2"], [[1, 2, [date(2026, 1, 2)]]], Format.JSON)
+    assert json.loads(capsys.readouterr().out) == [{"id": 1, "id_3": 2, "id_2": ["2026-01-02"]}]
