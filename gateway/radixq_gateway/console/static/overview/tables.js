@@ -94,7 +94,8 @@ export function usageCard(rows) {
   const all = sum(rows, "prompt_tokens") + sum(rows, "completion_tokens");
   const hasOneModel = rows.every((row) => row.model === rows[0].model);
   const who = ({ key_name, model }) => {
-    const name = link(searchLink({ key_name, model, with_batches: true }), key_name ?? "no key");
+    const requests = searchLink({ key_name, model, with_batches: true });
+    const name = key_name ? link(requests, key_name) : "no key";
     return hasOneModel ? name : twoLines(name, model);
   };
   const columns = [

@@ -57,7 +57,9 @@ function factsCard(title, facts) {
 }
 
 function facts({ job, content }) {
-  const filter = (name) => job[name] && link(searchLink({ [name]: job[name] }), job[name]);
+  const filter = (name) =>
+    job[name] &&
+    link(searchLink({ [name]: job[name], with_batches: Boolean(job.batch_id) }), job[name]);
   return [
     factsCard("Details", [
       ["Accepted", dateTime(job.created_at)],

@@ -40,11 +40,17 @@ function searchForm(filters, submit) {
   const input = (name, attributes) =>
     h("input", { name, value: filters[name], maxlength: 1000, ...attributes });
   const carried = Object.entries(CARRIED).filter(([name]) => filters[name]);
+  // A search changes the address and leaves this form as it is, so the link can be out of date.
+  const without = (name) => searchLink({ ...currentPlace().query, [name]: "" });
   const chips = carried.map(([name, label]) => [
     input(name, { type: "hidden" }),
     h(
       "a.chip",
-      { href: searchLink({ ...filters, [name]: "" }), title: "Remove this filter" },
+      {
+        href: without(name),
+        title: "Remove this filter",
+        onclick: ({ target }) => target.setAttribute("href", without(name)),
+      },
       `${label} ${filters[name]} ×`,
     ),
   ]);
@@ -141,11 +147,13 @@ function columns(text) {
 }
 
 function nothingFound(filters, isOver) {
-  if (!Object.values(filters).some(Boolean)) {
+  if (isOver && !Object.values(filters).some(Boolean)) {
     return empty(
-      "No requests yet.",
-      "Each one that the gateway accepts is listed here. Try the ",
+      "No requests yet, outside batches.",
+      "Try the ",
       link("#/playground", "playground"),
+      ", or include ",
+      link(searchLink({ with_batches: true }), "the lines of batches"),
       ".",
     );
   }

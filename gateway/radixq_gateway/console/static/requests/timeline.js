@@ -76,7 +76,7 @@ export function timelineCard(details) {
   const rows = spans.map(({ name, from, to, tone, isPart, attempt }) => {
     const worker = attempt && [
       " on ",
-      link(searchLink({ worker: attempt.worker }), attempt.worker),
+      link(searchLink({ worker: attempt.worker, with_batches: true }), attempt.worker),
       " ",
       badge(attempt.ending),
     ];
