@@ -1,7 +1,7 @@
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 import radixq_migrations
 from radixq_shared.errors import CommandError
@@ -14,6 +14,28 @@ def test_the_migrations_build_the_tables_that_the_code_expects(database):
     assert radixq_migrations.upgrade(database)  # a second time, which changes nothing
     with database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_their_indexes_have_the_conditions_that_the_code_expects(database):
+    """Alembic's comparison leaves those out."""
+
+    def conditions(connection):
+        return {
+            (index["name"], option): str(value)
+            for indexes in inspect(connection).get_multi_indexes().values()
+            for index in indexes
+            for option, value in index.get("dialect_options", {}).items()
+            if option.endswith("_where")
+        }
+
+    with database.writing() as connection:
+        migrated = conditions(connection)
+        for table in metadata.tables.values():
+            for index in table.indexes:
+                index.drop(connection)
+                index.create(connection)
+        assert migrated
+        assert migrated == conditions(connection)
 
 
 def test_a_missing_or_newer_schema_is_refused(database_url):

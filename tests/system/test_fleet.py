@@ -54,7 +54,9 @@ def assert_whole(server, chunks, tokens):
     assert len(text) == tokens
     assert server.client.chat.completions.retrieve(chunks[0].id).choices[0].message.content == text
     # They came one by one, but for any last ones that the stored result may have overtaken.
-    assert len(chunks) > tokens * 2 / 3
+    *streamed, _ = filter(None, (text_of([chunk]) for chunk in chunks))
+    assert set(map(len, streamed)) == {1}
+    assert len(streamed) > tokens * 2 / 3
 
 
 def owner_of(server, job_id):
