@@ -49,5 +49,5 @@ def read_report(connection: Connection, minutes: int) -> Report:
 
 def _summary(progress: overview.Progress) -> BatchSummary:
     batch, totals = progress.batch, progress.totals
-    counts = batch.lines, totals.completed, totals.failed
+    counts = batch.size, totals.completed, totals.failed
     return BatchSummary(batch.id, batch.key_name, batch_status(batch), *counts, batch.created_at)

@@ -93,12 +93,12 @@ def test_activity_is_of_the_jobs_that_ended_in_the_span(db):
 
     found = db(activity.between, start, end)
     assert (found.requests, found.failures, found.completion_tokens) == (23, 1, 42)
-    assert found.hit_rate == 0.4
+    assert found.cached_tokens / found.prompt_tokens == 0.4
     assert found.queue == Latency(1000, 1900)
     assert found.first_token == Latency(1007, 1907)
     assert found.total == Latency(10_000, 19_000)
     quiet = db(activity.between, start - timedelta(minutes=1), start)
-    assert (quiet.requests, quiet.hit_rate, quiet.total) == (0, None, None)
+    assert (quiet.requests, quiet.prompt_tokens, quiet.total) == (0, 0, None)
 
 
 async def test_a_slow_look_is_stopped(store, monkeypatch):

@@ -14,7 +14,6 @@ from radixq_shared import health
 from radixq_shared.jobs import Task
 from radixq_shared.store import overview
 from radixq_shared.store.activity import Activity
-from radixq_shared.store.batches import Stage
 from radixq_shared.store.overview import Progress
 
 router = APIRouter()
@@ -76,7 +75,7 @@ def _batch(progress: Progress) -> Json:
     shown = ("id", "key_name", "created_at", "in_progress_at", "ended_at")
     return {name: getattr(batch, name) for name in shown} | {
         "status": batch_status(batch),
-        "lines": 0 if batch.stage == Stage.CHECKING else batch.lines,
+        "lines": batch.size,
         "completed": progress.totals.completed,
         "failed": progress.totals.failed,
         "error": batch.errors[0].message if batch.errors else None,

@@ -74,7 +74,6 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
 
 def _json(connection: Connection, batch: Batch) -> Json:
     totals, has_ended = batches.count(connection, batch), batch.stage == Stage.ENDED
-    total = 0 if batch.stage == Stage.CHECKING else batch.lines
     moments = ("created_at", "expires_at", "in_progress_at", "finalizing_at", "cancelling_at")
     return {
         "id": batch.id,
@@ -88,7 +87,11 @@ def _json(connection: Connection, batch: Batch) -> Json:
         "completion_window": batch.completion_window,
         **{name: seconds(getattr(batch, name)) for name in moments},
         **{f"{e}_at": seconds(batch.ended_at) if batch.ending == e else None for e in _ENDINGS},
-        "request_counts": {"total": total, "completed": totals.completed, "failed": totals.failed},
+        "request_counts": {
+            "total": batch.size,
+            "completed": totals.completed,
+            "failed": totals.failed,
+        },
         "errors": {"object": "list", "data": batch.errors} if batch.errors else None,
         "usage": token_usage(totals.usage) if batch.totals else None,
         "metadata": batch.metadata,

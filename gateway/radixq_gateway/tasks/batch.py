@@ -98,8 +98,9 @@ def _give_up(connection: Connection, batch: Batch) -> list[str]:
 
 
 def _log_stopped(job_ids: list[str], batch: Batch) -> None:
+    level = logging.INFO if batch.ending == Status.CANCELLED else logging.WARNING
     for job_id in job_ids:
-        log.info("Ended", extra=about(job_id=job_id, batch_id=batch.id, status=batch.ending))
+        log.log(level, "Ended", extra=about(job_id=job_id, batch_id=batch.id, status=batch.ending))
 
 
 def _forget_some(connection: Connection, batch: Batch) -> bool:

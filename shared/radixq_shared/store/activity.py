@@ -28,7 +28,7 @@ class Activity:
     start: datetime
     end: datetime
     requests: int
-    failures: int  # failed or expired, other than by the client's mistake or wish
+    failures: int  # expired, or failed other than by the client's mistake
     prompt_tokens: int
     cached_tokens: int
     completion_tokens: int
@@ -36,10 +36,6 @@ class Activity:
     queue: Latency | None
     first_token: Latency | None
     total: Latency | None
-
-    @property
-    def hit_rate(self) -> float | None:
-        return self.cached_tokens / self.prompt_tokens if self.prompt_tokens else None
 
 
 def between(connection: Connection, start: datetime, end: datetime) -> Activity:

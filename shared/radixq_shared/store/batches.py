@@ -73,6 +73,11 @@ class Batch(NewBatch):
     ended_at: datetime | None
     is_overdue: bool
 
+    @property
+    def size(self) -> int:
+        """How many requests it has, which is not known until its file has been checked."""
+        return 0 if self.stage == Stage.CHECKING else self.lines
+
 
 _BATCHES = select(batches, (batches.c.expires_at <= now()).label("is_overdue"))
 _JSON_COLUMNS: dict[str, Any] = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, case, func, null, select
 
 from radixq_shared.jobs import Status
 from radixq_shared.store import batches, schema
@@ -52,7 +52,7 @@ class WorkerStatus:
 
 @dataclass(frozen=True)
 class Progress:
-    batch: batches.Batch  # `lines` is its size, once it has been checked
+    batch: batches.Batch
     totals: batches.Totals
 
 
@@ -74,11 +74,14 @@ def clock(connection: Connection) -> datetime:
 def queues(connection: Connection) -> list[Queue]:
     """One for each model that has unfinished jobs, or has lately had a worker."""
     found = {model: Queue(model) for model in connection.scalars(select(workers.c.model))}
-    group = jobs.c["model", "batch_id", "status"]
+    group = jobs.c["model", "batch_id"]
     summary = select(*group, func.count(), func.min(jobs.c.created_at), now()).group_by(*group)
-    for state in (ACTIVE, HELD):
-        rows: Sequence[Any] = connection.execute(summary.where(state)).all()
-        for model, batch_id, status, count, oldest, at in rows:
+    active = summary.add_columns(jobs.c.status).group_by(jobs.c.status).where(ACTIVE)
+    # Held jobs can be millions. All are queued, and without `status` their index has the answer.
+    held = summary.add_columns(null()).where(HELD)
+    for query in (active, held):
+        rows: Sequence[Any] = connection.execute(query).all()
+        for model, batch_id, count, oldest, at, status in rows:
             queue, age = found.setdefault(model, Queue(model)), (at - oldest).total_seconds()
             if status == Status.RUNNING:
                 queue.running += count
