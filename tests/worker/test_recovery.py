@@ -137,7 +137,18 @@ async def test_a_suspect_does_not_wait_out_a_slow_restart(rig, monkeypatch):
     rig.hang_at_restart()
     async with rig.serving():
         work = await rig.publish(rig.accept(CRASH, crashes=1))
-        await rig.reaches(work, status="queued", crashes=2, attempts=2)
+        await rig.reaches(work, crashes=2, attempts=2)
+        await until(lambda: rig.db.heartbeat("peer") == {} and rig.row(work).status == "queued")
+
+
+async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, monkeypatch):
+    monkeypatch.setattr(quarantine, "PATIENCE_SECONDS", 0.01 - rig.engine.load_seconds)
+    async with rig.serving():
+        neighbour = await rig.publish(rig.accept(tokens=30_000, crashes=1))
+        await until(lambda: rig.engine.num_sequences == 1)
+        culprit = await rig.publish(rig.accept(CRASH, crashes=1))
+        row = await rig.reaches(culprit, error_code="engine_crashed")
+        assert (row.attempts, rig.row(neighbour).crashes) == (2, 2)
 
 
 async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):

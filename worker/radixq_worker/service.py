@@ -77,7 +77,9 @@ class Worker:
         self._held: dict[Work, _Held] = {}
         self._without_slot: set[_Held] = set()  # at the last heartbeat
         self._last_heard = time.monotonic()  # by SQL
-        self._quarantine = Quarantine(self._engine)
+        self._quarantine = Quarantine(
+            self._engine, lambda: store.read_patiently(workers.has_peer, model, self.id)
+        )
         self._inflow = Inflow(
             broker, model, self.id, self.capacity.max_running, self._takes_jobs, self._on_delivery
         )
@@ -238,7 +240,7 @@ class Worker:
             files = await self._store.read_patiently(images.read, keys) if keys else {}
             checkpoint = await witness.recover(held.ending)
             if is_suspect:
-                await self._quarantine.wait_for_turn(held.ending)
+                await self._quarantine.wait_for_turn(claim, held.ending)
             ending = await generation.run(files, checkpoint)
         except RequestError as error:
             await self._finish(claim, generation, Status.FAILED, error.failure)

@@ -112,6 +112,12 @@ def alive(connection: Connection, model: str) -> list[str]:
     )
 
 
+def has_peer(connection: Connection, model: str, worker: str) -> bool:
+    """Whether another worker is taking the model's jobs."""
+    others = (workers.c.model == model) & (workers.c.id != worker) & _is_fresh()
+    return connection.scalar(select(workers.c.id).where(others).limit(1)) is not None
+
+
 def spare_slots(connection: Connection, model: str, but: str) -> int:
     """On the model's other workers, of which only those count that are clearly not full."""
     others = (workers.c.model == model) & (workers.c.id != but) & _is_fresh()
