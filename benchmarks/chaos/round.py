@@ -134,15 +134,20 @@ async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
 
 
 async def _idle_workers(arena: Arena, clients: Clients) -> list[str]:
-    """A worker that had lost its consumers would take nothing. So fill the fleet once more."""
-    ids = {worker.role.worker_id for worker in arena.workers}
-    streams = asyncio.gather(*(clients.stream(tokens=80) for _ in range(WORKERS * SLOTS // 2)))
-    while not streams.done():
-        query = f"SELECT id FROM workers WHERE running >= {SLOTS * 3 // 4}"
-        ids -= {row.id for row in await asyncio.to_thread(arena.cluster.sql, query)}
-        await asyncio.wait([streams], timeout=0.2)
-    problems = [f"{worker} no longer fills its slots" for worker in ids]
-    return problems + [f"{r.tag} was {r.fate}" for r in await streams if r.fate != Fate.ANSWERED]
+    """A worker that had lost its consumers would take nothing. So fill the fleet once more.
+    On a slow machine, short streams end before the last have been sent, and it takes long ones."""
+    ids, problems = {worker.role.worker_id for worker in arena.workers}, []
+    query = f"SELECT id FROM workers WHERE running >= {SLOTS * 3 // 4}"
+    for tokens in (80, 400):
+        count = WORKERS * SLOTS // 2
+        streams = asyncio.gather(*(clients.stream(tokens=tokens) for _ in range(count)))
+        while not streams.done():
+            ids -= {row.id for row in await asyncio.to_thread(arena.cluster.sql, query)}
+            await asyncio.wait([streams], timeout=0.2)
+        problems += [f"{r.tag} was {r.fate}" for r in await streams if r.fate != Fate.ANSWERED]
+        if not ids:
+            break
+    return problems + [f"{worker} no longer fills its slots" for worker in ids]
 
 
 def _unready_gateways(arena: Arena) -> Iterator[str]:
