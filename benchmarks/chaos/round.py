@@ -135,11 +135,11 @@ async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
 
 async def _idle_workers(arena: Arena, clients: Clients) -> list[str]:
     """A worker that had lost its consumers would take nothing. So fill the fleet once more.
-    On a slow machine, short streams end before the last have been sent, and it takes long ones."""
+    On a slow machine the first streams end before the last are sent, so longer ones follow."""
     ids, problems = {worker.role.worker_id for worker in arena.workers}, []
     query = f"SELECT id FROM workers WHERE running >= {SLOTS * 3 // 4}"
+    count = WORKERS * SLOTS // 2
     for tokens in (80, 400):
-        count = WORKERS * SLOTS // 2
         streams = asyncio.gather(*(clients.stream(tokens=tokens) for _ in range(count)))
         while not streams.done():
             ids -= {row.id for row in await asyncio.to_thread(arena.cluster.sql, query)}

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
@@ -80,3 +82,12 @@ def test_a_query_cannot_write(db, statement):
 def test_a_query_is_stopped_at_its_timeout(database):
     with pytest.raises(CommandError, match=r"stopped after 0\.05 s"):
         read_only.query(database, ENDLESS_QUERY, timeout=0.05)
+
+
+@pytest.mark.slow
+def test_a_query_may_idle_while_its_rows_are_read(postgresql):
+    with closing(Database(postgresql.new_database())) as database:
+        setting = "SELECT current_setting('idle_in_transaction_session_timeout')"
+        assert read_only.query(database, setting)[1] == [("0",)]
+        with database.reading() as connection:
+            assert connection.scalar(text(setting)) == "5s"

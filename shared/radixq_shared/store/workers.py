@@ -112,15 +112,19 @@ def alive(connection: Connection, model: str) -> list[str]:
     )
 
 
+def _is_peer(model: str, worker: str) -> ColumnElement[bool]:
+    return (workers.c.model == model) & (workers.c.id != worker) & _is_fresh()
+
+
 def has_peer(connection: Connection, model: str, worker: str) -> bool:
     """Whether another worker is taking the model's jobs."""
-    others = (workers.c.model == model) & (workers.c.id != worker) & _is_fresh()
-    return connection.scalar(select(workers.c.id).where(others).limit(1)) is not None
+    peers = select(workers.c.id).where(_is_peer(model, worker))
+    return connection.scalar(peers.limit(1)) is not None
 
 
 def spare_slots(connection: Connection, model: str, but: str) -> int:
     """On the model's other workers, of which only those count that are clearly not full."""
-    others = (workers.c.model == model) & (workers.c.id != but) & _is_fresh()
+    others = _is_peer(model, but)
     has_room = 4 * workers.c.running <= 3 * workers.c.slots
     spare = select(func.sum(workers.c.slots - workers.c.running)).where(others, has_room)
     return connection.scalar(spare) or 0
