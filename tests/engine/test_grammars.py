@@ -253,13 +253,13 @@ def test_an_answer_that_exhausts_a_grammar_harms_no_other_that_uses_it(
 
 def test_a_crowd_is_dealt_among_copies_of_its_grammar(engine, monkeypatch):
     monkeypatch.setattr("os.cpu_count", lambda: 4)
-    lexers, masks = set(), sampler.token_masks
+    lexers, masks = set(), sampler.fill_masks
 
     def watch(guides, *rest):
         lexers.update(guide.lexer for guide in guides)
         return masks(guides, *rest)
 
-    monkeypatch.setattr(sampler, "token_masks", watch)
+    monkeypatch.setattr(sampler, "fill_masks", watch)
     generate(engine, [constrained("[a-f]{3}", n=8)])
     assert len(lexers) == 1
     generate(engine, [constrained("[a-f]{3}", n=64)])

@@ -31,6 +31,17 @@ def test_the_kernel_picks_the_twins_tokens(triton_kernels, dtype, vocab):
     assert (expected != logits.argmax(-1)).float().mean() > 0.4
 
 
+@pytest.mark.parametrize("vocab", [32, 300, 9001])
+def test_a_mask_keeps_the_tokens_whose_bits_are_set(triton_kernels, dtype, vocab):
+    logits = torch.randn(3, vocab, dtype=dtype)
+    masks = torch.randint(-(2**31), 2**31, (3, -(-vocab // 32)), dtype=torch.int32)
+    allowed = [[row[id // 32] >> id % 32 & 1 for id in range(vocab)] for row in masks.tolist()]
+    expected = logits.where(torch.tensor(allowed).bool(), -torch.inf)
+    assert torch.equal(triton_kernels.keep_allowed(logits, masks), expected)
+    assert torch.equal(twins.keep_allowed(logits, masks), expected)
+    assert logits.isfinite().all()
+
+
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_broken_logits_still_give_a_token(triton_kernels):
     logits = torch.randn(6, 300)

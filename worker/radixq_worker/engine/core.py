@@ -28,12 +28,21 @@ from radixq_worker.models.decoder import Decoder
 
 
 class _Forwarded(NamedTuple):
-    """A step up to its sampling, with a hidden state and a row for each chunk."""
+    """A step up to its sampling, with an output and a row for each chunk."""
 
     chunks: list[Chunk]
-    hidden: Tensor
+    outputs: Tensor  # hidden states at first, and then logits or vectors
     rows: Tensor
     scores: Scores | None
+
+    def wanted(self) -> "_Forwarded":
+        """Since the step was planned, a sequence may have ended or had its next token forced."""
+        chunks, outputs, rows, scores = self
+        sampled = [samples and s.row >= 0 and s.num_known <= end for s, _, end, samples in chunks]
+        if all(sampled):
+            return self
+        keep = upload(np.flatnonzero(sampled), outputs.device)
+        return _Forwarded(list(compress(chunks, sampled)), outputs[keep], rows[keep], scores)
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ class Engine:
         )
         self.runner = Runner(decoder, images, capacity)
         self.tokens_computed = 0
-        self._sampler = Sampler(kernels, rows, decoder.spec.vocab_size, self.runner.device)
+        self.sampler = Sampler(kernels, rows, decoder.spec.vocab_size, self.runner.device)
         self._sequences: dict[int, Sequence] = {}
         self._compiling: dict[int, tuple[Sequence, Compilation]] = {}
         self._in_flight: _InFlight | None = None
@@ -118,6 +127,7 @@ class Engine:
                 # while the device is busy with the forward pass.
                 if previous and any(chunk.sequence.guide for chunk in step.chunks):
                     tokens, previous = tokens + self._collect(previous), None
+                    forwarded = forwarded.wanted()
                 self._in_flight = self._sample(forwarded)
         return tokens + self._collect(previous) if previous else tokens
 
@@ -146,7 +156,7 @@ class Engine:
     def _forward(self, step: Step) -> _Forwarded:
         for chunk in step.admitted:
             self.runner.admit(chunk)
-            (self._pooler or self._sampler).admit(chunk.sequence)
+            (self._pooler or self.sampler).admit(chunk.sequence)
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
         for chunk in step.chunks:
@@ -160,28 +170,23 @@ class Engine:
             self._pooler.add(hidden, decodes)
             self._pooler.add(prefilled, prefills)
         scores = score(self.decoder, prefilled, prefills)
-        return _Forwarded(decodes + prefills, hidden, rows, scores)
+        chunks, hidden, rows, _ = _Forwarded(decodes + prefills, hidden, rows, scores).wanted()
+        if chunks and self._pooler:
+            return _Forwarded(chunks, self._pooler.vectors(hidden, rows), rows, scores)
+        return _Forwarded(chunks, self.decoder.logits(hidden) if chunks else hidden, rows, scores)
 
     def _sample(self, forwarded: _Forwarded) -> _InFlight:
-        chunks, hidden, rows, scores = forwarded
-        # Since the step was planned, a sequence may have ended or had its next token forced.
-        sampled = [samples and s.row >= 0 and s.num_known <= end for s, _, end, samples in chunks]
-        if not all(sampled):
-            keep = upload(np.flatnonzero(sampled), hidden.device)
-            hidden, rows, chunks = hidden[keep], rows[keep], list(compress(chunks, sampled))
+        chunks, logits, rows, scores = forwarded
         if not chunks:
             return _InFlight([], Download(rows), scores)
         sequences = [chunk.sequence for chunk in chunks]
         if self._pooler:
-            return _InFlight(sequences, Download(self._pooler.vectors(hidden, rows)), scores)
-        logits = self.decoder.logits(hidden)
-        tokens = self._sampler.sample(logits, chunks)
+            return _InFlight(sequences, Download(forwarded.outputs), scores)
+        tokens = self.sampler.sample(logits, chunks)
         self.runner.remember(rows, tokens)
         wanted = [n for s in sequences if (n := s.request.sampling.top_logprobs) is not None]
         columns = logprobs(logits, tokens, max(wanted)) if wanted else ()
-        if (
-            logits.dtype == torch.float16
-        ):  # which some models overflow, and then no logit is a number
+        if logits.dtype == torch.float16:  # some models overflow it, and then no logit is a number
             tokens = tokens.masked_fill(logits[:, 0].isnan(), NO_TOKEN)
         return _InFlight(sequences, Download(tokens, *columns), scores)
 
@@ -245,7 +250,7 @@ class Engine:
         except GrammarError as error:
             return tokens + self._retry_or_fail(sequence, error)
         if run := tokens[1:]:
-            self._sampler.count(sequence, [token.token_id for token in run])
+            self.sampler.count(sequence, [token.token_id for token in run])
         return tokens
 
     def _retry_or_fail(self, sequence: Sequence, error: GrammarError) -> list[Token]:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 from llguidance import LLExecutor, LLMatcher
-from llguidance.numpy import allocate_token_bitmask, fill_next_token_bitmask_par
+from llguidance.numpy import fill_next_token_bitmask_par
 from numpy.typing import NDArray
 
 
@@ -69,23 +69,21 @@ class Guide:
             self.forced.append(self._end_id)
 
 
-def token_masks(
-    guides: Items[Guide | None], vocab_size: int, executor: LLExecutor
-) -> NDArray[np.int32]:
-    """A row for each guide, with a bit set for each token that it allows. `None` allows all."""
-    masks = allocate_token_bitmask(len(guides), vocab_size)
+def fill_masks(guides: Items[Guide | None], masks: NDArray[np.int32], executor: LLExecutor) -> None:
+    """In each guide's row, set the bit of each token that it allows. `None` allows all."""
     # Each thread takes a stretch of the list, so those that share a lock are kept together.
     choosing: defaultdict[object, list[tuple[LLMatcher, int]]] = defaultdict(list)
     for row, guide in enumerate(guides):
-        if guide and guide.forced:
+        if guide is None:
+            masks[row] = -1
+        elif guide.forced:
             word, bit = divmod(guide.forced[0], 32)
             masks[row] = 0
             masks.view(np.uint32)[row, word] = 1 << bit
-        elif guide:
+        else:
             choosing[guide.lexer].append((guide.matcher, row))
     if choosing:
         fill_next_token_bitmask_par(executor, list(chain(*choosing.values())), masks)
-    return masks
 
 
 def _reason(error: str) -> str:

@@ -6,11 +6,10 @@ from collections.abc import Sequence as Items
 import numpy as np
 import torch
 from llguidance import LLExecutor
-from numpy.typing import NDArray
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
-from radixq_worker.engine.guide import token_masks
+from radixq_worker.engine.guide import Guide, fill_masks
 from radixq_worker.engine.scheduler import Chunk
 from radixq_worker.engine.sequence import Sequence
 from radixq_worker.engine.transfer import upload
@@ -39,7 +38,6 @@ class Sampler:
         # On the device, because the latest token is counted before the host knows it.
         self._generated = torch.empty(rows, vocab_size, dtype=torch.int32, device=device)
         self._in_prompt = torch.empty(rows, vocab_size, dtype=torch.bool, device=device)
-        self._bits = upload(1 << np.arange(8, dtype=np.uint8), device)
         self._mask_threads = LLExecutor()
 
     def admit(self, sequence: Sequence) -> None:
@@ -86,7 +84,7 @@ class Sampler:
         if len(biased):
             self._add_biases(logits, {index: chunks[index] for index in biased.tolist()})
         if any(guides := [chunk.sequence.guide for chunk in chunks]):
-            logits = self._mask(logits, token_masks(guides, logits.shape[1], self._mask_threads))
+            logits = self.constrain(logits, guides)
 
         if self._options[rows, 0].any():
             positions = np.array([chunk.end for chunk in chunks], np.uint64)
@@ -99,10 +97,13 @@ class Sampler:
             self._generated[own_rows, tokens[which]] += 1
         return tokens
 
-    def _mask(self, logits: Tensor, masks: NDArray[np.int32]) -> Tensor:
-        """A copy of the logits without the tokens whose bits are not set."""
-        bits = upload(masks.view(np.uint8), self._device)[:, :, None] & self._bits
-        return logits.masked_fill(bits.flatten(1)[:, : logits.shape[1]] == 0, -torch.inf)
+    def constrain(self, logits: Tensor, guides: Items[Guide | None]) -> Tensor:
+        """A copy of the logits without the tokens that each row's guide rules out."""
+        # They are megabytes, so they are written straight to where the device can fetch them.
+        shape = len(guides), -(-logits.shape[1] // 32)
+        masks = torch.empty(shape, dtype=torch.int32, pin_memory=logits.is_cuda)
+        fill_masks(guides, masks.numpy(), self._mask_threads)
+        return self._kernels.keep_allowed(logits, masks.to(self._device, non_blocking=True))
 
     def _penalise(self, logits: Tensor, rows: Tensor, penalties: Tensor) -> Tensor:
         repetition, frequency, presence = penalties[:, :, None].unbind(1)

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import torch
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
@@ -44,6 +45,11 @@ def warm_up(engine: Engine) -> None:
         run(min(requests, rows), length, _PLAIN)
     if engine.images and (tile := engine.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
+    if not capacity.pooling:
+        like = engine.decoder.embeddings
+        for dtype in (like.dtype, torch.float32):  # the second is what penalties leave
+            logits = like.new_zeros(rows, engine.decoder.spec.vocab_size, dtype=dtype)
+            engine.sampler.constrain(logits, [None] * rows)
 
 
 def _costliest_passes(engine: Engine) -> list[Tensor]:

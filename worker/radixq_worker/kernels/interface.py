@@ -151,6 +151,12 @@ class Kernels(Protocol):
     def attention(self, queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
 
+    def keep_allowed(self, logits: Tensor, masks: Tensor) -> Tensor:
+        """A copy of the logits, with minus infinity for each token whose bit is not set.
+
+        A row of `masks` has an int32 for every 32 tokens, with the first in its lowest bit.
+        """
+
     def sample(self, logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
         """Choose a token (int32) for each row of logits.
 

@@ -10,11 +10,12 @@ from radixq_worker.kernels.triton.matmul import linear
 from radixq_worker.kernels.triton.packed_matmul import packed_linear
 from radixq_worker.kernels.triton.paged_attention import attention
 from radixq_worker.kernels.triton.rope import rope_and_store
-from radixq_worker.kernels.triton.sampling import sample
+from radixq_worker.kernels.triton.sampling import keep_allowed, sample
 
 __all__ = [
     "activate",
     "attention",
+    "keep_allowed",
     "linear",
     "mix_experts",
     "normalise",

@@ -155,3 +155,28 @@ def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
     block = min(triton.next_power_of_2(vocab), 8192)
     _sample[(rows,)](logits, options, noise_keys, out, vocab, block, num_warps=16)
     return out
+
+
+@triton.jit
+def _keep_allowed(
+    logits_ptr: tl.tensor,
+    masks_ptr: tl.tensor,
+    out_ptr: tl.tensor,
+    VOCAB: tl.constexpr,
+    WORDS: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    row, words = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    bits = tl.arange(0, 32)[None, :]
+    tokens = words[:, None] * 32 + bits
+    masks = tl.load(masks_ptr + row * WORDS + words, mask=words < WORDS, other=0)
+    x = tl.load(logits_ptr + row * VOCAB + tokens, mask=tokens < VOCAB)
+    x = tl.where((masks[:, None] >> bits) & 1 != 0, x, -INF)
+    tl.store(out_ptr + row * VOCAB + tokens, x, mask=tokens < VOCAB)
+
+
+def keep_allowed(logits: Tensor, masks: Tensor) -> Tensor:
+    (rows, vocab), words, block = logits.shape, masks.shape[1], 128
+    out = torch.empty_like(logits)
+    _keep_allowed[(rows, triton.cdiv(words, block))](logits, masks, out, vocab, words, block)
+    return out

@@ -4,6 +4,12 @@ import torch
 from torch import Tensor
 
 
+def keep_allowed(logits: Tensor, masks: Tensor) -> Tensor:
+    places = 1 << torch.arange(8, dtype=torch.uint8, device=masks.device)
+    bits = (masks.view(torch.uint8)[:, :, None] & places).flatten(1)
+    return logits.masked_fill(bits[:, : logits.shape[1]] == 0, -torch.inf)
+
+
 def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
     logits = logits.float().nan_to_num(-torch.inf, torch.inf, -torch.inf)
     best, tokens = logits.max(dim=-1)
