@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
@@ -22,8 +22,14 @@ class MissingProgram(Exception):
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    return _free_ports(1)[0]
+
+
+def _free_ports(count: int) -> list[int]:
+    """Each is held until all are chosen, or the system could give one out twice."""
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
 
 
 def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:
@@ -44,7 +50,8 @@ class RabbitMQ:
         scripts = [f"{prefix}/lib/rabbitmq/{name}" for name in ("bin", "sbin")]
         self._program = locate("rabbitmq-server", "rabbitmq-server", scripts)
         self._folder = folder
-        self.port, epmd_port = free_port(), str(free_port())
+        self.port, *others = _free_ports(3)
+        epmd_port, cluster_port = map(str, others)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
         (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
         self._environment = os.environ | {
@@ -52,7 +59,7 @@ class RabbitMQ:
             "HOME": str(folder),
             "ERL_EPMD_PORT": epmd_port,
             "RABBITMQ_NODENAME": "radixq-test@localhost",
-            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_DIST_PORT": cluster_port,
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_MNESIA_BASE": str(folder / "data"),
             "RABBITMQ_LOG_BASE": str(folder / "log"),
