@@ -51,6 +51,14 @@ class _InFlight:
     download: Download  # the tokens, then what `logprobs` returns if anyone asked; or vectors
     scores: Scores | None
 
+    def is_worth_overlapping(self) -> bool:
+        """Whether to launch the next step before reading this one. Tokens that are there already
+        should not wait for that, unless grammars make them so slow to read that a GPU would idle.
+        On a CPU nothing overlaps, so nothing is computed past a stop token."""
+        if self.download.is_from_gpu and any(sequence.guide for sequence in self.sequences):
+            return True
+        return not self.download.is_ready()
+
 
 class Engine:
     def __init__(
@@ -117,9 +125,7 @@ class Engine:
         """Launch a step if there is work, and return the tokens of the one before it."""
         tokens = self._start_compiled() if self._compiling else []
         previous, self._in_flight = self._in_flight, None
-        # Tokens that are there already should not wait for the next launch. On a CPU they always
-        # are, so nothing overlaps, and nothing is computed past a stop token.
-        if previous is None or not previous.download.is_ready():
+        if previous is None or previous.is_worth_overlapping():
             step = self.scheduler.schedule()
             if step.chunks:
                 forwarded = self._forward(step)

@@ -73,15 +73,18 @@ def fill_masks(guides: Items[Guide | None], masks: NDArray[np.int32], executor: 
     """In each guide's row, set the bit of each token that it allows. `None` allows all."""
     # Each thread takes a stretch of the list, so those that share a lock are kept together.
     choosing: defaultdict[object, list[tuple[LLMatcher, int]]] = defaultdict(list)
+    forced: dict[int, int] = {}
     for row, guide in enumerate(guides):
         if guide is None:
             masks[row] = -1
         elif guide.forced:
-            word, bit = divmod(guide.forced[0], 32)
-            masks[row] = 0
-            masks.view(np.uint32)[row, word] = 1 << bit
+            forced[row] = guide.forced[0]
         else:
             choosing[guide.lexer].append((guide.matcher, row))
+    if forced:
+        rows, tokens = np.array([list(forced), list(forced.values())], np.int32)
+        masks[rows] = 0
+        masks[rows, tokens // 32] = 1 << tokens % 32
     if choosing:
         fill_next_token_bitmask_par(executor, list(chain(*choosing.values())), masks)
 

@@ -113,6 +113,8 @@ def _build(
     log.info("Capturing CUDA graphs")
     engine.runner.capture_graphs()
     warm_up(engine)
+    # Or each large copy on the host would leave a thread spinning on every core.
+    torch.set_num_threads(1)
     return engine
 
 

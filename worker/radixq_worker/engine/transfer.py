@@ -22,7 +22,8 @@ class Download:
 
     def __init__(self, *tensors: Tensor) -> None:
         self._tensors = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
-        self._arrived = torch.cuda.Event() if tensors[0].is_cuda else None
+        self.is_from_gpu = tensors[0].is_cuda
+        self._arrived = torch.cuda.Event() if self.is_from_gpu else None
         if self._arrived is not None:
             self._arrived.record()
 
