@@ -85,8 +85,8 @@ def describe(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failu
 
 def _limit_structure(data: bytes, limits: Intake) -> None:
     """Parsed, `[],` takes twenty times its size, so values are counted while they are bytes."""
-    containers = data.count(b"[") + data.count(b"{")
-    if containers <= limits.max_json_depth and data.count(b",") < limits.max_json_values // 2:
+    containers, commas = _count(data, b"[") + _count(data, b"{"), _count(data, b",")
+    if containers <= limits.max_json_depth and commas < limits.max_json_values // 2:
         return
     data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     enforce(limits, "max_json_values", data.count(b'"') // 4)  # a member has two strings
@@ -95,6 +95,14 @@ def _limit_structure(data: bytes, limits: Intake) -> None:
     enforce(limits, "max_json_values", outside_strings.count(b",") + len(brackets) // 2)
     depths = accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
     enforce(limits, "max_json_depth", max(depths, default=0))
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """`find` is ten times as fast as `count`, and skips the long stretches that images make."""
+    found = start = 0
+    while found < 64 and (start := data.find(byte, start) + 1):
+        found += 1
+    return found + (data.count(byte, start) if start else 0)
 
 
 def _limit_lists(body: dict[str, Any], limits: Intake) -> None:

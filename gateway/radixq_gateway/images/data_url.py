@@ -2,7 +2,10 @@
 
 import base64
 import binascii
+from contextlib import suppress
 from urllib.parse import unquote_to_bytes
+
+import msgspec
 
 from radixq_shared.pictures import BadPicture
 
@@ -12,9 +15,11 @@ def decode_data_url(url: str) -> bytes:
     header, comma, payload = url.partition(",")
     if not comma:
         raise BadPicture("is a data URL with no comma before its data")
-    data = unquote_to_bytes(payload)
     if not header.strip().lower().endswith("base64"):
-        return data
+        return unquote_to_bytes(payload)
+    with suppress(msgspec.ValidationError):  # most are flawless, and this is many times faster
+        return msgspec.convert(payload, bytes)
+    data = unquote_to_bytes(payload)
     data = data.translate(bytes.maketrans(b"-_", b"+/"), delete=b" \t\r\n").rstrip(b"=")
     try:
         return base64.b64decode(data + b"=" * (-len(data) % 4), validate=True)
