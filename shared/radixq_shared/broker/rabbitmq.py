@@ -204,6 +204,7 @@ class RabbitBroker:
         self._parameters = parameters
         self._consumers: set[_Consumer] = set()
         self._background = Background()
+        self._has_sent = False  # since the last probe was due
         self._adopt(session)
         self._background.repeat(self._reconnect_if_lost, every=RECONNECT_SECONDS)
         self._background.repeat(self._probe, every=PROBE_SECONDS)
@@ -257,6 +258,7 @@ class RabbitBroker:
     def send(self, address: str, body: bytes) -> None:
         if self.ready:
             self._session.events.basic_publish("", inbox_queue(address).name, body)
+            self._has_sent = True
 
     async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
         def on_body(_session: _Session, _tag: int, body: bytes) -> None:
@@ -284,7 +286,9 @@ class RabbitBroker:
             await self._session.unsubscribe(consumer)
 
     async def _probe(self) -> None:
-        self.send("nobody", b"")
+        if not self._has_sent:
+            self.send("nobody", b"")
+        self._has_sent = False
 
     async def _resubscribe(self, consumer: _Consumer) -> None:
         session = self._session

@@ -29,15 +29,17 @@ class Load:
     held: int = 0  # for a batch, 1 if it has any
 
 
+_FLOW = jobs.c["model", "tenant", "batch_id"]
+_QUEUED = func.count().filter(jobs.c.status == Status.QUEUED)
+_COUNT_ACTIVE = select(func.sum(jobs.c.choices), _QUEUED, *_FLOW).where(ACTIVE).group_by(*_FLOW)
+_COUNT_HELD = select(func.count(), *_FLOW).where(HELD, DIRECT).group_by(*_FLOW)
+
+
 def census(connection: Connection) -> dict[Flow, Load]:
     loads: defaultdict[Flow, Load] = defaultdict(Load)
-    flow = jobs.c["model", "tenant", "batch_id"]
-    queued = func.count().filter(jobs.c.status == Status.QUEUED)
-    active = select(func.sum(jobs.c.choices), queued, *flow).where(ACTIVE).group_by(*flow)
-    for slots, count, *name in connection.execute(active):
+    for slots, count, *name in connection.execute(_COUNT_ACTIVE):
         loads[Flow(*name)] = Load(slots, count)
-    held = select(func.count(), *flow).where(HELD, DIRECT).group_by(*flow)
-    for count, *name in connection.execute(held):
+    for count, *name in connection.execute(_COUNT_HELD):
         loads[Flow(*name)].held = count
     for batch in batches.running(connection):
         for model in batch.models:

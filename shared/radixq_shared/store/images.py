@@ -2,26 +2,29 @@
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Connection, delete, exists, func, insert, select
+from sqlalchemy import Connection, bindparam, delete, exists, func, insert, select
 
 from radixq_shared.store.database import upsert
 from radixq_shared.store.schema import images, job_images
+
+# These run for every request with an image, and building one costs more than running it.
+_READ = select(images).where(images.c.sha256.in_(bindparam("keys", expanding=True)))
+# The lock keeps a purge from deleting an image between this look and our reference to it.
+_PRESENT = _READ.with_only_columns(images.c.sha256).with_for_update(read=True, key_share=True)
+_REFER = insert(job_images)
 
 
 def attach(connection: Connection, job_id: str, files: Mapping[str, bytes]) -> None:
     if not files:
         return
-    # The lock keeps a purge from deleting an image between this look and our reference to it.
-    present = select(images.c.sha256).where(images.c.sha256.in_(files))
-    known = set(connection.scalars(present.with_for_update(read=True, key_share=True)))
+    known = set(connection.scalars(_PRESENT, {"keys": list(files)}))
     if new := [{"sha256": key, "data": files[key]} for key in sorted(files.keys() - known)]:
         connection.execute(upsert(connection, images).on_conflict_do_nothing(), new)
-    connection.execute(insert(job_images), [{"job_id": job_id, "sha256": key} for key in files])
+    connection.execute(_REFER, [{"job_id": job_id, "sha256": key} for key in files])
 
 
 def read(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
-    rows = connection.execute(select(images).where(images.c.sha256.in_(keys)))
-    return {row.sha256: row.data for row in rows}
+    return {row.sha256: row.data for row in connection.execute(_READ, {"keys": list(keys)})}
 
 
 def total_bytes(connection: Connection, keys: Collection[str]) -> int:

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Text,
     bindparam,
     case,
+    exists,
     false,
     func,
     insert,
@@ -102,6 +103,7 @@ _ACCEPT_CONTENT = insert(job_contents).values(
 )
 _ACCEPT_BOTH = _ACCEPT.add_cte(_ACCEPT_CONTENT.cte())  # in one round trip, which SQLite cannot do
 _CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
+_ITS_CONTENT = job_contents.c.job_id == bindparam("job")
 _CLAIM = (
     update(jobs)
     .where(_THIS_DISPATCH, UNFINISHED)
@@ -119,15 +121,22 @@ _CLAIM = (
     .returning(
         *jobs.c["attempts", "tenant", "lane", "reply_to", "cancel_requested", "crashes"],
         *jobs.c["fingerprint", "batch_id", "created_at", "started_at"],
+        select(job_contents.c.request).where(_ITS_CONTENT).label("request"),
     )
 )
-_FINISH = update(jobs).where(THIS_ATTEMPT).values(finished_at=now())
-_READ_REQUEST = select(job_contents.c.request).where(job_contents.c.job_id == bindparam("job"))
+_ENDING = ("status", "error_code", "error_status", "prefill_ms", "outcome_bytes")
+_USAGE = ("prompt_tokens", "cached_tokens", "completion_tokens")
+_FINISH = (
+    update(jobs)
+    .where(THIS_ATTEMPT)
+    .values(finished_at=now(), **{name: bindparam(f"new_{name}") for name in _ENDING + _USAGE})
+)
 _WRITE_OUTCOME = (
     update(job_contents)
-    .where(job_contents.c.job_id == bindparam("job"))
+    .where(_ITS_CONTENT)
     .values(answer=case((job_contents.c.prompt.is_not(None), bindparam("text", type_=Text))))
 )
+_FINISH_BOTH = _WRITE_OUTCOME.where(exists(_FINISH.returning(jobs.c.id).cte().select()))
 
 
 def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> datetime:
@@ -189,7 +198,6 @@ def claim(
     row = connection.execute(_CLAIM, values).one_or_none()
     if row is None:
         return None
-    stored = connection.execute(_READ_REQUEST, {"job": work.job_id}).scalar_one()
     return Claim(
         work.job_id,
         row.attempts,
@@ -199,7 +207,7 @@ def claim(
         row.cancel_requested,
         row.crashes,
         row.fingerprint,
-        codec.decode(stored, JobRequest),
+        codec.decode(row.request, JobRequest),
         row.batch_id,
         (row.started_at - row.created_at).total_seconds(),
     )
@@ -227,11 +235,14 @@ def finish(
 ) -> bool:
     """Store the outcome if the attempt is still the job's latest, and say whether it was."""
     stored = codec.encode(outcome)
-    values = {"job": claim.job_id, "attempt": claim.attempt, "prefill_ms": prefill_ms}
-    values |= _summary(outcome) | {"outcome_bytes": len(stored)}
-    if not connection.execute(_FINISH, values).rowcount:
-        return False
+    summary = _summary(outcome) | {"prefill_ms": prefill_ms, "outcome_bytes": len(stored)}
+    state = {f"new_{name}": value for name, value in summary.items()}
+    state |= {"job": claim.job_id, "attempt": claim.attempt}
     content = {"job": claim.job_id, "outcome": stored, "text": transcripts.of_outcome(outcome)}
+    if connection.dialect.name == "postgresql":
+        return bool(connection.execute(_FINISH_BOTH, state | content).rowcount)
+    if not connection.execute(_FINISH, state).rowcount:
+        return False
     connection.execute(_WRITE_OUTCOME, content)
     return True
 

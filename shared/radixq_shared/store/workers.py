@@ -1,12 +1,12 @@
 """Workers' heartbeats, from which gateways know the fleet."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, update
 
 from radixq_shared.jobs import Task
 from radixq_shared.store.clock import now
@@ -83,19 +83,20 @@ def _is_fresh() -> ColumnElement[bool]:
     return (workers.c.last_seen > now(-FRESH_SECONDS)) & (workers.c.state == WorkerState.READY)
 
 
+# Every worker runs these each second, and building one costs more than running it.
+_BEAT = update(workers).where(workers.c.id == bindparam("worker")).values(last_seen=now())
+_OWNED = select(*jobs.c["id", "attempts", "cancel_requested"]).where(
+    ACTIVE, jobs.c.worker == bindparam("worker")
+)
+
+
 def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownership]:
     """Record that a worker is alive, and return the jobs that are still its own."""
-    values = asdict(report) | {"last_seen": now()}
-    connection.execute(
-        upsert(connection, workers)
-        .values(started_at=now(), **values)
-        .on_conflict_do_update(index_elements=[workers.c.id], set_=values)
-    )
-    rows = connection.execute(
-        select(jobs.c.id, jobs.c.attempts, jobs.c.cancel_requested).where(
-            ACTIVE, jobs.c.worker == report.id
-        )
-    )
+    values, own = vars(report), {"worker": report.id}
+    if not connection.execute(_BEAT, values | own).rowcount:
+        first = upsert(connection, workers).values(started_at=now(), last_seen=now(), **values)
+        connection.execute(first.on_conflict_do_nothing())
+    rows = connection.execute(_OWNED, own)
     return {row.id: Ownership(row.attempts, row.cancel_requested) for row in rows}
 
 
