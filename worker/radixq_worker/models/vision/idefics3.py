@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -120,12 +120,23 @@ class Tower:
 
     def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
         tiles = self._normalise(data.view(len(parts), self._tiler.side, -1, 3))
-        whole = data.new_ones(len(tiles), self._patches, self._patches, dtype=torch.bool)
-        # The model's own `forward` would look at that mask on the host, and so wait for the GPU.
-        x = self._vision.embeddings(pixel_values=tiles, patch_attention_mask=whole)
+        # The model's own `forward` would look at a mask on the host, and so wait for the GPU.
+        x = self._vision.embeddings.patch_embedding(tiles).flatten(2).mT.contiguous()
+        x += self._positions
         with precompiled_attention():
             x = self._vision.encoder(inputs_embeds=x).last_hidden_state
         return list(self._connector(self._vision.post_layernorm(x)).split(1))
+
+    @cached_property
+    def _positions(self) -> Tensor:
+        """What transformers adds to a whole tile's patches. Its rounding decides which they are."""
+        embeddings, side, seen = self._vision.embeddings, self._tiler.side, []
+        table = embeddings.position_embedding
+        whole = table.weight.new_ones(1, self._patches, self._patches, dtype=torch.bool)
+        with table.register_forward_hook(lambda _module, _ids, rows: seen.append(rows)):
+            embeddings(table.weight.new_zeros(1, 3, side, side), whole)
+        positions: Tensor = seen[0]
+        return positions
 
     def blank_tile(self) -> Pixels:
         return self._tiler.part(Image.new("RGB", (self._tiler.side, self._tiler.side)))
