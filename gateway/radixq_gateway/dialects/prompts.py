@@ -29,6 +29,7 @@ Prompts = Annotated[
     | Annotated[list[str], Field(fail_fast=True)]
     | TokenIds
     | Annotated[list[TokenIds], Field(fail_fast=True)],
+    Field(union_mode="left_to_right"),  # or a long list that fits would be tried again
     WrapValidator(_one_complaint),
 ]
 
