@@ -26,11 +26,11 @@ Row = dict[str, Any]
 
 SCENARIOS = {
     "8b": [*workloads.WORKLOADS, "sampled", "idle", "interference"],
-    "0.6b": [*workloads.WORKLOADS, "idle"],
+    "0.6b": [*workloads.WORKLOADS, "idle", "requests"],
     "8b-vision": ["images"],
 }
-# Sampling costs the engine alone, and pauses between tokens matter as a client sees them.
-ONLY_IN = {"sampled": "engine", "interference": "stack"}
+# Sampling costs the engine alone. The others matter as a client sees them.
+ONLY_IN = {"sampled": "engine", "interference": "stack", "requests": "stack"}
 COLUMNS = {
     "floor": "floor s",
     "seconds": "time s",

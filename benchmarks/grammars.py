@@ -3,7 +3,6 @@
 import argparse
 import gc
 import json
-import statistics
 import tempfile
 import time
 from dataclasses import dataclass
@@ -41,7 +40,9 @@ class Run:
     seconds: float
     steps: int
     tokens: int
-    full_steps_a_second: float  # while all of the requests are decoding
+    # While all of the requests are decoding:
+    steps_a_second: float
+    tokens_a_second: float
 
 
 def main() -> None:
@@ -72,12 +73,13 @@ def main() -> None:
     length = rows["short keys, token by token"].tokens // options.requests
     free = median(Request(first_id=0, token_ids=[], max_tokens=length, sampling=Sampling()))
     print(f"{options.shape} on {engine.capacity.device}, {options.requests} requests at once")
-    print(f"{'':28}{'seconds':>9}{'steps':>9}{'tokens/s':>9}{'steps/s':>9}{'of free':>9}")
+    titles = ("seconds", "steps", "steps/s", "of free", "tokens/s", "of free")
+    print(f"{'':28}" + "".join(f"{title:>9}" for title in titles))
     for name, run in {"free": free, **rows}.items():
         print(
-            f"{name:28}{run.seconds:9.2f}{run.steps:9}{run.tokens / run.seconds:9.0f}"
-            f"{run.full_steps_a_second:9.1f}"
-            f"{run.full_steps_a_second / free.full_steps_a_second:9.0%}"
+            f"{name:28}{run.seconds:9.2f}{run.steps:9}"
+            f"{run.steps_a_second:9.1f}{run.steps_a_second / free.steps_a_second:9.1%}"
+            f"{run.tokens_a_second:9.0f}{run.tokens_a_second / free.tokens_a_second:9.1%}"
         )
 
 
@@ -114,10 +116,11 @@ def _run(engine: Engine, like: Request, count: int) -> Run:
         steps.append(len(tokens))
         started.update(token.sequence_id for token in tokens)
         if len(started) == count and not any_finished:
-            full.append(time.perf_counter())
+            full.append((time.perf_counter(), len(tokens)))
         any_finished = any_finished or any(token.finish_reason for token in tokens)
-    rate = 1 / statistics.mean(np.diff(full).tolist())
-    return Run(time.perf_counter() - start, len(steps), sum(steps), rate)
+    span, counts = full[-1][0] - full[0][0], [count for _, count in full[1:]]
+    seconds = time.perf_counter() - start
+    return Run(seconds, len(steps), sum(steps), len(counts) / span, sum(counts) / span)
 
 
 if __name__ == "__main__":

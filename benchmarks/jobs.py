@@ -68,6 +68,8 @@ def scenario(name: str, seed: int) -> list[Job]:
             return [Job(j.prompt, j.max_tokens, 0, 0.7, 0.9) for j in scenario("mixed", seed)]
         case "idle":  # one request at a time, far enough apart for everything to go quiet
             return [Job(tokens(128), 2, arrival=0.1 * i) for i in range(30)]
+        case "requests":  # 500 one-token requests a second
+            return [Job(tokens(16), 1, arrival=i / 500) for i in range(2500)]
         case "interference":  # 32 streams, while a long prompt arrives each second
             streams = [Job(tokens(128), 1024) for _ in range(32)]
             return streams + [Job(tokens(4096), 1, arrival=second) for second in range(1, 7)]
