@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
-from radixq_worker.engine import grammar_compiler, sampler, scheduler
+from radixq_worker.engine import core, grammar_compiler, sampler, scheduler
 from radixq_worker.engine.grammar_compiler import GrammarCompiler
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
@@ -121,6 +121,16 @@ def test_a_forced_run_takes_one_step(engine, in_order, monkeypatch):
         [result] = generate(engine, [constrained(r"\d" + "x" * 50 + r"\d" + "y" * 50)])
     assert (len(result.token_ids), result.tokens[-1].finish_reason) == (103, "stop")
     assert len(passes) == (2 if in_order else 4)  # overlapped, one is launched before each run
+
+
+def test_in_a_crowd_only_a_long_run_takes_one_step(engine, monkeypatch):
+    asked = constrained(r"\d" + "x" * 50 + r"\d" + "y" * 5)
+    [alone] = generate(engine, [asked])
+    passes, forward = [], engine.runner.forward
+    monkeypatch.setattr(engine.runner, "forward", lambda *c: passes.append(c) or forward(*c))
+    monkeypatch.setattr(core, "CROWD", 0)
+    assert token_ids(generate(engine, [asked])) == [alone.token_ids]
+    assert len(passes) == 2 + 5 + 1  # the digits, the short run and the end
 
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])

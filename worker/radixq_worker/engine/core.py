@@ -26,6 +26,11 @@ from radixq_worker.engine.transfer import Download, upload
 from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
 
+# A step of more sequences than this is bound by arithmetic, so a forced token costs as much in a
+# run as alone. A short run then saves less than it takes to pad the step to a larger CUDA graph.
+CROWD = 128
+LONG_RUN = 16
+
 
 class _Forwarded(NamedTuple):
     """A step up to its sampling, with an output and a row for each chunk."""
@@ -249,7 +254,9 @@ class Engine:
         try:
             guide.advance(token_id)
             tokens.append(self._append(sequence, token_id, own))
-            while guide.forced and sequence.request.appends_runs and not tokens[-1].finish_reason:
+            is_worth_it = len(guide.forced) >= LONG_RUN or len(self.scheduler.running) <= CROWD
+            at_once = is_worth_it and sequence.request.appends_runs
+            while at_once and guide.forced and not tokens[-1].finish_reason:
                 tokens.append(self._append(sequence, guide.forced[0], None))
                 if not tokens[-1].finish_reason:
                     guide.advance(guide.forced[0])
