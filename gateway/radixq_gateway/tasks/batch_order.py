@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 import msgspec
 
@@ -23,20 +23,22 @@ def rank(request: JobRequest, line_number: int) -> str:
 
 def _blocks(prompt: Prompt) -> Iterator[bytes]:
     consumed = 0
-    for part in _parts(prompt):
-        if isinstance(part, ImageRef):
-            yield f"{part.sha256}{part.detail}".encode()
+    for is_image, parts in groupby(_parts(prompt), lambda part: isinstance(part, ImageRef)):
+        if is_image:
+            yield from map(msgspec.json.encode, parts)
             continue
-        start = 0
+        text, start = b"\0".join(part for part in parts if isinstance(part, bytes)), 0
         # Blocks grow with what came before, so that a long prompt still has few.
-        while (end := start + max(MIN_BLOCK, (consumed + start) // 12)) <= len(part):
-            yield part[start:end]
+        while (end := start + max(MIN_BLOCK, (consumed + start) // 12)) <= len(text):
+            yield text[start:end]
             start = end
-        consumed += len(part)
+        consumed += len(text)
 
 
 def _parts(prompt: Prompt) -> Iterator[bytes | ImageRef]:
     if isinstance(prompt, ChatPrompt):
+        if prompt.tools:  # templates put them at the start
+            yield msgspec.json.encode(prompt.tools.tools)
         for message in prompt.messages:
             yield from (part.encode() if isinstance(part, str) else part for part in message.parts)
     elif isinstance(prompt, TextPrompt):
