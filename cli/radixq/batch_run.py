@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
 from radixq.api_client import ApiClient, NotFound
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.errors import CommandError
 from radixq_shared.terminal import printable
 
@@ -85,11 +86,11 @@ def _write_note(note: Path, **fields: str) -> None:
 
 
 def _endpoint(file: Path) -> str:
-    """The first line's. If that cannot be read, the gateway is the one to say why."""
+    """The first line's. If that is none, the gateway is the one to say so, naming the line."""
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         first = next((line for line in lines if line.strip()), "")
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        return str(json.loads(first)["url"] or DEFAULT_ENDPOINT)
+        return DIALECTS[json.loads(first)["url"]].endpoint
     return DEFAULT_ENDPOINT
 
 
@@ -134,6 +135,8 @@ def _report(batch: Batch, output: Path, console: Console) -> None:
     if batch["status"] == "failed":
         for error in batch["errors"]["data"][:ERRORS_SHOWN]:
             console.print(printable(error["message"]))
+        if batch["errors"]["data"][0]["code"] == "internal_error":
+            raise CommandError(f"{batch['id']} has no output. Its jobs keep what was answered.")
         raise CommandError("The file was refused, and nothing was run.")
     counts = batch["request_counts"]
     summary = (

@@ -15,13 +15,23 @@ from radixq_gateway.feeder import MIN_WINDOW, Feeder
 from radixq_gateway.fleet import Fleet
 from radixq_gateway.preparation import Preparer
 from radixq_gateway.tasks import batch_checking, batch_loading, batch_writing
-from radixq_gateway.tasks.batch import BatchTask
+from radixq_gateway.tasks.batch import MAX_FAILURES, BatchTask
 from radixq_gateway.tasks.batch_checking import Scan, scan
 from radixq_gateway.tasks.batch_order import rank
 from radixq_shared import messages
 from radixq_shared.broker import Lane, MemoryBroker, Route
 from radixq_shared.ids import new_id
-from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
+from radixq_shared.jobs import (
+    ChatPrompt,
+    ImageRef,
+    JobRequest,
+    Message,
+    Sampling,
+    TextPrompt,
+    TokenPrompt,
+    Tool,
+    ToolUse,
+)
 from radixq_shared.settings import Intake
 from radixq_shared.store import batches, files, jobs, records, schedule
 from radixq_shared.store.batches import Stage
@@ -150,6 +160,38 @@ async def test_a_batch_whose_step_always_fails_ends(bench, monkeypatch):
     assert bench.db.sql("SELECT DISTINCT status FROM request_log") == [("failed",)]
 
 
+async def test_failures_count_only_in_a_row_and_cost_no_answer(bench, monkeypatch):
+    id = bench.create(jsonl(line(str(i), "m") for i in range(20)))
+    await bench.advance(id, Stage.RUNNING)
+    await bench.work(5)
+    for _ in range(2):
+        with monkeypatch.context() as broken:
+            broken.setattr(batches, "has_unfinished_jobs", None)
+            for _ in range(MAX_FAILURES - 1):
+                await bench.task.step(id)
+        await bench.task.step(id)
+    assert bench.db(batches.read, id).ending is None
+
+    monkeypatch.setattr(batches, "has_unfinished_jobs", None)
+    assert (await bench.advance(id, Stage.ENDED)).ending == "failed"
+    assert await bench.task.step(id) is None
+    kept = "SELECT count(*) FROM jobs WHERE status = 'completed' AND content = 'kept'"
+    assert bench.db.sql(kept) == [(5,)]
+
+
+async def test_lines_reach_the_queue_in_the_order_of_their_prefixes(bench):
+    topics = [number % 8 for number in range(96)]
+    lines = (line(str(i), "m", f"document {topic} " * 50) for i, topic in enumerate(topics))
+    await bench.advance(bench.create(jsonl(lines)), Stage.RUNNING)
+    served = []
+    while len(served) < len(topics):
+        await bench.work(0)
+        job_id = messages.decode_work(bench.queue[1].body).job_id
+        served.append(bench.db(records.read_request, job_id).prompts)
+        await bench.work(1)
+    assert len(list(groupby(served))) == 8
+
+
 def test_one_tenants_tasks_leave_room_for_anothers(db):
     def lease():
         return sorted(each.subject[0] for each in db(schedule.lease_due, TaskKind.WEBHOOK, 5, 2))
@@ -176,23 +218,29 @@ def test_a_lost_task_is_handed_out_again_and_its_old_holder_is_fenced(db, monkey
     assert all(db(schedule.renew, lease) for lease in again)
 
 
+def chat(*turns, tool=None):
+    tools = tool and ToolUse([Tool("look", tool, "{}")], ["look"])
+    return ChatPrompt([Message("user", parts) for parts in turns], tools)
+
+
 @pytest.mark.parametrize(
-    "parts",
+    "prompt",
     [
-        lambda topic, question: ["rules " * 900 + f"document {topic} " * 300 + question],
-        lambda topic, question: ["rules " * 900, ImageRef(f"image {topic}"), question],
-        lambda topic, question: [question, ImageRef(f"image {topic}")],
+        lambda topic, question: chat(["rules " * 900 + f"document {topic} " * 300 + question]),
+        lambda topic, question: chat(["rules " * 900, ImageRef(f"image {topic}"), question]),
+        lambda topic, question: chat([question, ImageRef(f"image {topic}")]),
+        lambda topic, question: chat(*([f"example {n} of {topic}"] for n in range(60)), [question]),
+        lambda topic, question: chat([question], tool=f"It looks up {topic}. " * 200),
+        lambda topic, question: TextPrompt(f"document {topic} " * 300 + question),
+        lambda topic, question: TokenPrompt([topic] * 300 + list(question.encode())),
     ],
-    ids=["a document", "an image", "an image after its question"],
+    ids=["a document", "an image", "a later image", "short turns", "a tool", "text", "token ids"],
 )
-def test_lines_that_share_work_become_neighbours(parts):
+def test_lines_that_share_work_become_neighbours(prompt):
     lines = [(topic, f"Question {number}?") for topic in range(64) for number in range(8)]
     random.Random(0).shuffle(lines)
     ranked = sorted(
-        (
-            rank(JobRequest([ChatPrompt([Message("user", parts(*each))])], Sampling()), number),
-            each[0],
-        )
+        (rank(JobRequest([prompt(*each)], Sampling()), number), each[0])
         for number, each in enumerate(lines)
     )
     assert len(list(groupby(topic for _, topic in ranked))) == 64

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -176,6 +177,7 @@ def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
         first.send_signal(signal.SIGKILL)
     second = server.elsewhere.radixq("batch", source, "-o", output)
     assert "Picking up" in second.stderr
+    assert re.search(rf"completed .* {size}/{size} \d+:\d\d:\d\d", second.stderr)  # the bar
     assert "Line 8: `max_tokens`" in second.stderr
     assert f"{size - 1} of {size} requests completed" in second.stderr
     saved = [json.loads(each) for each in output.read_text().splitlines()]
@@ -183,3 +185,18 @@ def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
     assert saved[7]["response"]["status_code"] == 400
     assert server.sql("SELECT count(*) FROM batches")[0][0] == before + 1
     assert sorted(tmp_path.iterdir()) == [source, output]
+
+
+def test_the_command_names_a_first_line_with_a_wrong_url(server, tmp_path):
+    source = tmp_path / "in.jsonl"
+    source.write_bytes(jsonl([line("a", server.model, url="/chat/completions")]))
+    done = server.radixq("batch", source, "-o", tmp_path / "out.jsonl")
+    assert (done.returncode, "Line 1: `url`" in done.stderr) == (1, True), done.stderr
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_output_can_be_given_a_lifetime(server):
+    client, lifetime = server.client, {"anchor": "created_at", "seconds": 3600}
+    batch = start(client, jsonl([line("a", server.model)]), output_expires_after=lifetime)
+    output = client.files.retrieve(ended(client, batch).output_file_id)
+    assert output.expires_at - output.created_at == pytest.approx(3600, abs=60)

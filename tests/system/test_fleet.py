@@ -158,7 +158,8 @@ def test_outages_bring_refusals_that_leave_no_job(serve, rabbitmq, postgresql):
 
     assert server.workers[0].stop() == 0
     assert server.model not in [model.id for model in server.client.models.list()]
-    with pytest.raises(openai.InternalServerError, match="No worker"):
+    with pytest.raises(openai.InternalServerError, match="No worker") as refusal:
         server.chat()
+    assert (refusal.value.status_code, refusal.value.response.headers["retry-after"]) == (503, "2")
     jobs = server.sql("SELECT error_code FROM jobs WHERE model = :model", model=server.model)
     assert jobs == [("internal_error",)]

@@ -49,15 +49,16 @@ def events(server, receiver, secret):
 
 def test_jobs_responses_and_batches_are_announced(server, receiver):
     client = server.client
-    wanted = ["job.failed", "response.incomplete", "batch.completed", "batch.failed"]
+    wanted = ["job.failed", "job.completed", "response.incomplete"]
+    wanted += ["batch.completed", "batch.failed"]
     endpoint = client.webhooks.create(name="mine", url=receiver.url, event_types=wanted)
     WebhookEndpointWithSecret.model_validate(endpoint.to_dict())
     common = {"model": server.model, "extra_body": {"ignore_eos": True}}
-    client.responses.create(input="attached, so not announced", max_output_tokens=1, **common)
+    attached = client.responses.create(input="a", max_output_tokens=1, **common)
+    as_job = common | {"extra_headers": {"Prefer": "respond-async"}}
     subjects = [
-        client.completions.create(
-            prompt="x" * 5000, extra_headers={"Prefer": "respond-async"}, **common
-        ),
+        client.completions.create(prompt="x" * 5000, **as_job),
+        client.completions.create(prompt="x", **as_job),
         client.responses.create(input="a", max_output_tokens=1, background=True, **common),
         start(client, jsonl([line("a", server.model)])),
         start(client, b"junk"),
@@ -67,6 +68,7 @@ def test_jobs_responses_and_batches_are_announced(server, receiver):
     while expected:  # earlier tests' jobs may be announced too
         event = next(heard)
         assert event.type in wanted
+        assert event.data.id != attached.id
         expected.discard((event.type, event.data.id))
 
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
 JOBS_STOPPED_AT_ONCE = 500
-MAX_FAILURES = 10
+MAX_FAILURES = 10  # in a row
 BROKEN = Failure(500, "internal_error", "The server failed on this batch; see its log.")
 
 
@@ -45,13 +45,16 @@ class BatchTask:
             _log_stopped(await store.write(_give_up, batch), batch)
             return 0
         try:
-            return await self._advance(batch)
+            delay = await self._advance(batch)
         except ConnectionError:
             raise
         except Exception:
             log.exception("A step of the batch failed", extra=about(batch_id=batch.id))
             await store.write(batches.advance, batch, failures=batch.failures + 1)
             return WATCH_SECONDS
+        if batch.failures:
+            await store.write(batches.forgive, batch)
+        return delay
 
     async def _advance(self, batch: Batch) -> float:
         store = self._store
@@ -105,5 +108,7 @@ def _log_stopped(job_ids: list[str], batch: Batch) -> None:
 
 def _forget_some(connection: Connection, batch: Batch) -> bool:
     """Purge an ended batch's jobs once its results are gone, and say whether there were any."""
+    if batch.ending == Status.FAILED:  # its jobs hold the only copy of what was answered
+        return False
     has_results = files.any_stored(connection, [batch.output_file_id, batch.error_file_id])
     return not has_results and purging.purge_lines(connection, batch.id) > 0

@@ -137,6 +137,12 @@ def advance(connection: Connection, /, batch: Batch, **changes: Any) -> bool:
     return bool(connection.execute(unchanged.values(_encoded(changes))).rowcount)
 
 
+def forgive(connection: Connection, batch: Batch) -> None:
+    """Forget the failures of its earlier steps, unless there has been another since."""
+    unchanged = update(batches).filter_by(id=batch.id, failures=batch.failures)
+    connection.execute(unchanged.values(failures=0))
+
+
 def count(connection: Connection, batch: Batch, with_usage: bool = False) -> Totals:
     """The counts come from an index. Adding up the usage reads every job."""
     if batch.totals:
