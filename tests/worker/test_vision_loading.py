@@ -5,11 +5,14 @@ import shutil
 
 import pytest
 import torch
+from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file, save_file
 
 from radixq_shared.errors import CommandError
 from radixq_worker.models.checkpoint import Checkpoint
+from radixq_worker.models.folders import locate
 from radixq_worker.models.vision.interface import Detail
+from tests.support.deployments import embedded
 from tests.support.engines import make_engine
 from tests.support.vision_models import renamed
 from tests.support.vision_rig import (
@@ -54,6 +57,7 @@ def test_the_names_that_transformers_saves_today_load_too(vision, copy):
         ("original_llava", {"mm_projector_type": "linear"}, "lacks weights: model.mm_projector.b"),
         ("original_next", {"image_aspect_ratio": "highres"}, "'highres'"),
         ("original_next", {"mm_patch_merge_type": "spatial"}, "'spatial'"),
+        ("original_next", {"mm_spatial_pool_stride": 4}, "stride 4"),
         ("original_next", {"image_grid_pinpoints": None}, "image_grid_pinpoints"),
     ],
     ids=lambda value: str(value)[:30],
@@ -105,3 +109,30 @@ def test_dummy_weights_need_only_the_configs(vision, copy):
         shard.unlink()
     [result] = vision.run(make_engine(copy, load_format="dummy"), CHATS[1:2])
     assert result.logprobs.isfinite().all()
+
+
+@pytest.mark.parametrize("family", ["original_llava"])
+def test_a_repository_without_safetensors_gives_its_bin_shards(vision, tmp_path, monkeypatch):
+    def download(name, allow_patterns, ignore_patterns):
+        files = (file.name for file in vision.published.folder.iterdir())
+        for file in filter_repo_objects(
+            files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns
+        ):
+            shutil.copy(vision.published.folder / file, tmp_path)
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert not list(locate("someone/llava").glob("*.bin"))
+    vision.check(make_engine(locate("someone/llava", weights=True)), CHATS[1:2])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["original_llava"])
+def test_serving_an_original_with_a_borrowed_tokenizer_and_a_named_template(vision, tmp_path):
+    [expected] = vision.run(vision.engine(), CHATS[1:2], 8)
+    flags = ["--tokenizer", vision.published.tokenizer, "--chat-template", "vicuna_v1.1"]
+    with embedded(vision.published.folder, tmp_path, *flags) as server:
+        answer = server.chat(CHATS[1].for_openai(), max_tokens=8, logprobs=True)
+    assert answer.usage.prompt_tokens == len(vision.encode(CHATS[1]).token_ids)
+    logprobs = [token.logprob for token in answer.choices[0].logprobs.content]
+    assert logprobs == pytest.approx(expected.logprobs.amax(dim=1).tolist(), abs=1e-4)

@@ -81,6 +81,7 @@ def _tiler(raw: Mapping[str, Any], plain: Tiler) -> Tiler:
     pooling = raw.get("mm_spatial_pool_mode") or "bilinear"
     llava.require("mm_patch_merge_type", merging, ["spatial_unpad"])
     llava.require("mm_spatial_pool_mode", pooling, ["bilinear", "average", "max"])
+    llava.require("mm_spatial_pool_stride", raw.get("mm_spatial_pool_stride"), [None, 2])
     tiler = llava.with_mosaics(plain, raw.get("image_grid_pinpoints"))
     return replace(tiler, max_tiles=max_tiles, pooling=pooling)
 
