@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
+import pika
+
 STARTUP_SECONDS = 120
 _LOCAL = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
@@ -147,6 +149,15 @@ class RabbitMQ:
             "{messages, Count} <- rabbit_amqqueue:info(Queue, [messages]), is_integer(Count)]"
         )
         return {name: int(count) for name, count in map(str.split, listing.splitlines())}
+
+    def deaths(self, queue: str) -> list[str]:
+        """For each of its messages, the queues that have dead-lettered it and why."""
+        with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:
+            channel, found = connection.channel(), []
+            while properties := channel.basic_get(queue)[1]:  # closing puts them all back
+                deaths = (properties.headers or {}).get("x-death", ())
+                found.append(", ".join(f"{d['reason']} in {d['queue']}" for d in deaths))
+        return found
 
     def _is_listening(self) -> bool:
         with socket.socket() as probe:

@@ -121,7 +121,8 @@ def _leaks(arena: Arena, dead_letters: int) -> Iterator[str]:
         if count and (cluster.model in queue or queue.startswith("radixq.own.")):
             yield f"{queue} still has {count} messages"
         if queue == DEAD_LETTERS.name and count > dead_letters:
-            yield f"{queue} has gained {count - dead_letters} messages"
+            reasons = dict(Counter(arena.rabbitmq.deaths(queue)))
+            yield f"{queue} has gained {count - dead_letters} messages, and holds {reasons}"
 
 
 async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
