@@ -128,7 +128,8 @@ def test_image_logits_agree_with_transformers(tiny_model, dtype):
     chats = [Chat([[picture(name), "What is it?"]], detail="auto") for name in names]
     prompts = [encoder.encode(chat.prompt(), chat.files, "") for chat in chats]
     options = {"top_logprobs": VOCAB_SIZE, "logit_bias": {CONTROL_TOKENS.index("<image>"): -100}}
-    results = generate(engine, [request(p.token_ids, 30, p.images, **options) for p in prompts])
+    with nothing_compiled():
+        results = generate(engine, [request(p.token_ids, 30, p.images, **options) for p in prompts])
     pixels = [reference.inputs(c.for_transformers(), c.pictures, True).pixel_values for c in chats]
     compare(folder, dtype, [*zip([p.token_ids for p in prompts], results, pixels, strict=True)])
 

@@ -106,6 +106,7 @@ def test_nothing_but_speed_depends_on_the_batch_or_on_runs(engine, folder, in_or
     alone = [generate(engine, [replace(each, appends_runs=False)])[0] for each in requests]
 
     monkeypatch.setattr(scheduler, "MAX_RUNS_PER_STEP", 2)
+    monkeypatch.setattr(core, "CROWD", 5)  # which the batch is at first
     crowded = make_engine(folder, tokenizer=folder, kv_cache_tokens=200, max_batch_tokens=24)
     with overlapped(not in_order):
         assert token_ids(generate(engine, requests)) == token_ids(alone)

@@ -1,6 +1,7 @@
 """Tiny vision models against transformers, from the image file to the logits."""
 
 import pytest
+import torch
 
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
@@ -117,3 +118,12 @@ def test_more_images_than_the_embedding_cache_holds(tiny_model, monkeypatch):
     rig = Rig(tiny_model("idefics3"))
     rig.ask(Chat([[RED, BLUE, RECEIPT]], detail="auto"))
     assert len(rig.engine.images.cache) == 2 < rig.tiles_encoded
+
+
+def test_a_tiles_positions_are_worked_out_once(tiny_model):
+    """Some versions of transformers wait for the GPU to do that."""
+    images, passes = make_engine(tiny_model("idefics3")).images, []
+    images.tower._vision.embeddings.register_forward_hook(lambda *_: passes.append(1))
+    for count in (1, 3, 2):
+        images.encode([images.tower.blank_tile()] * count, torch.device("cpu"))
+    assert passes == [1]

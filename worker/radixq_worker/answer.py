@@ -1,13 +1,14 @@
 """One choice, built up from the engine's tokens."""
 
 import codecs
+from collections.abc import Sequence
 
 from radixq_shared.deltas import CallDelta, Delta, Raw, join_calls
 from radixq_shared.jobs import Choice, Echo, FinishReason, Sampling, TokenLogprobs
 from radixq_worker.engine.protocol import NO_TOKEN, Token
 from radixq_worker.text.logprobs import spell
 from radixq_worker.text.reply_format import ReplyFormat
-from radixq_worker.text.reply_parser import Parts, ReplyParser
+from radixq_worker.text.reply_parser import ReplyParser
 from radixq_worker.text.stop_strings import StopMatcher
 from radixq_worker.text.vocabulary import Vocabulary
 
@@ -41,7 +42,7 @@ class Answer:
         self._reasoning_tokens = 0
         self._calls: list[CallDelta] = []
         self._echo: Echo | None = None
-        self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._undecoded = b""  # the start of a character
         self._stops = StopMatcher(sampling.stop)
         self._pieces: list[str] = []
         self._num_decoded = self._num_released = 0  # characters
@@ -65,19 +66,19 @@ class Answer:
             elif self.finish_reason:
                 text += self._stops.flush()
         self._num_released += len(text)
-        parts = self._parse(text)
-        self._pieces.append(parts.text)
+        text, reasoning, calls = self._parse(text)
+        self._pieces.append(text)
         said_more = token.finish_reason or token.logprobs
         return Delta(
             self._index,
             offset,
             self.token_ids[offset:],
-            parts.text,
+            text,
             None if self._sampling.top_logprobs is None else self._release_logprobs(),
             self.finish_reason,
             Raw(token.finish_reason, token.logprobs) if said_more else None,
-            parts.reasoning,
-            parts.calls or (),
+            reasoning,
+            calls,
             echo,
         )
 
@@ -98,15 +99,16 @@ class Answer:
             self._reasoning_tokens,
         )
 
-    def _parse(self, text: str) -> Parts:
+    def _parse(self, text: str) -> tuple[str, str, Sequence[CallDelta]]:
+        """What of it is text, reasoning and calls."""
         if self._parser is None:
-            return Parts(text=text)
+            return text, "", ()
         parts = self._parser.feed(text, is_final=self.finish_reason is not None)
         if parts.reasoning:
             self._reasoning.append(parts.reasoning)
             self._reasoning_tokens = len(self.token_ids)
         self._calls += parts.calls
-        return parts
+        return parts.text, parts.reasoning, parts.calls or ()
 
     def _decode(self, token: Token) -> str:
         is_stop_token = token.finish_reason == "stop"
@@ -114,7 +116,9 @@ class Answer:
         data = b"" if silent else self._vocabulary.spellings[token.token_id]
         if self._drop_space and data:
             data, self._drop_space = data.removeprefix(b" "), False
-        text = self._utf8.decode(data, final=token.finish_reason is not None)
+        data = self._undecoded + data
+        text, used = codecs.utf_8_decode(data, "replace", token.finish_reason is not None)
+        self._undecoded = data[used:]
         if token.logprobs is not None and (self._echo or not is_stop_token):
             entry = spell(token.token_id, token.logprobs, self._num_decoded, self._vocabulary)
             self._held_logprobs.append((entry, self._num_decoded + max(len(text), 1)))

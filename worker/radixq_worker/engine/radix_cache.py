@@ -60,6 +60,13 @@ class RadixCache:
         self.num_free -= amount
         return self._free[self.num_free : self.num_free + amount][::-1]
 
+    def allocate_one(self) -> int:
+        """As `allocate`, at a fraction of its cost, for the token that each answer adds a step."""
+        if not self.num_free:
+            self._evict(1)
+        self.num_free -= 1
+        return int(self._free.item(self.num_free))
+
     def free(self, slots: Slots) -> None:
         self._free[self.num_free : self.num_free + len(slots)] = slots[::-1]
         self.num_free += len(slots)

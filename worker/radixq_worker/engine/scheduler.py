@@ -161,7 +161,10 @@ class Scheduler:
 
     def _advance(self, sequence: Sequence, amount: int) -> Chunk:
         start, end = sequence.num_computed, sequence.num_computed + amount
-        sequence.slots[start:end] = self.cache.allocate(amount)
+        if amount == 1:
+            sequence.slots[start] = self.cache.allocate_one()
+        else:
+            sequence.slots[start:end] = self.cache.allocate(amount)
         sequence.num_computed = end
         if start < sequence.num_prompt_tokens:
             self._share(sequence, start, end)
