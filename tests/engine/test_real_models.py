@@ -46,6 +46,7 @@ class Rig:
         self.folder = locate(name, weights=True)
         self.encoder = PromptEncoder(Checkpoint.read(self.folder), self.folder, None)
         self.requests = [self.request(chat) for chat in CASES[name]]
+        self.tile_features = {}
         reference, self.prompts, self.answers = Reference(self.folder), [], []
         for chat in CASES[name]:
             messages = chat.for_transformers(as_parts=reference.processor is not None)
@@ -82,7 +83,7 @@ def check_in_a_batch(engine, rig):
 
 
 # The vision tower is most of the cost. It runs in an engine's first check, and the second finds
-# its features cached.
+# its features cached. Of the split image's nine tiles, a later engine works out only the last.
 @pytest.mark.parametrize(
     ("max_batch_tokens", "checks"),
     [(2048, (check_alone, check_in_a_batch)), (50, (check_in_a_batch, check_alone))],
@@ -90,5 +91,9 @@ def check_in_a_batch(engine, rig):
 )
 def test_answers_are_the_same_tokens(rig, max_batch_tokens, checks):
     engine = make_engine(rig.folder, max_batch_tokens=max_batch_tokens)
+    if engine.images:
+        engine.images.cache.update(rig.tile_features)
     for check in checks:
         check(engine, rig)
+    for tile in max((each.images for each in rig.requests), key=len)[:-1]:
+        rig.tile_features[tile.digest] = engine.images.cache[tile.digest]
