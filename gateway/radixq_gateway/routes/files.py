@@ -105,7 +105,8 @@ async def download_file(file_id: str, request: Request) -> Response:
 
     async def chunks() -> AsyncIterator[bytes]:
         for start in range(0, file.size, CHUNK_BYTES):
-            yield await store.read(files.read_range, file.id, start, CHUNK_BYTES)
+            # The status has been sent, so it is too late to answer an outage with a 503.
+            yield await store.read_patiently(files.read_range, file.id, start, CHUNK_BYTES)
 
     # With the length known, a client can tell that a download was cut short.
     disposition = f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}"
