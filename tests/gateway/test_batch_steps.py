@@ -192,6 +192,17 @@ async def test_lines_reach_the_queue_in_the_order_of_their_prefixes(bench):
     assert len(list(groupby(served))) == 8
 
 
+async def test_a_failed_batch_keeps_no_line_that_was_not_to_be_stored(bench, monkeypatch):
+    id = bench.create(jsonl(line(str(i), "m", store=i < 3) for i in range(8)))
+    await bench.advance(id, Stage.RUNNING)
+    await bench.work(6)
+    monkeypatch.setattr(batches, "has_unfinished_jobs", None)
+    await bench.advance(id, Stage.ENDED)
+    while await bench.task.step(id) is not None:
+        pass
+    assert bench.db.sql("SELECT count(*) FROM job_contents") == [(3,)]
+
+
 def test_one_tenants_tasks_leave_room_for_anothers(db):
     def lease():
         return sorted(each.subject[0] for each in db(schedule.lease_due, TaskKind.WEBHOOK, 5, 2))

@@ -12,6 +12,7 @@ from radixq_shared.logs import about
 from radixq_shared.settings import Intake
 from radixq_shared.store import Store, batches, files, purging
 from radixq_shared.store.batches import Batch, LineError, Stage
+from radixq_shared.store.jobs import Content
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +110,6 @@ def _log_stopped(job_ids: list[str], batch: Batch) -> None:
 def _forget_some(connection: Connection, batch: Batch) -> bool:
     """Purge an ended batch's jobs once its results are gone, and say whether there were any."""
     if batch.ending == Status.FAILED:  # its jobs hold the only copy of what was answered
-        return False
+        return purging.purge_lines(connection, batch.id, [Content.TRANSIENT]) > 0
     has_results = files.any_stored(connection, [batch.output_file_id, batch.error_file_id])
     return not has_results and purging.purge_lines(connection, batch.id) > 0

@@ -49,9 +49,13 @@ def purge_older_than(connection: Connection, seconds: float) -> int:
     return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed))
 
 
-def purge_lines(connection: Connection, batch_id: str) -> int:
+def purge_lines(
+    connection: Connection,
+    batch_id: str,
+    kinds: Collection[Content] = (Content.KEPT, Content.TRANSIENT),
+) -> int:
     """Some of a batch's jobs."""
-    ours = (jobs.c.batch_id == batch_id) & (jobs.c.content != Content.PURGED)
+    ours = (jobs.c.batch_id == batch_id) & jobs.c.content.in_(kinds)
     return _purge_some(connection, select(jobs.c.id).where(ours))
 
 
