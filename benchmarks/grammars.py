@@ -19,9 +19,11 @@ from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup import build_engine
+from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.folders import locate
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
 PROMPT_TOKENS = 128
 # Random weights would never close a value that has no bound.
@@ -57,6 +59,7 @@ def main() -> None:
         folder = write_model(options.shape, locate(options.tokenizer), Path(scratch) / "model")
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, max_running=options.requests)
         engine = build_engine(folder, settings, tokenizer=folder)
+        ends = frozenset(end_token_ids(Checkpoint.read(folder), load_tokenizer(folder)))
     gc.freeze()  # as the engine's own process does
 
     def median(request: Request) -> Run:
@@ -65,7 +68,7 @@ def main() -> None:
 
     rows = {
         f"{name} keys, {'runs at once' if at_once else 'token by token'}": median(
-            _constrained(keys, at_once)
+            _constrained(keys, at_once, ends)
         )
         for name, keys in (("short", SHORT_KEYS), ("long", LONG_KEYS))
         for at_once in (False, True)
@@ -83,7 +86,7 @@ def main() -> None:
         )
 
 
-def _constrained(keys: list[str], at_once: bool) -> Request:
+def _constrained(keys: list[str], at_once: bool, ends: frozenset[int]) -> Request:
     properties = {key: VALUES[index % len(VALUES)] for index, key in enumerate(keys)}
     schema = {"type": "object", "properties": properties, "required": keys}
     constraint = JsonSchema(json.dumps(schema | {"additionalProperties": False}), "schema")
@@ -92,18 +95,17 @@ def _constrained(keys: list[str], at_once: bool) -> Request:
         token_ids=[],
         max_tokens=1000,
         sampling=Sampling(),
+        stop_token_ids=ends,
         grammar=grammar_for(constraint, None, ReplyFormat(), {}),
         appends_runs=at_once,
     )
 
 
 def _run(engine: Engine, like: Request, count: int) -> Run:
-    assert engine.grammars
     engine.clear_caches()
-    ends = frozenset(engine.grammars.end_ids if like.grammar else ())
     prompts = np.random.default_rng(0).integers(100, 10_000, (count, PROMPT_TOKENS)).tolist()
     for id, prompt in enumerate(prompts):
-        engine.add(replace(like, first_id=id, token_ids=prompt, seed=id, stop_token_ids=ends))
+        engine.add(replace(like, first_id=id, token_ids=prompt, seed=id))
 
     start, steps, full = time.perf_counter(), [], []
     started: set[int] = set()

@@ -1,10 +1,15 @@
 """Constraints in the engine: masks, forced runs, and both orders of its loop."""
 
+import gc
 import json
+import os
 import re
 import threading
+from collections import Counter
 from functools import partial
+from unittest import mock
 
+import psutil
 import pytest
 import torch
 from hypothesis import given, settings
@@ -12,8 +17,12 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
-from radixq_worker.engine import core, grammar_compiler, sampler, scheduler
-from radixq_worker.engine.grammar_compiler import GrammarCompiler
+from radixq_worker.engine import core, scheduler, startup
+from radixq_worker.engine.grammars import compiler as grammar_compiler
+from radixq_worker.engine.grammars.alphabet import alphabet_of
+from radixq_worker.engine.grammars.compiler import GrammarCompiler
+from radixq_worker.engine.grammars.links import COMMAND, ProcessLink
+from radixq_worker.engine.grammars.messages import Advance
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import load_tokenizer
@@ -27,6 +36,7 @@ from tests.support.engines import (
     request,
 )
 from tests.support.schemas import closed, schemas, validate
+from tests.support.servers import eventually
 from tests.support.tiny_models import EOS, VOCAB_SIZE, sentencepiece_tokenizer
 
 RECORD = closed(
@@ -49,6 +59,11 @@ def engine(folder):
 @pytest.fixture(scope="module")
 def spellings(folder):
     return Vocabulary(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE).spellings
+
+
+def with_maskers(folder, processes, **settings):
+    with mock.patch.object(startup, "_masker_processes", return_value=processes):
+        return make_engine(folder, tokenizer=folder, **settings)
 
 
 def text_of(result, spellings):
@@ -97,8 +112,11 @@ def test_greedy_choices_are_the_best_allowed_by_transformers(engine, folder, spe
     assert [id for id, _ in chosen] == [digits[row[digits].argmax()] for _, row in chosen]
 
 
+@pytest.mark.parametrize("processes", [0, 2])
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
-def test_nothing_but_speed_depends_on_the_batch_or_on_runs(engine, folder, in_order, monkeypatch):
+def test_nothing_but_speed_depends_on_the_batch_or_on_runs(
+    engine, folder, in_order, processes, monkeypatch
+):
     penalties = {"frequency_penalty": 1.5, "repetition_penalty": 1.3}
     requests = [constrained(RECORD, seed, **penalties) for seed in range(3)]
     requests += [constrained("[a-z]{3}(-forced-[a-z]){3}", seed, **penalties) for seed in (3, 4)]
@@ -107,7 +125,7 @@ def test_nothing_but_speed_depends_on_the_batch_or_on_runs(engine, folder, in_or
 
     monkeypatch.setattr(scheduler, "MAX_RUNS_PER_STEP", 2)
     monkeypatch.setattr(core, "CROWD", 5)  # which the batch is at first
-    crowded = make_engine(folder, tokenizer=folder, kv_cache_tokens=200, max_batch_tokens=24)
+    crowded = with_maskers(folder, processes, kv_cache_tokens=200, max_batch_tokens=24)
     with overlapped(not in_order):
         assert token_ids(generate(engine, requests)) == token_ids(alone)
         assert token_ids(generate(crowded, requests)) == token_ids(alone)
@@ -161,10 +179,10 @@ def test_a_choice_is_written_as_text(engine, spellings, text):
 def test_sentencepiece_gets_no_space_of_its_own():
     backend = sentencepiece_tokenizer()
     spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
-    compiler = GrammarCompiler(backend, len(spellings), [1])
-    guide = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result()
-    assert b"".join(spellings[id] for id in guide.forced) == "ab a<s>é".encode()
-    assert 0 not in guide.forced
+    compiler = GrammarCompiler(alphabet_of(backend, len(spellings), [1]))
+    *forced, end = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result().forced
+    assert b"".join(spellings[id] for id in forced) == "ab a<s>é".encode()
+    assert (0 in forced, end) == (False, 1)
 
 
 @pytest.mark.parametrize(
@@ -178,7 +196,7 @@ def test_sentencepiece_gets_no_space_of_its_own():
 )
 def test_in_chat_sentencepiece_may_begin_with_the_space_that_is_dropped(rule, allowed, forbidden):
     backend = sentencepiece_tokenizer()
-    compiler = GrammarCompiler(backend, backend.get_vocab_size(), [1])
+    compiler = GrammarCompiler(alphabet_of(backend, backend.get_vocab_size(), [1]))
     lark = grammar(rule, drops_space=True).lark
 
     def accepts(text):
@@ -256,25 +274,42 @@ def test_an_answer_that_exhausts_a_grammar_harms_no_other_that_uses_it(
     monkeypatch.setattr(grammar_compiler, "LLParserLimits", limits)
     with overlapped(not in_order):
         failed, beside = generate(engine, [greedy, modest])
-        monkeypatch.setattr(engine.grammars, "compile_afresh", None)  # it must need no second try
+        monkeypatch.setattr(engine, "_retry_or_fail", None)  # it must need no second try
         [after] = generate(engine, [modest])
     assert "too costly" in failed.tokens[-1].error
     assert beside.token_ids == after.token_ids == expected.token_ids
 
 
-def test_a_crowd_is_dealt_among_copies_of_its_grammar(engine, monkeypatch):
-    monkeypatch.setattr("os.cpu_count", lambda: 4)
-    lexers, masks = set(), sampler.fill_masks
+def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):
+    dealer, advanced, send = with_maskers(folder, 3), Counter(), ProcessLink.send
 
-    def watch(guides, *rest):
-        lexers.update(guide.lexer for guide in guides)
-        return masks(guides, *rest)
+    def watch(link, orders):
+        advanced.update(link for order in orders if isinstance(order, Advance))
+        send(link, orders)
 
-    monkeypatch.setattr(sampler, "fill_masks", watch)
-    generate(engine, [constrained("[a-f]{3}", n=8)])
-    assert len(lexers) == 1
-    generate(engine, [constrained("[a-f]{3}", n=64)])
-    assert len(lexers) == 4
+    monkeypatch.setattr(ProcessLink, "send", watch)
+    for n, shares in ((4, [4]), (30, [10, 10, 10])):
+        advanced.clear()
+        asked = [constrained(r"\d{3}", n=n)]
+        assert token_ids(generate(dealer, asked)) == token_ids(generate(engine, asked))
+        assert list(advanced.values()) == [3 * share for share in shares]
+
+
+def test_an_engine_and_its_maskers_end_together(folder):
+    def maskers():
+        everyone = psutil.process_iter(["cmdline"])
+        ours = [each for each in everyone if COMMAND[-1] in (each.info["cmdline"] or ())]
+        return [each for each in ours if each.environ().get("OWNER") == str(os.getpid())]
+
+    with mock.patch.dict(os.environ, OWNER=str(os.getpid())):
+        engine = with_maskers(folder, 2)
+    killed, _ = maskers()
+    killed.kill()
+    with pytest.raises((EOFError, ConnectionError)):
+        generate(engine, [constrained(r"\d{3}", n=8)])
+    del engine
+    gc.collect()
+    eventually(lambda: not maskers())
 
 
 def test_compiling_is_cached_stalls_nobody_and_has_a_deadline(folder, monkeypatch):

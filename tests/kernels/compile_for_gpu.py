@@ -81,4 +81,4 @@ for bits in (4, 8):
 experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
 kernels.mix_experts(floats(1, 512), floats(1, 8), experts)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
-kernels.keep_allowed(floats(2, 50_000), ints(2, 1563))
+kernels.keep_allowed(floats(2, 50_000), ints(2, 1563), ints(2, 2))

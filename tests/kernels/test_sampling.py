@@ -33,12 +33,16 @@ def test_the_kernel_picks_the_twins_tokens(triton_kernels, dtype, vocab):
 
 @pytest.mark.parametrize("vocab", [32, 300, 9001])
 def test_a_mask_keeps_the_tokens_whose_bits_are_set(triton_kernels, dtype, vocab):
-    logits = torch.randn(3, vocab, dtype=dtype)
+    logits = torch.randn(5, vocab, dtype=dtype)
     masks = torch.randint(-(2**31), 2**31, (3, -(-vocab // 32)), dtype=torch.int32)
-    allowed = [[row[id // 32] >> id % 32 & 1 for id in range(vocab)] for row in masks.tolist()]
+    bits = [[row[id // 32] >> id % 32 & 1 for id in range(vocab)] for row in masks.tolist()]
+    rules = torch.tensor([[2, -1], [-1, 0], [0, -1], [-1, -1], [-1, vocab - 1]], dtype=torch.int32)
+    zeros = [0] * (vocab - 1)
+    allowed = [bits[2], [1, *zeros], bits[0], [1] * vocab, [*zeros, 1]]
     expected = logits.where(torch.tensor(allowed).bool(), -torch.inf)
-    assert torch.equal(triton_kernels.keep_allowed(logits, masks), expected)
-    assert torch.equal(twins.keep_allowed(logits, masks), expected)
+    for kernels in (triton_kernels, twins):
+        assert torch.equal(kernels.keep_allowed(logits, masks, rules), expected)
+        assert torch.equal(kernels.keep_allowed(logits[3:], masks[:0], rules[3:]), expected[3:])
     assert logits.isfinite().all()
 
 

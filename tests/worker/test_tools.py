@@ -21,14 +21,16 @@ from radixq_shared.jobs import (
     ToolUse,
 )
 from radixq_worker.answer import Answer
-from radixq_worker.engine.guide import GrammarError
+from radixq_worker.engine.grammars.alphabet import alphabet_of
+from radixq_worker.engine.grammars.compiler import GrammarCompiler
+from radixq_worker.engine.grammars.parse import GrammarError
 from radixq_worker.engine.protocol import Token
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.text.tool_prompt import definition
 from tests.support.engines import generate, make_engine, request
 from tests.support.schemas import closed, validate
-from tests.support.tiny_models import EOS, TEXT_TEMPLATE, byte_tokenizer
+from tests.support.tiny_models import EOS, TEXT_TEMPLATE, VOCAB_SIZE, byte_tokenizer
 
 _TURNS = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
@@ -76,6 +78,7 @@ class Rig:
     encoder: PromptEncoder
     engine: object
     tokenizer: object
+    grammars: GrammarCompiler
 
     def encode(self, tools=AUTO, constraint=None, messages=None, **variables):
         prompt = ChatPrompt(messages or [Message("user", ["Hi"])], tools, json.dumps(variables))
@@ -96,7 +99,7 @@ class Rig:
 
     def dictate(self, prompt, text):
         """As if the model had written this. Raises `GrammarError` if it could not have."""
-        guide = self.engine.grammars.compile(prompt.grammar.lark, "").future.result().fork()
+        guide = self.grammars.compile(prompt.grammar.lark, "").future.result().fork()
         answer, ids, rest = self.answer(prompt), [], self.tokenizer.encode(text + "<|im_end|>")
         while rest:
             if guide.forced and rest[0] != guide.forced[0]:  # the same text, cut elsewhere
@@ -121,7 +124,8 @@ def rig(request, tiny_model, tmp_path_factory):
     model = tiny_model("llama")
     encoder = PromptEncoder(Checkpoint.read(model), folder, None)
     loaded = transformers.AutoTokenizer.from_pretrained(folder)
-    return Rig(request.param, encoder, make_engine(model, tokenizer=folder), loaded)
+    grammars = GrammarCompiler(alphabet_of(loaded.backend_tokenizer, VOCAB_SIZE, [EOS]))
+    return Rig(request.param, encoder, make_engine(model, tokenizer=folder), loaded, grammars)
 
 
 def test_tools_calls_and_results_reach_the_model_as_text(rig):
@@ -218,7 +222,7 @@ def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig, value):
     assert rig.encode(ToolUse([loose], ["f"])).grammar is None
     for tool in (loose, replace(loose, strict=True)):
         lark = rig.encode(ToolUse([tool], ["f"], required=True)).grammar.lark
-        assert bool(rig.engine.grammars.compile(lark, "").future.exception()) == tool.strict
+        assert bool(rig.grammars.compile(lark, "").future.exception()) == tool.strict
 
 
 @pytest.mark.parametrize("rig", ["hermes"], indirect=True)

@@ -1,7 +1,7 @@
 """The engine's loop, which schedules step N+1 while the device runs step N."""
 
+import time
 from collections.abc import Iterable
-from concurrent import futures
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from radixq_shared.deltas import Logprobs
-from radixq_worker.engine.grammar_compiler import Compilation, GrammarCompiler, copies_for
-from radixq_worker.engine.guide import Exhausted, GrammarError, Guide
+from radixq_worker.engine.grammars.guides import Guides
+from radixq_worker.engine.grammars.messages import Failure
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.pooler import Pooler
 from radixq_worker.engine.protocol import NO_TOKEN, NOT_FINITE, Capacity, Request, Token
@@ -60,7 +60,7 @@ class _InFlight:
         """Whether to launch the next step before reading this one. Tokens that are there already
         should not wait for that, unless grammars make them so slow to read that a GPU would idle.
         On a CPU nothing overlaps, so nothing is computed past a stop token."""
-        if self.download.is_from_gpu and any(sequence.guide for sequence in self.sequences):
+        if self.download.is_from_gpu and any(s.request.grammar for s in self.sequences):
             return True
         return not self.download.is_ready()
 
@@ -72,13 +72,13 @@ class Engine:
         images: ImageEncoder | None,
         kernels: Kernels,
         capacity: Capacity,
-        grammars: GrammarCompiler | None = None,
+        guides: Guides,
     ) -> None:
         rows = capacity.max_running
         self.capacity = capacity
         self.decoder = decoder
         self.images = images
-        self.grammars = grammars
+        self._guides = guides
         self._pooler = Pooler(capacity.pooling, decoder, rows) if capacity.pooling else None
         self.scheduler = Scheduler(
             capacity.kv_tokens,
@@ -89,14 +89,13 @@ class Engine:
         )
         self.runner = Runner(decoder, images, capacity)
         self.tokens_computed = 0
-        self.sampler = Sampler(kernels, rows, decoder.spec.vocab_size, self.runner.device)
+        self.sampler = Sampler(kernels, guides, rows, decoder.spec.vocab_size, self.runner.device)
         self._sequences: dict[int, Sequence] = {}
-        self._compiling: dict[int, tuple[Sequence, Compilation]] = {}
         self._in_flight: _InFlight | None = None
 
     @property
     def is_idle(self) -> bool:
-        return not self._sequences and not self._compiling and self._in_flight is None
+        return not self._sequences and not self._guides.any_opening and self._in_flight is None
 
     @property
     def kv_used(self) -> int:
@@ -107,16 +106,13 @@ class Engine:
         for choice in request.open_choices:
             sequence = Sequence(request, choice, keys)
             if request.grammar:
-                assert self.grammars, "this engine was built without a tokenizer"
-                copy = sequence.id % copies_for(len(self._sequences) + len(self._compiling))
-                compilation = self.grammars.compile(request.grammar.lark, request.tenant, copy)
-                self._compiling[sequence.id] = sequence, compilation
+                self._guides.open(sequence)
             else:
                 self._start(sequence)
 
     def abort(self, sequence_ids: Iterable[int]) -> None:
         for sequence_id in sequence_ids:
-            self._compiling.pop(sequence_id, None)
+            self._guides.close(sequence_id)
             if sequence := self._sequences.pop(sequence_id, None):
                 self.scheduler.remove(sequence)
 
@@ -128,7 +124,7 @@ class Engine:
     @torch.inference_mode()
     def step(self) -> list[Token]:
         """Launch a step if there is work, and return the tokens of the one before it."""
-        tokens = self._start_compiled() if self._compiling else []
+        tokens = self._start_compiled() if self._guides.any_opening else []
         previous, self._in_flight = self._in_flight, None
         if previous is None or previous.is_worth_overlapping():
             step = self.scheduler.schedule()
@@ -136,7 +132,7 @@ class Engine:
                 forwarded = self._forward(step)
                 # A mask depends on the token before it. So read those now, and work out the masks
                 # while the device is busy with the forward pass.
-                if previous and any(chunk.sequence.guide for chunk in step.chunks):
+                if previous and any(chunk.sequence.request.grammar for chunk in step.chunks):
                     tokens, previous = tokens + self._collect(previous), None
                     forwarded = forwarded.wanted()
                 self._in_flight = self._sample(forwarded)
@@ -148,25 +144,20 @@ class Engine:
 
     def _start_compiled(self) -> list[Token]:
         """Start the sequences whose grammars are ready, and end those whose grammars are bad."""
-        if not self._sequences and self._in_flight is None:  # rather than spin
-            waited_for = {compilation.future for _, compilation in self._compiling.values()}
-            futures.wait(waited_for, timeout=0.002, return_when=futures.FIRST_COMPLETED)
         failures = []
-        for sequence, compilation in list(self._compiling.values()):
-            try:
-                if guide := compilation.guide():
-                    sequence.guide = guide
-                    for token_id in sequence.request.resumed.get(sequence.choice, ()):
-                        guide.advance(token_id)
-                    del self._compiling[sequence.id]
-                    self._start(sequence)
-            except GrammarError as error:
-                failures += self._retry_or_fail(sequence, error)
+        for sequence, failure in self._guides.opened():
+            if failure:
+                failures += self._retry_or_fail(sequence, failure)
+            else:
+                self._start(sequence)
+        if not self._sequences and self._in_flight is None and not failures:
+            time.sleep(0.001)  # rather than spin
         return failures
 
     def _forward(self, step: Step) -> _Forwarded:
         for chunk in step.admitted:
             self.runner.admit(chunk)
+            self._guides.admit(chunk.sequence)
             (self._pooler or self.sampler).admit(chunk.sequence)
         decodes: list[Chunk] = []
         prefills: list[Chunk] = []
@@ -208,20 +199,28 @@ class Engine:
         if done.scores:
             done.scores.deliver()
         tokens = []
+        guided: dict[Sequence, int] = {}
+        logprobs_of: dict[Sequence, Logprobs] = {}
         for index, (sequence, token_id) in enumerate(zip(done.sequences, token_ids, strict=True)):
             if self._sequences.get(sequence.id) is not sequence:
                 continue  # it ended while this step was in flight
-            own = None
             if (count := sequence.request.sampling.top_logprobs) is not None:
                 chosen, top_ids, top = (column[index] for column in columns)
-                own = Logprobs(chosen, top_ids[:count], top[:count])
+                logprobs_of[sequence] = Logprobs(chosen, top_ids[:count], top[:count])
             if token_id == NO_TOKEN:
                 self.abort([sequence.id])
                 tokens.append(Token(sequence.id, NO_TOKEN, 0, "stop", error=NOT_FINITE))
-            elif sequence.guide:
-                tokens += self._append_guided(sequence, sequence.guide, token_id, own)
+            elif sequence.request.grammar:
+                guided[sequence] = token_id
             else:
-                tokens.append(self._append(sequence, token_id, own))
+                tokens.append(self._append(sequence, token_id, logprobs_of.get(sequence)))
+        for sequence, failure in self._guides.advance(guided) if guided else ():
+            if failure:
+                tokens += self._retry_or_fail(sequence, failure)
+                continue
+            tokens.append(self._append(sequence, guided[sequence], logprobs_of.get(sequence)))
+            if sequence.request.appends_runs and not tokens[-1].finish_reason:
+                tokens += self._append_run(sequence)
         return tokens
 
     def _collect_vectors(self, done: _InFlight) -> list[Token]:
@@ -246,37 +245,25 @@ class Engine:
             sequence.scores = []
         return Token(sequence.id, token_id, sequence.cached_tokens or 0, finish_reason, own, scores)
 
-    def _append_guided(
-        self, sequence: Sequence, guide: Guide, token_id: int, own: Logprobs | None
-    ) -> list[Token]:
-        """The sampled token, and as much as fits of the run that it forces."""
-        tokens = []
-        try:
-            guide.advance(token_id)
-            tokens.append(self._append(sequence, token_id, own))
-            is_worth_it = len(guide.forced) >= LONG_RUN or len(self.scheduler.running) <= CROWD
-            at_once = is_worth_it and sequence.request.appends_runs
-            while at_once and guide.forced and not tokens[-1].finish_reason:
-                tokens.append(self._append(sequence, guide.forced[0], None))
-                if not tokens[-1].finish_reason:
-                    guide.advance(guide.forced[0])
-        except GrammarError as error:
-            return tokens + self._retry_or_fail(sequence, error)
-        if run := tokens[1:]:
-            self.sampler.count(sequence, [token.token_id for token in run])
-        return tokens
+    def _append_run(self, sequence: Sequence) -> list[Token]:
+        """As much as fits of what its grammar forces, if that is worth a step of its own."""
+        forced = self._guides.forced(sequence)
+        if not forced or (len(forced) < LONG_RUN and len(self.scheduler.running) > CROWD):
+            return []
+        run = [self._append(sequence, forced.popleft(), None)]
+        while forced and not run[-1].finish_reason:
+            run.append(self._append(sequence, forced.popleft(), None))
+        self.sampler.count(sequence, [token.token_id for token in run])
+        return run
 
-    def _retry_or_fail(self, sequence: Sequence, error: GrammarError) -> list[Token]:
-        """One whose shared lexer has given up goes on, once, with a lexer of its own."""
+    def _retry_or_fail(self, sequence: Sequence, failure: Failure) -> list[Token]:
+        """One whose shared compilation has given up goes on, once, with one of its own."""
         self.abort([sequence.id])
-        if not (isinstance(error, Exhausted) and sequence.guide and sequence.shares_lexer):
-            return [Token(sequence.id, NO_TOKEN, 0, "stop", error=str(error))]
+        if not failure.may_retry:
+            return [Token(sequence.id, NO_TOKEN, 0, "stop", error=failure.reason)]
         answer = sequence.token_ids[sequence.num_prompt_tokens : sequence.num_known].tolist()
         request = replace(sequence.request, resumed={sequence.choice: answer})
-        assert self.grammars
-        assert request.grammar
         again = Sequence(request, sequence.choice, cache_keys(request))
-        again.cached_tokens, again.shares_lexer = sequence.cached_tokens, False
-        own = self.grammars.compile_afresh(request.grammar.lark, request.tenant, sequence.guide)
-        self._compiling[again.id] = again, own
+        again.cached_tokens = sequence.cached_tokens
+        self._guides.open(again, alone=True)
         return []

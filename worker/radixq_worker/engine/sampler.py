@@ -5,11 +5,11 @@ from collections.abc import Sequence as Items
 
 import numpy as np
 import torch
-from llguidance import LLExecutor
+from numpy.typing import NDArray
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
-from radixq_worker.engine.guide import Guide, fill_masks
+from radixq_worker.engine.grammars.guides import Guides
 from radixq_worker.engine.scheduler import Chunk
 from radixq_worker.engine.sequence import Sequence
 from radixq_worker.engine.transfer import upload
@@ -22,7 +22,10 @@ LOWEST_LOGPROB = -9999.0
 class Sampler:
     """Keeps each running sequence's options and token counts under its row."""
 
-    def __init__(self, kernels: Kernels, rows: int, vocab_size: int, device: torch.device) -> None:
+    def __init__(
+        self, kernels: Kernels, guides: Guides, rows: int, vocab_size: int, device: torch.device
+    ) -> None:
+        self._guides = guides
         self._kernels = kernels
         self._device = device
         self._options = np.zeros((rows, 4), np.float32)
@@ -38,7 +41,6 @@ class Sampler:
         # On the device, because the latest token is counted before the host knows it.
         self._generated = torch.empty(rows, vocab_size, dtype=torch.int32, device=device)
         self._in_prompt = torch.empty(rows, vocab_size, dtype=torch.bool, device=device)
-        self._mask_threads = LLExecutor()
 
     def admit(self, sequence: Sequence) -> None:
         row, sampling = sequence.row, sequence.request.sampling
@@ -83,8 +85,8 @@ class Sampler:
             logits[which] = self._penalise(logits[which], own_rows, penalties)
         if len(biased):
             self._add_biases(logits, {index: chunks[index] for index in biased.tolist()})
-        if any(guides := [chunk.sequence.guide for chunk in chunks]):
-            logits = self.constrain(logits, guides)
+        if any(chunk.sequence.request.grammar for chunk in chunks):
+            logits = self.constrain(logits, *self._guides.rules([c.sequence for c in chunks]))
 
         if self._options[rows, 0].any():
             positions = np.array([chunk.end for chunk in chunks], np.uint64)
@@ -97,13 +99,14 @@ class Sampler:
             self._generated[own_rows, tokens[which]] += 1
         return tokens
 
-    def constrain(self, logits: Tensor, guides: Items[Guide | None]) -> Tensor:
-        """A copy of the logits without the tokens that each row's guide rules out."""
-        # They are megabytes, so they are written straight to where the device can fetch them.
-        shape = len(guides), -(-logits.shape[1] // 32)
+    def constrain(self, logits: Tensor, rows: list[int], rules: NDArray[np.int32]) -> Tensor:
+        """A copy of the logits without the tokens that grammars rule out."""
+        # They are megabytes, so they are copied straight to where the device can fetch them.
+        shape = len(rows), self._guides.masks.shape[1]
         masks = torch.empty(shape, dtype=torch.int32, pin_memory=logits.is_cuda)
-        fill_masks(guides, masks.numpy(), self._mask_threads)
-        return self._kernels.keep_allowed(logits, masks.to(self._device, non_blocking=True))
+        self._guides.masks.take(rows, axis=0, out=masks.numpy(), mode="clip")  # clip: unbuffered
+        masks = masks.to(self._device, non_blocking=True)
+        return self._kernels.keep_allowed(logits, masks, upload(rules, self._device))
 
     def _penalise(self, logits: Tensor, rows: Tensor, penalties: Tensor) -> Tensor:
         repetition, frequency, presence = penalties[:, :, None].unbind(1)

@@ -103,7 +103,7 @@ class Scheduler:
             amount = min(sequence.num_tokens - sequence.num_computed, budget)
             if (
                 amount > 1
-                and sequence.guide
+                and sequence.request.grammar
                 and sequence.num_computed >= sequence.num_prompt_tokens
             ):
                 step.num_runs += 1

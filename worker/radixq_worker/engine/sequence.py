@@ -8,7 +8,6 @@ import numpy as np
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason
 from radixq_worker.engine.axes import Axes
-from radixq_worker.engine.guide import Guide
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.radix_cache import Keys, Node, Slots
 
@@ -34,8 +33,6 @@ class Sequence:
         self.num_tokens = self.num_prompt_tokens  # those, and the pending ones
         self.num_computed = 0  # tokens whose keys and values have slots
         self.cached_tokens: int | None = None  # the prefix found at first admission
-        self.guide: Guide | None = None
-        self.shares_lexer = True
         self.scores: list[Logprobs] = []
         # The first position of the prompt whose score is wanted and not yet scheduled.
         scores_from = None if request.resumed.get(choice) else request.scores_from

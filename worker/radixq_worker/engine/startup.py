@@ -1,8 +1,10 @@
 """Building an engine: choosing the device and sizes, loading, and warming up."""
 
 import logging
+import os
 from pathlib import Path
 
+import numpy as np
 import psutil
 import torch
 from msgspec.structs import replace
@@ -10,7 +12,9 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.grammar_compiler import GrammarCompiler
+from radixq_worker.engine.grammars.alphabet import alphabet_of
+from radixq_worker.engine.grammars.guides import Guides
+from radixq_worker.engine.grammars.links import start_maskers
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.warm_up import warm_up
@@ -35,15 +39,15 @@ GPU_IMAGE_CACHE_BYTES = 512 * MIB
 GPU_CONTEXT_BYTES = 1024 * MIB
 # What the trial run does not see: CUDA graphs, and fragmentation.
 GPU_MARGIN_BYTES = 1024 * MIB
+MAX_MASKERS = 12
 
 
 @torch.inference_mode()
 def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None = None) -> Engine:
     """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
     checkpoint = Checkpoint.read(folder, settings.context_length, settings.task)
-    grammars = _grammar_compiler(checkpoint, tokenizer) if tokenizer else None
     try:
-        return _build(checkpoint, settings, grammars)
+        return _build(checkpoint, settings, tokenizer)
     except torch.OutOfMemoryError as error:
         raise CommandError(
             "The GPU ran out of memory. Lower --kv-cache-tokens, --max-batch-tokens or "
@@ -51,15 +55,7 @@ def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None 
         ) from error
 
 
-def _grammar_compiler(checkpoint: Checkpoint, folder: Path) -> GrammarCompiler:
-    loaded = load_tokenizer(folder, checkpoint.control_tokens)
-    end_ids = end_token_ids(checkpoint, loaded)
-    return GrammarCompiler(loaded.backend_tokenizer, checkpoint.decoder.vocab_size, end_ids)
-
-
-def _build(
-    checkpoint: Checkpoint, settings: WorkerSettings, grammars: GrammarCompiler | None
-) -> Engine:
+def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | None) -> Engine:
     device = _device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
@@ -87,6 +83,7 @@ def _build(
         weight_bytes, pool_bytes + table_bytes, _available_bytes(device, settings.mem_fraction)
     )
 
+    guides = _guides(checkpoint, tokenizer, max_running, _masker_processes(device))
     log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
     model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
     if settings.load_format == LoadFormat.DUMMY:
@@ -96,11 +93,11 @@ def _build(
     limits = (32, GPU_IMAGE_CACHE_BYTES) if gpu else (1, CPU_IMAGE_CACHE_BYTES)
     images = ImageEncoder(model.tower, *limits) if model.tower else None
     if not gpu:
-        return Engine(model.decoder, images, kernels, capacity, grammars)
+        return Engine(model.decoder, images, kernels, capacity, guides)
 
     log.info("Compiling kernels and measuring memory")
     trial = replace(capacity, kv_tokens=capacity.max_batch_tokens + 2 * capacity.max_running)
-    warm_up(Engine(model.decoder, images, kernels, trial))
+    warm_up(Engine(model.decoder, images, kernels, trial, guides))
     # PyTorch still holds what that run took at its peak, so it is not counted as available.
     spare = _available_bytes(device, settings.mem_fraction) - GPU_MARGIN_BYTES
     spare += trial.kv_tokens * slot_bytes - (GPU_IMAGE_CACHE_BYTES if images else 0)
@@ -109,13 +106,28 @@ def _build(
     _require_memory(weight_bytes, capacity.kv_tokens * slot_bytes, weight_bytes + spare)
 
     torch.cuda.empty_cache()
-    engine = Engine(model.decoder, images, kernels, capacity, grammars)
+    engine = Engine(model.decoder, images, kernels, capacity, guides)
     log.info("Capturing CUDA graphs")
     engine.runner.capture_graphs()
     warm_up(engine)
     # Or each large copy on the host would leave a thread spinning on every core.
     torch.set_num_threads(1)
     return engine
+
+
+def _guides(checkpoint: Checkpoint, tokenizer: Path | None, rows: int, processes: int) -> Guides:
+    vocab_size = checkpoint.decoder.vocab_size
+    if not tokenizer:
+        return Guides([], np.zeros((rows, -(-vocab_size // 32)), np.int32))
+    loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
+    alphabet = alphabet_of(loaded.backend_tokenizer, vocab_size, end_token_ids(checkpoint, loaded))
+    return Guides(*start_maskers(alphabet, rows, processes))
+
+
+def _masker_processes(device: torch.device) -> int:
+    """Beside a GPU, one for each core that the engine and the service leave free."""
+    spare = len(os.sched_getaffinity(0)) - 2 if device.type == "cuda" else 0
+    return max(min(spare, MAX_MASKERS), 0)
 
 
 def _device(name: str) -> torch.device:

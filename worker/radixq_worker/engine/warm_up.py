@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,10 +47,10 @@ def warm_up(engine: Engine) -> None:
     if engine.images and (tile := engine.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
     if not capacity.pooling:
-        like = engine.decoder.embeddings
+        like, free = engine.decoder.embeddings, np.full((rows, 2), -1, np.int32)
         for dtype in (like.dtype, torch.float32):  # the second is what penalties leave
             logits = like.new_zeros(rows, engine.decoder.spec.vocab_size, dtype=dtype)
-            engine.sampler.constrain(logits, [None] * rows)
+            engine.sampler.constrain(logits, list(range(rows)), free)
 
 
 def _costliest_passes(engine: Engine) -> list[Tensor]:

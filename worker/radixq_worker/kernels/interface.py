@@ -151,10 +151,11 @@ class Kernels(Protocol):
     def attention(self, queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
 
-    def keep_allowed(self, logits: Tensor, masks: Tensor) -> Tensor:
-        """A copy of the logits, with minus infinity for each token whose bit is not set.
+    def keep_allowed(self, logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
+        """A copy of the logits, with minus infinity for each token that its row's rule forbids.
 
-        A row of `masks` has an int32 for every 32 tokens, with the first in its lowest bit.
+        A rule is two int32s, each -1 for none: which of `masks` applies, and the only token
+        allowed. A mask has an int32 for every 32 tokens, with the first in its lowest bit.
         """
 
     def sample(self, logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:

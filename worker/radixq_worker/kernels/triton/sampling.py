@@ -161,6 +161,7 @@ def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
 def _keep_allowed(
     logits_ptr: tl.tensor,
     masks_ptr: tl.tensor,
+    rules_ptr: tl.tensor,
     out_ptr: tl.tensor,
     VOCAB: tl.constexpr,
     WORDS: tl.constexpr,
@@ -169,14 +170,16 @@ def _keep_allowed(
     row, words = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     bits = tl.arange(0, 32)[None, :]
     tokens = words[:, None] * 32 + bits
-    masks = tl.load(masks_ptr + row * WORDS + words, mask=words < WORDS, other=0)
+    which, only = tl.load(rules_ptr + 2 * row), tl.load(rules_ptr + 2 * row + 1)
+    is_masked = words < tl.where(which < 0, 0, WORDS)
+    masks = tl.load(masks_ptr + which * WORDS + words, mask=is_masked, other=-1)
+    allowed = ((masks[:, None] >> bits) & 1 != 0) & (tokens == tl.where(only < 0, tokens, only))
     x = tl.load(logits_ptr + row * VOCAB + tokens, mask=tokens < VOCAB)
-    x = tl.where((masks[:, None] >> bits) & 1 != 0, x, -INF)
-    tl.store(out_ptr + row * VOCAB + tokens, x, mask=tokens < VOCAB)
+    tl.store(out_ptr + row * VOCAB + tokens, tl.where(allowed, x, -INF), mask=tokens < VOCAB)
 
 
-def keep_allowed(logits: Tensor, masks: Tensor) -> Tensor:
+def keep_allowed(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
     (rows, vocab), words, block = logits.shape, masks.shape[1], 128
     out = torch.empty_like(logits)
-    _keep_allowed[(rows, triton.cdiv(words, block))](logits, masks, out, vocab, words, block)
+    _keep_allowed[(rows, triton.cdiv(words, block))](logits, masks, rules, out, vocab, words, block)
     return out

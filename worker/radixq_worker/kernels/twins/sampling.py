@@ -4,10 +4,14 @@ import torch
 from torch import Tensor
 
 
-def keep_allowed(logits: Tensor, masks: Tensor) -> Tensor:
+def keep_allowed(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
+    which, only = rules.unbind(1)
     places = 1 << torch.arange(8, dtype=torch.uint8, device=masks.device)
-    bits = (masks.view(torch.uint8)[:, :, None] & places).flatten(1)
-    return logits.masked_fill(bits[:, : logits.shape[1]] == 0, -torch.inf)
+    bits = (masks[which[which >= 0]].view(torch.uint8)[:, :, None] & places).flatten(1)
+    tokens = torch.arange(logits.shape[1], device=logits.device)
+    allowed = (only[:, None] < 0) | (tokens == only[:, None])
+    allowed[which >= 0] &= bits[:, : len(tokens)] != 0
+    return logits.where(allowed, -torch.inf)
 
 
 def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:

@@ -1,15 +1,12 @@
-"""Holding sequences to their grammars, one token at a time."""
+"""Following one sequence through its grammar."""
 
 import copy
 import re
-from collections import defaultdict, deque
-from collections.abc import Sequence as Items
-from itertools import chain
+from collections import deque
 
-import numpy as np
-from llguidance import LLExecutor, LLMatcher
-from llguidance.numpy import fill_next_token_bitmask_par
-from numpy.typing import NDArray
+from llguidance import LLMatcher
+
+RULED_OUT = "the model ruled out the only token that may follow"
 
 
 class GrammarError(Exception):
@@ -20,7 +17,7 @@ class Exhausted(GrammarError):
     """The matcher has given up. That may be the fault of another sequence with the same lexer."""
 
 
-class Guide:
+class Parse:
     """One sequence's place in its grammar.
 
     The matcher runs ahead over whatever is `forced`. So a run is tokenised once, and its tokens
@@ -34,14 +31,13 @@ class Guide:
         self.forced: deque[int] = deque()
         self._end_id = end_id
         self.lexer = object()  # stands for it, and forks inherit this
+        self.is_alone = False  # no other sequence has a fork
         # Some grammars only fail here. It also does most of the look-ahead's work, and unlike that
         # it lets go of the interpreter's lock.
         matcher.compute_bitmask()
         self._look_ahead()
-        if not self.forced:
-            self._check()
 
-    def fork(self) -> "Guide":
+    def fork(self) -> "Parse":
         twin = copy.copy(self)
         twin.matcher, twin.forced = self.matcher.deep_copy(), self.forced.copy()
         return twin
@@ -50,10 +46,15 @@ class Guide:
         if not self.forced:
             if not self.matcher.consume_token(token_id):
                 self._check()
-        elif self.forced.popleft() != token_id:
-            raise GrammarError("the model ruled out the only token that may follow")
-        if not self.forced:
             self._look_ahead()
+        elif self.forced.popleft() != token_id:
+            raise GrammarError(RULED_OUT)
+
+    def take_forced(self) -> list[int]:
+        """Leave them to the caller, whose next `advance` is with the token after them."""
+        run = list(self.forced)
+        self.forced.clear()
+        return run
 
     def _check(self) -> None:
         if self.matcher.is_error():
@@ -61,32 +62,14 @@ class Guide:
 
     def _look_ahead(self) -> None:
         if run := self.matcher.compute_ff_tokens():
-            # An endless run exhausts the matcher, but the answer's room may well end before it.
             self.matcher.consume_tokens(run)
             self.forced += run
-        elif self.matcher.is_stopped():
-            self._check()
+        if not self.matcher.is_stopped():
+            return
+        if not self.matcher.is_error():
             self.forced.append(self._end_id)
-
-
-def fill_masks(guides: Items[Guide | None], masks: NDArray[np.int32], executor: LLExecutor) -> None:
-    """In each guide's row, set the bit of each token that it allows. `None` allows all."""
-    # Each thread takes a stretch of the list, so those that share a lock are kept together.
-    choosing: defaultdict[object, list[tuple[LLMatcher, int]]] = defaultdict(list)
-    forced: dict[int, int] = {}
-    for row, guide in enumerate(guides):
-        if guide is None:
-            masks[row] = -1
-        elif guide.forced:
-            forced[row] = guide.forced[0]
-        else:
-            choosing[guide.lexer].append((guide.matcher, row))
-    if forced:
-        rows, tokens = np.array([list(forced), list(forced.values())], np.int32)
-        masks[rows] = 0
-        masks[rows, tokens // 32] = 1 << tokens % 32
-    if choosing:
-        fill_next_token_bitmask_par(executor, list(chain(*choosing.values())), masks)
+        elif not run:  # an endless run exhausts it, but the answer's room may well end before that
+            self._check()
 
 
 def _reason(error: str) -> str:

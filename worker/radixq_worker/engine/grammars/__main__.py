@@ -1,0 +1,41 @@
+"""Starts maskers: `python -m radixq_worker.engine.grammars MASKS_FD SOCKET_FD ... < ALPHABET`.
+
+It forks one for each socket and exits. So they share one copy of the tokenizer's tables, which for
+128,000 tokens take a second to build and 100 MB to keep.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+import msgspec
+
+from radixq_worker.engine.grammars.compiler import GrammarCompiler
+from radixq_worker.engine.grammars.links import map_masks
+from radixq_worker.engine.grammars.masker import Masker
+from radixq_worker.engine.grammars.messages import Alphabet, Order
+
+
+def main(masks_fd: int, *socket_fds: int) -> None:
+    alphabet = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Alphabet)
+    masker = Masker(GrammarCompiler(alphabet), map_masks(masks_fd, alphabet))
+    for index, fd in enumerate(socket_fds):
+        if os.fork() == 0:
+            for other in socket_fds[index + 1 :]:
+                os.close(other)  # or the engine would not notice the death of its owner
+            _serve(masker, Connection(fd))
+            return
+        os.close(fd)
+
+
+def _serve(masker: Masker, engine: Connection) -> None:
+    decoder = msgspec.msgpack.Decoder(list[Order])
+    with suppress(EOFError, ConnectionError):
+        while True:
+            reports = masker.obey(decoder.decode(engine.recv_bytes()))
+            engine.send_bytes(msgspec.msgpack.encode(reports))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,77 @@
+"""The engine's ends of its maskers, in its own process or in others."""
+
+import mmap
+import os
+import subprocess
+import sys
+from multiprocessing.connection import Connection, Pipe
+from typing import Protocol
+
+import msgspec
+import numpy as np
+
+from radixq_worker.engine.grammars.compiler import GrammarCompiler
+from radixq_worker.engine.grammars.masker import Masker, Masks
+from radixq_worker.engine.grammars.messages import Alphabet, Order, Report
+
+COMMAND = (sys.executable, "-P", "-m", "radixq_worker.engine.grammars")
+
+
+class Link(Protocol):
+    """Each `send` is followed by one `receive`, after which the masks are written."""
+
+    def send(self, orders: list[Order]) -> None: ...
+
+    def receive(self) -> list[Report]: ...
+
+
+class LocalLink:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._reports: list[Report] = []
+
+    def send(self, orders: list[Order]) -> None:
+        self._reports = self._masker.obey(orders)
+
+    def receive(self) -> list[Report]:
+        return self._reports
+
+
+class ProcessLink:
+    """A masker that dies takes the engine with it, and the service then starts another."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._decoder = msgspec.msgpack.Decoder(list[Report])
+
+    def send(self, orders: list[Order]) -> None:
+        self._connection.send_bytes(msgspec.msgpack.encode(orders))
+
+    def receive(self) -> list[Report]:
+        return self._decoder.decode(self._connection.recv_bytes())
+
+
+def start_maskers(alphabet: Alphabet, rows: int, processes: int) -> tuple[list[Link], Masks]:
+    """So many processes, which end when their links are dropped; with 0, one masker in this one."""
+    if not processes:
+        masks = np.zeros((rows, alphabet.mask_words), np.int32)
+        return [LocalLink(Masker(GrammarCompiler(alphabet), masks))], masks
+
+    ours, theirs = zip(*(Pipe() for _ in range(processes)), strict=True)
+    with os.fdopen(os.memfd_create("masks"), "r+b") as memory:
+        memory.truncate(4 * rows * alphabet.mask_words)
+        fds = [memory.fileno(), *(end.fileno() for end in theirs)]
+        subprocess.run(
+            [*COMMAND, *map(str, fds)],
+            input=msgspec.msgpack.encode(alphabet),
+            pass_fds=fds,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # it forks, so it must have no threads
+            check=True,
+        )
+        for end in theirs:
+            end.close()
+        return [ProcessLink(end) for end in ours], map_masks(memory.fileno(), alphabet)
+
+
+def map_masks(fd: int, alphabet: Alphabet) -> Masks:
+    return np.frombuffer(mmap.mmap(fd, 0), np.int32).reshape(-1, alphabet.mask_words)

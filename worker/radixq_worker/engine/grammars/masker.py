@@ -1,0 +1,80 @@
+"""All the work on the grammars of some sequences."""
+
+import numpy as np
+from llguidance.numpy import fill_next_token_bitmask
+from numpy.typing import NDArray
+
+from radixq_worker.engine.grammars.compiler import Compilation, GrammarCompiler
+from radixq_worker.engine.grammars.messages import (
+    Advance,
+    Close,
+    Failure,
+    Forced,
+    Open,
+    Order,
+    Place,
+    Poll,
+    Report,
+)
+from radixq_worker.engine.grammars.parse import Exhausted, GrammarError, Parse
+
+Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for each token
+
+
+class Masker:
+    """Keeps each sequence's row filled with the mask of its next choice. The engine sees to the
+    forced tokens that come before that."""
+
+    def __init__(self, compiler: GrammarCompiler, masks: Masks) -> None:
+        self._compiler = compiler
+        self._masks = masks
+        self._opening: dict[int, tuple[Open, Compilation]] = {}
+        self._parses: dict[int, Parse] = {}
+
+    def obey(self, orders: list[Order]) -> list[Report]:
+        reports: list[Report] = []
+        for order in orders:
+            match order:
+                case Advance(sequence_id, token_id, row):
+                    reports.append(self._follow(sequence_id, [token_id]))
+                    self._write_mask(sequence_id, row)
+                case Place(sequence_id, row):
+                    self._write_mask(sequence_id, row)
+                case Open(sequence_id, lark, tenant, _, alone):
+                    compile = self._compiler.compile_alone if alone else self._compiler.compile
+                    self._opening[sequence_id] = order, compile(lark, tenant)
+                case Poll():
+                    reports += filter(None, map(self._try_opening, list(self._opening)))
+                case Close(sequence_id):
+                    self._opening.pop(sequence_id, None)
+                    self._parses.pop(sequence_id, None)
+        return reports
+
+    def _try_opening(self, sequence_id: int) -> Report | None:
+        order, compilation = self._opening[sequence_id]
+        try:
+            if not (parse := compilation.parse()):
+                return None
+        except GrammarError as error:
+            del self._opening[sequence_id]
+            return Failure(sequence_id, str(error))
+        del self._opening[sequence_id]
+        self._parses[sequence_id], parse.is_alone = parse, order.alone
+        return self._follow(sequence_id, order.answer)
+
+    def _follow(self, sequence_id: int, token_ids: list[int]) -> Report:
+        parse = self._parses[sequence_id]
+        try:
+            for token_id in token_ids:
+                parse.advance(token_id)
+        except Exhausted as error:
+            self._compiler.forget(parse)
+            return Failure(sequence_id, str(error), may_retry=not parse.is_alone)
+        except GrammarError as error:
+            return Failure(sequence_id, str(error))
+        return Forced(sequence_id, parse.take_forced())
+
+    def _write_mask(self, sequence_id: int, row: int) -> None:
+        """If the matcher gives up here, whatever is then chosen fails to advance it."""
+        if row >= 0:
+            fill_next_token_bitmask(self._parses[sequence_id].matcher, self._masks, row)

@@ -1,0 +1,65 @@
+"""What the engine and a masker say to each other: a list of orders, and a list of reports back."""
+
+from msgspec import Struct
+
+
+class Alphabet(Struct, frozen=True):
+    """The tokens that grammars are written in."""
+
+    tokenizer: str  # its definition, as JSON
+    size: int
+    end_ids: list[int]
+
+    @property
+    def mask_words(self) -> int:
+        return -(-self.size // 32)
+
+
+class Open(Struct, frozen=True, tag=True, array_like=True):
+    """Compile a sequence's grammar. A later `Poll` says how that went."""
+
+    sequence_id: int
+    lark: str
+    tenant: str
+    answer: list[int]  # the tokens that it has already
+    alone: bool  # it shares its compilation with no other
+
+
+class Poll(Struct, frozen=True, tag=True, array_like=True):
+    """Report on each sequence that has finished opening."""
+
+
+class Advance(Struct, frozen=True, tag=True, array_like=True):
+    """Take the token that a sequence chose, and report."""
+
+    sequence_id: int
+    token_id: int
+    row: int  # where its next mask goes, unless that is negative
+
+
+class Place(Struct, frozen=True, tag=True, array_like=True):
+    """Write a sequence's next mask in the row that it has been given."""
+
+    sequence_id: int
+    row: int
+
+
+class Close(Struct, frozen=True, tag=True, array_like=True):
+    sequence_id: int
+
+
+class Forced(Struct, frozen=True, tag=True, array_like=True):
+    """The tokens, often none, that must come before the sequence's next choice."""
+
+    sequence_id: int
+    token_ids: list[int]
+
+
+class Failure(Struct, frozen=True, tag=True, array_like=True):
+    sequence_id: int
+    reason: str
+    may_retry: bool = False  # the fault may lie with another sequence that shares its compilation
+
+
+Order = Open | Poll | Advance | Place | Close
+Report = Forced | Failure
