@@ -5,7 +5,6 @@ from collections.abc import Sequence as Items
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
@@ -85,8 +84,6 @@ class Sampler:
             logits[which] = self._penalise(logits[which], own_rows, penalties)
         if len(biased):
             self._add_biases(logits, {index: chunks[index] for index in biased.tolist()})
-        if any(chunk.sequence.request.grammar for chunk in chunks):
-            logits = self.constrain(logits, *self._guides.rules([c.sequence for c in chunks]))
 
         if self._options[rows, 0].any():
             positions = np.array([chunk.end for chunk in chunks], np.uint64)
@@ -94,19 +91,16 @@ class Sampler:
             noise_keys = upload(_noise_keys(self._seeds[rows], positions), self._device)
         else:
             options, noise_keys = (zeros[: len(rows)] for zeros in self._greedy)
+        if any(chunk.sequence.request.grammar for chunk in chunks):
+            logits = self.constrain(logits, [chunk.sequence for chunk in chunks])
         tokens = self._kernels.sample(logits, options, noise_keys)
         if len(penalised):
             self._generated[own_rows, tokens[which]] += 1
         return tokens
 
-    def constrain(self, logits: Tensor, rows: list[int], rules: NDArray[np.int32]) -> Tensor:
+    def constrain(self, logits: Tensor, sequences: Items[Sequence]) -> Tensor:
         """A copy of the logits without the tokens that grammars rule out."""
-        # They are megabytes, so they are copied straight to where the device can fetch them.
-        shape = len(rows), self._guides.masks.shape[1]
-        masks = torch.empty(shape, dtype=torch.int32, pin_memory=logits.is_cuda)
-        self._guides.masks.take(rows, axis=0, out=masks.numpy(), mode="clip")  # clip: unbuffered
-        masks = masks.to(self._device, non_blocking=True)
-        return self._kernels.keep_allowed(logits, masks, upload(rules, self._device))
+        return self._kernels.keep_allowed(logits, *self._guides.rules(sequences, self._device))
 
     def _penalise(self, logits: Tensor, rows: Tensor, penalties: Tensor) -> Tensor:
         repetition, frequency, presence = penalties[:, :, None].unbind(1)

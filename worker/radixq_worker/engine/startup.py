@@ -4,7 +4,6 @@ import logging
 import os
 from pathlib import Path
 
-import numpy as np
 import psutil
 import torch
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from radixq_worker.engine.grammars.guides import Guides
 from radixq_worker.engine.grammars.links import start_maskers
 from radixq_worker.engine.image_encoder import ImageEncoder
 from radixq_worker.engine.protocol import Capacity
+from radixq_worker.engine.transfer import pinned
 from radixq_worker.engine.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models import loader
@@ -39,7 +39,7 @@ GPU_IMAGE_CACHE_BYTES = 512 * MIB
 GPU_CONTEXT_BYTES = 1024 * MIB
 # What the trial run does not see: CUDA graphs, and fragmentation.
 GPU_MARGIN_BYTES = 1024 * MIB
-MAX_MASKERS = 12
+MAX_MASKERS = 16
 
 
 @torch.inference_mode()
@@ -83,7 +83,7 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
         weight_bytes, pool_bytes + table_bytes, _available_bytes(device, settings.mem_fraction)
     )
 
-    guides = _guides(checkpoint, tokenizer, max_running, _masker_processes(device))
+    guides = _guides(checkpoint, tokenizer, max_running, device)
     log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
     model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
     if settings.load_format == LoadFormat.DUMMY:
@@ -115,13 +115,16 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
     return engine
 
 
-def _guides(checkpoint: Checkpoint, tokenizer: Path | None, rows: int, processes: int) -> Guides:
+def _guides(
+    checkpoint: Checkpoint, tokenizer: Path | None, rows: int, device: torch.device
+) -> Guides:
     vocab_size = checkpoint.decoder.vocab_size
     if not tokenizer:
-        return Guides([], np.zeros((rows, -(-vocab_size // 32)), np.int32))
+        return Guides([], torch.zeros(1, -(-vocab_size // 32), dtype=torch.int32))
     loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
     alphabet = alphabet_of(loaded.backend_tokenizer, vocab_size, end_token_ids(checkpoint, loaded))
-    return Guides(*start_maskers(alphabet, rows, processes))
+    links, masks = start_maskers(alphabet, rows, _masker_processes(device))
+    return Guides(links, pinned(masks, device))
 
 
 def _masker_processes(device: torch.device) -> int:

@@ -1,5 +1,6 @@
 """Copies between host and device that make neither wait for the other."""
 
+import weakref
 from typing import Any
 
 import torch
@@ -11,6 +12,17 @@ def staged(array: NDArray[Any], device: torch.device) -> Tensor:
     """A snapshot of the array that the device can fetch while the host goes on."""
     tensor = torch.from_numpy(array)
     return tensor.pin_memory() if device.type == "cuda" else tensor
+
+
+def pinned(pages: NDArray[Any], device: torch.device) -> Tensor:
+    """The memory itself, which the device can then fetch without a snapshot. It must not change
+    until the device has."""
+    tensor = torch.from_numpy(pages)
+    if device.type == "cuda":
+        cuda = torch.cuda.cudart()
+        torch.cuda.check_error(cuda.cudaHostRegister(pages.ctypes.data, pages.nbytes, 0))
+        weakref.finalize(tensor, lambda: cuda.cudaHostUnregister(pages.ctypes.data))
+    return tensor
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:

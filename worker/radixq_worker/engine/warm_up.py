@@ -2,7 +2,6 @@
 
 from itertools import count
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.sequence import Sequence, cache_keys
 from radixq_worker.models.vision.pixels import Pixels
 
 _PLAIN = Sampling()
@@ -47,10 +47,12 @@ def warm_up(engine: Engine) -> None:
     if engine.images and (tile := engine.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
     if not capacity.pooling:
-        like, free = engine.decoder.embeddings, np.full((rows, 2), -1, np.int32)
+        like = engine.decoder.embeddings
+        request = Request(first_id=next(ids), token_ids=[0], max_tokens=1, sampling=_PLAIN)
+        free = Sequence(request, 0, cache_keys(request))
         for dtype in (like.dtype, torch.float32):  # the second is what penalties leave
             logits = like.new_zeros(rows, engine.decoder.spec.vocab_size, dtype=dtype)
-            engine.sampler.constrain(logits, list(range(rows)), free)
+            engine.sampler.constrain(logits, [free] * rows)
 
 
 def _costliest_passes(engine: Engine) -> list[Tensor]:

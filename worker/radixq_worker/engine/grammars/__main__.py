@@ -35,6 +35,8 @@ def _serve(masker: Masker, engine: Connection) -> None:
         while True:
             reports = masker.obey(decoder.decode(engine.recv_bytes()))
             engine.send_bytes(msgspec.msgpack.encode(reports))
+            masker.write_masks()
+            engine.send_bytes(b"")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,14 @@ MAX_COMPILE_SECONDS = 5
 MAX_OVERDUE = 2
 # llguidance recurses along `$ref`s, and an overflow would end the process. Unused, it is free.
 STACK_BYTES = 256 << 20
+# Sets of tokens that a mask takes whole if it can, and else looks into: blanks, and the characters
+# of a JSON string by their number. Near a `maxLength`, these save a third over llguidance's own.
+_PLAIN = r'[^"\\\x00-\x1F\x7F]'
+SLICES = [
+    r"[\x20\x0A\x0D\x09]+",
+    *(f"{_PLAIN}{{1,{most}}}" for most in (6, 8, 10, 12, 14, 18, 24, 30)),
+    f"{_PLAIN}+",
+]
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,9 @@ class GrammarCompiler:
         self._running: list[tuple[str, Compilation]] = []  # with their tenants
         self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
         try:
-            self._tokenizer = LLTokenizer(alphabet.tokenizer, alphabet.size, alphabet.end_ids)
+            self._tokenizer = LLTokenizer(
+                alphabet.tokenizer, alphabet.size, alphabet.end_ids, slices=SLICES
+            )
         except ValueError as error:
             self._tokenizer = f"the model's tokenizer does not allow it ({first_line(error)})"
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence as Items
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from radixq_worker.engine.grammars.links import Link
-from radixq_worker.engine.grammars.masker import Masks
 from radixq_worker.engine.grammars.messages import (
     Advance,
     Close,
@@ -22,6 +22,7 @@ from radixq_worker.engine.grammars.messages import (
 )
 from radixq_worker.engine.grammars.parse import RULED_OUT
 from radixq_worker.engine.sequence import Sequence
+from radixq_worker.engine.transfer import upload
 
 # Each masker compiles a grammar for itself, so another is used only once they all have this many.
 LIGHT_LOAD = 4
@@ -48,8 +49,8 @@ class _Guide:
 class Guides:
     """Deals sequences among maskers, which all work at once. A forced token needs none of them."""
 
-    def __init__(self, links: Items[Link], masks: Masks) -> None:
-        self.masks = masks
+    def __init__(self, links: Items[Link], masks: Tensor) -> None:
+        self._masks = masks
         self._desks = [_Desk(link) for link in links]
         self._guides: dict[int, _Guide] = {}
         self._opening: dict[int, _Guide] = {}
@@ -60,10 +61,8 @@ class Guides:
         return bool(self._opening)
 
     def open(self, sequence: Sequence, alone: bool = False) -> None:
-        request, desk = (
-            sequence.request,
-            min(self._desks, key=lambda d: max(d.load + 1, LIGHT_LOAD)),
-        )
+        request = sequence.request
+        desk = min(self._desks, key=lambda each: max(each.load + 1, LIGHT_LOAD))
         assert request.grammar
         answer = request.resumed.get(sequence.choice, [])
         desk.orders.append(Open(sequence.id, request.grammar.lark, request.tenant, answer, alone))
@@ -109,20 +108,25 @@ class Guides:
         yield from verdicts
         yield from map(self._note, self._receive(desks))
 
-    def rules(self, sequences: Items[Sequence]) -> tuple[list[int], NDArray[np.int32]]:
-        """The rows of `masks` that these need, and the `rules` that `keep_allowed` takes."""
+    def rules(self, sequences: Items[Sequence], device: torch.device) -> tuple[Tensor, Tensor]:
+        """The masks and rules that `keep_allowed` takes. Call it last: it waits for the maskers.
+        No mask changes again until the tokens that come of these have been read."""
         for desk in self._send(self._place()):
             desk.link.receive()
-        rows: list[int] = []
         which, only = [-1] * len(sequences), [-1] * len(sequences)
         for index, sequence in enumerate(sequences):
             if guide := self._guides.get(sequence.id):
                 if guide.forced:
                     only[index] = guide.forced[0]
                 else:
-                    which[index] = len(rows)
-                    rows.append(sequence.row)
-        return rows, np.column_stack([which, only]).astype(np.int32)
+                    which[index] = sequence.row
+        rows = [row for row in which if row >= 0] or [0]
+        first, last = min(rows), max(rows)
+        rules = np.column_stack([np.maximum(np.array(which) - first, -1), only])
+        uploaded = upload(rules.astype(np.int32), device)
+        for desk in self._desks:
+            desk.link.wait_for_masks()
+        return self._masks[first : last + 1].to(device, non_blocking=True), uploaded
 
     def _place(self) -> set[_Desk]:
         guides, self._unplaced = [each for each in self._unplaced if each.sequence.row >= 0], []

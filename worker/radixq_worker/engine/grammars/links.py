@@ -18,11 +18,13 @@ COMMAND = (sys.executable, "-P", "-m", "radixq_worker.engine.grammars")
 
 
 class Link(Protocol):
-    """Each `send` is followed by one `receive`, after which the masks are written."""
+    """Each `send` is followed by one `receive`."""
 
     def send(self, orders: list[Order]) -> None: ...
 
     def receive(self) -> list[Report]: ...
+
+    def wait_for_masks(self) -> None: ...
 
 
 class LocalLink:
@@ -32,9 +34,13 @@ class LocalLink:
 
     def send(self, orders: list[Order]) -> None:
         self._reports = self._masker.obey(orders)
+        self._masker.write_masks()
 
     def receive(self) -> list[Report]:
         return self._reports
+
+    def wait_for_masks(self) -> None:
+        pass
 
 
 class ProcessLink:
@@ -43,23 +49,32 @@ class ProcessLink:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._decoder = msgspec.msgpack.Decoder(list[Report])
+        self._is_writing = False
 
     def send(self, orders: list[Order]) -> None:
+        self.wait_for_masks()
         self._connection.send_bytes(msgspec.msgpack.encode(orders))
 
     def receive(self) -> list[Report]:
+        self._is_writing = True
         return self._decoder.decode(self._connection.recv_bytes())
+
+    def wait_for_masks(self) -> None:
+        if self._is_writing:
+            self._connection.recv_bytes()
+            self._is_writing = False
 
 
 def start_maskers(alphabet: Alphabet, rows: int, processes: int) -> tuple[list[Link], Masks]:
     """So many processes, which end when their links are dropped; with 0, one masker in this one."""
+    size = 4 * rows * alphabet.mask_words
     if not processes:
-        masks = np.zeros((rows, alphabet.mask_words), np.int32)
+        masks = map_masks(-1, alphabet, size)
         return [LocalLink(Masker(GrammarCompiler(alphabet), masks))], masks
 
     ours, theirs = zip(*(Pipe() for _ in range(processes)), strict=True)
     with os.fdopen(os.memfd_create("masks"), "r+b") as memory:
-        memory.truncate(4 * rows * alphabet.mask_words)
+        memory.truncate(size)
         fds = [memory.fileno(), *(end.fileno() for end in theirs)]
         subprocess.run(
             [*COMMAND, *map(str, fds)],
@@ -73,5 +88,5 @@ def start_maskers(alphabet: Alphabet, rows: int, processes: int) -> tuple[list[L
         return [ProcessLink(end) for end in ours], map_masks(memory.fileno(), alphabet)
 
 
-def map_masks(fd: int, alphabet: Alphabet) -> Masks:
-    return np.frombuffer(mmap.mmap(fd, 0), np.int32).reshape(-1, alphabet.mask_words)
+def map_masks(fd: int, alphabet: Alphabet, size: int = 0) -> Masks:
+    return np.frombuffer(mmap.mmap(fd, size), np.int32).reshape(-1, alphabet.mask_words)

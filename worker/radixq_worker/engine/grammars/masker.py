@@ -23,13 +23,17 @@ Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for eac
 
 class Masker:
     """Keeps each sequence's row filled with the mask of its next choice. The engine sees to the
-    forced tokens that come before that."""
+    forced tokens that come before that.
+
+    It reports first and writes masks after, so that the engine can work on the reports meanwhile.
+    """
 
     def __init__(self, compiler: GrammarCompiler, masks: Masks) -> None:
         self._compiler = compiler
         self._masks = masks
         self._opening: dict[int, tuple[Open, Compilation]] = {}
         self._parses: dict[int, Parse] = {}
+        self._unwritten: list[tuple[Parse, int]] = []  # with their rows
 
     def obey(self, orders: list[Order]) -> list[Report]:
         reports: list[Report] = []
@@ -37,9 +41,10 @@ class Masker:
             match order:
                 case Advance(sequence_id, token_id, row):
                     reports.append(self._follow(sequence_id, [token_id]))
-                    self._write_mask(sequence_id, row)
+                    if row >= 0:
+                        self._unwritten.append((self._parses[sequence_id], row))
                 case Place(sequence_id, row):
-                    self._write_mask(sequence_id, row)
+                    self._unwritten.append((self._parses[sequence_id], row))
                 case Open(sequence_id, lark, tenant, _, alone):
                     compile = self._compiler.compile_alone if alone else self._compiler.compile
                     self._opening[sequence_id] = order, compile(lark, tenant)
@@ -49,6 +54,12 @@ class Masker:
                     self._opening.pop(sequence_id, None)
                     self._parses.pop(sequence_id, None)
         return reports
+
+    def write_masks(self) -> None:
+        """If a matcher gives up here, whatever is then chosen fails to advance it."""
+        for parse, row in self._unwritten:
+            fill_next_token_bitmask(parse.matcher, self._masks, row)
+        self._unwritten.clear()
 
     def _try_opening(self, sequence_id: int) -> Report | None:
         order, compilation = self._opening[sequence_id]
@@ -73,8 +84,3 @@ class Masker:
         except GrammarError as error:
             return Failure(sequence_id, str(error))
         return Forced(sequence_id, parse.take_forced())
-
-    def _write_mask(self, sequence_id: int, row: int) -> None:
-        """If the matcher gives up here, whatever is then chosen fails to advance it."""
-        if row >= 0:
-            fill_next_token_bitmask(self._parses[sequence_id].matcher, self._masks, row)
