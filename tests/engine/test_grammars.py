@@ -4,6 +4,7 @@ import gc
 import json
 import os
 import re
+import sys
 import threading
 from collections import Counter
 from functools import partial
@@ -19,6 +20,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
 from radixq_worker.engine import core, scheduler, startup
 from radixq_worker.engine.grammars import compiler as grammar_compiler
+from radixq_worker.engine.grammars import guides, links
 from radixq_worker.engine.grammars.alphabet import alphabet_of
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
 from radixq_worker.engine.grammars.links import COMMAND, ProcessLink
@@ -293,6 +295,25 @@ def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):
         asked = [constrained(r"\d{3}", n=n)]
         assert token_ids(generate(dealer, asked)) == token_ids(generate(engine, asked))
         assert list(advanced.values()) == [3 * share for share in shares]
+
+
+SLOW_FIRST_MASKER = """
+import sys, time
+from radixq_worker.engine.grammars.__main__ import Masker, main
+write = Masker.write_masks
+Masker.write_masks = lambda self: time.sleep(0.05 * (0 in self._parses)) or write(self)
+main(*map(int, sys.argv[1:]))
+"""
+
+
+def test_a_slow_masker_is_waited_for_and_spoils_no_row_that_has_changed_hands(
+    engine, folder, monkeypatch
+):
+    monkeypatch.setattr(links, "COMMAND", (sys.executable, "-c", SLOW_FIRST_MASKER))
+    monkeypatch.setattr(guides, "LIGHT_LOAD", 1)
+    one_row = with_maskers(folder, 2, max_running=1)
+    asked = [constrained(r"(\d[a-z])+", max_tokens=4), constrained("[A-Z]{3}")]
+    assert token_ids(generate(one_row, asked)) == token_ids(generate(engine, asked))
 
 
 def test_an_engine_and_its_maskers_end_together(folder):

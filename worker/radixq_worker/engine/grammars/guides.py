@@ -124,15 +124,20 @@ class Guides:
         first, last = min(rows), max(rows)
         rules = np.column_stack([np.maximum(np.array(which) - first, -1), only])
         uploaded = upload(rules.astype(np.int32), device)
-        for desk in self._desks:
-            desk.link.wait_for_masks()
+        self._wait_for_masks()
         return self._masks[first : last + 1].to(device, non_blocking=True), uploaded
 
     def _place(self) -> set[_Desk]:
         guides, self._unplaced = [each for each in self._unplaced if each.sequence.row >= 0], []
+        if guides:
+            self._wait_for_masks()  # one may be for the last sequence to have had the row
         for guide in guides:
             guide.desk.orders.append(Place(guide.sequence.id, guide.sequence.row))
         return {guide.desk for guide in guides}
+
+    def _wait_for_masks(self) -> None:
+        for desk in self._desks:
+            desk.link.wait_for_masks()
 
     def _send(self, desks: set[_Desk]) -> set[_Desk]:
         for desk in desks:
