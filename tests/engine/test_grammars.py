@@ -297,11 +297,17 @@ def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):
         assert list(advanced.values()) == [3 * share for share in shares]
 
 
-SLOW_FIRST_MASKER = """
+SLOW_MASKER = """
 import sys, time
-from radixq_worker.engine.grammars.__main__ import Masker, main
+from radixq_worker.engine.grammars.masker import Masker
+from radixq_worker.engine.grammars.__main__ import main
 write = Masker.write_masks
-Masker.write_masks = lambda self: time.sleep(0.05 * (0 in self._parses)) or write(self)
+def all_but_the_first_are_late(self):
+    time.sleep(0.05 * hasattr(self, "has_written"))
+    if self._unwritten:
+        self.has_written = True
+    write(self)
+Masker.write_masks = all_but_the_first_are_late
 main(*map(int, sys.argv[1:]))
 """
 
@@ -309,10 +315,11 @@ main(*map(int, sys.argv[1:]))
 def test_a_slow_masker_is_waited_for_and_spoils_no_row_that_has_changed_hands(
     engine, folder, monkeypatch
 ):
-    monkeypatch.setattr(links, "COMMAND", (sys.executable, "-c", SLOW_FIRST_MASKER))
+    monkeypatch.setattr(links, "COMMAND", (sys.executable, "-c", SLOW_MASKER))
     monkeypatch.setattr(guides, "LIGHT_LOAD", 1)
     one_row = with_maskers(folder, 2, max_running=1)
-    asked = [constrained(r"(\d[a-z])+", max_tokens=4), constrained("[A-Z]{3}")]
+    monkeypatch.delattr(core.Engine, "_retry_or_fail")  # a second try would hide a wrong mask
+    asked = [constrained(rule, max_tokens=4) for rule in (r"(\d[a-z])+", "([A-Z][+-])+")]
     assert token_ids(generate(one_row, asked)) == token_ids(generate(engine, asked))
 
 
