@@ -1,5 +1,6 @@
 """The last refusals, and the commit after which a job will run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -14,6 +15,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.store import Store, StoreUnavailable, jobs, records, recovery, spending
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
+from radixq_shared.store.merging import mergeable
 
 
 class Repeated(Exception):
@@ -45,7 +47,7 @@ class Admission:
             job = replace(job, estimated_tokens=quotas.estimate_tokens(job.request))
         write = _Acceptance(quota, job, reply_to)
         try:
-            answer = await self._store.write(write)
+            answer = await self._store.write(_accept, write)
         except StoreUnavailable:
             # With an idempotency key, the client's next try finds the job if there is one.
             if write.may_be_committed and job.idempotency_key is None:
@@ -60,7 +62,7 @@ class Admission:
         return answer
 
 
-@dataclass
+@dataclass(eq=False)
 class _Acceptance:
     """The write. A connection that breaks during its commit leaves the outcome unknown."""
 
@@ -69,22 +71,40 @@ class _Acceptance:
     reply_to: str | None
     may_be_committed: bool = False
 
-    def __call__(self, connection: Connection) -> Receipt | RequestError:
-        if self.may_be_committed and (stored := records.read(connection, self.job.id)):
-            return Receipt(stored.created_at, self.job.held, {})
-        answer = _accept_within(connection, self.quota, self.job, self.reply_to)
-        self.may_be_committed = True
-        return answer
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.job.key_name) and self.quota != Quota()
 
 
-def _accept_within(
-    connection: Connection, quota: Quota, job: NewJob, reply_to: str | None
-) -> Receipt | RequestError:
+@mergeable(lambda acceptance: acceptance)
+def _accept(
+    connection: Connection, acceptances: Sequence[_Acceptance]
+) -> list[Receipt | RequestError]:
+    """Only jobs that depend on nothing in SQL share a statement."""
+    plain = [each for each in acceptances if not each.is_limited and not each.may_be_committed]
+    arrivals = [jobs.Arrival(each.job, each.reply_to) for each in plain]
+    created_at = (
+        dict(zip(plain, jobs.accept.run_all(connection, arrivals), strict=True)) if plain else {}
+    )
+    answers = [
+        Receipt(created_at[each], each.job.held, {})
+        if each in created_at
+        else _accept_alone(connection, each)
+        for each in acceptances
+    ]
+    for each in acceptances:
+        each.may_be_committed = True
+    return answers
+
+
+def _accept_alone(connection: Connection, acceptance: _Acceptance) -> Receipt | RequestError:
     """A refusal is returned, because raising it would undo the commit that it shares."""
-    headers = {}
-    if job.key_name and quota != Quota():
+    job, quota, headers = acceptance.job, acceptance.quota, {}
+    if acceptance.may_be_committed and (stored := records.read(connection, job.id)):
+        return Receipt(stored.created_at, job.held, {})
+    if job.key_name and acceptance.is_limited:
         spent = spending.lock_and_count(connection, job.key_name, job.tenant)
         if refusal := quotas.refusal(quota, spent):
             return refusal
         headers = quotas.headers(quota, spent.plus(job.estimated_tokens))
-    return Receipt(jobs.accept(connection, job, reply_to), job.held, headers)
+    return Receipt(jobs.accept(connection, job, acceptance.reply_to), job.held, headers)

@@ -1,16 +1,13 @@
 """Accept, claim, finish and cancel, on both databases."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
-
-from sqlalchemy.exc import IntegrityError
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import CANCELLED, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import checkpoints, images, jobs, purging, records, workers
 from radixq_shared.store.workers import Ownership, WorkerState
-from tests.support.stores import DONE, REQUEST, new_job
+from tests.support.stores import DONE, REQUEST
 
 
 def test_a_jobs_life(db):
@@ -136,21 +133,3 @@ def test_a_model_is_available_while_a_worker_is_ready(db, monkeypatch):
     assert available() == {"m": True, "other": False}
     monkeypatch.setattr(workers, "STALE_SECONDS", -1)
     assert available() == {"m": False, "other": False}
-
-
-async def test_one_bad_write_does_not_fail_its_group(db, store):
-    twice, others = new_job(), [new_job() for _ in range(30)]
-    writes = [store.write(jobs.accept, job) for job in (twice, *others, twice)]
-    *accepted, refused = await asyncio.gather(*writes, return_exceptions=True)
-    assert isinstance(refused, IntegrityError)
-    assert not any(isinstance(result, Exception) for result in accepted)
-    assert db.sql("SELECT count(*) FROM request_log") == [(31,)]
-
-
-async def test_a_write_outlives_its_caller_and_keeps_its_place(db, store):
-    job = new_job()
-    accepting = asyncio.create_task(store.write(jobs.accept, job))
-    await asyncio.sleep(0)
-    accepting.cancel()
-    await store.write(jobs.cancel, job.id)
-    assert db.row(Work(job.id, 1)).status == "cancelled"

@@ -3,7 +3,16 @@
 from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import BindParameter, Date, DateTime, Dialect, Float, TypeDecorator, type_coerce
+from sqlalchemy import (
+    ColumnElement,
+    Date,
+    DateTime,
+    Dialect,
+    Float,
+    TypeDecorator,
+    literal_column,
+    type_coerce,
+)
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -26,8 +35,8 @@ class _Now(FunctionElement[datetime]):
     inherit_cache = True
 
 
-def now(plus_seconds: float | BindParameter[float] = 0.0) -> FunctionElement[datetime]:
-    return _Now(type_coerce(plus_seconds, Float))
+def now(plus_seconds: float | ColumnElement[float] | None = None) -> FunctionElement[datetime]:
+    return _Now(literal_column("0") if plus_seconds is None else type_coerce(plus_seconds, Float))
 
 
 @compiles(_Now, "postgresql")

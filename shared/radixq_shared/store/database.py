@@ -59,13 +59,17 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """Each statement stands alone. A transaction would take two more round trips, and its
+        rollback would make psycopg drop all that the connection has prepared."""
         with self.engine.connect() as connection:
+            if not self.is_sqlite:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
             yield connection
 
     @contextmanager
     def browsing(self, seconds: float) -> Iterator[Connection]:
         """For reads that may be slow: the database stops a statement that takes too long."""
-        with self.reading() as connection:
+        with self.engine.connect() as connection:
             if not self.is_sqlite:
                 milliseconds = min(math.ceil(1000 * seconds), 2**31 - 1)
                 connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
@@ -152,7 +156,7 @@ def _sqlite(url: URL) -> Engine:
 def _postgresql(url: URL) -> Engine:
     try:
         options = {name: value for name, value in _LIBPQ_OPTIONS.items() if name not in url.query}
-        engine = create_engine(url, connect_args=options, hide_parameters=True)
+        engine = create_engine(url, connect_args=options, hide_parameters=True, pool_use_lifo=True)
     except ImportError:
         raise CommandError(
             "PostgreSQL needs the `postgres` extra. In radixq's folder: pip install '.[postgres]'"

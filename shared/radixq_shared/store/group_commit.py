@@ -3,20 +3,27 @@
 import asyncio
 import queue
 import threading
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, exc
 
 from radixq_shared.errors import first_line
 from radixq_shared.store.database import Database
+from radixq_shared.store.merging import Mergeable
+from radixq_shared.store.pacing import Pacer
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_RunAll = Callable[[Connection, Sequence[Any]], Sequence[Any]]
 
-MAX_GROUP = 32
+MAX_GROUP = 64
 BROWSE_SECONDS = 5
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
@@ -25,16 +32,24 @@ class StoreUnavailable(ConnectionError):
     """The database cannot be reached, or cannot do the work just now."""
 
 
-class _Write(NamedTuple):
-    operation: Callable[[Connection], Any]
-    result: Future[Any]
+@dataclass(slots=True)
+class _Write:
+    run_all: _RunAll  # writes that share it are merged
+    call: Any
+    answer: asyncio.Future[Any]
+    value: Any = None
+    error: Exception | None = None
+
+    def run(self, connection: Connection) -> Any:
+        return self.run_all(connection, [self.call])[0]
 
 
 class Store:
     """One thread commits whatever writes are waiting, in order. A lone write waits for nothing.
 
     A write that was submitted happens even if its caller is cancelled. It may run more than once,
-    so it must do nothing but SQL.
+    so it must do nothing but SQL. Those of a `Mergeable` operation run with the first of their
+    kind, so they may overtake others, but are overtaken by no plain write.
     """
 
     def __init__(self, database: Database) -> None:
@@ -48,10 +63,13 @@ class Store:
     async def write(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        result: Future[T] = Future()
-        result.set_running_or_notify_cancel()  # from here on it cannot be cancelled
-        self._writes.put(_Write(lambda connection: operation(connection, *args, **kwargs), result))
-        return await asyncio.wrap_future(result)
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if isinstance(operation, Mergeable):
+            write = _Write(operation.run_all, operation.describe(*args, **kwargs), answer)
+        else:
+            write = _Write(lambda sql, _: [operation(sql, *args, **kwargs)], None, answer)
+        self._writes.put(write)
+        return await answer
 
     async def read(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -93,6 +111,7 @@ class Store:
         self._browsers.shutdown(cancel_futures=True)
 
     def _write_forever(self) -> None:
+        pacer = Pacer()
         while True:
             group = [self._writes.get()]
             while len(group) < MAX_GROUP and not self._writes.empty():
@@ -101,28 +120,56 @@ class Store:
                 self._commit(writes)
             if len(writes) < len(group):
                 return
+            rest = pacer.rest(time.monotonic(), time.thread_time())
+            # Nobody would join a caller that writes alone, nor a group that is full.
+            if rest and len(writes) > 1 and self._writes.qsize() < MAX_GROUP:
+                time.sleep(rest)
 
     def _commit(self, writes: list[_Write]) -> None:
+        kinds: defaultdict[_RunAll, list[_Write]] = defaultdict(list)
+        for write in writes:
+            kinds[write.run_all].append(write)
         try:
             with self._database.writing() as connection:
-                values = [write.operation(connection) for write in writes]
+                for run_all, alike in kinds.items():
+                    values = run_all(connection, [write.call for write in alike])
+                    for write, value in zip(alike, values, strict=True):
+                        write.value = value
         except Exception:
             self._commit_separately(writes)
         else:
-            for write, value in zip(writes, values, strict=True):
-                write.result.set_result(value)
+            _answer_from_thread(writes)
 
     def _commit_separately(self, writes: list[_Write]) -> None:
         """Let one bad write, or a deadlock between two groups, fail nobody else."""
         for index, write in enumerate(writes):
             try:
-                write.result.set_result(_run_alone(self._database.writing, write.operation))
+                write.value = _run_alone(self._database.writing, write.run)
             except StoreUnavailable as outage:
                 for doomed in writes[index:]:  # each would only wait for the same timeout
-                    doomed.result.set_exception(outage)
+                    doomed.error = outage
+                _answer_from_thread(writes[index:])
                 return
             except Exception as error:
-                write.result.set_exception(error)
+                write.error = error
+            _answer_from_thread([write])
+
+
+def _answer_from_thread(writes: list[_Write]) -> None:
+    """Wake the callers' loop once for them all."""
+    for loop, theirs in groupby(writes, key=lambda write: write.answer.get_loop()):
+        with suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(_answer, list(theirs))
+
+
+def _answer(writes: list[_Write]) -> None:
+    for write in writes:
+        if write.answer.cancelled():
+            continue
+        if write.error:
+            write.answer.set_exception(write.error)
+        else:
+            write.answer.set_result(write.value)
 
 
 async def _until_available(call: Callable[[], Awaitable[T]]) -> T:

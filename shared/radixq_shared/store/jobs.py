@@ -8,30 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Text,
-    bindparam,
-    case,
-    exists,
-    false,
-    func,
-    insert,
-    select,
-    text,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import attempts, codec, images, labels, transcripts
+from radixq_shared.store import attempts, codec, images, job_statements, labels, transcripts
 from radixq_shared.store.attempts import Interruption
-from radixq_shared.store.clock import now, today
-from radixq_shared.store.schema import job_contents, jobs
+from radixq_shared.store.clock import now
+from radixq_shared.store.merging import mergeable
+from radixq_shared.store.schema import jobs
 
 FIRST_DISPATCH = 1
 UNFINISHED = jobs.c.finished_at.is_(None)
@@ -86,131 +74,73 @@ class Claim:
     waited: float = 0  # seconds from the job's acceptance to this attempt's start
 
 
-# The statements that every request runs are built once: building costs more than running them.
 _THIS_JOB = jobs.c.id == bindparam("job")
 _THIS_DISPATCH = _THIS_JOB & (jobs.c.dispatch == bindparam("expected_dispatch"))
 THIS_ATTEMPT = (
     _THIS_JOB & (jobs.c.attempts == bindparam("attempt")) & (jobs.c.status == Status.RUNNING)
 )
-_ACCEPT = (
-    insert(jobs)
-    .values(created_at=now(), day=today(), dispatched_at=now(), deadline=now(bindparam("timeout")))
-    .values(confirmed=false(), cancel_requested=false(), attempts=text("0"), crashes=text("0"))
-    .returning(jobs.c.created_at)
-)
-_ACCEPT_CONTENT = insert(job_contents).values(
-    {name: bindparam(name) for name in ("job_id", "prompt", "request", "metadata", "options")}
-)
-_ACCEPT_BOTH = _ACCEPT.add_cte(_ACCEPT_CONTENT.cte())  # in one round trip, which SQLite cannot do
-_CONFIRM = update(jobs).where(_THIS_DISPATCH).values(confirmed=True)
-_ITS_CONTENT = job_contents.c.job_id == bindparam("job")
-_CLAIM = (
-    update(jobs)
-    .where(_THIS_DISPATCH, UNFINISHED)
-    .where(
-        (jobs.c.status == Status.QUEUED)
-        | (jobs.c.attempts == bindparam("rival"))
-        | (jobs.c.worker == bindparam("own_id"))  # an outage can make a write run twice
-    )
-    .values(
-        status=Status.RUNNING,
-        attempts=jobs.c.attempts + 1,
-        started_at=now(),
-        fingerprint=func.coalesce(jobs.c.fingerprint, bindparam("own_fingerprint")),
-    )
-    .returning(
-        *jobs.c["attempts", "tenant", "lane", "reply_to", "cancel_requested", "crashes"],
-        *jobs.c["fingerprint", "batch_id", "created_at", "started_at"],
-        select(job_contents.c.request).where(_ITS_CONTENT).label("request"),
-    )
-)
-_ENDING = ("status", "error_code", "error_status", "prefill_ms", "outcome_bytes")
-_USAGE = ("prompt_tokens", "cached_tokens", "completion_tokens")
-_FINISH = (
-    update(jobs)
-    .where(THIS_ATTEMPT)
-    .values(finished_at=now(), **{name: bindparam(f"new_{name}") for name in _ENDING + _USAGE})
-)
-_WRITE_OUTCOME = (
-    update(job_contents)
-    .where(_ITS_CONTENT)
-    .values(answer=case((job_contents.c.prompt.is_not(None), bindparam("text", type_=Text))))
-)
-_FINISH_BOTH = _WRITE_OUTCOME.where(exists(_FINISH.returning(jobs.c.id).cte().select()))
 
 
-def accept(connection: Connection, job: NewJob, reply_to: str | None = None) -> datetime:
-    """Store a job with its images, and return when it was created."""
-    state = {
-        "timeout": job.timeout,
-        "id": job.id,
-        "tenant": job.tenant,
-        "key_name": job.key_name,
-        "batch_id": job.batch_id,
-        "rank": job.rank,
-        "idempotency_key": job.idempotency_key,
-        "endpoint": job.endpoint,
-        "model": job.model,
-        "lane": job.route.lane,
-        "status": Status.QUEUED,
-        "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
-        "reply_to": reply_to,
-        "announce": not reply_to and not job.batch_id,
-        "dispatch": 0 if job.held else FIRST_DISPATCH,
-        "choices": job.request.num_choices,
-        "images": len(job.request.images),
-        "estimated_tokens": job.estimated_tokens,
-    }
-    content = {
-        "job_id": job.id,
-        "prompt": transcripts.of_request(job.request) if job.keep_content else None,
-        "request": codec.encode(job.request),
-        "metadata": codec.encode(job.metadata),
-        "options": codec.encode(job.options),
-    }
-    if connection.dialect.name == "postgresql":
-        created_at: datetime = connection.execute(_ACCEPT_BOTH, state | content).scalar_one()
-    else:
-        created_at = connection.execute(_ACCEPT, state).scalar_one()
-        connection.execute(_ACCEPT_CONTENT, content)
-    images.attach(connection, job.id, job.images)
-    labels.attach(connection, job.id, job.metadata)
-    return created_at
+class Arrival(NamedTuple):
+    job: NewJob
+    reply_to: str | None = None
 
 
-def confirm(connection: Connection, work: Work) -> None:
-    """Note that the broker has the message, so that the sweep need not publish it again."""
-    connection.execute(_CONFIRM, {"job": work.job_id, "expected_dispatch": work.dispatch})
+class _Confirmation(NamedTuple):
+    work: Work
 
 
-def claim(
-    connection: Connection, work: Work, worker: str, fingerprint: str = "", rival: int | None = None
-) -> Claim | None:
-    """Become the job's owner, unless the message is stale or the job has ended.
+class _Bid(NamedTuple):
+    work: Work
+    worker: str
+    fingerprint: str = ""
+    rival: int | None = None
+
+
+class _Result(NamedTuple):
+    claim: Claim
+    outcome: Outcome
+    prefill_ms: float | None = None
+
+
+@mergeable(Arrival)
+def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime]:
+    """Store each job with its images, and return when it was created."""
+    states = [_first_state(job, reply_to) for job, reply_to in arrivals]
+    contents = [_content(job) for job, _ in arrivals]
+    created_at = job_statements.insert_jobs(connection, states, contents)
+    for job, _ in arrivals:
+        images.attach(connection, job.id, job.images)
+        labels.attach(connection, job.id, job.metadata)
+    return [created_at[job.id] for job, _ in arrivals]
+
+
+@mergeable(_Confirmation)
+def confirm(connection: Connection, confirmations: Sequence[_Confirmation]) -> list[None]:
+    """Note that the broker has each message, so that the sweep need not publish it again."""
+    job_statements.confirm_dispatches(connection, [_dispatch(each.work) for each in confirmations])
+    return [None] * len(confirmations)
+
+
+@mergeable(_Bid)
+def claim(connection: Connection, bids: Sequence[_Bid]) -> list[Claim | None]:
+    """Become each job's owner, unless the message is stale or the job has ended.
 
     A running job is taken over only from the attempt that is named as the `rival`.
     """
-    if rival is not None:
-        taken = _current(work) & (jobs.c.attempts == rival)
-        attempts.interrupt(connection, taken, Interruption.LOST)
-    values = {"job": work.job_id, "expected_dispatch": work.dispatch, "worker": worker}
-    values |= {"own_id": worker, "own_fingerprint": fingerprint, "rival": rival}
-    row = connection.execute(_CLAIM, values).one_or_none()
-    if row is None:
-        return None
-    return Claim(
-        work.job_id,
-        row.attempts,
-        row.tenant,
-        Lane(row.lane),
-        row.reply_to,
-        row.cancel_requested,
-        row.crashes,
-        row.fingerprint,
-        codec.decode(row.request, JobRequest),
-        row.batch_id,
-        (row.started_at - row.created_at).total_seconds(),
-    )
+    for work, *_, rival in bids:
+        if rival is not None:
+            taken = _current(work) & (jobs.c.attempts == rival)
+            attempts.interrupt(connection, taken, Interruption.LOST)
+    offers = [
+        _dispatch(work) | {"worker": worker, "fingerprint": fingerprint, "rival": rival}
+        for work, worker, fingerprint, rival in bids
+    ]
+    won = {
+        (row.id, row.dispatch, row.worker): _claim_of(row)
+        for row in job_statements.start_attempts(connection, offers)
+    }
+    return [won.pop((work.job_id, work.dispatch, worker), None) for work, worker, *_ in bids]
 
 
 def running_attempt(connection: Connection, work: Work) -> int | None:
@@ -230,21 +160,11 @@ def is_detached(connection: Connection, claim: Claim) -> bool:
     return connection.scalar(select(jobs.c.reply_to).where(jobs.c.id == claim.job_id)) is None
 
 
-def finish(
-    connection: Connection, claim: Claim, outcome: Outcome, prefill_ms: float | None = None
-) -> bool:
-    """Store the outcome if the attempt is still the job's latest, and say whether it was."""
-    stored = codec.encode(outcome)
-    summary = _summary(outcome) | {"prefill_ms": prefill_ms, "outcome_bytes": len(stored)}
-    state = {f"new_{name}": value for name, value in summary.items()}
-    state |= {"job": claim.job_id, "attempt": claim.attempt}
-    content = {"job": claim.job_id, "outcome": stored, "text": transcripts.of_outcome(outcome)}
-    if connection.dialect.name == "postgresql":
-        return bool(connection.execute(_FINISH_BOTH, state | content).rowcount)
-    if not connection.execute(_FINISH, state).rowcount:
-        return False
-    connection.execute(_WRITE_OUTCOME, content)
-    return True
+@mergeable(_Result)
+def finish(connection: Connection, results: Sequence[_Result]) -> list[bool]:
+    """Store each outcome if its attempt is still the job's latest, and say whether it was."""
+    stored = job_statements.end_attempts(connection, [_ending(*result) for result in results])
+    return [(claim.job_id, claim.attempt) in stored for claim, *_ in results]
 
 
 def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route, Work] | None:
@@ -318,8 +238,8 @@ def end_where(
         .returning(jobs.c.id)
     ).all()
     if ended:
-        content = {"outcome": codec.encode(outcome), "text": transcripts.of_outcome(outcome)}
-        connection.execute(_WRITE_OUTCOME, [content | {"job": id} for id in ended])
+        content = {"outcome": codec.encode(outcome), "answer": transcripts.of_outcome(outcome)}
+        job_statements.write_outcomes(connection, [content | {"id": id} for id in ended])
     return list(ended)
 
 
@@ -356,12 +276,8 @@ def owner(connection: Connection, job_id: str) -> str | None:
 
 def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Status]:
     """The status of each of these jobs that has not ended."""
-    statuses: dict[str, Status] = {}
-    for first in range(0, len(job_ids), 1000):
-        wanted = jobs.c.id.in_(job_ids[first : first + 1000])
-        rows = connection.execute(select(jobs.c.id, jobs.c.status).where(wanted, UNFINISHED))
-        statuses |= {row.id: Status(row.status) for row in rows}
-    return statuses
+    rows = job_statements.read_unfinished(connection, [{"id": id} for id in job_ids])
+    return {id: Status(status) for id, status in rows}
 
 
 def _current(work: Work) -> ColumnElement[bool]:
@@ -370,6 +286,70 @@ def _current(work: Work) -> ColumnElement[bool]:
 
 def _claimed(claim: Claim) -> ColumnElement[bool]:
     return (jobs.c.id == claim.job_id) & (jobs.c.attempts == claim.attempt)
+
+
+def _dispatch(work: Work) -> dict[str, Any]:
+    return {"id": work.job_id, "dispatch": work.dispatch}
+
+
+def _first_state(job: NewJob, reply_to: str | None) -> dict[str, Any]:
+    return {
+        "id": job.id,
+        "tenant": job.tenant,
+        "key_name": job.key_name,
+        "batch_id": job.batch_id,
+        "rank": job.rank,
+        "idempotency_key": job.idempotency_key,
+        "endpoint": job.endpoint,
+        "model": job.model,
+        "lane": job.route.lane,
+        "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
+        "reply_to": reply_to,
+        "announce": not reply_to and not job.batch_id,
+        "dispatch": 0 if job.held else FIRST_DISPATCH,
+        "choices": job.request.num_choices,
+        "images": len(job.request.images),
+        "estimated_tokens": job.estimated_tokens,
+        "timeout": job.timeout,
+    }
+
+
+def _content(job: NewJob) -> dict[str, Any]:
+    return {
+        "job_id": job.id,
+        "prompt": transcripts.of_request(job.request) if job.keep_content else None,
+        "request": codec.encode(job.request),
+        "metadata": codec.encode(job.metadata),
+        "options": codec.encode(job.options),
+    }
+
+
+def _claim_of(row: Row[*tuple[Any, ...]]) -> Claim:
+    return Claim(
+        row.id,
+        row.attempts,
+        row.tenant,
+        Lane(row.lane),
+        row.reply_to,
+        row.cancel_requested,
+        row.crashes,
+        row.fingerprint,
+        codec.decode(row.request, JobRequest),
+        row.batch_id,
+        (row.started_at - row.created_at).total_seconds(),
+    )
+
+
+def _ending(claim: Claim, outcome: Outcome, prefill_ms: float | None) -> dict[str, Any]:
+    stored = codec.encode(outcome)
+    return _summary(outcome) | {
+        "id": claim.job_id,
+        "attempts": claim.attempt,
+        "prefill_ms": prefill_ms,
+        "outcome_bytes": len(stored),
+        "outcome": stored,
+        "answer": transcripts.of_outcome(outcome),
+    }
 
 
 def _summary(outcome: Outcome) -> dict[str, Any]:
