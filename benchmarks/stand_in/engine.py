@@ -13,6 +13,7 @@ import msgspec
 
 from benchmarks.stand_in.language import CRASH, FATAL_LENGTH, HANG, next_byte
 from radixq_shared.settings import WorkerSettings
+from radixq_worker.engine.holdback import Holdback
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
@@ -53,6 +54,7 @@ class Engine:
         )
         self.answers: dict[int, _Answer] = {}
         self._scheduler = Scheduler(kv_tokens, slots, BATCH_TOKENS, BATCH_TOKENS)
+        self._holdback = Holdback()
 
     def obey(self, command: Command) -> None:
         match command:
@@ -64,16 +66,22 @@ class Engine:
                     answer = _Answer(sequence, checksum, CRASH in prompt, HANG in prompt)
                     self.answers[sequence.id] = answer
                     self._scheduler.add(sequence)
+                self._holdback.add(command)
             case Abort(sequence_ids):
                 for id in self.answers.keys() & sequence_ids:
-                    self._scheduler.remove(self.answers.pop(id).sequence)
+                    self._remove(id)
+                self._holdback.abort(sequence_ids)
             case ClearCaches():
                 self._scheduler.cache.clear()
 
-    def step(self) -> Output:
+    def step(self) -> Output | None:
         chunks = self._scheduler.schedule().chunks
         tokens = [self._sample(self.answers[c.sequence.id]) for c in chunks if c.samples]
-        return Output(tokens, self.capacity.kv_tokens - self._scheduler.cache.num_available)
+        kv_used = self.capacity.kv_tokens - self._scheduler.cache.num_available
+        return self._holdback.sift(tokens, kv_used, 0, time.monotonic())
+
+    def _remove(self, sequence_id: int) -> None:
+        self._scheduler.remove(self.answers.pop(sequence_id).sequence)
 
     def _sample(self, answer: _Answer) -> Token:
         sequence = answer.sequence
@@ -85,7 +93,7 @@ class Engine:
         token_id = next_byte(answer.checksum)
         answer.checksum = crc32(bytes([token_id]), answer.checksum)
         if finish_reason := sequence.append(token_id):
-            self.obey(Abort([sequence.id]))
+            self._remove(sequence.id)
         return Token(sequence.id, token_id, sequence.cached_tokens or 0, finish_reason)
 
 
@@ -125,7 +133,8 @@ def main(step_seconds: float, service: socket.socket) -> None:
         due = max(due, time.monotonic() - step_seconds) + step_seconds * bool(engine.answers)
         output = engine.step()
         time.sleep(max(due - time.monotonic(), 0))
-        service.sendall(frame(output))
+        if output:
+            service.sendall(frame(output))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ import pytest
 
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import HANG, is_whole
+from radixq_shared.store import checkpoints
+from radixq_worker.engine.protocol import HOLD_SECONDS
 from tests.support.deployments import Deployment
 from tests.support.observing import Scrape, grep
 from tests.support.servers import eventually
@@ -85,6 +87,21 @@ def test_a_stream_outlives_a_freeze_and_then_a_drain(cluster, serve):
     eventually(lambda: "Ended" in str(grep(chunks[0].id, server.workers)))
     events = {(e["message"], e.get("attempt")) for e in grep(chunks[0].id, server.roles)}
     assert events >= {("Accepted", None), ("Started", 1), ("Interrupted", 2), ("Ended", 3)}
+
+
+def test_a_job_that_nobody_watches_goes_on_from_its_checkpoint(serve):
+    server = serve(1, "--drain-timeout", 0)
+    job_id = detach(server, prompt="a", max_tokens=800)
+    eventually(lambda: owner_of(server, job_id))
+    time.sleep(3 * HOLD_SECONDS)
+    assert server.workers.pop().stop() == 0
+    with server.database.reading() as connection:
+        saved = bytes(delta.token_ids[0] for delta in checkpoints.read(connection, job_id))
+    assert len(saved) > 20
+
+    assert serve(1).ended(job_id).attempts == 2
+    text = server.http.get(f"/v1/jobs/{job_id}").json()["result"]["choices"][0]["text"]
+    assert (len(text), is_whole(text), text.startswith(saved.decode())) == (800, True, True)
 
 
 def test_a_request_that_hangs_the_engine_fails_and_its_neighbours_do_not(serve):

@@ -1,6 +1,7 @@
 """Tokenising, detokenising and stop strings."""
 
 import json
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import Logprobs, Token
 from radixq_worker.models.vision.interface import Markup
 from radixq_worker.text.chat_template import ChatTemplate
+from radixq_worker.text.reply_format import ReplyFormat, Thinking
 from radixq_worker.text.stop_strings import StopMatcher
 from radixq_worker.text.tokenizer import Encoder, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
@@ -78,6 +80,25 @@ def test_streamed_text_is_what_the_tokenizer_decodes(backend, data):
 def test_broken_characters_decode_as_the_tokenizer_does(ids):
     backend = byte_tokenizer(TEXT_TEMPLATE).backend_tokenizer
     assert answer_to(backend, ids).text == backend.decode(ids)
+
+
+@seeded
+@given(st.data(), st.sampled_from([None, ReplyFormat(Thinking.BEGUN)]))
+def test_tokens_that_come_in_runs_make_the_same_answer(backend, data, reply):
+    ids = backend.encode("</think>".join(data.draw(texts(backend)) for _ in "12")).ids
+    vocabulary = Vocabulary(backend, backend.get_vocab_size())
+    singly, in_runs = (
+        Answer(0, Sampling(), vocabulary, begins_text=True, reply=reply) for _ in "12"
+    )
+    for id in ids[:-1]:
+        singly.push(Token(0, id, 0))
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(ids) - 1))))
+    for start, end in pairwise([0, *cuts, len(ids) - 1]):
+        delta = in_runs.skim(ids[start:end])
+        assert (delta.offset, delta.token_ids) == (start, ids[start:end])
+    for answer in (singly, in_runs):
+        answer.push(Token(0, ids[-1], 0, "length"))
+    assert in_runs.choice() == singly.choice()
 
 
 def test_logprobs_give_no_part_of_a_stop_string_away(backend):

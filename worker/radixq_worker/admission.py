@@ -60,6 +60,7 @@ def engine_request(
         grammar=prompt.grammar if sampling.max_tokens != 0 else None,
         appends_runs=sampling.top_logprobs is None,
         scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
+        is_watched=_is_watched(claim),
     )
 
 
@@ -70,6 +71,13 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
         message = f"The prompts would have {count} logprobs, and the limit is {limit}."
         raise RequestError(message, code="invalid_value", param="logprobs")
+
+
+def _is_watched(claim: Claim) -> bool:
+    """Whether each token matters as it comes. After a crash it does: a trial is short, so it must
+    start from the very token at which the engine next fails."""
+    job, sampling = claim.request, claim.request.sampling
+    return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
 
 
 def _param(job: JobRequest, index: int) -> str:

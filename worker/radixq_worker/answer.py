@@ -82,6 +82,20 @@ class Answer:
             echo,
         )
 
+    def skim(self, token_ids: list[int]) -> Delta:
+        """Take tokens that end nothing, for an answer without stop strings or logprobs. Nobody
+        is shown the delta, which has only what a successor needs."""
+        offset = len(self.token_ids)
+        if self._parser:  # it counts the tokens of the reasoning
+            for token_id in token_ids:
+                self.push(Token(-1, token_id, 0))
+        else:
+            spellings, silent = self._vocabulary.spellings, self._silent_ids
+            data = b"".join([spellings[id] for id in token_ids if id not in silent])
+            self._pieces.append(self._characters(data, is_final=False))
+            self.token_ids += token_ids
+        return Delta(self._index, offset, token_ids, "")
+
     def replay(self, delta: Delta) -> None:
         """Take a token from an earlier attempt, and end up as that attempt's answer was."""
         [token_id], raw = delta.token_ids or [NO_TOKEN], delta.raw or Raw(None, None)
@@ -114,15 +128,19 @@ class Answer:
         is_stop_token = token.finish_reason == "stop"
         silent = is_stop_token or token.token_id in self._silent_ids
         data = b"" if silent else self._vocabulary.spellings[token.token_id]
-        if self._drop_space and data:
-            data, self._drop_space = data.removeprefix(b" "), False
-        data = self._undecoded + data
-        text, used = codecs.utf_8_decode(data, "replace", token.finish_reason is not None)
-        self._undecoded = data[used:]
+        text = self._characters(data, is_final=token.finish_reason is not None)
         if token.logprobs is not None and (self._echo or not is_stop_token):
             entry = spell(token.token_id, token.logprobs, self._num_decoded, self._vocabulary)
             self._held_logprobs.append((entry, self._num_decoded + max(len(text), 1)))
         self._num_decoded += len(text)
+        return text
+
+    def _characters(self, data: bytes, is_final: bool) -> str:
+        if self._drop_space and data:
+            data, self._drop_space = data.removeprefix(b" "), False
+        data = self._undecoded + data
+        text, used = codecs.utf_8_decode(data, "replace", is_final)
+        self._undecoded = data[used:]
         return text
 
     def _release_logprobs(self) -> list[TokenLogprobs]:

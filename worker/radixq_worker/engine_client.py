@@ -19,6 +19,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
+    HOLD_SECONDS,
     Abort,
     CannotStart,
     Capacity,
@@ -28,6 +29,7 @@ from radixq_worker.engine.protocol import (
     Output,
     Reply,
     Request,
+    Run,
     Token,
     frame,
 )
@@ -50,6 +52,8 @@ EXIT_SECONDS = 5
 
 class Listener(Protocol):
     def on_token(self, choice: int, token: Token) -> None: ...
+
+    def on_run(self, choice: int, token_ids: list[int]) -> None: ...
 
     def on_crash(self) -> None: ...
 
@@ -146,7 +150,7 @@ class EngineClient:
     async def _watch(self) -> None:
         """Count ticks, not seconds, so that a pause of this process is not held against it."""
         default = CPU_TIMEOUT_SECONDS if self.capacity.device == "cpu" else GPU_TIMEOUT_SECONDS
-        timeout = self._model[1].engine_timeout or default
+        timeout = (self._model[1].engine_timeout or default) + HOLD_SECONDS
         self._owes_output, self._silent_ticks = False, 0
         while self._silent_ticks < TICKS:
             was_owed = self._owes_output
@@ -209,10 +213,15 @@ class EngineClient:
         self.kv_used = output.kv_used
         self.preemptions += output.preemptions
         for token in output.tokens:
-            if entry := self._listeners.get(token.sequence_id):
-                if token.finish_reason:
-                    del self._listeners[token.sequence_id]
-                entry[0].on_token(entry[1], token)
+            if not (entry := self._listeners.get(token.sequence_id)):
+                continue
+            listener, choice = entry
+            if isinstance(token, Run):
+                listener.on_run(choice, token.token_ids)
+                continue
+            if token.finish_reason:
+                del self._listeners[token.sequence_id]
+            listener.on_token(choice, token)
         self._owes_output, self._silent_ticks = bool(self._listeners), 0
 
     async def _obituary(self) -> str:

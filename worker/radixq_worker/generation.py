@@ -125,6 +125,11 @@ class Generation:
                 self._ending.set_result(Ending.COMPLETED)
         self._on_delta(delta)
 
+    def on_run(self, choice: int, token_ids: list[int]) -> None:
+        answer = self._answers[choice]
+        if not self._ending.done() and isinstance(answer, Answer):
+            self._on_delta(answer.skim(token_ids))
+
     def on_crash(self) -> None:
         if not self._ending.done():
             self._ending.set_result(Ending.CRASHED)

@@ -149,8 +149,16 @@ class SqlWitness:
 
     async def _write(self) -> None:
         async with self._writing:
-            if deltas := self._unwritten:
+            if deltas := [piece for delta in self._unwritten for piece in _by_token(delta)]:
                 self._unwritten = []
                 place = (self._claim.job_id, self._claim.attempt, self._position)
                 await self._store.write_patiently(checkpoints.write, *place, deltas)
                 self._position += len(deltas)
+
+
+def _by_token(delta: Delta) -> list[Delta]:
+    """A checkpoint's deltas have a token each, but tokens that nobody watches come in runs."""
+    if len(delta.token_ids) <= 1:
+        return [delta]
+    numbered = enumerate(delta.token_ids, delta.offset)
+    return [Delta(delta.choice, offset, [token_id], "") for offset, token_id in numbered]

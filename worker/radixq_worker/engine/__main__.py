@@ -6,6 +6,7 @@ import queue
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ import msgspec
 from radixq_shared import logs
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LogSettings, WorkerSettings
+from radixq_worker.engine.holdback import Holdback
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
@@ -21,7 +23,6 @@ from radixq_worker.engine.protocol import (
     ClearCaches,
     Command,
     Load,
-    Output,
     Request,
     frame,
 )
@@ -58,22 +59,24 @@ def main(log_settings: str, fd: str) -> None:
 
 
 def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:
+    holdback = Holdback()
     while True:
         # Wait for a command only when there is nothing else to do.
         for _ in range(commands.qsize() or engine.is_idle):
             match commands.get():
                 case Request() as request:
                     engine.add(request)
+                    holdback.add(request)
                 case Abort(sequence_ids):
                     engine.abort(sequence_ids)
+                    holdback.abort(sequence_ids)
                 case ClearCaches():
                     engine.clear_caches()
         before = engine.scheduler.preemptions
         tokens = engine.step()
-        # Also a step without tokens is reported, since the service takes silence for a hang.
-        service.sendall(
-            frame(Output(tokens, engine.kv_used, engine.scheduler.preemptions - before))
-        )
+        preemptions = engine.scheduler.preemptions - before
+        if output := holdback.sift(tokens, engine.kv_used, preemptions, time.monotonic()):
+            service.sendall(frame(output))
 
 
 def _receive(service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:

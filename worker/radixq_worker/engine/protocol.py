@@ -14,6 +14,8 @@ from radixq_worker.models.pooling import Pooling
 NO_TOKEN = -1
 # A token's error, when it is the model that has failed and not a grammar.
 NOT_FINITE = "the model's output is not finite"
+# For how long an engine may keep the tokens of a request that is not watched.
+HOLD_SECONDS = 0.5
 
 
 class Grammar(Struct, frozen=True):
@@ -40,6 +42,7 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     grammar: Grammar | None = None
     appends_runs: bool = True  # what the grammar forces skips the sampler, so has no logprobs
     scores_from: int | None = None  # the first position of the prompt to score; at least 1
+    is_watched: bool = True  # if not, all but a sequence's first and last tokens come in `Run`s
     # From a checkpoint: the tokens that choices have already, and the choices that have ended.
     resumed: dict[int, list[int]] = field(default_factory=dict)
     finished: frozenset[int] = frozenset()
@@ -64,7 +67,7 @@ class ClearCaches(Struct, frozen=True, tag=True):
     pass
 
 
-class Token(Struct, frozen=True, array_like=True, gc=False):
+class Token(Struct, frozen=True, array_like=True, gc=False, tag=0):
     sequence_id: int
     token_id: int
     cached_tokens: int
@@ -75,8 +78,15 @@ class Token(Struct, frozen=True, array_like=True, gc=False):
     vector: bytes = b""  # from an engine that pools, in place of a token: little-endian float32
 
 
+class Run(Struct, frozen=True, array_like=True, gc=False, tag=1):
+    """Tokens that were held back. None of them ends its sequence."""
+
+    sequence_id: int
+    token_ids: list[int]
+
+
 class Output(Struct, frozen=True, tag=True):
-    tokens: list[Token]
+    tokens: list[Token | Run]
     kv_used: int  # slots that running sequences hold or lock
     preemptions: int = 0  # in this step
 

@@ -1,0 +1,48 @@
+"""Keeping back tokens that nobody watches, so that the service wakes less and takes them in bulk.
+
+A sequence's first token and its last always go at once, so no answer begins or ends any later.
+"""
+
+from collections.abc import Iterable
+
+from radixq_worker.engine.protocol import HOLD_SECONDS, Output, Request, Run, Token
+
+
+class Holdback:
+    def __init__(self) -> None:
+        self._unbegun: set[int] = set()
+        self._runs: dict[int, list[int]] = {}  # by sequence, from its first token until it ends
+        self._due = 0.0
+
+    def add(self, request: Request) -> None:
+        if not request.is_watched:
+            self._unbegun.update(request.first_id + choice for choice in request.open_choices)
+
+    def abort(self, sequence_ids: Iterable[int]) -> None:
+        for sequence_id in sequence_ids:
+            self._unbegun.discard(sequence_id)
+            self._runs.pop(sequence_id, None)
+
+    def sift(
+        self, tokens: list[Token], kv_used: int, preemptions: int, now: float
+    ) -> Output | None:
+        """What the service must hear after a step, if anything. A step without tokens is reported
+        too, or at least one in `HOLD_SECONDS`, since the service takes silence for a hang."""
+        news: list[Token | Run] = []
+        for token in tokens:
+            run = self._runs.get(token.sequence_id)
+            if run is not None and not token.finish_reason:
+                run.append(token.token_id)
+                continue
+            news += [Run(token.sequence_id, run), token] if run else [token]
+            if token.finish_reason:
+                self.abort([token.sequence_id])
+            elif token.sequence_id in self._unbegun:
+                self._unbegun.remove(token.sequence_id)
+                self._runs[token.sequence_id] = []
+        if now >= self._due:
+            news += [Run(id, run) for id, run in self._runs.items() if run]
+            self._runs, self._due = {id: [] for id in self._runs}, now + HOLD_SECONDS
+        elif self._runs and not news and not preemptions:
+            return None
+        return Output(news, kv_used, preemptions)
