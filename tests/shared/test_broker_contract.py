@@ -1,13 +1,14 @@
 """What both brokers promise, and then what only RabbitMQ must survive."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack
 from uuid import uuid4
 
 import pytest
 
 from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, RabbitBroker, Route
-from radixq_shared.broker.rabbitmq import DEAD_LETTERS, work_queue
+from radixq_shared.broker.rabbitmq import DEAD_LETTERS, _Session, work_queue
 
 
 @pytest.fixture
@@ -225,3 +226,30 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
     assert sorted([first.body, *await received.bodies()]) == [b"0", b"1"]
     broker.send(route.model, b"hello")
     assert await inbox.take() == [b"hello"]
+
+
+@pytest.mark.slow
+async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
+    connect, route, monkeypatch
+):
+    monkeypatch.setattr("radixq_shared.broker.rabbitmq.RECONNECT_SECONDS", 0.01)
+    broker, sick, refusals = await connect(), route._replace(lane=Lane.BATCH), Received()
+    received, subscribe = await consume(broker, route, 1), _Session.subscribe
+    await publish(broker, route, 1)
+    await received.take()
+
+    async def refuse(session, consumer):
+        if consumer.queue != work_queue(sick):
+            return await subscribe(session, consumer)
+        await asyncio.sleep(0.02)
+        refusals.put_nowait(time.monotonic())
+        raise BrokerUnavailable("It does not answer")
+
+    await consume(broker, sick, 1)
+    monkeypatch.setattr(_Session, "subscribe", refuse)
+    await broker._session.close()
+    *_, before_last, last = await refusals.take(7)
+    assert received.qsize() <= 1
+    assert last - before_last > 0.3
+    monkeypatch.setattr(_Session, "subscribe", subscribe)
+    assert await received.bodies() == [b"0"]

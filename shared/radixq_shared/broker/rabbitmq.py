@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5  # a frozen consumer loses its messages after three of these
 RECONNECT_SECONDS = 0.5
+MAX_RECONNECT_SECONDS = 4
 # RabbitMQ tells a connection of an alarm only when it publishes, so an idle one keeps trying.
 PROBE_SECONDS = 0.25
 
@@ -202,7 +203,9 @@ class _Delivery:
 class RabbitBroker:
     def __init__(self, parameters: URLParameters, session: _Session) -> None:
         self._parameters = parameters
-        self._consumers: set[_Consumer] = set()
+        self._consumers: list[_Consumer] = []
+        self._failing: Queue | None = None
+        self._failures = 0  # in a row, to subscribe to that queue
         self._background = Background()
         self._has_sent = False  # since the last probe was due
         self._adopt(session)
@@ -271,19 +274,28 @@ class RabbitBroker:
         await self._session.close()
 
     async def _add(self, consumer: _Consumer) -> _Consumer:
-        session = self._session
-        try:
-            await session.subscribe(consumer)
-        except BrokerUnavailable:
-            await session.close()  # or a late answer would leave a consumer that nobody knows
-            raise
-        self._consumers.add(consumer)
+        await self._subscribe(consumer)
+        self._consumers.append(consumer)
         return consumer
 
     async def _remove(self, consumer: _Consumer) -> None:
-        self._consumers.discard(consumer)
+        self._consumers = [each for each in self._consumers if each is not consumer]
         with suppress(BrokerUnavailable):
             await self._session.unsubscribe(consumer)
+
+    async def _subscribe(self, consumer: _Consumer) -> None:
+        session = self._session
+        was_open = session.is_open
+        try:
+            await session.subscribe(consumer)
+        except BrokerUnavailable:
+            if was_open:
+                self._failures = self._failures + 1 if consumer.queue == self._failing else 1
+                self._failing = consumer.queue
+            await session.close()  # or a late answer would leave a consumer that nobody knows
+            raise
+        if consumer.queue == self._failing:
+            self._failures, self._failing = 0, None
 
     async def _probe(self) -> None:
         if not self._has_sent:
@@ -291,12 +303,10 @@ class RabbitBroker:
         self._has_sent = False
 
     async def _resubscribe(self, consumer: _Consumer) -> None:
-        session = self._session
         try:
-            await session.subscribe(consumer)
+            await self._subscribe(consumer)
         except BrokerUnavailable as error:
-            log.warning("%s", error)
-            await session.close()  # the next session subscribes everyone
+            log.warning("%s", error)  # the next session subscribes everyone
 
     def _adopt(self, session: _Session) -> None:
         self._session = session
@@ -313,11 +323,16 @@ class RabbitBroker:
             return
         log.warning("Lost RabbitMQ; reconnecting")
         await self._session.close()
+        # Each lost session uses up one delivery of every message that it held. So while one queue
+        # keeps failing, sessions come ever more slowly, and try that queue before the sound ones.
+        if self._failures > 1:
+            doubled = RECONNECT_SECONDS * 2 ** min(self._failures - 1, 10)
+            await asyncio.sleep(min(doubled, MAX_RECONNECT_SECONDS))
         while not self._session.is_open:
             try:
                 self._adopt(await _Session.open(self._parameters))
             except BrokerUnavailable:
                 await asyncio.sleep(RECONNECT_SECONDS)
-        for consumer in list(self._consumers):
+        for consumer in sorted(self._consumers, key=lambda each: each.queue != self._failing):
             await self._resubscribe(consumer)
         log.info("Reconnected to RabbitMQ")
