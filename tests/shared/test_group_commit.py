@@ -10,7 +10,7 @@ from sqlalchemy.exc import IntegrityError
 
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.store import jobs, pacing, records
+from radixq_shared.store import jobs, json_rows, pacing, records
 from radixq_shared.store.pacing import Pacer
 from tests.support.stores import DONE, new_job
 
@@ -50,7 +50,9 @@ async def test_a_write_outlives_its_caller_and_keeps_its_place(db, store):
     assert db.row(Work(job.id, 1)).status == "cancelled"
 
 
-async def test_many_jobs_take_as_few_statements_as_one_and_keep_what_is_theirs(db, store):
+async def test_many_jobs_take_as_few_statements_as_one_and_keep_what_is_theirs(
+    db, store, monkeypatch
+):
     statements = []
     event.listen(db.database.engine, "before_cursor_execute", lambda *a: statements.append(a[2]))
 
@@ -67,7 +69,9 @@ async def test_many_jobs_take_as_few_statements_as_one_and_keep_what_is_theirs(d
         assert [db(records.read, job.id).outcome for job in new] == outcomes
         return taken
 
-    assert await lives(40) == await lives(1)
+    assert await lives(40) == (fewest := await lives(1))
+    monkeypatch.setattr(json_rows, "MAX_CHARACTERS", 2000)
+    assert fewest + 4 < await lives(40) < 40 * fewest / 2
 
 
 async def test_each_claim_in_a_statement_is_judged_by_itself(db, store):

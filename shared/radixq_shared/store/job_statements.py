@@ -4,7 +4,7 @@ They are built once, since building costs more than running them. PostgreSQL wri
 and its content in one round trip. SQLite cannot, and has no round trips to save.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -34,10 +34,8 @@ from sqlalchemy.types import TypeEngine
 from radixq_shared.jobs import Status
 from radixq_shared.store import codec
 from radixq_shared.store.clock import now, today
-from radixq_shared.store.json_rows import json_rows
+from radixq_shared.store.json_rows import Rows, json_rows, portions
 from radixq_shared.store.schema import job_contents, jobs
-
-Rows = Sequence[Mapping[str, Any]]
 
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
@@ -54,11 +52,13 @@ _OUTCOME = {"id": Text(), "outcome": Text(), "answer": Text()}
 
 def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[str, datetime]:
     """Returns when each was created."""
-    values = {"states": codec.encode(states), "contents": codec.encode(contents)}
     first, *rest = _insertion(connection.dialect.name)
-    created_at: dict[str, datetime] = dict(connection.execute(first, values).all())
-    for statement in rest:
-        connection.execute(statement, values)
+    created_at: dict[str, datetime] = {}
+    for some in portions(contents):
+        values = {"states": codec.encode(states[some]), "contents": codec.encode(contents[some])}
+        created_at.update(connection.execute(first, values).all())
+        for statement in rest:
+            connection.execute(statement, values)
     return created_at
 
 
@@ -76,8 +76,10 @@ def start_attempts(connection: Connection, offers: Rows) -> Sequence[Row[*tuple[
 def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
     """Returns the id and the attempt of those that were still running."""
     dialect = connection.dialect.name
-    rows = connection.execute(_end(dialect), {"endings": codec.encode(endings)}).all()
-    ended = {(id, attempt) for id, attempt in rows}
+    ended: set[tuple[str, int]] = set()
+    for some in portions(endings):
+        rows = connection.execute(_end(dialect), {"endings": codec.encode(endings[some])})
+        ended |= {(id, attempt) for id, attempt in rows}
     if dialect == "sqlite":
         write_outcomes(
             connection, [row for row in endings if (row["id"], row["attempts"]) in ended]
@@ -87,7 +89,8 @@ def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
 
 def write_outcomes(connection: Connection, outcomes: Rows) -> None:
     statement = _outcomes(connection.dialect.name)
-    connection.execute(statement, {"outcomes": codec.encode(outcomes)})
+    for some in portions(outcomes):
+        connection.execute(statement, {"outcomes": codec.encode(outcomes[some])})
 
 
 def read_unfinished(connection: Connection, wanted: Rows) -> Sequence[Row[str, str]]:

@@ -1,11 +1,28 @@
 """A table that is passed as one JSON parameter, so that one statement suits any number of rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Subquery, column, text
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.types import TypeEngine
+
+Rows = Sequence[Mapping[str, Any]]
+
+# A parameter is copied several times on its way, at up to four bytes a character.
+MAX_CHARACTERS = 1 << 20
+
+
+def portions(rows: Rows) -> Iterator[slice]:
+    """Each is one row, or as many as make a parameter of modest size."""
+    start = total = 0
+    for index, row in enumerate(rows):
+        size = sum(len(value) for value in row.values() if isinstance(value, str))
+        if total and total + size > MAX_CHARACTERS:
+            yield slice(start, index)
+            start, total = index, 0
+        total += size
+    yield slice(start, None)
 
 
 def json_rows(dialect: str, name: str, types: Mapping[str, TypeEngine[Any]]) -> Subquery:
