@@ -85,7 +85,8 @@ class Engine:
 
     def _sample(self, answer: _Answer) -> Token:
         sequence = answer.sequence
-        if sequence.num_known - sequence.num_prompt_tokens == FATAL_LENGTH:
+        fatal_length = sequence.request.sampling.min_tokens or FATAL_LENGTH
+        if sequence.num_known - sequence.num_prompt_tokens == fatal_length:
             if answer.crashes:
                 os._exit(1)
             if answer.hangs:

@@ -7,7 +7,8 @@ give the same answer, as with 16-bit weights, and yet anyone can check that an a
 import random
 from zlib import crc32
 
-# A prompt that holds one of these fails the engine whenever its answer has FATAL_LENGTH tokens.
+# A prompt that holds one of these fails the engine whenever its answer has FATAL_LENGTH tokens,
+# or its `min_tokens`.
 CRASH = b"<crash>"
 HANG = b"<hang>"
 FATAL_LENGTH = 5

@@ -23,7 +23,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
-from radixq_shared.store import jobs, workers
+from radixq_shared.store import checkpoints, jobs, workers
 from radixq_shared.store.clock import now
 from radixq_worker import engine_client, quarantine, service, witnesses
 from radixq_worker.engine_client import EngineClient
@@ -57,9 +57,9 @@ class Rig:
             async with worker.serving(0):
                 yield worker
 
-    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0):
+    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0, **sampling):
         """With a `gateway`, it is a stream."""
-        sampling = Sampling(max_tokens=tokens)
+        sampling = Sampling(max_tokens=tokens, **sampling)
         job = new_job(
             request=JobRequest([TextPrompt(prompt.decode())], sampling, stream=bool(gateway))
         )
@@ -149,6 +149,14 @@ async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, m
         culprit = await rig.publish(rig.accept(CRASH, crashes=1))
         row = await rig.reaches(culprit, error_code="engine_crashed")
         assert (row.attempts, rig.row(neighbour).crashes) == (2, 2)
+
+
+async def test_a_trial_begins_at_the_crash_though_nobody_watches_the_tokens(rig):
+    rig.hang_at_restart()
+    async with rig.serving():
+        work = await rig.publish(rig.accept(CRASH, tokens=100, min_tokens=40, crashes=1))
+        await rig.reaches(work, crashes=2)
+        assert len(rig.db(checkpoints.read, work.job_id)) == 40
 
 
 async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
