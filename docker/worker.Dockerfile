@@ -3,9 +3,9 @@
 # PyTorch's wheels bring the CUDA libraries, and the container runtime brings the driver.
 FROM python:3.11-slim
 
-# Triton compiles a small launcher in C for each kernel.
+# Triton compiles a small launcher in C for each kernel. Tini reaps a lost engine's maskers.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev tini \
     && rm -rf /var/lib/apt/lists/*
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir --constraint /source/constraints.txt "/source[worker,postgres]"
@@ -16,5 +16,5 @@ USER 1000
 ENV HF_HOME=/cache/huggingface \
     TRITON_CACHE_DIR=/cache/triton \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
-ENTRYPOINT ["on-free-gpu", "radixq"]
+ENTRYPOINT ["tini", "-s", "--", "on-free-gpu", "radixq"]
 CMD ["worker"]

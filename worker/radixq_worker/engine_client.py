@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 import socket
 import subprocess
@@ -128,7 +129,7 @@ class EngineClient:
             self._send(ClearCaches())
 
     def close(self) -> None:
-        self._process.kill()  # it holds nothing that needs saving
+        self._kill()  # it holds nothing that needs saving
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(EXIT_SECONDS)
         (self._writer or self._socket).close()
@@ -156,7 +157,7 @@ class EngineClient:
             was_owed = self._owes_output
             await asyncio.sleep(timeout / TICKS)
             self._silent_ticks += was_owed and self._owes_output
-        self._process.kill()
+        self._kill()
         if self._writer:
             self._writer.transport.abort()  # a process that is stuck in a driver dies slowly
 
@@ -173,7 +174,7 @@ class EngineClient:
 
     async def _replace(self, pause: float) -> None:
         limit = pause + RESTART_FACTOR * self.load_seconds + RESTART_MARGIN_SECONDS
-        self._process.kill()
+        self._kill()
         try:
             async with asyncio.timeout(limit):
                 # Until it is gone, it has the device's memory.
@@ -185,6 +186,11 @@ class EngineClient:
                 await self._load()
         except TimeoutError:
             raise CommandError(f"The engine could not start within {limit:.0f} s.") from None
+
+    def _kill(self) -> None:
+        """Its maskers too, which are in its group."""
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _spawn(self) -> None:
         self._socket, theirs = socket.socketpair()
