@@ -184,6 +184,13 @@ class WorkerSettings(Settings):
         description="Tokens in one engine step. Default: 512 on a CPU; on a GPU 8192, and fewer "
         "for a large model while answers are streaming.",
     )
+    maskers: int | None = Field(
+        None,
+        ge=0,
+        le=64,
+        description="Processes that compute grammars' masks; with 0 the engine does. Default: 0 on "
+        "a CPU; beside a GPU, all cores but two, up to 16.",
+    )
     load_format: LoadFormat = Field(
         LoadFormat.AUTO, description="dummy uses random weights, and needs no checkpoint."
     )

@@ -18,9 +18,9 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
-from radixq_worker.engine import core, scheduler, startup
+from radixq_worker.engine import core, machine, scheduler
 from radixq_worker.engine.grammars import compiler as grammar_compiler
-from radixq_worker.engine.grammars import guides, links
+from radixq_worker.engine.grammars import guides, links, masker, parse
 from radixq_worker.engine.grammars.alphabet import alphabet_of
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
 from radixq_worker.engine.grammars.links import COMMAND, ProcessLink
@@ -59,13 +59,17 @@ def engine(folder):
 
 
 @pytest.fixture(scope="module")
+def engine_with_a_masker(folder):
+    return with_maskers(folder, 1)
+
+
+@pytest.fixture(scope="module")
 def spellings(folder):
     return Vocabulary(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE).spellings
 
 
 def with_maskers(folder, processes, **settings):
-    with mock.patch.object(startup, "_masker_processes", return_value=processes):
-        return make_engine(folder, tokenizer=folder, **settings)
+    return make_engine(folder, tokenizer=folder, maskers=processes, **settings)
 
 
 def text_of(result, spellings):
@@ -163,6 +167,31 @@ def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order, pattern)
     assert (len(result.token_ids), result.tokens[-1].finish_reason) == (64 - 9, "length")
 
 
+@pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
+def test_a_long_run_comes_in_pieces(engine, spellings, in_order, monkeypatch):
+    run, sizes, note = "".join(filter(str.isalnum, map(chr, range(128)))), [], guides.Guides._note
+    monkeypatch.setattr(parse, "MAX_TAKEN", 1)  # so that every other token has a mask of its own
+    monkeypatch.setattr(
+        guides.Guides, "_note", lambda self, r: sizes.append(len(r.token_ids)) or note(self, r)
+    )
+    with overlapped(not in_order):
+        for result in generate(engine, [constrained(rf"{run}\d{run}", max_tokens=200, n=2)]):
+            assert re.fullmatch(rf"{run}\d{run}", text_of(result, spellings))
+    assert max(sizes) == 1
+
+
+def test_resumed_answers_are_replayed_a_few_in_each_step(engine, monkeypatch):
+    monkeypatch.setattr(masker, "POLL_SECONDS", 0)
+    asked = constrained(r"\d{9}", n=3)
+    generate(engine, [asked])
+    engine.add(asked)
+    for count in (1, 2, 3):
+        engine.step()
+        assert len(engine._sequences) == count
+    engine.abort(range(3))
+    engine.step()
+
+
 def test_it_resumes_from_any_token(engine):
     asked = constrained(RECORD, frequency_penalty=1)
     [whole] = generate(engine, [asked])
@@ -182,7 +211,7 @@ def test_sentencepiece_gets_no_space_of_its_own():
     backend = sentencepiece_tokenizer()
     spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
     compiler = GrammarCompiler(alphabet_of(backend, len(spellings), [1]))
-    *forced, end = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result().forced
+    *forced, end = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result().take_forced()
     assert b"".join(spellings[id] for id in forced) == "ab a<s>é".encode()
     assert (0 in forced, end) == (False, 1)
 
@@ -240,7 +269,8 @@ BLOWUP = [
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_bad_grammar_names_its_cause_and_harms_no_other(engine, rule, cause):
+def test_a_bad_grammar_names_its_cause_and_harms_no_other(engine_with_a_masker, rule, cause):
+    engine = engine_with_a_masker
     try:
         bad, good = generate(engine, [constrained(rule), constrained("[ab]{3}")])
     except RequestError as error:
@@ -249,7 +279,7 @@ def test_a_bad_grammar_names_its_cause_and_harms_no_other(engine, rule, cause):
         [reason] = [token.error for token in bad.tokens]
         assert len(good.token_ids) == 4
     assert cause in reason
-    assert not re.search("rule_|%json|\n", reason)
+    assert not re.search("rule_|%json|\n|did not compile in", reason)  # none meets the deadline
 
 
 def test_a_grammar_that_gives_up_half_way_is_an_error_and_no_stop(folder, monkeypatch):
@@ -280,6 +310,15 @@ def test_an_answer_that_exhausts_a_grammar_harms_no_other_that_uses_it(
         [after] = generate(engine, [modest])
     assert "too costly" in failed.tokens[-1].error
     assert beside.token_ids == after.token_ids == expected.token_ids
+
+
+@pytest.mark.parametrize(("quota", "cores"), [(None, 64), ("max 100", 64), ("450 100", 4)])
+def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    if quota:
+        (tmp_path / "cpu.max").write_text(f"{quota}\n")
+    assert machine.usable_cores() == cores
 
 
 def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):

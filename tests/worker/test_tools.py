@@ -102,10 +102,10 @@ class Rig:
         guide = self.grammars.compile(prompt.grammar.lark, "").future.result().fork()
         answer, ids, rest = self.answer(prompt), [], self.tokenizer.encode(text + "<|im_end|>")
         while rest:
-            if guide.forced and rest[0] != guide.forced[0]:  # the same text, cut elsewhere
-                left, forced = self.tokenizer.decode(rest), self.tokenizer.decode(guide.forced[0])
+            if guide.next_forced not in (None, rest[0]):  # the same text, cut elsewhere
+                left, forced = self.tokenizer.decode(rest), self.tokenizer.decode(guide.next_forced)
                 if left.startswith(forced):
-                    rest = [guide.forced[0], *self.tokenizer.encode(left.removeprefix(forced))]
+                    rest = [guide.next_forced, *self.tokenizer.encode(left.removeprefix(forced))]
             ids.append(rest.pop(0))
             guide.advance(ids[-1])
         return answer, [answer.push(Token(0, id, 0, "stop" if id == EOS else None)) for id in ids]

@@ -1,10 +1,8 @@
 """Building an engine: choosing the device and sizes, loading, and warming up."""
 
 import logging
-import os
 from pathlib import Path
 
-import psutil
 import torch
 from msgspec.structs import replace
 
@@ -15,6 +13,7 @@ from radixq_worker.engine.grammars.alphabet import alphabet_of
 from radixq_worker.engine.grammars.guides import Guides
 from radixq_worker.engine.grammars.links import start_maskers
 from radixq_worker.engine.image_encoder import ImageEncoder
+from radixq_worker.engine.machine import available_memory, usable_cores
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.transfer import pinned
 from radixq_worker.engine.warm_up import warm_up
@@ -83,7 +82,8 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
         weight_bytes, pool_bytes + table_bytes, _available_bytes(device, settings.mem_fraction)
     )
 
-    guides = _guides(checkpoint, tokenizer, max_running, device)
+    maskers = _masker_processes(device) if settings.maskers is None else settings.maskers
+    guides = _guides(checkpoint, tokenizer, max_running, 0 if capacity.pooling else maskers, device)
     log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
     model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
     if settings.load_format == LoadFormat.DUMMY:
@@ -116,20 +116,20 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
 
 
 def _guides(
-    checkpoint: Checkpoint, tokenizer: Path | None, rows: int, device: torch.device
+    checkpoint: Checkpoint, tokenizer: Path | None, rows: int, maskers: int, device: torch.device
 ) -> Guides:
     vocab_size = checkpoint.decoder.vocab_size
     if not tokenizer:
         return Guides([], torch.zeros(1, -(-vocab_size // 32), dtype=torch.int32))
     loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
     alphabet = alphabet_of(loaded.backend_tokenizer, vocab_size, end_token_ids(checkpoint, loaded))
-    links, masks = start_maskers(alphabet, rows, _masker_processes(device))
+    links, masks = start_maskers(alphabet, rows, maskers)
     return Guides(links, pinned(masks, device))
 
 
 def _masker_processes(device: torch.device) -> int:
     """Beside a GPU, one for each core that the engine and the service leave free."""
-    spare = len(os.sched_getaffinity(0)) - 2 if device.type == "cuda" else 0
+    spare = usable_cores() - 2 if device.type == "cuda" else 0
     return max(min(spare, MAX_MASKERS), 0)
 
 
@@ -169,10 +169,7 @@ def _available_bytes(device: torch.device, fraction: float) -> int:
         free, total = torch.cuda.mem_get_info(device)
         ours = torch.cuda.memory_reserved(device) + GPU_CONTEXT_BYTES
         return min(free, int(total * fraction) - ours)
-    available = psutil.virtual_memory().available
-    container = Path("/sys/fs/cgroup/memory.max")
-    limit = container.read_text().strip() if container.exists() else ""
-    return min(available, int(limit)) if limit.isdecimal() else available
+    return available_memory()
 
 
 def _require_memory(weight_bytes: int, pool_bytes: int, available: int) -> None:

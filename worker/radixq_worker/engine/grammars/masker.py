@@ -1,5 +1,8 @@
 """All the work on the grammars of some sequences."""
 
+import time
+from collections.abc import Iterator
+
 import numpy as np
 from llguidance.numpy import fill_next_token_bitmask
 from numpy.typing import NDArray
@@ -19,6 +22,8 @@ from radixq_worker.engine.grammars.messages import (
 from radixq_worker.engine.grammars.parse import Exhausted, GrammarError, Parse
 
 Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for each token
+# The engine waits for a `Poll`, and opening a resumed answer replays it. Others get the next one.
+POLL_SECONDS = 0.02
 
 
 class Masker:
@@ -49,7 +54,7 @@ class Masker:
                     compile = self._compiler.compile_alone if alone else self._compiler.compile
                     self._opening[sequence_id] = order, compile(lark, tenant)
                 case Poll():
-                    reports += filter(None, map(self._try_opening, list(self._opening)))
+                    reports += self._poll()
                 case Close(sequence_id):
                     self._opening.pop(sequence_id, None)
                     self._parses.pop(sequence_id, None)
@@ -58,8 +63,19 @@ class Masker:
     def write_masks(self) -> None:
         """If a matcher gives up here, whatever is then chosen fails to advance it."""
         for parse, row in self._unwritten:
-            fill_next_token_bitmask(parse.matcher, self._masks, row)
+            if (only := parse.next_forced) is None:
+                fill_next_token_bitmask(parse.matcher, self._masks, row)
+            else:  # the run goes on beyond what was reported
+                self._masks[row] = 0
+                self._masks[row].view(np.uint32)[only // 32] = 1 << only % 32
         self._unwritten.clear()
+
+    def _poll(self) -> Iterator[Report]:
+        deadline = time.monotonic() + POLL_SECONDS
+        for report in filter(None, map(self._try_opening, list(self._opening))):
+            yield report
+            if time.monotonic() >= deadline:
+                return
 
     def _try_opening(self, sequence_id: int) -> Report | None:
         order, compilation = self._opening[sequence_id]

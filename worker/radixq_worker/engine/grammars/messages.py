@@ -26,7 +26,7 @@ class Open(Struct, frozen=True, tag=True, array_like=True):
 
 
 class Poll(Struct, frozen=True, tag=True, array_like=True):
-    """Report on each sequence that has finished opening."""
+    """Report on sequences that have finished opening."""
 
 
 class Advance(Struct, frozen=True, tag=True, array_like=True):

@@ -2,11 +2,12 @@
 
 import copy
 import re
-from collections import deque
 
 from llguidance import LLMatcher
 
 RULED_OUT = "the model ruled out the only token that may follow"
+# A run can have hundreds of thousands of tokens, and most answers have no room for them.
+MAX_TAKEN = 1024
 
 
 class GrammarError(Exception):
@@ -20,7 +21,7 @@ class Exhausted(GrammarError):
 class Parse:
     """One sequence's place in its grammar.
 
-    The matcher runs ahead over whatever is `forced`. So a run is tokenised once, and its tokens
+    The matcher runs ahead over whatever is forced. So a run is tokenised once, and its tokens
     are the same whether they are appended together or sampled one by one.
 
     Forks share their lexer: the states that it has built, its budget, its failure and its lock.
@@ -28,7 +29,8 @@ class Parse:
 
     def __init__(self, matcher: LLMatcher, end_id: int) -> None:
         self.matcher = matcher
-        self.forced: deque[int] = deque()
+        self._run: list[int] = []  # forks share it, so it is replaced but never changed
+        self._passed = 0  # how much of it
         self._end_id = end_id
         self.lexer = object()  # stands for it, and forks inherit this
         self.is_alone = False  # no other sequence has a fork
@@ -39,35 +41,42 @@ class Parse:
 
     def fork(self) -> "Parse":
         twin = copy.copy(self)
-        twin.matcher, twin.forced = self.matcher.deep_copy(), self.forced.copy()
+        twin.matcher = self.matcher.deep_copy()
         return twin
 
+    @property
+    def next_forced(self) -> int | None:
+        return self._run[self._passed] if self._passed < len(self._run) else None
+
     def advance(self, token_id: int) -> None:
-        if not self.forced:
+        if (forced := self.next_forced) is None:
             if not self.matcher.consume_token(token_id):
                 self._check()
             self._look_ahead()
-        elif self.forced.popleft() != token_id:
+        elif forced == token_id:
+            self._passed += 1
+        else:
             raise GrammarError(RULED_OUT)
 
     def take_forced(self) -> list[int]:
-        """Leave them to the caller, whose next `advance` is with the token after them."""
-        run = list(self.forced)
-        self.forced.clear()
-        return run
+        """Leave some to the caller, whose next `advance` is with the token after them."""
+        taken = self._run[self._passed : self._passed + MAX_TAKEN]
+        self._passed += len(taken)
+        return taken
 
     def _check(self) -> None:
         if self.matcher.is_error():
             raise Exhausted(_reason(self.matcher.get_error()))
 
     def _look_ahead(self) -> None:
-        if run := self.matcher.compute_ff_tokens():
+        run = self.matcher.compute_ff_tokens()
+        self._run, self._passed = run, 0
+        if run:
             self.matcher.consume_tokens(run)
-            self.forced += run
         if not self.matcher.is_stopped():
             return
         if not self.matcher.is_error():
-            self.forced.append(self._end_id)
+            run.append(self._end_id)
         elif not run:  # an endless run exhausts it, but the answer's room may well end before that
             self._check()
 
