@@ -18,7 +18,7 @@ from benchmarks.chaos.clients import Clients, Fate, Record
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS, Fault, Scene
 from benchmarks.cluster import Cluster
 from benchmarks.servers import PostgreSQL, RabbitMQ
-from radixq_shared.broker.rabbitmq import DEAD_LETTERS
+from radixq_shared.broker.queues import DEAD_LETTERS
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,8 @@ from uuid import uuid4
 import pytest
 
 from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, RabbitBroker, Route
-from radixq_shared.broker.rabbitmq import DEAD_LETTERS, _Session, work_queue
+from radixq_shared.broker.queues import DEAD_LETTERS, work_queue
+from radixq_shared.broker.session import Session
 
 
 @pytest.fixture
@@ -234,7 +235,7 @@ async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
 ):
     monkeypatch.setattr("radixq_shared.broker.rabbitmq.RECONNECT_SECONDS", 0.01)
     broker, sick, refusals = await connect(), route._replace(lane=Lane.BATCH), Received()
-    received, subscribe = await consume(broker, route, 1), _Session.subscribe
+    received, subscribe = await consume(broker, route, 1), Session.subscribe
     await publish(broker, route, 1)
     await received.take()
 
@@ -246,10 +247,10 @@ async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
         raise BrokerUnavailable("It does not answer")
 
     await consume(broker, sick, 1)
-    monkeypatch.setattr(_Session, "subscribe", refuse)
+    monkeypatch.setattr(Session, "subscribe", refuse)
     await broker._session.close()
     *_, before_last, last = await refusals.take(7)
     assert received.qsize() <= 1
     assert last - before_last > 0.3
-    monkeypatch.setattr(_Session, "subscribe", subscribe)
+    monkeypatch.setattr(Session, "subscribe", subscribe)
     assert await received.bodies() == [b"0"]

@@ -1,0 +1,51 @@
+"""The queues on RabbitMQ.
+
+Redeclaring a queue with other arguments fails, so those below must never change, and nothing
+tunable belongs among them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from radixq_shared.broker.base import SPILL_SECONDS, Route
+
+
+@dataclass(frozen=True)
+class Queue:
+    name: str
+    arguments: dict[str, Any]
+
+
+# Nothing needs to read this one: the sweep republishes any job whose message ended up here. It
+# keeps the latest such messages for an operator to look at.
+DEAD_LETTERS = Queue("radixq.dead", {"x-queue-type": "quorum", "x-max-length": 10_000})
+
+
+def work_queue(route: Route) -> Queue:
+    arguments = {
+        "x-queue-type": "quorum",
+        "x-delivery-limit": 20,
+        "x-overflow": "reject-publish",
+        "x-dead-letter-strategy": "at-least-once",
+        "x-dead-letter-exchange": "",
+        "x-dead-letter-routing-key": DEAD_LETTERS.name,
+    }
+    return Queue(f"radixq.work.{route.lane}.{route.model}", arguments)
+
+
+def own_queue(route: Route, worker: str) -> Queue:
+    # Durable and not exclusive, so that what its worker held spills when the worker dies.
+    arguments = {
+        "x-queue-type": "classic",
+        "x-expires": 120_000,
+        "x-message-ttl": round(1000 * SPILL_SECONDS),
+        "x-dead-letter-exchange": "",
+        "x-dead-letter-routing-key": work_queue(route).name,
+    }
+    return Queue(f"radixq.own.{worker}", arguments)
+
+
+def inbox_queue(address: str) -> Queue:
+    # Durable, so that it outlives a reconnection, and because 4.3 refuses transient queues.
+    arguments = {"x-queue-type": "classic", "x-expires": 120_000, "x-message-ttl": 60_000}
+    return Queue(f"radixq.inbox.{address}", arguments)
