@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import typer
+from fastapi.routing import iter_route_contexts
 from sqlalchemy import inspect
 
 import radixq_migrations
@@ -24,11 +25,14 @@ def recorded(*kinds):
 
 
 def http():
-    document = create_api().openapi()
+    api = create_api()
+    for entry in iter_route_contexts(api.routes):  # also those that the document leaves out
+        if not entry.path.startswith("/console/"):  # which serve only this version's page
+            yield from (f"route {method} {entry.path_format}" for method in entry.methods)
+    document = api.openapi()
     for path, operations in document["paths"].items():
         for method, operation in operations.items():
             route = f"{method.upper()} {path}"
-            yield f"route {route}"
             yield from (f"parameter {route} {p['name']}" for p in operation.get("parameters", []))
             sides = {"takes": operation.get("requestBody"), "gives": operation["responses"]["200"]}
             for side, body in sides.items():

@@ -1,5 +1,6 @@
 """The console in Chromium, over a store that is put in the states which real traffic seldom is."""
 
+import json
 import re
 from contextlib import closing
 
@@ -18,6 +19,16 @@ from tests.support.browsers import MARKUP, card
 from tests.support.stores import DONE
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
+
+HOLD_THE_ANSWER = """
+const realFetch = fetch;
+window.fetch = async (url, options) => {
+  if (!String(url).endsWith("/chat/completions")) return realFetch(url, options);
+  window.asked = JSON.parse(options.body);
+  const start = (stream) => (window.arrive = (text) => stream.enqueue(text));
+  return new Response(new ReadableStream({ start }).pipeThrough(new TextEncoderStream()));
+};
+"""
 
 
 @pytest.fixture
@@ -114,6 +125,27 @@ async def test_a_search_goes_further_back_by_keyboard(console, page, db, monkeyp
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("alert")).to_have_text(f"broken {MARKUP}")
     await expect(card(page, "Metadata")).to_contain_text(MARKUP * 2)
+
+
+async def test_the_playground_shows_an_answer_while_it_arrives(console, page, db):
+    db.heartbeat("w1")
+    await page.add_init_script(HOLD_THE_ANSWER)
+    await page.goto(f"{console}#/playground")
+    await page.get_by_label("Message").fill("Hello")
+    await page.get_by_role("button", name="Send").click()
+    await page.wait_for_function("() => window.arrive")
+    assert await page.evaluate("asked.stream") is True
+
+    first, second = (
+        f"data: {json.dumps({'id': 'a', 'choices': [{'delta': {'content': text}}]})}\n\n"
+        for text in ("One", " two")
+    )
+    answer = page.locator(".log .text").last
+    await page.evaluate("text => arrive(text)", first + second[:20])
+    await expect(answer).to_have_text("One")
+    await page.evaluate("text => arrive(text)", second[20:] + "data: [DONE]\n\n")
+    await expect(answer).to_have_text("One two")
+    await expect(page.get_by_role("button", name="Send")).to_be_visible()
 
 
 async def test_every_page_fits_a_phone_and_the_theme_is_remembered(console, page, db):

@@ -90,10 +90,28 @@ def db(tmp_path_factory):
     ids=lambda call: call[0].__name__,
 )
 def test_it_takes_fewer_steps_than_there_are_rows(db, call):
+    assert steps(db, *call) < HISTORY
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM usage_daily WHERE day = '2021-01-01'",
+        "SELECT * FROM request_log ORDER BY created_at DESC LIMIT 100",
+        "SELECT * FROM request_log WHERE id = '7'",
+        "SELECT * FROM conversations WHERE id = '7'",
+        "SELECT * FROM attempt_log WHERE id = '7'",
+    ],
+)
+def test_a_view_uses_an_index(db, query):
+    assert steps(db, lambda connection: connection.exec_driver_sql(query).all()) < HISTORY
+
+
+def steps(db, function, *arguments):
     hundreds = []
     with db.database.writing() as connection:
         driver = connection.connection.dbapi_connection
         driver.set_progress_handler(lambda: hundreds.append(1), 100)
-        call[0](connection, *call[1:])
+        function(connection, *arguments)
         driver.set_progress_handler(None, 0)
-    assert 100 * len(hundreds) < HISTORY
+    return 100 * len(hundreds)

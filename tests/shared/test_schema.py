@@ -18,6 +18,16 @@ def test_the_migrations_build_the_tables_that_the_code_expects(database):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+def test_they_have_the_primary_keys_that_the_code_expects(database):
+    """Alembic's comparison leaves those out."""
+    schema = inspect(database.engine)
+    for name, table in metadata.tables.items():
+        assert (
+            schema.get_pk_constraint(name)["constrained_columns"]
+            == table.primary_key.columns.keys()
+        )
+
+
 def test_their_indexes_have_the_conditions_that_the_code_expects(database):
     """Alembic's comparison leaves those out."""
 
