@@ -70,7 +70,7 @@ def _reads(site: Site) -> dict[str, Callable[[], None]]:
         f"{chats}?metadata[sample]=yes",
         f"{chats}?metadata[sample]=no",
         "/v1/jobs?limit=100",
-        "/v1/jobs?batch_id=batch_0",
+        *(f"/v1/jobs?batch_id=batch_{n}" for n in (0, 16)),  # the newest and the oldest
         *(f"/v1/jobs?status={status}" for status in ("queued", "running", "expired", "failed")),
     ]
     queries = [

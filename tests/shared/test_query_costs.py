@@ -32,6 +32,7 @@ HISTORY = 20_000
 FILTERS = [
     *(records.JobFilter(status=status) for status in Status),
     *(records.JobFilter(metadata={name: "yes"}, content=Content.KEPT) for name in ("old", "none")),
+    records.JobFilter(batch_id="b"),
 ]
 
 
@@ -55,7 +56,8 @@ def db(tmp_path_factory):
             old | {"id": str(n), "created_at": long_ago - timedelta(seconds=n)}
             for n in range(HISTORY)
         ]
-        db(lambda connection: connection.execute(jobs.insert(), rows))
+        lines = [row | {"id": f"b{row['id']}", "batch_id": "b", "lane": "batch"} for row in rows]
+        db(lambda connection: connection.execute(jobs.insert(), lines + rows))
         with database.writing() as connection:
             for row in rows[HISTORY // 2 :]:
                 labels.attach(connection, row["id"], {"old": "yes"})

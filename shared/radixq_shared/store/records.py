@@ -18,6 +18,7 @@ from radixq_shared.store.schema import (
     ACTIVE,
     DIRECT,
     HELD,
+    LINE,
     LISTED,
     UNSUCCESSFUL,
     job_contents,
@@ -143,7 +144,7 @@ def _narrowest_index(wanted: JobFilter, tenant: str | None) -> list[Any]:
     if wanted.metadata:
         return [*scope, *labels.matching(wanted.metadata, tenant)]
     if wanted.batch_id:
-        return []
+        return [LINE]
     if wanted.status in (Status.QUEUED, Status.RUNNING):
         unfinished = (select(jobs.c.id).where(state, DIRECT) for state in (ACTIVE, HELD))
         return [jobs.c.id.in_(union_all(*(each.correlate(None) for each in unfinished)))]

@@ -36,6 +36,7 @@ DIRECT = text("batch_id IS NULL")
 # The same jobs, in words that no query about current work has. SQLite would use the wrong index.
 LISTED = text("lane != 'batch'")
 IN_BATCH = text("batch_id IS NOT NULL")
+LINE = text("lane = 'batch'")  # the same jobs, worded for lists as `LISTED` is
 ENDED = text("completion_tokens IS NOT NULL")  # worded, like `LISTED`, as no other query is
 UNSUCCESSFUL = text("error_code IS NOT NULL")
 KEPT = text("content = 'kept'")
@@ -103,6 +104,7 @@ jobs = Table(
     ),
     _partial("ix_jobs_spent", "key_name", "finished_at", where=SPENT),
     _partial("ix_jobs_of_batch", "batch_id", "status", where=IN_BATCH),
+    _partial("ix_jobs_lines", "batch_id", "created_at", where=LINE),
     _partial("ix_jobs_kept", "created_at", where=KEPT),
     _partial("ix_jobs_transient", "finished_at", where=TRANSIENT),
     _partial("ix_jobs_unannounced", "finished_at", where=UNANNOUNCED),
