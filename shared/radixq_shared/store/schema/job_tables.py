@@ -1,8 +1,4 @@
-"""The tables. They may change by migration; the views that migrations define are what is stable.
-
-Users' text is kept as JSON in text columns, which escapes the NUL that PostgreSQL would refuse.
-Only the copies that are there to be searched are plain.
-"""
+"""Jobs, with their content, attempts and checkpoints."""
 
 from typing import Any
 
@@ -16,7 +12,6 @@ from sqlalchemy import (
     Index,
     Integer,
     LargeBinary,
-    MetaData,
     Table,
     Text,
     TextClause,
@@ -24,10 +19,7 @@ from sqlalchemy import (
 )
 
 from radixq_shared.store.clock import Timestamp
-
-metadata = MetaData(
-    naming_convention={"pk": "pk_%(table_name)s", "fk": "fk_%(table_name)s_%(column_0_name)s"}
-)
+from radixq_shared.store.schema.base import metadata
 
 # The conditions of partial indexes. A query finds its index only if it repeats one literally.
 ACTIVE = text("finished_at IS NULL AND dispatch > 0")  # in a queue, or running
@@ -174,147 +166,4 @@ job_images = Table(
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
     Column("sha256", Text, ForeignKey("images.sha256"), primary_key=True),
     Index("ix_job_images_sha256", "sha256"),
-)
-
-workers = Table(
-    "workers",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("model", Text, nullable=False),
-    Column("source", Text, nullable=False),  # the name or folder that it was started with
-    Column("host", Text, nullable=False),
-    Column("pid", Integer, nullable=False),
-    Column("device", Text, nullable=False),
-    Column("task", Text, nullable=False),
-    Column("accepts_images", Boolean, nullable=False),
-    Column("context_length", Integer, nullable=False),
-    Column("slots", Integer, nullable=False),
-    Column("kv_total", BigInteger, nullable=False),
-    Column("state", Text, nullable=False),
-    Column("running", Integer, nullable=False),
-    Column("kv_used", BigInteger, nullable=False),
-    Column("started_at", Timestamp, nullable=False),
-    Column("last_seen", Timestamp, nullable=False),
-)
-
-api_keys = Table(
-    "api_keys",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("sha256", Text, nullable=False),
-    Column("admin", Boolean, nullable=False),
-    Column("requests_per_minute", BigInteger),
-    Column("tokens_per_minute", BigInteger),
-    Column("max_in_flight", BigInteger),
-    Column("created_at", Timestamp, nullable=False),
-    Column("revoked_at", Timestamp),
-)
-
-files = Table(
-    "files",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("filename", Text, nullable=False),
-    Column("purpose", Text, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("visible", Boolean, nullable=False),  # not while it is written, nor once it is deleted
-    Column("created_at", Timestamp, nullable=False),
-    Column("expires_at", Timestamp),
-    Index("ix_files_of_tenant", "tenant", "created_at"),
-    Index("ix_files_expires_at", "expires_at"),
-    Index("ix_files_created_at", "created_at"),
-)
-
-file_chunks = Table(
-    "file_chunks",
-    metadata,
-    Column("file_id", Text, ForeignKey("files.id"), primary_key=True),
-    Column("start", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),
-)
-
-batches = Table(
-    "batches",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("key_name", Text),
-    Column("endpoint", Text, nullable=False),
-    Column("input_file_id", Text, nullable=False),
-    Column("completion_window", Text, nullable=False),
-    Column("output_lifetime", Integer),  # in seconds
-    Column("metadata", Text, nullable=False),
-    Column("stage", Text, nullable=False),
-    Column("cursor", Integer, nullable=False),  # the last line that the stage has dealt with
-    Column("checked_bytes", BigInteger, nullable=False),
-    Column("lines", Integer, nullable=False),
-    Column("refused", Integer, nullable=False),  # lines that got no job
-    Column("failures", Integer, nullable=False),  # of its steps, for reasons of our own
-    Column("models", Text, nullable=False),
-    Column("ending", Text),  # the status that it ends with, once that is certain
-    Column("errors", Text, nullable=False),
-    Column("totals", Text),  # counts and usage, once they are final
-    Column("output_file_id", Text),
-    Column("error_file_id", Text),
-    Column("created_at", Timestamp, nullable=False),
-    Column("expires_at", Timestamp, nullable=False),
-    Column("in_progress_at", Timestamp),
-    Column("cancelling_at", Timestamp),
-    Column("finalizing_at", Timestamp),
-    Column("ended_at", Timestamp),
-    Index("ix_batches_of_tenant", "tenant", "created_at"),
-    Index("ix_batches_stage", "stage"),
-    Index("ix_batches_output_file_id", "output_file_id"),
-    Index("ix_batches_error_file_id", "error_file_id"),
-)
-
-# Working notes, from a batch's validation until its output is written.
-batch_lines = Table(
-    "batch_lines",
-    metadata,
-    Column("batch_id", Text, ForeignKey("batches.id"), primary_key=True),
-    Column("number", Integer, primary_key=True),  # in the file, from 1
-    Column("custom_id", Text, nullable=False),
-    Column("start", BigInteger, nullable=False),
-    Column("size", BigInteger, nullable=False),
-    Column("job_id", Text),
-    Column("refusal", Text),
-    Index("ix_batch_lines_custom_id", "batch_id", "custom_id", unique=True),
-)
-
-webhook_endpoints = Table(
-    "webhook_endpoints",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("settings", Text, nullable=False),
-    Column("secret", Text, nullable=False),
-    Column("old_secret", Text),
-    Column("old_secret_until", Timestamp),
-    Column("created_at", Timestamp, nullable=False),
-    Column("updated_at", Timestamp, nullable=False),
-    Index("ix_webhook_endpoints_of_tenant", "tenant", "created_at"),
-)
-
-# Events that have yet to reach their endpoint.
-webhook_deliveries = Table(
-    "webhook_deliveries",
-    metadata,
-    Column("id", Text, primary_key=True),
-    Column("endpoint_id", Text, nullable=False),
-    Column("event", Text, nullable=False),
-    Column("failures", Integer, nullable=False),
-)
-
-tasks = Table(
-    "tasks",
-    metadata,
-    Column("kind", Text, primary_key=True),
-    Column("subject", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
-    Column("due_at", Timestamp, nullable=False),
-    Column("leased", Boolean, nullable=False),  # until `due_at`
-    Column("lease", BigInteger, nullable=False),  # rises each time that it is handed out
-    Index("ix_tasks_due_at", "kind", "due_at"),
 )

@@ -1,0 +1,64 @@
+"""The tables. They may change by migration; the views that migrations define are what is stable.
+
+Users' text is kept as JSON in text columns, which escapes the NUL that PostgreSQL would refuse.
+Only the copies that are there to be searched are plain.
+"""
+
+from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.schema.batch_tables import batch_lines, batches, file_chunks, files
+from radixq_shared.store.schema.fleet_tables import workers
+from radixq_shared.store.schema.job_tables import (
+    ACTIVE,
+    DIRECT,
+    ENDED,
+    HELD,
+    IN_BATCH,
+    KEPT,
+    LINE,
+    LISTED,
+    SPENT,
+    TRANSIENT,
+    UNANNOUNCED,
+    UNSUCCESSFUL,
+    checkpoints,
+    images,
+    job_contents,
+    job_images,
+    job_labels,
+    jobs,
+    past_attempts,
+)
+from radixq_shared.store.schema.task_tables import tasks, webhook_deliveries, webhook_endpoints
+from radixq_shared.store.schema.tenant_tables import api_keys
+
+__all__ = [
+    "ACTIVE",
+    "DIRECT",
+    "ENDED",
+    "HELD",
+    "IN_BATCH",
+    "KEPT",
+    "LINE",
+    "LISTED",
+    "SPENT",
+    "TRANSIENT",
+    "UNANNOUNCED",
+    "UNSUCCESSFUL",
+    "api_keys",
+    "batch_lines",
+    "batches",
+    "checkpoints",
+    "file_chunks",
+    "files",
+    "images",
+    "job_contents",
+    "job_images",
+    "job_labels",
+    "jobs",
+    "metadata",
+    "past_attempts",
+    "tasks",
+    "webhook_deliveries",
+    "webhook_endpoints",
+    "workers",
+]

@@ -1,0 +1,89 @@
+"""Files and batches."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from radixq_shared.store.clock import Timestamp
+from radixq_shared.store.schema.base import metadata
+
+files = Table(
+    "files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("filename", Text, nullable=False),
+    Column("purpose", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("visible", Boolean, nullable=False),  # not while it is written, nor once it is deleted
+    Column("created_at", Timestamp, nullable=False),
+    Column("expires_at", Timestamp),
+    Index("ix_files_of_tenant", "tenant", "created_at"),
+    Index("ix_files_expires_at", "expires_at"),
+    Index("ix_files_created_at", "created_at"),
+)
+
+file_chunks = Table(
+    "file_chunks",
+    metadata,
+    Column("file_id", Text, ForeignKey("files.id"), primary_key=True),
+    Column("start", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("key_name", Text),
+    Column("endpoint", Text, nullable=False),
+    Column("input_file_id", Text, nullable=False),
+    Column("completion_window", Text, nullable=False),
+    Column("output_lifetime", Integer),  # in seconds
+    Column("metadata", Text, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("cursor", Integer, nullable=False),  # the last line that the stage has dealt with
+    Column("checked_bytes", BigInteger, nullable=False),
+    Column("lines", Integer, nullable=False),
+    Column("refused", Integer, nullable=False),  # lines that got no job
+    Column("failures", Integer, nullable=False),  # of its steps, for reasons of our own
+    Column("models", Text, nullable=False),
+    Column("ending", Text),  # the status that it ends with, once that is certain
+    Column("errors", Text, nullable=False),
+    Column("totals", Text),  # counts and usage, once they are final
+    Column("output_file_id", Text),
+    Column("error_file_id", Text),
+    Column("created_at", Timestamp, nullable=False),
+    Column("expires_at", Timestamp, nullable=False),
+    Column("in_progress_at", Timestamp),
+    Column("cancelling_at", Timestamp),
+    Column("finalizing_at", Timestamp),
+    Column("ended_at", Timestamp),
+    Index("ix_batches_of_tenant", "tenant", "created_at"),
+    Index("ix_batches_stage", "stage"),
+    Index("ix_batches_output_file_id", "output_file_id"),
+    Index("ix_batches_error_file_id", "error_file_id"),
+)
+
+# Working notes, from a batch's validation until its output is written.
+batch_lines = Table(
+    "batch_lines",
+    metadata,
+    Column("batch_id", Text, ForeignKey("batches.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),  # in the file, from 1
+    Column("custom_id", Text, nullable=False),
+    Column("start", BigInteger, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("job_id", Text),
+    Column("refusal", Text),
+    Index("ix_batch_lines_custom_id", "batch_id", "custom_id", unique=True),
+)
