@@ -15,7 +15,6 @@ from radixq_worker.engine.image_span import ImageSpan
 from radixq_worker.engine.protocol import Grammar
 from radixq_worker.illustrator import Illustrator
 from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.folders import read_json
 from radixq_worker.text.chat_template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
@@ -39,10 +38,6 @@ class PromptEncoder:
         self.accepts_images = vision is not None
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
         self.eos_token_ids = frozenset(end_token_ids(checkpoint, loaded))
-        # Workers that agree on this can continue each other's answers.
-        config = json.dumps(read_json(checkpoint.folder / "config.json"), sort_keys=True)
-        described = msgspec.msgpack.encode((config, spec.context_length, self.vocabulary.spellings))
-        self.fingerprint = hashlib.sha256(described).hexdigest()[:16]
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
         # No longer prompt can fit. The allowance covers the field names of a conversation.
@@ -55,6 +50,16 @@ class PromptEncoder:
         # These may leave the leading token to the tokenizer, which text models' own never do.
         self._may_omit_start = vision is not None or chat_template in NAMED_TEMPLATES
         self._start: str | None = loaded.bos_token
+        # Encoders that agree on this turn a request into the same tokens.
+        described = (
+            backend.to_str(),
+            source,
+            loaded.special_tokens_map,
+            sorted(self.eos_token_ids),
+        )
+        self.fingerprint = hashlib.sha256(
+            json.dumps(described, sort_keys=True).encode()
+        ).hexdigest()
 
     def encode(
         self,
