@@ -10,6 +10,7 @@ from radixq_shared.errors import CommandError, first_line
 from radixq_shared.jobs import Task
 from radixq_worker.models import families
 from radixq_worker.models.folders import read_json
+from radixq_worker.models.generation_config import read_sampling_defaults
 from radixq_worker.models.quantised import read_quantisation
 from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.models.vision import llava_original
@@ -23,6 +24,7 @@ class Checkpoint:
     config: Any
     decoder: DecoderSpec
     vision: Vision | None
+    sampling_defaults: dict[str, float | int]
 
     @classmethod
     def read(
@@ -44,7 +46,7 @@ class Checkpoint:
             labels=config.num_labels,
             tied_embeddings=config.tie_word_embeddings,
         )
-        return cls(folder, config, spec, vision)
+        return cls(folder, config, spec, vision, read_sampling_defaults(folder))
 
     @property
     def task(self) -> Task:

@@ -64,6 +64,15 @@ def load(model: Model, folder: Path) -> None:
     weights.fill(model.weights(), stored, is_leftover)
 
 
+def weight_files(checkpoint: Checkpoint) -> list[Path]:
+    """Those that `load` reads, with a vision tower's that is stored elsewhere."""
+    files = weights.files_in(checkpoint.folder)
+    loan = checkpoint.vision.names.loan if checkpoint.vision else None
+    if loan and _lacks_tower(weights.stored_in(checkpoint.folder), loan):
+        files += weights.files_in(locate(loan.source, weights=True))
+    return files
+
+
 def _check_tied_head(spec: DecoderSpec, stored: weights.Stored) -> None:
     names = [f"{spec.names.head}.weight", f"{spec.names.prefix}{spec.names.embeddings}.weight"]
     if spec.task == Task.GENERATE and spec.tied_embeddings and all(n in stored for n in names):
@@ -83,9 +92,13 @@ def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
         return names.aliases[alias] + name.removeprefix(alias) if alias else name
 
     own = {usual(name): read for name, read in stored.items()}
-    if names.loan and not any(name.startswith(names.loan.prefix) for name in own):
+    if names.loan and _lacks_tower(own, names.loan):
         return own | _borrowed(names.loan)
     return own
+
+
+def _lacks_tower(stored: weights.Stored, loan: Loan) -> bool:
+    return not any(name.startswith(loan.prefix) for name in stored)
 
 
 def _borrowed(loan: Loan) -> dict[str, Callable[[], Tensor]]:

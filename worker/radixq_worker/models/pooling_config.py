@@ -26,6 +26,16 @@ def read_pooling(checkpoint: Checkpoint) -> Pooling | None:
     return Pooling(task=Task.EMBED, width=width, activation=Activation.UNIT_LENGTH)
 
 
+def stored_pooling(folder: Path) -> list[Any]:
+    """All that sentence-transformers' files say, whether or not it is supported."""
+    if not (folder / "modules.json").exists():
+        return []
+    modules = _modules(folder / "modules.json")
+    names = [f"{module.path}/config.json" for module in modules if module.path]
+    names += ["sentence_bert_config.json", "config_sentence_transformers.json"]
+    return [[module.kind for module in modules], *(read_json(folder / name) for name in names)]
+
+
 def _require_standard_code(config: dict[str, Any]) -> None:
     """Code that takes the place of transformers' usually makes the attention bidirectional."""
     replaced = {"AutoModel", "AutoModelForSequenceClassification"} & {*config.get("auto_map", ())}
@@ -62,6 +72,7 @@ class _Module(msgspec.Struct):
 
 def _sentence_transformer(folder: Path, width: int) -> Pooling:
     modules = _modules(folder / "modules.json")
+    _require_plain_modules(modules)
     _require_plain_text(read_json(folder / "sentence_bert_config.json"))
     if not (pooling := read_json(path := folder / modules[1].path / "config.json")):
         raise CommandError(f"modules.json names a Pooling module, but {path} is missing or empty.")
@@ -81,16 +92,18 @@ def _sentence_transformer(folder: Path, width: int) -> Pooling:
 
 def _modules(path: Path) -> list[_Module]:
     try:
-        modules = msgspec.json.decode(path.read_bytes(), type=list[_Module])
+        return msgspec.json.decode(path.read_bytes(), type=list[_Module])
     except (OSError, ValueError) as error:
         raise CommandError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _require_plain_modules(modules: list[_Module]) -> None:
     kinds = [module.kind for module in modules]
     if kinds not in (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"]):
         raise CommandError(
             f"modules.json has {', '.join(kinds) or 'no module'}. Only Transformer, Pooling and "
             "optionally Normalize are supported."
         )
-    return modules
 
 
 def _require_plain_text(transformer: dict[str, Any]) -> None:

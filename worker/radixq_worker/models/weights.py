@@ -105,18 +105,26 @@ def _fill(name: str, weight: Weight, stored: Stored) -> None:
         weight.copy_(tensors[name])
 
 
-def stored_in(folder: Path) -> Stored:
-    """The tensors in a folder's safetensors files or, if it has none, in its .bin files."""
-    try:
-        if shards := _shards(folder, "model", "safetensors"):
-            return {name: read for path in shards for name, read in _Shard(path).tensors().items()}
-        if shards := _shards(folder, "pytorch_model", "bin"):
-            return {name: t.detach for path in shards for name, t in _unpickle(path).items()}
-    except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
-        raise CommandError(f"Cannot read the weights in {folder}: {first_line(error)}") from error
+def files_in(folder: Path) -> list[Path]:
+    """A folder's safetensors files or, if it has none, its .bin files."""
+    if files := _shards(folder, "model", "safetensors") or _shards(folder, "pytorch_model", "bin"):
+        return files
     raise CommandError(
         f"{folder} has no safetensors or .bin weights. --load-format dummy would use random ones."
     )
+
+
+def stored_in(folder: Path) -> Stored:
+    try:
+        return {name: read for path in files_in(folder) for name, read in _tensors(path).items()}
+    except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+        raise CommandError(f"Cannot read the weights in {folder}: {first_line(error)}") from error
+
+
+def _tensors(path: Path) -> Stored:
+    if path.suffix == ".bin":
+        return {name: tensor.detach for name, tensor in _unpickle(path).items()}
+    return _Shard(path).tensors()
 
 
 def _shards(folder: Path, stem: str, suffix: str) -> list[Path]:

@@ -15,7 +15,7 @@ from radixq_worker.models.quantised.configs import CONFIGS
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
     """How the checkpoint is quantised, or a `CommandError` that names what is not supported."""
-    options = raw_config.get("quantization_config") or _older_options(folder, raw_config)
+    options = stored_quantisation(folder, raw_config)
     if not options:
         return None
     method = str(options.get("quant_method") if isinstance(options, dict) else options).lower()
@@ -27,6 +27,10 @@ def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisati
         return msgspec.convert(options, CONFIGS[method]).scheme()
     except (msgspec.ValidationError, ValueError, re.error) as error:
         raise CommandError(f"In the model's {method} quantization_config, {error}.") from error
+
+
+def stored_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Any:
+    return raw_config.get("quantization_config") or _older_options(folder, raw_config)
 
 
 def _older_options(folder: Path, raw_config: Mapping[str, Any]) -> Any:

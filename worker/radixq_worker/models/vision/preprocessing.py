@@ -16,9 +16,13 @@ HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 
 def read_settings(folder: Path, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """The image processor's. Dummy weights need no file."""
+    return {**defaults, **stored_settings(folder)}
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
     stored = read_json(folder / "processor_config.json").get("image_processor")
     stored = stored or read_json(folder / "preprocessor_config.json")
-    return {**defaults, **{key: value for key, value in stored.items() if value is not None}}
+    return {key: value for key, value in stored.items() if value is not None}
 
 
 @dataclass(frozen=True)
