@@ -37,38 +37,43 @@ def reuse_memory(threads: int) -> None:
 
 def dimensions(data: bytes) -> tuple[int, int]:
     """The width and height before any rotation, from the header alone."""
-    with _opened(data) as image:
+    with opened(data) as image:
         return _shape_of(image)
 
 
 def media_type(data: bytes) -> str:
-    with _opened(data) as image:
+    with opened(data) as image:
         return Image.MIME.get(image.format or "", "application/octet-stream")
 
 
 def check(data: bytes) -> None:
     """Raise `BadPicture` unless the file decodes whole, as cheaply as its format allows."""
-    with _opened(data) as image:
+    with opened(data) as image:
         image.draft(None, (1, 1))  # a JPEG is still read to its end, but at an eighth of the size
         image.load()
 
 
 def decode(data: bytes) -> Image.Image:
-    """The first frame in sRGB: upright, in proportion, and on white where it is transparent."""
-    with _opened(data) as image:
-        image.load()
-        profile = image.info.get("icc_profile")
-        picture = _with_square_pixels(image)
-        with suppress(Exception):  # a viewer shows a photo whose EXIF is damaged
-            ImageOps.exif_transpose(picture, in_place=True)
-        if picture.mode.startswith(("I", "F")):
-            picture = _eight_bit(picture)
-        if not picture.has_transparency_data:
-            return _in_srgb(picture, profile)
-        picture = picture.convert("RGBA")
-        on_white = Image.new("RGB", picture.size, "white")
-        on_white.paste(_in_srgb(picture.convert("RGB"), profile), mask=picture)
-        return on_white
+    """The file's main picture, as `shown` gives it."""
+    with opened(data) as image:
+        return shown(image)
+
+
+def shown(image: Image.Image) -> Image.Image:
+    """The current frame in sRGB: upright, in proportion, and on white where it is transparent."""
+    image.load()
+    profile = image.info.get("icc_profile")
+    picture = _with_square_pixels(image)
+    with suppress(Exception):  # a viewer shows a photo whose EXIF is damaged
+        ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode.startswith(("I", "F")):
+        picture = _eight_bit(picture)
+    if not picture.has_transparency_data:
+        return _in_srgb(picture, profile)
+    picture = picture.convert("RGBA")
+    on_white = Image.new("RGB", picture.size, "white")
+    on_white.paste(_in_srgb(picture.convert("RGB"), profile), mask=picture)
+    return on_white
 
 
 def _shape_of(image: Image.Image) -> tuple[int, int]:
@@ -108,10 +113,13 @@ def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def opened(data: bytes) -> Iterator[Image.Image]:
+    """Whatever goes wrong while the file is open is raised as `BadPicture`."""
     try:
         with Image.open(io.BytesIO(data), formats=FORMATS) as image:
             yield image
+    except BadPicture:
+        raise
     except Image.DecompressionBombError as error:
         raise BadPicture(
             f"has too many pixels: {str(error).partition(',')[0]} (--max-image-pixels)"

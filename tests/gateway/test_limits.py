@@ -29,7 +29,7 @@ async def take(limits, **fields):
     draft = validate(ChatRequest, parse_json(body, limits), limits).draft(limits)
     intake = ImageIntake(limits)
     try:
-        await intake.take(draft.images)
+        await intake.resolve(draft)
     finally:
         await intake.close()
 

@@ -54,7 +54,7 @@ def test_transparency_is_white(mode):
     assert_shows(saved(clear, "PNG"), Image.new("RGB", (64, 32), "white"))
 
 
-def test_an_animation_gives_its_first_frame():
+def test_an_animation_that_was_stored_gives_its_first_frame():
     later = [Image.new("RGB", (64, 32), "green")]
     assert_shows(saved(halves(), "GIF", save_all=True, append_images=later), halves())
 

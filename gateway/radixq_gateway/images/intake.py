@@ -3,20 +3,59 @@
 import asyncio
 import hashlib
 import os
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
 
-from radixq_gateway.dialects.base import ImageSource
+from msgspec.structs import replace
+
+from radixq_gateway.dialects.base import Draft, ImageSource
 from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.images.data_url import decode_data_url
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
+from radixq_gateway.images.pages import extract_page, find_pages
 from radixq_gateway.outbound import Outbound
 from radixq_shared import pictures
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ImageRef
+from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Prompt, TextPrompt
 from radixq_shared.pictures import BadPicture
 from radixq_shared.settings import Intake
 
 IMAGES_AT_ONCE = 4  # of one request, which bounds what it can make us download
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class _Received:
+    """A file as the client sent it. Only its headers have been read."""
+
+    number: int
+    source: ImageSource
+    data: bytes
+    sha256: str
+    page_frames: list[int]  # empty if it is stored as it is
+
+    @property
+    def num_images(self) -> int:
+        return len(self.page_frames) or 1
+
+
+class _Files(dict[str, bytes]):
+    """One request's files by SHA-256, which together may be as large as a body."""
+
+    def __init__(self, limits: Intake, param: str) -> None:
+        self._limits = limits
+        self._param = param
+
+    def add(self, sha256: str, data: bytes) -> bytes:
+        """The one copy that is kept of these bytes."""
+        data = self.setdefault(sha256, data)
+        enforce(self._limits, "max_body_bytes", sum(map(len, self.values())), self._param)
+        return data
 
 
 class ImageIntake:
@@ -27,45 +66,138 @@ class ImageIntake:
         self._fetcher = Fetcher(self._outbound, limits.max_image_bytes, limits.fetch_timeout)
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "images")
 
+    async def resolve(self, draft: Draft) -> tuple[JobRequest, dict[str, bytes]]:
+        """The draft's request, with an image for each page, and the files that it refers to."""
+        if not draft.images:
+            return draft.build(iter(())), {}
+        param = draft.images[0].param.partition("[")[0]
+        enforce(self._limits, "max_images", len(draft.images), param)
+        sent, stored = _Files(self._limits, param), _Files(self._limits, param)
+        received = await _each(
+            lambda numbered: self._receive(*numbered, sent), list(enumerate(draft.images, start=1))
+        )
+        request = draft.build(ImageRef(file.sha256, file.source.detail) for file in received)
+        self._check_room_for_pages(request, received)
+
+        distinct = {file.sha256: file for file in reversed(received)}
+        files = sorted(distinct.values(), key=lambda file: file.number)
+        keys = await _each(lambda file: self._store(file, stored), files)
+        pages = {file.sha256: its_keys for file, its_keys in zip(files, keys, strict=True)}
+        prompts = [_with_pages(prompt, pages) for prompt in request.prompts]
+        return replace(request, prompts=prompts), dict(stored)
+
     async def take(self, sources: list[ImageSource]) -> tuple[list[ImageRef], dict[str, bytes]]:
-        """A reference for each source, and the files that they refer to."""
-        if not sources:
-            return [], {}
-        param = sources[0].param.partition("[")[0]
-        enforce(self._limits, "max_images", len(sources), param)
-        files: dict[str, bytes] = {}
-        turn = asyncio.Semaphore(IMAGES_AT_ONCE)
-
-        async def take_one(number: int, source: ImageSource) -> ImageRef:
-            async with turn:
-                key, data = await self._take(number, source)
-            files[key] = data
-            enforce(self._limits, "max_body_bytes", sum(map(len, files.values())), param)
-            return ImageRef(key, source.detail)
-
-        tasks = [asyncio.create_task(take_one(*each)) for each in enumerate(sources, start=1)]
-        try:
-            return await asyncio.gather(*tasks), files
-        finally:
-            for task in tasks:
-                task.cancel()
+        files, references = _Files(self._limits, "images"), []
+        enforce(self._limits, "max_images", len(sources), "messages")
+        for number, source in enumerate(sources, start=1):
+            file = await self._receive(number, source, files)
+            with _blaming(number, source):
+                await self._in_pool(pictures.check, file.data)
+            references.append(ImageRef(file.sha256, source.detail))
+        return references, dict(files)
 
     async def close(self) -> None:
         await self._outbound.close()
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    async def _take(self, number: int, source: ImageSource) -> tuple[str, bytes]:
-        loop, url = asyncio.get_running_loop(), source.url.strip()
-        try:
+    async def _receive(self, number: int, source: ImageSource, sent: _Files) -> _Received:
+        url = source.url.strip()
+        with _blaming(number, source):
             file = url if url[:5].lower() == "data:" else await self._fetcher.fetch(url)
-            return await loop.run_in_executor(self._pool, self._check, file)
-        except BadPicture as error:
-            message = f"Image {number} ({source.param}) {error}."
-            raise RequestError(message, code="invalid_image", param=source.param) from error
+            data, sha256, frames = await self._in_pool(self._inspect, file)
+        return _Received(number, source, sent.add(sha256, data), sha256, frames)
 
-    def _check(self, file: str | bytes) -> tuple[str, bytes]:
+    def _inspect(self, file: str | bytes) -> tuple[bytes, str, list[int]]:
         data = decode_data_url(file) if isinstance(file, str) else file
         if len(data) > self._limits.max_image_bytes:
             raise too_many_bytes(self._limits.max_image_bytes)
-        pictures.check(data)
-        return hashlib.sha256(data).hexdigest(), data
+        frames = find_pages(data, self._limits.max_image_pixels)
+        return data, hashlib.sha256(data).hexdigest(), frames
+
+    def _check_room_for_pages(self, request: JobRequest, received: list[_Received]) -> None:
+        longest = max(received, key=lambda file: file.num_images)
+        total, limit = sum(file.num_images for file in received), self._limits.max_images
+        has_pages = f"has {longest.num_images} pages"
+        if total > limit:
+            problem = f"{has_pages}, which makes {total} images, and --max-images is {limit}"
+            raise _refusal(longest.number, longest.source, problem, "limit_exceeded")
+        if longest.num_images > 1 and not all(isinstance(p, ChatPrompt) for p in request.prompts):
+            problem = (
+                f"{has_pages}, and a raw prompt has one place for each file. "
+                "Send each page as an image of its own, or use /v1/chat/completions"
+            )
+            raise _refusal(longest.number, longest.source, problem)
+
+    async def _store(self, file: _Received, stored: _Files) -> list[str]:
+        """Decodes the file, and gives the SHA-256 of each image that it becomes."""
+        if not file.page_frames:
+            with _blaming(file.number, file.source):
+                await self._in_pool(pictures.check, file.data)
+            stored.add(file.sha256, file.data)
+            return [file.sha256]
+        keys = []
+        for number, frame in enumerate(file.page_frames, start=1):
+            with _blaming(file.number, file.source, f"has a page, number {number}, that "):
+                sha256, page = await self._in_pool(self._extract, file.data, frame)
+            stored.add(sha256, page)
+            keys.append(sha256)
+        return keys
+
+    def _extract(self, data: bytes, frame: int) -> tuple[str, bytes]:
+        page = extract_page(data, frame)
+        if len(page) > self._limits.max_image_bytes:
+            raise too_many_bytes(self._limits.max_image_bytes)
+        return hashlib.sha256(page).hexdigest(), page
+
+    async def _in_pool(self, function: Callable[..., Result], *arguments: object) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
+
+
+async def _each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item]) -> list[Result]:
+    """Works on a few items at once, and stops at the first failure."""
+    turn = asyncio.Semaphore(IMAGES_AT_ONCE)
+
+    async def in_turn(item: Item) -> Result:
+        async with turn:
+            return await work(item)
+
+    tasks = [asyncio.create_task(in_turn(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+@contextmanager
+def _blaming(number: int, source: ImageSource, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except BadPicture as error:
+        raise _refusal(number, source, f"{prefix}{error}") from error
+
+
+def _refusal(
+    number: int, source: ImageSource, problem: str, code: str = "invalid_image"
+) -> RequestError:
+    message = f"Image {number} ({source.param}) {problem}."
+    return RequestError(message, code=code, param=source.param)
+
+
+def _with_pages(prompt: Prompt, pages: Mapping[str, list[str]]) -> Prompt:
+    """Puts the stored images where the files that they came from stood."""
+
+    def images(file: ImageRef) -> list[ImageRef]:
+        return [ImageRef(sha256, file.detail) for sha256 in pages[file.sha256]]
+
+    def expanded(message: Message) -> Message:
+        parts: list[str | ImageRef] = []
+        for part in message.parts:
+            parts += images(part) if isinstance(part, ImageRef) else [part]
+        return replace(message, parts=parts)
+
+    if isinstance(prompt, ChatPrompt):
+        return replace(prompt, messages=[expanded(message) for message in prompt.messages])
+    if isinstance(prompt, TextPrompt):
+        return replace(prompt, images=[image for file in prompt.images for image in images(file)])
+    return prompt
