@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
-from radixq_gateway.dialects.base import ImageSource, Strict
+from radixq_gateway.dialects.base import ImageSource, Json, Strict
+from radixq_gateway.dialects.constraints import json_text
 from radixq_gateway.dialects.parameters import refuse
 from radixq_shared.jobs import ImageRef, Message, ToolCall
 
@@ -52,9 +53,19 @@ def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
+# Some clients send a past call's arguments back as the object that they parsed.
+Arguments = Annotated[
+    str,
+    BeforeValidator(
+        lambda value: json_text(value) if isinstance(value, dict) else value,
+        json_schema_input_type=str | Json,
+    ),
+]
+
+
 class FunctionCall(Tolerant):
     name: str
-    arguments: str
+    arguments: Arguments = "{}"
 
 
 class ChatToolCall(Tolerant):
@@ -72,8 +83,18 @@ class ChatMessage(Tolerant):
     function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
     reasoning_content: str = ""
+    reasoning: str = ""  # the same, as vLLM and OpenRouter spell it
+    refusal: str = ""
+    # Content that cannot be passed on, and so must not be ignored like other unknown fields.
+    audio: Any = None
+    images: Any = None
 
     def check(self, param: str) -> None:
+        if self.audio:
+            refuse(f"{param}.audio", "is not supported", code="unsupported_parameter")
+        if self.images:
+            reason = "is not supported. Send each image as an `image_url` part of `content`"
+            refuse(f"{param}.images", reason, code="unsupported_parameter")
         if self.content is None and self.role != "assistant":
             refuse(f"{param}.content", "is required", code="missing_required_parameter")
 
@@ -84,16 +105,15 @@ class ChatMessage(Tolerant):
                 yield ImageSource(url, "low" if low else "auto", f"{param}.content[{index}]")
 
     def to_message(self, images: Iterator[ImageRef]) -> Message:
+        parts = [next(images) if isinstance(p, ImagePart) else p.text for p in self.content or ()]
         return Message(
             role="system" if self.role == "developer" else self.role,
-            parts=[
-                next(images) if isinstance(p, ImagePart) else p.text for p in self.content or ()
-            ],
+            parts=[*parts, self.refusal] if self.refusal else parts,
             name=self.name,
             tool_calls=[
                 ToolCall(call.id, call.function.name, call.function.arguments)
                 for call in self.tool_calls
             ],
             tool_call_id=self.tool_call_id,
-            reasoning=self.reasoning_content,
+            reasoning=self.reasoning_content or self.reasoning,
         )

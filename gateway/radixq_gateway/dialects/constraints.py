@@ -20,6 +20,14 @@ class NamedSchema(Strict):
     definition: Json = Field({}, alias="schema")
     strict: bool = False  # every schema is enforced
 
+    def described(self) -> Json:
+        """The schema with the format's description in it, from where it reaches the model."""
+        if not self.description:
+            return self.definition
+        own = self.definition.get("description")
+        both = f"{self.description}\n\n{own}" if own and own != self.description else None
+        return self.definition | {"description": both or self.description}
+
 
 class ResponseFormat(Strict):
     type: Literal["text", "json_object", "json_schema"]
@@ -29,7 +37,7 @@ class ResponseFormat(Strict):
         if (self.type == "json_schema") != (self.json_schema is not None):
             refuse(f"{param}.json_schema", "goes with the type `json_schema`, and no other")
         if self.json_schema:
-            return schema(self.json_schema.definition, param)
+            return schema(self.json_schema.described(), param)
         return schema({"type": "object"}, param) if self.type == "json_object" else None
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, PlainValidator
 
 from radixq_gateway.dialects.base import ImageSource, Json
-from radixq_gateway.dialects.chat_messages import Tolerant
+from radixq_gateway.dialects.chat_messages import Arguments, Tolerant
 from radixq_gateway.dialects.responses_output import call_item, reasoning_item
 from radixq_shared.jobs import ImageRef, Message, ToolCall
 
@@ -64,7 +64,7 @@ class InputCall(_Item):
     type: Literal["function_call"]
     call_id: str
     name: str
-    arguments: str
+    arguments: Arguments = "{}"
 
     def to_message(self, images: Iterator[ImageRef]) -> Message:
         call = ToolCall(self.call_id, self.name, self.arguments)
@@ -90,9 +90,12 @@ class ReasoningText(Tolerant):
 class InputReasoning(_Item):
     type: Literal["reasoning"]
     content: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
+    summary: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
 
     def to_message(self, images: Iterator[ImageRef]) -> Message:
-        return Message("assistant", [], reasoning="".join(part.text for part in self.content))
+        thought = "".join(part.text for part in self.content)
+        summary = "\n\n".join(part.text for part in self.summary)
+        return Message("assistant", [], reasoning=thought or summary)
 
 
 Item = InputMessage | InputCall | InputCallOutput | InputReasoning
@@ -135,14 +138,16 @@ def _parts(contents: list[Content], images: Iterator[ImageRef]) -> list[str | Im
 def to_messages(items: list[Item], images: Iterator[ImageRef]) -> list[Message]:
     """One turn's thinking, text and calls are separate items here, and one message to a model."""
     turns: list[list[Message]] = []
-    has_text = False  # the last turn
+    has_text = has_calls = False  # the last turn
     for message in (item.to_message(images) for item in items):
         is_reply = turns and turns[-1][0].role == message.role == "assistant"
-        if not is_reply or (has_text and message.parts):
+        # Text after a call stays in the call's turn, or it would part the call from its result.
+        if not is_reply or (has_text and message.parts and not has_calls):
             turns.append([])
-            has_text = False
+            has_text = has_calls = False
         turns[-1].append(message)
         has_text |= bool(message.parts)
+        has_calls |= bool(message.tool_calls)
     return [_joined(turn) for turn in turns]
 
 
