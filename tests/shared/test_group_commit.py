@@ -53,6 +53,7 @@ async def test_a_write_outlives_its_caller_and_keeps_its_place(db, store):
 async def test_many_jobs_take_as_few_statements_as_one_and_keep_what_is_theirs(
     db, store, monkeypatch
 ):
+    await store.write(lambda _: None)  # a store's first commit also tidies the ledger
     statements = []
     event.listen(db.database.engine, "before_cursor_execute", lambda *a: statements.append(a[2]))
 

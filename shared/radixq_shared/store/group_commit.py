@@ -9,13 +9,15 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection, exc
 
 from radixq_shared.errors import first_line
 from radixq_shared.store.database import Database
+from radixq_shared.store.ledger import Commit, Ledger
 from radixq_shared.store.merging import Mergeable
 from radixq_shared.store.pacing import Pacer
 
@@ -32,6 +34,18 @@ class StoreUnavailable(ConnectionError):
     """The database cannot be reached, or cannot do the work just now."""
 
 
+class CommitInDoubt(StoreUnavailable):
+    """The database went away during the commit, so the write may have happened.
+
+    After any other `StoreUnavailable`, the write certainly did not happen.
+    """
+
+    def __init__(self, commit: Commit, value: Any) -> None:
+        super().__init__("The database is unavailable: it did not answer a commit")
+        self.commit = commit
+        self.value = value  # what the write returned
+
+
 @dataclass(slots=True)
 class _Write:
     run_all: _RunAll  # writes that share it are merged
@@ -40,20 +54,19 @@ class _Write:
     value: Any = None
     error: Exception | None = None
 
-    def run(self, connection: Connection) -> Any:
-        return self.run_all(connection, [self.call])[0]
-
 
 class Store:
     """One thread commits whatever writes are waiting, in order. A lone write waits for nothing.
 
-    A write that was submitted happens even if its caller is cancelled. It may run more than once,
-    so it must do nothing but SQL. Those of a `Mergeable` operation run with the first of their
-    kind, so they may overtake others, but are overtaken by no plain write.
+    A write that was submitted happens even if its caller is cancelled. It is committed at most
+    once, but may be rolled back and run again, so it must do nothing but SQL. Writes of a
+    `Mergeable` operation run with the first of their kind, so they may overtake others, but are
+    overtaken by no plain write.
     """
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._ledger = Ledger(database)
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
         self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
@@ -76,7 +89,7 @@ class Store:
     ) -> T:
         return await asyncio.get_running_loop().run_in_executor(
             self._readers,
-            _run_alone,
+            _read,
             self._database.reading,
             lambda connection: operation(connection, *args, **kwargs),
         )
@@ -87,7 +100,7 @@ class Store:
         """A read for an operator. No request waits behind it, and a slow one is unavailable."""
         return await asyncio.get_running_loop().run_in_executor(
             self._browsers,
-            _run_alone,
+            _read,
             lambda: self._database.browsing(BROWSE_SECONDS),
             lambda connection: operation(connection, *args, **kwargs),
         )
@@ -96,7 +109,17 @@ class Store:
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Wait out an outage, and leave it to others to report."""
-        return await _until_available(lambda: self.write(operation, *args, **kwargs))
+
+        async def write_once() -> T:
+            try:
+                return await self.write(operation, *args, **kwargs)
+            except CommitInDoubt as doubt:
+                await _until_available(lambda: self.write(lambda _: None))  # this settles the doubt
+                if doubt.commit.happened:
+                    return cast(T, doubt.value)
+                raise
+
+        return await _until_available(write_once)
 
     async def read_patiently(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -126,25 +149,23 @@ class Store:
                 time.sleep(rest)
 
     def _commit(self, writes: list[_Write]) -> None:
-        kinds: defaultdict[_RunAll, list[_Write]] = defaultdict(list)
-        for write in writes:
-            kinds[write.run_all].append(write)
         try:
-            with self._database.writing() as connection:
-                for run_all, alike in kinds.items():
-                    values = run_all(connection, [write.call for write in alike])
-                    for write, value in zip(alike, values, strict=True):
-                        write.value = value
+            self._run_together(writes)
         except Exception:
             self._commit_separately(writes)
         else:
             _answer_from_thread(writes)
 
+    def _run_together(self, writes: list[_Write]) -> None:
+        if not (commit := self._ledger.run(partial(_run_merged, writes))).happened:
+            for write in writes:
+                write.error = CommitInDoubt(commit, write.value)
+
     def _commit_separately(self, writes: list[_Write]) -> None:
         """Let one bad write, or a deadlock between two groups, fail nobody else."""
         for index, write in enumerate(writes):
             try:
-                write.value = _run_alone(self._database.writing, write.run)
+                _reconnecting(partial(self._run_together, [write]))
             except StoreUnavailable as outage:
                 for doomed in writes[index:]:  # each would only wait for the same timeout
                     doomed.error = outage
@@ -153,6 +174,16 @@ class Store:
             except Exception as error:
                 write.error = error
             _answer_from_thread([write])
+
+
+def _run_merged(writes: list[_Write], connection: Connection) -> None:
+    kinds: defaultdict[_RunAll, list[_Write]] = defaultdict(list)
+    for write in writes:
+        kinds[write.run_all].append(write)
+    for run_all, alike in kinds.items():
+        values = run_all(connection, [write.call for write in alike])
+        for write, value in zip(alike, values, strict=True):
+            write.value = value
 
 
 def _answer_from_thread(writes: list[_Write]) -> None:
@@ -180,19 +211,25 @@ async def _until_available(call: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(0.5)
 
 
-def _run_alone(
-    connect: Callable[[], AbstractContextManager[Connection]],
-    operation: Callable[[Connection], T],
-    retry: bool = True,
+def _read(
+    connect: Callable[[], AbstractContextManager[Connection]], operation: Callable[[Connection], T]
 ) -> T:
-    try:
+    def read() -> T:
         with connect() as connection:
             return operation(connection)
+
+    return _reconnecting(read)
+
+
+def _reconnecting(call: Callable[[], T], retry: bool = True) -> T:
+    """Try once more if the connection was dead, and report an outage as `StoreUnavailable`."""
+    try:
+        return call()
     except (exc.DBAPIError, exc.TimeoutError) as error:
         is_cut_off = getattr(error, "connection_invalidated", False)
         if not is_cut_off and not isinstance(error, _OUTAGES):
             raise
         if retry and is_cut_off:
-            return _run_alone(connect, operation, retry=False)  # the pool held a dead connection
+            return _reconnecting(call, retry=False)
         reason = first_line(getattr(error, "orig", error))
         raise StoreUnavailable(f"The database is unavailable: {reason}") from error
