@@ -1,0 +1,1 @@
+"""How far the engine's predictions are from those of transformers in float32."""
