@@ -1,6 +1,5 @@
 """`radixq serve` as a newcomer runs it: the default model, with nothing configured."""
 
-import json
 from contextlib import closing
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import pytest
 from benchmarks.processes import Role
 from radixq.main import DEFAULT_MODEL
 from radixq_shared.store import Database
-from tests.support.chats import PICTURES, Chat, picture
 from tests.support.deployments import Deployment
+from tests.support.known_answers import KNOWN, check_known_answer
 
 pytestmark = pytest.mark.slow
 
@@ -27,12 +26,8 @@ def test_known_answers_in_under_3_gb(tmp_path):
         role.wait_until_ready()
         with closing(Database(f"sqlite:///{tmp_path}/radixq.db")) as database:
             server = Deployment(role, [role], DEFAULT_MODEL, database)
-            for case in json.loads((PICTURES / "answers.json").read_text())["cases"]:
-                chat = Chat([[*map(picture, case["images"]), case["question"]]], case["detail"])
-                answer = server.chat(chat.for_openai(), max_tokens=20, ignore_eos=False)
-                # Some of the known answers leave out the full stop that follows them.
-                assert answer.choices[0].message.content in (case["answer"], case["answer"] + ".")
-                assert answer.usage.prompt_tokens == case["prompt_tokens"]
+            for case in KNOWN["cases"]:
+                check_known_answer(server, case)
             # The pool's memory is only taken as it is used, so use all of it.
             [(pool,)] = server.sql("SELECT kv_total FROM workers")
             server.complete([[100 + i] * 1000 for i in range(pool // 1000 + 1)], max_tokens=2)
