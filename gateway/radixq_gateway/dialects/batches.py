@@ -1,6 +1,7 @@
 """OpenAI's Batch API: the request for a batch, and the lines of its files."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -8,7 +9,7 @@ from pydantic import Field
 
 from radixq_gateway.dialects.base import Json, Strict
 from radixq_gateway.dialects.encoding import json_pieces
-from radixq_gateway.dialects.parameters import Metadata, error_body, refuse
+from radixq_gateway.dialects.parameters import Metadata, Parameters, error_body, refuse
 from radixq_gateway.dialects.parsing import parse_json
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.errors import RequestError
@@ -20,6 +21,19 @@ MAX_WINDOW_SECONDS = 30 * 86_400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 # Some readers end a line at these too.
 _LINE_BREAKS = {char.encode(): f"\\u{ord(char):04x}".encode() for char in "\x85\u2028\u2029"}
+# Files keep notes of their own under these names, and in a request they change no answer.
+_NOTES = {"metadata", "user"}
+# Not every endpoint has these, but whoever writes one beside a body means it for the request.
+_OTHER_SPELLINGS = {
+    "extra_body",
+    "max_completion_tokens",
+    "max_new_tokens",
+    "max_output_tokens",
+    "max_tokens",
+    "response_format",
+    "sampling_params",
+    "system",
+}
 
 Lifetime = Annotated[int, Field(ge=1, le=MAX_WINDOW_SECONDS)]
 
@@ -57,6 +71,7 @@ def parse_line(line: bytes, endpoint: str, limits: Intake) -> tuple[str, Json]:
     if not isinstance(envelope, dict):
         raise RequestError("The line is not a JSON object.", code="invalid_json")
     custom_id, body = envelope.get("custom_id"), envelope.get("body")
+    _refuse_misplaced(envelope, body if isinstance(body, dict) else {}, endpoint)
     if not isinstance(custom_id, str) or not custom_id:
         refuse("custom_id", "must be a string that is not empty")
     if len(msgspec.json.encode(custom_id)) > MAX_CUSTOM_ID_BYTES:
@@ -68,6 +83,28 @@ def parse_line(line: bytes, endpoint: str, limits: Intake) -> tuple[str, Json]:
     if not isinstance(body, dict):
         refuse("body", "must be an object")
     return custom_id, body
+
+
+def _refuse_misplaced(envelope: Json, body: Json, endpoint: str) -> None:
+    """A line may carry its author's own fields, such as a label, but no part of the request."""
+    if "custom_id" in body and "custom_id" not in envelope:
+        refuse("custom_id", "belongs beside `body`, not inside it", code="misplaced_field")
+    request_fields = _request_fields(endpoint)
+    for name, value in envelope.items():
+        if name in request_fields and value is not None and value != body.get(name):
+            problem = (
+                "is beside `body`, where it would have no effect. A request's parameters belong "
+                "inside `body`. If it is a note of your own, give it another name"
+            )
+            refuse(name, problem, code="misplaced_field")
+
+
+@cache
+def _request_fields(endpoint: str) -> frozenset[str]:
+    request = DIALECTS[endpoint].request
+    names = {field.alias or name for name, field in request.model_fields.items()}
+    unsupported = request.UNSUPPORTED if issubclass(request, Parameters) else {}
+    return frozenset({*names, *unsupported, *_OTHER_SPELLINGS} - _NOTES)
 
 
 def answer_line(
