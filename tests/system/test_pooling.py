@@ -21,6 +21,7 @@ from tests.support.stores import Harness
 pytestmark = pytest.mark.slow
 
 ASYNC = {"Prefer": "respond-async"}
+OWN_IDS = {"model_token_ids": True}
 TEXTS = ["The lights are out in the street.", "Thanks! 😀 \0", "a<|im_end|>"]
 
 
@@ -59,8 +60,11 @@ def expected(folders, token_ids):
     return embeddings(folders["embedder"], token_ids, "mean")
 
 
-def embed(server, input, **options):
-    return server.client.embeddings.create(model="embedder", input=input, **options)
+def embed(server, input, extra_body=None, **options):
+    extra_body = OWN_IDS | (extra_body or {})
+    return server.client.embeddings.create(
+        model="embedder", input=input, extra_body=extra_body, **options
+    )
 
 
 def assert_vectors(data, expected, field="embedding"):
@@ -105,6 +109,7 @@ def test_classify(pooled, folders):
         ({"input": ["a", [5]]}, "invalid_value", "input"),
         ({"input": ["a"] * 2049}, "invalid_value", "input"),
         ({"input": [[5], [5, 100_000]]}, "invalid_value", "input[1]"),
+        ({"input": [[5]], "model_token_ids": None}, "invalid_value", "input"),
         ({"input": [5] * 10_001}, "context_length_exceeded", "input[0]"),
         ({"input": ["a", "x" * 2049]}, "context_length_exceeded", "input[1]"),
         ({"input": ["a", "x" * 10**6]}, "context_length_exceeded", "input[1]"),
@@ -172,7 +177,9 @@ def test_in_batches(pooled, folders, expected):
 
 def test_a_key_spends_only_its_inputs_tokens(pooled):
     view = pooled.with_new_key(tokens_per_minute=300)
-    first = view.client.embeddings.with_raw_response.create(model="embedder", input=[[5]] * 20)
+    first = view.client.embeddings.with_raw_response.create(
+        model="embedder", input=[[5]] * 20, extra_body=OWN_IDS
+    )
     assert int(first.headers["x-ratelimit-remaining-tokens"]) > 100
     assert embed(view, [5] * 280).usage.total_tokens == 280
     with pytest.raises(openai.RateLimitError, match="300 tokens a minute"):
@@ -189,7 +196,7 @@ def test_no_server_error_and_no_response_outside_the_schema(pooled, tmp_path):
 
 def test_the_most_inputs_go_on_from_where_their_engine_died(pooled, folders):
     prompts = [random_tokens(128, seed) for seed in range(2048)]
-    body, worker = {"model": "embedder", "input": prompts}, pooled.workers[0]
+    body, worker = {"model": "embedder", "input": prompts} | OWN_IDS, pooled.workers[0]
     engine = worker.engine()
     before = engine.cpu_times().user
     job_id = pooled.http.post("/v1/embeddings", json=body, headers=ASYNC).json()["id"]

@@ -42,9 +42,20 @@ class _PoolingRequest(ApiRequest):
 class EmbeddingRequest(_PoolingRequest):
     dimensions: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     encoding_format: Literal["float", "base64"] = "float"
+    model_token_ids: bool = False  # the caller's word that its token ids are this model's
 
     def draft(self, limits: Intake) -> Draft:
-        return self._draft(Task.EMBED, {"encoding_format": self.encoding_format}, self.dimensions)
+        draft = self._draft(Task.EMBED, {"encoding_format": self.encoding_format}, self.dimensions)
+        if not self.model_token_ids and not isinstance(listed(self.input)[0], str):
+            # Most of OpenAI's ids are in range for other models, so no later check would fail.
+            refuse(
+                "input",
+                "has token ids, which usually come from OpenAI's tokenizer and would give "
+                "meaningless vectors with this model. Send text: with LangChain's "
+                "OpenAIEmbeddings, set `check_embedding_ctx_length=False`. If the ids are from "
+                "this model's own tokenizer, add `model_token_ids: true` to the request",
+            )
+        return draft
 
 
 class ClassificationRequest(_PoolingRequest):
