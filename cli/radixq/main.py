@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from radixq import batch_command, job_commands, key_commands, status_command
+from radixq import batch_command, job_commands, key_commands, status_command, token_command
 from radixq.databases import opened
 from radixq.flags import with_flags
 from radixq.tables import Format, FormatOption, print_rows
@@ -40,6 +40,7 @@ app.add_typer(key_commands.app, name="keys")
 app.add_typer(job_commands.app, name="jobs")
 app.command()(batch_command.batch)
 app.command()(status_command.status)
+app.command()(token_command.token)
 
 
 @app.command()
@@ -68,7 +69,7 @@ def gateway(
     """Run only the HTTP side, for workers on the same broker and database."""
     from radixq import process, roles
 
-    process.run(roles.gateway(settings, limits, backends), logs)
+    process.run(roles.gateway(settings, limits, backends, logs), logs)
 
 
 @app.command()

@@ -2,25 +2,23 @@
 
 import asyncio
 import importlib
-import json
 import logging
-import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlalchemy import make_url
 
 import radixq_migrations
+from radixq import greetings
 from radixq.metrics_server import serving_metrics
 from radixq_gateway.server import listen, require_protection, running_gateway, url_of
 from radixq_gateway.sweep import refill
 from radixq_gateway.tasks.runner import Runner
 from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
-from radixq_shared.jobs import Task
 from radixq_shared.settings import (
     Backends,
     GatewaySettings,
@@ -30,7 +28,7 @@ from radixq_shared.settings import (
     TaskSettings,
     WorkerSettings,
 )
-from radixq_shared.store import Database, Store
+from radixq_shared.store import Database, Store, admin_token
 from radixq_worker.engine_client import COMMAND, EngineClient
 
 if TYPE_CHECKING:
@@ -61,12 +59,15 @@ async def serve(
             running_gateway(listener, gateway, limits, store, broker)
         )
         front.metrics.registry.register(running.metrics.registry)
-        yield f"{_describe(running)}\n\n{_invitation(url_of(listener), running)}"
+        url = url_of(listener)
+        console = greetings.console(url, await store.read(admin_token.read), logs)
+        invitation = greetings.invitation(url, running)
+        yield f"{greetings.worker_ready(running)}\n\n{invitation}\n{console}\n"
 
 
 @asynccontextmanager
 async def gateway(
-    settings: GatewaySettings, limits: Intake, backends: Backends
+    settings: GatewaySettings, limits: Intake, backends: Backends, logs: LogSettings
 ) -> AsyncIterator[str]:
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
@@ -74,7 +75,8 @@ async def gateway(
         await require_protection(listener, settings, store)
         await stack.enter_async_context(running_gateway(listener, settings, limits, store, broker))
         url = url_of(listener)
-        yield f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/models\n"
+        console = greetings.console(url, await store.read(admin_token.read), logs)
+        yield f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/models\n\n{console}\n"
 
 
 @asynccontextmanager
@@ -91,7 +93,7 @@ async def worker(
         store, broker = await _connect(stack, backends, self_contained=False)
         running = await _start_worker(stack, model, settings, logs, store, broker)
         registry.register(running.metrics.registry)
-        yield _describe(running)
+        yield greetings.worker_ready(running)
 
 
 @asynccontextmanager
@@ -152,29 +154,3 @@ def _require_worker_extra() -> None:
         raise CommandError(
             "Running a model needs the `worker` extra. In radixq's folder: pip install '.[worker]'"
         )
-
-
-def _describe(worker: "Worker") -> str:
-    capacity = worker.capacity
-    return (
-        f"Worker {worker.id} is ready: {worker.model} on {capacity.device} in {capacity.dtype}, "
-        f"with a context of {capacity.context_length:,} and a KV cache of {capacity.kv_tokens:,} "
-        "tokens."
-    )
-
-
-def _invitation(url: str, worker: "Worker") -> str:
-    question = "What is the capital of France?"
-    chat = {"messages": [{"role": "user", "content": question}], "max_tokens": 32}
-    examples: dict[Task, tuple[str, dict[str, Any]]] = {
-        Task.GENERATE: ("chat/completions", chat),
-        Task.EMBED: ("embeddings", {"input": question}),
-        Task.CLASSIFY: ("classify", {"input": question}),
-    }
-    route, fields = examples[worker.capacity.task]
-    body = json.dumps({"model": worker.model} | fields)
-    return (
-        f"radixq is serving at {url}. Try:\n\n"
-        f"curl {url}/v1/{route} -H 'Content-Type: application/json' \\\n"
-        f"  -d {shlex.quote(body)}\n"
-    )

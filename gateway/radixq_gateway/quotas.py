@@ -6,8 +6,8 @@ import msgspec
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import JobRequest
-from radixq_shared.store.keys import Quota
 from radixq_shared.store.spending import Spending
+from radixq_shared.store.tenants import Quota
 
 BYTES_PER_TOKEN = 4
 ASSUMED_ANSWER_TOKENS = 256

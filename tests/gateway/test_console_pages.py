@@ -16,6 +16,7 @@ from radixq_shared.settings import GatewaySettings, Intake
 from radixq_shared.store import jobs, schema, search, workers
 from radixq_shared.store.clock import now
 from tests.support.browsers import MARKUP, card
+from tests.support.credentials import admin_token
 from tests.support.stores import DONE
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -37,12 +38,17 @@ def database_url(tmp_path):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def console(store, monkeypatch):
+async def console(database, store, page, monkeypatch):
+    """Its address. The page has followed the link that signs it in."""
     monkeypatch.setattr(workers, "STALE_SECONDS", 300)  # nothing here keeps a heartbeat going
     settings = GatewaySettings(port=0)
     with closing(server.listen(settings)) as listener:
         async with server.running_gateway(listener, settings, Intake(), store, MemoryBroker()):
-            yield f"{server.url_of(listener)}/console"
+            address = f"{server.url_of(listener)}/console"
+            await page.goto(f"{address}#token={admin_token(database)}")
+            await expect(page).to_have_title("Overview · radixq")
+            await page.goto("about:blank")
+            yield address
 
 
 def asking(text):

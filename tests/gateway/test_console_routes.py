@@ -34,6 +34,7 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.settings import GatewaySettings, Intake
 from radixq_shared.store import activity, keys, purging
+from tests.support.credentials import as_admin
 
 
 @pytest.fixture
@@ -42,10 +43,11 @@ def database_url(tmp_path):
 
 
 @pytest.fixture
-async def http(store):
+async def http(database, store):
     async with Gateway.open(GatewaySettings(), Intake(), store, MemoryBroker(), True) as gateway:
         transport = httpx2.ASGITransport(create_app(gateway))
         async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
+            http.headers.update(as_admin(database))
             yield http
 
 
@@ -82,7 +84,8 @@ async def test_the_files_need_no_key_and_every_route_needs_an_admins(db, http):
     _, image = with_image(db, saved(Image.new("RGB", (4, 4)), "PNG"))
     *_, job_id, _, sha256 = image.split("/")
     for route in overview_routes.router.routes + request_routes.router.routes:
-        path = f"/console/api{route.path}?span=1h".format(job_id=job_id, sha256=sha256)
+        query = "?span=1h" if route.path == "/activity" else ""
+        path = f"/console/api{route.path}{query}".format(job_id=job_id, sha256=sha256)
         for key, status in (("", 401), (user, 403), (admin, 200)):
             response = await http.get(path, headers={"authorization": f"Bearer {key}"})
             assert response.status_code == status, path

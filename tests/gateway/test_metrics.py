@@ -105,8 +105,8 @@ async def test_nothing_that_a_client_typed_becomes_a_label_or_a_log_line(http, c
     caplog.set_level(logging.DEBUG, "radixq_gateway")
     await http.post("/v1/completions", json={"model": "typed", "prompt": "typed"})
     await http.post("/v1/completions", json={"model": "m", "prompt": "", "typed": 1})
-    await http.get("/v1/jobs/typed?typed=typed")
-    await http.get("/typed")
+    await http.get("/v1/jobs/typed")
+    await http.get("/typed?typed=typed")
     await http.request("TYPED", "/health")
 
     value = await scrape(http)
@@ -154,7 +154,7 @@ async def test_the_sweep_names_and_counts_its_jobs(http, gateway, db, caplog):
     assert value("jobs_expired_total") == value("jobs_requeued_total") == 1
 
 
-async def test_only_an_admin_key_may_scrape(http, db, gateway):
+async def test_an_admin_key_may_scrape_and_a_users_may_not(http, db, gateway):
     secrets = ["none", *(db(keys.create, str(a), a, keys.Quota()) for a in (False, True))]
     await gateway.keyring.refresh()
     answers = [

@@ -42,6 +42,9 @@ def db(tmp_path_factory):
         radixq_migrations.upgrade(database)
         db = Harness(database)
         db(keys.create, "k", False, keys.Quota())
+        with database.writing() as connection:  # the id that a key of the first release has
+            connection.exec_driver_sql("INSERT INTO tenants VALUES ('key:k', 1, 1, 1)")
+            connection.exec_driver_sql("UPDATE api_keys SET tenant = 'key:k'")
         db.accept(tenant="key:k", key_name="k")
         [current] = db(lambda connection: connection.execute(jobs.select()).mappings().all())
         long_ago = current["created_at"].replace(year=2020)
@@ -56,7 +59,8 @@ def db(tmp_path_factory):
             old | {"id": str(n), "created_at": long_ago - timedelta(seconds=n)}
             for n in range(HISTORY)
         ]
-        lines = [row | {"id": f"b{row['id']}", "batch_id": "b", "lane": "batch"} for row in rows]
+        line = {"batch_id": "b", "lane": "batch", "rank": "0"}
+        lines = [row | line | {"id": f"b{row['id']}"} for row in rows]
         db(lambda connection: connection.execute(jobs.insert(), lines + rows))
         with database.writing() as connection:
             for row in rows[HISTORY // 2 :]:
@@ -77,6 +81,7 @@ def db(tmp_path_factory):
         (backlog.feed, backlog.Flow("m", "key:k"), 10),
         (webhooks.take_ended_jobs, 10),
         (spending.lock_and_count, "k", "key:k"),
+        (spending.batch_allowance, "key:k"),
         (records.with_idempotency_key, "key:k", "a"),
         (records.list_jobs, "key:k", records.JobFilter(), Window(20)),
         (records.list_jobs, None, records.JobFilter(), Window(20)),
@@ -107,6 +112,22 @@ def test_it_takes_fewer_steps_than_there_are_rows(db, call):
 )
 def test_a_view_uses_an_index(db, query):
     assert steps(db, lambda connection: connection.exec_driver_sql(query).all()) < HISTORY
+
+
+def test_a_batchs_allowance_does_not_read_its_held_lines(db):
+    def hold_the_lines_and_count(connection):
+        driver = connection.connection.dbapi_connection
+        with connection.begin_nested() as savepoint:
+            held = {"dispatch": 0, "finished_at": None, "completion_tokens": None}
+            connection.execute(jobs.update().filter_by(batch_id="b").values(held))
+            hundreds = []
+            driver.set_progress_handler(lambda: hundreds.append(1), 100)
+            assert spending.batch_allowance(connection, "key:k")
+            driver.set_progress_handler(None, 0)
+            savepoint.rollback()
+        return 100 * len(hundreds)
+
+    assert db(hold_the_lines_and_count) < HISTORY
 
 
 def steps(db, function, *arguments):

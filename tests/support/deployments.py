@@ -16,6 +16,7 @@ from benchmarks.processes import Role
 from radixq_shared.store import Database, keys
 from radixq_shared.store.keys import Quota
 from radixq_shared.store.workers import WorkerState
+from tests.support.credentials import admin_token, bearer
 from tests.support.servers import eventually
 from tests.support.stores import Harness
 
@@ -43,13 +44,13 @@ class Deployment:
     model: str
     database: Database
     others: tuple = ()  # a second gateway, and then the tasks
-    key: str = "none"
+    key: str | None = None  # by default, the admin token
 
     def __post_init__(self):
         self.url = self.gateway.url
+        self.key = self.key or admin_token(self.database)
         self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key=self.key, max_retries=0)
-        headers = {"authorization": f"Bearer {self.key}"}
-        self.http = httpx2.Client(base_url=self.url, headers=headers, timeout=60)
+        self.http = httpx2.Client(base_url=self.url, headers=bearer(self.key), timeout=60)
 
     @cached_property
     def elsewhere(self):
@@ -70,6 +71,9 @@ class Deployment:
         view = replace(self, key=Harness(self.database)(keys.create, name, False, Quota(**limits)))
         view.name = name
         return view
+
+    def tenant_of(self, key_name):
+        return Harness(self.database)(keys.read, key_name).tenant
 
     def absent_model(self):
         """The name of a model that is known, and whose workers are all down."""

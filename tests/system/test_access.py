@@ -38,7 +38,8 @@ def things(alice):
     response = alice.client.responses.create(model=alice.model, input="Hi", max_output_tokens=1)
     # The route would refuse every URL here.
     subscription = webhooks.Subscription("hook", "http://hook.test/", ["batch.expired"])
-    endpoint = Harness(alice.database)(webhooks.create, f"key:{alice.name}", subscription, 1)
+    tenant = alice.tenant_of(alice.name)
+    endpoint = Harness(alice.database)(webhooks.create, tenant, subscription, 1)
     return {
         "completion_id": alice.chat().id,
         "job_id": alice.complete("Hi").id,
@@ -207,13 +208,13 @@ def test_the_commands(guarded):
     created = guarded.radixq("keys", "create", "carol", "--requests-per-minute", 9)
     [key] = created.stdout.splitlines()
     assert replace(guarded, key=key).elsewhere.chat().usage.completion_tokens == 12
-    assert "revoke it first" in guarded.radixq("keys", "create", "carol").stderr
+    assert "keys rotate carol" in guarded.radixq("keys", "create", "carol").stderr
     assert guarded.radixq("keys", "limit", "carol", "--max-in-flight", 2).returncode == 0
     listed = guarded.radixq("keys", "list", "--format", "json").stdout
     [carol] = [each for each in json.loads(listed) if each["name"] == "carol"]
     assert (carol["admin"], carol["requests_per_minute"], carol["max_in_flight"]) == (
         False,
-        None,
+        9,
         2,
     )
     assert key not in listed + str(guarded.sql("SELECT * FROM api_keys"))

@@ -16,7 +16,8 @@ def test_no_server_error_and_no_response_outside_the_schema(guarded, tmp_path):
     batch = ended(client, start(client, jsonl([line("a", guarded.model), line("b", "unknown")])))
     response = client.responses.create(model=guarded.model, input="Hi", max_output_tokens=2)
     subscription = webhooks.Subscription("hook", "http://hook.test/", ["batch.expired"])
-    endpoint = Harness(guarded.database)(webhooks.create, "key:root", subscription, 1)
+    tenant = guarded.tenant_of("root")
+    endpoint = Harness(guarded.database)(webhooks.create, tenant, subscription, 1)
     known = {
         "endpoint_id": endpoint.id,
         "model": guarded.model,

@@ -4,12 +4,11 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from radixq_gateway.console import overview_routes, request_routes
 from radixq_gateway.console.history import History
-from radixq_gateway.routes.context import caller_of
 
 POLICY = (
     "default-src 'none'",
@@ -32,8 +31,9 @@ class _Files(StaticFiles):
         return response
 
 
-async def _require_admin(request: Request) -> None:
-    caller_of(request).require_admin()
+async def _session() -> Response:
+    """Every page polls this, and so learns when its key has stopped working."""
+    return Response(status_code=204)
 
 
 def install(app: FastAPI) -> None:
@@ -43,6 +43,7 @@ def install(app: FastAPI) -> None:
         return await files.get_response("index.html", request.scope)
 
     app.add_api_route("/console", page, include_in_schema=False)
+    app.add_api_route("/console/api/session", _session, include_in_schema=False)
     app.mount("/console/static", files)
     app.state.history = History()
     app.state.decoding = asyncio.Lock()  # one image at a time, since each may be huge
@@ -50,6 +51,5 @@ def install(app: FastAPI) -> None:
         app.include_router(
             routes.router,
             prefix="/console/api",
-            dependencies=[Depends(_require_admin)],
             include_in_schema=False,  # they serve this version's page, and are no stable surface
         )

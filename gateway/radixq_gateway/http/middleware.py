@@ -3,11 +3,15 @@
 import re
 import secrets
 
+from fastapi import FastAPI
+from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
 from starlette.requests import Request
+from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radixq_gateway.access import Keyring
+from radixq_gateway import permissions
+from radixq_gateway.access import Keyring, Role
 from radixq_gateway.http import errors
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable
@@ -36,28 +40,41 @@ class CommonHeaders:
 
 
 class Authentication:
-    """Every path needs a key unless it is listed, so a new route cannot forget to ask for one."""
+    """Identifies the caller and applies `permissions`, so that no route can forget to."""
 
     PUBLIC = frozenset({"/health", "/ready", "/console", "/console/"})
     # A browser sends no key when it opens a page. These files hold no data.
     PUBLIC_FOLDER = "/console/static/"
 
-    def __init__(self, app: ASGIApp, keyring: Keyring, any_host: bool) -> None:
+    def __init__(self, app: FastAPI, keyring: Keyring, any_host: bool) -> None:
         self._app = app
+        self._routes = list(iter_route_contexts(app.routes))
         self._keyring = keyring
         self._any_host = any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["path"] not in self.PUBLIC and not scope["path"].startswith(self.PUBLIC_FOLDER):
-            headers = Headers(scope=scope)
             try:
-                scope["user"] = await self._keyring.identify(headers.get("authorization", ""))
-                if scope["user"].key_name is None:
-                    self._refuse_other_sites(headers)
+                await self._authorize(scope)
             except (RequestError, StoreUnavailable) as error:
                 await (await errors.handle(Request(scope), error))(scope, receive, send)
                 return
         await self._app(scope, receive, send)
+
+    async def _authorize(self, scope: Scope) -> None:
+        headers = Headers(scope=scope)
+        caller = scope["user"] = await self._keyring.identify(headers.get("authorization", ""))
+        if route := self._route(scope):  # without one, the router answers 404 or 405
+            permissions.require(caller.role, route)
+        if caller.role is Role.ANONYMOUS:
+            self._refuse_other_sites(headers)
+
+    def _route(self, scope: Scope) -> str | None:
+        """The route that the router will choose."""
+        for route in self._routes:
+            if route.matches(scope)[0] is Match.FULL:
+                return f"{scope['method']} {route.path_format}"
+        return None
 
     def _refuse_other_sites(self, headers: Headers) -> None:
         """Any web page can make its visitor's browser call a local server that asks for no key."""

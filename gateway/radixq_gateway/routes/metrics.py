@@ -7,15 +7,14 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from radixq_gateway.fleet_metrics import FleetGauges
-from radixq_gateway.routes.context import caller_of, gateway_of
+from radixq_gateway.routes.context import gateway_of
 
 router = APIRouter()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(request: Request) -> Response:
-    """Prometheus's text format. It shows every tenant's load, so it needs an admin key."""
-    caller_of(request).require_admin()
+    """Prometheus's text format. Once a key exists, it needs a metrics key or an admin's."""
     gateway = gateway_of(request)
     fleet, own = await FleetGauges.read(gateway.store, gateway.broker), gateway.metrics.registry
     text = await asyncio.to_thread(lambda: generate_latest(fleet) + generate_latest(own))

@@ -1,7 +1,10 @@
-// Calls to the gateway, and the key that they carry.
+// Calls to the gateway.
 
-const KEY = "radixq.key";
+import { storedKey } from "./session.js";
+
 const PATIENCE_MS = 20_000;
+const KEY_CHECK_MS = 1000;
+const REFUSALS = ["invalid_api_key", "admin_token_required", "admin_required", "metrics_only"];
 
 /** It gets a "refused" event, with the error as its detail, when a call needs a better key. */
 export const access = new EventTarget();
@@ -11,17 +14,6 @@ export class ApiError extends Error {
     super(message);
     this.code = code;
   }
-}
-
-export const storedKey = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
-
-export function storeKey(key, beyondThisTab) {
-  (beyondThisTab ? localStorage : sessionStorage).setItem(KEY, key);
-}
-
-export function forgetKey() {
-  sessionStorage.removeItem(KEY);
-  localStorage.removeItem(KEY);
 }
 
 /** A successful response. With a `body` it is a POST. */
@@ -40,7 +32,7 @@ export async function call(path, { body, signal } = {}) {
   const error = new ApiError(
     answer?.error ?? { message: `The answer was HTTP ${response.status}.` },
   );
-  if (["invalid_api_key", "admin_required"].includes(error.code)) {
+  if (REFUSALS.includes(error.code) && !signal?.aborted) {
     access.dispatchEvent(new CustomEvent("refused", { detail: error }));
   }
   throw error;
@@ -53,4 +45,14 @@ export async function read(path, query, signal) {
     signal: limited,
   });
   return response.json();
+}
+
+/** Keep asking whether the key still works, even in a hidden tab. A refusal reaches `access`. */
+export async function watchKey(signal) {
+  while (!signal.aborted) {
+    const limited = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]);
+    // Pages report outages themselves.
+    await call("console/api/session", { signal: limited }).catch(() => {});
+    await new Promise((resume) => setTimeout(resume, KEY_CHECK_MS));
+  }
 }

@@ -1,12 +1,13 @@
 // Shows the page that the address names, or the sign-in form when the gateway wants a key.
 
-import { access, forgetKey, storedKey } from "./api.js";
+import { access, watchKey } from "./api.js";
 import { show } from "./dom.js";
 import { currentPlace } from "./links.js";
 import { overviewPage } from "./overview/page.js";
 import { Playground } from "./playground/page.js";
 import { requestPage } from "./requests/detail.js";
 import { searchPage } from "./requests/search.js";
+import { forgetKey, signOutOfEveryTab, storedKey, takeTokenFromLink } from "./session.js";
 import { signIn } from "./sign_in.js";
 import { applyTheme, switchTheme } from "./theme.js";
 import { empty, link } from "./widgets.js";
@@ -14,7 +15,7 @@ import { empty, link } from "./widgets.js";
 const main = document.querySelector("main");
 const signOut = document.querySelector("#sign-out");
 let visit = new AbortController(); // ends a page's polling and calls when it is left
-const playground = new Playground(); // outlives a visit, so that a look at a request loses no chat
+let playground = new Playground(); // outlives a visit, so that a look at a request loses no chat
 
 function pageAt({ page, id, query }, signal) {
   if (page === "") return ["Overview", overviewPage(query, signal)];
@@ -35,23 +36,44 @@ function enter(build) {
 }
 
 function navigate() {
+  takeTokenFromLink();
   const place = currentPlace();
   for (const tab of document.querySelectorAll(".bar nav a")) {
     tab.ariaCurrent = tab.hash === `#/${place.page}` ? "page" : null;
   }
   enter((signal) => pageAt(place, signal));
+  watchKey(visit.signal);
   scrollTo(0, 0);
 }
 
-function askForKey(refusal) {
-  forgetKey();
+function clearScreen() {
   playground.clear();
-  enter(() => ["Sign in", signIn(refusal, navigate)]);
+  playground = new Playground(); // its settings hold a system prompt
+  enter(() => ["Signed out", empty("You are signed out.")]);
+}
+
+function askForKey(refusal) {
+  const hadKey = Boolean(storedKey());
+  forgetKey();
+  clearScreen();
+  enter(() => ["Sign in", signIn(refusal, hadKey, navigate)]);
   main.querySelector("input").focus();
 }
 
-access.addEventListener("refused", ({ detail }) => askForKey(storedKey() ? detail : null));
-signOut.addEventListener("click", () => askForKey(null));
+/** The screen is cleared at once. The gateway's refusal then says which form to show. */
+function onSignedOut() {
+  clearScreen();
+  watchKey(visit.signal);
+}
+
+access.addEventListener("refused", ({ detail }) => askForKey(detail));
+signOut.addEventListener("click", () => {
+  signOutOfEveryTab();
+  onSignedOut();
+});
+addEventListener("storage", () => {
+  if (!signOut.hidden && !storedKey()) onSignedOut(); // in another tab
+});
 document.querySelector("#theme").addEventListener("click", switchTheme);
 addEventListener("hashchange", navigate);
 applyTheme();

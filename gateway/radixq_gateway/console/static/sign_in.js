@@ -1,16 +1,31 @@
-// The form that asks for an admin key.
+// The form that asks for an admin key, or for the admin token while no key exists.
 
-import { storeKey } from "./api.js";
 import { h } from "./dom.js";
+import { storeKey } from "./session.js";
 import { code, field, notice } from "./widgets.js";
 
 const PROBLEMS = {
   invalid_api_key: "That key is wrong or revoked.",
   admin_required: "That key is not an admin's.",
+  metrics_only: "That key is not an admin's.",
+  admin_token_required: "That token is wrong, or has been replaced.",
+};
+const ADMIN_KEY = {
+  label: "Admin key",
+  reason: "The console shows everyone's requests, so it needs an admin key.",
+  advice: "To make one: ",
+  command: "radixq keys create NAME --admin",
+};
+const ADMIN_TOKEN = {
+  label: "Admin token",
+  reason: "The console shows everyone's requests, so it needs the admin token.",
+  advice: "Open the link that radixq printed when it started, or run ",
+  command: "radixq token",
 };
 
-/** `refusal` is the error that the last key met, if there was a key. */
-export function signIn(refusal, proceed) {
+/** `refusal` is the gateway's error, which is shown only if it was a key that met it. */
+export function signIn(refusal, hadKey, proceed) {
+  const wanted = refusal.code === "admin_token_required" ? ADMIN_TOKEN : ADMIN_KEY;
   const key = h("input", {
     type: "password",
     required: true,
@@ -29,11 +44,11 @@ export function signIn(refusal, proceed) {
     "form.card.sign-in",
     { onsubmit },
     h("h1", {}, "Sign in"),
-    h("p.muted", {}, "The console shows everyone's requests, so it needs an admin key."),
-    refusal && notice("bad", PROBLEMS[refusal.code]),
-    field("Admin key", key),
+    h("p.muted", {}, wanted.reason),
+    hadKey && notice("bad", PROBLEMS[refusal.code]),
+    field(wanted.label, key),
     h("label.check", {}, remember, "Stay signed in on this device"),
     h("button.primary", {}, "Sign in"),
-    h("p.muted.small", {}, "To make one: ", code("radixq keys create NAME --admin")),
+    h("p.muted.small", {}, wanted.advice, code(wanted.command)),
   );
 }

@@ -1,19 +1,50 @@
-"""Who may call."""
+"""Who may call, what they own, and how much they may use."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text, false, text
 
 from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.schema.job_tables import jobs
+
+# The `tenant` of jobs, files, batches and webhook endpoints is this id, which is never reused.
+tenants = Table(
+    "tenants",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("requests_per_minute", BigInteger),
+    Column("tokens_per_minute", BigInteger),
+    Column("max_in_flight", BigInteger),
+)
 
 api_keys = Table(
     "api_keys",
     metadata,
     Column("name", Text, primary_key=True),
+    Column("tenant", Text, ForeignKey("tenants.id")),
     Column("sha256", Text, nullable=False),
     Column("admin", Boolean, nullable=False),
+    Column("metrics_only", Boolean, nullable=False, server_default=false()),
+    Column("created_at", Timestamp, nullable=False),
+    Column("revoked_at", Timestamp),
+    # After a rotation, the secret that was replaced works until the overlap ends.
+    Column("previous_sha256", Text),
+    Column("overlap_ends_at", Timestamp),
+    # Limits are now in `tenants`. Gateways of the first release read these during an upgrade.
     Column("requests_per_minute", BigInteger),
     Column("tokens_per_minute", BigInteger),
     Column("max_in_flight", BigInteger),
-    Column("created_at", Timestamp, nullable=False),
-    Column("revoked_at", Timestamp),
+)
+
+# It has one row. The secret is not hashed, because the command line has to print it.
+admin_token = Table("admin_token", metadata, Column("secret", Text, primary_key=True))
+
+# Batch lines that were sent with a key and are no longer held. No other query has this wording,
+# so SQLite does not choose the index for one.
+RELEASED_LINE = text("rank IS NOT NULL AND key_name IS NOT NULL AND dispatch != 0")
+Index(
+    "ix_jobs_released_lines",
+    jobs.c.tenant,
+    jobs.c.finished_at,
+    sqlite_where=RELEASED_LINE,
+    postgresql_where=RELEASED_LINE,
 )

@@ -1,0 +1,48 @@
+"""What a long-running command prints once it is ready."""
+
+import json
+import shlex
+import sys
+from typing import TYPE_CHECKING, Any
+
+from radixq_shared.jobs import Task
+from radixq_shared.settings import LogFormat, LogSettings
+
+if TYPE_CHECKING:
+    from radixq_worker.service import Worker
+
+
+def console(url: str, admin_token: str | None, logs: LogSettings) -> str:
+    """Only a terminal is shown the token. Output that goes anywhere else is someone's log."""
+    if admin_token is None:
+        return f"The console is at {url}/console, and asks for an admin key."
+    if sys.stdout.isatty() and logs.log_format == LogFormat.TEXT:
+        # A browser does not send the fragment, so no proxy can log it.
+        return f"Open the console with the admin token: {url}/console#token={admin_token}"
+    return f"The console is at {url}/console, and asks for the token that `radixq token` prints."
+
+
+def worker_ready(worker: "Worker") -> str:
+    capacity = worker.capacity
+    return (
+        f"Worker {worker.id} is ready: {worker.model} on {capacity.device} in {capacity.dtype}, "
+        f"with a context of {capacity.context_length:,} and a KV cache of {capacity.kv_tokens:,} "
+        "tokens."
+    )
+
+
+def invitation(url: str, worker: "Worker") -> str:
+    question = "What is the capital of France?"
+    chat = {"messages": [{"role": "user", "content": question}], "max_tokens": 32}
+    examples: dict[Task, tuple[str, dict[str, Any]]] = {
+        Task.GENERATE: ("chat/completions", chat),
+        Task.EMBED: ("embeddings", {"input": question}),
+        Task.CLASSIFY: ("classify", {"input": question}),
+    }
+    route, fields = examples[worker.capacity.task]
+    body = json.dumps({"model": worker.model} | fields)
+    return (
+        f"radixq is serving at {url}. Try:\n\n"
+        f"curl {url}/v1/{route} -H 'Content-Type: application/json' \\\n"
+        f"  -d {shlex.quote(body)}\n"
+    )
