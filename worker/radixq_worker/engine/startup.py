@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
+from radixq_worker.engine.devices import choose_device
 from radixq_worker.engine.grammars.alphabet import alphabet_of
 from radixq_worker.engine.grammars.guides import Guides
 from radixq_worker.engine.grammars.links import start_maskers
@@ -38,6 +39,7 @@ GPU_IMAGE_CACHE_BYTES = 512 * MIB
 GPU_CONTEXT_BYTES = 1024 * MIB
 # What the trial run does not see: CUDA graphs, and fragmentation.
 GPU_MARGIN_BYTES = 1024 * MIB
+GPU_POOL_STEP_TOKENS = 1024
 MAX_MASKERS = 16
 
 
@@ -55,7 +57,7 @@ def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None 
 
 
 def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | None) -> Engine:
-    device = _device(settings.device)
+    device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
     slot_bytes = 2 * spec.layers * spec.kv_heads * spec.head_dim * dtype.itemsize
@@ -102,7 +104,7 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
     spare = _available_bytes(device, settings.mem_fraction) - GPU_MARGIN_BYTES
     spare += trial.kv_tokens * slot_bytes - (GPU_IMAGE_CACHE_BYTES if images else 0)
     if not settings.kv_cache_tokens:
-        capacity = replace(capacity, kv_tokens=max(spare // slot_bytes, 256))
+        capacity = replace(capacity, kv_tokens=gpu_pool_tokens(spare, slot_bytes))
     _require_memory(weight_bytes, capacity.kv_tokens * slot_bytes, weight_bytes + spare)
 
     torch.cuda.empty_cache()
@@ -133,19 +135,6 @@ def _masker_processes(device: torch.device) -> int:
     return max(min(spare, MAX_MASKERS), 0)
 
 
-def _device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    kind, _, index = ("cuda" if name == "auto" else name).partition(":")
-    if kind != "cuda" or not (index or "0").isdecimal():
-        raise CommandError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    device, found = torch.device("cuda", int(index or 0)), torch.cuda.device_count()
-    if device.index >= found:
-        raise CommandError(f"There is no device {device}: PyTorch finds {found} CUDA devices.")
-    torch.cuda.set_device(device)
-    return device
-
-
 def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch.dtype:
     if choice != DType.AUTO:
         return {"float32": torch.float32, "float16": torch.float16}.get(choice, torch.bfloat16)
@@ -157,6 +146,13 @@ def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch
 
 def _mixed_tokens(spec: DecoderSpec) -> int:
     return max(MIXED_STEP_FLOPS // (2 * spec.weights_per_token) // 256, 2) * 256
+
+
+def gpu_pool_tokens(spare_bytes: int, slot_bytes: int) -> int:
+    """Free memory varies a little between identical machines, whose workers should still
+    advertise the same length. A small pool cannot spare the tokens that rounding takes."""
+    tokens = max(spare_bytes // slot_bytes, 256)
+    return tokens - tokens % GPU_POOL_STEP_TOKENS if tokens >= 8 * GPU_POOL_STEP_TOKENS else tokens
 
 
 def _cpu_pool_tokens(slot_bytes: int, context_length: int) -> int:

@@ -1,0 +1,71 @@
+"""Choosing the device. A GPU that PyTorch cannot use is an error, not a reason to use the CPU."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+import torch
+
+from radixq_shared.errors import CommandError, first_line
+
+log = logging.getLogger(__name__)
+
+DEVICE_FILES = Path("/dev")
+
+
+def choose_device(name: str) -> torch.device:
+    """The device that `--device` names, made current if it is a GPU."""
+    if name == "auto":
+        name = _automatic()
+    if name == "cpu":
+        return torch.device("cpu")
+    kind, _, index = name.partition(":")
+    if kind != "cuda" or not (index or "0").isdecimal():
+        raise CommandError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    return _usable_gpu(int(index or 0))
+
+
+def _automatic() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    if not _has_nvidia_gpu():
+        return "cpu"
+    if torch.version.cuda:
+        return "cuda"  # trying it gives the cause
+    # PyPI's build for Linux has CUDA, so whoever installed this one asked for the CPU.
+    log.warning(
+        "Using the CPU although this machine has an NVIDIA GPU, because PyTorch %s is built "
+        "without CUDA. Install a CUDA build to use the GPU.",
+        torch.__version__,
+    )
+    return "cpu"
+
+
+def _has_nvidia_gpu() -> bool:
+    """Found without CUDA, which may be what is broken. PyTorch counts devices through NVML."""
+    # CUDA stops reading this list at the first entry that names no device, such as "" or "-1".
+    if not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0")):
+        return False
+    return torch.cuda.device_count() > 0 or any(DEVICE_FILES.glob("nvidia[0-9]*"))
+
+
+def _usable_gpu(index: int) -> torch.device:
+    device = torch.device("cuda", index)
+    if not torch.backends.cuda.is_built():
+        raise CommandError(
+            f"There is no device {device}: PyTorch {torch.__version__} is built without CUDA."
+        )
+    try:
+        torch.cuda.init()
+        if index >= (found := torch.cuda.device_count()):
+            raise CommandError(f"There is no device {device}: PyTorch finds {found} CUDA devices.")
+        torch.cuda.set_device(device)
+        torch.ones(1, device=device)  # fails if this build has no kernels for the GPU
+    except RuntimeError as error:
+        raise CommandError(
+            f"PyTorch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the "
+            f"device {device}. Update the NVIDIA driver, install a build of PyTorch that suits "
+            f"the driver and the GPU, or pass --device cpu. ({first_line(error)})"
+        ) from error
+    return device
