@@ -2,11 +2,12 @@
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tokenizers
+from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from radixq_shared.errors import CommandError, first_line
@@ -14,18 +15,22 @@ from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.folders import read_json
 
 _TURN_MARK = re.compile("<[|\uff5c].+[|\uff5c]>")
+_ROLE_MARK = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
 
 
 def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bool = False) -> Any:
     """transformers' tokenizer for a folder, with any of the control tokens that it lacks.
 
-    With `may_end`, each text gets an end token if the tokenizer's config asks for one."""
+    Only with `may_end` does a text get the end token that the tokenizer's files ask for. A prompt
+    that the model is to continue must not end."""
     try:
-        loaded = _from_files(folder, may_end)
+        config = read_json(folder / "tokenizer_config.json")
+        loaded = _from_files(folder, config)
         # With no files to read, transformers may make up an empty one.
         if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
             raise ValueError("there is no vocabulary")
         loaded.backend_tokenizer.add_special_tokens([*control_tokens, *_turn_marks(loaded)])
+        _apply_bos_and_eos_flags(loaded, config, may_end)
     except Exception as error:  # each tokenizer class fails in its own way
         raise CommandError(
             f"Cannot load a tokenizer from {folder}; name one with --tokenizer. "
@@ -34,17 +39,47 @@ def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bo
     return loaded
 
 
-def _from_files(folder: Path, may_end: bool) -> Any:
-    config, options = read_json(folder / "tokenizer_config.json"), {}
-    if may_end and config.get("add_eos_token"):
-        # Beside a tokenizer.json, transformers 5 ignores the config's flags unless they are passed.
-        options = {"add_eos_token": True, "add_bos_token": config.get("add_bos_token", True)}
+def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
     if str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
         # Some releases of that class rebuild a byte-level tokenizer as SentencePiece.
         decoder = read_json(folder / "tokenizer.json").get("decoder") or {}
         if decoder.get("type") == "ByteLevel":
-            return PreTrainedTokenizerFast.from_pretrained(folder, **options)
-    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, **options)
+            return PreTrainedTokenizerFast.from_pretrained(folder)
+    # Beside a tekken.json it would otherwise use mistral-common, which has no `tokenizers` backend.
+    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
+
+
+def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], may_end: bool) -> None:
+    """Beside a tokenizer.json, transformers 5 ignores these flags. Models were trained with them,
+    so each overrides its own side of the post-processor, and leaves the other side alone."""
+
+    def wanted(flag: bool | None, added: list[int], token_id: int | None) -> list[int]:
+        if flag and not added and token_id is not None:
+            return [token_id]
+        return [] if flag is False else added
+
+    backend = loaded.backend_tokenizer
+    before, after = _added_around(backend)
+    sides = {
+        "before": wanted(config.get("add_bos_token"), before, loaded.bos_token_id),
+        "after": wanted(may_end and config.get("add_eos_token"), after, loaded.eos_token_id),
+    }
+    backend.post_processor = TemplateProcessing(
+        single="before $A after",
+        special_tokens=[
+            {"id": side, "ids": ids, "tokens": [backend.id_to_token(id) or "" for id in ids]}
+            for side, ids in sides.items()
+        ],
+    )
+
+
+def _added_around(backend: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
+    """The ids that the post-processor puts before and after a text."""
+    backend.no_truncation()
+    backend.no_padding()
+    encoding = backend.encode("a")
+    text = [index for index, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+    return encoding.ids[: text[0]], encoding.ids[text[-1] + 1 :]
 
 
 def _turn_marks(loaded: Any) -> list[tokenizers.AddedToken]:
@@ -56,6 +91,32 @@ def _turn_marks(loaded: Any) -> list[tokenizers.AddedToken]:
         and _TURN_MARK.fullmatch(token.content)
         and token.content in str(loaded.chat_template)
     ]
+
+
+def require_embeddings(checkpoint: Checkpoint, tokenizer: Any, template: str | None) -> None:
+    """Stop if prompts would hold a token that the model has no embedding for.
+
+    Many tokenizers have a spare control token beyond the model's ids, for padding or an image."""
+    backend, size = tokenizer.backend_tokenizer, checkpoint.decoder.vocab_size
+    named = tokenizer.special_tokens_map.items()
+    written = " ".join([template or "", *(str(t) for name, t in named if name in (template or ""))])
+    # A template may put a turn's mark together from its role.
+    spare = {
+        id
+        for id, token in backend.get_added_tokens_decoder().items()
+        if (token.special or id == tokenizer.pad_token_id)
+        and token.content not in written
+        and not (template and _ROLE_MARK.fullmatch(token.content))
+    }
+    spare.difference_update(*_added_around(backend))
+    if checkpoint.vision:
+        spare.add(backend.token_to_id(checkpoint.vision.markup.marker))
+    if beyond := {id for id in backend.get_vocab().values() if id >= size} - spare:
+        raise CommandError(
+            f"The tokenizer gives {backend.id_to_token(min(beyond))!r} the id {min(beyond)}, but "
+            f"the model's ids end at {size - 1} (vocab_size in config.json). Name the model's own "
+            "tokenizer with --tokenizer, or resize the model's embeddings."
+        )
 
 
 def end_token_ids(checkpoint: Checkpoint, tokenizer: Any) -> list[int]:
