@@ -58,6 +58,13 @@ def test_text_is_found_as_typed_in_whatever_is_stored(db):
     assert found(db, text=transient.job_id) == ids(transient)
 
 
+def test_case_is_ignored_beyond_ascii(db):
+    work = said(db, f"{'a' * 500} Überweisung {'b' * 500}", "Привет")
+    assert found(db, text="привет") == ids(work)
+    [[hit]] = slices(db, text="überWEISUNG")
+    assert hit.prompt.startswith(f"…{'a' * 29} Überweisung")
+
+
 def test_each_criterion_narrows_it(db):
     stuck, slow = db.accept(), db.complete(model="other", key_name="k")
     expired = db.complete(Outcome(Status.EXPIRED, error=EXPIRED))

@@ -113,7 +113,7 @@ def find(
     moments = select(_log.c.created_at).where(*scope).order_by(_log.c.created_at.desc())
     floor = connection.scalar(moments.offset(TEXT_SLICE if wanted.text else SLICE).limit(1))
     in_slice = _log.c.created_at >= floor if floor else true()
-    matches = select(_log.c.id).where(*scope, in_slice, *_unindexed(wanted))
+    matches = select(_log.c.id).where(*scope, in_slice, *_unindexed(connection, wanted))
     ids = connection.scalars(matches.order_by(*_NEWEST_FIRST).limit(limit + 1)).all()
     hits = _hits(connection, list(ids[:limit]), wanted.text)
     if len(ids) > limit:
@@ -130,7 +130,7 @@ def _indexed(wanted: Criteria) -> list[Any]:
     return []
 
 
-def _unindexed(wanted: Criteria) -> list[Any]:
+def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
     names = ("model", "key_name", "worker")
     conditions: list[Any] = [_log.c[n] == value for n in names if (value := getattr(wanted, n))]
     if not wanted.with_batches and not wanted.batch_id:
@@ -142,11 +142,21 @@ def _unindexed(wanted: Criteria) -> list[Any]:
         conditions.append((_log.c.total_ms > 1000 * seconds) | is_overdue)
     if wanted.text:
         prompt, answer = (
-            each.icontains(wanted.text, autoescape=True)
+            _position(connection, wanted.text, each) > 0
             for each in job_contents.c["prompt", "answer"]
         )
         conditions.append(_of_content(prompt | answer))
     return conditions
+
+
+def _position(connection: Connection, text: str, whole: ColumnElement[str]) -> ColumnElement[int]:
+    """Where the text first occurs, in any case, counting from 1. It is 0 if it does not."""
+    if connection.dialect.name != "sqlite":
+        return func.strpos(func.lower(whole), func.lower(text))
+    # SQLite's own `lower` knows only ASCII.
+    driver: Any = connection.connection.dbapi_connection
+    driver.create_function("unicode_lower", 1, lambda value: value and value.lower())
+    return func.instr(func.unicode_lower(whole), text.lower())
 
 
 def _of_content(value: ColumnElement[Any]) -> ScalarSelect[Any]:
@@ -156,10 +166,9 @@ def _of_content(value: ColumnElement[Any]) -> ScalarSelect[Any]:
 
 def _hits(connection: Connection, ids: list[str], text: str) -> list[Hit]:
     """Without a match, a prompt's end is shown: its start is often the same in every request."""
-    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
 
     def excerpt(whole: ColumnElement[str], otherwise: Any) -> ScalarSelect[Any]:
-        at = position(func.lower(whole), func.lower(text))
+        at = _position(connection, text, whole)
         wanted = case((at > 0, at - LEAD), else_=otherwise) if text else otherwise
         start = case((wanted > 1, wanted), else_=1)
         ellipsis = case((wanted > 1, "…"), else_="")
