@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Look at jobs, cancel them and retry them.", no_args_is_help=True)
 
+PAGE = 1000
+
 JobId = Annotated[str, typer.Argument(metavar="ID")]
 _COLUMNS = ["id", "status", "endpoint", "model", "created_at", "attempts", "worker", "error_code"]
 
@@ -39,9 +41,15 @@ def list_jobs(
     from radixq_shared.store import paging, records
 
     wanted = records.JobFilter(status=status, batch_id=batch)
+    rows: list[list[object]] = []
+    after, has_more = None, True
     with opened(backends) as database, database.reading() as connection:
-        found, _ = records.list_jobs(connection, None, wanted, paging.Window(limit))
-    print_rows(_COLUMNS, [[getattr(job, name) for name in _COLUMNS] for job in found], format)
+        while has_more and len(rows) < limit:  # a page ends early if its results are large
+            window = paging.Window(min(limit - len(rows), PAGE), after)
+            found, has_more = records.list_jobs(connection, None, wanted, window)
+            rows += [[getattr(job, name) for name in _COLUMNS] for job in found]
+            after = found[-1].id if found else after
+    print_rows(_COLUMNS, rows, format)
 
 
 @app.command()
