@@ -1,6 +1,6 @@
 """The ASGI application."""
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from radixq_gateway.console import site
@@ -8,6 +8,7 @@ from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import errors, openapi
 from radixq_gateway.http.middleware import Authentication, CommonHeaders
 from radixq_gateway.http.observation import Observation
+from radixq_gateway.http.query import check_query
 from radixq_gateway.routes import (
     batches,
     files,
@@ -32,7 +33,9 @@ def create_app(gateway: Gateway) -> ASGIApp:
 
 def create_api() -> FastAPI:
     # The interactive docs are off because they load scripts from other sites.
-    app = FastAPI(title="radixq", docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="radixq", docs_url=None, redoc_url=None, dependencies=[Depends(check_query)]
+    )
     # The busiest routes come first, and directly: an included router matches each request twice.
     app.router.routes[:0] = inference.router.routes
     stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)

@@ -1,7 +1,5 @@
 """OpenAI's stored chat completions."""
 
-import re
-
 from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.dialects.base import Strict
@@ -10,6 +8,7 @@ from radixq_gateway.dialects.parameters import Metadata, refuse
 from radixq_gateway.dialects.stored_messages import stored_message
 from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
+from radixq_gateway.http.query import metadata_name
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.results import body_of
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
@@ -23,7 +22,6 @@ from radixq_shared.store.records import JobFilter, StoredJob
 
 router = APIRouter(prefix=CHAT.endpoint)
 
-_METADATA_FILTER = re.compile(r"metadata\[(.*)\]", re.DOTALL)
 MAX_FILTERS = 16
 
 
@@ -40,8 +38,8 @@ async def list_chat_completions(
     order: Order = "asc",
 ) -> Response:
     """Each `metadata[NAME]=VALUE` narrows the list."""
-    parameters = request.query_params.items()
-    metadata = {m[1]: value for key, value in parameters if (m := _METADATA_FILTER.fullmatch(key))}
+    pairs = ((metadata_name(key), value) for key, value in request.query_params.items())
+    metadata = {name: value for name, value in pairs if name is not None}
     if len(metadata) > MAX_FILTERS:
         refuse("metadata", f"has more than {MAX_FILTERS} pairs")
     wanted = JobFilter(
