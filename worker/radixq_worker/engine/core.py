@@ -188,8 +188,8 @@ class Engine:
         self.runner.remember(rows, tokens)
         wanted = [n for s in sequences if (n := s.request.sampling.top_logprobs) is not None]
         columns = logprobs(logits, tokens, max(wanted)) if wanted else ()
-        if logits.dtype == torch.float16:  # some models overflow it, and then no logit is a number
-            tokens = tokens.masked_fill(logits[:, 0].isnan(), NO_TOKEN)
+        if logits.dtype == torch.float16:  # some models overflow it; amax finds NaN as well as inf
+            tokens = tokens.masked_fill(~logits.amax(-1).isfinite(), NO_TOKEN)
         return _InFlight(sequences, Download(tokens, *columns), scores)
 
     def _collect(self, done: _InFlight) -> list[Token]:
