@@ -20,6 +20,7 @@ from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettin
 from radixq_shared.store import Database, Store
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Ending, Pipeline
+from radixq_worker.pool import describe_pool
 from radixq_worker.service import Worker
 from radixq_worker.witnesses import GatewayWitness
 
@@ -41,9 +42,10 @@ async def _role(
         database = stack.enter_context(closing(Database(backends.database_url)))
         store = stack.enter_context(closing(Store(database)))
         await engine.load(Path(), settings)
-        pool = stack.enter_context(ThreadPoolExecutor(1))
-        pipeline = Pipeline(cast(Any, ByteEncoder()), pool, engine)
-        running = Worker(model, model, pipeline, store, broker)
+        executor = stack.enter_context(ThreadPoolExecutor(1))
+        pipeline = Pipeline(cast(Any, ByteEncoder()), executor, engine)
+        pool = await describe_pool(model, "stand-in", {}, pipeline, store)
+        running = Worker(pool, model, pipeline, store, broker)
         await stack.enter_async_context(running.serving(settings.drain_timeout))
         yield f"Worker {running.id} is ready."
 

@@ -17,7 +17,9 @@ from radixq_shared.terminal import printable
 Row = Mapping[str, str]
 
 _COLOURS = {Verdict.HEALTHY: "green", Verdict.DEGRADED: "yellow", Verdict.DOWN: "red"}
-_WORDS = frozenset({"model", "worker", "device", "state", "batch", "key", "status", "until"})
+_WORDS = frozenset(
+    {"model", "worker", "version", "device", "state", "batch", "key", "status", "until"}
+)
 
 
 def print_report(report: Report) -> None:
@@ -55,6 +57,7 @@ def _worker(worker: WorkerStatus, now: datetime) -> Row:
     return {
         "worker": worker.id,
         "model": worker.model,
+        "version": worker.version or "-",
         "device": worker.device,
         "state": worker.state,
         "load": f"{worker.running}/{worker.slots}" if worker.is_alive else "-",

@@ -12,7 +12,13 @@ from radixq_gateway.feeder import Feeder
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
-from radixq_shared.store import Store, StoreUnavailable, jobs, records, recovery, spending
+from radixq_shared.store import (
+    CommitInDoubt,
+    Store,
+    jobs,
+    recovery,
+    spending,
+)
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
 from radixq_shared.store.merging import mergeable
@@ -45,12 +51,11 @@ class Admission:
             job = replace(job, held=True, worker=None)
         if quota.tokens_per_minute is not None:
             job = replace(job, estimated_tokens=quotas.estimate_tokens(job.request))
-        write = _Acceptance(quota, job, reply_to)
         try:
-            answer = await self._store.write(_accept, write)
-        except StoreUnavailable:
+            answer = await self._store.write(_accept, quota, job, reply_to)
+        except CommitInDoubt:
             # With an idempotency key, the client's next try finds the job if there is one.
-            if write.may_be_committed and job.idempotency_key is None:
+            if job.idempotency_key is None:
                 self._background.spawn(self._store.write_patiently(recovery.withdraw, job.id))
             raise
         except IntegrityError as error:
@@ -64,44 +69,36 @@ class Admission:
 
 @dataclass(eq=False)
 class _Acceptance:
-    """The write. A connection that breaks during its commit leaves the outcome unknown."""
-
     quota: Quota
     job: NewJob
     reply_to: str | None
-    may_be_committed: bool = False
 
     @property
     def is_limited(self) -> bool:
         return bool(self.job.key_name) and self.quota != Quota()
 
 
-@mergeable(lambda acceptance: acceptance)
+@mergeable(_Acceptance)
 def _accept(
     connection: Connection, acceptances: Sequence[_Acceptance]
 ) -> list[Receipt | RequestError]:
     """Only jobs that depend on nothing in SQL share a statement."""
-    plain = [each for each in acceptances if not each.is_limited and not each.may_be_committed]
+    plain = [each for each in acceptances if not each.is_limited]
     arrivals = [jobs.Arrival(each.job, each.reply_to) for each in plain]
     created_at = (
         dict(zip(plain, jobs.accept.run_all(connection, arrivals), strict=True)) if plain else {}
     )
-    answers = [
+    return [
         Receipt(created_at[each], each.job.held, {})
         if each in created_at
         else _accept_alone(connection, each)
         for each in acceptances
     ]
-    for each in acceptances:
-        each.may_be_committed = True
-    return answers
 
 
 def _accept_alone(connection: Connection, acceptance: _Acceptance) -> Receipt | RequestError:
     """A refusal is returned, because raising it would undo the commit that it shares."""
     job, quota, headers = acceptance.job, acceptance.quota, {}
-    if acceptance.may_be_committed and (stored := records.read(connection, job.id)):
-        return Receipt(stored.created_at, job.held, {})
     if job.key_name and acceptance.is_limited:
         spent = spending.lock_and_count(connection, job.key_name, job.tenant)
         if refusal := quotas.refusal(quota, spent):

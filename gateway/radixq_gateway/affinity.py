@@ -8,7 +8,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from zlib import crc32
 
@@ -16,8 +16,8 @@ import msgspec
 
 from radixq_gateway.fleet import Fleet
 from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
+from radixq_shared.pools import Occupancy
 from radixq_shared.store.jobs import NewJob
-from radixq_shared.store.workers import Occupancy
 
 BLOCK_BYTES = 256
 MAX_PREFIXES = 64
@@ -78,18 +78,19 @@ class Affinity:
         await self._fleet.refresh()
         self._placed_when_reported = self._placed.copy()
 
-    def choose(self, job: NewJob) -> str | None:
-        """The job's worker, or None for the shared queue if that worker has no room."""
-        workers = self._fleet.workers(job.model)
-        if not self._enabled or len(workers) < 2:
-            return None
+    def assign(self, job: NewJob) -> NewJob:
+        """The job with its worker and that worker's pool, or as it is if the worker has no room."""
+        if not self._enabled or len(workers := self._fleet.workers(job)) < 2:
+            return job
         key = self._key(job, len(workers)).to_bytes(4)
         chosen = max(workers, key=lambda w: hashlib.blake2s(key + w.id.encode()).digest())
         load = self._load(chosen)
         others = sum(self._load(w) for w in workers if w is not chosen) / (len(workers) - 1)
         # Past a point, a cache hit is worth less than a worker that has nothing to do.
         is_crowded = load >= 2 * others + max(chosen.slots / 4, 4)
-        return None if load >= chosen.slots or is_crowded else chosen.id
+        if load >= chosen.slots or is_crowded:
+            return job
+        return replace(job, worker=chosen.id, pool=chosen.pool)
 
     @contextmanager
     def placed(self, job: NewJob) -> Iterator[None]:

@@ -4,8 +4,9 @@ import asyncio
 
 from radixq_shared.deltas import Delta, Transcript
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import INTERRUPTED, Failure, Outcome
+from radixq_shared.jobs import INTERRUPTED, Failure, Outcome, Usage
 from radixq_shared.messages import Progress, Resend, Resumed, Resuming, Work
+from radixq_shared.pools import Needs
 
 # So that a reader who has fallen behind is caught up in pieces.
 MAX_DELTAS_AT_ONCE = 256
@@ -17,9 +18,10 @@ class Attachment:
     """Events can be lost, and workers too. So a delta is passed on only if its attempt is known to
     continue what was passed on before. The worker or the stored outcome supplies the rest."""
 
-    def __init__(self, job_id: str, model: str, is_stored: bool = True) -> None:
+    def __init__(self, job_id: str, model: str, needs: Needs, is_stored: bool = True) -> None:
         self.job_id = job_id
         self.model = model
+        self.needs = needs
         self.accepted = False  # its row is committed
         self.unrecorded: Work | None = None  # the broker has it, and the row does not say so
         self.outcome: Outcome | None = None
@@ -39,6 +41,13 @@ class Attachment:
     @property
     def failure(self) -> Failure | None:
         return self._error.failure if self._error else None
+
+    @property
+    def uncounted(self) -> Usage | None:
+        """The tokens that have arrived here, if the job's usage may lack some of them."""
+        arrived = sum(self._transcript.offsets.values())
+        counted = self.outcome.usage.completion_tokens if self.outcome else 0
+        return Usage(completion_tokens=arrived) if arrived > counted else None
 
     @property
     def wants_outcome(self) -> bool:

@@ -5,12 +5,11 @@ import secrets
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from radixq_gateway.admission import Admission, Receipt, Repeated
 from radixq_gateway.affinity import Affinity
 from radixq_gateway.attachment import Attachment
-from radixq_gateway.fleet import Fleet, no_worker
+from radixq_gateway.fleet import Fleet
 from radixq_gateway.following import PURGED
 from radixq_shared import messages
 from radixq_shared.background import Background
@@ -28,7 +27,8 @@ from radixq_shared.messages import (
     Resuming,
     Work,
 )
-from radixq_shared.store import Store, StoreUnavailable, checkpoints, jobs, purging, records
+from radixq_shared.pools import Needs
+from radixq_shared.store import Store, StoreUnavailable, checkpoints, jobs, purging, records, usage
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
 
@@ -60,7 +60,7 @@ class Dispatcher:
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
         """Accept a job that runs whether or not anyone waits for it."""
-        job = replace(job, worker=self._affinity.choose(job))
+        job = self._affinity.assign(job)
         receipt = await self._admission.accept(job, quota, None)
         if not receipt.held:
             work = Work(job.id, jobs.FIRST_DISPATCH)
@@ -70,14 +70,17 @@ class Dispatcher:
     @asynccontextmanager
     async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
         """Accept a job and follow it. Leaving the block before it has ended cancels it."""
-        job = replace(job, worker=self._affinity.choose(job))
+        job = self._affinity.assign(job)
         with self._affinity.placed(job):
             async with self._attach(job, quota) as attached:
                 yield attached
 
     @asynccontextmanager
     async def _attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
-        attachment = self._attached[job.id] = Attachment(job.id, job.model, job.keep_content)
+        # A client that has named its request may ask again, so the job and its result must stay.
+        may_be_repeated = job.idempotency_key is not None
+        attachment = Attachment(job.id, job.model, Needs.of(job.request), job.keep_content)
+        self._attached[job.id] = attachment
         may_exist = True
         try:
             try:
@@ -92,11 +95,11 @@ class Dispatcher:
             yield attachment, receipt
         finally:
             del self._attached[job.id]
-            # A client that has named its request means to ask again.
-            is_wanted = self._closing or (job.idempotency_key and job.keep_content)
-            if may_exist and attachment.outcome is None and not is_wanted:
+            if uncounted := attachment.uncounted:  # their worker may have been killed
+                self._background.spawn(self._store.write_patiently(usage.record, job.id, uncounted))
+            if may_exist and attachment.outcome is None and not (self._closing or may_be_repeated):
                 self._background.spawn(self._abandon(job.id, attachment.failure))
-            if may_exist and not job.keep_content:
+            if may_exist and not (job.keep_content or may_be_repeated):
                 self._background.spawn(self._store.write(purging.purge, [job.id]))
 
     async def cancel(self, job_id: str) -> None:
@@ -111,13 +114,14 @@ class Dispatcher:
             return
         unfinished = await self._store.read(jobs.unfinished, [a.job_id for a in attached])
         for attachment in attached:
+            model, needs = attachment.model, attachment.needs
             status = unfinished.get(attachment.job_id)
             if attachment.is_over:
                 continue
             if status is None:
                 await self._read_outcome(attachment)
-            elif status == Status.QUEUED and self._fleet.is_deserted(attachment.model):
-                attachment.fail(no_worker(attachment.model))
+            elif status == Status.QUEUED and self._fleet.is_deserted(model, needs):
+                attachment.fail(self._fleet.no_worker(model))
             elif gap := attachment.take_gap():
                 self._background.spawn(self._ask_again(gap))
             elif status == Status.QUEUED and (work := attachment.unrecorded):

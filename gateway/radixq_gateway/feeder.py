@@ -50,9 +50,9 @@ class Feeder:
         taken = load.slots + self._new_slots[flow]
         self._new_jobs[flow] += 1
         self._new_slots[flow] += job.request.num_choices
-        if job.key_name is None:
-            return False  # there is nobody else to be fair to
-        hold = bool(load.held) or taken >= self._window(job.model)
+        is_over_share = bool(load.held) or taken >= self._window(job.model)
+        # Without keys there is nobody else to be fair to.
+        hold = job.pool is None or (job.key_name is not None and is_over_share)
         self._holding |= hold
         return hold
 
@@ -79,7 +79,7 @@ class Feeder:
     async def _feed(self, flow: Flow, sharers: int) -> None:
         room = ceil(self._window(flow.model) / sharers) - self._loads[flow].slots
         if room > 0:
-            fed = await self._store.write(backlog.feed, flow, room)
+            fed = await self._store.write(backlog.feed, flow, room, self._fleet.known(flow.model))
             await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in fed))
 
     def _window(self, model: str) -> int:

@@ -14,9 +14,11 @@ from radixq_gateway.feeder import FEED_SECONDS, Feeder
 from radixq_gateway.fleet import Fleet
 from radixq_gateway.following import Watcher
 from radixq_gateway.http.body import BodyReader
+from radixq_gateway.idempotency import FirstCopies
 from radixq_gateway.metrics import GatewayMetrics
 from radixq_gateway.outbound import Outbound
 from radixq_gateway.preparation import Preparer
+from radixq_gateway.rebalancer import REBALANCE_SECONDS, Rebalancer
 from radixq_gateway.sweep import SWEEP_SECONDS, Sweep
 from radixq_shared import messages
 from radixq_shared.background import Background
@@ -39,6 +41,8 @@ class Gateway:
     watcher: Watcher
     outbound: Outbound
     metrics: GatewayMetrics
+    background: Background
+    first_copies: FirstCopies
 
     @classmethod
     @asynccontextmanager
@@ -67,6 +71,8 @@ class Gateway:
             watcher=Watcher(store),
             outbound=Outbound.within(limits),
             metrics=GatewayMetrics(),
+            background=background,
+            first_copies=FirstCopies(),
         )
         try:
             await gateway.keyring.refresh()
@@ -77,6 +83,7 @@ class Gateway:
             background.repeat(feeder.run, every=FEED_SECONDS)
             background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
             background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)
+            background.repeat(Rebalancer(store, broker, fleet).run, every=REBALANCE_SECONDS)
             background.repeat(Sweep(store, broker, gateway.metrics).run, every=SWEEP_SECONDS)
             yield gateway
         finally:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 import msgspec
 from fastapi import Request
@@ -27,12 +28,26 @@ async def read_idempotency(request: Request, body: BaseModel) -> Idempotency | N
     return Idempotency(hashlib.sha256(key.encode()).hexdigest(), digest)
 
 
-def key_reused(first_id: str) -> RequestError:
+def key_reused() -> RequestError:
+    """It names no id, because callers without a key could fetch each other's results by one."""
     message = (
-        f"This Idempotency-Key was first sent with a different request, which made {first_id}. "
+        "This Idempotency-Key was first sent with a different request. "
         "Use a new key for a new request."
     )
     return RequestError(message, code="idempotency_key_reused", status=422, param="Idempotency-Key")
+
+
+class FirstCopies:
+    """Copies of a request that arrive together wait until the first has been accepted or refused.
+
+    So they fetch no images and take no place in a queue. Between gateways, SQL decides.
+    """
+
+    def __init__(self) -> None:
+        self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
+    def turn(self, tenant: str, idempotency: Idempotency) -> asyncio.Lock:
+        return self._locks.setdefault((tenant, idempotency.key), asyncio.Lock())
 
 
 def _digest(path: str, body: BaseModel) -> str:

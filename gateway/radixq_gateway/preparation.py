@@ -8,13 +8,14 @@ from radixq_gateway.dialects.base import Dialect, Draft
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.images.intake import ImageIntake
-from radixq_shared.errors import RequestError, wrong_task
+from radixq_gateway.placement import place, takes_no_images
+from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id, new_id
 from radixq_shared.jobs import ChatPrompt
+from radixq_shared.pools import ServedModel
 from radixq_shared.settings import Intake
 from radixq_shared.store import Store, images, records
 from radixq_shared.store.jobs import Content, NewJob
-from radixq_shared.store.workers import ServedModel
 
 
 class Preparer:
@@ -27,12 +28,8 @@ class Preparer:
         self, dialect: Dialect, draft: Draft, model: ServedModel, caller: Caller
     ) -> NewJob:
         if draft.images and not model.accepts_images:
-            message = f"The model {model.name!r} does not take images."
-            raise RequestError(message, code="invalid_value", param=draft.images[0].param)
-        references, files = await self._images.take(draft.images)
-        request = draft.build(iter(references))
-        if request.task != model.task:
-            raise wrong_task(model.task)
+            raise takes_no_images(model, draft.images[0].param)
+        request, files = await self._images.resolve(draft)
         job = NewJob(
             id=new_id(dialect.id_prefix),
             endpoint=dialect.endpoint,
@@ -41,14 +38,15 @@ class Preparer:
             images=files,
             metadata=draft.metadata,
             options=draft.options,
+            open_options=draft.open_options,
             keep_content=draft.keep_content,
             cache_key=draft.cache_key,
             tenant=caller.tenant,
             key_name=caller.key_name,
         )
-        return (
-            job if draft.continues is None else await self._continue(job, draft.continues, caller)
-        )
+        if draft.continues is not None:
+            job = await self._continue(job, draft.continues, caller)
+        return place(job, model)
 
     async def close(self) -> None:
         await self._images.close()

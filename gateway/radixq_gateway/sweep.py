@@ -12,7 +12,7 @@ from radixq_shared.handoff import enqueue
 from radixq_shared.jobs import Status
 from radixq_shared.logs import about
 from radixq_shared.messages import Work
-from radixq_shared.store import Store, StoreUnavailable, purging, recovery, workers
+from radixq_shared.store import Store, StoreUnavailable, files, purging, recovery, workers
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Sweep:
             for job_id in await store.write(recovery.expire_overdue):
                 self._metrics.expired.inc()
                 log.warning("Ended", extra=about(job_id=job_id, status=Status.EXPIRED))
-            await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS)
+            await self._erase()
             for job_id in await store.write(recovery.end_cancelled):
                 log.info("Ended", extra=about(job_id=job_id, status=Status.CANCELLED))
             await store.write(recovery.forget_old_workers)
@@ -53,6 +53,14 @@ class Sweep:
         except StoreUnavailable:
             self._last_outage = time.monotonic()
             raise
+
+    async def _erase(self) -> None:
+        """Here and not in a task, so that content leaves on time where no tasks are running."""
+        store = self._store
+        while await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS) == purging.SLICE:
+            pass
+        while await store.write(files.erase_one_expired, None):
+            pass
 
     async def _redispatch(self) -> None:
         store, broker = self._store, self._broker

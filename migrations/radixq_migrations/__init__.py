@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.store import Database
+from radixq_shared.store.schema import fleet
 
 _ADVISORY_LOCK = 0x6D696772
 
@@ -22,10 +23,10 @@ def upgrade(database: Database) -> str:
         with database.writing() as connection:
             if not database.is_sqlite:  # SQLite's writers take turns anyway
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
-            _known_revision(database, connection)
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-            return str(_known_revision(database, connection))
+            if _is_outdated(database, connection):
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+            return str(_revision(connection))
     except DBAPIError as error:
         reason = first_line(error.orig or error)
         raise CommandError(f"Cannot migrate {database}: {reason}") from error
@@ -33,26 +34,33 @@ def upgrade(database: Database) -> str:
 
 def is_blank(database: Database) -> bool:
     with database.reading() as connection:
-        return _known_revision(database, connection) is None
+        return _revision(connection) is None
 
 
 def require_current(database: Database) -> None:
     with database.reading() as connection:
-        revision = _known_revision(database, connection)
-    if revision != ScriptDirectory.from_config(_config()).get_current_head():
-        state = "an outdated" if revision else "no"
-        raise CommandError(f"The database {database} has {state} schema. Run `radixq db upgrade`.")
+        if not _is_outdated(database, connection):
+            return
+        state = "an outdated" if _revision(connection) else "no"
+    raise CommandError(f"The database {database} has {state} schema. Run `radixq db upgrade`.")
 
 
-def _known_revision(database: Database, connection: Connection) -> str | None:
-    revision = MigrationContext.configure(connection).get_current_revision()
-    known = {script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()}
-    if revision is not None and revision not in known:
+def _revision(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
+def _is_outdated(database: Database, connection: Connection) -> bool:
+    """A later release's schema will do if it has only gained things, as in a rolling upgrade."""
+    revision, scripts = _revision(connection), ScriptDirectory.from_config(_config())
+    known = {script.revision for script in scripts.walk_revisions()}
+    if revision is None or revision in known:
+        return revision != scripts.get_current_head()
+    if connection.scalar(select(fleet.c.oldest_usable_revision)) not in known:
         raise CommandError(
-            f"The database {database} is at revision {revision}, which this radixq does not know. "
+            f"The database {database} is at revision {revision}, which this radixq cannot use. "
             "Install a newer release."
         )
-    return revision
+    return False
 
 
 def _config() -> Config:

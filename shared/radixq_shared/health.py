@@ -1,5 +1,6 @@
 """Whether the fleet is well, as far as SQL can tell."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -34,11 +35,22 @@ def assess(queues: list[Queue], workers: list[WorkerStatus], recent: Activity) -
     served = {worker.model for worker in workers if worker.state == WorkerState.READY}
     problems = [*_of_queues(queues, served)]
     problems += [f"Worker {w.id} {_AILMENTS[w.state]}." for w in workers if w.state in _AILMENTS]
+    problems += _of_differences([worker for worker in workers if worker.is_alive])
     if recent.failures > MANY_FAILURES * recent.requests:
         problems.append(f"{recent.failures:,} of {recent.requests:,} recent requests failed.")
     if not served:
         return Health(Verdict.DOWN, ["No worker is taking jobs.", *problems])
     return Health(Verdict.DEGRADED if problems else Verdict.HEALTHY, problems)
+
+
+def _of_differences(workers: list[WorkerStatus]) -> Iterator[str]:
+    """Each job still reaches a worker that can run it, but a difference is rarely meant to last."""
+    for model in sorted({worker.model for worker in workers}):
+        for attribute in ("version", "task", "context_length"):
+            values = Counter(getattr(w, attribute) for w in workers if w.model == model)
+            if len(values) > 1:
+                listed = ", ".join(f"{value or 'unknown'} on {n}" for value, n in values.items())
+                yield f"The workers of {model} differ in {attribute.replace('_', ' ')}: {listed}."
 
 
 def _of_queues(queues: list[Queue], served: set[str]) -> Iterator[str]:

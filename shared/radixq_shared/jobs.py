@@ -10,6 +10,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 DEFAULT_TENANT = "default"
+# Raise it with any field that older workers would get wrong, and put it in the jobs that use one.
+JOB_VERSION = 1
 
 FinishReason = Literal["stop", "length"]
 
@@ -151,13 +153,20 @@ class Sampling(Struct, frozen=True, kw_only=True):
     show_control_tokens: bool = False
 
 
+# The fields of `Sampling` for which a model's authors may recommend values.
+TUNABLE_OPTIONS = frozenset(
+    {"temperature", "top_p", "top_k", "min_p"}
+    | {"frequency_penalty", "presence_penalty", "repetition_penalty"}
+)
+
+
 class JobRequest(Struct, frozen=True):
     """Each prompt gets `sampling.n` choices, numbered prompt by prompt."""
 
     prompts: list[Prompt]
     sampling: Sampling
     stream: bool = False
-    version: int = 1
+    version: int = 1  # a worker that knows only older ones does not get the job
     constraint: Constraint | None = None
     echo: EchoRequest | None = None
     task: Task = Task.GENERATE  # for any other, each prompt's one choice is a vector
@@ -209,6 +218,8 @@ class Choice(Struct, frozen=True):
     reasoning_tokens: int = 0
     vector: bytes = b""  # an embedding, or a number for each class, as little-endian float32
     label: str = ""  # the likeliest class
+    # How much of `text` came before each call. If empty, all of it came before the first.
+    call_offsets: list[int] = field(default_factory=list)
 
 
 class Usage(Struct, frozen=True):
@@ -239,5 +250,5 @@ EXPIRED = Failure(status=504, code="expired", message="The request did not end b
 INTERRUPTED = Failure(
     status=500,
     code="stream_interrupted",
-    message="The worker was lost, and no other could continue the same answer.",
+    message="The worker was lost, and no worker with the same model could continue the answer.",
 )

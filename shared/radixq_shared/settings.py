@@ -151,6 +151,11 @@ class LoadFormat(StrEnum):
     DUMMY = "dummy"
 
 
+class SamplingDefaults(StrEnum):
+    MODEL = "model"
+    OPENAI = "openai"
+
+
 class WorkerSettings(Settings):
     model_config = ConfigDict(title="Worker")
 
@@ -165,6 +170,11 @@ class WorkerSettings(Settings):
     tokenizer: str | None = Field(None, description="A name or folder, if not the model's own.")
     chat_template: str | None = Field(
         None, description="A Jinja file, the template itself, or vicuna_v1.1. Default: the model's."
+    )
+    sampling_defaults: SamplingDefaults = Field(
+        SamplingDefaults.MODEL,
+        description="Where options that a request leaves out come from. model reads "
+        "generation_config.json.",
     )
     context_length: int | None = Field(
         None, ge=2, description="The most tokens in a prompt and its answer. Default: the model's."

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from radixq_gateway.affinity import Affinity
 from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
-from radixq_shared.store.workers import Occupancy
+from radixq_shared.pools import Occupancy
 from tests.support.stores import new_job
 
 MANUAL = "Follow these rules. " * 200
@@ -14,7 +14,7 @@ MANUAL = "Follow these rules. " * 200
 
 class FixedFleet:
     def __init__(self, count=4, running=0):
-        self.members = [Occupancy(f"w{number}", 32, running) for number in range(count)]
+        self.members = [Occupancy(f"w{number}", "m", 32, running) for number in range(count)]
 
     def workers(self, _):
         return self.members
@@ -30,7 +30,7 @@ def chat(system, *turns, **changes):
 
 def choices(jobs, fleet=None):
     affinity = Affinity(fleet or FixedFleet(), enabled=True)
-    return [affinity.choose(job) for job in jobs]
+    return [affinity.assign(job).worker for job in jobs]
 
 
 def test_a_conversation_stays_with_its_worker_however_long_it_gets():
@@ -69,8 +69,8 @@ def test_a_full_or_crowded_worker_is_passed_over():
     affinity = Affinity(FixedFleet(), enabled=True)
     with ExitStack() as open_requests:
         for _ in range(8):
-            worker = affinity.choose(job)
+            worker = affinity.assign(job).worker
             assert worker
             open_requests.enter_context(affinity.placed(replace(job, worker=worker)))
-        assert affinity.choose(job) is None
-    assert affinity.choose(job) == worker
+        assert affinity.assign(job).worker is None
+    assert affinity.assign(job).worker == worker

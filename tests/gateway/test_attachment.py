@@ -7,10 +7,11 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.messages import Progress, Resumed, Resuming
+from radixq_shared.pools import Needs
 
 
 def attached(*events):
-    attachment = Attachment("job", "m")
+    attachment = Attachment("job", "m", Needs())
     for attempt, offset, text in events:
         attachment.on_progress(Progress("job", attempt, Delta(0, offset, [ord(text)], text)))
     return attachment

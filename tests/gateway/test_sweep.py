@@ -84,12 +84,13 @@ async def test_a_silent_owner_loses_its_job(db, store, broker, monkeypatch):
 
 
 async def test_overdue_jobs_expire_even_without_a_broker(db, store, broker):
-    waiting, running, in_time = db.accept(timeout=-1), db.accept(timeout=-1), db.accept()
+    waiting, running, in_time = db.accept(timeout=-1), db.accept(timeout=-9), db.accept()
     claim = db(jobs.claim, running, "w1")
+    db(jobs.claim, about_to_be_ended := db.accept(timeout=-1), "w2")
     await broker.close()
     await Sweep(store, broker, GatewayMetrics()).run()
-    statuses = [db.row(work).status for work in (waiting, running, in_time)]
-    assert statuses == ["expired", "expired", "queued"]
+    statuses = [db.row(work).status for work in (waiting, running, in_time, about_to_be_ended)]
+    assert statuses == ["expired", "expired", "queued", "running"]
     assert not db(jobs.finish, claim, DONE)
 
 

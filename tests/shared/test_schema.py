@@ -50,18 +50,20 @@ def test_their_indexes_have_the_conditions_that_the_code_expects(database):
         assert migrated == conditions(connection)
 
 
-def test_a_missing_or_newer_schema_is_refused(database_url):
-    database = Database(database_url)
-    with pytest.raises(CommandError, match="radixq db upgrade"):
+def test_a_newer_schema_is_refused_unless_it_has_only_gained_things(database_url):
+    with closing(Database(database_url)) as database:
+        with pytest.raises(CommandError, match="radixq db upgrade"):
+            radixq_migrations.require_current(database)
+        radixq_migrations.upgrade(database)
+        with database.writing() as connection:
+            connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
         radixq_migrations.require_current(database)
-    radixq_migrations.upgrade(database)
-    radixq_migrations.require_current(database)
-    with database.writing() as connection:
-        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
-    for check in (radixq_migrations.require_current, radixq_migrations.upgrade):
-        with pytest.raises(CommandError, match="newer release"):
-            check(database)
-    database.close()
+        assert radixq_migrations.upgrade(database) == "9999"
+        with database.writing() as connection:
+            connection.execute(text("UPDATE fleet SET oldest_usable_revision = '9999'"))
+        for check in (radixq_migrations.require_current, radixq_migrations.upgrade):
+            with pytest.raises(CommandError, match="newer release"):
+                check(database)
 
 
 def test_only_one_process_may_queue_in_memory(database):

@@ -15,9 +15,11 @@ from radixq_shared.jobs import (
     Outcome,
     Sampling,
     Status,
+    Task,
     Usage,
 )
 from radixq_shared.messages import Work
+from radixq_shared.pools import Pool
 from radixq_shared.store import Database, Store, jobs, schema, workers
 from radixq_shared.store.clock import now
 
@@ -62,18 +64,25 @@ class Harness:
     def row(self, work):
         return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]
 
-    def heartbeat(self, worker, state=workers.WorkerState.READY, model="m"):
-        sizes = {"context_length": 64, "slots": 4, "kv_total": 64, "running": 0, "kv_used": 0}
-        place = {"source": "s", "host": "host", "pid": 1, "device": "cpu", "accepts_images": False}
+    def heartbeat(self, worker, state=workers.WorkerState.READY, model="m", **pool):
+        """The pool has the model's name, unless it is given another."""
+        sizes = {"slots": 4, "kv_total": 64, "running": 0, "kv_used": 0}
+        place = {"source": "s", "host": "host", "pid": 1, "device": "cpu"}
         report = workers.WorkerReport(
-            id=worker, model=model, state=state, task="generate", **sizes, **place
+            id=worker, pool=new_pool(model, **pool), state=state, **sizes, **place
         )
         return self(workers.heartbeat, report)
 
 
+def new_pool(model="m", **changes):
+    fields = {"name": model, "model": model, "fingerprint": "", "task": Task.GENERATE}
+    limits = {"accepts_images": False, "context_length": 64, "max_length": 64}
+    return Pool(**fields | limits | changes)
+
+
 def new_job(**changes):
     fields = {"id": new_id("job-"), "endpoint": "/e", "model": "m", "request": REQUEST}
-    return jobs.NewJob(**fields | changes)
+    return jobs.NewJob(**fields | {"pool": changes.get("model", "m")} | changes)
 
 
 @pytest.fixture

@@ -161,7 +161,7 @@ def test_lists_images_and_logprobs(server):
     assert answers[0]["output_ids"] == answers[1]["output_ids"] != answers[2]["output_ids"]
 
     scoring = {"return_logprob": True, "top_logprobs_num": 2, "return_text_in_logprobs": True}
-    [whole] = generate(server, input_ids=[[40, 41, 42]], image_data=image, **scoring)
+    [whole] = generate(server, input_ids=[[40, 41, 42]], **scoring)
     info = whole["meta_info"]
     assert [(p is None, id) for p, id, _ in info["input_token_logprobs"]] == [
         *[(True, 40), (False, 41), (False, 42)]

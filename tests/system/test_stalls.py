@@ -18,6 +18,7 @@ from radixq_shared.broker import MemoryBroker
 from radixq_shared.settings import GatewaySettings, Intake, WorkerSettings
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
+from radixq_worker.pool import describe_pool
 from radixq_worker.service import Worker
 from tests.support.servers import eventually
 
@@ -52,7 +53,8 @@ async def serving(store, broker, **worker):
         engine = stack.enter_context(closing(EngineClient(command)))
         await engine.load(Path(), WorkerSettings(**worker))
         pipeline = Pipeline(ByteEncoder(), stack.enter_context(ThreadPoolExecutor(1)), engine)
-        await stack.enter_async_context(Worker("m", "m", pipeline, store, broker).serving(0))
+        pool = await describe_pool("m", "weights", {}, pipeline, store)
+        await stack.enter_async_context(Worker(pool, "m", pipeline, store, broker).serving(0))
         listener = stack.enter_context(server.listen(settings))
         await stack.enter_async_context(
             server.running_gateway(listener, settings, Intake(), store, broker)

@@ -31,7 +31,7 @@ from radixq_worker.generation import Pipeline
 from radixq_worker.inflow import Source
 from tests.support.observing import Scrape
 from tests.support.servers import eventually
-from tests.support.stores import new_job
+from tests.support.stores import new_job, new_pool
 
 ROUTE = Route("m", Lane.INTERACTIVE)
 # The stand-in, which hangs at its start once the file exists.
@@ -53,7 +53,7 @@ class Rig:
     async def serving(self):
         with ThreadPoolExecutor(1) as pool:
             pipeline = Pipeline(self.encoder, pool, self.engine)
-            worker = service.Worker("m", "m", pipeline, self.store, self.broker)
+            worker = service.Worker(new_pool(), "m", pipeline, self.store, self.broker)
             async with worker.serving(0):
                 yield worker
 

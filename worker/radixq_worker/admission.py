@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, JobRequest, Task
-from radixq_shared.store.jobs import Claim
+from radixq_shared.store.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 
 if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
@@ -60,7 +60,7 @@ def engine_request(
         grammar=prompt.grammar if sampling.max_tokens != 0 else None,
         appends_runs=sampling.top_logprobs is None,
         scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
-        is_watched=_is_watched(claim),
+        is_watched=is_watched(claim),
     )
 
 
@@ -73,7 +73,7 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
         raise RequestError(message, code="invalid_value", param="logprobs")
 
 
-def _is_watched(claim: Claim) -> bool:
+def is_watched(claim: Claim) -> bool:
     """Whether each token matters as it comes. After a crash it does: a trial is short, so it must
     start from the very token at which the engine next fails."""
     job, sampling = claim.request, claim.request.sampling

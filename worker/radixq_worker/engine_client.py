@@ -49,6 +49,8 @@ RESTART_PAUSES = (0, 2, 10)
 RESTART_FACTOR = 3
 RESTART_MARGIN_SECONDS = 60.0
 EXIT_SECONDS = 5
+# A step that takes longer than this leaves few tokens held back.
+WIND_DOWN_SECONDS = 1.0
 
 
 class Listener(Protocol):
@@ -123,6 +125,15 @@ class EngineClient:
     def abort(self, sequence_ids: list[int]) -> None:
         if running := [id for id in sequence_ids if self._listeners.pop(id, None)]:
             self._send(Abort(running))
+
+    async def wind_down(self, sequence_ids: list[int]) -> None:
+        """Abort sequences that are not watched, and wait for the tokens that the engine holds."""
+        if running := self._listeners.keys() & sequence_ids:
+            self._send(Abort(sorted(running)))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WIND_DOWN_SECONDS):
+                while self._listeners.keys() & running:  # noqa: ASYNC110
+                    await asyncio.sleep(0.01)
 
     def clear_caches(self) -> None:
         if self.ready.is_set():  # the next one begins with none, and its first command is `Load`
@@ -223,7 +234,10 @@ class EngineClient:
                 continue
             listener, choice = entry
             if isinstance(token, Run):
-                listener.on_run(choice, token.token_ids)
+                if token.is_last:
+                    del self._listeners[token.sequence_id]
+                if token.token_ids:
+                    listener.on_run(choice, token.token_ids)
                 continue
             if token.finish_reason:
                 del self._listeners[token.sequence_id]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
+from radixq_shared.background import Background
 from radixq_shared.deltas import Delta
-from radixq_shared.errors import RequestError, wrong_task
+from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Echo, TextPrompt, Usage
-from radixq_shared.store.jobs import Claim
-from radixq_worker.admission import engine_request, limit_scores
+from radixq_shared.store.attempts import Claim
+from radixq_worker.admission import engine_request, is_watched, limit_scores
 from radixq_worker.answer import Answer
 from radixq_worker.engine.protocol import NOT_FINITE, Request, Token
 from radixq_worker.engine_client import EngineClient
@@ -29,9 +30,15 @@ if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
 class Ending(Enum):
     COMPLETED = auto()
     CANCELLED = auto()
+    EXPIRED = auto()
+    OUTGROWN = auto()  # it needs a longer context, which another pool has
     CRASHED = auto()  # the engine died under it
     HANDED_OVER = auto()  # the worker is stopping
-    DISOWNED = auto()  # the job has expired, or is another attempt's now
+    DISOWNED = auto()  # the job has been ended from outside, or is another attempt's now
+
+
+# After these no attempt follows, so tokens that the engine still holds back must be counted now.
+_STOPPED = (Ending.CANCELLED, Ending.EXPIRED, Ending.DISOWNED)
 
 
 @dataclass(frozen=True)
@@ -59,13 +66,20 @@ class Generation:
         pipeline: Pipeline,
         ending: asyncio.Future[Ending],
         on_delta: Callable[[Delta], None],
+        has_more_room: Callable[[bool], Awaitable[bool]],
     ) -> None:
-        """Whoever holds `ending` may resolve it, to stop the generation early."""
+        """Whoever holds `ending` may resolve it, to stop the generation early.
+
+        `has_more_room` says whether another pool has a longer context. Its argument is whether
+        that pool must have this very model, because the answer has begun.
+        """
         self.prefill_ms: float | None = None
         self._claim = claim
         self._pipeline = pipeline
         self._ending = ending
         self._on_delta = on_delta
+        self._has_more_room = has_more_room
+        self._background = Background()
         self._started = time.monotonic()
         self._prompts: list[EncodedPrompt] = []
         self._answers: list[Answer | Readout] = []
@@ -79,7 +93,16 @@ class Generation:
         """Raises `RequestError` if a prompt cannot be served, or a grammar gives up."""
         engine, loop = self._pipeline.engine, asyncio.get_running_loop()
         sequence_ids: list[int] = []
-        requests = await loop.run_in_executor(self._pipeline.pool, self._prepare, files, checkpoint)
+        try:
+            pool = self._pipeline.pool
+            requests = await loop.run_in_executor(pool, self._prepare, files, checkpoint)
+        except RequestError as error:
+            is_too_long = error.failure.code == "context_length_exceeded"
+            if (is_too_long or error.failure == INTERRUPTED) and await self._has_more_room(
+                bool(checkpoint)
+            ):
+                return Ending.OUTGROWN
+            raise
         self._prompt_tokens = sum(len(request.token_ids) for request in requests)
         self._num_unfinished = sum(len(request.open_choices) for request in requests)
         if not self._num_unfinished:
@@ -90,14 +113,43 @@ class Generation:
             for index, request in enumerate(requests):
                 sequence_ids += engine.submit(request, self, index * request.sampling.n)
             ending = await self._ending
+            if self._takes_tokens:
+                await engine.wind_down(sequence_ids)
         finally:
             engine.abort(sequence_ids)
-        if self._refusal:
+            await self._background.close()
+        if self._refusal and ending is Ending.COMPLETED:
             raise self._refusal
         return ending
 
+    @property
+    def _takes_tokens(self) -> bool:
+        if not self._ending.done():
+            return True
+        return self._ending.result() in _STOPPED and not is_watched(self._claim)
+
     def on_token(self, choice: int, token: Token) -> None:
-        if self._ending.done():
+        if self._is_out_of_room(choice, token) and not self._ending.done():
+            self._background.spawn(self._end_or_move(choice, token))
+        else:
+            self._take(choice, token)
+
+    def _is_out_of_room(self, choice: int, token: Token) -> bool:
+        """Whether the answer ends at this worker's limit, and not at the request's."""
+        wanted = self._claim.request.sampling.max_tokens
+        return token.finish_reason == "length" and (
+            wanted is None or len(self._answers[choice].token_ids) + 1 < wanted
+        )
+
+    async def _end_or_move(self, choice: int, token: Token) -> None:
+        if await self._has_more_room(True):
+            self._take(choice, replace(token, finish_reason=None))
+            self._end(Ending.OUTGROWN)
+        else:
+            self._take(choice, token)
+
+    def _take(self, choice: int, token: Token) -> None:
+        if not self._takes_tokens:
             return
         prompt = choice // self._claim.request.sampling.n
         if token.error:
@@ -107,7 +159,7 @@ class Generation:
                 if grammar and token.error != NOT_FINITE
                 else RequestError.from_failure(OVERFLOW)
             )
-            self._ending.set_result(Ending.COMPLETED)
+            self._end(Ending.COMPLETED)
             return
         answer = self._answers[choice]
         delta = answer.push(token, None if answer.token_ids else self._echo(prompt, token))
@@ -122,17 +174,20 @@ class Generation:
             if not self._num_unfinished:
                 # The client hears that the last choice is over only once the result is stored.
                 delta = replace(delta, finish_reason=None)
-                self._ending.set_result(Ending.COMPLETED)
+                self._end(Ending.COMPLETED)
         self._on_delta(delta)
 
     def on_run(self, choice: int, token_ids: list[int]) -> None:
         answer = self._answers[choice]
-        if not self._ending.done() and isinstance(answer, Answer):
+        if self._takes_tokens and isinstance(answer, Answer):
             self._on_delta(answer.skim(token_ids))
 
     def on_crash(self) -> None:
+        self._end(Ending.CRASHED)
+
+    def _end(self, how: Ending) -> None:
         if not self._ending.done():
-            self._ending.set_result(Ending.CRASHED)
+            self._ending.set_result(how)
 
     def choices(self) -> list[Choice]:
         return [answer.choice() for answer in self._answers]
@@ -171,8 +226,6 @@ class Generation:
     def _encode(self, files: dict[str, bytes]) -> list["EncodedPrompt"]:
         job, tenant = self._claim.request, self._claim.tenant
         encoder, capacity = self._pipeline.encoder, self._pipeline.engine.capacity
-        if job.task != capacity.task:  # the model's name has had another task since the job came
-            raise wrong_task(capacity.task)
         if capacity.pooling:
             return encode_inputs(job, capacity.pooling, encoder, tenant)
         return [encoder.encode(prompt, files, tenant, job.constraint) for prompt in job.prompts]

@@ -33,14 +33,14 @@ class Inflow:
     def __init__(
         self,
         broker: Broker,
-        model: str,
+        pool: str,
         worker: str,
         slots: int,
         is_open: Callable[[], bool],
         on_delivery: Callable[[Source, Delivery], None],
     ) -> None:
         self._broker = broker
-        self._model = model
+        self._pool = pool
         self._worker = worker
         self._slots = slots
         self._is_open = is_open
@@ -97,7 +97,7 @@ class Inflow:
     async def _look_for_resumed(self) -> None:
         """Jobs that wait there have found no room anywhere, and must overtake the backlog."""
         route, is_full = (
-            Route(self._model, Lane.RESUMED),
+            Route(self._pool, Lane.RESUMED),
             self._room(Lane.RESUMED) < self._shares[0],
         )
         with suppress(BrokerUnavailable):
@@ -114,7 +114,7 @@ class Inflow:
                     consumers.insert(0, await self._consume(source, self._shares[len(consumers)]))
 
     async def _consume(self, source: Source, prefetch: int) -> Subscription:
-        route, worker = Route(self._model, source.lane), self._worker if source.own else None
+        route, worker = Route(self._pool, source.lane), self._worker if source.own else None
         on_delivery = partial(self._on_delivery, source)
         return await self._broker.consume(route, prefetch, on_delivery, worker)
 

@@ -4,7 +4,7 @@ import logging
 
 from radixq_shared import logs
 from radixq_shared.jobs import Outcome
-from radixq_shared.store.jobs import Claim
+from radixq_shared.store.attempts import Claim
 from radixq_worker.generation import Ending, Timings
 from radixq_worker.metrics import REASONS, WorkerMetrics
 

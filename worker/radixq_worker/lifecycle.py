@@ -8,13 +8,16 @@ from contextlib import asynccontextmanager
 
 from radixq_shared import pictures
 from radixq_shared.broker import Broker
-from radixq_shared.settings import LoadFormat, WorkerSettings
+from radixq_shared.errors import CommandError
+from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
 from radixq_shared.store import Store
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Pipeline
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.folders import locate
+from radixq_worker.models.identity import model_digest
 from radixq_worker.models.pooling_config import read_pooling
+from radixq_worker.pool import describe_pool
 from radixq_worker.prompts import PromptEncoder
 from radixq_worker.service import Worker
 
@@ -35,15 +38,21 @@ async def running_worker(
     )
     if settings.load_format != LoadFormat.DUMMY:
         folder = await asyncio.to_thread(locate, model, weights=True)
+        if folder != checkpoint.folder:
+            raise CommandError(f"{model} changed on the hub while it was fetched. Start again.")
 
-    encoder, _ = await asyncio.gather(
+    encoder, digest, _ = await asyncio.gather(
         asyncio.to_thread(PromptEncoder, checkpoint, tokenizer, settings.chat_template),
+        asyncio.to_thread(model_digest, checkpoint, settings.load_format),
         engine.load(folder, settings),
     )
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
     pictures.reuse_memory(threads)
-    with ThreadPoolExecutor(threads, "prompts") as pool:
-        pipeline = Pipeline(encoder, pool, engine)
-        worker = Worker(settings.served_model_name or model, model, pipeline, store, broker)
+    from_model = settings.sampling_defaults == SamplingDefaults.MODEL
+    name, defaults = settings.served_model_name or model, checkpoint.sampling_defaults
+    with ThreadPoolExecutor(threads, "prompts") as executor:
+        pipeline = Pipeline(encoder, executor, engine)
+        pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
+        worker = Worker(pool, model, pipeline, store, broker)
         async with worker.serving(settings.drain_timeout):
             yield worker

@@ -13,7 +13,12 @@ from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Ending, Timings
 
 _LANES = ("interactive", "batch")
-REASONS = {Ending.CRASHED: "crashed", Ending.HANDED_OVER: "released", Ending.DISOWNED: "disowned"}
+REASONS = {
+    Ending.CRASHED: "crashed",
+    Ending.HANDED_OVER: "released",
+    Ending.OUTGROWN: "released",
+    Ending.DISOWNED: "disowned",
+}
 
 
 class WorkerMetrics:
@@ -69,7 +74,7 @@ class WorkerMetrics:
     def _start_at_zero(self) -> None:
         """Or `rate` would miss a series' first event."""
         for lane in _LANES:
-            for status in (Status.COMPLETED, Status.FAILED, Status.CANCELLED):
+            for status in (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.EXPIRED):
                 self._ended.labels(self._model, lane, status)
             for counter in (self._prompt, self._cached, self._generated):
                 counter.labels(self._model, lane)

@@ -13,7 +13,7 @@ from typing import Any
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure
-from radixq_shared.store.jobs import Claim
+from radixq_shared.store.attempts import Claim
 from radixq_worker.engine_client import EngineClient
 from radixq_worker.generation import Ending
 

@@ -7,24 +7,28 @@ import secrets
 import socket
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker, Delivery, Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.handoff import enqueue
-from radixq_shared.jobs import CANCELLED, Failure, Outcome, Status
+from radixq_shared.jobs import CANCELLED, EXPIRED, Failure, Outcome, Status, Usage
 from radixq_shared.logs import about
 from radixq_shared.messages import Cancel, FlushCaches, MalformedMessage, Work
-from radixq_shared.store import Store, StoreUnavailable, images, jobs, workers
+from radixq_shared.pools import Needs, Pool
+from radixq_shared.store import Store, StoreUnavailable, images, jobs, usage, workers
+from radixq_shared.store.attempts import Claim
 from radixq_shared.store.workers import WorkerReport, WorkerState
 from radixq_worker.generation import Ending, Generation, Pipeline
 from radixq_worker.inflow import Inflow, Source
 from radixq_worker.journal import Journal
-from radixq_worker.metrics import WorkerMetrics
+from radixq_worker.metrics import REASONS, WorkerMetrics
 from radixq_worker.outbox import Outbox
+from radixq_worker.pool import OtherPools
 from radixq_worker.quarantine import Quarantine, Verdict, conviction, judge, on_trial
 from radixq_worker.witnesses import GatewayWitness, Witness, witness_for
 
@@ -45,6 +49,7 @@ class _Held:
     attempt: int | None = None  # known once it is claimed
     ending: asyncio.Future[Ending] = field(default_factory=asyncio.Future)  # of that attempt
     witness: Witness | None = None
+    is_stream: bool = False
 
     def end(self, how: Ending) -> None:
         if not self.ending.done():
@@ -59,12 +64,12 @@ class _Held:
 
 class Worker:
     def __init__(
-        self, model: str, source: str, pipeline: Pipeline, store: Store, broker: Broker
+        self, pool: Pool, source: str, pipeline: Pipeline, store: Store, broker: Broker
     ) -> None:
         self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
-        self.model = model
+        self.pool, self.model = pool, pool.model
         self.capacity = pipeline.engine.capacity
-        self.metrics = WorkerMetrics(model, pipeline.engine)
+        self.metrics = WorkerMetrics(pool.model, pipeline.engine)
         self._journal = Journal(self.id, self.metrics)
         self._source = source
         self._pipeline = pipeline
@@ -72,16 +77,21 @@ class Worker:
         self._store = store
         self._broker = broker
         self._outbox = Outbox(broker)
-        self._fingerprint = pipeline.encoder.fingerprint
+        self._other_pools = OtherPools(pool, store)
         self._state = WorkerState.READY
         self._held: dict[Work, _Held] = {}
         self._without_slot: set[_Held] = set()  # at the last heartbeat
         self._last_heard = time.monotonic()  # by SQL
         self._quarantine = Quarantine(
-            self._engine, lambda: store.read_patiently(workers.has_peer, model, self.id)
+            self._engine, lambda: store.read_patiently(workers.has_peer, pool, self.id)
         )
         self._inflow = Inflow(
-            broker, model, self.id, self.capacity.max_running, self._takes_jobs, self._on_delivery
+            broker,
+            pool.name,
+            self.id,
+            self.capacity.max_running,
+            self._takes_jobs,
+            self._on_delivery,
         )
         self._background = Background()
 
@@ -114,6 +124,20 @@ class Worker:
         if endings := [held.ending for held in self._held.values()]:
             log.info("Waiting up to %g s for them", grace)
             await asyncio.wait(endings, timeout=grace)
+        await self._finish_streams()
+
+    async def _finish_streams(self) -> None:
+        """While the model's weights are being replaced, no successor may be left for a stream."""
+        if not any(held.is_stream for held in self._held.values()):
+            return
+        with suppress(StoreUnavailable):
+            if await self._other_pools.have_another_version():
+                for held in self._held.values():
+                    if not held.is_stream:
+                        held.end(Ending.HANDED_OVER)
+                if streams := [held.ending for held in self._held.values() if held.is_stream]:
+                    log.info("Finishing %d streams, as other weights serve the model", len(streams))
+                    await asyncio.wait(streams)
 
     async def _stop(self) -> None:
         """Hand over whatever still runs, and leave the fleet."""
@@ -205,36 +229,44 @@ class Worker:
             del self._held[work]
             self._inflow.count(held.source, -1, -held.sequences)
 
-    async def _claim(self, work: Work, held: _Held) -> jobs.Claim | None:
+    async def _claim(self, work: Work, held: _Held) -> Claim | None:
         """A running job's message comes again when the broker has lost its owner. But the one that
         was lost may be this worker, reading an old copy, and the owner its healthy successor."""
         store, rival = self._store, None
-        ours = work, self.id, self._fingerprint
+        ours = work, self.id, self.pool.fingerprint
         while not (claim := await store.write_patiently(jobs.claim, *ours, rival)):
             rival = await store.read_patiently(jobs.running_attempt, work)
             if rival is None or not await held.has_message():
                 break
         return claim
 
-    async def _attempt(self, claim: jobs.Claim, held: _Held, is_suspect: bool) -> jobs.Claim | None:
+    async def _attempt(self, claim: Claim, held: _Held, is_suspect: bool) -> Claim | None:
         """Returns the job's next attempt, if a crash has made it a suspect."""
         self._journal.started(claim)
         # No one job fills a worker: the engine makes room beside it for another tenant's.
         sequences = min(claim.request.num_choices, max(self.capacity.max_running // 2, 1))
         self._inflow.count(held.source, 0, sequences - held.sequences)
         held.attempt, held.sequences = claim.attempt, sequences
+        held.is_stream = claim.request.stream
+        if not self.pool.can_run(needs := Needs.of(claim.request)):
+            self._journal.interrupted(claim, Ending.HANDED_OVER)
+            await self._forward(claim, needs, None)
+            return None
         if claim.cancel_requested:
             held.end(Ending.CANCELLED)
         if is_suspect:
             self._quarantine.admit(held.ending)
         if held.ending.done() and held.ending.result() != Ending.CANCELLED:
             self._journal.interrupted(claim, held.ending.result())
-            await self._hand_over(claim, crashed=False)
+            await self._hand_over(claim, False, None)
             return None
 
-        witness = held.witness = witness_for(claim, self._fingerprint, self._store, self._outbox)
+        witness = held.witness = witness_for(
+            claim, self.pool.fingerprint, self._store, self._outbox
+        )
         record = on_trial(claim, held.ending, witness.record) if is_suspect else witness.record
-        generation = Generation(claim, self._pipeline, held.ending, record)
+        has_more_room = partial(self._other_pools.have_more_room, claim.request)
+        generation = Generation(claim, self._pipeline, held.ending, record, has_more_room)
         try:
             keys = {image.sha256 for image in claim.request.images}
             files = await self._store.read_patiently(images.read, keys) if keys else {}
@@ -250,37 +282,52 @@ class Worker:
             await self._finish(claim, generation, Status.FAILED, INTERNAL_ERROR)
             return None
 
-        if ending not in (Ending.COMPLETED, Ending.CANCELLED):
+        if ending in REASONS:
             self._journal.interrupted(claim, ending)
         verdict = judge(claim.crashes + 1, was_alone=self._engine.casualties == 1)
-        await witness.settle(resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER))
+        await witness.settle(
+            resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER, Ending.OUTGROWN)
+        )
         match ending:
             case Ending.COMPLETED:
                 await self._finish(claim, generation, Status.COMPLETED, None)
             case Ending.CANCELLED:
                 await self._finish(claim, generation, Status.CANCELLED, CANCELLED)
+            case Ending.EXPIRED:
+                await self._finish(claim, generation, Status.EXPIRED, EXPIRED)
+            case Ending.DISOWNED:
+                await self._store.write_patiently(usage.record, claim.job_id, generation.usage())
+            case Ending.OUTGROWN:
+                needs = self._other_pools.needs_more_room(claim.request)
+                await self._forward(claim, needs, generation.usage())
             case Ending.CRASHED if verdict == Verdict.CULPRIT:
                 log.error("It crashes the engine even alone", extra=self._journal.about(claim))
                 await self._finish(claim, generation, Status.FAILED, conviction(claim.crashes + 1))
             case Ending.CRASHED if verdict == Verdict.SUSPECT and self._state == WorkerState.READY:
                 return await self._store.write_patiently(jobs.retry_after_crash, claim)
             case Ending.CRASHED | Ending.HANDED_OVER:
-                await self._hand_over(claim, crashed=ending is Ending.CRASHED)
+                await self._hand_over(claim, ending is Ending.CRASHED, generation.usage())
         return None
 
-    async def _hand_over(self, claim: jobs.Claim, crashed: bool) -> None:
+    async def _hand_over(self, claim: Claim, crashed: bool, used: Usage | None) -> None:
         await self._inflow.adjust()  # or it might come straight back
-        if again := await self._store.write_patiently(jobs.release, claim, crashed):
+        if again := await self._store.write_patiently(jobs.release, claim, crashed, used):
+            self._background.spawn(enqueue(self._store, self._broker, *again))
+
+    async def _forward(self, claim: Claim, needs: Needs, used: Usage | None) -> None:
+        pool = await self._other_pools.choose(needs)
+        if again := await self._store.write_patiently(jobs.forward, claim, needs, pool, used):
             self._background.spawn(enqueue(self._store, self._broker, *again))
 
     async def _finish(
-        self, claim: jobs.Claim, generation: Generation, status: Status, error: Failure | None
+        self, claim: Claim, generation: Generation, status: Status, error: Failure | None
     ) -> None:
         choices = [] if status == Status.FAILED else generation.choices()
         outcome = Outcome(status, choices, generation.usage(), error)
         prefill_ms, timings = generation.prefill_ms, generation.timings()
         if not await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms):
             self._journal.interrupted(claim, Ending.DISOWNED)
+            await self._store.write_patiently(usage.record, claim.job_id, outcome.usage)
             return
         self._journal.ended(claim, outcome, timings)
         if claim.reply_to:
@@ -297,14 +344,11 @@ class Worker:
         engine = self._engine
         report = WorkerReport(
             id=self.id,
-            model=self.model,
+            pool=self.pool,
             source=self._source,
             host=socket.gethostname(),
             pid=os.getpid(),
             device=engine.capacity.device,
-            task=engine.capacity.task,
-            accepts_images=self._pipeline.encoder.accepts_images,
-            context_length=engine.capacity.context_length,
             slots=engine.capacity.max_running,
             kv_total=engine.capacity.kv_tokens,
             state=self._reported_state(),
@@ -323,6 +367,8 @@ class Worker:
                 held.end(Ending.DISOWNED)
             elif owned[job_id].cancel_requested:
                 held.end(Ending.CANCELLED)
+            elif owned[job_id].is_overdue:
+                held.end(Ending.EXPIRED)
         await self._share_surplus()
 
     async def _share_surplus(self) -> None:
@@ -333,7 +379,7 @@ class Worker:
                 self._without_slot.add(held)
             taken += held.sequences
         if surplus := before & self._without_slot:
-            spare = await self._store.read(workers.spare_slots, self.model, self.id)
+            spare = await self._store.read(workers.spare_slots, self.pool, self.id)
             for held in surplus:
                 if spare > 0:
                     held.end(Ending.HANDED_OVER)

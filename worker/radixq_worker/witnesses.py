@@ -13,7 +13,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints, jobs
-from radixq_shared.store.jobs import Claim
+from radixq_shared.store.attempts import Claim
 from radixq_worker.generation import Ending
 from radixq_worker.outbox import Outbox
 

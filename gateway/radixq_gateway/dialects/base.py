@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import ImageRef, JobRequest, Outcome
+from radixq_shared.jobs import TUNABLE_OPTIONS, ImageRef, JobRequest, Outcome
 from radixq_shared.settings import Intake
 
 Json = dict[str, Any]
@@ -34,6 +34,7 @@ class Draft:
     images: list[ImageSource] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     options: Json = field(default_factory=dict)  # stored, and handed back in the `Heading`
+    open_options: frozenset[str] = frozenset()  # of `Sampling`, which the model's defaults fill
     keep_content: bool = True
     cache_key: str = ""  # the client's name for the prefix that related requests share
     background: bool = False  # answer at once, and run the job detached
@@ -78,6 +79,11 @@ class Strict(BaseModel):
         if len(data) > MAX_FIELDS:  # each unknown one would cost an error of its own
             raise ValueError(f"it has more than {MAX_FIELDS} fields")
         return {name: value for name, value in data.items() if value is not None}
+
+
+def open_options(request: BaseModel) -> frozenset[str]:
+    """The sampling options that a model may have defaults for, and that the client left out."""
+    return TUNABLE_OPTIONS - request.model_fields_set
 
 
 class ApiRequest(Strict):

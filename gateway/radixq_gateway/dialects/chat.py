@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json, open_options
 from radixq_gateway.dialects.chat_messages import ChatMessage
 from radixq_gateway.dialects.chunks import ChunkStream
 from radixq_gateway.dialects.constraints import ResponseFormat, json_text
@@ -81,6 +81,7 @@ class ChatRequest(ConversationParameters):
             images=sources,
             metadata=self.metadata,
             options={"include_usage": self.stream_options.include_usage},
+            open_options=open_options(self),
             keep_content=self.store,
             cache_key=self.prompt_cache_key,
         )

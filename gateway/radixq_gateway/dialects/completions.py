@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json, open_options
 from radixq_gateway.dialects.chunks import ChunkStream
 from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat
 from radixq_gateway.dialects.parameters import (
@@ -56,6 +56,7 @@ class CompletionRequest(ConstrainedParameters):
             model=self.model,
             build=lambda _images: request,
             options={"include_usage": self.stream_options.include_usage},
+            open_options=open_options(self),
             keep_content=self.store,
         )
 

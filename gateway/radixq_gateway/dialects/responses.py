@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec.structs import replace
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Json, Strict
+from radixq_gateway.dialects.base import Dialect, Draft, Json, Strict, open_options
 from radixq_gateway.dialects.constraints import (
     NamedSchema,
     json_text,
@@ -44,7 +44,7 @@ class TextFormat(NamedSchema):
     def constraint(self) -> Constraint | None:
         if (self.type == "json_schema") != ("definition" in self.model_fields_set):
             refuse("text.format.schema", "goes with the type `json_schema`, and no other")
-        kinds = {"json_schema": self.definition, "json_object": {"type": "object"}}
+        kinds = {"json_schema": self.described(), "json_object": {"type": "object"}}
         return schema(kinds.get(self.type), "text.format")
 
     def echoed(self) -> Json:
@@ -109,6 +109,7 @@ class ResponsesRequest(ConversationParameters):
             ],
             metadata=self.metadata,
             options=echoed,
+            open_options=open_options(self),
             keep_content=self.store,
             cache_key=self.prompt_cache_key,
             background=self.background,

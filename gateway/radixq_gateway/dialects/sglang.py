@@ -16,6 +16,7 @@ from radixq_gateway.dialects.base import (
     ImageSource,
     Json,
     Strict,
+    open_options,
 )
 from radixq_gateway.dialects.chunks import data_event
 from radixq_gateway.dialects.completions import MAX_SEQUENCES
@@ -137,13 +138,15 @@ class GenerateRequest(ApiRequest):
             prompts = _prompts(items, list(images), is_list)
             return JobRequest(prompts, sampling, self.stream, constraint=constraint, echo=echo)
 
-        # The client sends its image along with token ids too, which have no place for one.
-        images = [] if self.text is None else self.image_data
+        images = [] if self._asks_for_unconditional_scores(is_list) else self.image_data
+        if images and self.input_ids is not None:
+            refuse("image_data", "has no place among `input_ids`. Send the prompt as `text`")
         return Draft(
             model=self.model,
             build=build,
             images=[ImageSource(_url(image), "auto", "image_data") for image in images],
             options={"is_list": is_list or params.n > 1, "spell": self.return_text_in_logprobs},
+            open_options=open_options(params),
         )
 
     def _items(self) -> tuple[list[Any], bool]:
@@ -155,6 +158,15 @@ class GenerateRequest(ApiRequest):
         if isinstance(given, str) or isinstance(given[0], int):
             return [given], False
         return given, True
+
+    def _asks_for_unconditional_scores(self, is_list: bool) -> bool:
+        """This is how SGLang's client scores a `select`'s choices without their context.
+
+        It attaches the program's image to every request, and this one must not see it.
+        """
+        only_scores = self.return_logprob and self.sampling_params.max_new_tokens == 0
+        is_whole_list = is_list and self.input_ids is not None and self.logprob_start_len is None
+        return only_scores and is_whole_list and len(self.image_data) == 1
 
     def _scores_from(self) -> int | None:
         """Scores begin after the start: the client does arithmetic on the first, so no null."""

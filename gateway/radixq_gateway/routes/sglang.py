@@ -17,7 +17,7 @@ from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_gateway.routes.submission import submit
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
-from radixq_shared.store.workers import ServedModel
+from radixq_shared.pools import ServedModel
 
 _routes = APIRouter()
 
@@ -45,9 +45,10 @@ class Flushed(BaseModel):
 )
 async def generate(request: Request) -> Response:
     gateway = gateway_of(request)
-    draft = (await gateway.bodies.read(request, SGLANG.request)).draft(gateway.limits)
+    body = await gateway.bodies.read(request, SGLANG.request)
+    draft = body.draft(gateway.limits)
     model = draft.model or (await _model(request)).name
-    return submit(request, SGLANG, replace(draft, model=model))
+    return submit(request, SGLANG, body, replace(draft, model=model))
 
 
 @_routes.get("/get_model_info", **described(ModelInfo))
@@ -58,7 +59,7 @@ async def generate(request: Request) -> Response:
 async def describe_model(request: Request) -> Response:
     model = await _model(request)
     info = ModelInfo(
-        model_path=model.source,  # the client picks its chat template by this
+        model_path=model.main.source,  # the client picks its chat template by this
         served_model_name=model.name,
         context_length=model.context_length,
         is_generation=model.task == Task.GENERATE,

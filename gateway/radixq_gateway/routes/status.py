@@ -8,8 +8,8 @@ from radixq_gateway.http import shapes
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
+from radixq_shared.pools import ServedModel
 from radixq_shared.store import StoreUnavailable
-from radixq_shared.store.workers import ServedModel
 
 router = APIRouter()
 
@@ -52,7 +52,7 @@ def _model(model: ServedModel) -> Json:
     return {
         "id": model.name,
         "object": "model",
-        "created": int(model.since.timestamp()),
+        "created": int(model.main.since.timestamp()),
         "owned_by": "radixq",
         "max_model_len": model.context_length,
         "task": model.task,

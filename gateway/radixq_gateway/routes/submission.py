@@ -1,18 +1,19 @@
 """What every route that makes a job does, whatever its dialect."""
 
-import hashlib
 import logging
 import math
 import re
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 
 from fastapi import Request, Response
 from starlette.types import Send
 
 from radixq_gateway.admission import Repeated
-from radixq_gateway.dialects.base import Dialect, Draft, Heading
+from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft, Heading
 from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.following import Follower
 from radixq_gateway.http.observation import note
@@ -23,28 +24,32 @@ from radixq_gateway.http.responses import (
     completion,
     send_stream,
 )
+from radixq_gateway.idempotency import Idempotency, key_reused, read_idempotency
+from radixq_gateway.placement import place
 from radixq_gateway.results import heading_of, job_json, response_of
 from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ImageRef
+from radixq_shared.jobs import ImageRef, JobRequest
 from radixq_shared.logs import about
+from radixq_shared.pools import Needs
 from radixq_shared.store import records
-from radixq_shared.store.jobs import Content, NewJob
+from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.records import StoredJob
 
 log = logging.getLogger(__name__)
 
+_Reply = Callable[[], Awaitable[None]]  # sends the answer to a request that has a job
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 
 async def read_and_submit(request: Request, dialect: Dialect) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, dialect.request)
-    return submit(request, dialect, body.draft(gateway.limits))
+    return submit(request, dialect, body, body.draft(gateway.limits))
 
 
-def submit(request: Request, dialect: Dialect, draft: Draft) -> Response:
-    return WhileConnected(lambda send: _Submission(request, dialect, draft, send).answer())
+def submit(request: Request, dialect: Dialect, body: ApiRequest, draft: Draft) -> Response:
+    return WhileConnected(lambda send: _Submission(request, dialect, draft, send).answer(body))
 
 
 class _Submission:
@@ -55,45 +60,55 @@ class _Submission:
         self._as_job = any(map(_RESPOND_ASYNC.search, request.headers.getlist("prefer")))
         self._detached = self._as_job or draft.background
         self._timeout = _timeout(request, self._gateway.settings.job_timeout)
-        key = request.headers.get("idempotency-key")
-        self._key = hashlib.sha256(key.encode()).hexdigest() if key else None
         if self._detached and not draft.keep_content:
             refuse("store", "must be true for a result that is collected later")
 
-    async def answer(self) -> None:
-        if not (first := await self._first()):
-            with suppress(Repeated):
-                job = await self._prepare()
-                await (self._detach(job) if self._detached else self._attach(job))
-                return
-            first = await self._first()
-        assert first
-        await self._repeat(first)
+    async def answer(self, body: ApiRequest) -> None:
+        idempotency = await read_idempotency(self._request, body)
+        async with AsyncExitStack() as attachment:
+            if idempotency is None:
+                reply = await self._accept(await self._prepare(), attachment)
+            else:
+                async with self._gateway.first_copies.turn(self._caller.tenant, idempotency):
+                    reply = await self._accept_once(idempotency, attachment)
+            await reply()
+
+    async def _accept_once(self, idempotency: Idempotency, attachment: AsyncExitStack) -> _Reply:
+        store, wanted = self._gateway.store, (self._caller.tenant, idempotency.key)
+        if not (first := await store.read(records.with_idempotency_key, *wanted)):
+            try:
+                names = {"idempotency_key": idempotency.key, "request_digest": idempotency.request}
+                return await self._accept(replace(await self._prepare(), **names), attachment)
+            except (Repeated, RequestError):
+                # Another gateway may have accepted a copy meanwhile, and so used up a limit.
+                if not (first := await store.read(records.with_idempotency_key, *wanted)):
+                    raise
+        return partial(self._repeat, first, idempotency)
 
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
         model = await gateway.fleet.find(draft.model)
-        # A detached job waits in its queue instead, for as long as its deadline allows.
-        if not (model.available or self._detached):
-            with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
-                model = await gateway.fleet.wait_for(model.name)
         job = await gateway.preparer.prepare(self._dialect, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
-        return replace(job, idempotency_key=self._key, timeout=self._timeout)
+        # A detached job waits in its queue instead, for as long as its deadline allows.
+        if not (self._detached or model.can_serve(needs := Needs.of(job.request))):
+            with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
+                job = place(job, await gateway.fleet.wait_for(model.name, needs))
+        return replace(job, timeout=self._timeout)
 
-    async def _attach(self, job: NewJob) -> None:
-        async with self._gateway.dispatcher.attach(job, self._caller.quota) as (feed, receipt):
+    async def _accept(self, job: NewJob, attachment: AsyncExitStack) -> _Reply:
+        dispatcher, quota, stream = self._gateway.dispatcher, self._caller.quota, job.request.stream
+        if self._detached:
+            receipt = await dispatcher.submit(job, quota)
             self._accepted(job)
-            created = int(receipt.created_at.timestamp())
-            heading = Heading(job.id, created, job.model, job.metadata, job.options)
-            await self._deliver(feed, heading, job.request.stream, receipt.headers)
-
-    async def _detach(self, job: NewJob) -> None:
-        receipt = await self._gateway.dispatcher.submit(job, self._caller.quota)
+            stored = records.just_accepted(job, receipt.created_at)
+            return partial(self._acknowledge, stored, stream, receipt.headers)
+        feed, receipt = await attachment.enter_async_context(dispatcher.attach(job, quota))
         self._accepted(job)
-        stored = records.just_accepted(job, receipt.created_at)
-        await self._acknowledge(stored, job.request.stream, receipt.headers)
+        created = int(receipt.created_at.timestamp())
+        heading = Heading(job.id, created, job.model, job.metadata, job.options)
+        return partial(self._deliver, feed, heading, stream, receipt.headers)
 
     def _accepted(self, job: NewJob) -> None:
         self._gateway.metrics.accepted.labels(job.model).inc()
@@ -102,30 +117,29 @@ class _Submission:
         fields = about(job_id=job.id, request_id=request_id, model=job.model, key_name=job.key_name)
         log.info("Accepted", extra=fields)
 
-    async def _first(self) -> StoredJob | None:
-        if self._key is None:
-            return None
-        store = self._gateway.store
-        return await store.read(records.with_idempotency_key, self._caller.tenant, self._key)
-
-    async def _repeat(self, first: StoredJob) -> None:
+    async def _repeat(self, first: StoredJob, idempotency: Idempotency) -> None:
         """Answer for the job that an earlier request made."""
         note(self._request, job_id=first.id)
-        asked = await self._gateway.store.read(records.read_request, first.id)
-        if first.content != Content.KEPT or not asked:
-            raise _conflict(first, "is no longer stored")
-        if first.endpoint != self._dialect.endpoint:
-            raise _conflict(first, "is another route's")
-        stream = self._draft.build(repeat(ImageRef(""))).stream
-        form = (bool(first.options.get("background")), asked.stream)
-        if not self._as_job and form != (self._draft.background, stream):
-            raise _conflict(first, "differs in `stream` or `background`")
+        store = self._gateway.store
+        digest = await store.read(records.request_digest, first.id)
+        if not (asked := await store.read(records.read_request, first.id)):
+            message = "This Idempotency-Key belongs to a request that is no longer stored."
+            raise RequestError(message, code="idempotency_conflict", status=409)
+        if not (digest == idempotency.request if digest else self._matches(first, asked)):
+            raise key_reused()
         if self._as_job or first.options.get("background"):
             await self._acknowledge(first, asked.stream, {})
         else:
             await self._deliver(
                 self._follow(first, live=False), heading_of(first), asked.stream, {}
             )
+
+    def _matches(self, first: StoredJob, asked: JobRequest) -> bool:
+        """For a job that was stored without a digest. An image matches nothing here."""
+        draft = self._draft
+        theirs = first.endpoint, first.model, first.options, asked
+        built = draft.build(repeat(ImageRef("")))
+        return theirs == (self._dialect.endpoint, draft.model, draft.options, built)
 
     async def _acknowledge(self, job: StoredJob, stream: bool, headers: dict[str, str]) -> None:
         if self._as_job:
@@ -156,11 +170,6 @@ class _Submission:
 
     def _follow(self, job: StoredJob, live: bool) -> Follower:
         return Follower(job.id, self._gateway.store, self._gateway.watcher, live)
-
-
-def _conflict(first: StoredJob, problem: str) -> RequestError:
-    message = f"The Idempotency-Key belongs to the job {first.id}, which {problem}."
-    return RequestError(message, code="idempotency_conflict", status=409)
 
 
 def _timeout(request: Request, longest: float) -> float:

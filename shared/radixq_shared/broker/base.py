@@ -24,7 +24,7 @@ class Lane(StrEnum):
 class Route(NamedTuple):
     """Names a work queue."""
 
-    model: str
+    pool: str
     lane: Lane
 
 

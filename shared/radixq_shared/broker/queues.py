@@ -24,13 +24,14 @@ DEAD_LETTERS = Queue("radixq.dead", {"x-queue-type": "quorum", "x-max-length": 1
 def work_queue(route: Route) -> Queue:
     arguments = {
         "x-queue-type": "quorum",
+        "x-expires": 86_400_000,  # pools come and go; the sweep republishes what a queue loses
         "x-delivery-limit": 20,
         "x-overflow": "reject-publish",
         "x-dead-letter-strategy": "at-least-once",
         "x-dead-letter-exchange": "",
         "x-dead-letter-routing-key": DEAD_LETTERS.name,
     }
-    return Queue(f"radixq.work.{route.lane}.{route.model}", arguments)
+    return Queue(f"radixq.work.{route.lane}.{route.pool}", arguments)
 
 
 def own_queue(route: Route, worker: str) -> Queue:

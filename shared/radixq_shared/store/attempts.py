@@ -4,12 +4,34 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, Connection, literal, select
+from sqlalchemy import ColumnElement, Connection, bindparam, literal, select
 
-from radixq_shared.jobs import Status
+from radixq_shared.broker import Lane
+from radixq_shared.jobs import JobRequest, Status
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
 from radixq_shared.store.schema import jobs, past_attempts
+
+THIS_ATTEMPT = (
+    (jobs.c.id == bindparam("job"))
+    & (jobs.c.attempts == bindparam("attempt"))
+    & (jobs.c.status == Status.RUNNING)
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: str
+    attempt: int
+    tenant: str
+    lane: Lane
+    reply_to: str | None
+    cancel_requested: bool
+    crashes: int
+    fingerprint: str  # of the model that began its answer
+    request: JobRequest
+    batch_id: str | None = None
+    waited: float = 0  # seconds from the job's acceptance to this attempt's start
 
 
 class Interruption(StrEnum):

@@ -9,8 +9,10 @@ from sqlalchemy import ColumnElement, Connection, and_, exists, func, select
 from radixq_shared.broker import Route
 from radixq_shared.jobs import Status
 from radixq_shared.messages import Work
+from radixq_shared.pools import ServedModel, choose_pool
 from radixq_shared.store import batches
 from radixq_shared.store.jobs import redispatch
+from radixq_shared.store.routing import NEEDS, needs_of
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs
 
 
@@ -48,16 +50,25 @@ def census(connection: Connection) -> dict[Flow, Load]:
     return dict(loads)
 
 
-def feed(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route, Work]]:
+def feed(
+    connection: Connection, flow: Flow, slots: int, model: ServedModel | None = None
+) -> list[tuple[Route, Work]]:
     """Take a flow's next held jobs until they fill that many slots, and return what to publish."""
-    first = select(jobs.c.id, jobs.c.choices).where(_held(flow))
+    first = select(*jobs.c["id", "choices", "pool"], *NEEDS).where(_held(flow))
     first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
-    job_ids = []
-    for job_id, choices in connection.execute(first.with_for_update(skip_locked=True)).all():
-        if slots > 0:
-            job_ids.append(job_id)
-            slots -= choices
-    return redispatch(connection, jobs.c.id.in_(job_ids)) if job_ids else []
+    by_pool: defaultdict[str | None, list[str]] = defaultdict(list)
+    for row in connection.execute(first.with_for_update(skip_locked=True)).all():
+        if slots <= 0:
+            break
+        slots -= row.choices
+        # The fleet may have changed since the job was accepted.
+        live = model.live(needs_of(row)) if model else []
+        by_pool[choose_pool(live).pool.name if live else row.pool].append(row.id)
+    return [
+        message
+        for pool, job_ids in by_pool.items()
+        for message in redispatch(connection, jobs.c.id.in_(job_ids), pool=pool)
+    ]
 
 
 def _held(flow: Flow) -> ColumnElement[bool]:

@@ -8,8 +8,8 @@ from sqlalchemy import Connection, delete, select, update
 
 from radixq_shared.deltas import Delta
 from radixq_shared.store import codec
+from radixq_shared.store.attempts import THIS_ATTEMPT, Claim
 from radixq_shared.store.database import upsert
-from radixq_shared.store.jobs import THIS_ATTEMPT, Claim
 from radixq_shared.store.schema import checkpoints, jobs
 
 # The lock makes a claim wait for a write that has passed this fence, so it then reads that write.

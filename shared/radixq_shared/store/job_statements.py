@@ -40,9 +40,9 @@ from radixq_shared.store.schema import job_contents, jobs
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
-    "estimated_tokens",
+    *("estimated_tokens", "pool", "task", "job_version"),
 )
-_CONTENT = ("job_id", "prompt", "request", "metadata", "options")
+_CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
 _SUMMARY = (
     *("status", "error_code", "error_status", "prefill_ms", "outcome_bytes"),
     *("prompt_tokens", "cached_tokens", "completion_tokens"),
@@ -136,11 +136,7 @@ def _start(dialect: str) -> Executable:
         update(jobs)
         .where(jobs.c.id == offers.c.id, jobs.c.dispatch == offers.c.dispatch)
         .where(jobs.c.finished_at.is_(None))
-        .where(
-            (jobs.c.status == _constant(Status.QUEUED))
-            | (jobs.c.attempts == offers.c.rival)
-            | (jobs.c.worker == offers.c.worker)  # an outage can make a write run twice
-        )
+        .where((jobs.c.status == _constant(Status.QUEUED)) | (jobs.c.attempts == offers.c.rival))
         .values(
             status=_constant(Status.RUNNING),
             worker=offers.c.worker,

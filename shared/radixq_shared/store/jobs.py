@@ -10,13 +10,23 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from msgspec import structs
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
 from radixq_shared.broker import Lane, Route
-from radixq_shared.jobs import CANCELLED, DEFAULT_TENANT, Failure, JobRequest, Outcome, Status
+from radixq_shared.jobs import (
+    CANCELLED,
+    DEFAULT_TENANT,
+    Failure,
+    JobRequest,
+    Outcome,
+    Status,
+    Usage,
+)
 from radixq_shared.messages import Work
-from radixq_shared.store import attempts, codec, images, job_statements, labels, transcripts
-from radixq_shared.store.attempts import Interruption
+from radixq_shared.pools import Needs
+from radixq_shared.store import attempts, codec, images, job_statements, labels, transcripts, usage
+from radixq_shared.store.attempts import THIS_ATTEMPT, Claim, Interruption
 from radixq_shared.store.clock import now
 from radixq_shared.store.merging import mergeable
 from radixq_shared.store.schema import jobs
@@ -37,6 +47,8 @@ class NewJob:
     endpoint: str
     model: str
     request: JobRequest
+    pool: str | None = None
+    open_options: frozenset[str] = frozenset()  # of sampling, left to the model's defaults
     images: dict[str, bytes] = field(default_factory=dict)  # by SHA-256
     metadata: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
@@ -45,6 +57,7 @@ class NewJob:
     tenant: str = DEFAULT_TENANT
     key_name: str | None = None
     idempotency_key: str | None = None
+    request_digest: str | None = None
     estimated_tokens: int = 0
     timeout: float = 86_400
     held: bool = False  # it waits in SQL until a gateway feeds it to its queue
@@ -54,30 +67,18 @@ class NewJob:
 
     @property
     def route(self) -> Route:
+        assert self.pool
+        return Route(self.pool, self.lane)
+
+    @property
+    def lane(self) -> Lane:
         if self.batch_id:
-            return Route(self.model, Lane.BATCH)
-        return Route(self.model, Lane.RESUMED if self.worker else Lane.INTERACTIVE)
+            return Lane.BATCH
+        return Lane.RESUMED if self.worker else Lane.INTERACTIVE
 
 
-@dataclass(frozen=True)
-class Claim:
-    job_id: str
-    attempt: int
-    tenant: str
-    lane: Lane
-    reply_to: str | None
-    cancel_requested: bool
-    crashes: int
-    fingerprint: str  # of the first attempt's model and tokenizer
-    request: JobRequest
-    batch_id: str | None = None
-    waited: float = 0  # seconds from the job's acceptance to this attempt's start
-
-
-_THIS_JOB = jobs.c.id == bindparam("job")
-_THIS_DISPATCH = _THIS_JOB & (jobs.c.dispatch == bindparam("expected_dispatch"))
-THIS_ATTEMPT = (
-    _THIS_JOB & (jobs.c.attempts == bindparam("attempt")) & (jobs.c.status == Status.RUNNING)
+_THIS_DISPATCH = (jobs.c.id == bindparam("job")) & (
+    jobs.c.dispatch == bindparam("expected_dispatch")
 )
 
 
@@ -164,21 +165,35 @@ def is_detached(connection: Connection, claim: Claim) -> bool:
 def finish(connection: Connection, results: Sequence[_Result]) -> list[bool]:
     """Store each outcome if its attempt is still the job's latest, and say whether it was."""
     stored = job_statements.end_attempts(connection, [_ending(*result) for result in results])
+    if interrupted := [job_id for job_id, attempt in stored if attempt > 1]:
+        usage.settle(connection, interrupted)
     return [(claim.job_id, claim.attempt) in stored for claim, *_ in results]
 
 
-def release(connection: Connection, claim: Claim, crashed: bool) -> tuple[Route, Work] | None:
+def release(
+    connection: Connection, claim: Claim, crashed: bool, used: Usage | None = None
+) -> tuple[Route, Work] | None:
     """Give a job back unfinished. Returns what to publish, if the job was still ours."""
     why = Interruption.CRASHED if crashed else Interruption.RELEASED
+    return _give_back(connection, claim, why, used, crashes=jobs.c.crashes + int(crashed))
+
+
+def forward(
+    connection: Connection, claim: Claim, needs: Needs, pool: str | None, used: Usage | None
+) -> tuple[Route, Work] | None:
+    """Give back a job that its pool cannot run, with what it turned out to need."""
+    found = {"pool": pool, "task": needs.task, "min_length": needs.min_length}
+    return _give_back(connection, claim, Interruption.RELEASED, used, **found)
+
+
+def _give_back(
+    connection: Connection, claim: Claim, why: Interruption, used: Usage | None, **changes: Any
+) -> tuple[Route, Work] | None:
     attempts.interrupt(connection, _claimed(claim), why)
-    row = connection.execute(
-        update(jobs)
-        .where(THIS_ATTEMPT)
-        .values(crashes=jobs.c.crashes + int(crashed), **next_dispatch())
-        .returning(jobs.c.model, jobs.c.lane, jobs.c.dispatch),
-        {"job": claim.job_id, "attempt": claim.attempt},
-    ).one_or_none()
-    return (Route(row.model, Lane(row.lane)), Work(claim.job_id, row.dispatch)) if row else None
+    if used:
+        usage.record(connection, claim.job_id, used)
+    is_ours = _claimed(claim) & (jobs.c.status == Status.RUNNING)
+    return next(iter(redispatch(connection, is_ours, **changes)), None)
 
 
 def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
@@ -192,11 +207,6 @@ def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
         .returning(*columns),
         {"job": claim.job_id, "attempt": claim.attempt},
     ).one_or_none()
-    if row is None:
-        # An outage can make a write run twice. Had this one, the job would stay ours, unattended.
-        ours = {"job": claim.job_id, "attempt": claim.attempt + 1}
-        state = select(*columns).where(THIS_ATTEMPT)
-        row = connection.execute(state.where(jobs.c.crashes > claim.crashes), ours).one_or_none()
     if row is None:
         return None
     changes = row._asdict()
@@ -231,16 +241,21 @@ def end_where(
     connection: Connection, condition: ColumnElement[bool], outcome: Outcome
 ) -> list[str]:
     """End jobs from outside, and return their ids. Owners find out at their next heartbeat."""
-    ended = connection.scalars(
+    ended = connection.execute(
         update(jobs)
         .where(condition, UNFINISHED)
         .values(finished_at=now(), **_summary(outcome))
-        .returning(jobs.c.id)
+        .returning(jobs.c.id, jobs.c.attempts)
     ).all()
     if ended:
-        content = {"outcome": codec.encode(outcome), "answer": transcripts.of_outcome(outcome)}
-        job_statements.write_outcomes(connection, [content | {"id": id} for id in ended])
-    return list(ended)
+        used = usage.settle(connection, [row.id for row in ended if row.attempts])
+        outcomes = [structs.replace(outcome, usage=used.get(id, Usage())) for id, _ in ended]
+        contents = [
+            {"id": id, "outcome": codec.encode(own), "answer": transcripts.of_outcome(own)}
+            for (id, _), own in zip(ended, outcomes, strict=True)
+        ]
+        job_statements.write_outcomes(connection, contents)
+    return [row.id for row in ended]
 
 
 def next_dispatch() -> dict[str, Any]:
@@ -256,16 +271,21 @@ def next_dispatch() -> dict[str, Any]:
     }
 
 
-def redispatch(connection: Connection, *conditions: Any) -> list[tuple[Route, Work]]:
-    """Queue jobs under new messages, and return those in the order in which to publish them."""
+def redispatch(
+    connection: Connection, *conditions: Any, **changes: Any
+) -> list[tuple[Route, Work]]:
+    """Queue jobs under new messages, and return those in the order in which to publish them.
+
+    A job without a pool gets no message until a gateway has found one for it.
+    """
     rows = connection.execute(
         update(jobs)
         .where(*conditions)
-        .values(next_dispatch())
-        .returning(*jobs.c["rank", "created_at", "id", "model", "lane", "dispatch"])
+        .values(next_dispatch() | changes)
+        .returning(*jobs.c["rank", "created_at", "id", "pool", "lane", "dispatch"])
     )
     in_order = sorted(rows, key=lambda row: (row.rank or "", row.created_at, row.id))
-    return [(Route(row.model, Lane(row.lane)), Work(row.id, row.dispatch)) for row in in_order]
+    return [(Route(r.pool, Lane(r.lane)), Work(r.id, r.dispatch)) for r in in_order if r.pool]
 
 
 def owner(connection: Connection, job_id: str) -> str | None:
@@ -302,7 +322,10 @@ def _first_state(job: NewJob, reply_to: str | None) -> dict[str, Any]:
         "idempotency_key": job.idempotency_key,
         "endpoint": job.endpoint,
         "model": job.model,
-        "lane": job.route.lane,
+        "pool": job.pool,
+        "lane": job.lane,
+        "task": job.request.task,
+        "job_version": job.request.version,
         "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
         "reply_to": reply_to,
         "announce": not reply_to and not job.batch_id,
@@ -319,6 +342,7 @@ def _content(job: NewJob) -> dict[str, Any]:
         "job_id": job.id,
         "prompt": transcripts.of_request(job.request) if job.keep_content else None,
         "request": codec.encode(job.request),
+        "request_digest": job.request_digest,
         "metadata": codec.encode(job.metadata),
         "options": codec.encode(job.options),
     }
@@ -353,12 +377,10 @@ def _ending(claim: Claim, outcome: Outcome, prefill_ms: float | None) -> dict[st
 
 
 def _summary(outcome: Outcome) -> dict[str, Any]:
-    error, usage = outcome.error, outcome.usage
+    error = outcome.error
     return {
         "status": outcome.status,
         "error_code": error.code if error else None,
         "error_status": error.status if error else None,
-        "prompt_tokens": usage.prompt_tokens,
-        "cached_tokens": usage.cached_tokens,
-        "completion_tokens": usage.completion_tokens,
+        **structs.asdict(outcome.usage),
     }

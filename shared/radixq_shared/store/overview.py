@@ -44,6 +44,9 @@ class WorkerStatus:
     kv_total: int
     started_at: datetime
     last_seen: datetime
+    version: str | None  # the fingerprint of its weights, tokenizer and chat template
+    task: str
+    context_length: int
 
     @property
     def is_alive(self) -> bool:
@@ -100,6 +103,8 @@ def fleet(connection: Connection) -> list[WorkerStatus]:
         *workers.c["id", "model", "host", "pid", "device"],
         case((heard, workers.c.state), else_=LOST).label("state"),
         *workers.c["running", "slots", "kv_used", "kv_total", "started_at", "last_seen"],
+        workers.c.fingerprint.label("version"),
+        *workers.c["task", "context_length"],
     ).where(workers.c.last_seen > now(-GONE_SECONDS))
     order = workers.c.model, is_alive().desc(), workers.c.started_at
     return [WorkerStatus(**row._asdict()) for row in connection.execute(query.order_by(*order))]

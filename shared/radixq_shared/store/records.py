@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, and_, delete, func, null, select, union_all, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
-from radixq_shared.store import attempts, checkpoints, codec, labels
+from radixq_shared.store import attempts, checkpoints, codec, labels, usage
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import Content, NewJob, next_dispatch
 from radixq_shared.store.paging import Window, owned, page
@@ -103,6 +103,12 @@ def with_idempotency_key(connection: Connection, tenant: str, key: str) -> Store
     return _stored(row) if row else None
 
 
+def request_digest(connection: Connection, job_id: str) -> str | None:
+    query = select(job_contents.c.request_digest).where(job_contents.c.job_id == job_id)
+    digest: str | None = connection.scalar(query)
+    return digest
+
+
 def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
     """What `read` would have returned at that moment."""
     return StoredJob(
@@ -164,14 +170,16 @@ def retry(connection: Connection, job_id: str) -> bool:
     """Queue a job that did not complete again, from its start. A sweep publishes it."""
     unsuccessful = jobs.c.status.in_([Status.FAILED, Status.CANCELLED, Status.EXPIRED])
     cleared = ("finished_at", "error_code", "error_status", "reply_to", "fingerprint", "prefill_ms")
-    usage = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
-    values = next_dispatch() | dict.fromkeys(cleared + usage, null())
+    counts = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
+    values = next_dispatch() | dict.fromkeys(cleared + counts, null())
     values |= {"crashes": 0, "cancel_requested": False, "announce": True}
     values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": jobs.c.created_at}
     wanted = and_(jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT)
-    attempts.archive(connection, wanted)
-    if not connection.execute(update(jobs).where(wanted).values(values)).rowcount:
+    if not connection.scalar(select(jobs.c.id).where(wanted).with_for_update()):
         return False
+    attempts.archive(connection, wanted)
+    usage.set_aside(connection, job_id)
+    connection.execute(update(jobs).where(wanted).values(values))
     contents = update(job_contents).where(job_contents.c.job_id == job_id)
     connection.execute(contents.values(outcome=None, answer=None))
     checkpoints.discard(connection, job_id)

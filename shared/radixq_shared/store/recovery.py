@@ -17,12 +17,17 @@ from radixq_shared.store.workers import is_alive
 
 # A model stays known, and requests for it wait rather than fail, this long after its last worker.
 WORKER_MEMORY_SECONDS = 7 * 86_400
+# A worker ends its own overdue jobs, with their usage. It gets this long to do so.
+EXPIRY_GRACE_SECONDS = 5
 MAX_ORPHANS = 20_000  # in one sweep, since a statement takes only so many parameters
 
 
 def expire_overdue(connection: Connection) -> list[str]:
     """But for a batch's jobs: the batch ends them itself."""
-    overdue, expired = jobs.c.deadline < now(), Outcome(Status.EXPIRED, error=EXPIRED)
+    expired = Outcome(Status.EXPIRED, error=EXPIRED)
+    overdue = (jobs.c.deadline < now()) & (
+        (jobs.c.status == Status.QUEUED) | (jobs.c.deadline < now(-EXPIRY_GRACE_SECONDS))
+    )
     conditions = (and_(state, DIRECT, overdue) for state in (ACTIVE, HELD))
     return [id for condition in conditions for id in end_where(connection, condition, expired)]
 
@@ -34,8 +39,8 @@ def end_cancelled(connection: Connection) -> list[str]:
 
 
 def routes_with_waiting_jobs(connection: Connection, grace: float) -> list[Route]:
-    waiting = select(jobs.c.model, jobs.c.lane).where(ACTIVE, _waited(grace)).distinct()
-    return [Route(row.model, Lane(row.lane)) for row in connection.execute(waiting)]
+    waiting = select(jobs.c.pool, jobs.c.lane).where(ACTIVE, _waited(grace)).distinct()
+    return [Route(row.pool, Lane(row.lane)) for row in connection.execute(waiting)]
 
 
 def redispatch_stranded(
@@ -47,12 +52,12 @@ def redispatch_stranded(
     queue has lost it: the queue is empty, or has delivered jobs that were put in well after it.
     One that merely waits or runs is left alone.
     """
-    route = tuple_(jobs.c.model, jobs.c.lane)
-    heads = select(jobs.c.model, jobs.c.lane, func.max(jobs.c.dispatched_at))
-    heads = heads.where(ACTIVE, jobs.c.status == Status.RUNNING).group_by(*jobs.c["model", "lane"])
+    route = tuple_(jobs.c.pool, jobs.c.lane)
+    heads = select(jobs.c.pool, jobs.c.lane, func.max(jobs.c.dispatched_at))
+    heads = heads.where(ACTIVE, jobs.c.status == Status.RUNNING).group_by(*jobs.c["pool", "lane"])
     overtaken = [
-        route.in_([(model, lane)]) & (jobs.c.dispatched_at < head - timedelta(seconds=grace))
-        for model, lane, head in connection.execute(heads)
+        route.in_([(pool, lane)]) & (jobs.c.dispatched_at < head - timedelta(seconds=grace))
+        for pool, lane, head in connection.execute(heads)
     ]
     unsent = _waited(grace) & or_(~jobs.c.confirmed, route.in_(empty_queues), *overtaken)
     owner_is_alive = exists().where(workers.c.id == jobs.c.worker, is_alive())
@@ -68,6 +73,7 @@ def redispatch_stranded(
 def withdraw(connection: Connection, job_id: str) -> None:
     """Undo an accept that was committed although its client was told that it had failed."""
     cancel(connection, job_id)
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(announce=False))
     if purging.purge(connection, [job_id]):
         connection.execute(delete(jobs).where(jobs.c.id == job_id, jobs.c.attempts == 0))
 
@@ -88,4 +94,5 @@ def forget_old_workers(connection: Connection) -> None:
 
 
 def _waited(seconds: float) -> ColumnElement[bool]:
-    return (jobs.c.status == Status.QUEUED) & (jobs.c.dispatched_at <= now(-seconds))
+    in_a_queue = (jobs.c.status == Status.QUEUED) & jobs.c.pool.is_not(None)
+    return in_a_queue & (jobs.c.dispatched_at <= now(-seconds))

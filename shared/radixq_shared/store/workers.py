@@ -6,17 +6,21 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, true, update
 
 from radixq_shared.jobs import Task
+from radixq_shared.pools import Occupancy, Pool, PoolStatus, ServedModel
+from radixq_shared.store import codec
 from radixq_shared.store.clock import now
 from radixq_shared.store.database import upsert
-from radixq_shared.store.schema import ACTIVE, jobs, workers
+from radixq_shared.store.schema import ACTIVE, fleet, jobs, workers
 
 HEARTBEAT_SECONDS = 1.0
 STALE_SECONDS = 15.0
 # A worker that has been silent for this long may be alive, but gets no job in particular.
 FRESH_SECONDS = 3.0
+# A pool that has been silent for this long, while another has served its model, has been replaced.
+REPLACED_SECONDS = 600
 
 
 class WorkerState(StrEnum):
@@ -30,14 +34,11 @@ class WorkerState(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class WorkerReport:
     id: str
-    model: str
+    pool: Pool
     source: str
     host: str
     pid: int
     device: str
-    task: Task
-    accepts_images: bool
-    context_length: int
     slots: int
     kv_total: int
     state: WorkerState
@@ -49,30 +50,7 @@ class WorkerReport:
 class Ownership:
     attempt: int
     cancel_requested: bool
-
-
-@dataclass(frozen=True)
-class Occupancy:
-    id: str
-    slots: int
-    running: int
-
-
-@dataclass(frozen=True)
-class ServedModel:
-    name: str
-    source: str
-    since: datetime
-    task: Task
-    accepts_images: bool
-    context_length: int
-    slots: int  # of all the workers that are taking its jobs
-    workers: tuple[Occupancy, ...] = ()  # those of them that have just been heard
-    recovering: bool = False  # one is restarting its engine, or reconnecting
-
-    @property
-    def available(self) -> bool:
-        return self.slots > 0
+    is_overdue: bool
 
 
 def is_alive() -> ColumnElement[bool]:
@@ -85,19 +63,29 @@ def _is_fresh() -> ColumnElement[bool]:
 
 # Every worker runs these each second, and building one costs more than running it.
 _BEAT = update(workers).where(workers.c.id == bindparam("worker")).values(last_seen=now())
-_OWNED = select(*jobs.c["id", "attempts", "cancel_requested"]).where(
+_OWNED = select(*jobs.c["id", "attempts", "cancel_requested"], jobs.c.deadline < now()).where(
     ACTIVE, jobs.c.worker == bindparam("worker")
 )
 
 
 def heartbeat(connection: Connection, report: WorkerReport) -> dict[str, Ownership]:
     """Record that a worker is alive, and return the jobs that are still its own."""
-    values, own = vars(report), {"worker": report.id}
+    values, own = _columns(report), {"worker": report.id}
     if not connection.execute(_BEAT, values | own).rowcount:
         first = upsert(connection, workers).values(started_at=now(), last_seen=now(), **values)
         connection.execute(first.on_conflict_do_nothing())
-    rows = connection.execute(_OWNED, own)
-    return {row.id: Ownership(row.attempts, row.cancel_requested) for row in rows}
+    return {id: Ownership(*state) for id, *state in connection.execute(_OWNED, own)}
+
+
+def _columns(report: WorkerReport) -> dict[str, Any]:
+    pool = report.pool
+    advertised = ("model", "fingerprint", "task", "accepts_images", "context_length", "job_version")
+    return {
+        **vars(report),
+        **{name: getattr(pool, name) for name in advertised},
+        "pool": pool.name,
+        "sampling_defaults": codec.encode(pool.sampling_defaults),
+    }
 
 
 def latest_heartbeat(connection: Connection) -> datetime | None:
@@ -113,46 +101,69 @@ def alive(connection: Connection, model: str) -> list[str]:
     )
 
 
-def _is_peer(model: str, worker: str) -> ColumnElement[bool]:
-    return (workers.c.model == model) & (workers.c.id != worker) & _is_fresh()
+def _is_peer(pool: Pool, worker: str) -> ColumnElement[bool]:
+    return (workers.c.pool == pool.name) & (workers.c.id != worker) & _is_fresh()
 
 
-def has_peer(connection: Connection, model: str, worker: str) -> bool:
-    """Whether another worker is taking the model's jobs."""
-    peers = select(workers.c.id).where(_is_peer(model, worker))
+def has_peer(connection: Connection, pool: Pool, worker: str) -> bool:
+    """Whether another worker is taking the pool's jobs."""
+    peers = select(workers.c.id).where(_is_peer(pool, worker))
     return connection.scalar(peers.limit(1)) is not None
 
 
-def spare_slots(connection: Connection, model: str, but: str) -> int:
-    """On the model's other workers, of which only those count that are clearly not full."""
-    others = _is_peer(model, but)
+def spare_slots(connection: Connection, pool: Pool, but: str) -> int:
+    """On the pool's other workers, of which only those count that are clearly not full."""
+    others = _is_peer(pool, but)
     has_room = 4 * workers.c.running <= 3 * workers.c.slots
     spare = select(func.sum(workers.c.slots - workers.c.running)).where(others, has_room)
     return connection.scalar(spare) or 0
 
 
-def served_models(connection: Connection) -> dict[str, ServedModel]:
-    """Each model that has or has lately had a worker, as its newest available one describes it."""
-    available = (is_alive() & (workers.c.state == WorkerState.READY)).label("available")
-    away = workers.c.state.in_([WorkerState.RESTARTING, WorkerState.DISCONNECTED])
-    states = available, _is_fresh().label("fresh"), (is_alive() & away).label("recovering")
-    fleets: defaultdict[str, list[Row[Any]]] = defaultdict(list)
-    query = select(workers, *states).order_by(available, workers.c.started_at)
-    for row in connection.execute(query):
-        fleets[row.model].append(row)
-    return {name: _served_by(rows) for name, rows in fleets.items()}
+def fleet_id(connection: Connection) -> str:
+    return str(connection.execute(select(fleet.c.id)).scalar_one())
 
 
-def _served_by(rows: list[Row[Any]]) -> ServedModel:
-    newest = rows[-1]
-    return ServedModel(
-        name=newest.model,
-        source=newest.source,
-        since=newest.started_at,
+def served_models(connection: Connection, name: str | None = None) -> dict[str, ServedModel]:
+    """Each model that has or has lately had a worker, or only the one with that name."""
+    can_serve = is_alive() & workers.c.pool.is_not(None)
+    is_away = workers.c.state.in_([WorkerState.RESTARTING, WorkerState.DISCONNECTED])
+    query = select(
+        workers,
+        (can_serve & (workers.c.state == WorkerState.READY)).label("available"),
+        (can_serve & _is_fresh()).label("fresh"),
+        (can_serve & is_away).label("recovering"),
+        (workers.c.last_seen > now(-REPLACED_SECONDS)).label("recent"),
+    ).where(workers.c.task.in_(Task), true() if name is None else workers.c.model == name)
+    found: defaultdict[str, dict[str | None, list[Row[Any]]]] = defaultdict(dict)
+    for row in connection.execute(query.order_by(workers.c.started_at)):
+        found[row.model].setdefault(row.pool, []).append(row)
+    return {model: _served_model(model, [*pools.values()]) for model, pools in found.items()}
+
+
+def _served_model(name: str, pools: list[list[Row[Any]]]) -> ServedModel:
+    recent = [rows for rows in pools if any(row.recent for row in rows)]
+    return ServedModel(name, [_pool_status(rows) for rows in recent or pools])
+
+
+def _pool_status(rows: list[Row[Any]]) -> PoolStatus:
+    newest, available = rows[-1], [row for row in rows if row.available]
+    pool = Pool(
+        name=newest.pool or "",
+        model=newest.model,
+        fingerprint=newest.fingerprint or "",
         task=Task(newest.task),
         accepts_images=newest.accepts_images,
         context_length=newest.context_length,
-        slots=sum(row.slots for row in rows if row.available),
-        workers=tuple(Occupancy(row.id, row.slots, row.running) for row in rows if row.fresh),
+        max_length=min(newest.context_length, newest.kv_total),
+        job_version=newest.job_version,
+        sampling_defaults=codec.decode(newest.sampling_defaults or "{}", dict[str, int | float]),
+    )
+    return PoolStatus(
+        pool=pool,
+        source=newest.source,
+        since=(available or [newest])[0].started_at,
+        last_seen=max(row.last_seen for row in rows),
+        slots=sum(row.slots for row in available),
+        workers=tuple(Occupancy(r.id, r.pool, r.slots, r.running) for r in rows if r.fresh),
         recovering=any(row.recovering for row in rows),
     )

@@ -12,6 +12,7 @@ class Holdback:
     def __init__(self) -> None:
         self._unbegun: set[int] = set()
         self._runs: dict[int, list[int]] = {}  # by sequence, from its first token until it ends
+        self._aborted: list[Run] = []
         self._due = 0.0
 
     def add(self, request: Request) -> None:
@@ -19,16 +20,18 @@ class Holdback:
             self._unbegun.update(request.first_id + choice for choice in request.open_choices)
 
     def abort(self, sequence_ids: Iterable[int]) -> None:
+        """Their tokens go with the next output, so that they can be counted."""
         for sequence_id in sequence_ids:
-            self._unbegun.discard(sequence_id)
-            self._runs.pop(sequence_id, None)
+            if sequence_id in self._unbegun or sequence_id in self._runs:
+                self._aborted.append(Run(sequence_id, self._forget(sequence_id), is_last=True))
 
     def sift(
         self, tokens: list[Token], kv_used: int, preemptions: int, now: float
     ) -> Output | None:
         """What the service must hear after a step, if anything. A step without tokens is reported
         too, or at least one in `HOLD_SECONDS`, since the service takes silence for a hang."""
-        news: list[Token | Run] = []
+        news: list[Token | Run] = [*self._aborted]
+        self._aborted.clear()
         for token in tokens:
             run = self._runs.get(token.sequence_id)
             if run is not None and not token.finish_reason:
@@ -36,7 +39,7 @@ class Holdback:
                 continue
             news += [Run(token.sequence_id, run), token] if run else [token]
             if token.finish_reason:
-                self.abort([token.sequence_id])
+                self._forget(token.sequence_id)
             elif token.sequence_id in self._unbegun:
                 self._unbegun.remove(token.sequence_id)
                 self._runs[token.sequence_id] = []
@@ -46,3 +49,7 @@ class Holdback:
         elif self._runs and not news and not preemptions:
             return None
         return Output(news, kv_used, preemptions)
+
+    def _forget(self, sequence_id: int) -> list[int]:
+        self._unbegun.discard(sequence_id)
+        return self._runs.pop(sequence_id, [])

@@ -83,6 +83,7 @@ class Run(Struct, frozen=True, array_like=True, gc=False, tag=1):
 
     sequence_id: int
     token_ids: list[int]
+    is_last: bool = False  # the sequence has been aborted
 
 
 class Output(Struct, frozen=True, tag=True):

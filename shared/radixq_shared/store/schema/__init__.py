@@ -6,7 +6,7 @@ Only the copies that are there to be searched are plain.
 
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.schema.batch_tables import batch_lines, batches, file_chunks, files
-from radixq_shared.store.schema.fleet_tables import workers
+from radixq_shared.store.schema.fleet_tables import fleet, workers
 from radixq_shared.store.schema.job_tables import (
     ACTIVE,
     DIRECT,
@@ -50,6 +50,7 @@ __all__ = [
     "checkpoints",
     "file_chunks",
     "files",
+    "fleet",
     "images",
     "job_contents",
     "job_images",

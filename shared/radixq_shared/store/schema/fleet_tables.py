@@ -1,15 +1,28 @@
-"""The workers."""
+"""The fleet and its workers."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Integer, Table, Text
 
 from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
 
+# It has one row.
+fleet = Table(
+    "fleet",
+    metadata,
+    Column("id", Text, primary_key=True),  # keeps its queues apart from another database's
+    # Code that knows this revision can use the schema. A migration that only adds leaves it alone.
+    Column("oldest_usable_revision", Text, nullable=False),
+)
+
 workers = Table(
     "workers",
     metadata,
     Column("id", Text, primary_key=True),
     Column("model", Text, nullable=False),
+    Column("pool", Text),
+    Column("fingerprint", Text),
+    Column("job_version", Integer, nullable=False, server_default="1"),
+    Column("sampling_defaults", Text),
     Column("source", Text, nullable=False),  # the name or folder that it was started with
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),

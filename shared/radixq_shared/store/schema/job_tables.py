@@ -53,7 +53,12 @@ jobs = Table(
     Column("idempotency_key", Text),  # its SHA-256
     Column("endpoint", Text, nullable=False),
     Column("model", Text, nullable=False),
+    Column("pool", Text),  # whose queue has it; null while no pool is known to run it
     Column("lane", Text, nullable=False),
+    # With `images` and `fingerprint`, these are what it needs of a pool.
+    Column("task", Text),
+    Column("job_version", Integer, nullable=False, server_default="1"),
+    Column("min_length", BigInteger),
     Column("status", Text, nullable=False),
     Column("error_code", Text),
     Column("error_status", Integer),  # in HTTP's terms, which tell whose fault it was
@@ -65,7 +70,7 @@ jobs = Table(
     Column("attempts", Integer, nullable=False),  # rises with each claim, to fence older owners
     Column("crashes", Integer, nullable=False),
     Column("worker", Text),
-    Column("fingerprint", Text),  # of the model and tokenizer whose tokens the checkpoints hold
+    Column("fingerprint", Text),  # of the model that began its answer
     Column("cancel_requested", Boolean, nullable=False),
     Column("created_at", Timestamp, nullable=False),
     Column("day", Date, nullable=False),  # of `created_at`, in UTC
@@ -80,6 +85,8 @@ jobs = Table(
     Column("prompt_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("completion_tokens", BigInteger),
+    Column("partial_usage", Text),  # see `usage`, for both
+    Column("earlier_usage", Text),
     Column("outcome_bytes", BigInteger),  # of one that a worker stored
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
@@ -116,6 +123,7 @@ job_contents = Table(
     Column("prompt", Text),  # see `transcripts`; null with `store: false`
     Column("answer", Text),
     Column("request", Text, nullable=False),
+    Column("request_digest", Text),  # of the HTTP request, if it had an Idempotency-Key
     Column("metadata", Text, nullable=False),
     Column("options", Text, nullable=False),  # what its dialect needs to word the answer
     Column("outcome", Text),

@@ -1,0 +1,152 @@
+"""Pools: the workers that serve one model name and can all run the same jobs.
+
+Each pool has its own queues. A name has several pools while its weights are being replaced, or
+when its workers were started with different flags.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Self
+
+from radixq_shared.jobs import JOB_VERSION, JobRequest, Task
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a job asks of its worker."""
+
+    task: Task | None = None  # None: not recorded, so the worker that claims the job checks it
+    images: bool = False
+    job_version: int = 1
+    min_length: int = 0  # in tokens; known only once a worker has found the job too long
+    fingerprint: str | None = None  # of the model that began its answer
+
+    @classmethod
+    def of(cls, request: JobRequest) -> Self:
+        return cls(request.task, bool(request.images), request.version)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool:
+    """What each of its workers advertises."""
+
+    name: str  # empty for workers from before pools existed, which get no jobs
+    model: str
+    fingerprint: str  # of the weights, the tokenizer and the chat template
+    task: Task
+    accepts_images: bool
+    context_length: int
+    max_length: int  # less than the context if the KV cache is smaller
+    job_version: int = JOB_VERSION  # the newest that it can read
+    sampling_defaults: dict[str, float] = field(default_factory=dict)
+
+    def can_run(self, needs: Needs) -> bool:
+        return (
+            needs.task in (None, self.task)
+            and needs.images <= self.accepts_images
+            and needs.job_version <= self.job_version
+            and needs.min_length <= self.max_length
+            and needs.fingerprint in (None, self.fingerprint)
+        )
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    id: str
+    pool: str
+    slots: int
+    running: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoolStatus:
+    """A pool, as its workers' latest heartbeats show it."""
+
+    pool: Pool
+    source: str  # the name or folder that its newest worker was started with
+    since: datetime  # when its oldest running worker started
+    last_seen: datetime
+    slots: int  # of all the workers that are taking its jobs
+    workers: tuple[Occupancy, ...]  # those of them that have just been heard
+    recovering: bool  # a worker is restarting its engine, or reconnecting
+
+    @property
+    def available(self) -> bool:
+        return self.slots > 0
+
+    @property
+    def is_live(self) -> bool:
+        return self.available or self.recovering
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    """A model's name, with its pools."""
+
+    name: str
+    pools: list[PoolStatus]
+
+    @property
+    def main(self) -> PoolStatus:
+        """The pool that describes the model: the largest, and of equals the oldest."""
+        if available := [each for each in self.pools if each.available]:
+            return min(available, key=lambda each: (-each.slots, each.since))
+        return max(self.pools, key=lambda each: each.last_seen)
+
+    @property
+    def slots(self) -> int:
+        return sum(each.slots for each in self.pools)
+
+    @property
+    def available(self) -> bool:
+        return self.slots > 0
+
+    @property
+    def task(self) -> Task:
+        return self.main.pool.task
+
+    @property
+    def accepts_images(self) -> bool:
+        return any(each.pool.accepts_images for each in self.pools)
+
+    @property
+    def context_length(self) -> int:
+        pools = self.live(Needs(self.task)) or [self.main]
+        return max(each.pool.context_length for each in pools)
+
+    def status_of(self, pool: str | None) -> PoolStatus | None:
+        return next((each for each in self.pools if pool and each.pool.name == pool), None)
+
+    def capable(self, needs: Needs) -> list[PoolStatus]:
+        return [each for each in self.pools if each.pool.can_run(needs)]
+
+    def can_serve(self, needs: Needs) -> bool:
+        return any(each.available for each in self.capable(needs))
+
+    def live(self, needs: Needs) -> list[PoolStatus]:
+        return [each for each in self.capable(needs) if each.is_live]
+
+    def best_for(self, needs: Needs) -> list[PoolStatus]:
+        """The live pools that a waiting job may move to.
+
+        It does not wait for a version of the model, or a context length, that has gone. The worker
+        that gets it starts the answer again, or fails the job with the reason.
+        """
+        any_version = replace(needs, fingerprint=None)
+        return (
+            self.live(needs)
+            or self.live(any_version)
+            or self.live(replace(any_version, min_length=0))
+        )
+
+
+def choose_pool(candidates: Sequence[PoolStatus]) -> PoolStatus:
+    """Draw a pool in proportion to its slots. If none has any, take the one heard last."""
+    if len(candidates) == 1:
+        return candidates[0]
+    weights = [sum(worker.slots for worker in each.workers) for each in candidates]
+    if any(weights):
+        return random.choices(candidates, weights)[0]
+    return max(candidates, key=lambda each: (each.is_live, each.last_seen))
