@@ -27,13 +27,14 @@ class Site:
 
     def __init__(self, cluster: Cluster, rows: int) -> None:
         self.cluster = cluster
-        filling.fill(cluster.database, rows, cluster.model)
         limited = keys.Quota(requests_per_minute=10**6, tokens_per_minute=10**9)
         with cluster.database.writing() as connection:
             self._secrets = {
                 name: keys.create(connection, name, name == "admin", limited)
-                for name in ("admin", BUSY_KEY, QUIET_KEY)
+                for name in ("admin", *filling.KEYS)
             }
+            tenants = {key.name: key.tenant for key in keys.read_all(connection)}
+        filling.fill(cluster.database, rows, cluster.model, tenants)
         cluster.worker().wait_until_ready()
         self._http = httpx2.Client(base_url=cluster.gateway().url, timeout=60)
 

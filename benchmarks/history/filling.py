@@ -30,9 +30,9 @@ _ANSWER = Choice("It is so. " * 10, list(range(30)), None, "stop")
 _DONE = Outcome(Status.COMPLETED, [_ANSWER], Usage(60, 20, 30))
 
 
-def fill(database: Database, count: int, model: str) -> None:
+def fill(database: Database, count: int, model: str, tenants: dict[str, str]) -> None:
     """Every fourth run of 50,000 is a batch, the newest among them. One job in 10,000 expired."""
-    rows = _history(_real_row(database, model), count)
+    rows = _history(_real_row(database, model), count, tenants)
     content = {"request": codec.encode(_REQUEST), "metadata": "{}", "options": "{}"}
     content |= {"prompt": transcripts.of_request(_REQUEST), "outcome": codec.encode(_DONE)}
     content |= {"answer": transcripts.of_outcome(_DONE)}
@@ -62,7 +62,7 @@ def _real_row(database: Database, model: str) -> dict[str, Any]:
     return row
 
 
-def _history(row: dict[str, Any], count: int) -> Iterator[dict[str, Any]]:
+def _history(row: dict[str, Any], count: int, tenants: dict[str, str]) -> Iterator[dict[str, Any]]:
     chance, end = random.Random(0), datetime.now(UTC) - timedelta(minutes=2)
     weights = [0.7**n for n in range(len(KEYS))]
     expired = {"status": Status.EXPIRED, "error_code": EXPIRED.code, "error_status": EXPIRED.status}
@@ -71,7 +71,7 @@ def _history(row: dict[str, Any], count: int) -> Iterator[dict[str, Any]]:
         [key] = chance.choices(KEYS, weights)
         own: dict[str, Any] = {
             "id": f"chatcmpl-{int(at.timestamp() * 1e6):013x}{chance.getrandbits(96):024x}",
-            "tenant": f"key:{key}",
+            "tenant": tenants[key],
             "key_name": key,
             "day": at.date(),
             "finished_at": at + timedelta(seconds=1),

@@ -45,10 +45,6 @@ class Caller:
         """The tenant whose things it may see. None is every tenant."""
         return None if self.admin else self.tenant
 
-    def require_admin(self) -> None:
-        if not self.admin:
-            raise RequestError("This needs an admin key.", code="admin_required", status=403)
-
 
 # They share a tenant, so that the admin's webhooks hear of anonymous callers' jobs.
 ANONYMOUS = Caller(DEFAULT_TENANT, None, admin=False, quota=Quota())

@@ -49,8 +49,6 @@ class Admission:
             raise BrokerUnavailable("The broker is unavailable")
         if self._feeder.must_hold(job):
             job = replace(job, held=True, worker=None)
-        if quota.tokens_per_minute is not None:
-            job = replace(job, estimated_tokens=quotas.estimate_tokens(job.request))
         try:
             answer = await self._store.write(_accept, quota, job, reply_to)
         except CommitInDoubt:
@@ -100,7 +98,7 @@ def _accept_alone(connection: Connection, acceptance: _Acceptance) -> Receipt | 
     """A refusal is returned, because raising it would undo the commit that it shares."""
     job, quota, headers = acceptance.job, acceptance.quota, {}
     if job.key_name and acceptance.is_limited:
-        spent = spending.lock_and_count(connection, job.key_name, job.tenant)
+        spent = spending.lock_and_count(connection, job.tenant)
         if refusal := quotas.refusal(quota, spent):
             return refusal
         headers = quotas.headers(quota, spent.plus(job.estimated_tokens))

@@ -9,6 +9,7 @@ from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.images.intake import ImageIntake
 from radixq_gateway.placement import place, takes_no_images
+from radixq_gateway.quotas import estimate_tokens
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id, new_id
 from radixq_shared.jobs import ChatPrompt
@@ -46,7 +47,7 @@ class Preparer:
         )
         if draft.continues is not None:
             job = await self._continue(job, draft.continues, caller)
-        return place(job, model)
+        return place(replace(job, estimated_tokens=estimate_tokens(job.request)), model)
 
     async def close(self) -> None:
         await self._images.close()

@@ -45,7 +45,7 @@ async def test_two_texts_are_never_spliced():
     attachment = attached((1, 0, "a"), (2, 0, "x"), (2, 1, "y"))
     attachment.on_outcome(outcome("xyz"))
     assert [delta.text for delta in await attachment.next_deltas()] == ["a"]
-    with pytest.raises(RequestError, match="continue the same answer"):
+    with pytest.raises(RequestError, match="could continue the answer"):
         await attachment.next_deltas()
 
 

@@ -86,7 +86,7 @@ def test_a_batch_spends_nothing_of_what_direct_requests_may(db):
     tenant = Tenant(db, requests_per_minute=1, tokens_per_minute=1, max_in_flight=1)
     tenant.finish(tenant.release_line(tokens=50))
     tenant.release_line(tokens=50)
-    spent = db(spending.lock_and_count, tenant.name, tenant.id)
+    spent = db(spending.lock_and_count, tenant.id)
     assert (spent.requests.amount, spent.tokens.amount, spent.in_flight) == (0, 0, 0)
 
 

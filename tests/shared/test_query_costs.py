@@ -80,7 +80,7 @@ def db(tmp_path_factory):
         (backlog.census,),
         (backlog.feed, backlog.Flow("m", "key:k"), 10),
         (webhooks.take_ended_jobs, 10),
-        (spending.lock_and_count, "k", "key:k"),
+        (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
         (records.with_idempotency_key, "key:k", "a"),
         (records.list_jobs, "key:k", records.JobFilter(), Window(20)),

@@ -186,7 +186,7 @@ def test_a_stream_is_cumulative_and_ends_as_the_whole_does(server):
 
 
 def test_the_client_can_flush_the_cache(server):
-    backend = sgl.RuntimeEndpoint(f"{server.url}/sglang/{server.model}")
+    backend = sgl.RuntimeEndpoint(f"{server.url}/sglang/{server.model}", api_key=server.key)
     assert backend.get_server_info()["served_model_name"] == server.model
 
     def cached():

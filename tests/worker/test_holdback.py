@@ -33,8 +33,14 @@ def test_preemptions_and_signs_of_life_are_not_held():
     holdback = holdback_after_first_tokens()
     assert holdback.sift([], 0, 2, 0.01) == Output([], 0, 2)
     assert holdback.sift([], 0, 0, HOLD_SECONDS) == Output([], 0)
+
+
+def test_an_aborted_sequence_gives_up_its_tokens_at_once():
+    holdback = holdback_after_first_tokens()
+    assert holdback.sift([Token(UNWATCHED, 8, 0)], 0, 0, 0.01) is None
     holdback.abort([UNWATCHED])
-    assert holdback.sift([], 0, 0, HOLD_SECONDS) == Output([], 0)
+    assert holdback.sift([], 0, 0, 0.02) == Output([Run(UNWATCHED, [8], is_last=True)], 0)
+    assert holdback.sift([], 0, 0, 0.03) == Output([], 0)
 
 
 @settings(derandomize=True, deadline=None)

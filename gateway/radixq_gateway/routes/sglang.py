@@ -13,7 +13,7 @@ from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.sglang import SGLANG
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.routes.context import caller_of, gateway_of
+from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.routes.submission import submit
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
@@ -71,7 +71,6 @@ async def describe_model(request: Request) -> Response:
 @_routes.get("/flush_cache", **described(Flushed))
 @_routes.post("/flush_cache", **described(Flushed))
 async def flush_cache(request: Request) -> Response:
-    caller_of(request).require_admin()
     model = await _model(request)
     await gateway_of(request).flush_caches(model.name)
     return JsonResponse({"flushed": model.name})

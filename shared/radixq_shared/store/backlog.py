@@ -10,7 +10,7 @@ from radixq_shared.broker import Route
 from radixq_shared.jobs import Status
 from radixq_shared.messages import Work
 from radixq_shared.pools import ServedModel, choose_pool
-from radixq_shared.store import batches
+from radixq_shared.store import batches, spending
 from radixq_shared.store.jobs import redispatch
 from radixq_shared.store.routing import NEEDS, needs_of
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs
@@ -54,10 +54,15 @@ def feed(
     connection: Connection, flow: Flow, slots: int, model: ServedModel | None = None
 ) -> list[tuple[Route, Work]]:
     """Take a flow's next held jobs until they fill that many slots, and return what to publish."""
-    first = select(*jobs.c["id", "choices", "pool"], *NEEDS).where(_held(flow))
+    # A key's other jobs were checked against its limits when they were accepted.
+    allowance = spending.batch_allowance(connection, flow.tenant) if flow.batch_id else None
+    first = select(*jobs.c["id", "choices", "pool", "estimated_tokens"], *NEEDS).where(_held(flow))
     first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
+    rows = connection.execute(first.with_for_update(skip_locked=True)).all()
+    if allowance:
+        rows = rows[: allowance.affordable([row.estimated_tokens for row in rows])]
     by_pool: defaultdict[str | None, list[str]] = defaultdict(list)
-    for row in connection.execute(first.with_for_update(skip_locked=True)).all():
+    for row in rows:
         if slots <= 0:
             break
         slots -= row.choices

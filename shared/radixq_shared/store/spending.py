@@ -65,7 +65,7 @@ class Allowance:
         return count
 
 
-def lock_and_count(connection: Connection, key_name: str, tenant: str) -> Spending:
+def lock_and_count(connection: Connection, tenant: str) -> Spending:
     """No other transaction can count this tenant's jobs until this one has added its own."""
     _lock_if_limited(connection, tenant)
     return _direct_spending(connection, tenant, _window_start(connection))
