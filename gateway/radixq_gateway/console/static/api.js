@@ -22,7 +22,9 @@ export async function call(path, { body, signal } = {}) {
   const method = body ? "POST" : "GET";
   let response;
   try {
-    response = await fetch(path, { method, headers, signal, body: JSON.stringify(body) });
+    // Prompts must not stay in the browser's cache after a sign-out.
+    const options = { method, headers, signal, cache: "no-store" };
+    response = await fetch(path, { ...options, body: JSON.stringify(body) });
   } catch (error) {
     if (error.name === "AbortError") throw error;
     throw new ApiError({ message: "The gateway does not answer.", code: "unreachable" });
