@@ -135,6 +135,10 @@ LAYOUTS = {
         {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [128, 128]},
         partial(fp8, block=(128, 128), name="weight_scale_inv"),
     ),
+    "modelopt": Layout(
+        {"quant_method": "modelopt", "quant_algo": "FP8", "ignore": ["lm_head"]},
+        partial(fp8, shape=(), static=True),
+    ),
     "compressed-tensor": compressed_layout("tensor", shape=(1,), static=True),
     "compressed-channel": compressed_layout("channel", block=(1, None)),
     "compressed-blocks": compressed_layout("block", [128, 128], block=(128, 128)),

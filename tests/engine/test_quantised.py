@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from msgspec.structs import replace
+from safetensors.torch import load_file, save_file
 
 from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout, quantise
 from radixq_shared.jobs import Regex
@@ -16,6 +17,7 @@ from radixq_worker.text.tokenizer import load_tokenizer
 from tests.engine.test_gpu import compare, gpu_engine, nothing_compiled
 from tests.support.comparisons import TOLERANCE, scored, worst_error
 from tests.support.engines import Reference, generate, make_engine, random_tokens
+from tests.support.pooling_models import amend
 from tests.support.tiny_models import DECODER, EOS, save_model
 from tests.support.vision_models import llava, qwen2_5_vl
 from tests.support.vision_rig import CHATS, Rig
@@ -36,6 +38,9 @@ PARTLY = {
     "compressed": LAYOUTS["compressed-channel"].but(
         f"o_proj|{FIRST_DOWN}", ignore=["lm_head", "re:.*o_proj", FIRST_DOWN, "up_proj"]
     ),
+    "modelopt": LAYOUTS["modelopt"].but(
+        r"\.1\.|o_proj", ignore=["lm_head", "model.layers.1*", "*.o_proj", "*mlp.gate"]
+    ),
 }
 FAMILIES = [
     ("llama-biased", "gptq-desc_act"),
@@ -45,6 +50,7 @@ FAMILIES = [
     ("mixtral", "awq"),
     ("mixtral", "gptq"),
     ("qwen3_moe", "fp8-blocks"),
+    ("qwen3_moe", "modelopt"),
 ]
 
 
@@ -65,6 +71,25 @@ def error(packed, reference):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_equals_transformers(llama, tmp_path, layout):
     packed, rounded = quantise(llama, LAYOUTS[layout], tmp_path)
+    assert error(packed, Reference(rounded)) < TOLERANCE
+
+
+@pytest.mark.parametrize("file", ["hf_quant_config.json", "config.json"])
+def test_modelopts_fp8_as_nvidia_publishes_it(llama, tmp_path, file):
+    """With no `quant_method`, and with scales for an FP8 cache."""
+    packed, rounded = quantise(llama, LAYOUTS["modelopt"], tmp_path)
+    options = {"quant_algo": "FP8", "producer": {"name": "modelopt", "version": "0.31.0"}}
+    if file == "config.json":
+        options |= {"ignore": ["lm_head"], "kv_cache_scheme": "FP8"}
+        amend(packed / file, quantization_config=options)
+    else:
+        options |= {"exclude_modules": ["lm_head"], "kv_cache_quant_algo": "FP8"}
+        amend(packed / "config.json", quantization_config=None)
+        amend(packed / file, producer=options.pop("producer"), quantization=options)
+    stored = {name: t.clone() for name, t in load_file(packed / "model.safetensors").items()}
+    for name in ("k_proj.k_scale", "v_proj.v_scale"):
+        stored[f"model.layers.0.self_attn.{name}"] = torch.tensor(0.03)
+    save_file(stored, packed / "model.safetensors")
     assert error(packed, Reference(rounded)) < TOLERANCE
 
 

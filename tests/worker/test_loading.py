@@ -135,11 +135,35 @@ def test_a_checkpoints_code_is_never_run(folder, tmp_path):
     assert not witness.exists()
 
 
-def test_quantised_weights_that_the_config_does_not_mention(folder):
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.int8, torch.int32], ids=str)
+@pytest.mark.parametrize("rearranged", [False, True])
+def test_quantised_weights_that_the_config_does_not_mention(folder, monkeypatch, dtype, rearranged):
+    monkeypatch.setattr("radixq_worker.kernels.twins.blocked.are_faster", lambda like: rearranged)
     weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
     name = "model.layers.1.mlp.up_proj.weight"
-    save_file(weights | {name: weights[name].to(torch.float8_e4m3fn)}, folder / "model.safetensors")
-    with pytest.raises(CommandError, match=f"{name} is torch.float8"):
+    save_file(weights | {name: weights[name].to(dtype)}, folder / "model.safetensors")
+    with pytest.raises(CommandError, match=f"{name} is {dtype}"):
+        make_engine(folder)
+
+
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_shards_that_an_earlier_save_left_behind(folder, is_indexed):
+    shard, weights = "model-00001-of-00001.safetensors", load_file(folder / "model.safetensors")
+    save_file({name: tensor * 2 for name, tensor in weights.items()}, folder / shard)
+    if is_indexed:
+        index = {"weight_map": dict.fromkeys(weights, shard)}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    with pytest.raises(CommandError, match=r"different weights for lm_head\.weight"):
+        make_engine(folder)
+    (folder / shard).unlink()
+    make_engine(folder)
+
+
+def test_an_adapter_beside_the_weights(folder):
+    (folder / "adapter_config.json").write_text("{}")
+    make_engine(folder)  # merging often leaves this one behind
+    save_file({"lora_A.weight": torch.ones(1)}, folder / "adapter_model.safetensors")
+    with pytest.raises(CommandError, match=r"adapter_config\.json"):
         make_engine(folder)
 
 

@@ -104,6 +104,25 @@ def test_options_in_a_file_of_their_own(tmp_path, file, options, same):
     assert read_quantisation(tmp_path, {}).format == expected.format
 
 
+def test_modelopts_own_file_is_refused_by_its_algorithm(tmp_path):
+    options = {"quantization": {"quant_algo": "W4A16_AWQ", "group_size": 128}}
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps(options))
+    with pytest.raises(CommandError, match="quant_algo 'W4A16_AWQ'"):
+        read_quantisation(tmp_path, {})
+
+
+def test_options_inside_a_vision_models_text_config(tmp_path):
+    scheme = read_quantisation(tmp_path, {"text_config": {"quantization_config": AWQ}})
+    assert scheme.format.group_size == 32
+
+
+def test_what_calibration_left_in_the_options_is_harmless(tmp_path):
+    made = {"damp_percent": 0.01, "true_sequential": True, "dataset": "c4", "use_exllama": True}
+    made |= {"model_seqlen": 2048, "batch_size": 1, "iters": 200, "enable_minmax_tuning": True}
+    made |= {"meta": {"quantizer": ["tool:1"]}, "exllama_config": {"version": 2}, "lr": 0.005}
+    assert read_quantisation(tmp_path, {"quantization_config": GPTQ | made}).format.bits == 4
+
+
 def weights_of(**changes):
     return COMPRESSED | {"config_groups": {"0": GROUP | {"weights": GROUP["weights"] | changes}}}
 
@@ -137,6 +156,12 @@ def weights_of(**changes):
         (COMPRESSED | {"sparsity_config": {"format": "sparse-24-bitmask"}}, "sparse-24"),
         (COMPRESSED | {"transform_config": {"config_groups": {}}}, "transform_config"),
         (COMPRESSED | {"config_groups": {"0": GROUP, "1": GROUP}}, "config_groups"),
+        (GPTQ | {"rotation": "hadamard"}, "rotation 'hadamard'"),
+        (AWQ | {"act_bits": 4}, "act_bits 4"),
+        ({"quant_algo": "NVFP4"}, "quant_algo 'NVFP4'"),
+        ({"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION"}, "MIXED_PRECISION"),
+        ({"quant_algo": "FP8", "kv_cache_quant_algo": "NVFP4"}, "kv_cache_quant_algo 'NVFP4'"),
+        ({"quant_algo": "FP8", "pre_quant_scale": True}, "pre_quant_scale"),
         (weights_of(type="int"), "type 'int'"),
         (weights_of(num_bits=4), "num_bits 4"),
         (weights_of(symmetric=False), "symmetric"),
@@ -161,6 +186,8 @@ def test_an_unsupported_option_is_named(tmp_path, options, named):
         ("gptq-desc_act", "g_idx", lambda t: t + 1, "k_proj.g_idx does not agree"),
         ("fp8", "weight_scale", None, "k_proj.weight must have either a weight_scale"),
         ("fp8", "weight_scale", lambda t: t.repeat(64, 1), r"weight_scale has the shape \[64, 1\]"),
+        ("fp8", "weight_scale", lambda t: t.to(torch.uint8), "weight_scale is torch.uint8"),
+        ("modelopt", "pre_quant_scale", lambda _: torch.ones(64), "unexpected.*pre_quant_scale"),
         ("fp8", "weight", lambda t: t.float(), "k_proj.weight is torch.float32"),
     ],
 )

@@ -9,6 +9,12 @@ from transformers import AutoConfig
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.jobs import Task
 from radixq_worker.models import families
+from radixq_worker.models.config_audit import (
+    WatchedConfig,
+    audit_decoder,
+    audit_vision_model,
+    refuse_own_architecture,
+)
 from radixq_worker.models.folders import read_json
 from radixq_worker.models.generation_config import read_sampling_defaults
 from radixq_worker.models.quantised import read_quantisation
@@ -34,8 +40,7 @@ class Checkpoint:
         raw = read_json(folder / "config.json")
         if not raw:
             raise CommandError(f"{folder} has no config.json, so it is not a model's folder.")
-        config, vision = _interpret(raw, folder)
-        spec = families.describe(config.get_text_config() if vision else config)
+        config, spec, vision = _interpret(raw, folder)
         if vision:
             names = replace(spec.names, prefix=vision.names.decoder, head=vision.names.head)
             spec = replace(spec, names=names)
@@ -67,23 +72,36 @@ class Checkpoint:
         return [ids] if isinstance(ids, int) else list(ids or [])
 
 
-def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, Vision | None]:
-    """The config as transformers' object, and how the model sees if it does."""
+def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, DecoderSpec, Vision | None]:
+    """The config as transformers' object, the decoder, and how the model sees if it does."""
     if decoder := llava_original.decoder_config(raw):
-        return families.read_config(decoder), llava_original.describe(raw, folder)
+        return *_text_model(decoder), llava_original.describe(raw, folder)
     model_type = str(raw.get("model_type"))
+    if not families.is_grok(raw):
+        refuse_own_architecture(raw)
     if not (family := VISION_FAMILIES.get(model_type)):
         if "vision_config" in raw and model_type not in families.FAMILIES:
             raise CommandError(
-                f"The architecture {model_type!r} is not supported. These that see are: "
+                f"The architecture {model_type!r} is not supported. Supported vision models: "
                 f"{', '.join(VISION_FAMILIES)}."
             )
-        return families.read_config(raw), None
+        # A text model that was cut out of a vision model may keep that model's keys.
+        return *_text_model(llava_original.without_vision_keys(raw)), None
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # transformers' validators raise many types
         raise CommandError(f"{folder}/config.json is invalid: {first_line(error)}") from error
-    return config, family(config, folder)
+    vision, watched = family(config, folder), WatchedConfig(config.get_text_config())
+    spec = families.describe(watched)
+    audit_vision_model(raw, config, watched)
+    return config, spec, vision
+
+
+def _text_model(raw: dict[str, Any]) -> tuple[Any, DecoderSpec]:
+    watched = WatchedConfig(families.read_config(raw))
+    spec = families.describe(watched)
+    audit_decoder(raw, watched)
+    return watched.config, spec
 
 
 def _task_of(folder: Path, architectures: list[str]) -> Task:

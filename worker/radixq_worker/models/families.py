@@ -1,5 +1,6 @@
 """The decoder families. Each is a function from its transformers config to a `DecoderSpec`."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,12 +20,16 @@ _OWN_DEFAULTS: Mapping[str, dict[str, Any]] = {
 }
 
 
+def is_grok(raw: Mapping[str, Any]) -> bool:
+    """Grok-1 is published under several model types, of which one is "mixtral"."""
+    return not GROK_ARCHITECTURES.isdisjoint(raw.get("architectures") or ())
+
+
 def read_config(raw: Mapping[str, Any]) -> Any:
     """A text model's `config.json` as a transformers config. No code of its own is run."""
-    # Grok-1 is published under several model types, of which one is "mixtral".
-    is_grok = GROK_ARCHITECTURES.intersection(raw.get("architectures") or ())
-    family = "grok-1" if is_grok else str(raw.get("model_type"))
+    family = "grok-1" if is_grok(raw) else str(raw.get("model_type"))
     _family(family)
+    raw = copy.deepcopy(raw)  # transformers adds its defaults to the nested objects
     try:
         if family not in _OWN_DEFAULTS:
             return CONFIG_MAPPING[family].from_dict(dict(raw))
@@ -66,14 +71,14 @@ def qwen3(config: Any) -> DecoderSpec:
 def qwen2_5_vl(config: Any) -> DecoderSpec:
     spec, sections = qwen2(config), config.rope_parameters.get("mrope_section", (16, 24, 24))
     axes = [axis for axis, size in enumerate(sections) for _ in range(size)]
-    return _with_axes(spec, axes)
+    return _with_axes(spec, axes, interleaved=False)
 
 
 def qwen3_vl(config: Any) -> DecoderSpec:
     """Height and width take turns with time, so that each axis has fast and slow waves."""
     spec, sections = qwen3(config), config.rope_parameters.get("mrope_section", (24, 20, 20))
     axes = [i % 3 if i // 3 < sections[i % 3] else 0 for i in range(spec.head_dim // 2)]
-    return _with_axes(spec, axes)
+    return _with_axes(spec, axes, interleaved=True)
 
 
 def internlm2(config: Any) -> DecoderSpec:
@@ -153,6 +158,7 @@ _MIXTRAL_NAMES = Names(mlp="block_sparse_moe", up=("w1", "w3"), down="w2")
 
 
 def mixtral(config: Any) -> DecoderSpec:
+    _require(config, norm_topk_prob=True)
     mixture = Mixture(
         experts=config.num_local_experts,
         per_token=config.num_experts_per_tok,
@@ -225,7 +231,7 @@ FAMILIES: Mapping[str, Callable[[Any], DecoderSpec]] = {
 def _family(model_type: str) -> Callable[[Any], DecoderSpec]:
     if model_type not in FAMILIES:
         raise CommandError(
-            f"The architecture {model_type!r} is not supported. These decoders are: "
+            f"The architecture {model_type!r} is not supported. Supported decoders: "
             f"{', '.join(FAMILIES)}."
         )
     return FAMILIES[model_type]
@@ -240,6 +246,7 @@ def _rotary(
     """What the families that spell their config as Llama does have in common."""
     if activation == Activation.SWIGLU:
         _require(config, hidden_act="silu")
+    _require(config, rope_interleaved=interleaved)
     rope = Rope.from_parameters(config.rope_parameters, config.max_position_embeddings, interleaved)
     stated = 0 if rope.is_bounded else getattr(config, "model_max_length", None) or 0
     heads = config.num_attention_heads
@@ -268,9 +275,11 @@ def _windows(config: Any) -> dict[int, int]:
     return {i: window for i, kind in enumerate(kinds) if window and kind == "sliding_attention"}
 
 
-def _with_axes(spec: DecoderSpec, axes: list[int]) -> DecoderSpec:
+def _with_axes(spec: DecoderSpec, axes: list[int], interleaved: bool) -> DecoderSpec:
     if spec.rope is None or len(axes) != spec.head_dim // 2 or max(axes) > 2:
         raise CommandError("mrope_section must divide half of a head among three axes.")
+    if spec.rope.parameters.get("mrope_interleaved") not in (interleaved, None):
+        raise CommandError(f"mrope_interleaved {not interleaved} is not supported.")
     return replace(spec, rope=replace(spec.rope, wave_axes=tuple(axes)))
 
 

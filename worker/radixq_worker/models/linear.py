@@ -9,7 +9,7 @@ from torch import Tensor
 
 from radixq_worker.kernels import Activation, Kernels, Norm, Packed
 from radixq_worker.kernels.twins import blocked, panels
-from radixq_worker.models.weights import NamedWeights
+from radixq_worker.models.weights import NamedWeights, require_unquantised
 
 
 class Projections(NamedTuple):
@@ -38,6 +38,10 @@ class Linear(Protocol):
 
 
 class Quantisation(Protocol):
+    @property
+    def unused(self) -> tuple[str, ...]:
+        """The endings of stored tensors' names that only other runtimes need."""
+
     def linear(self, kernels: Kernels, like: Tensor, projections: Projections) -> Linear:
         """Allocate one of a layer's projections, for activations like `like`."""
 
@@ -70,7 +74,7 @@ class DenseLinear:
         sizes = list(self._outputs.values())
         for index, name in enumerate(self._outputs):
             if self.weight.dim() == 3 or self._awaits_blocks:
-                yield name, _Rearranged(partial(self._part, index))
+                yield name, _Rearranged(name, partial(self._part, index))
             else:
                 yield f"{name}.weight", self._part(index)
         if self.bias is not None:
@@ -90,8 +94,8 @@ class _Rearranged:
 
     optional = ()
 
-    def __init__(self, find_target: Callable[[], Tensor]) -> None:
-        self._find_target = find_target
+    def __init__(self, name: str, find_target: Callable[[], Tensor]) -> None:
+        self._name, self._find_target = name, find_target
         target = find_target()
         inputs = target.shape[1]
         self.shapes = {"weight": (target.numel() // inputs, inputs)}
@@ -99,6 +103,7 @@ class _Rearranged:
 
     def fill(self, stored: Mapping[str, Tensor]) -> None:
         target, matrix = self._find_target(), stored["weight"]
+        require_unquantised(f"{self._name}.weight", matrix)
         target.copy_(panels.cut(matrix) if target.dim() == 3 else matrix)
 
     def randomise(self, generator: torch.Generator) -> None:

@@ -52,10 +52,13 @@ def load(model: Model, folder: Path) -> None:
         stored = {n if n.startswith(heads) else names.prefix + n: t for n, t in stored.items()}
 
     _check_tied_head(model.decoder.spec, stored)
+    quantisation = model.decoder.spec.quantisation
 
     def is_leftover(name: str) -> bool:
         unused_head = name == f"{names.head}.weight"  # it is tied, or the task needs none
         if unused_head or _DERIVED.search(name):
+            return True
+        if quantisation and name.endswith(quantisation.unused):
             return True
         if model.vision_names:
             return name.startswith(model.vision_names.unused)

@@ -11,15 +11,23 @@ from radixq_shared.jobs import Task
 from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.models.folders import read_json
 from radixq_worker.models.pooling import Activation, Mode, Pooling
+from radixq_worker.models.unread_keys import refuse_unread
+
+_TORCH_ACTIVATIONS = {
+    "torch.nn.modules.linear.Identity": Activation.NONE,
+    "torch.nn.modules.activation.Sigmoid": Activation.SIGMOID,
+    "torch.nn.modules.activation.Softmax": Activation.SOFTMAX,
+}
 
 
 def read_pooling(checkpoint: Checkpoint) -> Pooling | None:
     """None for a model that generates. A `CommandError` names whatever is not supported."""
     if checkpoint.task == Task.GENERATE:
         return None
-    _require_standard_code(read_json(checkpoint.folder / "config.json"))
+    raw = read_json(checkpoint.folder / "config.json")
+    _require_standard_code(raw)
     if checkpoint.task == Task.CLASSIFY:
-        return _classifier(checkpoint.config)
+        return _classifier(checkpoint.config, _cross_encoder_activation(checkpoint.folder, raw))
     width = checkpoint.decoder.hidden_size
     if (checkpoint.folder / "modules.json").exists():
         return _sentence_transformer(checkpoint.folder, width)
@@ -43,8 +51,22 @@ def _require_standard_code(config: dict[str, Any]) -> None:
         _refuse(f"The checkpoint's own code for {min(replaced)} (`auto_map`)")
 
 
-def _classifier(config: Any) -> Pooling:
-    if config.problem_type == "regression":
+def _cross_encoder_activation(folder: Path, config: dict[str, Any]) -> Activation | None:
+    """sentence-transformers has saved its name in three places."""
+    name = (
+        read_json(folder / "config_sentence_transformers.json").get("activation_fn")
+        or (config.get("sentence_transformers") or {}).get("activation_fn")
+        or config.get("sbert_ce_default_activation_function")
+    )
+    if name and name not in _TORCH_ACTIVATIONS:
+        _refuse(f"The cross-encoder's activation_fn {name!r}")
+    return _TORCH_ACTIVATIONS[name] if name else None
+
+
+def _classifier(config: Any, stated: Activation | None) -> Pooling:
+    if stated is not None:
+        activation = stated
+    elif config.problem_type == "regression":
         activation = Activation.NONE
     elif config.problem_type == "multi_label_classification" or config.num_labels == 1:
         activation = Activation.SIGMOID
@@ -77,6 +99,11 @@ def _sentence_transformer(folder: Path, width: int) -> Pooling:
     if not (pooling := read_json(path := folder / modules[1].path / "config.json")):
         raise CommandError(f"modules.json names a Pooling module, but {path} is missing or empty.")
     options = read_json(folder / "config_sentence_transformers.json")
+    read = ("prompts", "default_prompt_name", "truncate_dim")
+    refuse_unread("config_sentence_transformers.json", options, read)
+    modes = [key for key in pooling if key.startswith("pooling_mode")]
+    read_too = ["include_prompt", "embedding_dimension", "word_embedding_dimension"]
+    refuse_unread(f"{modules[1].path}/config.json", pooling, modes + read_too)
     prefix = (options.get("prompts") or {}).get(options.get("default_prompt_name")) or ""
     mode = _mode(pooling)
     if prefix and mode != Mode.LAST and not pooling.get("include_prompt", True):
@@ -107,11 +134,19 @@ def _require_plain_modules(modules: list[_Module]) -> None:
 
 
 def _require_plain_text(transformer: dict[str, Any]) -> None:
-    for option in ("do_lower_case", "processing_kwargs"):
+    for option, usual in (
+        ("transformer_task", "feature-extraction"),
+        ("module_output_name", "token_embeddings"),
+    ):
+        if transformer.get(option, usual) != usual:
+            _refuse(f"`{option}` {transformer[option]!r} in sentence_bert_config.json")
+    for option in ("do_lower_case", "processing_kwargs", "tokenizer_args"):
         if transformer.get(option):
             _refuse(f"`{option}` in sentence_bert_config.json")
     if "message" in transformer.get("modality_config", ()):
         _refuse("Embedding through a chat template (`modality_config` has `message`)")
+    read = ("modality_config", "transformer_task", "module_output_name", "unpad_inputs")
+    refuse_unread("sentence_bert_config.json", transformer, read)
 
 
 def _mode(pooling: dict[str, Any]) -> Mode:

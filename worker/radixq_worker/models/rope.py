@@ -10,8 +10,22 @@ from torch import Tensor
 
 from radixq_shared.errors import CommandError
 from radixq_worker.kernels import Batch, Rotation
+from radixq_worker.models.unread_keys import refuse_unread
 
-SCALINGS = ("default", "linear", "dynamic", "llama3", "yarn")
+_STRETCH_KEYS = ("factor", "original_max_position_embeddings")
+# Each scaling's parameters. YaRN's `finetuned` only matters to its dynamic variant.
+SCALINGS = {
+    "default": ("original_max_position_embeddings",),
+    "linear": _STRETCH_KEYS,
+    "dynamic": _STRETCH_KEYS,
+    "llama3": (*_STRETCH_KEYS, "low_freq_factor", "high_freq_factor"),
+    "yarn": (
+        *(*_STRETCH_KEYS, "beta_fast", "beta_slow", "truncate", "finetuned"),
+        *("attention_factor", "attn_factor", "mscale", "mscale_all_dim"),
+    ),
+}
+# In text, mRoPE's three axes are equal, so a model without images is the same with it or without.
+_COMMON_KEYS = ("rope_type", "type", "rope_theta", "mrope_section", "mrope_interleaved")
 
 
 @dataclass(frozen=True)
@@ -29,10 +43,13 @@ class Rope:
     ) -> Self:
         kind = parameters.get("rope_type", "default")
         if kind not in SCALINGS:
-            others = ", ".join(SCALINGS[1:])
+            others = ", ".join(list(SCALINGS)[1:])
             raise CommandError(f"RoPE scaling {kind!r} is not supported. These are: {others}.")
-        if parameters.get("partial_rotary_factor", 1) not in (1, None):
-            raise CommandError("A partial_rotary_factor is not supported.")
+        refuse_unread("config.json's RoPE parameters", parameters, _COMMON_KEYS + SCALINGS[kind])
+        mscale, all_dim = parameters.get("mscale"), parameters.get("mscale_all_dim")
+        # With only one of them, DeepSeek's code and transformers disagree.
+        if not (mscale and all_dim) and (all_dim or mscale not in (1, None)):
+            raise CommandError("YaRN's mscale and mscale_all_dim are only supported together.")
         return cls(kind, parameters, max_positions, interleaved)
 
     @property
@@ -101,9 +118,11 @@ class Rope:
         if p.get("attention_factor") is not None:
             return float(p["attention_factor"])
         growth = 0.1 * math.log(max(self._factor, 1))
-        if p.get("mscale") and p.get("mscale_all_dim"):
-            return float((1 + growth * p["mscale"]) / (1 + growth * p["mscale_all_dim"]))
-        return 1 + growth
+        usual = (1 + growth * (p.get("mscale") or 1)) / (
+            1 + growth * (p.get("mscale_all_dim") or 0)
+        )
+        # In YaRN's own code `attn_factor` multiplies the usual amplitude. transformers ignores it.
+        return float(usual * (1 if p.get("attn_factor") is None else p["attn_factor"]))
 
 
 class RotaryTable:

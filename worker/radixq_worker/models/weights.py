@@ -17,6 +17,7 @@ from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.folders import read_json
 
 MAX_MAPPED_BYTES = 256 << 20
+FLOAT_TYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 class Converted(Protocol):
@@ -96,17 +97,27 @@ def _fill(name: str, weight: Weight, stored: Stored) -> None:
         parts = {part.removeprefix(f"{name}."): tensor for part, tensor in tensors.items()}
         extras = {p: stored[f"{name}.{p}"]() for p in weight.optional if f"{name}.{p}" in stored}
         weight.fill(parts | extras)
-    elif weight.is_floating_point() and tensors[name].element_size() == 1:
+    else:
+        if weight.is_floating_point():
+            require_unquantised(name, tensors[name])
+        weight.copy_(tensors[name])
+
+
+def require_unquantised(name: str, stored: Tensor) -> None:
+    if stored.dtype not in FLOAT_TYPES:
         raise CommandError(
-            f"The weight {name} is {tensors[name].dtype}, but the config does not say that it "
+            f"The weight {name} is {stored.dtype}, but the config does not say that it "
             "is quantised."
         )
-    else:
-        weight.copy_(tensors[name])
 
 
 def files_in(folder: Path) -> list[Path]:
     """A folder's safetensors files or, if it has none, its .bin files."""
+    if (folder / "adapter_config.json").exists() and any(folder.glob("adapter_model.*")):
+        raise CommandError(
+            f"{folder} has a PEFT adapter (adapter_config.json), which is not supported. Merge it "
+            "into the weights, and remove its files."
+        )
     if files := _shards(folder, "model", "safetensors") or _shards(folder, "pytorch_model", "bin"):
         return files
     raise CommandError(
@@ -115,10 +126,20 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def stored_in(folder: Path) -> Stored:
+    stored: dict[str, Callable[[], Tensor]] = {}
     try:
-        return {name: read for path in files_in(folder) for name, read in _tensors(path).items()}
+        for path in files_in(folder):
+            tensors = _tensors(path)
+            for name in sorted(tensors.keys() & stored.keys()):
+                if not tensors[name]().double().equal(stored[name]().double()):
+                    raise CommandError(
+                        f"{path} and another file hold different weights for {name}. Remove the "
+                        "one that is out of date."
+                    )
+            stored |= tensors
     except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
         raise CommandError(f"Cannot read the weights in {folder}: {first_line(error)}") from error
+    return stored
 
 
 def _tensors(path: Path) -> Stored:
@@ -130,6 +151,9 @@ def _tensors(path: Path) -> Stored:
 def _shards(folder: Path, stem: str, suffix: str) -> list[Path]:
     index = read_json(folder / f"{stem}.{suffix}.index.json").get("weight_map", {})
     listed = {folder / name for name in index.values()}
+    # Saving over a sharded checkpoint can leave its index behind, with or without its shards.
+    if listed and (whole := folder / f"{stem}.{suffix}").exists():
+        listed = {whole, *filter(Path.exists, listed)}
     found = set(folder.glob(f"{stem}*.{suffix}")) or set(folder.glob(f"*.{suffix}"))
     # Beside .bin weights lie other pickles, such as a trainer's arguments.
     return sorted(listed or {p for p in found if suffix != "bin" or p.name.startswith(stem)})

@@ -10,7 +10,8 @@ import msgspec
 from radixq_shared.errors import CommandError
 from radixq_worker.models.folders import read_json
 from radixq_worker.models.linear import Quantisation
-from radixq_worker.models.quantised.configs import CONFIGS
+from radixq_worker.models.quantised.configs import CONFIGS, HOW_IT_WAS_MADE
+from radixq_worker.models.unread_keys import refuse_unread
 
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
@@ -24,20 +25,36 @@ def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisati
             f"The quant_method {method!r} is not supported. These are: {', '.join(CONFIGS)}."
         )
     try:
-        return msgspec.convert(options, CONFIGS[method]).scheme()
+        scheme = msgspec.convert(options, CONFIGS[method]).scheme()
     except (msgspec.ValidationError, ValueError, re.error) as error:
         raise CommandError(f"In the model's {method} quantization_config, {error}.") from error
+    read = {*CONFIGS[method].__struct_fields__, *filter(HOW_IT_WAS_MADE.fullmatch, options)}
+    refuse_unread(f"the model's {method} quantization_config", options, read)
+    return scheme
 
 
 def stored_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Any:
-    return raw_config.get("quantization_config") or _older_options(folder, raw_config)
+    """The options as the checkpoint gives them, with the `quant_method` that some leave out."""
+    options = (
+        raw_config.get("quantization_config")
+        or (raw_config.get("text_config") or {}).get("quantization_config")
+        or _from_own_file(folder)
+        or raw_config.get("compression_config")
+    )
+    if not isinstance(options, dict):
+        return options
+    if isinstance(options.get("quantization"), dict):  # as in ModelOpt's own file
+        options = options["quantization"]
+    return {"quant_method": "modelopt"} | options if "quant_algo" in options else options
 
 
-def _older_options(folder: Path, raw_config: Mapping[str, Any]) -> Any:
+def _from_own_file(folder: Path) -> dict[str, Any]:
     """Where each method's own tool put them, before transformers had a place for them."""
     if options := read_json(folder / "quantize_config.json"):
         return {"quant_method": "gptq"} | options
     if options := read_json(folder / "quant_config.json"):
         keys = {"w_bit": "bits", "q_group_size": "group_size"}
         return {"quant_method": "awq"} | {keys.get(key, key): options[key] for key in options}
-    return raw_config.get("compression_config")
+    if options := read_json(folder / "hf_quant_config.json"):
+        return {"quant_method": "modelopt"} | options
+    return {}

@@ -1,8 +1,8 @@
-"""What each method's `quantization_config` may say. Keys that are not named here only record how
-the checkpoint was made."""
+"""What each method's `quantization_config` may say."""
 
 import re
 from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
@@ -13,6 +13,15 @@ from radixq_worker.models.quantised.int4 import Awq, Gptq
 from radixq_worker.models.quantised.linear import Scheme
 
 Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=RUN)]]
+
+# Keys that record how the weights were calibrated, or that choose another runtime's kernels.
+HOW_IT_WAS_MADE = re.compile(
+    r"quant_method|quantization_status|global_compression_ratio|meta|producer|provider|data_type"
+    r"|sym|damp_.*|true_sequential|static_groups|act_group_aware|hyb_act|mse|activation_scheme"
+    r"|dataset|tokenizer|.*seqlen|n_?samples|iters|amp|(enable|low)_.*|model_free|.*block_(names?|list).*"
+    r"|module_name_preceding_first_block|cache_block_outputs|max_input_length"
+    r"|.*exllama.*|use_cuda_fp16|do_fuse|fuse_max_seq_len|modules_to_fuse"
+)
 
 
 class AwqConfig(Struct):
@@ -134,11 +143,40 @@ class CompressedTensorsConfig(Struct):
         )
 
 
-CONFIGS: Mapping[str, type[AwqConfig | GptqConfig | Fp8Config | CompressedTensorsConfig]] = {
+class ModelOptConfig(Struct):
+    """NVIDIA's. hf_quant_config.json has one spelling of each option, and config.json another."""
+
+    quant_algo: str | None = None
+    exclude_modules: list[str] | None = None
+    ignore: list[str] | None = None
+    # The cache keeps the model's type here, as activations do, so its FP8 scales are not needed.
+    kv_cache_quant_algo: str | None = None
+    kv_cache_scheme: str | dict[str, Any] | None = None
+    # FP8 has one scale for each tensor, whatever these say.
+    config_groups: Any = None
+    group_size: int | None = None
+
+    def scheme(self) -> Scheme:
+        _require("quant_algo", self.quant_algo and self.quant_algo.upper(), "FP8")
+        _require("kv_cache_quant_algo", self.kv_cache_quant_algo, None, "FP8")
+        fp8_cache = {"dynamic": False, "num_bits": 8, "type": "float"}
+        _require("kv_cache_scheme", self.kv_cache_scheme, None, "FP8", fp8_cache)
+        # Each is a wildcard for whole parts of a name: `layers.1*` does not reach `layers.10`.
+        skipped = [key.rstrip("*.") for key in self.ignore or self.exclude_modules or ()]
+        return Scheme(
+            Fp8(),
+            lambda name: not any(fnmatchcase(f".{name}.", f"*.{key}.*") for key in skipped),
+            unused=(".k_scale", ".v_scale", ".k_proj.output_scale", ".v_proj.output_scale"),
+        )
+
+
+_Config = AwqConfig | GptqConfig | Fp8Config | CompressedTensorsConfig | ModelOptConfig
+CONFIGS: Mapping[str, type[_Config]] = {
     "awq": AwqConfig,
     "compressed-tensors": CompressedTensorsConfig,
     "fp8": Fp8Config,
     "gptq": GptqConfig,
+    "modelopt": ModelOptConfig,
 }
 
 

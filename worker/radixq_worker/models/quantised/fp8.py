@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from radixq_worker.models.quantised.linear import Repacked, Shapes
+from radixq_worker.models.quantised.linear import Repacked, Shapes, scales_in
 
 # Despite its name, the second multiplies too.
 _SCALES = ("weight_scale", "weight_scale_inv")
@@ -33,7 +33,7 @@ class Fp8:
             raise ValueError(f"weight is {weight.dtype}, not torch.float8_e4m3fn")
         if len(names) != 1:
             raise ValueError(f"weight must have either a {' or a '.join(_SCALES)}")
-        (outputs, inputs), scales = weight.shape, torch.atleast_2d(stored[names[0]])
+        (outputs, inputs), scales = weight.shape, torch.atleast_2d(scales_in(stored, names[0]))
         rows, group = self.block_rows or outputs, self.group_size or inputs
         implied = [-(-outputs // rows), -(-inputs // group)]
         if list(scales.shape) != implied:

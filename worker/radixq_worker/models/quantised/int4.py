@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from radixq_worker.kernels.packed import pack_codes, pack_scales
-from radixq_worker.models.quantised.linear import Repacked, Shapes
+from radixq_worker.models.quantised.linear import Repacked, Shapes, scales_in
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Awq:
             _nibbles(stored, name).unflatten(2, (2, 4)).transpose(2, 3).flatten(1)
             for name in ("qweight", "qzeros")
         )
-        return Repacked(pack_codes(codes.T), pack_scales(stored["scales"], zeros).T)
+        return Repacked(pack_codes(codes.T), pack_scales(scales_in(stored, "scales"), zeros).T)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Gptq:
             codes = codes[:, order]
         if not torch.equal(groups.long(), regular):
             raise ValueError("g_idx does not agree with the config's group_size and desc_act")
-        return Repacked(pack_codes(codes), pack_scales(stored["scales"], zeros).T, order)
+        return Repacked(pack_codes(codes), pack_scales(scales_in(stored, "scales"), zeros).T, order)
 
 
 def _group_shapes(outputs: int, inputs: int, size: int | None) -> dict[str, tuple[int, ...]]:

@@ -11,7 +11,7 @@ from radixq_shared.errors import CommandError
 from radixq_worker.kernels import Activation, Kernels, Norm
 from radixq_worker.kernels.packed import RUN, Packed, pack_scales
 from radixq_worker.models.linear import DenseLinear, Linear, Projections
-from radixq_worker.models.weights import NamedWeights
+from radixq_worker.models.weights import FLOAT_TYPES, NamedWeights
 
 Shapes = Mapping[str, tuple[int, ...] | None]
 
@@ -45,10 +45,18 @@ class Format(Protocol):
         """As the kernels take it, or a `ValueError` that starts with the faulty tensor's name."""
 
 
+def scales_in(stored: Mapping[str, Tensor], name: str) -> Tensor:
+    """Some formats keep exponents in integers, which must not be taken for the scales."""
+    if stored[name].dtype not in FLOAT_TYPES:
+        raise ValueError(f"{name} is {stored[name].dtype}, which is not supported")
+    return stored[name]
+
+
 @dataclass(frozen=True)
 class Scheme:
     format: Format
     covers: Callable[[str], bool]  # whether the projection of that name is quantised
+    unused: tuple[str, ...] = ()
 
     def linear(self, kernels: Kernels, like: Tensor, projections: Projections) -> Linear:
         if not self._covers_all(projections):

@@ -28,7 +28,9 @@ _BOUNDARY = "<fake_token_around_image>"
 
 
 def idefics3(config: Any, folder: Path) -> Vision:
-    tiler = Tiler(config, read_settings(folder, {**HALVES, "resample": Image.Resampling.LANCZOS}))
+    defaults = {**HALVES, "resample": Image.Resampling.LANCZOS}
+    keys = ("max_image_size", "do_image_splitting", "image_seq_len")
+    tiler = Tiler(config, read_settings(folder, defaults, ("Idefics3", "SmolVLM"), keys))
     markup = Markup(_MARKER, other_tokens=(_BOUNDARY, _MARKER, "<end_of_utterance>"))
     return Vision(markup, tiler, partial(Tower, config, tiler), WeightNames("model.text_model."))
 

@@ -67,12 +67,16 @@ def plain_tiler(tower: Any, folder: Path) -> Tiler:
     """One that makes a single tile, as the folder's image processor would."""
     require("vision tower", tower.model_type, ["clip_vision_model", "siglip_vision_model"])
     is_clip, side = tower.model_type == "clip_vision_model", tower.image_size
-    settings = read_settings(folder, CLIP if is_clip else HALVES)
+    # The model's own config has the pinpoints that count.
+    keys = ("crop_size", "do_center_crop", "image_grid_pinpoints")
+    settings = read_settings(folder, CLIP if is_clip else HALVES, ("CLIP", "Siglip", "Llava"), keys)
     size, crop = (_sides(settings.get(key, side)) for key in ("size", "crop_size"))
     if size | crop != {side} or not settings.get("do_resize", True):
         raise CommandError("The image processor's tiles are not of the vision tower's size.")
     given = settings.get("size")
     crops = "shortest_edge" in given if isinstance(given, Mapping) else is_clip
+    if crops:
+        require("do_center_crop", settings.get("do_center_crop", True), [True])
     # To other processors, `do_pad` is about batches.
     kind = settings.get("image_processor_type", "")
     pads = kind.startswith("LlavaImageProcessor") and settings.get("do_pad")

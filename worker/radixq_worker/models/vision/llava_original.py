@@ -10,7 +10,9 @@ from typing import Any
 import transformers
 
 from radixq_shared.errors import CommandError
+from radixq_worker.models.config_audit import audit_tower
 from radixq_worker.models.folders import locate, read_json
+from radixq_worker.models.unread_keys import refuse_unread
 from radixq_worker.models.vision import llava
 from radixq_worker.models.vision.interface import Loan, Vision, WeightNames
 from radixq_worker.models.vision.llava_tiler import Tiler
@@ -26,6 +28,21 @@ _DECODERS = {
     "llava_qwen": "qwen2",
 }
 _TOWERS = {"clip": transformers.CLIPVisionConfig, "siglip": transformers.SiglipVisionConfig}
+_READ = {
+    *("mm_vision_tower", "mm_vision_select_layer", "mm_vision_select_feature", "mm_projector_type"),
+    *("mm_patch_merge_type", "mm_spatial_pool_mode", "mm_spatial_pool_stride", "mm_resampler_type"),
+    *("mm_use_im_start_end", "image_aspect_ratio", "image_grid_pinpoints", "s2"),
+    "mm_newline_position",
+}
+_HARMLESS = {
+    # For training, for video, or for options that are refused.
+    *("use_mm_proj", "mm_hidden_size", "mm_tunable_parts", "mm_use_im_patch_token"),
+    *("use_pos_skipping", "pos_skipping_range", "faster_token_stride"),
+    *("add_time_instruction", "force_sample", "image_crop_resolution", "image_split_resolution"),
+    # Saving through transformers' own class leaves these behind, full of defaults.
+    *("text_config", "vision_config", "image_seq_length", "multimodal_projector_bias"),
+    *("projector_hidden_act", "vision_feature_layer", "vision_feature_select_strategy"),
+}
 _PREFIX = "model.vision_tower.vision_tower.vision_model."
 
 
@@ -35,9 +52,20 @@ def decoder_config(raw: Mapping[str, Any]) -> dict[str, Any] | None:
     known = [_DECODERS[name] for name in names if name in _DECODERS]
     if not known or not raw.get("mm_vision_tower"):
         return None
-    # Saving through transformers' own class leaves these behind, full of defaults.
-    stray = ("architectures", "text_config", "vision_config")
-    return {key: raw[key] for key in raw.keys() - stray} | {"model_type": known[0]}
+    refuse_unread("config.json", _vision_keys(raw), _READ | _HARMLESS)
+    return without_vision_keys(raw) | {"model_type": known[0], "architectures": None}
+
+
+def without_vision_keys(raw: Mapping[str, Any]) -> dict[str, Any]:
+    vision = _vision_keys(raw)
+    return {key: value for key, value in raw.items() if key not in vision}
+
+
+def _vision_keys(raw: Mapping[str, Any]) -> dict[str, Any]:
+    known = _READ | _HARMLESS
+    return {
+        k: v for k, v in raw.items() if k in known or k.startswith(("mm_", "image_", "vision_"))
+    }
 
 
 def describe(raw: Mapping[str, Any], folder: Path) -> Vision:
@@ -68,7 +96,9 @@ def _tower_config(raw: Mapping[str, Any]) -> Any:
     own = {
         key: value for key, value in raw.get("vision_config", raw).items() if key != "model_type"
     }
-    return _TOWERS[kind](**own)
+    tower = _TOWERS[kind](**own)
+    audit_tower(own, tower, "the vision tower's config.json")
+    return tower
 
 
 def _tiler(raw: Mapping[str, Any], plain: Tiler) -> Tiler:
@@ -83,7 +113,9 @@ def _tiler(raw: Mapping[str, Any], plain: Tiler) -> Tiler:
     llava.require("mm_spatial_pool_mode", pooling, ["bilinear", "average", "max"])
     llava.require("mm_spatial_pool_stride", raw.get("mm_spatial_pool_stride"), [None, 2])
     tiler = llava.with_mosaics(plain, raw.get("image_grid_pinpoints"))
-    return replace(tiler, max_tiles=max_tiles, pooling=pooling)
+    # Pooled frames each end in a newline. A model that was trained otherwise gets them as images.
+    is_by_frame = raw.get("mm_newline_position") in (None, "frame")
+    return replace(tiler, max_tiles=max_tiles, pooling=pooling if is_by_frame else None)
 
 
 def _projections(kind: str) -> list[str]:

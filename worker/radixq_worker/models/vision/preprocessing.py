@@ -8,15 +8,34 @@ from typing import Any, Self
 from PIL import Image
 from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
+from radixq_shared.errors import CommandError
 from radixq_worker.models.folders import read_json
+from radixq_worker.models.unread_keys import refuse_unread
 
 CLIP = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 
 
-def read_settings(folder: Path, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The image processor's. Dummy weights need no file."""
-    return {**defaults, **stored_settings(folder)}
+_COMMON_KEYS = (
+    *("do_resize", "size", "resample", "do_rescale", "rescale_factor"),
+    *("do_normalize", "image_mean", "image_std"),
+    # Pictures are always RGB here, and the rest are about batches, arrays and video.
+    *("do_convert_rgb", "do_pad", "default_to_square", "disable_grouping", "video_sampling"),
+)
+
+
+def read_settings(
+    folder: Path, defaults: Mapping[str, Any], classes: tuple[str, ...], keys: tuple[str, ...]
+) -> dict[str, Any]:
+    """The image processor's. Dummy weights need no file.
+
+    `classes` start the names of the processors that the family implements, and `keys` are the
+    settings that it reads besides the common ones."""
+    stored = stored_settings(folder)
+    if not str(kind := stored.get("image_processor_type", classes[0])).startswith(classes):
+        raise CommandError(f"The image_processor_type {kind!r} is not supported for this model.")
+    refuse_unread("the image processor's config", stored, _COMMON_KEYS + keys)
+    return {**defaults, **stored}
 
 
 def stored_settings(folder: Path) -> dict[str, Any]:

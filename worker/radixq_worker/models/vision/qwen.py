@@ -11,10 +11,12 @@ from radixq_worker.models.vision.qwen_tower import DeepStackTower, WindowedTower
 
 _START, _END = "<|vision_start|>", "<|vision_end|>"
 _MARKUP = Markup(MARKER, opening=_START, closing=_END, other_tokens=(_START, _END))
+_PROCESSORS = ("Qwen2VL", "Qwen2_5_VL", "Qwen3VL")
+_KEYS = ("min_pixels", "max_pixels", "patch_size", "merge_size", "temporal_patch_size")
 
 
 def qwen2_5_vl(config: Any, folder: Path) -> Vision:
-    resizer = Resizer(config.vision_config, read_settings(folder, CLIP))
+    resizer = Resizer(config.vision_config, read_settings(folder, CLIP, _PROCESSORS, _KEYS))
     names = WeightNames(
         "model.", aliases={"model.language_model.": "model.", "model.visual.": "visual."}
     )
@@ -22,6 +24,6 @@ def qwen2_5_vl(config: Any, folder: Path) -> Vision:
 
 
 def qwen3_vl(config: Any, folder: Path) -> Vision:
-    resizer = Resizer(config.vision_config, read_settings(folder, HALVES))
+    resizer = Resizer(config.vision_config, read_settings(folder, HALVES, _PROCESSORS, _KEYS))
     names = WeightNames("model.language_model.")
     return Vision(_MARKUP, resizer, partial(DeepStackTower, config.vision_config, resizer), names)

@@ -31,8 +31,10 @@ class Resizer:
         self.options = Preprocessing.of(settings)
         self.unit: int = vision.patch_size * vision.spatial_merge_size  # a token's side in pixels
         size = settings.get("size", {})  # despite their names, its edges are areas
-        self._min_pixels: int = settings.get("min_pixels", size.get("shortest_edge", 56**2))
-        self._max_pixels: int = settings.get("max_pixels", size.get("longest_edge", 1280 * 28**2))
+        least = size.get("shortest_edge") or size.get("min_pixels") or 56**2
+        most = size.get("longest_edge") or size.get("max_pixels") or 1280 * 28**2
+        self._min_pixels: int = settings.get("min_pixels", least)
+        self._max_pixels: int = settings.get("max_pixels", most)
 
     def detail(self, low: bool, images: int) -> Detail:
         return Detail.ONE_TILE if low else Detail.FULL
