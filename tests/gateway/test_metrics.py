@@ -84,7 +84,7 @@ async def test_a_request_that_is_no_job_yet_shows_that_a_worker_is_wanted(http, 
 
 async def test_a_queued_request_that_no_worker_took_is_a_failure(http, db, gateway, monkeypatch):
     db.heartbeat("w")
-    monkeypatch.setattr(gateway.fleet, "is_deserted", lambda _: True)
+    monkeypatch.setattr(gateway.fleet, "is_deserted", lambda *_: True)
     response = await http.post("/v1/completions", json={"model": "m", "prompt": ""})
     assert response.status_code == 503
     ended = "SELECT status, error_code FROM jobs WHERE status != 'queued'"

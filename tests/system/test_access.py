@@ -236,7 +236,8 @@ def test_private_urls_are_refused_and_nothing_secret_is_logged(guarded):
 
 
 async def test_messages_that_cannot_be_read_stop_nobody(guarded, rabbitmq):
-    broker, route = await RabbitBroker.connect(rabbitmq.url), Route(guarded.model, Lane.INTERACTIVE)
+    [(pool,)] = guarded.sql("SELECT pool FROM workers WHERE model = :m", m=guarded.model)
+    broker, route = await RabbitBroker.connect(rabbitmq.url), Route(pool, Lane.INTERACTIVE)
     from_a_later_release = b"\x92\x02" + messages.encode(Work("job", 1))[2:]
     bodies = [b"", b"junk", pickle.dumps(Work("job", 1)), from_a_later_release]
     for body in bodies * 5:  # more than the worker takes at once

@@ -48,6 +48,7 @@ export function workersCard({ now, workers }) {
   const columns = [
     { title: "Worker", cell: ({ id }) => link(searchLink({ worker: id, with_batches: true }), id) },
     { title: "Model", cell: (worker) => worker.model },
+    { title: "Version", cell: (worker) => worker.version ?? UNKNOWN },
     { title: "Device", cell: (worker) => worker.device },
     { title: "State", cell: (worker) => [badge(worker.state), ` ${age(worker)}`] },
     { title: "Slots in use", cell: ifAlive(slotUsage) },
