@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from radixq_shared.errors import CommandError, first_line
 
 _ADVISORY_LOCK = 0x72616469
+_SQLITE_BUSY_SECONDS = 10
+_OWNER_ONLY = 0o600
 # A server that vanishes without a word is given up after about ten seconds.
 _LIBPQ_OPTIONS = {
     "connect_timeout": 5,
@@ -105,12 +107,26 @@ class Database:
             connection.commit()
             yield
 
+    def copy_log(self) -> int:
+        """Copy what readers allow of SQLite's log into the database. Returns how many pages."""
+        with self.engine.connect() as connection:
+            return int(connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()[2])
+
+    def truncate_log(self, seconds: float) -> bool:
+        """Empty SQLite's log, and say whether its readers left in time. Writers wait meanwhile."""
+        with self._file_lock("writer", fcntl.LOCK_EX), self.engine.connect() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _SQLITE_BUSY_SECONDS}")
+
     def close(self) -> None:
         self.engine.dispose()
 
     @contextmanager
     def _file_lock(self, name: str, mode: int) -> Iterator[None]:
-        file = os.open(f"{self.url.database}-{name}.lock", os.O_CREAT | os.O_RDONLY, 0o644)
+        file = os.open(f"{self.url.database}-{name}.lock", os.O_CREAT | os.O_RDONLY, _OWNER_ONLY)
         try:
             fcntl.flock(file, mode)
             yield
@@ -135,9 +151,25 @@ def _parse(text: str) -> URL:
     raise CommandError("--database must name a PostgreSQL database or an SQLite file.")
 
 
+def _make_private(path: Path) -> None:
+    """SQLite gives the files that it adds later the mode of the database's own."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    real = path.resolve()  # SQLite follows links
+    # An existing file must not be opened: closing it would drop this process's SQLite locks.
+    with suppress(FileExistsError):
+        real.touch(_OWNER_ONLY, exist_ok=False)
+    locks = (f"{path}-writer.lock", f"{path}-serve.lock")
+    for file in map(Path, (real, f"{real}-wal", f"{real}-shm", *locks)):
+        with suppress(FileNotFoundError, PermissionError):  # only a file's owner can change it
+            if (mode := file.stat().st_mode) & 0o077:
+                file.chmod(mode & 0o700)
+
+
 def _sqlite(url: URL) -> Engine:
-    Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    engine = create_engine(url, connect_args={"timeout": 10}, hide_parameters=True)
+    _make_private(Path(str(url.database)))
+    engine = create_engine(
+        url, connect_args={"timeout": _SQLITE_BUSY_SECONDS}, hide_parameters=True
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

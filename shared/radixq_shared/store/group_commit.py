@@ -20,6 +20,7 @@ from radixq_shared.store.database import Database
 from radixq_shared.store.ledger import Commit, Ledger
 from radixq_shared.store.merging import Mergeable
 from radixq_shared.store.pacing import Pacer
+from radixq_shared.store.scrubbing import Scrubber
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class Store:
         self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
         self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
         self._writer.start()
+        self._scrubber = Scrubber(database) if database.is_sqlite else None
 
     async def write(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -132,6 +134,8 @@ class Store:
         self._writer.join()
         self._readers.shutdown()
         self._browsers.shutdown(cancel_futures=True)
+        if self._scrubber:
+            self._scrubber.close()
 
     def _write_forever(self) -> None:
         pacer = Pacer()
