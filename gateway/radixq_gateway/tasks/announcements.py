@@ -3,13 +3,10 @@
 import json
 import logging
 
-from sqlalchemy import Connection
-
-from radixq_gateway.dialects.responses_output import response_status
 from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_gateway.webhooks import post_event
 from radixq_shared.logs import about
-from radixq_shared.store import Store, records, webhooks
+from radixq_shared.store import Store, webhooks
 
 log = logging.getLogger(__name__)
 
@@ -21,18 +18,7 @@ MAX_FAILURES = 84
 
 
 async def announce_ended_jobs(store: Store) -> float:
-    return 0 if await store.write(_announce_some) else IDLE_SECONDS
-
-
-def _announce_some(connection: Connection) -> bool:
-    job_ids, has_more = webhooks.take_ended_jobs(connection, JOBS_AT_ONCE)
-    for job in records.read_without_outcomes(connection, job_ids):
-        webhooks.announce(connection, job.tenant, f"job.{job.status}", job.id)
-        response = records.read(connection, job.id) if job.options.get("background") else None
-        if response and response.outcome:
-            kind = f"response.{response_status(response.outcome)}"
-            webhooks.announce(connection, job.tenant, kind, job.id)
-    return has_more
+    return 0 if await store.write(webhooks.announce_ended_jobs, JOBS_AT_ONCE) else IDLE_SECONDS
 
 
 async def deliver(store: Store, outbound: Outbound, delivery_id: str) -> float | None:

@@ -3,6 +3,7 @@
 import base64
 import secrets
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Connection, Row, case, delete, func, insert, select, update
 
+from radixq_shared.events import response_status
 from radixq_shared.ids import new_id
+from radixq_shared.jobs import Outcome
 from radixq_shared.store import codec, schedule
 from radixq_shared.store.clock import now
 from radixq_shared.store.paging import Window, owned, page
-from radixq_shared.store.schema import UNANNOUNCED, jobs
+from radixq_shared.store.schema import UNANNOUNCED, job_contents, jobs
 from radixq_shared.store.schema import webhook_deliveries as deliveries
 from radixq_shared.store.schema import webhook_endpoints as endpoints
 
@@ -105,18 +108,35 @@ def announce(connection: Connection, tenant: str, kind: str, subject_id: str) ->
             schedule.add(connection, schedule.TaskKind.WEBHOOK, delivery["id"], tenant)
 
 
-def take_ended_jobs(connection: Connection, limit: int) -> tuple[list[str], bool]:
-    """Of some detached jobs that have newly ended, those whose tenants have endpoints.
-
-    Also says whether more may be waiting.
-    """
+def announce_ended_jobs(connection: Connection, limit: int) -> bool:
+    """Announce some detached jobs that have newly ended, and say whether more may be waiting."""
     waiting = select(jobs.c.id).where(UNANNOUNCED).limit(limit).with_for_update(skip_locked=True)
-    if not (job_ids := connection.scalars(waiting).all()):
-        return [], False
-    taken = jobs.c.id.in_(job_ids)
-    connection.execute(update(jobs).where(taken).values(announce=False))
-    heard = select(jobs.c.id).where(taken, jobs.c.tenant.in_(select(endpoints.c.tenant)))
-    return list(connection.scalars(heard)), len(job_ids) == limit
+    job_ids = connection.scalars(waiting).all()
+    announce_jobs(connection, job_ids)
+    return len(job_ids) == limit
+
+
+def announce_jobs(connection: Connection, job_ids: Collection[str]) -> None:
+    """Announce those of these jobs whose end has yet to be announced.
+
+    The events are made from the job's status and content. So whatever removes or resets those
+    must call this first, in the same transaction.
+    """
+    if not job_ids:
+        return
+    pending = update(jobs).where(jobs.c.id.in_(job_ids), UNANNOUNCED).values(announce=False)
+    taken = connection.scalars(pending.returning(jobs.c.id)).all()
+    heard = (
+        select(*jobs.c["id", "tenant", "status"], job_contents.c.options)
+        .outerjoin_from(jobs, job_contents)
+        .where(jobs.c.id.in_(taken), jobs.c.tenant.in_(select(endpoints.c.tenant)))
+    )
+    for job in connection.execute(heard).all():
+        announce(connection, job.tenant, f"job.{job.status}", job.id)
+        if job.options and codec.decode(job.options, dict[str, Any]).get("background"):
+            stored = select(job_contents.c.outcome).where(job_contents.c.job_id == job.id)
+            outcome = codec.decode(connection.execute(stored).scalar_one(), Outcome)
+            announce(connection, job.tenant, f"response.{response_status(outcome)}", job.id)
 
 
 def read_delivery(connection: Connection, delivery_id: str) -> Delivery | None:
