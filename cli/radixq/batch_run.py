@@ -22,6 +22,7 @@ Batch = dict[str, Any]
 
 POLL_SECONDS = 0.5
 ERRORS_SHOWN = 5
+UNSUCCESSFUL = ("failed", "cancelled", "expired")
 DEFAULT_ENDPOINT = "/v1/chat/completions"
 
 
@@ -35,7 +36,7 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
         with file.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         with closing(ApiClient(url, api_key)) as api:
-            batch = _earlier(api, note, digest)
+            batch = _earlier(api, file, note, digest)
             console.print(f"Picking up {batch['id']}." if batch else f"Uploading {file}.")
             batch = _watch(api, batch or _start(api, file, note, digest), console)
             if batch["status"] != "failed":
@@ -48,7 +49,7 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
     _report(batch, output, console)
 
 
-def _earlier(api: ApiClient, note: Path, digest: str) -> Batch | None:
+def _earlier(api: ApiClient, file: Path, note: Path, digest: str) -> Batch | None:
     """The batch that an interrupted run of the same input started."""
     with suppress(FileNotFoundError, ValueError, LookupError, NotFound):
         noted = json.loads(note.read_text())
@@ -56,9 +57,7 @@ def _earlier(api: ApiClient, note: Path, digest: str) -> Batch | None:
             return None
         if "batch_id" in noted:
             return dict(api.call("GET", f"/batches/{noted['batch_id']}"))
-        # It was interrupted while it asked for the batch, which may have been made.
-        latest = api.call("GET", "/batches", params={"limit": 100})["data"]
-        return next((b for b in latest if b["input_file_id"] == noted["file_id"]), None)
+        return _create(api, file, note, digest, noted["file_id"])
     return None
 
 
@@ -72,8 +71,14 @@ def _start(api: ApiClient, file: Path, note: Path, digest: str) -> Batch:
         note.unlink()
         raise
     _write_note(note, sha256=digest, file_id=file_id)
+    return _create(api, file, note, digest, file_id)
+
+
+def _create(api: ApiClient, file: Path, note: Path, digest: str, file_id: str) -> Batch:
+    """An upload has one batch, however often an interrupted run asks for it."""
     wanted = {"input_file_id": file_id, "endpoint": _endpoint(file), "completion_window": "24h"}
-    batch: Batch = api.call("POST", "/batches", json=wanted)
+    headers = {"Idempotency-Key": f"radixq-batch-{file_id}"}
+    batch: Batch = api.call("POST", "/batches", json=wanted, headers=headers)
     _write_note(note, sha256=digest, batch_id=batch["id"])
     return batch
 
@@ -97,16 +102,18 @@ def _endpoint(file: Path) -> str:
 def _watch(api: ApiClient, batch: Batch, console: Console) -> Batch:
     columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console) as progress:
-        counts = batch["request_counts"]
-        bar = progress.add_task("", total=None, completed=counts["completed"] + counts["failed"])
+        bar = progress.add_task("", total=None, completed=_lines_ended(batch))
         while True:
-            counts, status = batch["request_counts"], batch["status"]
-            done = counts["completed"] + counts["failed"]
-            progress.update(bar, description=status, total=counts["total"] or None, completed=done)
+            total, status = batch["request_counts"]["total"] or None, batch["status"]
+            progress.update(bar, description=status, total=total, completed=_lines_ended(batch))
             if status in ("completed", "failed", "cancelled", "expired"):
                 return batch
             time.sleep(POLL_SECONDS)
             batch = api.get_patiently(f"/batches/{batch['id']}")
+
+
+def _lines_ended(batch: Batch) -> int:
+    return sum(batch["request_counts"].get(ending, 0) for ending in ("completed", *UNSUCCESSFUL))
 
 
 def _save(api: ApiClient, batch: Batch, output: Path, console: Console) -> None:
@@ -139,11 +146,13 @@ def _report(batch: Batch, output: Path, console: Console) -> None:
             raise CommandError(f"{batch['id']} has no output. Its jobs keep what was answered.")
         raise CommandError("The file was refused, and nothing was run.")
     counts = batch["request_counts"]
-    summary = (
-        f"{counts['completed']} of {counts['total']} requests completed. Results are in {output}."
+    others = ", ".join(
+        f"{counts[ending]} {ending}" for ending in UNSUCCESSFUL if counts.get(ending)
     )
+    summary = f"{counts['completed']} of {counts['total']} requests completed"
+    summary += f"{f' ({others})' if others else ''}. Results are in {output}."
     if batch["status"] != "completed":
         raise CommandError(f"The batch is {batch['status']}. {summary}")
-    if counts["failed"]:
+    if others:
         raise CommandError(summary)
     console.print(summary)

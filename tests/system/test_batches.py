@@ -155,7 +155,13 @@ def test_a_batch_that_is_cut_short_keeps_what_completed(server, ending):
         assert (running.status, running.request_counts.total) == ("in_progress", 120)
         assert client.batches.cancel(batch.id).status in ("cancelling", "cancelled")
     batch = ended(client, batch)
-    assert (batch.status, batch.request_counts.failed) == (ending, 117)
+    assert batch.status == ending
+    assert batch.request_counts.to_dict() == {
+        "total": 120,
+        "completed": 3,
+        "failed": 0,
+        ending: 117,
+    }
     assert getattr(batch, f"{ending}_at")
     assert [id for id, _ in answers(client, batch)] == ["0", "40", "80"]
     errors = results(client, batch.error_file_id)

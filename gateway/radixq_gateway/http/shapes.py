@@ -179,7 +179,7 @@ class Batch(BaseModel):
     completion_window: str
     created_at: int
     expires_at: int
-    request_counts: dict[Literal["total", "completed", "failed"], int]
+    request_counts: dict[Literal["total", "completed", "failed", "cancelled", "expired"], int]
     errors: Object | None
     usage: Object | None
     metadata: dict[str, str]

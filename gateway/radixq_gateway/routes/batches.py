@@ -11,13 +11,14 @@ from radixq_gateway.http import shapes
 from radixq_gateway.http.observation import note
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.idempotency import Idempotency, key_reused, read_idempotency
 from radixq_gateway.results import batch_status, seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pages import Limit, page_response
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Status
-from radixq_shared.store import batches, files
+from radixq_shared.store import CommitInDoubt, batches, files
 from radixq_shared.store.batches import Batch, NewBatch, Stage
 from radixq_shared.store.paging import Window
 
@@ -28,24 +29,17 @@ _ENDINGS = (Status.COMPLETED, Status.FAILED, Status.EXPIRED, Status.CANCELLED)
 
 @router.post("", **described(shapes.Batch, BatchRequest))
 async def create_batch(request: Request) -> Response:
-    gateway, caller = gateway_of(request), caller_of(request)
-    wanted = await gateway.bodies.read(request, BatchRequest)
-    wanted.check()
-    if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
-        refuse("input_file_id", "must name a file whose purpose is `batch`")
-    new = NewBatch(
-        id=new_id("batch_"),
-        tenant=caller.tenant,
-        key_name=caller.key_name,
-        endpoint=wanted.endpoint,
-        input_file_id=wanted.input_file_id,
-        completion_window=wanted.completion_window,
-        output_lifetime=expiry.seconds if (expiry := wanted.output_expires_after) else None,
-        metadata=wanted.metadata,
-    )
-    batch = await gateway.store.write(batches.create, new, wanted.window_seconds)
+    """With an Idempotency-Key, a repeat gets the first request's batch as it is now."""
+    store, tenant = gateway_of(request).store, caller_of(request).tenant
+    wanted = await gateway_of(request).bodies.read(request, BatchRequest)
+    idempotency, batch = await read_idempotency(request, wanted), None
+    if idempotency:
+        batch = await store.read(batches.with_idempotency_key, tenant, idempotency.key)
+    batch = batch or await _create(request, wanted, idempotency)
+    if idempotency:
+        _require_same_request(batch, idempotency)
     note(request, batch_id=batch.id)
-    return JsonResponse(await gateway.store.read(_json, batch))
+    return JsonResponse(await store.read(_json, batch))
 
 
 @router.get("", **described(shapes.Page[shapes.Batch]))
@@ -72,6 +66,39 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
     return JsonResponse(await store.read(_json, batch))
 
 
+async def _create(request: Request, wanted: BatchRequest, idempotency: Idempotency | None) -> Batch:
+    wanted.check()
+    if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
+        refuse("input_file_id", "must name a file whose purpose is `batch`")
+    gateway, caller = gateway_of(request), caller_of(request)
+    new = NewBatch(
+        id=new_id("batch_"),
+        tenant=caller.tenant,
+        key_name=caller.key_name,
+        endpoint=wanted.endpoint,
+        input_file_id=wanted.input_file_id,
+        completion_window=wanted.completion_window,
+        output_lifetime=expiry.seconds if (expiry := wanted.output_expires_after) else None,
+        metadata=wanted.metadata,
+        idempotency_key=idempotency.key if idempotency else None,
+        request_digest=idempotency.request if idempotency else None,
+    )
+    try:
+        return await gateway.store.write(batches.create, new, wanted.window_seconds)
+    except CommitInDoubt:
+        if idempotency is None:  # the client's next try would make a second batch
+            gateway.background.spawn(gateway.store.write_patiently(batches.cancel, new.id))
+        raise
+
+
+def _require_same_request(batch: Batch, idempotency: Idempotency) -> None:
+    if batch.request_digest is None:
+        message = "The Idempotency-Key belongs to a batch whose request is no longer stored."
+        raise RequestError(message, code="idempotency_conflict", status=409)
+    if batch.request_digest != idempotency.request:
+        raise key_reused()
+
+
 def _json(connection: Connection, batch: Batch) -> Json:
     totals, has_ended = batches.count(connection, batch), batch.stage == Stage.ENDED
     moments = ("created_at", "expires_at", "in_progress_at", "finalizing_at", "cancelling_at")
@@ -91,6 +118,9 @@ def _json(connection: Connection, batch: Batch) -> Json:
             "total": batch.size,
             "completed": totals.completed,
             "failed": totals.failed,
+            # OpenAI has no such counts, so an ordinary batch keeps exactly its shape.
+            **({"cancelled": totals.cancelled} if totals.cancelled else {}),
+            **({"expired": totals.expired} if totals.expired else {}),
         },
         "errors": {"object": "list", "data": batch.errors} if batch.errors else None,
         "usage": token_usage(totals.usage) if batch.totals else None,

@@ -1,6 +1,7 @@
 """A batch's way through its stages."""
 
 import logging
+from collections.abc import Callable
 
 from sqlalchemy import Connection
 
@@ -17,7 +18,10 @@ from radixq_shared.store.jobs import Content
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.5
+IDLE_SECONDS = 5.0
 JOBS_STOPPED_AT_ONCE = 500
+# After its end, a batch keeps its metadata this long even if it has no file left.
+READING_SECONDS = 30.0
 MAX_FAILURES = 10  # in a row
 BROKEN = Failure(500, "internal_error", "The server failed on this batch; see its log.")
 
@@ -41,10 +45,12 @@ class BatchTask:
     async def _step(self, batch: Batch) -> float | None:
         store = self._store
         if batch.stage == Stage.ENDED:
-            return 0 if await store.write(_forget_some, batch) else None
+            return await store.write(_forget_some, batch)
         if batch.failures >= MAX_FAILURES:
-            _log_stopped(await store.write(_give_up, batch), batch)
-            return 0
+            if batch.ending != Status.FAILED:
+                await store.write(batches.advance, batch, ending=Status.FAILED)
+                return 0
+            return await self._stop(batch, _give_up)
         try:
             delay = await self._advance(batch)
         except ConnectionError:
@@ -62,7 +68,7 @@ class BatchTask:
         if batch.stage == Stage.WRITING:
             await batch_writing.write_some(store, batch)
         elif batch.ending:
-            _log_stopped(await store.write(_wind_down, batch), batch)
+            return await self._stop(batch, _wind_down)
         elif batch.stage == Stage.RUNNING and not await store.read(
             batches.has_unfinished_jobs, batch.id
         ):
@@ -77,39 +83,47 @@ class BatchTask:
             return WATCH_SECONDS
         return 0
 
+    async def _stop(self, batch: Batch, conclude: Callable[[Connection, Batch], None]) -> float:
+        """End the batch's lines, wait for the workers to store those that ran, then conclude."""
+        store = self._store
+        assert batch.ending
+        why = BROKEN if batch.ending == Status.FAILED else batch_writing.UNANSWERED[batch.ending]
+        stopped, has_more = await store.write(
+            batches.stop_some_jobs, batch, why, JOBS_STOPPED_AT_ONCE
+        )
+        level = logging.INFO if batch.ending == Status.CANCELLED else logging.WARNING
+        for job_id in stopped:
+            fields = about(job_id=job_id, batch_id=batch.id, status=batch.ending)
+            log.log(level, "Ended", extra=fields)
+        if has_more:
+            return 0 if stopped else WATCH_SECONDS
+        await store.write(conclude, batch)
+        return 0
 
-def _wind_down(connection: Connection, batch: Batch) -> list[str]:
-    """A step towards the end of a batch that was cancelled or expired. Returns the jobs it ends."""
+
+def _wind_down(connection: Connection, batch: Batch) -> None:
+    """Conclude a batch that was cancelled or has expired."""
     assert batch.ending
     if batch.stage == Stage.CHECKING:
-        batch_writing.end(connection, batch, batch.ending, lines=0)
-        return []
-    why = batch_writing.UNANSWERED[batch.ending]
-    if not (stopped := batches.stop_some_jobs(connection, batch, why, JOBS_STOPPED_AT_ONCE)):
+        batch_writing.abandon(connection, batch, batch.ending, lines=0)
+    else:
         batch_writing.begin(connection, batch, batch.ending)
-    return stopped
 
 
-def _give_up(connection: Connection, batch: Batch) -> list[str]:
-    """The same, for a batch that our own errors keep from going on."""
-    if batch.ending != Status.FAILED:
-        batches.advance(connection, batch, ending=Status.FAILED)
-        return []
-    if not (stopped := batches.stop_some_jobs(connection, batch, BROKEN, JOBS_STOPPED_AT_ONCE)):
-        errors = [LineError(BROKEN.code, BROKEN.message)]
-        batch_writing.end(connection, batch, Status.FAILED, errors=errors)
-    return stopped
+def _give_up(connection: Connection, batch: Batch) -> None:
+    """Conclude a batch that our own errors keep from going on."""
+    errors = [LineError(BROKEN.code, BROKEN.message)]
+    batch_writing.abandon(connection, batch, Status.FAILED, errors=errors)
 
 
-def _log_stopped(job_ids: list[str], batch: Batch) -> None:
-    level = logging.INFO if batch.ending == Status.CANCELLED else logging.WARNING
-    for job_id in job_ids:
-        log.log(level, "Ended", extra=about(job_id=job_id, batch_id=batch.id, status=batch.ending))
-
-
-def _forget_some(connection: Connection, batch: Batch) -> bool:
-    """Purge an ended batch's jobs once its results are gone, and say whether there were any."""
-    if batch.ending == Status.FAILED:  # its jobs hold the only copy of what was answered
-        return purging.purge_lines(connection, batch.id, [Content.TRANSIENT]) > 0
-    has_results = files.any_stored(connection, [batch.output_file_id, batch.error_file_id])
-    return not has_results and purging.purge_lines(connection, batch.id) > 0
+def _forget_some(connection: Connection, batch: Batch) -> float | None:
+    """Purge an ended batch's lines with its results, and its metadata with its last file."""
+    if files.any_stored(connection, [batch.output_file_id, batch.error_file_id]):
+        return None
+    # A failed batch's jobs hold the only copy of what was answered.
+    kinds = [Content.TRANSIENT, *([] if batch.ending == Status.FAILED else [Content.KEPT])]
+    if purging.purge_lines(connection, batch.id, kinds):
+        return 0
+    if batch.purged_at or files.any_stored(connection, [batch.input_file_id]):
+        return None
+    return None if purging.purge_batches(connection, READING_SECONDS, batch.id) else IDLE_SECONDS

@@ -97,4 +97,4 @@ def _line_error(number: int, error: RequestError) -> LineError:
 
 
 def _fail(connection: Connection, batch: Batch, errors: list[LineError]) -> None:
-    batch_writing.end(connection, batch, Status.FAILED, errors=errors, lines=0)
+    batch_writing.abandon(connection, batch, Status.FAILED, errors=errors, lines=0)

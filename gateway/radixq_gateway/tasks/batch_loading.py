@@ -20,6 +20,7 @@ from radixq_gateway.tasks.batch_order import rank
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
 from radixq_shared.logs import about
+from radixq_shared.pools import ServedModel
 from radixq_shared.settings import Intake
 from radixq_shared.store import Store, batch_lines, batches, files, jobs, workers
 from radixq_shared.store.batch_lines import Line
@@ -27,7 +28,6 @@ from radixq_shared.store.batches import Batch, Stage
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import NewJob
 from radixq_shared.store.keys import Quota
-from radixq_shared.store.workers import ServedModel
 
 log = logging.getLogger(__name__)
 

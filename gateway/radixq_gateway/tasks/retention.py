@@ -2,12 +2,15 @@
 
 from radixq_shared.store import Store, files, purging
 
-IDLE_SECONDS = 60.0
+IDLE_SECONDS = 5.0
 
 
 async def remove_some(store: Store, days: float | None) -> float:
     """Files that have expired go in any case. Images go with the last job that refers to them."""
     age = days and days * 86_400
-    purged = await store.write(purging.purge_older_than, age) if age else 0
+    purged = 0
+    if age:
+        purged += await store.write(purging.purge_older_than, age)
+        purged += await store.write(purging.purge_batches, age)
     erased = await store.write(files.erase_one_expired, age)
     return 0 if purged or erased else min(IDLE_SECONDS, age or IDLE_SECONDS)

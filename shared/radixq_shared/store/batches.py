@@ -1,16 +1,18 @@
 """Batches. Each step of one is conditional on where the batch was, so it is safe to run twice."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, Select, func, select, update
 
 from radixq_shared.jobs import Failure, Outcome, Status, Usage
 from radixq_shared.store import codec, schedule
 from radixq_shared.store.clock import now
+from radixq_shared.store.database import upsert
 from radixq_shared.store.jobs import end_where
 from radixq_shared.store.paging import Window, owned, page
 from radixq_shared.store.schema import batches, jobs
@@ -34,9 +36,17 @@ class LineError(Struct, frozen=True):
 
 
 class Totals(Struct, frozen=True):
+    """The completed lines are in the output file, and all the others in the error file."""
+
     completed: int = 0
     failed: int = 0
     usage: Usage = Usage()
+    cancelled: int = 0
+    expired: int = 0
+
+    @property
+    def ended(self) -> int:
+        return self.completed + self.failed + self.cancelled + self.expired
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +59,8 @@ class NewBatch:
     completion_window: str
     output_lifetime: int | None
     metadata: dict[str, str]
+    idempotency_key: str | None = None
+    request_digest: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +83,7 @@ class Batch(NewBatch):
     cancelling_at: datetime | None
     finalizing_at: datetime | None
     ended_at: datetime | None
+    purged_at: datetime | None
     is_overdue: bool
 
     @property
@@ -79,6 +92,7 @@ class Batch(NewBatch):
         return 0 if self.stage == Stage.CHECKING else self.lines
 
 
+_UNDER_WAY = (Status.QUEUED, Status.RUNNING)
 _BATCHES = select(batches, (batches.c.expires_at <= now()).label("is_overdue"))
 _JSON_COLUMNS: dict[str, Any] = {
     "metadata": dict[str, str],
@@ -89,6 +103,7 @@ _JSON_COLUMNS: dict[str, Any] = {
 
 
 def create(connection: Connection, new: NewBatch, window_seconds: float) -> Batch:
+    """Returns the new batch, or the one that has its idempotency key already."""
     start = {
         "stage": Stage.CHECKING,
         "cursor": 0,
@@ -99,9 +114,22 @@ def create(connection: Connection, new: NewBatch, window_seconds: float) -> Batc
     }
     values = vars(new) | start | {"models": [], "errors": []}
     times = {"created_at": now(), "expires_at": now(window_seconds)}
-    connection.execute(insert(batches).values(_encoded(values) | times))
-    schedule.add(connection, schedule.TaskKind.BATCH, new.id, new.tenant)
-    return _batch(connection.execute(_BATCHES.where(batches.c.id == new.id)).one())
+    row = upsert(connection, batches).values(_encoded(values) | times)
+    row = row.on_conflict_do_nothing(index_elements=["tenant", "idempotency_key"])
+    if connection.scalar(row.returning(batches.c.id)):
+        schedule.add(connection, schedule.TaskKind.BATCH, new.id, new.tenant)
+        batch = read(connection, new.id)
+    else:
+        assert new.idempotency_key
+        batch = with_idempotency_key(connection, new.tenant, new.idempotency_key)
+    assert batch
+    return batch
+
+
+def with_idempotency_key(connection: Connection, tenant: str, key: str) -> Batch | None:
+    query = _BATCHES.where(batches.c.tenant == tenant, batches.c.idempotency_key == key)
+    row = connection.execute(query).one_or_none()
+    return _batch(row) if row else None
 
 
 def read(connection: Connection, batch_id: str, tenant: str | None = None) -> Batch | None:
@@ -149,29 +177,45 @@ def count(connection: Connection, batch: Batch, with_usage: bool = False) -> Tot
         return batch.totals
     ours = jobs.c.batch_id == batch.id
     query = select(jobs.c.status, func.count()).where(ours).group_by(jobs.c.status)
-    counts = dict(connection.execute(query).all())
-    failed = sum(counts.get(s, 0) for s in (Status.FAILED, Status.CANCELLED, Status.EXPIRED))
+    counts = Counter(dict(connection.execute(query).all()))
     usage = Usage()
     if with_usage:
         columns = jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"]
         sums = connection.execute(select(*map(func.sum, columns)).where(ours)).one()
         usage = Usage(*(int(total or 0) for total in sums))
-    return Totals(counts.get(Status.COMPLETED, 0), batch.refused + failed, usage)
+    return Totals(
+        completed=counts[Status.COMPLETED],
+        failed=counts[Status.FAILED] + batch.refused,
+        cancelled=counts[Status.CANCELLED],
+        expired=counts[Status.EXPIRED],
+        usage=usage,
+    )
 
 
 def has_unfinished_jobs(connection: Connection, batch_id: str) -> bool:
-    return connection.scalar(_unfinished(batch_id).limit(1)) is not None
+    return connection.scalar(_lines(batch_id, *_UNDER_WAY).limit(1)) is not None
 
 
-def stop_some_jobs(connection: Connection, batch: Batch, why: Failure, limit: int) -> list[str]:
+def stop_some_jobs(
+    connection: Connection, batch: Batch, why: Failure, limit: int
+) -> tuple[list[str], bool]:
+    """End some queued lines. Returns their ids, and whether any line has still to end.
+
+    A running line is left for its worker to end, because only the worker knows its usage. The
+    worker sees a deadline pass by itself, and must be asked to stop for any other reason.
+    """
     assert batch.ending
-    job_ids = connection.scalars(_unfinished(batch.id).limit(limit)).all()
-    return end_where(connection, jobs.c.id.in_(job_ids), Outcome(batch.ending, error=why))
+    if batch.ending != Status.EXPIRED:
+        running = update(jobs).filter_by(batch_id=batch.id, status=Status.RUNNING)
+        connection.execute(running.where(~jobs.c.cancel_requested).values(cancel_requested=True))
+    job_ids = connection.scalars(_lines(batch.id, Status.QUEUED).limit(limit)).all()
+    still_queued = jobs.c.id.in_(job_ids) & (jobs.c.status == Status.QUEUED)
+    stopped = end_where(connection, still_queued, Outcome(batch.ending, error=why))
+    return stopped, connection.scalar(_lines(batch.id, *_UNDER_WAY).limit(1)) is not None
 
 
-def _unfinished(batch_id: str) -> Any:
-    under_way = jobs.c.status.in_([Status.QUEUED, Status.RUNNING])
-    return select(jobs.c.id).where(jobs.c.batch_id == batch_id, under_way)
+def _lines(batch_id: str, *statuses: Status) -> Select[str]:
+    return select(jobs.c.id).where(jobs.c.batch_id == batch_id, jobs.c.status.in_(statuses))
 
 
 def _encoded(values: dict[str, Any]) -> dict[str, Any]:

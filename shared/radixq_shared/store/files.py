@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
 
 from radixq_shared.store import codec, schedule
 from radixq_shared.store.batches import Stage
@@ -14,8 +14,9 @@ from radixq_shared.store.paging import Window, owned, page
 from radixq_shared.store.schema import batches, file_chunks, files
 
 CHUNK_BYTES = 1 << 20
-# A file that has not become visible after this long is the remains of a broken upload.
-UNFINISHED_SECONDS = 86_400
+# An upload is stored only after all of it has arrived. So a file that is not yet visible, and has
+# not grown for this long, is the remains of a broken one.
+UNFINISHED_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class File:
 _VISIBLE = select(*files.c["id", "filename", "purpose", "size", "created_at", "expires_at"]).where(
     files.c.visible, files.c.expires_at.is_(None) | (files.c.expires_at > now())
 )
+_FILES_OF_BATCH = batches.c["input_file_id", "output_file_id", "error_file_id"]
 
 
 def begin(connection: Connection, file_id: str, tenant: str, filename: str, purpose: str) -> None:
@@ -40,7 +42,8 @@ def begin(connection: Connection, file_id: str, tenant: str, filename: str, purp
 
 
 def append(connection: Connection, file_id: str, data: bytes) -> None:
-    grown = update(files).where(files.c.id == file_id).values(size=files.c.size + len(data))
+    changes = {"size": files.c.size + len(data), "expires_at": now(UNFINISHED_SECONDS)}
+    grown = update(files).where(files.c.id == file_id).values(changes)
     start = connection.execute(grown.returning(files.c.size)).scalar_one() - len(data)
     for at in range(0, len(data), CHUNK_BYTES):
         chunk = {"file_id": file_id, "start": start + at, "data": data[at : at + CHUNK_BYTES]}
@@ -82,7 +85,7 @@ def read_range(connection: Connection, file_id: str, start: int, size: int) -> b
 
 def remove(connection: Connection, file_id: str) -> None:
     """Hide a file at once. Its bytes go too, as soon as no batch needs them."""
-    hidden = {"visible": False, "expires_at": now(-1)}
+    hidden = {"visible": False, "expires_at": now(-1), "filename": codec.encode("")}
     connection.execute(update(files).where(files.c.id == file_id).values(hidden))
     _erase_one(connection, files.c.id == file_id)
 
@@ -102,20 +105,27 @@ def any_stored(connection: Connection, file_ids: Collection[str | None]) -> bool
 
 
 def _erase_one(connection: Connection, condition: ColumnElement[bool]) -> bool:
-    under_way = select(*batches.c["input_file_id", "output_file_id", "error_file_id"]).where(
-        batches.c.stage.in_([stage for stage in Stage if stage != Stage.ENDED])
-    )
-    needed = {id for row in connection.execute(under_way) for id in row}
+    needed = _needed_by_batches(connection)
     candidates = connection.scalars(select(files.c.id).where(condition).limit(len(needed) + 1))
     if (file_id := next((id for id in candidates.all() if id not in needed), None)) is None:
         return False
     connection.execute(delete(file_chunks).where(file_chunks.c.file_id == file_id))
     connection.execute(delete(files).where(files.c.id == file_id))
-    # A batch's prompts and answers go when its results do.
-    made_it = (batches.c.output_file_id == file_id) | (batches.c.error_file_id == file_id)
-    for batch in connection.execute(select(batches.c.id, batches.c.tenant).where(made_it)).all():
+    # A batch's content goes when its files do.
+    uses_it = or_(*(column == file_id for column in _FILES_OF_BATCH))
+    for batch in connection.execute(select(batches.c.id, batches.c.tenant).where(uses_it)).all():
         schedule.add(connection, schedule.TaskKind.BATCH, batch.id, batch.tenant)
     return True
+
+
+def _needed_by_batches(connection: Connection) -> set[str | None]:
+    """The input that is still being read, and the results that are being written."""
+    stages = [Stage.CHECKING, Stage.LOADING, Stage.WRITING]
+    under_way = select(batches.c.stage, *_FILES_OF_BATCH).where(batches.c.stage.in_(stages))
+    needed: set[str | None] = set()
+    for stage, input_id, *result_ids in connection.execute(under_way):
+        needed.update(result_ids if stage == Stage.WRITING else [input_id])
+    return needed
 
 
 def _file(row: Row[*tuple[Any, ...]]) -> File:

@@ -10,10 +10,14 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    text,
 )
 
 from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+
+# The condition of a partial index. A query finds the index only if it repeats this literally.
+UNPURGED = text("purged_at IS NULL")
 
 files = Table(
     "files",
@@ -68,6 +72,12 @@ batches = Table(
     Column("cancelling_at", Timestamp),
     Column("finalizing_at", Timestamp),
     Column("ended_at", Timestamp),
+    Column("idempotency_key", Text),  # its SHA-256
+    Column("request_digest", Text),  # of the request that had that key
+    Column("purged_at", Timestamp),  # when the metadata and that digest were removed
+    Index("ix_batches_idempotency_key", "tenant", "idempotency_key", unique=True),
+    Index("ix_batches_unpurged", "ended_at", sqlite_where=UNPURGED, postgresql_where=UNPURGED),
+    Index("ix_batches_input_file_id", "input_file_id"),
     Index("ix_batches_of_tenant", "tenant", "created_at"),
     Index("ix_batches_stage", "stage"),
     Index("ix_batches_output_file_id", "output_file_id"),
