@@ -43,11 +43,20 @@ def test_past_arguments_may_be_an_object_or_null(sent, meant):
         assert json.loads(message.tool_calls[0].arguments) == meant
 
 
-@pytest.mark.parametrize(("field", "value"), [("images", ["aGk="]), ("audio", {"id": "a"})])
-def test_content_in_a_field_that_is_not_read_is_refused(field, value):
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("images", ["aGk="]), ("audio", {"id": "a"}), ("prefix", True), ("partial", True)],
+)
+def test_a_field_that_would_change_the_answer_is_refused(field, value):
     assert past_turn(content="Hi", **{field: type(value)()}).parts == ["Hi"]
     with pytest.raises(RequestError, match=rf"messages\[0\].{field}"):
         past_turn(content="Hi", **{field: value})
+
+
+def test_chats_calls_in_a_responses_message_are_refused():
+    message = {"role": "assistant", "content": "", "tool_calls": [{"id": "1"}]}
+    with pytest.raises(ValueError, match="`function_call` item"):
+        job_of(ResponsesRequest, input=[message])
 
 
 def test_a_formats_description_joins_its_schemas():

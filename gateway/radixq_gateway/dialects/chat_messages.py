@@ -85,13 +85,16 @@ class ChatMessage(Tolerant):
     reasoning_content: str = ""
     reasoning: str = ""  # the same, as vLLM and OpenRouter spell it
     refusal: str = ""
-    # Content that cannot be passed on, and so must not be ignored like other unknown fields.
+    # These would change the answer, so they are refused and not ignored like other fields.
+    prefix: bool = False  # continue this message, as DeepSeek and Mistral spell it
+    partial: bool = False  # the same, as Kimi spells it
     audio: Any = None
     images: Any = None
 
     def check(self, param: str) -> None:
-        if self.audio:
-            refuse(f"{param}.audio", "is not supported", code="unsupported_parameter")
+        for field in ("prefix", "partial", "audio"):
+            if getattr(self, field):
+                refuse(f"{param}.{field}", "is not supported", code="unsupported_parameter")
         if self.images:
             reason = "is not supported. Send each image as an `image_url` part of `content`"
             refuse(f"{param}.images", reason, code="unsupported_parameter")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator
 
 from radixq_gateway.dialects.base import ImageSource, Json
 from radixq_gateway.dialects.chat_messages import Arguments, Tolerant
@@ -51,6 +51,13 @@ class InputMessage(_Item):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Contents
+    tool_calls: Any = None  # chat's spelling, which must not be ignored like other fields
+
+    @field_validator("tool_calls")
+    @classmethod
+    def _refuse_calls(cls, calls: Any) -> None:
+        if calls:
+            raise ValueError("send each call as a `function_call` item")
 
     def image_sources(self, param: str) -> Iterator[ImageSource]:
         return _image_sources(self.content, f"{param}.content")
