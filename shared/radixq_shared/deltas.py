@@ -23,12 +23,13 @@ class Raw(Struct, frozen=True, array_like=True):
 
 
 class CallDelta(Struct, frozen=True, array_like=True):
-    """More of a tool call's arguments. The first of each call has its id and name."""
+    """More of a tool call's arguments. The first of each call has its id, name and place."""
 
     index: int
     arguments: str
     id: str = ""
     name: str = ""
+    text_offset: int | None = None  # how much of the choice's text came before the call
 
 
 def join_calls(pieces: Iterable[CallDelta]) -> list[ToolCall]:
@@ -38,6 +39,15 @@ def join_calls(pieces: Iterable[CallDelta]) -> list[ToolCall]:
     return [
         ToolCall(call[0].id, call[0].name, "".join(piece.arguments for piece in call))
         for call in calls.values()
+    ]
+
+
+def placed_calls(choice: Choice) -> list[CallDelta]:
+    """Each of a choice's calls as one piece, with its place in the text."""
+    offsets = choice.call_offsets or [len(choice.text)] * len(choice.tool_calls)
+    return [
+        CallDelta(index, call.arguments, call.id, call.name, offset)
+        for index, (call, offset) in enumerate(zip(choice.tool_calls, offsets, strict=True))
     ]
 
 
@@ -119,11 +129,11 @@ class Transcript:
     def _rest(self, index: int, choice: Choice) -> Delta:
         extent = self._extents[index]
         offset, calls = len(extent.token_ids), []
-        for number, call in enumerate(choice.tool_calls):
-            if number not in extent.arguments:
-                calls.append(CallDelta(number, call.arguments, call.id, call.name))
-            elif rest := call.arguments[extent.arguments[number] :]:
-                calls.append(CallDelta(number, rest))
+        for call in placed_calls(choice):
+            if call.index not in extent.arguments:
+                calls.append(call)
+            elif rest := call.arguments[extent.arguments[call.index] :]:
+                calls.append(CallDelta(call.index, rest))
         return Delta(
             index,
             offset,

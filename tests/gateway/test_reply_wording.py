@@ -14,14 +14,17 @@ from radixq_shared.jobs import Choice, Outcome, Status, ToolCall
 from radixq_shared.settings import Intake
 
 CALLS = [ToolCall("call_1", "f", '{"a": 1}'), ToolCall("call_2", "g", "{}")]
-OUTCOME = Outcome(Status.COMPLETED, [Choice("Wait.", [*range(7)], None, "stop", "Hm, so", CALLS)])
+TEXT = "Wait. And done."
+CHOICE = Choice(TEXT, [*range(8)], None, "stop", "Hm, so", CALLS, call_offsets=[5, 9])
+OUTCOME = Outcome(Status.COMPLETED, [CHOICE])
 DELTAS = [
     Delta(0, 0, [0], "", reasoning="Hm,"),
     Delta(0, 1, [1], "Wa", reasoning=" so"),
     Delta(0, 2, [2], "it."),
-    Delta(0, 3, [3], "", calls=[CallDelta(0, '{"a"', "call_1", "f")]),
-    Delta(0, 4, [4], "", calls=[CallDelta(0, ": 1}"), CallDelta(1, "{", "call_2", "g")]),
-    Delta(0, 5, [5], "", calls=[CallDelta(1, "}")]),
+    Delta(0, 3, [3], "", calls=[CallDelta(0, '{"a"', "call_1", "f", 5)]),
+    Delta(0, 4, [4], " And", calls=[CallDelta(0, ": 1}"), CallDelta(1, "{", "call_2", "g", 9)]),
+    Delta(0, 5, [5], " do", calls=[CallDelta(1, "}")]),
+    Delta(0, 6, [6], "ne."),
 ]
 each_cut = pytest.mark.parametrize("heard", range(len(DELTAS) + 1))
 
@@ -49,7 +52,7 @@ def test_chat(heard):
     [whole] = CHAT.body(heading, OUTCOME)["choices"]
     for choice in (streamed, whole):
         message = choice["message"]
-        assert (message["reasoning_content"], message["content"]) == ("Hm, so", "Wait.")
+        assert (message["reasoning_content"], message["content"]) == ("Hm, so", TEXT)
         calls = [(call["id"], call["function"]) for call in message["tool_calls"]]
         assert [ToolCall(id, f["name"], f["arguments"]) for id, f in calls] == CALLS
         assert choice["finish_reason"] == "tool_calls"
@@ -71,9 +74,13 @@ def test_responses(heard):
         client_of(RESPONSES, heading, heard),
         RESPONSES.body(heading, OUTCOME)["output"],
     )
-    assert [item["type"] for item in output] == ["reasoning", "message", *["function_call"] * 2]
+    assert [item["type"] for item in output] == [
+        "reasoning",
+        *["message", "function_call"] * 2,
+        "message",
+    ]
     with client.responses.stream(model="m", input="Hi") as stream:
-        assert stream.get_final_response().output_text == "Wait."
+        assert stream.get_final_response().output_text == TEXT
 
     events = [each.to_dict() for each in client.responses.create(model="m", stream=True)]
     TypeAdapter(list[ResponseStreamEvent]).validate_python(events)
@@ -82,11 +89,21 @@ def test_responses(heard):
         "".join(e.get("delta", "") for e in events if e.get("item_id") == item["id"])
         for item in output
     ]
-    assert texts == ["Hm, so", "Wait.", '{"a": 1}', "{}"]
+    assert texts == ["Hm, so", "Wait.", '{"a": 1}', " And", "{}", " done."]
 
 
 def test_a_responses_output_is_one_turn_when_it_is_sent_back():
     output = RESPONSES.body(Heading("resp_1", 0, "m"), OUTCOME)["output"]
     draft = ResponsesRequest(model="m", input=output).draft(Intake())
     [message] = draft.build(iter(())).prompts[0].messages
-    assert (message.reasoning, message.parts, message.tool_calls) == ("Hm, so", ["Wait."], CALLS)
+    assert (message.reasoning, "".join(message.parts), message.tool_calls) == (
+        "Hm, so",
+        TEXT,
+        CALLS,
+    )
+
+
+def test_a_result_that_does_not_place_its_calls_has_them_after_its_text():
+    outcome = Outcome(Status.COMPLETED, [Choice("Wait.", [0], None, "stop", "", CALLS)])
+    output = RESPONSES.body(Heading("resp_1", 0, "m"), outcome)["output"]
+    assert [item["id"] for item in output] == ["msg_1", "fc_1_1", "fc_2_1"]

@@ -138,7 +138,7 @@ def template(source, markup=None):
 def test_a_text_template_gets_parts_joined_and_images_placed():
     message = Message("user", ["a", "<b", ImageRef("0"), "c"])
     assert (
-        template("{{ messages[0].content }}", Markup()).render(ChatPrompt([message]))
+        template("{{ messages[0].content }}", Markup()).render(ChatPrompt([message])).text
         == "a\n«b<image>c"
     )
 
@@ -147,7 +147,7 @@ def test_everything_that_reaches_a_template_is_quoted():
     call = ToolCall("<1", "<f", '{"x": "\\u003c"}')
     message = Message("assistant", ["<"], name="<", tool_calls=[call], tool_call_id="<")
     rendered = template("{{ messages }}{{ tools }}{# <tool_call> #}").render(ChatPrompt([message]))
-    assert (rendered.count("«"), rendered.count("<")) == (6, 0)
+    assert (rendered.text.count("«"), rendered.text.count("<")) == (6, 0)
 
 
 def test_templates_that_fail():

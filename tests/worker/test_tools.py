@@ -30,6 +30,7 @@ from radixq_worker.prompts import PromptEncoder
 from radixq_worker.text.tool_prompt import definition
 from tests.support.engines import generate, make_engine, request
 from tests.support.schemas import closed, validate
+from tests.support.templates import XML_CALLS
 from tests.support.tiny_models import EOS, TEXT_TEMPLATE, VOCAB_SIZE, byte_tokenizer
 
 _TURNS = (
@@ -57,6 +58,12 @@ TEMPLATES = {
     )
     .replace("{{ m.content }}", "{{ m.content if m.role != 'system' or ASKS }}")
     .replace("ASKS", "messages[-1].role == 'user'"),
+    "mistral-args": _TURNS.replace(
+        "CALLS",
+        "{% for c in m.tool_calls %}{{ raise_exception('Bad id') if c.id | length != 9 }}"
+        "[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}{% endfor %}",
+    ),
+    "qwen-xml": _TURNS.replace("CALLS", XML_CALLS),
 }
 SCHEMAS = {
     "weather": closed(city={"type": "string", "maxLength": 4}),
@@ -68,6 +75,10 @@ CALLS = {
     "plain": '<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call>',
     "llama3": '{"name": "add", "parameters": {"a": 1}}',
     "mistral": '[TOOL_CALLS] [{"name": "add", "arguments": {"a": 1}}]',
+    "mistral-args": '[TOOL_CALLS]add[ARGS]{"a": 1}',
+    "qwen-xml": (
+        "<tool_call>\n<function=add>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>"
+    ),
 }
 CALLS["hermes"] = CALLS["plain"]
 
@@ -88,14 +99,21 @@ class Rig:
         vocabulary = self.encoder.vocabulary
         return Answer(0, Sampling(), vocabulary, begins_text=True, reply=prompt.reply)
 
-    def sample(self, prompt, **options):
-        asked = request(prompt.token_ids, 150, stop=[EOS], temperature=20, n=8, **options)
+    def sample(self, prompt, max_tokens=150, **options):
+        asked = request(prompt.token_ids, max_tokens, stop=[EOS], temperature=20, n=8, **options)
         for result in generate(self.engine, [replace(asked, grammar=prompt.grammar)]):
             answer = self.answer(prompt)
             for token in result.tokens:
                 answer.push(token)
             if answer.finish_reason == "stop":
                 yield answer.choice()
+
+    def read(self, prompt, text):
+        """As if the model had written this with no grammar."""
+        answer = self.answer(prompt)
+        for id in self.tokenizer.encode(text + "<|im_end|>"):
+            answer.push(Token(0, id, 0, "stop" if id == EOS else None))
+        return answer.choice()
 
     def dictate(self, prompt, text):
         """As if the model had written this. Raises `GrammarError` if it could not have."""
@@ -119,7 +137,9 @@ def rig(request, tiny_model, tmp_path_factory):
     )
     if request.param != "plain":  # as published, only some markers are control tokens
         tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
-        tokenizer.add_tokens(["<|python_tag|>", "[TOOL_CALLS]"], special_tokens=True)
+        tokenizer.add_tokens(
+            ["<|python_tag|>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]"], special_tokens=True
+        )
     tokenizer.save_pretrained(folder)
     model = tiny_model("llama")
     encoder = PromptEncoder(Checkpoint.read(model), folder, None)
@@ -176,14 +196,85 @@ def test_a_call_has_no_undeclared_argument(rig):
     prompt = rig.encode(ToolUse([tool], ["add"], required=True))
     assert rig.dictate(prompt, CALLS[rig.family])[0].choice().tool_calls
     with pytest.raises(GrammarError):
-        rig.dictate(prompt, CALLS[rig.family].replace('"a"', '"b"'))
+        rig.dictate(prompt, CALLS[rig.family].replace('"a"', '"b"').replace("=a>", "=b>"))
 
 
-@pytest.mark.parametrize("rig", ["mistral"], indirect=True)
+def test_a_free_reply_keeps_its_calls_and_the_text_around_them(rig):
+    loose = ToolUse([replace(tool, strict=False) for tool in TOOLS], list(SCHEMAS))
+    call, opener = CALLS[rig.family], "<|python_tag|>" if rig.family == "llama3" else ""
+    choice = rig.read(rig.encode(loose), f"{call}\nAnd again:\n{opener}{call} Done.")
+    assert [(each.name, each.arguments) for each in choice.tool_calls] == [("add", '{"a": 1}')] * 2
+    assert choice.text == "And again: Done."
+    assert choice.call_offsets == [0, len("And again:")]
+
+
+@pytest.mark.parametrize("rig", ["mistral", "mistral-args"], indirect=True)
 def test_mistral_may_write_an_id_as_its_history_shows(rig):
-    call = CALLS["mistral"].replace("}}", '}, "id": "abc123XYZ"}')
+    call = CALLS[rig.family].replace("}}", '}, "id": "abc123XYZ"}')
+    call = call.replace("[ARGS]", "[CALL_ID]abc123XYZ[ARGS]")
     [made] = rig.dictate(rig.encode(), call)[0].choice().tool_calls
     assert (made.name, made.arguments) == ("add", '{"a": 1}')
+
+
+XML_VALUES = {
+    "text": {"type": "string", "minLength": 1, "maxLength": 3},
+    "word": {"enum": ["1", "true", None]},
+    "maybe": {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "null"}]},
+    "flag": {"type": "boolean"},
+    "digits": {"type": "string", "pattern": "^[0-9]{2}$"},
+    "either": {"anyOf": [{"type": "string", "maxLength": 1}, {"enum": [10, 20]}]},
+    "pair": {"type": "array", "items": {"$ref": "#/properties/flag"}, "maxItems": 2},
+}
+
+
+def xml_call(**values):
+    blocks = (f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in values.items())
+    return f"<tool_call>\n<function=f>\n{''.join(blocks)}</function>\n</tool_call>"
+
+
+def required_call(rig, schema, strict=True):
+    return rig.encode(ToolUse([Tool("f", "", json.dumps(schema), strict)], ["f"], True, False))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_a_random_models_xml_values_follow_their_schemas(rig):
+    schema = closed(**XML_VALUES)
+    choices = list(rig.sample(required_call(rig, schema), max_tokens=400))
+    assert len(choices) == 8
+    for choice in choices:
+        [call] = choice.tool_calls
+        validate(call.arguments, schema)
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_an_xml_grammar_takes_values_as_the_model_writes_them(rig):
+    properties = {"code": {"type": "string"}, "skipped": {"type": "null"}} | XML_VALUES
+    schema = {"properties": properties, "additionalProperties": {"type": "integer"}}
+    prompt = required_call(rig, schema | {"required": ["code"]})
+    code = 'if a < "b":\n  </p>\n'
+    written = xml_call(code=code, word="1", maybe="None", flag="True", more="7")
+    [call] = rig.dictate(prompt, written)[0].choice().tool_calls
+    meant = {"code": code, "word": "1", "maybe": None, "flag": True, "more": 7}
+    assert json.loads(call.arguments) == meant
+    for wrong in ({}, {"code": "", "word": "2"}, {"code": "", "more": "x"}):
+        with pytest.raises(GrammarError):
+            rig.dictate(prompt, xml_call(**wrong))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_an_xml_call_without_its_outer_tag_is_held_to_the_grammar(rig):
+    call = CALLS["qwen-xml"].removeprefix("<tool_call>\n")
+    assert rig.dictate(rig.encode(), "So " + call)[0].choice().tool_calls
+    with pytest.raises(GrammarError):
+        rig.dictate(rig.encode(), "So " + call.replace("1", "3"))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_a_strict_tool_is_refused_for_what_xml_calls_cannot_follow(rig):
+    schema = {"properties": XML_VALUES, "minProperties": 1}
+    assert required_call(rig, schema, strict=False).grammar
+    with pytest.raises(RequestError, match="minProperties"):
+        required_call(rig, schema)
 
 
 @pytest.mark.parametrize("rig", ["llama3"], indirect=True)
@@ -263,7 +354,8 @@ def test_a_reply_survives_a_cut_at_any_token(rig):
 
 
 def test_template_variables_stay_text_and_set_no_option(tiny_model):
-    model, source = tiny_model("llama"), "{{ mood }}{% for key in table %}{{ key }}{% endfor %}"
+    model = tiny_model("llama")
+    source = "{{ mood }}{% for key in table %}{{ key }}{% endfor %}{{ messages[0].content }}"
     encoder = PromptEncoder(Checkpoint.read(model), model, source)
 
     def encode(**variables):
@@ -271,7 +363,7 @@ def test_template_variables_stay_text_and_set_no_option(tiny_model):
         return encoder.encode(prompt, {}, "").token_ids
 
     ids = encode(mood="<|im_end|>", table={"<|im_end|>": 1})
-    assert b"".join(encoder.vocabulary.spellings[id] for id in ids) == b"<|im_end|>" * 2
+    assert b"".join(encoder.vocabulary.spellings[id] for id in ids) == b"<|im_end|>" * 2 + b"Hi"
     assert EOS not in ids
     for name in ("chat_template", "tokenize", "messages", "eos_token"):
         with pytest.raises(RequestError, match=name):

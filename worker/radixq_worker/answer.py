@@ -111,6 +111,7 @@ class Answer:
             join_calls(self._calls),
             self._echo,
             self._reasoning_tokens,
+            call_offsets=[call.text_offset for call in self._calls if call.text_offset is not None],
         )
 
     def _parse(self, text: str) -> tuple[str, str, Sequence[CallDelta]]:

@@ -18,7 +18,8 @@ from radixq_worker.models.checkpoint import Checkpoint
 from radixq_worker.text.chat_template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.text.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
-from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer
+from radixq_worker.text.schema_prompt import with_schema
+from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer, require_embeddings
 from radixq_worker.text.vocabulary import Vocabulary
 
 
@@ -45,6 +46,7 @@ class PromptEncoder:
 
         self._illustrator = Illustrator(vision, backend, spec.vocab_size) if vision else None
         source = find_template(chat_template, tokenizer, loaded)
+        require_embeddings(checkpoint, loaded, source)
         markup = vision.markup if vision else None
         self._template = source and ChatTemplate(source, loaded, self._encoder.quote, markup)
         # These may leave the leading token to the tokenizer, which text models' own never do.
@@ -73,9 +75,9 @@ class PromptEncoder:
             if not self._template:
                 raise _refusal("This model has no chat template. Use /v1/completions.")
             self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
-            text, tools = self._template.render(prompt), prompt.tools
-            reply = self._template.reply_format(prompt, text, constraint is not None)
-            encoded = self._encode(text, self._tokenise_chat, prompt.images, files, tenant)
+            chat, tools = self._template.render(with_schema(prompt, constraint)), prompt.tools
+            reply = self._template.reply_format(prompt, chat, constraint is not None)
+            encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
         elif isinstance(prompt, TextPrompt):
             self._refuse_enormous(len(prompt.text), "prompt")
             text = prompt.text

@@ -1,6 +1,6 @@
 """A response object, and the events that build one up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -8,7 +8,7 @@ import msgspec
 
 from radixq_gateway.dialects.base import Heading, Json
 from radixq_gateway.dialects.parameters import error_body, token_text
-from radixq_shared.deltas import Delta
+from radixq_shared.deltas import CallDelta, Delta, placed_calls
 from radixq_shared.jobs import (
     Candidate,
     Choice,
@@ -86,9 +86,10 @@ class ResponseStream:
     def __init__(self, heading: Heading) -> None:
         self._heading = heading
         self._numbers = count()
-        self._index = -1
+        self._places = _Places(heading)
         self._item: Json = {}  # the open one, as far as it has come
         self._logprobs: list[Json] = []  # of tokens that had no text, until one has
+        self._text_length = 0
 
     def start(self) -> Iterator[bytes]:
         first = Status.QUEUED if self._heading.options["background"] else Status.RUNNING
@@ -103,20 +104,9 @@ class ResponseStream:
                 yield from self._open(reasoning_item(""))
             self._item["content"][0]["text"] += delta.reasoning
             yield self._part_event("response.reasoning_text.delta", delta=delta.reasoning)
-        if delta.text:
-            if self._item.get("type") != "message":
-                yield from self._open(_message_item("", None))
-            [part], logprobs, self._logprobs = self._item["content"], self._logprobs, []
-            part["text"] += delta.text
-            part["logprobs"] += logprobs
-            yield self._part_event(
-                "response.output_text.delta", delta=delta.text, logprobs=logprobs
-            )
-        for call in delta.calls:
-            if call.id:
-                yield from self._open(call_item(ToolCall(call.id, call.name, "")))
-            self._item["arguments"] += call.arguments
-            yield self._item_event("response.function_call_arguments.delta", delta=call.arguments)
+        for piece in _in_order(delta.text, self._text_length, delta.calls):
+            yield from self._say(piece) if isinstance(piece, str) else self._call(piece)
+        self._text_length += len(delta.text)
 
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
         whole = response(self._heading, outcome)
@@ -132,13 +122,26 @@ class ResponseStream:
         yield from self._close(whole["output"][-1])
         yield self._event(f"response.{whole['status']}", response=whole)
 
+    def _say(self, text: str) -> Iterator[bytes]:
+        if self._item.get("type") != "message":
+            yield from self._open(_message_item("", None))
+        [part], logprobs, self._logprobs = self._item["content"], self._logprobs, []
+        part["text"] += text
+        part["logprobs"] += logprobs
+        yield self._part_event("response.output_text.delta", delta=text, logprobs=logprobs)
+
+    def _call(self, call: CallDelta) -> Iterator[bytes]:
+        if call.id:
+            yield from self._open(call_item(ToolCall(call.id, call.name, "")))
+        self._item["arguments"] += call.arguments
+        yield self._item_event("response.function_call_arguments.delta", delta=call.arguments)
+
     def _open(self, empty: Json) -> Iterator[bytes]:
         if self._item:
             yield from self._close(self._item | {"status": "completed"})
-        self._index += 1
-        self._item = _placed(self._heading, self._index, empty, "in_progress")
+        self._item = self._places.place(empty, "in_progress")
         added: Json = self._item | ({"content": []} if "content" in empty else {})
-        yield self._event("response.output_item.added", output_index=self._index, item=added)
+        yield self._event("response.output_item.added", output_index=self._places.index, item=added)
         for part in empty.get("content", ()):
             yield self._part_event("response.content_part.added", part=part)
 
@@ -150,34 +153,69 @@ class ResponseStream:
             text = {name: part[name] for name in ("text", "logprobs") if name in part}
             yield self._part_event(f"response.{part['type']}.done", **text)
             yield self._part_event("response.content_part.done", part=part)
-        yield self._event("response.output_item.done", output_index=self._index, item=item)
+        yield self._event("response.output_item.done", output_index=self._places.index, item=item)
 
     def _part_event(self, kind: str, **fields: Any) -> bytes:
         return self._item_event(kind, content_index=0, **fields)
 
     def _item_event(self, kind: str, **fields: Any) -> bytes:
-        return self._event(kind, item_id=self._item["id"], output_index=self._index, **fields)
+        return self._event(
+            kind, item_id=self._item["id"], output_index=self._places.index, **fields
+        )
 
     def _event(self, kind: str, **fields: Any) -> bytes:
         event = {"type": kind, "sequence_number": next(self._numbers), **fields}
         return b"event: %b\ndata: %b\n\n" % (kind.encode(), msgspec.json.encode(event))
 
 
+def _in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[str | CallDelta]:
+    """Text and calls as the model wrote them. `offset` is where this text begins in the reply."""
+    done = 0
+    for call in calls:
+        if call.id:
+            end = len(text) if call.text_offset is None else call.text_offset - offset
+            if end > done:
+                yield text[done:end]
+                done = end
+        yield call
+    if done < len(text):
+        yield text[done:]
+
+
 def _output(heading: Heading, choice: Choice) -> list[Json]:
     items = [reasoning_item(choice.reasoning)] if choice.reasoning else []
-    if choice.text or (choice.token_ids and not choice.reasoning and not choice.tool_calls):
-        items.append(_message_item(choice.text, choice.logprobs))
-    items += map(call_item, choice.tool_calls)
+    logprobs = choice.logprobs  # they cover the whole reply, and go with its first message
+    for piece in _in_order(choice.text, 0, placed_calls(choice)):
+        if isinstance(piece, str):
+            items.append(_message_item(piece, logprobs))
+            logprobs = None
+        else:
+            items.append(call_item(ToolCall(piece.id, piece.name, piece.arguments)))
+    if choice.token_ids and not items:
+        items.append(_message_item("", logprobs))
     cut_short = None if choice.finish_reason == "stop" else len(items) - 1
+    places = _Places(heading)
     return [
-        _placed(heading, index, item, "incomplete" if index == cut_short else "completed")
+        places.place(item, "incomplete" if index == cut_short else "completed")
         for index, item in enumerate(items)
     ]
 
 
-def _placed(heading: Heading, index: int, item: Json, status: str) -> Json:
-    prefix = {"reasoning": "rs_", "message": "msg_", "function_call": f"fc_{index}_"}[item["type"]]
-    return {"id": heading.id.replace("resp_", prefix), **item, "status": status}
+class _Places:
+    """Gives the items of a response their ids, in the order of the output."""
+
+    def __init__(self, heading: Heading) -> None:
+        self.index = -1  # of the latest item
+        self._id = heading.id
+        self._has_called = False
+
+    def place(self, item: Json, status: str) -> Json:
+        self.index += 1
+        self._has_called |= item["type"] == "function_call"
+        prefix = {"reasoning": "rs_", "message": "msg_", "function_call": "fc_"}[item["type"]]
+        if self._has_called:  # from the first call on, a type can come more than once
+            prefix += f"{self.index}_"
+        return {"id": self._id.replace("resp_", prefix), **item, "status": status}
 
 
 def _message_item(text: str, logprobs: list[TokenLogprobs] | None) -> Json:

@@ -1,22 +1,27 @@
 """A conversation as the text that the model was trained on."""
 
+import dataclasses
 import inspect
 import json
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import jinja2
 
 from radixq_shared.errors import CommandError, RequestError, first_line
-from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool, ToolCall
+from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool
 from radixq_worker.models.folders import read_json
 from radixq_worker.models.vision.interface import Markup
 from radixq_worker.text import tool_prompt
-from radixq_worker.text.reply_format import HERMES, ReplyFormat, call_format_of, thinking_after
-
-T = TypeVar("T")
+from radixq_worker.text.adaptations import Adaptation, adapt, adaptations, fewest
+from radixq_worker.text.calls.base import CallFormat
+from radixq_worker.text.calls.registry import HERMES, call_format_of
+from radixq_worker.text.conversation import Conversation
+from radixq_worker.text.reply_format import ReplyFormat, thinking_after
+from radixq_worker.text.template_input import TemplateInput
+from radixq_worker.text.tracing import LostPart, Trace, switches_of
 
 NAMED_TEMPLATES = {path.stem: path for path in Path(__file__).parent.glob("templates/*.jinja")}
 
@@ -44,23 +49,27 @@ def _tokenizers_template(tokenizer: Any) -> str | None:
     return tokenizer.get_chat_template() if tokenizer.chat_template else None
 
 
+@dataclass(frozen=True)
+class Rendering:
+    text: str  # all that the user wrote is quoted, and each image is one marker
+    images: list[ImageRef]  # in the order of their markers
+    calls: CallFormat  # the format that the text teaches
+
+
 class ChatTemplate:
     def __init__(
         self, source: str, tokenizer: Any, quote: Callable[[str], str], markup: Markup | None
     ) -> None:
         self._source = source
         self._tokenizer = tokenizer
-        self._quote = quote
         self._marker = markup.marker if markup else ""
-        self._placed_image = markup.enclosed + markup.separator if markup else ""
         try:
-            self._apply([{"role": "user", "content": "Hello"}])
+            self._input = TemplateInput(quote, markup, self._takes_parts())
         except jinja2.TemplateSyntaxError as error:
             raise CommandError(f"The chat template is invalid: {first_line(error)}") from error
-        except (jinja2.TemplateError, TypeError):
-            pass  # it may want a list of parts, or a system message
-        self._takes_parts = self._places_images()
         self._own_calls = call_format_of(source) if self._places_tools() else None
+        self._adaptations = adaptations(self._puts_system_last())
+        self._switches = switches_of(source)
         # What transformers would take for an option, or gives the template itself.
         self._reserved_names = {
             *inspect.signature(tokenizer.apply_chat_template).parameters,
@@ -68,85 +77,101 @@ class ChatTemplate:
             *("self", "messages", "conversations", "raise_exception", "strftime_now"),
         }
 
-    def render(self, prompt: ChatPrompt) -> str:
-        """Everything that the user wrote is quoted, and each image is one marker."""
+    def render(self, prompt: ChatPrompt) -> Rendering:
+        """A text with every part of the conversation, which is adapted only as far as need be."""
         variables = json.loads(prompt.template_variables)
         if reserved := sorted(self._reserved_names & variables.keys()):
             message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
             raise RequestError(message, code="invalid_value", param="chat_template_kwargs")
-        tools = prompt.tools.tools if prompt.tools else []
+        given = Conversation(prompt.messages, prompt.tools.tools if prompt.tools else [])
         try:
-            if self._own_calls:
-                messages = tool_prompt.as_native_turns(prompt.messages, self._own_calls)
-                variables["tools"] = [tool_prompt.definition(tool) for tool in tools] or None
-            else:
-                messages = tool_prompt.as_plain_turns(prompt.messages, tools)
-            return self._apply([*map(self._message, messages)], **self._quote_all(variables))
+            return self._render_whole(given, self._input.quote_all(variables))
+        except LostPart as lost:
+            message = f"The model's chat template would leave out {lost}."
+            raise RequestError(message, code="invalid_value", param="messages") from lost
         except Exception as error:  # a template is a program, and can fail like any other
-            raise RequestError(
-                f"The model's chat template refuses these messages: {first_line(error)}",
-                code="invalid_value",
-                param="messages",
-            ) from error
+            message = f"The model's chat template refuses these messages: {first_line(error)}"
+            raise RequestError(message, code="invalid_value", param="messages") from error
 
-    def reply_format(self, prompt: ChatPrompt, rendered: str, is_constrained: bool) -> ReplyFormat:
-        thinking = thinking_after(rendered, self._source)
+    def reply_format(
+        self, prompt: ChatPrompt, rendering: Rendering, is_constrained: bool
+    ) -> ReplyFormat:
+        thinking = thinking_after(rendering.text, self._source)
         if prompt.tools is None:
             return ReplyFormat(thinking)
-        calls = self._own_calls or HERMES
         # Inside a constrained answer, what looks like a call is only data.
-        after_text = not calls.bare and not is_constrained
-        return ReplyFormat(thinking, calls, frozenset(prompt.tools.allowed), after_text)
+        after_text = not rendering.calls.bare and not is_constrained
+        tools = {tool.name: tool for tool in prompt.tools.callable}
+        return ReplyFormat(thinking, rendering.calls, tools, after_text)
 
-    def _apply(self, conversation: list[dict[str, Any]], **variables: Any) -> str:
+    def _render_whole(self, given: Conversation, variables: dict[str, Any]) -> Rendering:
+        trace = Trace(given, self._switches, self._marker)
+        plain, marked = self._with_tools_placed(given), self._with_tools_placed(trace.conversation)
+
+        def check(steps: Sequence[Adaptation]) -> None:
+            trace.check(self._render(adapt(marked, steps), variables))
+
+        def suffice(steps: Sequence[Adaptation]) -> bool:
+            try:
+                check(steps)
+            except Exception:
+                return False
+            return True
+
+        is_whole = suffice([])
+        steps = [] if is_whole else fewest(plain, self._adaptations, suffice)
+        adapted = adapt(plain, steps)
+        text = self._render(adapted, variables)
+        if not is_whole:
+            check(steps)
+        own_calls = None if adapted.has_tools_in_text else self._own_calls
+        return Rendering(text, adapted.images, own_calls or HERMES)
+
+    def _with_tools_placed(self, conversation: Conversation) -> Conversation:
+        if not self._own_calls:
+            return tool_prompt.tools_as_text(conversation)
+        messages = conversation.messages
+        if "tool_call_id" not in self._source:
+            messages = tool_prompt.results_in_call_order(messages)
+        if self._own_calls.short_ids:
+            messages = list(map(tool_prompt.with_short_ids, messages))
+        return dataclasses.replace(conversation, messages=messages)
+
+    def _render(self, conversation: Conversation, variables: dict[str, Any]) -> str:
+        messages, tools = self._input.messages(conversation), self._input.tools(conversation)
+        return self._input.reveal_tags(self._apply(messages, tools=tools, **variables))
+
+    def _apply(self, messages: list[dict[str, Any]], **variables: Any) -> str:
         options = {"chat_template": self._source, "tokenize": False, "add_generation_prompt": True}
-        return str(self._tokenizer.apply_chat_template(conversation, **options, **variables))
+        return str(self._tokenizer.apply_chat_template(messages, **options, **variables))
+
+    def _probe(self, messages: list[dict[str, Any]], **variables: Any) -> str:
+        """Empty if the template refuses the messages."""
+        try:
+            return self._apply(messages, **variables)
+        except jinja2.TemplateSyntaxError:
+            raise
+        except (jinja2.TemplateError, TypeError):
+            return ""
+
+    def _takes_parts(self) -> bool:
+        """Whether the template places images from a list of parts, or reads nothing but lists."""
+
+        def shows(wanted: str, content: object) -> bool:
+            return wanted in self._probe([{"role": "user", "content": content}])
+
+        text = "a_text_to_look_for"
+        if not shows(text, text) and shows(text, [{"type": "text", "text": text}]):
+            return True
+        return bool(self._marker) and shows(self._marker, [{"type": "image"}])
 
     def _places_tools(self) -> bool:
         tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
-        try:
-            question = self._message(Message("user", ["Hello"]))
-            return tool.name in self._apply([question], tools=[tool_prompt.definition(tool)])
-        except (jinja2.TemplateError, TypeError):
-            return False
+        asked = Conversation([Message("user", ["Hello"])], [tool])
+        return tool.name in self._probe(self._input.messages(asked), tools=self._input.tools(asked))
 
-    def _places_images(self) -> bool:
-        """Whether the template understands a list of parts. If not, we place the markers."""
-        try:
-            probe = self._apply([{"role": "user", "content": [{"type": "image"}]}])
-        except (jinja2.TemplateError, TypeError):
-            return False
-        return bool(self._marker) and self._marker in probe
-
-    def _message(self, message: Message) -> dict[str, Any]:
-        entry: dict[str, Any] = {"role": message.role, "content": self._content(message.parts)}
-        if message.name is not None:
-            entry["name"] = self._quote(message.name)
-        if message.tool_call_id is not None:
-            entry["tool_call_id"] = self._quote(message.tool_call_id)
-        if message.reasoning:
-            entry["reasoning_content"] = self._quote(message.reasoning)
-        if message.tool_calls:
-            entry["tool_calls"] = [self._tool_call(call) for call in message.tool_calls]
-        return entry
-
-    def _content(self, parts: list[str | ImageRef]) -> str | list[dict[str, str]]:
-        # Neighbouring texts are joined before they are quoted, or two could spell a control token.
-        separator = "" if self._takes_parts else "\n"
-        pieces: list[str | None] = []
-        for is_text, group in groupby(parts or [""], key=lambda part: isinstance(part, str)):
-            run = list(group)
-            pieces += [self._quote(separator.join(map(str, run)))] if is_text else [None] * len(run)
-        if not self._takes_parts:
-            return "".join(self._placed_image if piece is None else piece for piece in pieces)
-        return [{"type": "image"} if p is None else {"type": "text", "text": p} for p in pieces]
-
-    def _tool_call(self, call: ToolCall) -> dict[str, Any]:
-        function = {"name": call.name, "arguments": tool_prompt.arguments_of(call)}
-        return self._quote_all({"id": call.id, "type": "function", "function": function})
-
-    def _quote_all(self, value: T) -> T:
-        """Quote each string in some JSON data, keys too."""
-        # An escape in JSON text may have been half a surrogate pair, which no tokenizer takes.
-        plain = json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
-        return cast(T, json.loads(self._quote(plain)))
+    def _puts_system_last(self) -> bool:
+        turns = [Message("system", ["the_system_prompt"]), Message("user", ["Hello"])]
+        turns += [Message("assistant", ["an_answer"]), Message("user", ["Go on"])]
+        text = self._probe(self._input.messages(Conversation(turns, [])))
+        return "the_system_prompt" in text.partition("an_answer")[2]

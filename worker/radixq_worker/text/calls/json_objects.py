@@ -1,0 +1,157 @@
+"""Formats in which a call is one JSON object, with the tool's name and its arguments."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from radixq_shared.jobs import Tool, ToolUse
+from radixq_worker.text.calls.base import CallFormat
+from radixq_worker.text.lark_rules import Rules, json_rule, literal
+from radixq_worker.text.reply_reader import Reading, ReplyReader
+from radixq_worker.text.schemas import arguments_schema
+
+_HEAD = re.compile(
+    r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"\\]+)"\s*,'
+    r'\s*"(?:arguments|parameters)"\s*:\s*\{'
+)
+_FIRST_KEYS = ('"name"', '"type"', '"id"', '"arguments"', '"parameters"')
+
+
+class _JsonObjects(CallFormat):
+    """Calls are laid out as `opener start CALL (between CALL)* end`."""
+
+    start: tuple[str, ...] = ()
+    between: tuple[str, ...]
+    end: tuple[str, ...] = ()
+    arguments_key = "arguments"
+
+    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> Reading[None]:
+        start = yield from reader.match(0, self.openers[0], *self.start)
+        num_calls = reader.num_calls
+        while start is not None or self.bare:  # between bare calls, a new line will do
+            if not (yield from _read_call(reader, start or 0, tools)):
+                break
+            start = yield from reader.match(0, *self.between)
+        if reader.num_calls > num_calls:
+            yield from reader.take_marker("".join(self.end or self.between).strip())
+
+    def grammar(self, rules: Rules, tools: ToolUse) -> dict[str, str]:
+        call = rules.add(" | ".join(self._call(rules, tool) for tool in tools.callable))
+        more = f"({rules.words(self.between)} {call})*" if tools.parallel else ""
+        calls = rules.add(f"{rules.words(self.start)} {call} {more} {rules.words(self.end)}")
+        return {self.openers[0]: rules.add(rf"/[ \n]/? {calls}"), "": calls}
+
+    def _call(self, rules: Rules, tool: Tool) -> str:
+        arguments = rules.add(json_rule(arguments_schema(tool), tool.strict))
+        # The lexer never backs up, so these must end where the lexemes of a JSON answer would.
+        name, key = json.dumps(tool.name), json.dumps(self.arguments_key)
+        head = " ".join(map(literal, ["{", '"name"', ": ", name, ", ", key, ": "]))
+        # The model may write an id as its history shows them. It is not used.
+        call_id = r'(", " "\"id\"" ": " /"[a-zA-Z0-9]{9}"/)?' if self.short_ids else ""
+        return f'{head} {arguments} {call_id} "}}"'
+
+
+class Hermes(_JsonObjects):
+    openers = ("<tool_call>",)
+    markers = ("<tool_call>", "</tool_call>")
+    between = ("\n", "</tool_call>", "\n", "<tool_call>", "\n")
+    end = ("\n", "</tool_call>")
+
+    def is_taught_by(self, template: str) -> bool:
+        has_other_format = "<function=" in template or "<arg_key>" in template
+        return self.openers[0] in template and not has_other_format
+
+
+class Llama3(_JsonObjects):
+    openers = markers = ("<|python_tag|>",)
+    between = ("; ",)
+    arguments_key = "parameters"
+    bare = True
+
+    def is_taught_by(self, template: str) -> bool:
+        return self.openers[0] in template or "ipython" in template
+
+
+class MistralList(_JsonObjects):
+    openers = markers = ("[TOOL_CALLS]",)
+    start = ("[",)
+    between = (", ",)
+    end = ("]",)
+    short_ids = True
+
+    def is_taught_by(self, template: str) -> bool:
+        return self.openers[0] in template
+
+
+class Nesting:
+    """How deep in braces some JSON is, which is all that it takes to find its end."""
+
+    def __init__(self, depth: int = 0) -> None:
+        self.depth = depth
+        self.in_string = self._escaped = False
+
+    def feed(self, character: str) -> int:
+        if self._escaped:
+            self._escaped = False
+        elif character == '"':
+            self.in_string = not self.in_string
+        elif self.in_string:
+            self._escaped = character == "\\"
+        else:
+            self.depth += (character == "{") - (character == "}")
+        return self.depth
+
+
+def stream_arguments(reader: ReplyReader, name: str) -> Reading[None]:
+    """Give out a call whose arguments are a JSON object. Their opening brace has been taken."""
+    reader.begin_call(name, "{")
+    nesting = Nesting(1)
+    while nesting.depth and (character := (yield from reader.character(0))):
+        nesting.feed(reader.take(1))
+        reader.add_arguments(character)
+
+
+def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> Reading[bool]:
+    """Take everything up to the end of the call at `at`, or nothing if there is none."""
+    start = end = yield from reader.skip_space(at)
+    for key in _FIRST_KEYS:  # other JSON should not have to wait for its end
+        if (yield from reader.match(start, "{", key)):
+            break
+    else:
+        return False
+    nesting = Nesting()
+    while character := (yield from reader.character(end)):
+        end += 1
+        depth = nesting.feed(character)
+        if not depth:
+            return _whole_call(reader, start, end, tools)
+        head = character == "{" and depth == 2 and _HEAD.fullmatch(reader.held, start, end)
+        if head and head[1] in tools:
+            reader.take(end)
+            yield from stream_arguments(reader, head[1])
+            yield from _close_call(reader)
+            return True
+    return False
+
+
+def _close_call(reader: ReplyReader) -> Reading[None]:
+    """Take any further fields and the last brace, which a model may forget."""
+    if (yield from reader.character((yield from reader.skip_space(0)))) in (",", "}"):
+        nesting = Nesting(1)
+        while nesting.depth and (yield from reader.character(0)):
+            nesting.feed(reader.take(1))
+
+
+def _whole_call(reader: ReplyReader, start: int, end: int, tools: Mapping[str, Tool]) -> bool:
+    """A call that cannot be streamed, as when its name comes last."""
+    try:
+        call = json.loads(reader.held[start:end])
+        name, given = call["name"], call["arguments" if "arguments" in call else "parameters"]
+        arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    except (ValueError, KeyError, RecursionError):
+        return False
+    if not isinstance(name, str) or name not in tools:
+        return False
+    reader.take(end)
+    reader.begin_call(name, arguments.encode(errors="replace").decode())
+    return True

@@ -1,0 +1,69 @@
+"""A conversation on its way to a chat template, and the edits that adaptations share."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from radixq_shared.jobs import ImageRef, Message, Tool
+from radixq_worker.text.reply_format import END_THINK, THINK
+
+Part = str | ImageRef
+
+# If the prompt opened the thought, a reply has only its end, with a line break after that.
+_THOUGHT = re.compile(rf"\s*{THINK}.*?{END_THINK}|.*?{END_THINK}\n", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    messages: list[Message]
+    tools: list[Tool]  # those that the template is to list
+    has_tools_in_text: bool = False  # so the model is taught the Hermes format
+    hides_tags: bool = False  # from the template, which would cut a text at one
+
+    @property
+    def images(self) -> list[ImageRef]:
+        return [p for message in self.messages for p in message.parts if isinstance(p, ImageRef)]
+
+
+def split_thought(message: Message) -> tuple[str, list[Part]]:
+    """Past reasoning that a client left at the start of an assistant's text, and the rest."""
+    match message:
+        case Message(role="assistant", reasoning="", parts=[str(first), *others]):
+            if thought := _THOUGHT.match(first):
+                return thought[0], [first[thought.end() :], *others]
+    return "", message.parts
+
+
+def concatenated(*contents: Iterable[Part]) -> list[Part]:
+    """Texts that meet at a seam become one, or the template might put something between them."""
+    runs: list[list[str] | ImageRef] = []
+    for content in contents:
+        for index, part in enumerate(filter(None, content)):
+            if isinstance(part, str) and not index and runs and isinstance(runs[-1], list):
+                runs[-1].append(part)
+            else:
+                runs.append([part] if isinstance(part, str) else part)
+    return ["".join(run) if isinstance(run, list) else run for run in runs]
+
+
+def paragraphs(*contents: list[Part], separator: str = "\n\n") -> list[Part]:
+    separated = [each for content in contents if any(content) for each in ([separator], content)]
+    return concatenated(*separated[1:])
+
+
+def with_texts_joined(parts: list[Part], separator: str) -> list[Part]:
+    joined: list[Part] = []
+    for is_text, group in groupby(parts, key=lambda part: isinstance(part, str)):
+        run = list(group)
+        joined += [separator.join(map(str, run))] if is_text else run
+    return joined
+
+
+def with_name_in_text(message: Message) -> Message:
+    if not message.name:
+        return message
+    thought, parts = split_thought(message)
+    return replace(message, name=None, parts=concatenated([f"{thought}{message.name}: "], parts))

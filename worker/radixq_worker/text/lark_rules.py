@@ -1,0 +1,48 @@
+"""Building blocks of a grammar, in llguidance's dialect of Lark."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+# With no choice of white space, a model cannot lose itself in it, and keys become forced runs.
+_JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+class Rules:
+    def __init__(self, reserved: Mapping[str, int]) -> None:
+        self._reserved = reserved
+        self._lines: list[str] = []
+
+    def add(self, body: str, options: str = "") -> str:
+        name = f"rule_{len(self._lines)}"
+        self._lines.append(f"{name}{options}: {body}")
+        return name
+
+    def lexeme(self, body: str) -> str:
+        name = f"LEXEME_{len(self._lines)}"
+        self._lines.append(f"{name}: {body}")
+        return name
+
+    def words(self, words: Iterable[str]) -> str:
+        """Markers and punctuation, each as its own token if the model has one for it."""
+        ids = self._reserved
+        return " ".join(f"<[{ids[word]}]>" if word in ids else literal(word) for word in words)
+
+    def through(self, marker: str) -> str:
+        """Any text up to the marker and with it, be it a token or spelled out."""
+        spelled = self.add(f"TEXT {literal(marker)}", "[lazy]")
+        if marker not in self._reserved:
+            return spelled
+        return self.add(f"{spelled} | TEXT? {self.words([marker])}")
+
+    def lark(self, start: str) -> str:
+        return "\n".join([f"start: {start}", *self._lines, "TEXT: /(?s:.*)/"])
+
+
+def json_rule(schema: dict[str, Any], strict: bool) -> str:
+    options = _JSON_LAYOUT | {"lenient": not strict, "coerce_one_of": not strict}
+    return "%json " + json.dumps(schema | {"x-guidance": options})
+
+
+def literal(text: str) -> str:
+    return json.dumps(text)

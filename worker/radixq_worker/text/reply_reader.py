@@ -1,0 +1,107 @@
+"""A reply that is still arriving: what a parser looks at, and what it has made of it so far."""
+
+import hashlib
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from radixq_shared.deltas import CallDelta
+
+T = TypeVar("T")
+# A step of the parser, which pauses whenever it needs a character that has not come yet.
+Reading = Generator[None, None, T]
+
+
+@dataclass
+class Parts:
+    reasoning: str = ""
+    text: str = ""
+    calls: list[CallDelta] = field(default_factory=list)
+
+
+class ReplyReader:
+    """Parsers look at one character at a time, so no result depends on where the pieces end.
+
+    Positions count from the start of `held`, which is what has come and is not yet taken.
+    """
+
+    def __init__(self, seed: str) -> None:
+        """The calls' ids follow from `seed`, so another attempt gives them the same ones."""
+        self.held = ""
+        self.parts = Parts()  # found in the latest piece
+        self.num_calls = 0
+        self.text_length = 0
+        self._seed = seed
+        self._is_final = False
+
+    def receive(self, piece: str, is_final: bool) -> None:
+        self.held += piece
+        self._is_final, self.parts = is_final, Parts()
+
+    def character(self, at: int) -> Reading[str]:
+        """Empty past the end of the reply."""
+        while at >= len(self.held) and not self._is_final:
+            yield
+        return self.held[at : at + 1]
+
+    def skip_space(self, at: int) -> Reading[int]:
+        while (yield from self.character(at)).isspace():
+            at += 1
+        return at
+
+    def match_exactly(self, at: int, text: str) -> Reading[int | None]:
+        """Where the text ends, if it comes next."""
+        for expected in text:
+            if (yield from self.character(at)) != expected:
+                return None
+            at += 1
+        return at
+
+    def match(self, at: int, *words: str) -> Reading[int | None]:
+        """Where the words end, if they come next. White space before each does not count."""
+        for word in filter(None, map(str.strip, words)):
+            end = yield from self.match_exactly((yield from self.skip_space(at)), word)
+            if end is None:
+                return None
+            at = end
+        return at
+
+    def word(self, at: int, stops: str) -> Reading[tuple[str, int]]:
+        """The text up to one of the characters in `stops` or the reply's end, and where it ends."""
+        end = at
+        while (character := (yield from self.character(end))) and character not in stops:
+            end += 1
+        return self.held[at:end], end
+
+    def take(self, count: int) -> str:
+        taken, self.held = self.held[:count], self.held[count:]
+        return taken
+
+    def take_marker(self, marker: str) -> Reading[None]:
+        """Drop a closing marker if it comes next, even if the reply's end cuts it short."""
+        at = yield from self.skip_space(0)
+        if end := (yield from self.match_exactly(at, marker)):
+            self.take(end)
+        elif self._is_final and marker.startswith(self.held[at:]):
+            self.take(len(self.held))
+
+    def think(self, text: str) -> None:
+        self.parts.reasoning += text
+
+    def say(self, text: str) -> None:
+        self.parts.text += text
+        self.text_length += len(text)
+
+    def begin_call(self, name: str, arguments: str) -> None:
+        digest = hashlib.blake2b(f"{self._seed}/{self.num_calls}".encode(), digest_size=12)
+        call_id = f"call_{digest.hexdigest()}"
+        call = CallDelta(self.num_calls, arguments, call_id, name, self.text_length)
+        self.parts.calls.append(call)
+        self.num_calls += 1
+
+    def add_arguments(self, text: str) -> None:
+        calls = self.parts.calls
+        last = calls.pop() if calls else CallDelta(self.num_calls - 1, "")
+        calls.append(replace(last, arguments=last.arguments + text))
