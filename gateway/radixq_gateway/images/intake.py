@@ -86,16 +86,6 @@ class ImageIntake:
         prompts = [_with_pages(prompt, pages) for prompt in request.prompts]
         return replace(request, prompts=prompts), dict(stored)
 
-    async def take(self, sources: list[ImageSource]) -> tuple[list[ImageRef], dict[str, bytes]]:
-        files, references = _Files(self._limits, "images"), []
-        enforce(self._limits, "max_images", len(sources), "messages")
-        for number, source in enumerate(sources, start=1):
-            file = await self._receive(number, source, files)
-            with _blaming(number, source):
-                await self._in_pool(pictures.check, file.data)
-            references.append(ImageRef(file.sha256, source.detail))
-        return references, dict(files)
-
     async def close(self) -> None:
         await self._outbound.close()
         self._pool.shutdown(wait=False, cancel_futures=True)
