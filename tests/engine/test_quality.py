@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.quality.__main__ import main
 from benchmarks.quality.metrics import compare
+from benchmarks.quantisers import LAYOUTS, quantise
 from radixq_worker.engine import prefix_groups
 from radixq_worker.engine.radix_cache import Node
 from radixq_worker.engine.sequence import Sequence
@@ -17,9 +18,9 @@ from tests.support.engines import overlapped
 
 @pytest.fixture
 def benchmark_on(tiny_model):
-    def run(*flags, model="llama"):
+    def run(*flags, model=None):
         sizes = ["--tokens", "256", "--passage-tokens", "32"]
-        main([str(tiny_model(model)), "--device", "cpu", *sizes, *map(str, flags)])
+        main([str(model or tiny_model("llama")), "--device", "cpu", *sizes, *map(str, flags)])
 
     return run
 
@@ -32,11 +33,11 @@ def test_the_figures_of_two_known_distributions():
 
 
 @pytest.mark.parametrize(("dtype", "model"), [("bfloat16", "llama"), ("float16", "idefics3")])
-def test_a_sound_engine_passes(benchmark_on, dtype, model, capsys, monkeypatch):
+def test_a_sound_engine_passes(benchmark_on, tiny_model, dtype, model, capsys, monkeypatch):
     monkeypatch.setattr(prefix_groups, "MIN_GROUP_SAVING", 100)
     monkeypatch.setattr(prefix_groups, "MIN_BATCH_SAVING", 100)
     with overlapped(dtype == "float16"):
-        benchmark_on("--dtype", dtype, model=model)
+        benchmark_on("--dtype", dtype, model=tiny_model(model))
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[-5:]]
     assert {name: int(cascade_steps) for name, *_, cascade_steps in rows} == {
         "prefill": 0,
@@ -79,13 +80,17 @@ def test_a_cache_that_never_hits_fails(benchmark_on, monkeypatch):
 
 
 def test_a_quantised_checkpoint_is_compared_with_a_separate_reference(
-    benchmark_on, tiny_model, capsys
+    benchmark_on, tiny_model, tmp_path, capsys
 ):
-    def divergence(*flags):
-        benchmark_on("--quantise", "awq", "--scenarios", "prefill", *flags)
+    def divergence(model, *flags):
+        benchmark_on("--scenarios", "prefill", *flags, model=model)
         return float(capsys.readouterr().out.splitlines()[-1].split()[1])
 
-    assert divergence("--reference", tiny_model("llama")) > 10 * divergence()
+    original = tiny_model("llama")
+    packed, rounded = quantise(original, LAYOUTS["awq"], tmp_path)
+    loss = divergence(packed, "--baseline", rounded, "--reference", original)
+    assert divergence(original, "--quantise", "awq", "--reference", original) == loss
+    assert divergence(original, "--quantise", "awq") < loss / 10
 
 
 def test_a_text_that_is_too_short_is_refused(benchmark_on, tmp_path):
