@@ -18,6 +18,8 @@ class BatchSummary:
     total: int
     completed: int
     failed: int
+    cancelled: int
+    expired: int
     created_at: datetime
 
 
@@ -49,5 +51,5 @@ def read_report(connection: Connection, minutes: int) -> Report:
 
 def _summary(progress: overview.Progress) -> BatchSummary:
     batch, totals = progress.batch, progress.totals
-    counts = batch.size, totals.completed, totals.failed
+    counts = batch.size, totals.completed, totals.failed, totals.cancelled, totals.expired
     return BatchSummary(batch.id, batch.key_name, batch_status(batch), *counts, batch.created_at)

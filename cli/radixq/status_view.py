@@ -88,7 +88,7 @@ def _activity(recent: Activity) -> list[RenderableType]:
 
 
 def _batch(batch: BatchSummary, now: datetime) -> Row:
-    done = batch.completed + batch.failed
+    done = batch.completed + batch.failed + batch.cancelled + batch.expired
     return {
         "batch": batch.id,
         "key": batch.key_name or "-",
@@ -96,6 +96,8 @@ def _batch(batch: BatchSummary, now: datetime) -> Row:
         "lines": f"{done:,}/{batch.total:,}",
         "done": _share(done, batch.total),
         "failed": f"{batch.failed:,}",
+        "cancelled": f"{batch.cancelled:,}",
+        "expired": f"{batch.expired:,}",
         "created": _ago(batch.created_at, now),
     }
 

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, and_, delete, func, null, select, union_all, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
-from radixq_shared.store import attempts, checkpoints, codec, labels, usage
+from radixq_shared.store import attempts, checkpoints, codec, labels, usage, webhooks
 from radixq_shared.store.clock import now
 from radixq_shared.store.jobs import Content, NewJob, next_dispatch
 from radixq_shared.store.paging import Window, owned, page
@@ -177,6 +177,7 @@ def retry(connection: Connection, job_id: str) -> bool:
     wanted = and_(jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT)
     if not connection.scalar(select(jobs.c.id).where(wanted).with_for_update()):
         return False
+    webhooks.announce_jobs(connection, [job_id])
     attempts.archive(connection, wanted)
     usage.set_aside(connection, job_id)
     connection.execute(update(jobs).where(wanted).values(values))
