@@ -10,6 +10,9 @@ import openai
 import pytest
 from openai.types import Batch, FileObject
 
+from radixq.api_client import ApiClient
+from radixq.batch_run import run_batch
+from radixq_shared.errors import CommandError
 from tests.support.batches import answers, ended, jsonl, line, results, start, until
 from tests.support.chats import Chat, picture
 from tests.support.deployments import ENVIRONMENT
@@ -167,6 +170,42 @@ def test_a_batch_that_is_cut_short_keeps_what_completed(server, ending):
     errors = results(client, batch.error_file_id)
     assert [each["custom_id"] for each in errors] == [str(i) for i in range(120) if i % 40]
     assert {(e["response"], e["error"]["code"]) for e in errors} == {(None, f"batch_{ending}")}
+
+
+def test_a_cancelled_batch_has_the_usage_of_the_lines_that_were_running(server):
+    client = server.client
+    batch = start(client, jsonl(line(str(i), server.model, max_tokens=400) for i in range(60)))
+    running = "SELECT id FROM request_log WHERE batch_id = :id AND status = 'running'"
+    eventually(lambda: server.sql(running, id=batch.id))
+    client.batches.cancel(batch.id)
+    batch = ended(client, batch)
+    counts = batch.request_counts
+    assert (counts.failed, counts.completed + counts.cancelled) == (0, 60)
+    assert batch.usage.output_tokens > 400 * counts.completed
+
+
+def test_the_command_finds_a_batch_whose_creation_it_never_heard_of(server, tmp_path, monkeypatch):
+    source, output, call = tmp_path / "in.jsonl", tmp_path / "out.jsonl", ApiClient.call
+    source.write_bytes(jsonl([line("a", server.absent_model())]))
+    made = []
+
+    def interrupted(api, method, path, **options):
+        answer = call(api, method, path, **options)
+        if path == "/batches":
+            made.append(answer["id"])
+            raise KeyboardInterrupt
+        return answer
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ApiClient, "call", interrupted)
+        with pytest.raises(CommandError, match="Interrupted"):
+            run_batch(source, output, server.url, None)
+    batch = server.client.batches.retrieve(made[0])
+    until(server.client, batch, lambda now: now.status == "in_progress")
+    server.client.batches.cancel(batch.id)
+    with pytest.raises(CommandError, match=r"0 of 1 requests completed \(1 cancelled\)"):
+        run_batch(source, output, server.url, None)
+    assert made[0].removeprefix("batch_") in output.read_text()
 
 
 @pytest.mark.slow
