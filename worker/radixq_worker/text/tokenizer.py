@@ -24,7 +24,7 @@ def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bo
     Only with `may_end` does a text get the end token that the tokenizer's files ask for. A prompt
     that the model is to continue must not end."""
     try:
-        config = read_json(folder / "tokenizer_config.json")
+        config = _read_config(folder)
         loaded = _from_files(folder, config)
         # With no files to read, transformers may make up an empty one.
         if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
@@ -39,6 +39,14 @@ def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bo
     return loaded
 
 
+def _read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / "tokenizer_config.json")
+    if not config and (folder / "tekken.json").exists():
+        # Mistral's own format leaves these to its library.
+        return {"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": True}
+    return config
+
+
 def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
     if str(config.get("tokenizer_class")).startswith("LlamaTokenizer"):
         # Some releases of that class rebuild a byte-level tokenizer as SentencePiece.
@@ -46,7 +54,11 @@ def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
         if decoder.get("type") == "ByteLevel":
             return PreTrainedTokenizerFast.from_pretrained(folder)
     # Beside a tekken.json it would otherwise use mistral-common, which has no `tokenizers` backend.
-    return AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
+    loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
+    for name in ("bos_token", "eos_token"):
+        if getattr(loaded, name) is None and isinstance(config.get(name), str):
+            setattr(loaded, name, config[name])
+    return loaded
 
 
 def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], may_end: bool) -> None:
