@@ -13,7 +13,7 @@ from radixq_gateway.console import request_routes
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.jobs import Failure, JobRequest, Outcome, Sampling, Status, TextPrompt
 from radixq_shared.settings import GatewaySettings, Intake
-from radixq_shared.store import jobs, schema, search, workers
+from radixq_shared.store import batches, jobs, schema, search, workers
 from radixq_shared.store.clock import now
 from tests.support.browsers import MARKUP, card
 from tests.support.credentials import admin_token
@@ -92,6 +92,18 @@ async def test_the_overview_shows_load_and_keeps_the_focus_as_it_changes(console
     await expect(page.get_by_text(f"{MARKUP} is at capacity")).to_be_visible()
     await expect(page.get_by_role("row").filter(has=link)).to_contain_text("4 / 448 / 64")
     await expect(link).to_be_focused()
+
+
+async def test_a_batchs_cancelled_lines_are_not_shown_as_failed(console, page, db):
+    order = {"endpoint": "/e", "input_file_id": "f", "completion_window": "24h", "metadata": {}}
+    new = batches.NewBatch(id="b", tenant="default", key_name=None, output_lifetime=None, **order)
+    batch = db(batches.create, new, 60)
+    db(lambda connection: batches.advance(connection, batch, stage=batches.Stage.RUNNING, lines=4))
+    db.complete(batch_id="b")
+    for _ in range(2):
+        db(jobs.cancel, db.accept(batch_id="b").job_id)
+    await page.goto(console)
+    await expect(card(page, "Batches").locator(".meter")).to_have_text("3 / 4, 2 cancelled")
 
 
 async def test_the_timeline_shows_each_attempt_as_it_happens(console, page, db):

@@ -78,5 +78,8 @@ def _batch(progress: Progress) -> Json:
         "lines": batch.size,
         "completed": progress.totals.completed,
         "failed": progress.totals.failed,
+        "cancelled": progress.totals.cancelled,
+        "expired": progress.totals.expired,
+        "ended": progress.totals.ended,
         "error": batch.errors[0].message if batch.errors else None,
     }

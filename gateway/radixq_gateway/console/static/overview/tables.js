@@ -64,14 +64,22 @@ export function workersCard({ now, workers }) {
 }
 
 export function batchesCard({ now, batches }) {
-  const progress = ({ completed, failed, lines }) => {
-    const label = `${count(completed + failed)} / ${count(lines)}${failed ? `, ${count(failed)} failed` : ""}`;
-    return meter(label, [ratio(completed, lines), "good"], [ratio(failed, lines), "bad"]);
+  const progress = (batch) => {
+    const { completed, failed, cancelled, expired, ended, lines } = batch;
+    const unanswered = ["failed", "cancelled", "expired"]
+      .filter((status) => batch[status])
+      .map((status) => `${count(batch[status])} ${status}`);
+    return meter(
+      [`${count(ended)} / ${count(lines)}`, ...unanswered].join(", "),
+      [ratio(completed, lines), "good"],
+      [ratio(failed, lines), "bad"],
+      [ratio(cancelled + expired, lines), "idle"],
+    );
   };
-  const timing = ({ status, completed, failed, lines, created_at, in_progress_at, ended_at }) => {
+  const timing = ({ status, completed, ended, lines, created_at, in_progress_at, ended_at }) => {
     if (ended_at) return `took ${duration(between(created_at, ended_at))}`;
     if (status !== "in_progress" || !completed) return UNKNOWN;
-    return `about ${duration((between(in_progress_at, now) / completed) * (lines - completed - failed))} left`;
+    return `about ${duration((between(in_progress_at, now) / completed) * (lines - ended))} left`;
   };
   const columns = [
     { title: "Batch", cell: ({ id }) => link(searchLink({ batch_id: id }), id) },
