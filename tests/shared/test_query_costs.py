@@ -79,7 +79,7 @@ def db(tmp_path_factory):
         (purging.purge_older_than, 10**9),
         (backlog.census,),
         (backlog.feed, backlog.Flow("m", "key:k"), 10),
-        (webhooks.take_ended_jobs, 10),
+        (webhooks.announce_ended_jobs, 10),
         (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
         (records.with_idempotency_key, "key:k", "a"),
