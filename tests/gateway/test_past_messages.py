@@ -62,5 +62,8 @@ def test_chats_calls_in_a_responses_message_are_refused():
 def test_a_formats_description_joins_its_schemas():
     named = {"name": "n", "description": "A receipt.", "schema": {"description": "In euros."}}
     chat = {"type": "json_schema", "json_schema": named}
-    job = job_of(ChatRequest, messages=[{"role": "user", "content": "Hi"}], response_format=chat)
-    assert json.loads(job.constraint.schema) == {"description": "A receipt.\n\nIn euros."}
+    for job in (
+        job_of(ChatRequest, messages=[{"role": "user", "content": "Hi"}], response_format=chat),
+        job_of(ResponsesRequest, input="Hi", text={"format": {"type": "json_schema", **named}}),
+    ):
+        assert json.loads(job.constraint.schema) == {"description": "A receipt.\n\nIn euros."}

@@ -9,6 +9,7 @@ import msgspec
 from radixq_gateway.dialects.base import Heading, Json
 from radixq_gateway.dialects.parameters import error_body, token_text
 from radixq_shared.deltas import CallDelta, Delta, placed_calls
+from radixq_shared.events import response_status
 from radixq_shared.jobs import (
     Candidate,
     Choice,
@@ -52,12 +53,6 @@ def response(heading: Heading, outcome: Outcome) -> Json:
         "error": failure and _error(failure),
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
     }
-
-
-def response_status(outcome: Outcome) -> str:
-    if outcome.error:
-        return "cancelled" if outcome.status == Status.CANCELLED else "failed"
-    return "incomplete" if outcome.choices[0].finish_reason == "length" else "completed"
 
 
 def token_usage(usage: Usage, reasoning_tokens: int = 0) -> Json:
