@@ -159,7 +159,7 @@ def _make_private(path: Path) -> None:
     with suppress(FileExistsError):
         real.touch(_OWNER_ONLY, exist_ok=False)
     locks = (f"{path}-writer.lock", f"{path}-serve.lock")
-    for file in map(Path, (real, f"{real}-wal", f"{real}-shm", *locks)):
+    for file in map(Path, (str(real), f"{real}-wal", f"{real}-shm", *locks)):
         with suppress(FileNotFoundError, PermissionError):  # only a file's owner can change it
             if (mode := file.stat().st_mode) & 0o077:
                 file.chmod(mode & 0o700)
