@@ -61,7 +61,7 @@ def test_the_queries_answer_their_questions(db):
         "Retried jobs": [("again", 1, "w", "crashed"), ("again", 2, "v", "running")],
         "Search in prompts": [("old", "bob", "Read this Invoice", "a\ufffdb")],
         "What is waiting or running": [("m", "ann", "running", 1), ("m", "bob", "queued", 1)],
-        "Batches under way": [("b", 2, 1, 1)],
+        "Batches under way": [("b", 2, 1, 0, 1)],
         "Workers and their load": [("v", "m", "ready", 0, 4, 0)],
     }
 
