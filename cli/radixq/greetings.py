@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import sys
 from typing import TYPE_CHECKING, Any
 
 from radixq_shared.jobs import Task
@@ -13,10 +12,10 @@ if TYPE_CHECKING:
 
 
 def console(url: str, admin_token: str | None, logs: LogSettings) -> str:
-    """Only a terminal is shown the token. Output that goes anywhere else is someone's log."""
+    """With JSON logs the greeting is a line of the log, which must not have the token."""
     if admin_token is None:
         return f"The console is at {url}/console, and asks for an admin key."
-    if sys.stdout.isatty() and logs.log_format == LogFormat.TEXT:
+    if logs.log_format == LogFormat.TEXT:
         # A browser does not send the fragment, so no proxy can log it.
         return f"Open the console with the admin token: {url}/console#token={admin_token}"
     return f"The console is at {url}/console, and asks for the token that `radixq token` prints."

@@ -1,13 +1,10 @@
 """What a caller sends to say who it is."""
 
-from sqlalchemy import inspect, text
+from sqlalchemy import text
 
 
 def admin_token(database):
     with database.reading() as connection:
-        # Tests are also run against the first release, to see them fail. It has no token.
-        if not inspect(connection).has_table("admin_token"):
-            return "none"
         return connection.scalar(text("SELECT secret FROM admin_token"))
 
 

@@ -1,17 +1,14 @@
-"""The admin token at the start: a terminal gets a link, and a log gets no token."""
+"""The start prints a link with the admin token, and the log never has the token."""
 
-import os
-import pty
 import re
 import subprocess
 import sys
-from contextlib import closing
 
 import httpx2
 import pytest
 
 from tests.support.credentials import admin_token, bearer
-from tests.support.deployments import ENVIRONMENT
+from tests.support.deployments import ENVIRONMENT, start_role
 
 pytestmark = pytest.mark.slow
 
@@ -21,31 +18,27 @@ def database_url(tmp_path):
     return f"sqlite:///{tmp_path / 'radixq.db'}"
 
 
-@pytest.mark.parametrize("log_format", ["text", "json"])
-def test_a_terminal_gets_the_link_unless_it_is_a_json_log(
-    log_format, database, database_url, rabbitmq
-):
-    flags = ["--database", database_url, "--broker", rabbitmq.url, "--log-format", log_format]
-    command = [sys.executable, "-m", "radixq", "gateway", "--port", "0", *flags]
-    screen, terminal = pty.openpty()
-    gateway = subprocess.Popen(command, stdout=terminal, stderr=terminal, env=ENVIRONMENT)
-    os.close(terminal)
-    with closing(os.fdopen(screen)) as lines, gateway:
+@pytest.fixture
+def arguments(database, database_url, rabbitmq):
+    return ["gateway", "--port", "0", "--database", database_url, "--broker", rabbitmq.url]
+
+
+def test_the_link_goes_to_standard_output_and_not_to_the_log(arguments):
+    command = [sys.executable, "-m", "radixq", *arguments, "--log-level", "debug"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, text=True, env=ENVIRONMENT) as gateway:
         try:
-            line = next(line for line in lines if "/console" in line)
-            if log_format == "json":
-                assert "radixq token" in line
-                assert admin_token(database) not in line
-            else:
-                url, token = re.search(r"(\S+)/console#token=(\S+)", line).groups()
-                assert httpx2.get(f"{url}/v1/jobs", headers=bearer(token)).status_code == 200
-                assert httpx2.get(f"{url}/v1/jobs").status_code == 401
+            line = next(line for line in gateway.stdout if "/console" in line)
+            url, token = re.search(r"(\S+)/console#token=(\S+)", line).groups()
+            assert httpx2.get(f"{url}/v1/jobs", headers=bearer(token)).status_code == 200
+            assert httpx2.get(f"{url}/v1/jobs").status_code == 401
         finally:
-            gateway.kill()
+            gateway.terminate()
+        assert token not in gateway.stderr.read()
 
 
-def test_a_log_says_how_to_get_the_token_and_never_holds_it(server):
-    assert server.radixq("token").stdout == f"{server.key}\n"
-    server.elsewhere.http.get("/v1/jobs").raise_for_status()
-    assert "`radixq token`" in server.gateway.log.read_text()
-    assert not any(server.key in role.log.read_text() for role in server.roles)
+def test_a_json_log_says_how_to_get_the_token(arguments, database, tmp_path):
+    with start_role([*arguments, "--log-format", "json"], tmp_path) as gateway:
+        log = gateway.wait_until_ready().log.read_text()
+    assert "`radixq token`" in log
+    assert admin_token(database) not in log
