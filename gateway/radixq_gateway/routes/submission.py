@@ -77,8 +77,11 @@ class _Submission:
         store, wanted = self._gateway.store, (self._caller.tenant, idempotency.key)
         if not (first := await store.read(records.with_idempotency_key, *wanted)):
             try:
-                names = {"idempotency_key": idempotency.key, "request_digest": idempotency.request}
-                return await self._accept(replace(await self._prepare(), **names), attachment)
+                job = await self._prepare()
+                job = replace(
+                    job, idempotency_key=idempotency.key, request_digest=idempotency.request
+                )
+                return await self._accept(job, attachment)
             except (Repeated, RequestError):
                 # Another gateway may have accepted a copy meanwhile, and so used up a limit.
                 if not (first := await store.read(records.with_idempotency_key, *wanted)):
@@ -92,7 +95,8 @@ class _Submission:
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
         # A detached job waits in its queue instead, for as long as its deadline allows.
-        if not (self._detached or model.can_serve(needs := Needs.of(job.request))):
+        needs = Needs.of(job.request)
+        if not (self._detached or model.can_serve(needs)):
             with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
                 job = place(job, await gateway.fleet.wait_for(model.name, needs))
         return replace(job, timeout=self._timeout)
