@@ -6,13 +6,16 @@ JOBS ?= auto
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 \
 	--dist loadgroup --no-loadscope-reorder
 
-.PHONY: serve test quick lint
+.PHONY: serve test test-all quick lint
 
 # Flags and a model go in ARGS: make serve ARGS="HuggingFaceTB/SmolLM2-135M-Instruct --port 9000"
 serve: .venv/.worker
 	$(BIN)/radixq serve $(ARGS)
 
 test: .venv/.dev
+	$(PYTEST) -m "not long" $(ARGS)
+
+test-all: .venv/.dev
 	$(PYTEST) $(ARGS)
 
 quick: .venv/.dev

@@ -11,7 +11,7 @@ from radixq_worker.prompts import PromptEncoder
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, request
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.timeout(900)]
 
 MAX_TOKENS = 16
 RED, BLUE = map(picture, ["red_circle", "blue_square"])
