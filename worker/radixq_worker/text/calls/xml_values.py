@@ -30,7 +30,8 @@ class ValueType:
 
     @classmethod
     def of(cls, schema: object, root: Schema) -> "ValueType":
-        alternatives, pending, is_exact = [], [schema], True
+        alternatives: list[Schema] = []
+        pending, is_exact = [schema], True
         for _ in range(_MAX_ALTERNATIVES):
             node = pending.pop()
             if not isinstance(node, dict):
