@@ -51,5 +51,6 @@ class FirstCopies:
 
 
 def _digest(path: str, body: BaseModel) -> str:
-    fields = body.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    # A warning would quote the request in the log.
+    fields = body.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
     return hashlib.sha256(msgspec.json.encode([path, fields], order="sorted")).hexdigest()

@@ -85,3 +85,9 @@ def test_a_repeat_counts_against_no_limit(guarded, key, limit):
         answers = list(clients.map(send, [limited, limited.elsewhere] * 25))
     assert [answer.status_code for answer in answers] == [200] * 50
     assert len({answer.json()["id"] for answer in answers}) == 1
+
+
+def test_the_request_does_not_reach_the_log(guarded, key):
+    fields = {"model": guarded.model, "input": "my pin is 4711", "max_output_tokens": 1}
+    guarded.http.post("/v1/responses", json=fields, headers=key).raise_for_status()
+    assert "is 4711" not in guarded.gateway.log.read_text()
