@@ -1,7 +1,10 @@
 """What a long-running command prints once it is ready."""
 
 import json
+import os
 import shlex
+import stat
+import sys
 from typing import TYPE_CHECKING, Any
 
 from radixq_shared.jobs import Task
@@ -12,10 +15,11 @@ if TYPE_CHECKING:
 
 
 def console(url: str, admin_token: str | None, logs: LogSettings) -> str:
-    """With JSON logs the greeting is a line of the log, which must not have the token."""
+    """The token is kept out of JSON logs, and out of output that other users could read."""
     if admin_token is None:
         return f"The console is at {url}/console, and asks for an admin key."
-    if logs.log_format == LogFormat.TEXT:
+    is_public = os.fstat(sys.stdout.fileno()).st_mode & (stat.S_IRGRP | stat.S_IROTH)
+    if logs.log_format == LogFormat.TEXT and (sys.stdout.isatty() or not is_public):
         # A browser does not send the fragment, so no proxy can log it.
         return f"Open the console with the admin token: {url}/console#token={admin_token}"
     return f"The console is at {url}/console, and asks for the token that `radixq token` prints."

@@ -7,8 +7,9 @@ import sys
 import httpx2
 import pytest
 
+from benchmarks.processes import Role
 from tests.support.credentials import admin_token, bearer
-from tests.support.deployments import ENVIRONMENT, start_role
+from tests.support.deployments import ENVIRONMENT
 
 pytestmark = pytest.mark.slow
 
@@ -37,8 +38,13 @@ def test_the_link_goes_to_standard_output_and_not_to_the_log(arguments):
         assert token not in gateway.stderr.read()
 
 
-def test_a_json_log_says_how_to_get_the_token(arguments, database, tmp_path):
-    with start_role([*arguments, "--log-format", "json"], tmp_path) as gateway:
-        log = gateway.wait_until_ready().log.read_text()
-    assert "`radixq token`" in log
-    assert admin_token(database) not in log
+@pytest.mark.parametrize(("log_format", "mode"), [("json", 0o600), ("text", 0o644)])
+def test_a_json_log_or_a_public_file_says_how_to_get_the_token(
+    arguments, database, tmp_path, log_format, mode
+):
+    (log := tmp_path / "output").touch()
+    log.chmod(mode)
+    with Role([*arguments, "--log-format", log_format], log, environment=ENVIRONMENT) as gateway:
+        gateway.wait_until_ready()
+    assert "`radixq token`" in log.read_text()
+    assert admin_token(database) not in log.read_text()

@@ -169,8 +169,9 @@ def test_a_bad_body(server, body, status):
 def test_unknown_routes_and_other_origins(server):
     assert server.http.get("/v1/nothing").json()["error"]["code"] == "not_found"
     assert server.http.put("/v1/completions").status_code == 405
-    assert server.http.get("/v1/models", headers={"origin": "https://a.example"}).status_code == 403
-    assert server.http.get("/v1/models", headers={"origin": server.url}).status_code == 200
+    for origin, status in (("https://a.example", 403), (server.url, 200)):
+        headers = {"origin": origin, "authorization": ""}
+        assert server.http.get("/v1/models", headers=headers).status_code == status
 
 
 def test_refusals_harm_no_running_request(server):
