@@ -39,7 +39,7 @@ def workers_of_one_name(rabbitmq, postgresql, folder, *workers):
         def start(model, *flags):
             return stack.enter_context(start_role(["worker", model, *flags, *common], folder))
 
-        server.workers, server.start = [start(*worker) for worker in workers], start
+        server.workers = [start(*worker) for worker in workers]
         for worker in server.workers:
             worker.wait_until_ready()
         server.client.models.list()  # which makes the gateway look at the fleet
@@ -187,9 +187,9 @@ def test_weights_are_replaced_with_no_failed_request(two_versions):
     assert status(server)["health"]["verdict"] == "healthy"
 
 
-def test_an_answer_never_goes_on_with_other_weights(two_versions):
+def test_an_answer_never_goes_on_with_other_weights(two_versions, model, tmp_path):
     server = two_versions
-    old, _ = server.workers
+    old, new = server.workers
     prompt, job_id = begin_on(server, old, stream=False)
     _, chunks, rest = begin_on(server, old, stream=True)
     old.process.kill()
@@ -200,3 +200,8 @@ def test_an_answer_never_goes_on_with_other_weights(two_versions):
     assert server.ended(job_id).attempts == 2
     restarted = server.http.get(f"/v1/jobs/{job_id}").json()["result"]["choices"][0]["text"]
     assert restarted == server.complete(prompt, max_tokens=LONG_ANSWER).choices[0].text
+
+    # Nor does an engine that restarts, and finds other weights in its folder.
+    shutil.copy(model / "model.safetensors", tmp_path / "second")
+    new.engine().kill()
+    eventually(lambda: "has changed since this worker started" in new.log.read_text(), 120)

@@ -68,6 +68,8 @@ class EngineClient:
         """Start the process, which imports its libraries while the caller does other things."""
         self.ready = asyncio.Event()
         self.on_change: Callable[[], None] = lambda: None  # when it is lost, and when it is back
+        # Raises `CommandError` if a restarted engine has loaded another model than the first.
+        self.check_model: Callable[[], None] = lambda: None
         self.kv_used = 0
         self.preemptions = 0
         self.losses = 0
@@ -152,6 +154,7 @@ class EngineClient:
         self._send(Load(str(folder), settings.model_dump_json()))
         match await self._receive():
             case Capacity() as capacity:
+                await asyncio.to_thread(self.check_model)
                 self.capacity = capacity
                 self.ready.set()
             case CannotStart(reason):

@@ -5,6 +5,8 @@ import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
 
 from radixq_shared import pictures
 from radixq_shared.broker import Broker
@@ -46,6 +48,7 @@ async def running_worker(
         asyncio.to_thread(model_digest, checkpoint, settings.load_format),
         engine.load(folder, settings),
     )
+    engine.check_model = partial(_require_unchanged, folder, settings, digest)
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
     pictures.reuse_memory(threads)
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
@@ -56,3 +59,9 @@ async def running_worker(
         worker = Worker(pool, model, pipeline, store, broker)
         async with worker.serving(settings.drain_timeout):
             yield worker
+
+
+def _require_unchanged(folder: Path, settings: WorkerSettings, digest: str) -> None:
+    checkpoint = Checkpoint.read(folder, settings.context_length, settings.task)
+    if model_digest(checkpoint, settings.load_format) != digest:
+        raise CommandError(f"The model in {folder} has changed since this worker started.")
