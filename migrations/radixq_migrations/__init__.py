@@ -14,9 +14,10 @@ from radixq_shared.store import Database
 from radixq_shared.store.schema import fleet
 
 _ADVISORY_LOCK = 0x6D696772
+_DEADLOCK = "40P01"
 
 
-def upgrade(database: Database) -> str:
+def upgrade(database: Database, tries: int = 5) -> str:
     """Apply what is missing in one transaction, and return the revision reached."""
     config = _config()
     try:
@@ -28,6 +29,8 @@ def upgrade(database: Database) -> str:
                 command.upgrade(config, "head")
             return str(_revision(connection))
     except DBAPIError as error:
+        if tries > 1 and getattr(error.orig, "sqlstate", None) == _DEADLOCK:  # with a running fleet
+            return upgrade(database, tries - 1)
         reason = first_line(error.orig or error)
         raise CommandError(f"Cannot migrate {database}: {reason}") from error
 

@@ -10,6 +10,9 @@ down_revision = "0003"
 
 
 def upgrade() -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        # This and the next revisions alter these. Taking them late could deadlock a running fleet.
+        op.execute("LOCK TABLE api_keys, workers, batches, jobs, job_contents")
     op.create_table(
         "tenants",
         sa.Column("id", sa.Text),

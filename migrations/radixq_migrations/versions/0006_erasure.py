@@ -42,10 +42,22 @@ def upgrade() -> None:
         sqlite_where=unpurged,
         postgresql_where=unpurged,
     )
+    _erase_leftovers()
     if op.get_bind().dialect.name == "postgresql":
         for table, columns in CONTENT.items():
             _vacuum_promptly(table)
             _keep_no_samples(table, columns)
+
+
+def _erase_leftovers() -> None:
+    """What the first release kept of batches whose files are gone. A rank hashes its prompt."""
+    op.execute("""
+        UPDATE batches SET metadata = '{}', purged_at = ended_at
+        WHERE ended_at IS NOT NULL AND NOT EXISTS (
+            SELECT 1 FROM files WHERE files.id IN (input_file_id, output_file_id, error_file_id)
+        )
+    """)
+    op.execute("UPDATE jobs SET rank = '' WHERE content = 'purged' AND rank != ''")
 
 
 def _vacuum_promptly(table: str) -> None:
