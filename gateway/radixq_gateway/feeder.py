@@ -62,7 +62,7 @@ class Feeder:
         self._counted_at = time.monotonic()
         counted_jobs, counted_slots = self._new_jobs.copy(), self._new_slots.copy()
         try:
-            self._loads = await self._store.read(backlog.census)
+            self._loads = await self._store.read(backlog.census, self._fleet.stranded_pools())
         except StoreUnavailable:
             return  # the gateway's slower loops report it
         finally:

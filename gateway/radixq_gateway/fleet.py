@@ -36,6 +36,9 @@ class Fleet:
     def known(self, name: str) -> ServedModel | None:
         return self._models.get(name)
 
+    def stranded_pools(self) -> set[str]:
+        return {pool for model in self._models.values() for pool in model.stranded_pools}
+
     def slots(self, name: str) -> int:
         return self._models[name].slots if name in self._models else 0
 

@@ -70,6 +70,7 @@ def _plan(
         return None
     for other in model.live(group.needs):
         free = sum(worker.slots - worker.running for worker in other.workers)
-        if free > 0 and not queued[other.pool.name]:
+        is_alike = other.pool.sampling_defaults == own.pool.sampling_defaults
+        if is_alike and free > 0 and not queued[other.pool.name]:
             return other, min(2 * free, group.count)  # so that each slot has its next job waiting
     return None

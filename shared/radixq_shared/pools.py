@@ -131,15 +131,20 @@ class ServedModel:
     def best_for(self, needs: Needs) -> list[PoolStatus]:
         """The live pools that a waiting job may move to.
 
-        It does not wait for a version of the model, or a context length, that has gone. The worker
-        that gets it starts the answer again, or fails the job with the reason.
+        It does not wait for a version of the model that has gone: the worker that gets it starts
+        the answer again, or fails the job with the reason. It waits for a context that is long
+        enough for as long as a pool with one is remembered.
         """
         any_version = replace(needs, fingerprint=None)
-        return (
-            self.live(needs)
-            or self.live(any_version)
-            or self.live(replace(any_version, min_length=0))
-        )
+        if not self.capable(any_version):
+            any_version = replace(any_version, min_length=0)
+        return self.live(needs) or self.live(any_version)
+
+    @property
+    def stranded_pools(self) -> list[str]:
+        """Those without a worker, while another pool serves the name."""
+        gone = [each.pool.name for each in self.pools if not each.is_live]
+        return gone if self.available else []
 
 
 def choose_pool(candidates: Sequence[PoolStatus]) -> PoolStatus:

@@ -107,3 +107,30 @@ def test_held_jobs_are_queued_in_the_pool_that_serves_by_then(db):
     flow, model = backlog.Flow("m", "default"), db(workers.served_models)["m"]
     [(route, _)] = db(backlog.feed, flow, 4, model)
     assert route == Route("new", Lane.INTERACTIVE)
+
+
+def test_a_job_keeps_to_the_pool_whose_sampling_defaults_it_has(db):
+    db.heartbeat("w1", name="greedy", sampling_defaults={"temperature": 0})
+    db.heartbeat("w2", name="warm", sampling_defaults={"temperature": 0.6})
+    for _ in range(20):
+        db.accept(pool="greedy", held=True)
+    fed = db(backlog.feed, backlog.Flow("m", "default"), 20, db(workers.served_models)["m"])
+    assert {route.pool for route, _ in fed} == {"greedy"}
+
+
+async def test_a_long_job_waits_while_the_worker_with_room_restarts(db, rebalance):
+    db.heartbeat("healthy", WorkerState.STOPPED, name="long", max_length=1000)
+    db.heartbeat("misconfigured", name="short", max_length=48)
+    db.change(work := db.accept(pool="long"), min_length=49)
+    assert not await rebalance("short")
+    db.silence("healthy", workers.REPLACED_SECONDS + 1)
+    assert await rebalance("short") == {work.job_id}
+
+
+def test_requests_that_no_worker_can_run_hold_up_no_others(db):
+    db.heartbeat("w1", WorkerState.STOPPED, name="embeds", task=Task.EMBED)
+    db.heartbeat("w2", name="generates")
+    db.accept(pool="embeds", request=EMBEDDING)
+    db.accept(pool="generates")
+    [load] = db(backlog.census, db(workers.served_models)["m"].stranded_pools).values()
+    assert (load.slots, load.queued) == (1, 2)

@@ -25,5 +25,6 @@ def upgrade() -> None:
         )
     for name in ("pool", "task", "earlier_usage", "partial_usage"):
         op.add_column("jobs", sa.Column(name, sa.Text))
+    op.add_column("workers", sa.Column("max_length", sa.BigInteger))
     op.add_column("jobs", sa.Column("min_length", sa.BigInteger))
     op.add_column("job_contents", sa.Column("request_digest", sa.Text))

@@ -1,10 +1,11 @@
 """Who has how many jobs under way, and moving held jobs on to their queue."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, and_, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
 
 from radixq_shared.broker import Route
 from radixq_shared.jobs import Status
@@ -33,14 +34,22 @@ class Load:
 
 _FLOW = jobs.c["model", "tenant", "batch_id"]
 _QUEUED = func.count().filter(jobs.c.status == Status.QUEUED)
-_COUNT_ACTIVE = select(func.sum(jobs.c.choices), _QUEUED, *_FLOW).where(ACTIVE).group_by(*_FLOW)
+_COUNT_ACTIVE = (
+    select(func.sum(jobs.c.choices), _QUEUED, jobs.c.pool, *_FLOW)
+    .where(ACTIVE)
+    .group_by(jobs.c.pool, *_FLOW)
+)
 _COUNT_HELD = select(func.count(), *_FLOW).where(HELD, DIRECT).group_by(*_FLOW)
 
 
-def census(connection: Connection) -> dict[Flow, Load]:
+def census(connection: Connection, stranded_pools: Collection[str] = ()) -> dict[Flow, Load]:
+    """Requests in `stranded_pools` take no slots, or they would hold up those that can run."""
     loads: defaultdict[Flow, Load] = defaultdict(Load)
-    for slots, count, *name in connection.execute(_COUNT_ACTIVE):
-        loads[Flow(*name)] = Load(slots, count)
+    for slots, count, pool, *name in connection.execute(_COUNT_ACTIVE):
+        flow = Flow(*name)
+        loads[flow].queued += count
+        if flow.batch_id or pool not in stranded_pools:
+            loads[flow].slots += slots
     for count, *name in connection.execute(_COUNT_HELD):
         loads[Flow(*name)].held = count
     for batch in batches.running(connection):
@@ -66,14 +75,20 @@ def feed(
         if slots <= 0:
             break
         slots -= row.choices
-        # The fleet may have changed since the job was accepted.
-        live = model.live(needs_of(row)) if model else []
-        by_pool[choose_pool(live).pool.name if live else row.pool].append(row.id)
+        by_pool[_pool_for(row, model) if model else row.pool].append(row.id)
     return [
         message
         for pool, job_ids in by_pool.items()
         for message in redispatch(connection, jobs.c.id.in_(job_ids), pool=pool)
     ]
+
+
+def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:
+    """The job has its own pool's sampling defaults, so it leaves only a pool that has gone."""
+    own, others = model.status_of(row.pool), model.live(needs_of(row))
+    stays = not others or (own is not None and own.is_live)
+    pool: str | None = row.pool if stays else choose_pool(others).pool.name
+    return pool
 
 
 def _held(flow: Flow) -> ColumnElement[bool]:

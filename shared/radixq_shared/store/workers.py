@@ -84,6 +84,7 @@ def _columns(report: WorkerReport) -> dict[str, Any]:
         **vars(report),
         **{name: getattr(pool, name) for name in advertised},
         "pool": pool.name,
+        "max_length": pool.max_length,
         "sampling_defaults": codec.encode(pool.sampling_defaults),
     }
 
@@ -154,7 +155,7 @@ def _pool_status(rows: list[Row[Any]]) -> PoolStatus:
         task=Task(newest.task),
         accepts_images=newest.accepts_images,
         context_length=newest.context_length,
-        max_length=min(newest.context_length, newest.kv_total),
+        max_length=newest.max_length or newest.context_length,
         job_version=newest.job_version,
         sampling_defaults=codec.decode(newest.sampling_defaults or "{}", dict[str, int | float]),
     )

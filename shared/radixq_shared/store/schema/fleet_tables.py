@@ -23,6 +23,7 @@ workers = Table(
     Column("fingerprint", Text),
     Column("job_version", Integer, nullable=False, server_default="1"),
     Column("sampling_defaults", Text),
+    Column("max_length", BigInteger),  # as at its start; a restarted engine may differ a little
     Column("source", Text, nullable=False),  # the name or folder that it was started with
     Column("host", Text, nullable=False),
     Column("pid", Integer, nullable=False),
