@@ -118,6 +118,14 @@ def test_an_architecture_that_only_the_checkpoints_code_defines(edited):
 
 
 HARMLESS = {
+    "ignore_keys_at_rope_validation": ["mrope_section"],
+    "num_experts_per_tok": 2,
+    "is_matryoshka": True,
+    "matryoshka_dimensions": [16, 32],
+    "max_model_len": 4096,
+    "seq_len": 4096,
+    "attn_impl": "torch",
+    "fuse_cross_entropy": True,
     "_name_or_path": "/runs/7",
     "unsloth_fixed": True,
     "unsloth_version": "2026.1",

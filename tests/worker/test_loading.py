@@ -163,7 +163,7 @@ def test_an_adapter_beside_the_weights(folder):
     (folder / "adapter_config.json").write_text("{}")
     make_engine(folder)  # merging often leaves this one behind
     save_file({"lora_A.weight": torch.ones(1)}, folder / "adapter_model.safetensors")
-    with pytest.raises(CommandError, match=r"adapter_config\.json"):
+    with pytest.raises(CommandError, match=r"adapter_config\.json.* already merged"):
         make_engine(folder)
 
 

@@ -120,6 +120,8 @@ def test_what_calibration_left_in_the_options_is_harmless(tmp_path):
     made = {"damp_percent": 0.01, "true_sequential": True, "dataset": "c4", "use_exllama": True}
     made |= {"model_seqlen": 2048, "batch_size": 1, "iters": 200, "enable_minmax_tuning": True}
     made |= {"meta": {"quantizer": ["tool:1"]}, "exllama_config": {"version": 2}, "lr": 0.005}
+    made |= {"use_quant_input": True, "nblocks": 1, "act_bits": 16, "v2_alpha": 0.25}
+    made |= {"offload_to_disk": True}
     assert read_quantisation(tmp_path, {"quantization_config": GPTQ | made}).format.bits == 4
 
 
@@ -133,6 +135,7 @@ def weights_of(**changes):
         ({"quant_method": "bitsandbytes"}, "bitsandbytes"),
         ({"load_in_4bit": True}, "quant_method"),
         (AWQ | {"bits": 8}, "bits 8"),
+        (GPTQ | {"act_bits": 8}, "act_bits 8"),
         (AWQ | {"version": "GEMV"}, "gemv"),
         (AWQ | {"version": None, "format": "marlin"}, "marlin"),
         (AWQ | {"backend": "llm-awq"}, "llm-awq"),

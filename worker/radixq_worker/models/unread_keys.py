@@ -26,13 +26,18 @@ _HARMLESS_PATTERNS = (
     r"(.*_)?(dtype|implementation|in_fp32)|(use_)?(bf16|fp16|bfloat16|cache|flash_att.*|liger.*)",
     r"(output|return)_(attentions|hidden_states|past|router_logits|dict)|torchscript|is_decoder",
     r"chunk_size_feed_forward|task_specific_params|pad_key_length|validate_runner_input",
+    r"attn_impl|fuse_cross_entropy|ignore_keys_at_rope_validation",
+    # The sizes to which an embedding was trained to be cut.
+    r"is_matryoshka|matryoshka_dimensions",
     # Tokens and labels, which are read from the tokenizer or through transformers' config.
     r".*_token_(ids?|index)|tokenizer_.*|id2label|label2id|num_labels|problem_type",
     # Lengths that it was trained or served at.
-    r"n_ctx|seq_length|max_seq_len(gth)?|max_sequence_length|model_max_length",
+    r"n_ctx|(max_)?seq_len(gth)?|max_sequence_length|model_max_length|max_model_len",
     # A wrong one of these shows as a weight that is missing, unexpected or of another shape.
     r"(padded_)?vocab_size|hidden_size|num_key_value_heads|tie_word_embeddings|(use_)?qk_norm",
     r"((attention|mlp|qkv|use)_)?bias|shared_expert_intermediate_size",
+    # Every family that has experts reads this, and it means nothing without them.
+    r"num_experts_per_tok",
     # Sampling, which older configs hold beside the rest.
     *GenerationConfig().to_dict(),
 )
@@ -51,6 +56,7 @@ _NEUTRAL: Mapping[str, tuple[object, ...]] = {
     **dict.fromkeys(["logit_scale", "extrapolation_factor", "factor"], (1,)),
     "position_embedding_type": ("rope", "rotary"),
     "layer_types": ("full_attention",),
+    "act_bits": (16, 32),
 }
 
 

@@ -21,6 +21,7 @@ HOW_IT_WAS_MADE = re.compile(
     r"|dataset|tokenizer|.*seqlen|n_?samples|iters|amp|(enable|low)_.*|model_free|.*block_(names?|list).*"
     r"|module_name_preceding_first_block|cache_block_outputs|max_input_length"
     r"|.*exllama.*|use_cuda_fp16|do_fuse|fuse_max_seq_len|modules_to_fuse"
+    r"|use_quant_input|nblocks|v2_alpha|offload_to_disk"
 )
 
 
