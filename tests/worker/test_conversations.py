@@ -47,7 +47,10 @@ CONVERSATIONS = {
     "a late system message": [system("@a"), user("@b"), assistant("@c"), system("@d"), user("@e")],
     "two user turns": [user("@a"), user("@b")],
     "a greeting": [system("@a"), assistant("@b"), assistant("@c"), user("@d")],
-    "names": [user("@a", name="@ann"), assistant("@b", name="@bot"), user("@c", name="@cy")],
+    "names": [
+        *(user("@a", name="@ann"), assistant("@b", name="@bot")),
+        *(user("@c", name="@cy"), assistant("@d", name="@dot")),
+    ],
     "several texts": [system("@a", "@b"), user("@c", "@d")],
     "tags in texts": [user("@a <think> @b </think> @c"), assistant("@d </think> @e"), user("@f")],
     "a user after a result": [user("@a"), assistant(calls="1"), result("1", "@b"), user("@c")],
@@ -103,6 +106,7 @@ def any_conversation(draw):
         parts, name = draw(st.lists(texts, max_size=2)), draw(st.sampled_from([None, f"@name{n}"]))
         if role == "assistant":
             calls = [f"{n}x{m}" for m in range(draw(st.integers(0, 2)))]
+            name = name and name.removeprefix("@")  # which is not always shown
             messages.append(assistant(*parts, calls=calls, name=name))
         else:
             answered = f"{n - 1}x0" if role == "tool" else None
@@ -153,7 +157,11 @@ def test_what_a_template_shows_whole_has_transformers_tokens(encode, template, n
             "(user:@a\n\n@b)(assistant:@c)(user:@d\n\n@e)",
         ),
         ("keeps only the last system message", "two system messages", "@a\n\n@b(user:@c)"),
-        ("drops results", "names", "(user:@ann: @a)(assistant:@bot: @b)(user:@cy: @c)"),
+        (
+            "drops results",
+            "names",
+            "(user:@ann: @a)(assistant:@bot: @b)(user:@cy: @c)(assistant:@dot: @d)",
+        ),
     ],
 )
 def test_a_conversation_is_changed_no_more_than_it_must_be(render, template, name, expected):
@@ -168,6 +176,19 @@ def test_bridges_keep_the_templates_own_calls_and_list_the_tools_once(render):
     assert (text.count("[TOOL_CALLS]"), text.count("@does"), text.count("Next")) == (3, 1, 3)
 
 
+def test_an_assistants_name_that_tells_nobody_apart_is_not_written(render):
+    messages = [user("a"), assistant("b", name="geo"), user("c"), assistant("d"), user("e")]
+    assert "geo" not in render("drops results", messages)
+    assert "(assistant:geob)" in render("shows everything", messages)
+
+
+def test_no_turn_holds_only_a_name(render):
+    messages = [user("a"), assistant("b", name="ann"), user("c")]
+    messages += [assistant(calls="1", name="geo"), result("1", "d")]
+    text = render("takes one call, without text", messages, TOOLS)
+    assert "(assistant:ann: b)(user:c)(assistant:<|python_tag|>" in text
+
+
 def test_a_text_is_missed_even_if_another_is_the_same(render):
     text = render("keeps only the last system message", [system("Hi"), system("Hi"), user("Hi")])
     assert text.count("Hi") == 3
@@ -178,6 +199,13 @@ def test_a_template_may_strip_past_reasoning(render, thought):
     messages = [user("a</think>b"), assistant(f"{thought}Yes"), user("c")]
     text = render("cuts at the end of a thought", messages)
     assert text.replace("\n", "") == "(user:a</think>b)(assistant:Yes)(user:c)"
+
+
+def test_an_answer_that_quotes_a_thought_is_kept_whole(render):
+    answer = "Like this:\n```\n<think>\nHm.\n</think>\n```"
+    assert answer in render(
+        "cuts at the end of a thought", [user("a"), assistant(answer), user("b")]
+    )
 
 
 def test_a_template_may_obey_a_switch_in_the_text(render):
@@ -218,6 +246,15 @@ def test_images_reach_the_model_in_order_from_any_role(encode):
     calls = assistant(calls="12")
     shown = images(system(RED), user("a"), calls, result("2", RED), result("1", BLUE))
     assert shown == images(user(RED, BLUE, RED))
+
+
+@pytest.mark.parametrize("token", ["<image>", "<|im_end|>"])
+def test_a_control_token_split_across_texts_is_the_same_text(encode, token):
+    def token_ids(*texts):
+        return encode("reads only lists", [user(RED, *texts)], family="idefics3").token_ids
+
+    assert token_ids(token[:3], token[3:]) == token_ids(token)
+    assert len(token_ids(token)) == len(token_ids("x" * len(token)))
 
 
 def test_texts_side_by_side_cannot_spell_a_control_token(encode):
@@ -286,3 +323,8 @@ def test_a_schema_without_descriptions_leaves_the_prompt_alone(render):
     schema = {"properties": {"description": {"title": "T", "default": {"description": "x"}}}}
     plain = render(TEXT_TEMPLATE, [user("a")])
     assert render(TEXT_TEMPLATE, [user("a")], None, constraint(schema)) == plain
+
+
+def test_an_enormous_schema_is_refused_before_it_is_tokenised(encode):
+    with pytest.raises(RequestError, match=r"the prompt has \d+ bytes"):
+        encode(TEXT_TEMPLATE, [user("a")], None, constraint({"description": "x" * 400_000}))

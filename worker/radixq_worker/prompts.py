@@ -74,8 +74,9 @@ class PromptEncoder:
         if isinstance(prompt, ChatPrompt):
             if not self._template:
                 raise _refusal("This model has no chat template. Use /v1/completions.")
-            self._refuse_enormous(len(msgspec.msgpack.encode(prompt)), "messages")
-            chat, tools = self._template.render(with_schema(prompt, constraint)), prompt.tools
+            shown = with_schema(prompt, constraint)
+            self._refuse_enormous(len(msgspec.msgpack.encode(shown)), "messages")
+            chat, tools = self._template.render(shown), prompt.tools
             reply = self._template.reply_format(prompt, chat, constraint is not None)
             encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
         elif isinstance(prompt, TextPrompt):

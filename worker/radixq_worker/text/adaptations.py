@@ -119,7 +119,7 @@ def _text_before_calls(messages: list[Message]) -> list[Message]:
     """For templates that show a turn's calls or its text, but not both."""
     turns: list[Message] = []
     for message in messages:
-        if message.tool_calls and (message.name or any(message.parts)):
+        if message.tool_calls and any(message.parts):
             turns.append(with_name_in_text(replace(message, tool_calls=[])))
             message = Message("assistant", [], tool_calls=message.tool_calls)
         turns.append(message)

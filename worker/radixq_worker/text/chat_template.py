@@ -18,7 +18,7 @@ from radixq_worker.text import tool_prompt
 from radixq_worker.text.adaptations import Adaptation, adapt, adaptations, fewest
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.registry import HERMES, call_format_of
-from radixq_worker.text.conversation import Conversation
+from radixq_worker.text.conversation import Conversation, without_needless_names
 from radixq_worker.text.reply_format import ReplyFormat, thinking_after
 from radixq_worker.text.template_input import TemplateInput
 from radixq_worker.text.tracing import LostPart, Trace, switches_of
@@ -70,6 +70,7 @@ class ChatTemplate:
         self._own_calls = call_format_of(source) if self._places_tools() else None
         self._adaptations = adaptations(self._puts_system_last())
         self._switches = switches_of(source)
+        self._shows_names = self._shows_assistants_name()
         # What transformers would take for an option, or gives the template itself.
         self._reserved_names = {
             *inspect.signature(tokenizer.apply_chat_template).parameters,
@@ -83,7 +84,8 @@ class ChatTemplate:
         if reserved := sorted(self._reserved_names & variables.keys()):
             message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
             raise RequestError(message, code="invalid_value", param="chat_template_kwargs")
-        given = Conversation(prompt.messages, prompt.tools.tools if prompt.tools else [])
+        messages = prompt.messages if self._shows_names else without_needless_names(prompt.messages)
+        given = Conversation(messages, prompt.tools.tools if prompt.tools else [])
         try:
             return self._render_whole(given, self._input.quote_all(variables))
         except LostPart as lost:
@@ -102,7 +104,8 @@ class ChatTemplate:
         # Inside a constrained answer, what looks like a call is only data.
         after_text = not rendering.calls.bare and not is_constrained
         tools = {tool.name: tool for tool in prompt.tools.callable}
-        return ReplyFormat(thinking, rendering.calls, tools, after_text)
+        has_grammar = is_constrained or prompt.tools.is_enforced
+        return ReplyFormat(thinking, rendering.calls, tools, after_text, has_grammar)
 
     def _render_whole(self, given: Conversation, variables: dict[str, Any]) -> Rendering:
         trace = Trace(given, self._switches, self._marker)
@@ -169,6 +172,12 @@ class ChatTemplate:
         tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
         asked = Conversation([Message("user", ["Hello"])], [tool])
         return tool.name in self._probe(self._input.messages(asked), tools=self._input.tools(asked))
+
+    def _shows_assistants_name(self) -> bool:
+        name = "a_name_to_look_for"
+        turns = [Message("user", ["Hello"]), Message("assistant", ["Hi"], name)]
+        turns.append(Message("user", ["Go on"]))
+        return name in self._probe(self._input.messages(Conversation(turns, [])))
 
     def _puts_system_last(self) -> bool:
         turns = [Message("system", ["the_system_prompt"]), Message("user", ["Hello"])]

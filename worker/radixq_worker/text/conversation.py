@@ -13,7 +13,7 @@ from radixq_worker.text.reply_format import END_THINK, THINK
 Part = str | ImageRef
 
 # If the prompt opened the thought, a reply has only its end, with a line break after that.
-_THOUGHT = re.compile(rf"\s*{THINK}.*?{END_THINK}|.*?{END_THINK}\n", re.DOTALL)
+_THOUGHT = re.compile(rf"\s*{THINK}.*?{END_THINK}|(?:(?!{THINK}).)*?{END_THINK}\n", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -67,3 +67,14 @@ def with_name_in_text(message: Message) -> Message:
         return message
     thought, parts = split_thought(message)
     return replace(message, name=None, parts=concatenated([f"{thought}{message.name}: "], parts))
+
+
+def without_needless_names(messages: list[Message]) -> list[Message]:
+    """Models copy a name that begins their past answers. So an assistant keeps its name only if
+    there is another to tell it from, and a text to put it before."""
+    names = {message.name for message in messages if message.role == "assistant" and message.name}
+
+    def is_needed(message: Message) -> bool:
+        return len(names) > 1 and any(str(part).strip() for part in split_thought(message)[1])
+
+    return [m if m.role != "assistant" or is_needed(m) else replace(m, name=None) for m in messages]

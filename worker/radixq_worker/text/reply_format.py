@@ -24,6 +24,7 @@ class ReplyFormat:
     calls: CallFormat | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)  # those that may be called, by name
     calls_after_text: bool = False
+    has_grammar: bool = False  # which the calls are held to
 
     @property
     def markers(self) -> set[str]:

@@ -61,9 +61,10 @@ class TemplateInput:
         if not self._takes_parts:
             parts = with_texts_joined(parts, "\n")
         elif self._could_spell_control_token(parts):
+            parts = with_texts_joined(parts, "")  # so that the token is quoted whole
             # A template may also move the images away from between the texts.
-            joined = with_texts_joined(parts, "\n")
-            parts = [f"{part}\n" if isinstance(part, str) else part for part in joined]
+            if self._could_spell_control_token(parts):
+                parts = [f"{part}\n" if isinstance(part, str) else part for part in parts]
         parts = [self._quote(part) if isinstance(part, str) else part for part in parts]
         if hides_tags:  # but not those of a past thought, which the template should strip
             thought, parts = split_thought(
