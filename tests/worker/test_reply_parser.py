@@ -144,6 +144,14 @@ def test_a_call_that_lacks_its_last_brace_swallows_nothing():
     assert (said, call.arguments) == ("Done.", "{}")
 
 
+@pytest.mark.parametrize("layout", [HERMES, LLAMA3, MISTRAL_LIST, MISTRAL_ARGS])
+@pytest.mark.parametrize("name_last", [False, True])
+def test_a_brace_too_many_is_no_text(layout, name_last):
+    head, _, tail = write(layout, [("f", {})], name_last).rpartition("}")
+    _, said, [call] = parse(reply_format(layout), head + "}}" + tail)
+    assert (said, call.arguments) == ("", "{}")
+
+
 def test_text_on_both_sides_of_a_call_stays_apart():
     assert parse(reply_format(HERMES), f"One\n{write(HERMES, [('f', {})])}two")[1] == "One\ntwo"
 

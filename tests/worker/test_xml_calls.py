@@ -14,13 +14,16 @@ STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 DEFINITIONS = {"text": STRING, "loop": {"$ref": "#/$defs/loop"}}
 
 
-def arguments(body, **properties):
+def arguments(body, is_complete=False, **properties):
     """The same whether the reply comes whole or a character at a time."""
     tool = Tool("f", "", json.dumps({"properties": properties, "$defs": DEFINITIONS}))
     text, found = f"<tool_call>\n<function=f>\n{body}", []
     for pieces in ([text], list(text)):
         parser = ReplyParser(ReplyFormat(calls=QWEN_XML, tools={"f": tool}), "job")
-        parts = [*(parser.feed(piece, False) for piece in pieces), parser.feed("", True)]
+        parts = [
+            *(parser.feed(piece, False) for piece in pieces),
+            parser.feed("", True, is_complete),
+        ]
         assert not any(part.text for part in parts)
         found += join_calls(call for part in parts for call in part.calls)
     whole, in_pieces = found
@@ -41,6 +44,8 @@ def arguments(body, **properties):
         ({"$ref": "#/$defs/loop"}, "5", 5),
         ({"enum": ["1", "2"]}, "1", "1"),
         ({"type": "string", "format": "date"}, "2024", "2024"),
+        (STRING | {"x-order": 1, "nullable": True}, '"a"', '"a"'),
+        (STRING | {"pattern": ".*"}, '"a\\n"', '"a\\n"'),
         ({"type": ["string", "null"]}, "5", "5"),
         ({"anyOf": [STRING, {"type": "null"}]}, "None", None),
         ({"anyOf": [STRING, INTEGER]}, "5", 5),
@@ -79,3 +84,9 @@ def test_a_model_may_be_careless_with_its_tags(body):
 def test_a_call_that_is_cut_short_does_not_pass_for_a_whole_one(body):
     with pytest.raises(json.JSONDecodeError):
         arguments(body, a=STRING)
+
+
+def test_a_model_may_end_its_reply_after_a_parameter():
+    assert arguments("<parameter=a>\nx\n</parameter>\n", is_complete=True, a=STRING) == {"a": "x"}
+    with pytest.raises(json.JSONDecodeError):
+        arguments("<parameter=a>\n1", is_complete=True, a=INTEGER)

@@ -118,7 +118,8 @@ class Answer:
         """What of it is text, reasoning and calls."""
         if self._parser is None:
             return text, "", ()
-        parts = self._parser.feed(text, is_final=self.finish_reason is not None)
+        is_complete = self.finish_reason == "stop" and not self._stops.stopped
+        parts = self._parser.feed(text, self.finish_reason is not None, is_complete)
         if parts.reasoning:
             self._reasoning.append(parts.reasoning)
             self._reasoning_tokens = len(self.token_ids)

@@ -12,12 +12,13 @@ class ReplyParser:
 
     def __init__(self, reply: ReplyFormat, seed: str) -> None:
         self._reply = reply
-        self._reader = ReplyReader(seed)
+        self._reader = ReplyReader(seed, reply.has_grammar)
         self._gap = ""  # white space beside a call, kept only if there is text on both sides
         self._steps = self._read()
 
-    def feed(self, text: str, is_final: bool) -> Parts:
-        self._reader.receive(text, is_final)
+    def feed(self, text: str, is_final: bool, is_complete: bool = False) -> Parts:
+        """A final piece `is_complete` if the model's end token follows it."""
+        self._reader.receive(text, is_final, is_complete)
         next(self._steps, None)
         return self._reader.parts
 

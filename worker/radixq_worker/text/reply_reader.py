@@ -27,17 +27,20 @@ class ReplyReader:
     Positions count from the start of `held`, which is what has come and is not yet taken.
     """
 
-    def __init__(self, seed: str) -> None:
+    def __init__(self, seed: str, has_grammar: bool) -> None:
         """The calls' ids follow from `seed`, so another attempt gives them the same ones."""
         self.held = ""
         self.parts = Parts()  # found in the latest piece
         self.num_calls = 0
         self.text_length = 0
+        self.has_grammar = has_grammar
+        self.is_complete = False  # the model ended the reply, and nothing cut it short
         self._seed = seed
         self._is_final = False
 
-    def receive(self, piece: str, is_final: bool) -> None:
+    def receive(self, piece: str, is_final: bool, is_complete: bool) -> None:
         self.held += piece
+        self.is_complete = is_complete
         self._is_final, self.parts = is_final, Parts()
 
     def character(self, at: int) -> Reading[str]:

@@ -31,6 +31,7 @@ class _JsonObjects(CallFormat):
         while start is not None or self.bare:  # between bare calls, a new line will do
             if not (yield from _read_call(reader, start or 0, tools)):
                 break
+            yield from drop_stray_braces(reader)
             start = yield from reader.match(0, *self.between)
         if reader.num_calls > num_calls:
             yield from reader.take_marker("".join(self.end or self.between).strip())
@@ -109,6 +110,12 @@ def stream_arguments(reader: ReplyReader, name: str) -> Reading[None]:
     while nesting.depth and (character := (yield from reader.character(0))):
         nesting.feed(reader.take(1))
         reader.add_arguments(character)
+
+
+def drop_stray_braces(reader: ReplyReader) -> Reading[None]:
+    """A model may close a call with more braces than it opened."""
+    while end := (yield from reader.match(0, "}")):
+        reader.take(end)
 
 
 def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> Reading[bool]:

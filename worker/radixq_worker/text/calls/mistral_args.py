@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.calls.base import CallFormat
-from radixq_worker.text.calls.json_objects import stream_arguments
+from radixq_worker.text.calls.json_objects import drop_stray_braces, stream_arguments
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.reply_reader import Reading, ReplyReader
 from radixq_worker.text.schemas import arguments_schema
@@ -34,6 +34,7 @@ class MistralArgs(CallFormat):
         if end := (yield from reader.match(at, _ARGS, "{")):
             reader.take(end)
             yield from stream_arguments(reader, name)
+            yield from drop_stray_braces(reader)
 
     def grammar(self, rules: Rules, tools: ToolUse) -> dict[str, str]:
         before_arguments = f"({rules.words([_CALL_ID])} /[a-zA-Z0-9]{{9}}/)? {rules.words([_ARGS])}"

@@ -42,9 +42,14 @@ class QwenXml(CallFormat):
             return
         reader.take(end)
         reader.begin_call(name, "{")
-        yield from _read_parameters(reader, tools[name])
+        has_whole_values = yield from _read_parameters(reader, tools[name])
+        is_last = not (yield from reader.character((yield from reader.skip_space(0))))
         # A call that is cut short is left open, so that nobody takes it for a whole one.
-        if (yield from reader.match(0, _END_FUNCTION)) or (yield from reader.match(0, _END_CALL)):
+        if (
+            (has_whole_values and is_last and reader.is_complete)
+            or (yield from reader.match(0, _END_FUNCTION))
+            or (yield from reader.match(0, _END_CALL))
+        ):
             reader.add_arguments("}")
         yield from reader.take_marker(_END_FUNCTION)
         yield from reader.take_marker(_END_CALL)
@@ -61,22 +66,26 @@ class QwenXml(CallFormat):
         return {_CALL: rules.add(rf'"\n" {literal(_FUNCTION)} {calls}'), _FUNCTION: calls}
 
 
-def _read_parameters(reader: ReplyReader, tool: Tool) -> Reading[None]:
+def _read_parameters(reader: ReplyReader, tool: Tool) -> Reading[bool]:
+    """Says whether the last value ended before the reply did."""
     root = json.loads(tool.parameters)
     schema = parameters_of(root)
     declared = found if isinstance(found := schema.get("properties"), dict) else {}
-    missing, separator = set(declared), ""
+    missing, separator, has_ended = set(declared), "", True
     while parameter := (yield from _named_tag(reader, 0, _PARAMETER)):
         name, end = parameter
         reader.take((yield from reader.match_exactly(end, "\n")) or end)
         reader.add_arguments(f"{separator}{json.dumps(name, ensure_ascii=False)}: ")
         missing.discard(name)
         kind = ValueType.of(declared.get(name, schema.get("additionalProperties")), root)
-        yield from _read_value(reader, kind, missing)
+        if not reader.has_grammar:
+            kind = kind.unconstrained()
+        has_ended = yield from _read_value(reader, kind, missing)
         separator = ", "
+    return has_ended
 
 
-def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -> Reading[None]:
+def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -> Reading[bool]:
     """A string is given out as it comes, since it may be a whole file. Other values must end
     before their type is known."""
     if kind.is_plain_text and "null" not in kind.types:
@@ -85,13 +94,15 @@ def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -
             reader.add_arguments(json.dumps(character, ensure_ascii=False)[1:-1])
 
         reader.add_arguments('"')
-        if (yield from _until_end_of_value(reader, missing, stream, may_be_json=False)):
+        has_ended = yield from _until_end_of_value(reader, missing, stream, may_be_json=False)
+        if has_ended:
             reader.add_arguments('"')
     else:
         value: list[str] = []
         may_be_json = not kind.is_plain_text and (yield from reader.character(0)) in '"[{'
         has_ended = yield from _until_end_of_value(reader, missing, value.append, may_be_json)
         reader.add_arguments(kind.as_json("".join(value)) if has_ended else "".join(value))
+    return has_ended
 
 
 def _until_end_of_value(

@@ -56,6 +56,10 @@ class ValueType:
         has_plain_keywords = all(each.keys() <= _PLAIN_KEYWORDS for each in self.alternatives)
         return self.is_exact and has_plain_keywords and self.types - {"null"} == {"string"}
 
+    def unconstrained(self) -> "ValueType":
+        """Only a grammar makes a model quote a string, so without one only the types count."""
+        return ValueType([{"type": sorted(self.types)}], is_exact=True)
+
     def as_json(self, text: str) -> str:
         """What the text stands for. If it fits none of the types, it stays a string."""
         types = self.types - {"string"} if self.is_plain_text else self.types
