@@ -3,6 +3,7 @@
 import httpx2
 import openai
 import pytest
+from msgspec.structs import replace
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
@@ -10,12 +11,16 @@ from radixq_gateway.dialects.base import Heading
 from radixq_gateway.dialects.chat import CHAT
 from radixq_gateway.dialects.responses import RESPONSES, ResponsesRequest
 from radixq_shared.deltas import CallDelta, Delta, Transcript
-from radixq_shared.jobs import Choice, Outcome, Status, ToolCall
+from radixq_shared.jobs import Candidate, Choice, Outcome, Status, TokenLogprobs, ToolCall
 from radixq_shared.settings import Intake
 
 CALLS = [ToolCall("call_1", "f", '{"a": 1}'), ToolCall("call_2", "g", "{}")]
 TEXT = "Wait. And done."
-CHOICE = Choice(TEXT, [*range(8)], None, "stop", "Hm, so", CALLS, call_offsets=[5, 9])
+LOGPROBS = [
+    TokenLogprobs(Candidate(b"%d" % number, -1.0), [], offset)
+    for number, offset in enumerate([0, 0, 2, 5, 5, 9, 12, 15])
+]
+CHOICE = Choice(TEXT, [*range(8)], LOGPROBS, "stop", "Hm, so", CALLS, call_offsets=[5, 9])
 OUTCOME = Outcome(Status.COMPLETED, [CHOICE])
 DELTAS = [
     Delta(0, 0, [0], "", reasoning="Hm,"),
@@ -26,6 +31,7 @@ DELTAS = [
     Delta(0, 5, [5], " do", calls=[CallDelta(1, "}")]),
     Delta(0, 6, [6], "ne."),
 ]
+DELTAS = [replace(delta, logprobs=[LOGPROBS[delta.offset]]) for delta in DELTAS]
 each_cut = pytest.mark.parametrize("heard", range(len(DELTAS) + 1))
 
 
@@ -90,6 +96,9 @@ def test_responses(heard):
         for item in output
     ]
     assert texts == ["Hm, so", "Wait.", '{"a": 1}', " And", "{}", " done."]
+    parts = [item["content"][0] for item in output if item["type"] == "message"]
+    tokens = ["".join(entry["token"] for entry in part["logprobs"]) for part in parts]
+    assert tokens == ["012", "34", "567"]
 
 
 def test_a_responses_output_is_one_turn_when_it_is_sent_back():

@@ -101,6 +101,17 @@ def test_tokens_that_come_in_runs_make_the_same_answer(backend, data, reply):
     assert in_runs.choice() == singly.choice()
 
 
+def test_logprobs_are_placed_in_the_text_without_the_thought(backend):
+    vocabulary = Vocabulary(backend, backend.get_vocab_size())
+    reply = ReplyFormat(Thinking.BEGUN)
+    answer = Answer(0, Sampling(top_logprobs=0), vocabulary, begins_text=True, reply=reply)
+    for id in backend.encode("Let me see.</think>xy").ids:
+        answer.push(Token(0, id, 0, None, Logprobs(-1.0, [], [])))
+    choice = answer.choice()
+    assert choice.text == "xy"
+    assert {entry.text_offset for entry in choice.logprobs} <= {0, 1}
+
+
 def test_logprobs_give_no_part_of_a_stop_string_away(backend):
     choice = answer_to(backend, backend.encode("x中y中中z").ids, stop=["中中"])
     assert (choice.text, choice.finish_reason) == ("x中y", "stop")

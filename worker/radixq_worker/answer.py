@@ -3,6 +3,8 @@
 import codecs
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from radixq_shared.deltas import CallDelta, Delta, Raw, join_calls
 from radixq_shared.jobs import Choice, Echo, FinishReason, Sampling, TokenLogprobs
 from radixq_worker.engine.protocol import NO_TOKEN, Token
@@ -46,6 +48,7 @@ class Answer:
         self._stops = StopMatcher(sampling.stop)
         self._pieces: list[str] = []
         self._num_decoded = self._num_released = 0  # characters
+        self._num_said = 0  # of those released, the ones that are neither reasoning nor calls
         self._logprobs: list[TokenLogprobs] = []
         self._held_logprobs: list[tuple[TokenLogprobs, int]] = []  # with where its text ends
 
@@ -66,7 +69,9 @@ class Answer:
             elif self.finish_reason:
                 text += self._stops.flush()
         self._num_released += len(text)
+        logprobs = None if self._sampling.top_logprobs is None else self._release_logprobs()
         text, reasoning, calls = self._parse(text)
+        self._num_said += len(text)
         self._pieces.append(text)
         said_more = token.finish_reason or token.logprobs
         return Delta(
@@ -74,7 +79,7 @@ class Answer:
             offset,
             self.token_ids[offset:],
             text,
-            None if self._sampling.top_logprobs is None else self._release_logprobs(),
+            logprobs,
             self.finish_reason,
             Raw(token.finish_reason, token.logprobs) if said_more else None,
             reasoning,
@@ -153,5 +158,7 @@ class Answer:
         else:
             ready = [entry for entry, end in held if end <= released or self.finish_reason]
         del held[: len(ready)]
+        if self._parser:  # offsets are into the choice's text, as the calls' are
+            ready = [replace(entry, text_offset=self._num_said) for entry in ready]
         self._logprobs += ready
         return ready

@@ -1,5 +1,6 @@
 """A response object, and the events that build one up."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
@@ -83,7 +84,7 @@ class ResponseStream:
         self._numbers = count()
         self._places = _Places(heading)
         self._item: Json = {}  # the open one, as far as it has come
-        self._logprobs: list[Json] = []  # of tokens that had no text, until one has
+        self._logprobs: deque[TokenLogprobs] = deque()  # until their text, or the next, is said
         self._text_length = 0
 
     def start(self) -> Iterator[bytes]:
@@ -93,7 +94,7 @@ class ResponseStream:
         yield self._event("response.in_progress", response=running)
 
     def advance(self, delta: Delta) -> Iterator[bytes]:
-        self._logprobs += _logprobs(delta.logprobs)
+        self._logprobs.extend(delta.logprobs or ())
         if delta.reasoning:
             if not self._item:
                 yield from self._open(reasoning_item(""))
@@ -101,7 +102,6 @@ class ResponseStream:
             yield self._part_event("response.reasoning_text.delta", delta=delta.reasoning)
         for piece in _in_order(delta.text, self._text_length, delta.calls):
             yield from self._say(piece) if isinstance(piece, str) else self._call(piece)
-        self._text_length += len(delta.text)
 
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
         whole = response(self._heading, outcome)
@@ -120,7 +120,9 @@ class ResponseStream:
     def _say(self, text: str) -> Iterator[bytes]:
         if self._item.get("type") != "message":
             yield from self._open(_message_item("", None))
-        [part], logprobs, self._logprobs = self._item["content"], self._logprobs, []
+        self._text_length += len(text)
+        [part] = self._item["content"]
+        logprobs = _logprobs(_take_before(self._logprobs, self._text_length))
         part["text"] += text
         part["logprobs"] += logprobs
         yield self._part_event("response.output_text.delta", delta=text, logprobs=logprobs)
@@ -177,17 +179,28 @@ def _in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[st
         yield text[done:]
 
 
+def _take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]:
+    """A message has the logprobs of all tokens since the one before it, up to its text's `end`."""
+    taken = []
+    while entries and entries[0].text_offset < end:
+        taken.append(entries.popleft())
+    return taken
+
+
 def _output(heading: Heading, choice: Choice) -> list[Json]:
     items = [reasoning_item(choice.reasoning)] if choice.reasoning else []
-    logprobs = choice.logprobs  # they cover the whole reply, and go with its first message
-    for piece in _in_order(choice.text, 0, placed_calls(choice)):
+    logprobs, end = deque(choice.logprobs or ()), 0
+    pieces = list(_in_order(choice.text, 0, placed_calls(choice)))
+    for number, piece in enumerate(pieces, start=1):
         if isinstance(piece, str):
-            items.append(_message_item(piece, logprobs))
-            logprobs = None
+            end += len(piece)
+            takes_rest = number == len(pieces) or not choice.call_offsets
+            own = list(logprobs) if takes_rest else _take_before(logprobs, end)
+            items.append(_message_item(piece, own))
         else:
             items.append(call_item(ToolCall(piece.id, piece.name, piece.arguments)))
     if choice.token_ids and not items:
-        items.append(_message_item("", logprobs))
+        items.append(_message_item("", choice.logprobs))
     cut_short = None if choice.finish_reason == "stop" else len(items) - 1
     places = _Places(heading)
     return [
