@@ -168,10 +168,19 @@ def test_a_conversation_is_changed_no_more_than_it_must_be(render, template, nam
     assert render(template, CONVERSATIONS[name]) == expected
 
 
+def test_text_stays_in_the_turn_of_its_calls(render):
+    messages = [user("a")]
+    for id in "12":
+        messages += [assistant(f"Step {id}", calls=id), result(id, "Done")]
+    text = render("puts the system prompt last", messages, TOOLS)
+    assert re.findall(r'assistant:(.*?)\[TOOL_CALLS]{"name": "@f"', text) == ["Step 1", "Step 2"]
+    assert text.count("(user:") == 1
+
+
 def test_bridges_keep_the_templates_own_calls_and_list_the_tools_once(render):
     messages = [user("@a")]
     for id in "123":
-        messages += [assistant("Next", calls=id), result(id, "Done")]
+        messages += [assistant("Next"), assistant(calls=id), result(id, "Done")]
     text = render("puts the system prompt last", messages, TOOLS)
     assert (text.count("[TOOL_CALLS]"), text.count("@does"), text.count("Next")) == (3, 1, 3)
 

@@ -47,7 +47,8 @@ def adaptations(system_goes_last: bool) -> list[Adaptation]:
         _names_in_text,
         _one_text_each,
     ]
-    return [tool_prompt.tools_as_text, *(partial(_rewrite, each) for each in rewrites), _hide_tags]
+    steps = [partial(_rewrite, each) for each in rewrites]
+    return [tool_prompt.tools_as_text, *steps, _splice_texts, _hide_tags]
 
 
 def adapt(conversation: Conversation, steps: Sequence[Adaptation]) -> Conversation:
@@ -180,6 +181,11 @@ def _names_in_text(messages: list[Message]) -> list[Message]:
 
 def _one_text_each(messages: list[Message]) -> list[Message]:
     return [replace(m, parts=with_texts_joined(m.parts, "\n")) for m in messages]
+
+
+def _splice_texts(conversation: Conversation) -> Conversation:
+    has_both = any(message.tool_calls and any(message.parts) for message in conversation.messages)
+    return dataclasses.replace(conversation, splices_texts=has_both)
 
 
 def _hide_tags(conversation: Conversation) -> Conversation:

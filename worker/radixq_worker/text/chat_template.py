@@ -5,6 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.registry import HERMES, call_format_of
 from radixq_worker.text.conversation import Conversation, without_needless_names
 from radixq_worker.text.reply_format import ReplyFormat, thinking_after
+from radixq_worker.text.splicing import render_spliced
 from radixq_worker.text.template_input import TemplateInput
 from radixq_worker.text.tracing import LostPart, Trace, switches_of
 
@@ -141,6 +143,12 @@ class ChatTemplate:
         return dataclasses.replace(conversation, messages=messages)
 
     def _render(self, conversation: Conversation, variables: dict[str, Any]) -> str:
+        render, calls = partial(self._render_as_it_is, variables=variables), self._own_calls
+        if conversation.splices_texts and calls and calls.hides_text:
+            return render_spliced(conversation, render, self._input.quote_all, calls.openers[0])
+        return render(conversation)
+
+    def _render_as_it_is(self, conversation: Conversation, variables: dict[str, Any]) -> str:
         messages, tools = self._input.messages(conversation), self._input.tools(conversation)
         return self._input.reveal_tags(self._apply(messages, tools=tools, **variables))
 

@@ -22,6 +22,7 @@ class Conversation:
     tools: list[Tool]  # those that the template is to list
     has_tools_in_text: bool = False  # so the model is taught the Hermes format
     hides_tags: bool = False  # from the template, which would cut a text at one
+    splices_texts: bool = False  # before their turns' calls, where the template would drop them
 
     @property
     def images(self) -> list[ImageRef]:

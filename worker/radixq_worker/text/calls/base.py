@@ -13,6 +13,7 @@ class CallFormat(ABC):
     markers: tuple[str, ...]  # what `read` must be shown, even where it is a control token
     bare = False  # the opener may be left out at the start of a reply
     short_ids = False  # the templates want ids of nine letters and digits
+    hides_text = False  # the templates drop a turn's text, which the model writes before the opener
 
     @abstractmethod
     def is_taught_by(self, template: str) -> bool:

@@ -79,6 +79,7 @@ class MistralList(_JsonObjects):
     between = (", ",)
     end = ("]",)
     short_ids = True
+    hides_text = True
 
     def is_taught_by(self, template: str) -> bool:
         return self.openers[0] in template
