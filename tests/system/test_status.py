@@ -37,7 +37,7 @@ def test_an_empty_database_says_how_to_begin(status):
 
 
 def test_a_fleet_at_work(db, status):
-    db.heartbeat("w1")
+    db.heartbeat("w1", fingerprint="0123456789ab")
     db.change(db.accept(model="[red]\x1b[2J"), created_at=now(-7200))
     db(jobs.claim, db.accept(), "w1")
     for _ in range(3):
@@ -54,7 +54,7 @@ def test_a_fleet_at_work(db, status):
         "Jobs are waiting for [red]\\x1b[2J, which has no worker.",
         "[red]\\x1b[2J 0 1 2 h 0",
         "m 1 0 - 0",
-        "w1 m cpu ready 0/4 0% of 64",
+        "w1 m 0123456789ab cpu ready 0/4 0% of 64",
         "3 0 0.01 0.1 0.0 40%",
         "start 2 s 2 s",
         "end 3 s 3 s",
