@@ -35,7 +35,7 @@ def test_it_migrates_and_reads_back_whole(folder, database_url, tiny_model, tmp_
         assert contains(views[name], rows), name
 
     flags = ["--database", database_url, "--served-model-name", WAITING_MODEL]
-    with embedded(tiny_model("llama"), tmp_path, *flags) as server:
+    with embedded(tiny_model("llama"), tmp_path, *flags, key="none") as server:
         assert server.http.get("/v1/jobs").status_code == 401
         server = replace(server, key=then["key"])
         for path, answer in then["answers"].items():
