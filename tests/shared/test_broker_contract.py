@@ -132,8 +132,8 @@ async def test_work_that_is_given_back_comes_again(broker, route):
 
 async def test_a_workers_own_work_spills_if_it_is_full_or_unknown(broker, route):
     own, shared = Received(), await consume(broker, route, 5)
-    await broker.consume(route, 1, own.put_nowait, route.model)
-    for body, worker in ((b"own", route.model), (b"full", route.model), (b"unknown", "nobody")):
+    await broker.consume(route, 1, own.put_nowait, route.pool)
+    for body, worker in ((b"own", route.pool), (b"full", route.pool), (b"unknown", "nobody")):
         await broker.publish(route, body, worker)
     assert await own.bodies() == [b"own"]
     assert sorted(await shared.bodies(2)) == [b"full", b"unknown"]
@@ -147,14 +147,14 @@ async def test_many_publishers_at_once(broker, route):
 
 async def test_inboxes(broker, route):
     ours, theirs = Received(), Received()
-    broker.send(route.model + "-nobody", b"dropped")
-    subscription = await broker.listen(route.model, ours.put_nowait)
-    await broker.listen(route.model + "2", theirs.put_nowait)
+    broker.send(route.pool + "-nobody", b"dropped")
+    subscription = await broker.listen(route.pool, ours.put_nowait)
+    await broker.listen(route.pool + "2", theirs.put_nowait)
     for body in (b"a", b"b" * 1_000_000, b"c"):
-        broker.send(route.model, body)
+        broker.send(route.pool, body)
     assert await ours.take(3) == [b"a", b"b" * 1_000_000, b"c"]
     await subscription.cancel()
-    broker.send(route.model, b"late")
+    broker.send(route.pool, b"late")
     assert await ours.stays_empty()
     assert theirs.empty()
 
@@ -206,7 +206,7 @@ async def test_a_deleted_queue_comes_back(connect, route):
 @pytest.mark.slow
 async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, connect, route):
     broker, inbox = await connect(), Received()
-    await broker.listen(route.model, inbox.put_nowait)
+    await broker.listen(route.pool, inbox.put_nowait)
     received = await consume(broker, route, 1)
     # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
     await asyncio.sleep(12)
@@ -225,7 +225,7 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
     first.ack()
     # The queue may serve the new consumer before it has noticed that the old one is gone.
     assert sorted([first.body, *await received.bodies()]) == [b"0", b"1"]
-    broker.send(route.model, b"hello")
+    broker.send(route.pool, b"hello")
     assert await inbox.take() == [b"hello"]
 
 
