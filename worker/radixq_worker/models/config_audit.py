@@ -82,7 +82,8 @@ def refuse_own_architecture(raw: Mapping[str, Any]) -> None:
     if raw.get("model_type") not in transformers.CONFIG_MAPPING:
         return
     own = {str(target).rpartition(".")[2] for target in (raw.get("auto_map") or {}).values()}
-    if names := own.intersection(raw.get("architectures") or ()).difference(dir(transformers)):
+    used = own.intersection(raw.get("architectures") or ())
+    if names := [name for name in used if not hasattr(transformers, name)]:
         raise CommandError(
             f"The architecture {min(names)} is the checkpoint's own code (`auto_map`), which is "
             f"not supported and may differ from {raw['model_type']}."
