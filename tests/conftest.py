@@ -13,7 +13,7 @@ pytest_plugins = [
     "tests.support.vision_rig",
 ]
 
-LONGEST = ("test_real_models", "fleet", "embedded")
+LONGEST = ("test_real_models", "test_default_model", "test_pools", "fleet", "embedded")
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Read when a kernel is defined, so it must be set before any test imports one.
@@ -30,6 +30,8 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (_group(item) not in LONGEST, item.path.parent.name != "system"))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item)))
+        if item.path.parent.name == "system" and _group(item) != "embedded":
+            item.add_marker(pytest.mark.long)  # it needs a fleet, or a server of its own
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 

@@ -10,6 +10,8 @@ from radixq_shared.store import Database
 from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, contains, view_rows
 from tests.support.deployments import embedded, run_radixq
 
+pytestmark = pytest.mark.long
+
 
 def restore(database, script):
     with database.reading() as connection:
