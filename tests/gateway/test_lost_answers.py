@@ -1,4 +1,4 @@
-"""Uploads and batches, when the database's answers to commits are lost."""
+"""Routes that write, when the database's answer to a commit is lost or an outage follows it."""
 
 import random
 from contextlib import closing
@@ -6,10 +6,11 @@ from contextlib import closing
 import pytest
 
 import radixq_migrations
-from radixq_shared.store import Database, Store, batches
+from radixq_shared.store import Database, Store, StoreUnavailable, batches, webhooks
 from radixq_shared.store.batches import Stage
 from tests.support.batches import line
 from tests.support.commit_faults import CommitCutter, CommitFaults
+from tests.support.credentials import as_admin
 from tests.support.in_process import InProcess
 from tests.support.stores import Harness
 
@@ -69,3 +70,38 @@ async def test_a_batch_does_not_run_if_its_client_was_told_of_an_outage(db, data
                 assert (await server.http.post("/v1/batches", json=wanted)).status_code == 503
             faults.mend()
     assert db.sql("SELECT ending FROM batches") == [("cancelled",)]
+
+
+def fail_reads_after(operation, store, monkeypatch):
+    write = store.write
+
+    async def unavailable(*_):
+        raise StoreUnavailable("The database is unavailable")
+
+    async def write_and_go_down(written, *arguments):
+        value = await write(written, *arguments)
+        if written is operation:
+            monkeypatch.setattr(store, "read", unavailable)
+        return value
+
+    monkeypatch.setattr(store, "write", write_and_go_down)
+
+
+async def test_a_batch_that_was_committed_is_not_refused(db, store, monkeypatch):
+    async with InProcess.open(db, store) as server:
+        wanted = {"input_file_id": await server.upload(b"{}"), "endpoint": "/v1/completions"}
+        fail_reads_after(batches.create, store, monkeypatch)
+        batch = await server.call("POST", "/batches", json=wanted)
+    assert batch["request_counts"] == {"total": 0, "completed": 0, "failed": 0}
+    assert db.sql("SELECT id FROM batches") == [(batch["id"],)]
+
+
+async def test_a_secret_that_was_rotated_is_returned(db, store, monkeypatch):
+    subscription = webhooks.Subscription("name", "http://127.0.0.1/", ["job.completed"])
+    endpoint = db(webhooks.create, "default", subscription, 1)
+    async with InProcess.open(db, store) as server:
+        fail_reads_after(webhooks.rotate_secret, store, monkeypatch)
+        path = f"/webhook_endpoints/{endpoint.id}/rotate_secret"
+        rotated = await server.call("POST", path, json={}, headers=as_admin(db.database))
+    assert db.sql("SELECT secret FROM webhook_endpoints") == [(rotated["signing_secret"],)]
+    assert rotated["signing_secret"] not in endpoint.secrets

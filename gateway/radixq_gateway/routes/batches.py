@@ -1,7 +1,6 @@
 """OpenAI's Batches. The routes only record wishes, and `tasks/` does the work."""
 
 from fastapi import APIRouter, Request, Response
-from sqlalchemy import Connection
 
 from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.batches import BatchRequest
@@ -18,8 +17,8 @@ from radixq_gateway.routes.pages import Limit, page_response
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Status
-from radixq_shared.store import CommitInDoubt, batches, files
-from radixq_shared.store.batches import Batch, NewBatch, Stage
+from radixq_shared.store import CommitInDoubt, Store, batches, files
+from radixq_shared.store.batches import Batch, NewBatch, Stage, Totals
 from radixq_shared.store.paging import Window
 
 router = APIRouter(prefix="/v1/batches")
@@ -39,20 +38,20 @@ async def create_batch(request: Request) -> Response:
     if idempotency:
         _require_same_request(batch, idempotency)
     note(request, batch_id=batch.id)
-    return JsonResponse(await store.read(_json, batch))
+    return JsonResponse(await _json(store, batch))
 
 
 @router.get("", **described(shapes.Page[shapes.Batch]))
 async def list_batches(request: Request, limit: Limit = 20, after: str | None = None) -> Response:
     store, tenant = gateway_of(request).store, caller_of(request).sees
     found, has_more = await store.read(batches.list_batches, tenant, Window(limit, after))
-    return page_response([await store.read(_json, batch) for batch in found], has_more)
+    return page_response([await _json(store, batch) for batch in found], has_more)
 
 
 @router.get("/{batch_id}", **described(shapes.Batch))
 async def retrieve_batch(batch_id: str, request: Request) -> Response:
     batch = await find(request, "batch", batches.read, batch_id)
-    return JsonResponse(await gateway_of(request).store.read(_json, batch))
+    return JsonResponse(await _json(gateway_of(request).store, batch))
 
 
 @router.post("/{batch_id}/cancel", **described(shapes.Batch))
@@ -63,7 +62,7 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
     if batch.ending != Status.CANCELLED:
         message = f"The batch is {batch_status(batch)}, so it cannot be cancelled."
         raise RequestError(message, code="batch_ended", status=409)
-    return JsonResponse(await store.read(_json, batch))
+    return JsonResponse(await _json(store, batch))
 
 
 async def _create(request: Request, wanted: BatchRequest, idempotency: Idempotency | None) -> Batch:
@@ -99,8 +98,10 @@ def _require_same_request(batch: Batch, idempotency: Idempotency) -> None:
         raise key_reused()
 
 
-def _json(connection: Connection, batch: Batch) -> Json:
-    totals, has_ended = batches.count(connection, batch), batch.stage == Stage.ENDED
+async def _json(store: Store, batch: Batch) -> Json:
+    """A new batch needs no read, so an outage after its commit cannot make its answer a 503."""
+    is_new, has_ended = batch.stage == Stage.CHECKING, batch.stage == Stage.ENDED
+    totals = Totals() if is_new else await store.read(batches.count, batch)
     moments = ("created_at", "expires_at", "in_progress_at", "finalizing_at", "cancelling_at")
     return {
         "id": batch.id,

@@ -13,7 +13,7 @@ from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.outbound import Unreachable
 from radixq_gateway.results import seconds
-from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.pages import Limit, page_response
 from radixq_gateway.webhooks import EVENT_TYPES, post_event
 from radixq_shared.errors import RequestError
@@ -115,9 +115,10 @@ async def delete_endpoint(endpoint_id: str, request: Request) -> Response:
 async def rotate_secret(endpoint_id: str, request: Request) -> Response:
     gateway, endpoint = gateway_of(request), await _find(request, endpoint_id)
     keep_old = (await gateway.bodies.read(request, Rotation)).keep_old_secret_active_for_24_hours
-    await gateway.store.write(webhooks.rotate_secret, endpoint.id, 86_400 if keep_old else -1)
-    endpoint = await _find(request, endpoint.id)
-    return JsonResponse(_json(endpoint) | {"signing_secret": endpoint.secrets[0]})
+    overlap = 86_400 if keep_old else -1
+    if rotated := await gateway.store.write(webhooks.rotate_secret, endpoint.id, overlap):
+        return JsonResponse(_json(rotated) | {"signing_secret": rotated.secrets[0]})
+    raise not_found("webhook endpoint", endpoint.id)
 
 
 @router.post("/webhook_endpoints/{endpoint_id}/test", **described(shapes.WebhookTest, Trial))

@@ -83,10 +83,13 @@ def change(connection: Connection, endpoint_id: str, wanted: Subscription) -> No
     connection.execute(ours.values(settings=codec.encode(wanted), updated_at=now()))
 
 
-def rotate_secret(connection: Connection, endpoint_id: str, overlap_seconds: float) -> None:
+def rotate_secret(
+    connection: Connection, endpoint_id: str, overlap_seconds: float
+) -> Endpoint | None:
     old = {"old_secret": endpoints.c.secret, "old_secret_until": now(overlap_seconds)}
     ours = update(endpoints).where(endpoints.c.id == endpoint_id)
     connection.execute(ours.values(secret=_new_secret(), updated_at=now(), **old))
+    return read(connection, endpoint_id, None)
 
 
 def remove(connection: Connection, endpoint_id: str) -> None:
