@@ -23,6 +23,7 @@ from radixq_worker.engine.protocol import (
     ClearCaches,
     Command,
     Load,
+    Reply,
     Request,
     frame,
 )
@@ -51,10 +52,10 @@ def main(log_settings: str, fd: str) -> None:
         tokenizer = locate(settings.tokenizer) if settings.tokenizer else folder
         engine = build_engine(folder, settings, tokenizer)
     except CommandError as error:
-        service.sendall(frame(CannotStart(str(error))))
+        _send(service, CannotStart(str(error)))
         return
     gc.freeze()  # or a full collection would stall a step on the libraries' million objects
-    service.sendall(frame(engine.capacity))
+    _send(service, engine.capacity)
     _serve(engine, service, commands)
 
 
@@ -76,7 +77,14 @@ def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue
         tokens = engine.step()
         preemptions = engine.scheduler.preemptions - before
         if output := holdback.sift(tokens, engine.kv_used, preemptions, time.monotonic()):
-            service.sendall(frame(output))
+            _send(service, output)
+
+
+def _send(service: socket.socket, reply: Reply) -> None:
+    try:
+        service.sendall(frame(reply))
+    except ConnectionError:
+        os._exit(0)  # the service is gone, and `_receive` has not noticed yet
 
 
 def _receive(service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:
