@@ -15,7 +15,6 @@ from radixq_shared.store import jobs, purging
 
 
 @pytest.mark.slow
-@pytest.mark.long
 async def test_a_round_of_every_fault_breaks_no_guarantee(rabbitmq, postgresql, tmp_path):
     report = await play(Plan(longest=2), rabbitmq, postgresql, tmp_path)
     assert report.violations == []
@@ -57,7 +56,6 @@ def test_each_check_of_the_audit(changes, stored, complaint):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_a_purged_job_is_not_hidden_from_the_audit(db):
     cluster = SimpleNamespace(database=db.database, sql=db.sql)

@@ -12,7 +12,7 @@ from radixq_shared.store import Database
 from tests.support.deployments import Deployment
 from tests.support.known_answers import KNOWN, check_known_answer
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = pytest.mark.slow
 
 
 def peak_bytes(process):
