@@ -20,7 +20,7 @@ from benchmarks.engine_alone import EngineAlone
 from benchmarks.http_load import stream_all
 from benchmarks.jobs import Job, measure, scenario
 from radixq_shared.settings import LoadFormat, WorkerSettings
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 
 ENDPOINT: Endpoint = "/v1/completions"
 DOCUMENT_TOKENS = 4096

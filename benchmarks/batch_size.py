@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.batch_client import Endpoint, batch_fleet
 from benchmarks.dummy_models import write_model
 from benchmarks.resident import peak_megabytes
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 
 ENDPOINT: Endpoint = "/v1/chat/completions"
 # With this, 50,000 lines come close to the 200 MB that a file may have.

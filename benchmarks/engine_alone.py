@@ -11,9 +11,9 @@ from benchmarks.jobs import QUESTION, Job, Trace
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
-from radixq_worker.engine.startup import build_engine
-from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.prompts import EncodedPrompt, PromptEncoder
+from radixq_worker.engine.startup.build import build_engine
+from radixq_worker.inputs.prompts import EncodedPrompt, PromptEncoder
+from radixq_worker.models.loading.model_config import Checkpoint
 
 
 class EngineAlone:

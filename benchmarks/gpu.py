@@ -19,7 +19,7 @@ from benchmarks.engine_alone import EngineAlone
 from benchmarks.jobs import Target, measure, scenario
 from benchmarks.whole_stack import whole_stack
 from radixq_shared.settings import LoadFormat, WorkerSettings
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 
 T = TypeVar("T")
 Row = dict[str, Any]

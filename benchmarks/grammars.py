@@ -18,10 +18,10 @@ from radixq_shared.jobs import JsonSchema, Sampling
 from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.protocol import Request
-from radixq_worker.engine.startup import build_engine
-from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.folders import locate
-from radixq_worker.text.grammar import grammar_for
+from radixq_worker.engine.startup.build import build_engine
+from radixq_worker.inputs.grammar import grammar_for
+from radixq_worker.models.loading.hub import locate
+from radixq_worker.models.loading.model_config import Checkpoint
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 

@@ -23,7 +23,7 @@ from PIL import Image
 from benchmarks.dummy_models import write_model
 from benchmarks.processes import Role
 from benchmarks.resident import peak_megabytes, reset_peak
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 
 Body = dict[str, Any]
 RUNS = 3

@@ -20,9 +20,9 @@ from benchmarks.quality.scenarios import SCENARIOS
 from benchmarks.quantisers import LAYOUTS, quantise
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import WorkerSettings
-from radixq_worker.engine.startup import build_engine
-from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.folders import locate
+from radixq_worker.engine.startup.build import build_engine
+from radixq_worker.models.loading.hub import locate
+from radixq_worker.models.loading.model_config import Checkpoint
 
 MAX_RATIO = 1.25
 

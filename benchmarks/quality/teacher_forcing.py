@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.prefix_groups import find_groups
+from radixq_worker.engine.kv_cache.shared_prefixes import find_groups
 from radixq_worker.engine.protocol import Request
-from radixq_worker.engine.scheduler import Chunk
-from radixq_worker.engine.transfer import upload
+from radixq_worker.engine.runner.transfer import upload
+from radixq_worker.engine.scheduling.scheduler import Chunk
 
 
 class TeacherForcing:

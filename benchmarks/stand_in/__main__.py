@@ -18,11 +18,11 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
-from radixq_worker.engine_client import EngineClient
-from radixq_worker.generation import Ending, Pipeline
-from radixq_worker.pool import describe_pool
-from radixq_worker.service import Worker
-from radixq_worker.witnesses import GatewayWitness
+from radixq_worker.service.attempt import Ending, Pipeline
+from radixq_worker.service.checkpointing import GatewayWitness
+from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.pool import describe_pool
+from radixq_worker.service.worker import Worker
 
 
 class StandIn(Settings):

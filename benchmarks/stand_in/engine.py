@@ -13,7 +13,7 @@ import msgspec
 
 from benchmarks.stand_in.language import CRASH, FATAL_LENGTH, HANG, next_byte
 from radixq_shared.settings import WorkerSettings
-from radixq_worker.engine.holdback import Holdback
+from radixq_worker.engine.output_buffer import Holdback
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
@@ -26,8 +26,8 @@ from radixq_worker.engine.protocol import (
     Token,
     frame,
 )
-from radixq_worker.engine.scheduler import Scheduler
-from radixq_worker.engine.sequence import Sequence, cache_keys
+from radixq_worker.engine.scheduling.scheduler import Scheduler
+from radixq_worker.engine.scheduling.sequence import Sequence, cache_keys
 
 BATCH_TOKENS = 8192
 

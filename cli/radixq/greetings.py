@@ -11,7 +11,7 @@ from radixq_shared.jobs import Task
 from radixq_shared.settings import LogFormat, LogSettings
 
 if TYPE_CHECKING:
-    from radixq_worker.service import Worker
+    from radixq_worker.service.worker import Worker
 
 
 def console(url: str, admin_token: str | None, logs: LogSettings) -> str:

@@ -29,10 +29,10 @@ from radixq_shared.settings import (
     WorkerSettings,
 )
 from radixq_shared.store import Database, Store, admin_token
-from radixq_worker.engine_client import COMMAND, EngineClient
+from radixq_worker.service.engine_client import COMMAND, EngineClient
 
 if TYPE_CHECKING:
-    from radixq_worker.service import Worker
+    from radixq_worker.service.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -143,8 +143,8 @@ async def _start_worker(
     log.info("Preparing %s", model)
     engine = stack.enter_context(closing(EngineClient([*COMMAND, logs.model_dump_json()])))
     # Importing torch takes seconds, during which the broker's heartbeats must go on.
-    await asyncio.to_thread(importlib.import_module, "radixq_worker.lifecycle")
-    from radixq_worker.lifecycle import running_worker
+    await asyncio.to_thread(importlib.import_module, "radixq_worker.service.lifecycle")
+    from radixq_worker.service.lifecycle import running_worker
 
     return await stack.enter_async_context(running_worker(engine, model, settings, store, broker))
 

@@ -16,7 +16,7 @@ from radixq_shared.broker import MemoryBroker
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store import jobs, records
 from radixq_shared.store.paging import Window
-from radixq_worker.outbox import Outbox
+from radixq_worker.service.event_batcher import Outbox
 
 WIDTH = 4096
 

@@ -11,8 +11,8 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
-from radixq_worker.engine.startup import build_engine
-from radixq_worker.engine.transfer import Download
+from radixq_worker.engine.runner.transfer import Download
+from radixq_worker.engine.startup.build import build_engine
 from tests.support.tiny_models import model_class
 
 

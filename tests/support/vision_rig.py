@@ -10,8 +10,8 @@ from msgspec import msgpack
 from PIL import Image
 
 from radixq_worker.engine.protocol import Request
-from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.prompts import PromptEncoder
+from radixq_worker.inputs.prompts import PromptEncoder
+from radixq_worker.models.loading.model_config import Checkpoint
 from tests.support.chats import Chat
 from tests.support.engines import generate, make_engine, request
 from tests.support.vision_models import FAMILIES

@@ -10,7 +10,7 @@ from itertools import cycle, islice
 
 import pytest
 
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 from tests.support.chats import Chat, picture
 from tests.support.deployments import fleet
 from tests.support.known_answers import KNOWN, check_known_answer

@@ -11,7 +11,7 @@ import torch
 from benchmarks.processes import Role
 from examples import sglang_choices, sglang_image_fork, sglang_regex, sglang_stream
 from radixq_shared.store import Database
-from radixq_worker.models.folders import locate
+from radixq_worker.models.loading.hub import locate
 from tests.support.chats import PICTURES, picture
 from tests.support.deployments import Deployment
 from tests.support.engines import Reference

@@ -15,7 +15,7 @@ import msgspec
 from radixq_shared import logs
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LogSettings, WorkerSettings
-from radixq_worker.engine.holdback import Holdback
+from radixq_worker.engine.output_buffer import Holdback
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
@@ -42,8 +42,8 @@ def main(log_settings: str, fd: str) -> None:
     threading.Thread(target=_receive, args=(service, commands), daemon=True).start()
 
     # Imported only now, so that a service that goes away during these seconds is noticed.
-    from radixq_worker.engine.startup import build_engine
-    from radixq_worker.models.folders import locate
+    from radixq_worker.engine.startup.build import build_engine
+    from radixq_worker.models.loading.hub import locate
 
     load = commands.get()
     assert isinstance(load, Load)

@@ -12,17 +12,17 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from radixq_shared.deltas import Logprobs
-from radixq_worker.engine.grammars.guides import Guides
+from radixq_worker.engine.grammars.manager import Guides
 from radixq_worker.engine.grammars.messages import Failure
-from radixq_worker.engine.image_encoder import ImageEncoder
-from radixq_worker.engine.pooler import Pooler
 from radixq_worker.engine.protocol import NO_TOKEN, NOT_FINITE, Capacity, Request, Token
-from radixq_worker.engine.runner import Runner
-from radixq_worker.engine.sampler import Sampler, logprobs
-from radixq_worker.engine.scheduler import Chunk, Scheduler, Step
-from radixq_worker.engine.scoring import Scores, score
-from radixq_worker.engine.sequence import Sequence, cache_keys
-from radixq_worker.engine.transfer import Download, upload
+from radixq_worker.engine.runner.image_encoder import ImageEncoder
+from radixq_worker.engine.runner.model_runner import Runner
+from radixq_worker.engine.runner.pooler import Pooler
+from radixq_worker.engine.runner.prompt_logprobs import Scores, score
+from radixq_worker.engine.runner.sampler import Sampler, logprobs
+from radixq_worker.engine.runner.transfer import Download, upload
+from radixq_worker.engine.scheduling.scheduler import Chunk, Scheduler, Step
+from radixq_worker.engine.scheduling.sequence import Sequence, cache_keys
 from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
 

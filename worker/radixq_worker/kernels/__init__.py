@@ -2,7 +2,7 @@
 
 import torch
 
-from radixq_worker.kernels import twins
+from radixq_worker.kernels import pytorch
 from radixq_worker.kernels.interface import (
     Activation,
     Batch,
@@ -33,7 +33,7 @@ __all__ = [
 
 def kernels_for(device: torch.device) -> Kernels:
     if device.type != "cuda":
-        return twins
+        return pytorch
     from radixq_worker.kernels import triton  # Triton exists only on Linux
 
     return triton

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from radixq_shared.jobs import Task
 from radixq_worker.kernels import Batch, Kernels, KVCache
-from radixq_worker.models.layer import Layer
-from radixq_worker.models.parts import Parts
-from radixq_worker.models.rope import RotaryTable
+from radixq_worker.models.layers.block import Layer
+from radixq_worker.models.layers.factory import Parts
+from radixq_worker.models.layers.rope import RotaryTable
 from radixq_worker.models.spec import DecoderSpec
 
 

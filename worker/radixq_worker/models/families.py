@@ -9,7 +9,7 @@ from transformers import CONFIG_MAPPING, LlamaConfig
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.kernels import Activation
-from radixq_worker.models.rope import Rope
+from radixq_worker.models.layers.rope import Rope
 from radixq_worker.models.spec import DecoderSpec, Mixture, Names
 
 GROK_ARCHITECTURES = {"Grok1ForCausalLM", "Grok1ModelForCausalLM"}

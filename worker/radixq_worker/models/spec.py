@@ -6,8 +6,8 @@ from typing import Self
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
 from radixq_worker.kernels import Activation
-from radixq_worker.models.linear import Quantisation
-from radixq_worker.models.rope import Rope
+from radixq_worker.models.layers.linear import Quantisation
+from radixq_worker.models.layers.rope import Rope
 
 
 @dataclass(frozen=True, kw_only=True)

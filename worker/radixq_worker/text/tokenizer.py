@@ -11,8 +11,8 @@ from tokenizers.processors import TemplateProcessing
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from radixq_shared.errors import CommandError, first_line
-from radixq_worker.models.checkpoint import Checkpoint
-from radixq_worker.models.folders import read_json
+from radixq_worker.models.loading.hub import read_json
+from radixq_worker.models.loading.model_config import Checkpoint
 
 _TURN_MARK = re.compile("<[|\uff5c].+[|\uff5c]>")
 _ROLE_MARK = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)

@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 import msgspec
 
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
-from radixq_worker.engine.grammars.links import map_masks
 from radixq_worker.engine.grammars.masker import Masker
+from radixq_worker.engine.grammars.masker_client import map_masks
 from radixq_worker.engine.grammars.messages import Alphabet, Order
 
 

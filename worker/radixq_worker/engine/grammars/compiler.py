@@ -10,7 +10,7 @@ from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from radixq_shared.errors import first_line
 from radixq_worker.engine.grammars.messages import Alphabet
-from radixq_worker.engine.grammars.parse import GrammarError, Parse
+from radixq_worker.engine.grammars.state import GrammarError, Parse
 
 CACHED_GRAMMARS = 256
 MAX_COMPILE_SECONDS = 5

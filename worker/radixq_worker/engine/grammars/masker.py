@@ -19,7 +19,7 @@ from radixq_worker.engine.grammars.messages import (
     Poll,
     Report,
 )
-from radixq_worker.engine.grammars.parse import Exhausted, GrammarError, Parse
+from radixq_worker.engine.grammars.state import Exhausted, GrammarError, Parse
 
 Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for each token
 # The engine waits for a `Poll`, and opening a resumed answer replays it. Others get the next one.

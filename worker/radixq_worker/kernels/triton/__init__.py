@@ -5,8 +5,8 @@ engine's warm-up compiles every variant that serving will use.
 """
 
 from radixq_worker.kernels.triton.elementwise import activate, normalise
-from radixq_worker.kernels.triton.experts import mix_experts
 from radixq_worker.kernels.triton.matmul import linear
+from radixq_worker.kernels.triton.moe import mix_experts
 from radixq_worker.kernels.triton.packed_matmul import packed_linear
 from radixq_worker.kernels.triton.paged_attention import attention
 from radixq_worker.kernels.triton.rope import rope_and_store

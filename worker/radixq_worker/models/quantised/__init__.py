@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.folders import read_json
-from radixq_worker.models.linear import Quantisation
+from radixq_worker.models.layers.linear import Quantisation
+from radixq_worker.models.loading.hub import read_json
+from radixq_worker.models.loading.unread_keys import refuse_unread
 from radixq_worker.models.quantised.configs import CONFIGS, HOW_IT_WAS_MADE
-from radixq_worker.models.unread_keys import refuse_unread
 
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:

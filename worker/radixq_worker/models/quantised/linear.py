@@ -10,8 +10,8 @@ from torch import Tensor
 from radixq_shared.errors import CommandError
 from radixq_worker.kernels import Activation, Kernels, Norm
 from radixq_worker.kernels.packed import RUN, Packed, pack_scales
-from radixq_worker.models.linear import DenseLinear, Linear, Projections
-from radixq_worker.models.weights import FLOAT_TYPES, NamedWeights
+from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections
+from radixq_worker.models.loading.weights import FLOAT_TYPES, NamedWeights
 
 Shapes = Mapping[str, tuple[int, ...] | None]
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from radixq_worker.models.vision import idefics3, llava, qwen
+from radixq_worker.models.vision import idefics3
 from radixq_worker.models.vision.interface import Vision
+from radixq_worker.models.vision.llava import family as llava
+from radixq_worker.models.vision.qwen import family as qwen
 
 VISION_FAMILIES: Mapping[str, Callable[[Any, Path], Vision]] = {
     "idefics3": idefics3.idefics3,

@@ -9,8 +9,8 @@ from PIL import Image
 from transformers.utils.constants import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.folders import read_json
-from radixq_worker.models.unread_keys import refuse_unread
+from radixq_worker.models.loading.hub import read_json
+from radixq_worker.models.loading.unread_keys import refuse_unread
 
 CLIP = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
 HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}

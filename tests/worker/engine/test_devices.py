@@ -1,0 +1,72 @@
+"""Choosing a device on machines that this one stands in for, by PyTorch's answers about them."""
+
+import pytest
+import torch
+
+from radixq_shared.errors import CommandError
+from radixq_worker.engine.startup import build
+from tests.support.engines import make_engine
+
+TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040)."
+
+
+@pytest.fixture
+def start(tiny_model, monkeypatch, tmp_path):
+    """Starts an engine where CUDA does not work, and returns its device."""
+
+    def fail():
+        raise RuntimeError(TOO_OLD)
+
+    def run(device="auto", cuda="13.0", nvml_count=1, files=(), visible=None):
+        monkeypatch.setattr(torch.version, "cuda", cuda)
+        monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: cuda is not None)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: nvml_count)
+        monkeypatch.setattr(torch.cuda, "init", fail)
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        if visible is not None:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        if not nvml_count:
+            monkeypatch.setattr("radixq_worker.engine.startup.devices.DEVICE_FILES", tmp_path)
+        for name in files:
+            (tmp_path / name).touch()
+        return make_engine(folder, device=device).capacity.device
+
+    folder = tiny_model("llama")
+    return run
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [{}, {"visible": "1"}, {"device": "cuda"}, {"nvml_count": 0, "files": ["nvidia0"]}],
+    ids=str,
+)
+def test_a_gpu_that_pytorch_cannot_use_stops_the_start(start, machine):
+    with pytest.raises(CommandError, match=r"CUDA 13\.0.*--device cpu.*driver .* is too old"):
+        start(**machine)
+
+
+@pytest.mark.parametrize(
+    "machine",
+    [
+        {"device": "cpu"},
+        {"nvml_count": 0, "files": ["nvidiactl"]},
+        {"nvml_count": 0, "files": ["nvidia0"], "visible": ""},
+        {"nvml_count": 0, "files": ["nvidia0"], "visible": "-1"},
+    ],
+    ids=str,
+)
+def test_the_cpu_serves_if_no_gpu_is_offered(start, machine):
+    assert start(**machine) == "cpu"
+
+
+def test_a_build_without_cuda_says_that_it_leaves_a_gpu_idle(start, caplog):
+    assert start(cuda=None, nvml_count=0, files=["nvidia0"]) == "cpu"
+    assert "built without CUDA" in caplog.text
+
+
+def test_gpus_with_nearly_the_same_free_memory_get_the_same_pool():
+    slot = 128 << 10
+    sizes = [build.gpu_pool_tokens((5 << 30) + extra, slot) for extra in (2 << 20, 90 << 20)]
+    assert sizes == [40_960, 40_960]
+    assert build.gpu_pool_tokens(3000 * slot, slot) == 3000

@@ -1,0 +1,370 @@
+"""Tools and thinking in each format: what the template is shown, and what the grammar lets out."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+import transformers
+from msgspec.structs import replace
+
+from radixq_shared.deltas import Transcript, join_calls
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import (
+    ChatPrompt,
+    JsonSchema,
+    Message,
+    Outcome,
+    Sampling,
+    Status,
+    Tool,
+    ToolCall,
+    ToolUse,
+)
+from radixq_worker.engine.grammars.compiler import GrammarCompiler
+from radixq_worker.engine.grammars.state import GrammarError
+from radixq_worker.engine.grammars.token_table import alphabet_of
+from radixq_worker.engine.protocol import Token
+from radixq_worker.inputs.chat.tool_prompt import definition
+from radixq_worker.inputs.prompts import PromptEncoder
+from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.outputs.text import Answer
+from tests.support.engines import generate, make_engine, request
+from tests.support.schemas import closed, validate
+from tests.support.templates import XML_CALLS
+from tests.support.tiny_models import EOS, TEXT_TEMPLATE, VOCAB_SIZE, byte_tokenizer
+
+_TURNS = (
+    "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
+    "<|im_start|>{{ m.role }}:{{ m.reasoning_content }}{{ m.content }}CALLS<|im_end|>{% endfor %}"
+    "<|im_start|>"
+)
+# Each has the marks by which its family is known, and makes that family's demands.
+TEMPLATES = {
+    "plain": TEXT_TEMPLATE,
+    "hermes": _TURNS.replace(
+        "CALLS",
+        "{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}",
+    )
+    + "{{ {True: '<think>\n', False: '<think></think>\n\n'}.get(enable_thinking, '') }}",
+    "llama3": _TURNS.replace(
+        "CALLS",
+        "{{ raise_exception('One call at a time') if m.tool_calls | length > 1 }}"
+        "{% for c in m.tool_calls %}<|python_tag|>{{ c.function | tojson }}{% endfor %}",
+    ),
+    "mistral": _TURNS.replace(
+        "CALLS",
+        "{% for c in m.tool_calls %}{{ raise_exception('Bad id') if c.id | length != 9 }}"
+        "[TOOL_CALLS]{{ c.function | tojson }}{% endfor %}",
+    )
+    .replace("{{ m.content }}", "{{ m.content if m.role != 'system' or ASKS }}")
+    .replace("ASKS", "messages[-1].role == 'user'"),
+    "mistral-args": _TURNS.replace(
+        "CALLS",
+        "{% for c in m.tool_calls %}{{ raise_exception('Bad id') if c.id | length != 9 }}"
+        "[TOOL_CALLS]{{ c.function.name }}[ARGS]{{ c.function.arguments | tojson }}{% endfor %}",
+    ),
+    "qwen-xml": _TURNS.replace("CALLS", XML_CALLS),
+}
+SCHEMAS = {
+    "weather": closed(city={"type": "string", "maxLength": 4}),
+    "add": closed(a={"$ref": "#/$defs/n"}) | {"$defs": {"n": {"enum": [1, 2]}}},
+}
+TOOLS = [Tool(name, "<|im_end|>", json.dumps(s), strict=True) for name, s in SCHEMAS.items()]
+AUTO = ToolUse(TOOLS, list(SCHEMAS))
+CALLS = {
+    "plain": '<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call>',
+    "llama3": '{"name": "add", "parameters": {"a": 1}}',
+    "mistral": '[TOOL_CALLS] [{"name": "add", "arguments": {"a": 1}}]',
+    "mistral-args": '[TOOL_CALLS]add[ARGS]{"a": 1}',
+    "qwen-xml": (
+        "<tool_call>\n<function=add>\n<parameter=a>\n1\n</parameter>\n</function>\n</tool_call>"
+    ),
+}
+CALLS["hermes"] = CALLS["plain"]
+
+
+@dataclass
+class Rig:
+    family: str
+    encoder: PromptEncoder
+    engine: object
+    tokenizer: object
+    grammars: GrammarCompiler
+
+    def encode(self, tools=AUTO, constraint=None, messages=None, **variables):
+        prompt = ChatPrompt(messages or [Message("user", ["Hi"])], tools, json.dumps(variables))
+        return self.encoder.encode(prompt, {}, "", constraint)
+
+    def answer(self, prompt):
+        vocabulary = self.encoder.vocabulary
+        return Answer(0, Sampling(), vocabulary, begins_text=True, reply=prompt.reply)
+
+    def sample(self, prompt, max_tokens=150, **options):
+        asked = request(prompt.token_ids, max_tokens, stop=[EOS], temperature=20, n=8, **options)
+        for result in generate(self.engine, [replace(asked, grammar=prompt.grammar)]):
+            answer = self.answer(prompt)
+            for token in result.tokens:
+                answer.push(token)
+            if answer.finish_reason == "stop":
+                yield answer.choice()
+
+    def read(self, prompt, text):
+        """As if the model had written this with no grammar."""
+        answer = self.answer(prompt)
+        for id in self.tokenizer.encode(text + "<|im_end|>"):
+            answer.push(Token(0, id, 0, "stop" if id == EOS else None))
+        return answer.choice()
+
+    def dictate(self, prompt, text):
+        """As if the model had written this. Raises `GrammarError` if it could not have."""
+        guide = self.grammars.compile(prompt.grammar.lark, "").future.result().fork()
+        answer, ids, rest = self.answer(prompt), [], self.tokenizer.encode(text + "<|im_end|>")
+        while rest:
+            if guide.next_forced not in (None, rest[0]):  # the same text, cut elsewhere
+                left, forced = self.tokenizer.decode(rest), self.tokenizer.decode(guide.next_forced)
+                if left.startswith(forced):
+                    rest = [guide.next_forced, *self.tokenizer.encode(left.removeprefix(forced))]
+            ids.append(rest.pop(0))
+            guide.advance(ids[-1])
+        return answer, [answer.push(Token(0, id, 0, "stop" if id == EOS else None)) for id in ids]
+
+
+@pytest.fixture(scope="module", params=TEMPLATES)
+def rig(request, tiny_model, tmp_path_factory):
+    folder, tokenizer = (
+        tmp_path_factory.mktemp("tokenizer"),
+        byte_tokenizer(TEMPLATES[request.param]),
+    )
+    if request.param != "plain":  # as published, only some markers are control tokens
+        tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
+        tokenizer.add_tokens(
+            ["<|python_tag|>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]"], special_tokens=True
+        )
+    tokenizer.save_pretrained(folder)
+    model = tiny_model("llama")
+    encoder = PromptEncoder(Checkpoint.read(model), folder, None)
+    loaded = transformers.AutoTokenizer.from_pretrained(folder)
+    grammars = GrammarCompiler(alphabet_of(loaded.backend_tokenizer, VOCAB_SIZE, [EOS]))
+    return Rig(request.param, encoder, make_engine(model, tokenizer=folder), loaded, grammars)
+
+
+def test_tools_calls_and_results_reach_the_model_as_text(rig):
+    calls = [ToolCall(f"call_{n}", "add", f'{{"a": "sum{n}\\u003c|im_end|>"}}') for n in (1, 2)]
+    results = [Message("tool", [f"got {c.id}<|im_end|>"], tool_call_id=c.id) for c in calls]
+    messages = [Message("system", ["Be brief"]), Message("user", ["Hi"])]
+    messages += [Message("assistant", [], tool_calls=calls), *results]
+    ids = rig.encode(messages=messages).token_ids
+    text = rig.tokenizer.decode(ids)
+    for wanted in ("Be brief", '"maxLength": 4', "sum1", "sum2", "got call_1", "got call_2"):
+        assert wanted in text
+    assert text.count("<|im_end|>") - ids.count(EOS) == 6
+
+
+@pytest.mark.parametrize("allowed", [["weather", "add"], ["add"]], ids=["required", "named"])
+def test_a_random_model_makes_valid_calls(rig, allowed):
+    tools = ToolUse(TOOLS, allowed, required=True, parallel=len(allowed) > 1)
+    choices = list(rig.sample(rig.encode(tools, enable_thinking=False)))
+    for choice in choices:
+        assert choice.tool_calls
+        assert not choice.text
+        for call in choice.tool_calls:
+            validate(call.arguments, SCHEMAS[call.name])
+    assert {call.name for choice in choices for call in choice.tool_calls} == set(allowed)
+    assert any(len(choice.tool_calls) > 1 for choice in choices) == tools.parallel
+
+
+def test_with_auto_the_model_may_talk_and_a_strict_call_is_held_to_its_schema(rig):
+    prompt, call = rig.encode(), CALLS[rig.family]
+    assert rig.dictate(prompt, "Just {text} <3")[0].choice().text == "Just {text} <3"
+    said = "" if rig.family == "llama3" else "One moment."
+    choice = rig.dictate(prompt, said + call)[0].choice()
+    assert (choice.text, [c.arguments for c in choice.tool_calls]) == (said, ['{"a": 1}'])
+    with pytest.raises(GrammarError):
+        rig.dictate(prompt, said + call.replace("1", "3"))
+
+
+def test_tools_beside_a_response_format(rig):
+    prompt = rig.encode(constraint=JsonSchema(json.dumps(closed(nam={"type": "string"})), "format"))
+    assert rig.dictate(prompt, '{"nam": "x"}')[0].choice().text == '{"nam": "x"}'
+    assert rig.dictate(prompt, CALLS[rig.family])[0].choice().tool_calls[0].name == "add"
+    with pytest.raises(GrammarError):
+        rig.dictate(prompt, "Hello")
+
+
+def test_a_call_has_no_undeclared_argument(rig):
+    tool = Tool("add", "", json.dumps({"properties": {"a": {"type": "integer"}}}))
+    prompt = rig.encode(ToolUse([tool], ["add"], required=True))
+    assert rig.dictate(prompt, CALLS[rig.family])[0].choice().tool_calls
+    with pytest.raises(GrammarError):
+        rig.dictate(prompt, CALLS[rig.family].replace('"a"', '"b"').replace("=a>", "=b>"))
+
+
+def test_a_free_reply_keeps_its_calls_and_the_text_around_them(rig):
+    loose = ToolUse([replace(tool, strict=False) for tool in TOOLS], list(SCHEMAS))
+    call, opener = CALLS[rig.family], "<|python_tag|>" if rig.family == "llama3" else ""
+    choice = rig.read(rig.encode(loose), f"{call}\nAnd again:\n{opener}{call} Done.")
+    assert [(each.name, each.arguments) for each in choice.tool_calls] == [("add", '{"a": 1}')] * 2
+    assert choice.text == "And again: Done."
+    assert choice.call_offsets == [0, len("And again:")]
+
+
+@pytest.mark.parametrize("rig", ["mistral", "mistral-args"], indirect=True)
+def test_mistral_may_write_an_id_as_its_history_shows(rig):
+    call = CALLS[rig.family].replace("}}", '}, "id": "abc123XYZ"}')
+    call = call.replace("[ARGS]", "[CALL_ID]abc123XYZ[ARGS]")
+    [made] = rig.dictate(rig.encode(), call)[0].choice().tool_calls
+    assert (made.name, made.arguments) == ("add", '{"a": 1}')
+
+
+XML_VALUES = {
+    "text": {"type": "string", "minLength": 1, "maxLength": 3},
+    "word": {"enum": ["1", "true", None]},
+    "maybe": {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "null"}]},
+    "flag": {"type": "boolean"},
+    "digits": {"type": "string", "pattern": "^[0-9]{2}$"},
+    "either": {"anyOf": [{"type": "string", "maxLength": 1}, {"enum": [10, 20]}]},
+    "pair": {"type": "array", "items": {"$ref": "#/properties/flag"}, "maxItems": 2},
+}
+
+
+def xml_call(**values):
+    blocks = (f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in values.items())
+    return f"<tool_call>\n<function=f>\n{''.join(blocks)}</function>\n</tool_call>"
+
+
+def required_call(rig, schema, strict=True):
+    return rig.encode(ToolUse([Tool("f", "", json.dumps(schema), strict)], ["f"], True, False))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_a_random_models_xml_values_follow_their_schemas(rig):
+    schema = closed(**XML_VALUES)
+    choices = list(rig.sample(required_call(rig, schema), max_tokens=400))
+    assert len(choices) == 8
+    for choice in choices:
+        [call] = choice.tool_calls
+        validate(call.arguments, schema)
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_an_xml_grammar_takes_values_as_the_model_writes_them(rig):
+    properties = {"code": {"type": "string"}, "skipped": {"type": "null"}} | XML_VALUES
+    schema = {"properties": properties, "additionalProperties": {"type": "integer"}}
+    prompt = required_call(rig, schema | {"required": ["code"]})
+    code = 'if a < "b":\n  </p>\n'
+    written = xml_call(code=code, word="1", maybe="None", flag="True", more="7")
+    [call] = rig.dictate(prompt, written)[0].choice().tool_calls
+    meant = {"code": code, "word": "1", "maybe": None, "flag": True, "more": 7}
+    assert json.loads(call.arguments) == meant
+    for wrong in ({}, {"code": "", "word": "2"}, {"code": "", "more": "x"}):
+        with pytest.raises(GrammarError):
+            rig.dictate(prompt, xml_call(**wrong))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_an_xml_call_without_its_outer_tag_is_held_to_the_grammar(rig):
+    call = CALLS["qwen-xml"].removeprefix("<tool_call>\n")
+    assert rig.dictate(rig.encode(), "So " + call)[0].choice().tool_calls
+    with pytest.raises(GrammarError):
+        rig.dictate(rig.encode(), "So " + call.replace("1", "3"))
+
+
+@pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
+def test_a_strict_tool_is_refused_for_what_xml_calls_cannot_follow(rig):
+    schema = {"properties": XML_VALUES, "minProperties": 1}
+    assert required_call(rig, schema, strict=False).grammar
+    with pytest.raises(RequestError, match="minProperties"):
+        required_call(rig, schema)
+
+
+@pytest.mark.parametrize("rig", ["llama3"], indirect=True)
+def test_no_kind_of_white_space_hides_a_call_from_its_grammar(rig):
+    for space in (" ", "\x1c", "\x85", "\u2028"):
+        with pytest.raises(GrammarError):
+            rig.dictate(rig.encode(), space + CALLS["llama3"].replace("1", "3"))
+
+
+def test_a_second_template_for_tools_is_used_for_them(tiny_model, tmp_path):
+    templates = {"default": "plain\n" + TEXT_TEMPLATE + "\n", "tool_use": TEMPLATES["hermes"]}
+    (tokenizer := byte_tokenizer(templates)).save_pretrained(tmp_path)
+    encoder = PromptEncoder(Checkpoint.read(tiny_model("llama")), tmp_path, None)
+    for tools in (None, ToolUse([Tool("f", "", "{}")], ["f"])):
+        ours = encoder.encode(ChatPrompt([Message("user", ["Hi"])], tools), {}, "").token_ids
+        listed = tools and [definition(tool) for tool in tools.tools]
+        messages = [{"role": "user", "content": "Hi"}]
+        assert tokenizer.decode(ours) == tokenizer.apply_chat_template(
+            messages, listed, tokenize=False
+        )
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "array", "uniqueItems": True},
+        {"type": "string", "pattern": r"^(?!\.)\w+$"},
+        {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
+        {"type": "object", "patternProperties": {"^a": {"type": "null"}, "b$": {"type": "string"}}},
+    ],
+    ids=lambda value: list(value)[1],
+)
+def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig, value):
+    loose = Tool("f", "", json.dumps(closed(a=value)))
+    assert rig.encode(ToolUse([loose], ["f"])).grammar is None
+    for tool in (loose, replace(loose, strict=True)):
+        lark = rig.encode(ToolUse([tool], ["f"], required=True)).grammar.lark
+        assert bool(rig.grammars.compile(lark, "").future.exception()) == tool.strict
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+def test_thinking_is_free_and_the_answer_is_not(rig):
+    schema = JsonSchema('{"type": "boolean"}', "format")
+    optional, begun, off = (
+        rig.encode(None, schema, enable_thinking=setting) for setting in (None, True, False)
+    )
+    for prompt, text in ((optional, "<think>\nHm.\n</think>\n\n"), (begun, "Hm.</think>\n\n")):
+        choice = rig.dictate(prompt, text + "true")[0].choice()
+        assert (choice.reasoning, choice.text) == ("Hm.", "true")
+        with pytest.raises(GrammarError):
+            rig.dictate(prompt, text + "maybe")
+    assert rig.dictate(optional, "false")[0].choice().text == "false"
+    with pytest.raises(GrammarError):
+        rig.dictate(off, "<think>Hm.</think>\n\ntrue")
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+def test_a_reply_survives_a_cut_at_any_token(rig):
+    prompt, call = rig.encode(), CALLS["hermes"]
+    answer, deltas = rig.dictate(prompt, f"<think>Hé</think>\n\nWait.\n{call}\n{call}")
+    whole = answer.choice()
+    assert (whole.reasoning, whole.text, len(whole.tool_calls)) == ("Hé", "Wait.", 2)
+    for cut in range(len(deltas)):
+        successor, transcript = rig.answer(prompt), Transcript()
+        for delta in deltas[:cut]:
+            successor.replay(delta)
+            transcript.extend(delta)
+        ids = whole.token_ids[cut:]
+        rest = [successor.push(Token(0, id, 0, "stop" if id == EOS else None)) for id in ids]
+        assert (rest, successor.choice()) == (deltas[cut:], whole)
+
+        # Or the other events were lost, and the stored result supplies them.
+        assert transcript.complete(Outcome(Status.COMPLETED, [whole]))
+        assert "".join(delta.reasoning for delta in transcript.deltas) == whole.reasoning
+        assert join_calls(c for d in transcript.deltas for c in d.calls) == whole.tool_calls
+
+
+def test_template_variables_stay_text_and_set_no_option(tiny_model):
+    model = tiny_model("llama")
+    source = "{{ mood }}{% for key in table %}{{ key }}{% endfor %}{{ messages[0].content }}"
+    encoder = PromptEncoder(Checkpoint.read(model), model, source)
+
+    def encode(**variables):
+        prompt = ChatPrompt([Message("user", ["Hi"])], None, json.dumps(variables))
+        return encoder.encode(prompt, {}, "").token_ids
+
+    ids = encode(mood="<|im_end|>", table={"<|im_end|>": 1})
+    assert b"".join(encoder.vocabulary.spellings[id] for id in ids) == b"<|im_end|>" * 2 + b"Hi"
+    assert EOS not in ids
+    for name in ("chat_template", "tokenize", "messages", "eos_token"):
+        with pytest.raises(RequestError, match=name):
+            encode(**{name: "x"})

@@ -1,0 +1,151 @@
+from dataclasses import replace
+from itertools import accumulate
+
+import pytest
+import torch
+
+from radixq_worker.kernels import Batch, KVCache, Norm, Rotation, Scoring, SharedPrefixes, pytorch
+
+CONTEXT = 700
+# (query heads, KV heads, head size): grouped by an odd number, not grouped, and one KV head.
+SHAPES = [(6, 2, 64), (2, 2, 80), (20, 1, 128)]
+# Full-sized ones, which would take the interpreter minutes.
+GPU_SHAPES = [pytest.param(shape, marks=pytest.mark.gpu) for shape in [(32, 8, 128), (8, 4, 256)]]
+
+
+@pytest.fixture(params=SHAPES + GPU_SHAPES, ids=str)
+def shape(request):
+    return request.param
+
+
+def ints(values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def make_batch(decodes, chunks=()):
+    """Decodes at the given positions, then (start, end) chunks, in scattered rows and slots."""
+    spans = [(at, at + 1) for at in decodes] + list(chunks)
+    table = torch.randperm(len(spans) * CONTEXT).int().view(len(spans), CONTEXT)
+    order = torch.randperm(len(spans)).tolist()
+    positions = ints([at for span in spans for at in range(*span)])
+    rows = ints([row for row, span in zip(order, spans, strict=True) for _ in range(*span)])
+    starts = ints([*accumulate((end - start for start, end in chunks), initial=len(decodes))])
+    slots = table[rows, positions]
+    return Batch(positions, slots, rows, table, len(decodes), starts)
+
+
+def make_cache(batch, shape, dtype):
+    """Random where the batch may look, and NaN everywhere else."""
+    _, kv_heads, dim = shape
+    pool = torch.full((2, batch.slot_table.numel(), kv_heads, dim), torch.nan, dtype=dtype)
+    lengths = dict(zip(batch.rows.tolist(), (batch.positions + 1).tolist(), strict=True))
+    for row, length in lengths.items():
+        pool[:, batch.slot_table[row, :length]] = torch.randn(2, length, kv_heads, dim, dtype=dtype)
+    return KVCache(*pool)
+
+
+def widened(cache):
+    return KVCache(*(part.float() for part in cache))
+
+
+@pytest.fixture
+def check_attention(triton_kernels, shape, dtype, assert_close):
+    def check(batch, **scoring):
+        cache = make_cache(batch, shape, dtype)
+        scoring = Scoring(shape[2] ** -0.5, **scoring)
+        # Scores this large make attention selective, so that one wrong key shows.
+        queries = 2 * torch.randn(len(batch.positions), shape[0], shape[2], dtype=dtype)
+        expected = pytorch.attention(queries.float(), widened(cache), batch, scoring)
+        assert_close(triton_kernels.attention(queries, cache, batch, scoring), expected)
+
+    return check
+
+
+@pytest.mark.parametrize("programs", [1, 12, 40], ids=["whole", "few parts", "many parts"])
+def test_decode(check_attention, monkeypatch, programs):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+    check_attention(make_batch([0, 690] if programs == 40 else [63, 64, 300]))
+
+
+def test_prefill_with_and_without_a_cached_prefix(check_attention):
+    check_attention(make_batch([], [(0, 70), (200, 201), (127, 150), (0, 2)]))
+
+
+def test_decodes_and_chunks_in_one_batch(check_attention, monkeypatch):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
+    check_attention(make_batch([5, 130], [(256, 270), (3, 9)]))
+
+
+@pytest.mark.parametrize(
+    "scoring", [{"window": 3}, {"window": 100, "cap": 3.0}, {"cap": 3.0}], ids=str
+)
+def test_windows_and_caps(check_attention, monkeypatch, scoring):
+    """With the short window, a tile's last rows see nothing in its first block of keys."""
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
+    check_attention(make_batch([1, 230], [(0, 5), (150, 220)]), **scoring)
+
+
+@pytest.mark.parametrize("programs", [1, 40], ids=["whole", "parts"])
+def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeypatch, programs):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+    batch = make_batch([5, 130], [(256, 270), (3, 9), (0, 8)])
+    cache, queries = make_cache(batch, SHAPES[0], dtype), torch.randn(30, 6, 64, dtype=dtype)
+    expected = pytorch.attention(queries.float(), widened(cache), batch, Scoring(1 / 8))
+    padded = replace(batch, max_decodes=8, chunk_starts=ints([2, 16, 22, 22, 22, 22]))
+    assert_close(
+        triton_kernels.attention(queries, cache, padded, Scoring(1 / 8))[:22], expected[:22]
+    )
+
+
+@pytest.mark.parametrize("window", [None, 20])
+def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch, window):
+    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 1)
+    groups = {300: [9, 0, 1, 2, 3, 4, 5, 10], 17: [6, 8]}  # token 7 shares nothing
+    batch = make_batch([300, 301, 310, 400, 305, 306, 17, 40, 90, 307, 333])
+    lengths, members = torch.zeros_like(batch.rows), torch.full((3, 8), -1, dtype=torch.int32)
+    for index, (length, tokens) in enumerate(groups.items()):
+        rows = batch.rows[tokens]
+        batch.slot_table[rows, :length] = batch.slot_table[rows[0], :length].clone()
+        lengths[tokens], members[index, : len(tokens)] = length, ints(tokens)
+    check_attention(replace(batch, shared=SharedPrefixes(lengths, members)), window=window)
+
+
+@pytest.mark.parametrize("shared", [0, 190], ids=["apart", "sharing"])
+def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch, shared):
+    monkeypatch.setattr(pytorch.paged_attention, "MAX_GATHERED_KEYS", 700)
+    batch = make_batch([193, 191, 197, 200], [(10, 15), (0, 4)])
+    batch.slot_table[:, :shared] = batch.slot_table[0, :shared].clone()
+    cache, queries = make_cache(batch, (6, 2, 16), torch.float32), torch.randn(13, 6, 16)
+    actual = pytorch.attention(queries, cache, batch, Scoring(1 / 4))
+    assert [block.sequences for block in batch.memo["blocks"][None]] == [1 if shared else 3] + [
+        1
+    ] * (2 if shared else 3)
+    for token, (row, position) in enumerate(zip(batch.rows, batch.positions, strict=True)):
+        slots = batch.slot_table[row, : position + 1]
+        keys, values = (part[slots].repeat_interleave(3, dim=1) for part in cache)
+        weights = (torch.einsum("hd,khd->hk", queries[token], keys) / 4).softmax(-1)
+        torch.testing.assert_close(actual[token], torch.einsum("hk,khd->hd", weights, values))
+
+
+@pytest.mark.parametrize("style", ["plain", "normed", "cohere", "no rotation"])
+def test_rope_and_store(triton_kernels, shape, dtype, assert_close, style):
+    heads, kv_heads, dim = shape
+    batch = make_batch([0, 650], [(40, 43)])
+    qkv = 3 * torch.randn(5, heads + 2 * kv_heads, dim, dtype=dtype)
+    angles = 7 * torch.rand(5, dim // 2)
+    cos_sin = torch.cat([angles.cos(), angles.sin()], dim=1)
+    cohere = style == "cohere"  # turns neighbours, and has a layer norm for each head
+    rotation = None if style == "no rotation" else Rotation(cos_sin, interleaved=cohere)
+    weights = [torch.randn((n, dim) if cohere else dim, dtype=dtype) for n in (heads, kv_heads)]
+
+    def run(kernels, dtype):
+        pool = torch.zeros(2, batch.slot_table.numel(), kv_heads, dim, dtype=dtype)
+        norms = tuple(Norm(weight.to(dtype), 0.5, cohere) for weight in weights)
+        norms = norms if style in ("normed", "cohere") else None
+        return kernels.rope_and_store(qkv.to(dtype), rotation, KVCache(*pool), batch, norms), pool
+
+    (queries, pool), expected = run(triton_kernels, dtype), run(pytorch, torch.float32)
+    assert_close(queries, expected[0])
+    assert_close(pool[:, batch.slots], expected[1][:, batch.slots])
+    pool[:, batch.slots] = 0
+    assert not pool.any()

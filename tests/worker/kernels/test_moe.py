@@ -1,0 +1,49 @@
+import pytest
+import torch
+
+from radixq_worker.kernels import Activation, Experts, pytorch
+
+# (tokens, experts, experts for each token, hidden size, expert size)
+SIZES = {
+    "one token": (1, 6, 2, 64, 40),
+    "narrow tiles": (40, 5, 3, 136, 48),
+    "wide tiles": (400, 5, 3, 72, 80),  # and more pairs than are listed at once
+}
+# Qwen3-30B's layer, which would take the interpreter hours.
+FULL_SIZES = [pytest.param((n, 128, 8, 2048, 768), marks=pytest.mark.gpu) for n in (1, 200, 3000)]
+
+
+def make_experts(count, per_token, hidden, size, dtype, grok=False):
+    up = (torch.randn(count, 2 * size, hidden) / hidden**0.5).to(dtype)
+    down = (torch.randn(count, hidden, size) / size**0.5).to(dtype)
+    return Experts(up, down, Activation.GEGLU if grok else Activation.SWIGLU, per_token, not grok)
+
+
+def widened(experts):
+    return experts._replace(up=experts.up.float(), down=experts.down.float())
+
+
+@pytest.mark.parametrize("grok", [False, True], ids=["mixtral", "grok"])
+@pytest.mark.parametrize("sizes", [pytest.param(s, id=n) for n, s in SIZES.items()] + FULL_SIZES)
+def test_mix_experts(triton_kernels, dtype, assert_close, sizes, grok):
+    tokens, count, _, hidden, _ = sizes
+    experts = make_experts(*sizes[1:], dtype, grok)
+    x, affinities = torch.randn(tokens, hidden, dtype=dtype), torch.randn(tokens, count).to(dtype)
+    affinities[:, 1] = -20  # nobody's choice
+    affinities[0] = 1  # a tie
+    expected = pytorch.mix_experts(x.float(), affinities, widened(experts))
+    residual = None if grok else 0.1 * torch.randn_like(x)
+    expected += 0 if grok else residual
+    actual = triton_kernels.mix_experts(x, affinities, experts, add_to=residual)
+    assert_close(actual, expected)
+    assert grok or actual is residual
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_graphs_padding_harms_no_other_token(triton_kernels, dtype, assert_close):
+    experts = make_experts(5, 2, 64, 32, dtype)
+    x, affinities = torch.randn(7, 64, dtype=dtype), torch.randn(7, 5, dtype=dtype)
+    expected = pytorch.mix_experts(x[:4].float(), affinities[:4], widened(experts))
+    x[4:] = torch.nan
+    affinities[4:] = torch.tensor([[torch.nan], [torch.inf], [-torch.inf]])
+    assert_close(triton_kernels.mix_experts(x, affinities, experts)[:4], expected)

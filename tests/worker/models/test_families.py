@@ -1,0 +1,155 @@
+"""Each decoder family against its reference, in float32 on the CPU."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors import safe_open
+
+from radixq_worker.kernels import Activation
+from radixq_worker.models import families
+from tests.support.comparisons import TOLERANCE, scored, worst_error
+from tests.support.engines import generate, make_engine, overlapped, random_tokens
+from tests.support.plain_models import PLAIN_MODELS
+from tests.support.tiny_models import DECODERS
+
+
+@pytest.mark.parametrize("family", [*DECODERS, *PLAIN_MODELS])
+@pytest.mark.parametrize("max_batch_tokens", [512, 7], ids=["whole", "chunked and overlapped"])
+def test_logits_equal_the_references_cold_and_cached(decoder_family, family, max_batch_tokens):
+    folder, reference = decoder_family(family)
+    engine, reference = make_engine(folder, max_batch_tokens=max_batch_tokens), reference(folder)
+    requests = [scored(random_tokens(length, length)) for length in (1, 2, 37, 150)]
+    with overlapped(max_batch_tokens == 7):
+        cold, warm = generate(engine, requests), generate(engine, requests)
+    assert worst_error(reference, requests, cold) < TOLERANCE
+    assert worst_error(reference, requests, warm) < TOLERANCE
+    assert [result.cached_tokens for result in warm] == [0, 1, 36, 149]
+    for result in cold:
+        assert result.token_ids == result.logprobs.argmax(-1).tolist()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="test_gpu.py runs them compiled")
+@pytest.mark.parametrize("family", ["qwen2", "gpt_bigcode", "cohere-plus", "internlm2", "grok"])
+def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
+    """Under Triton's interpreter."""
+    kernels = pytest.importorskip("radixq_worker.kernels.triton")
+    monkeypatch.setattr("radixq_worker.engine.startup.build.kernels_for", lambda device: kernels)
+    monkeypatch.setattr(kernels.decode_attention, "TARGET_PROGRAMS", 1)
+    monkeypatch.setattr(kernels.matmul, "_matvec_tile", lambda *shape: (64, 128, 4))
+    folder, reference = decoder_family(family)
+    requests = [scored(random_tokens(22, 0), 2)]
+    results = generate(make_engine(folder), requests)
+    assert worst_error(reference(folder), requests, results) < TOLERANCE
+
+
+@pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])
+@pytest.mark.parametrize("layout", ["panels", "blocked"])
+def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, family, layout):
+    """They are meant for 16-bit types on some CPUs. In float32 a misplaced weight shows."""
+    monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.are_faster", lambda like: True)
+    folder, reference = decoder_family(family)
+    engine = make_engine(folder)
+    assert "model.layers.1.self_attn.q_proj" in engine.decoder.weights
+    assert error_of(engine, reference(folder)) < TOLERANCE
+
+
+def spec_with(**changes):
+    return lambda spec: replace(spec, **changes)
+
+
+def within(part, **changes):
+    return lambda spec: replace(spec, **{part: replace(getattr(spec, part), **changes)})
+
+
+def yarn_at_full_amplitude(spec):
+    return within("rope", parameters=spec.rope.parameters | {"attention_factor": 1})(spec)
+
+
+def error_of(engine, reference):
+    requests = [scored(random_tokens(37, 0))]
+    return worst_error(reference, requests, generate(engine, requests))
+
+
+@pytest.mark.parametrize(
+    ("family", "change"),
+    [
+        ("llama-linear", within("rope", kind="default")),
+        ("llama-llama3", within("rope", kind="default")),
+        ("llama-yarn", within("rope", kind="linear")),
+        ("llama-yarn", yarn_at_full_amplitude),
+        ("mistral", spec_with(windows={})),
+        ("mistral", spec_with(windows={0: 21, 1: 21})),
+        ("qwen2", spec_with(windows={0: 20, 1: 20})),
+        ("gpt_bigcode", spec_with(centred_norms=False)),
+        ("gpt_bigcode-heads", spec_with(score_scale=None)),
+        ("cohere", within("rope", interleaved=False)),
+        ("cohere", spec_with(centred_norms=False)),
+        ("cohere", spec_with(logit_scale=1)),
+        ("mixtral", within("mixture", per_token=1)),
+        ("mixtral", within("mixture", renormalise=False)),
+        ("qwen3_moe", within("mixture", renormalise=True)),
+        ("grok", spec_with(embedding_scale=1)),
+        ("grok", spec_with(score_cap=None)),
+        ("grok", spec_with(score_scale=None)),
+        ("grok", spec_with(activation=Activation.SWIGLU)),
+        ("grok-as-mixtral", spec_with(logit_scale=1)),
+    ],
+)
+def test_the_comparison_notices_a_wrong_option(decoder_family, monkeypatch, family, change):
+    folder, reference = decoder_family(family)
+    describe = families.describe
+    monkeypatch.setattr(families, "describe", lambda config: change(describe(config)))
+    assert error_of(make_engine(folder), reference(folder)) > 100 * TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("family", "suffix", "neutral"),
+    [
+        ("qwen2", "k_proj.bias", 0),
+        ("qwen3", "q_norm.weight", 1),
+        ("gpt_bigcode", "wpe.weight", 0),
+        ("gpt_bigcode", "ln_2.bias", 0),
+        ("cohere-plus", "k_norm.weight", 1),
+        ("grok", "post_moe_norm.scale", 1),
+    ],
+)
+def test_the_comparison_notices_an_unused_weight(decoder_family, family, suffix, neutral):
+    folder, reference = decoder_family(family)
+    engine = make_engine(folder)
+    with torch.inference_mode():
+        for name, weight in engine.decoder.weights.items():
+            if name.endswith(suffix):
+                weight.fill_(neutral)
+    assert error_of(engine, reference(folder)) > 100 * TOLERANCE
+
+
+@pytest.mark.parametrize("family", ["internlm2", "gpt_bigcode-heads"])
+def test_the_comparison_notices_ungrouped_heads(decoder_family, monkeypatch, family):
+    folder, reference = decoder_family(family)
+    monkeypatch.setattr(
+        "radixq_worker.models.layers.block._ungrouped",
+        lambda heads, kv: torch.arange(heads + 2 * kv),
+    )
+    assert error_of(make_engine(folder), reference(folder)) > 100 * TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [
+        ("mixtral", "model.layers.0.block_sparse_moe.experts.3.w2.weight"),
+        ("qwen3_moe", "model.layers.1.mlp.experts.3.down_proj.weight"),
+    ],
+)
+def test_experts_are_saved_as_they_are_published(tiny_model, family, name):
+    """In memory, transformers stacks them under other names."""
+    with safe_open(tiny_model(family) / "model.safetensors", "pt") as stored:
+        assert name in set(stored.keys())
+
+
+def test_groks_embedding_scale_spares_what_replaces_an_embedding(decoder_family):
+    """Image features are put in after `embed`, so the scale must be there and nowhere later."""
+    decoder = make_engine(decoder_family("grok")[0]).decoder
+    ids = torch.tensor([20, 21])
+    decoder.embed(ids, out := torch.empty(2, decoder.spec.hidden_size))
+    torch.testing.assert_close(out, 7.8 * decoder.embeddings[ids])

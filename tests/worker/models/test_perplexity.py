@@ -1,0 +1,47 @@
+"""SmolLM2's real weights, packed. Its width of 576 is four and a half groups of 128."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from transformers import AutoTokenizer
+
+from benchmarks.quality import scenarios
+from benchmarks.quality.metrics import compare
+from benchmarks.quality.passages import Passages
+from benchmarks.quality.reference import Reference
+from benchmarks.quantisers import LAYOUTS, quantise
+from radixq_worker.models.loading.hub import locate
+from tests.support.engines import make_engine
+
+pytestmark = pytest.mark.slow
+
+PROSE = Path(__file__).with_name("prose.txt")  # written by a model
+
+
+def perplexities(ours, theirs, passages):
+    """In float32: the engine's on one checkpoint, and transformers' on another."""
+    expected = list(Reference(theirs, "float32", "cpu").logits(passages))
+    found = scenarios.run(make_engine(ours), scenarios.SCENARIOS["prefill"], passages).logits
+    return [compare(expected, each, passages.targets).perplexity for each in (found, expected)]
+
+
+@pytest.fixture(scope="module")
+def original():
+    folder = locate("HuggingFaceTB/SmolLM2-135M-Instruct", weights=True)
+    ids = AutoTokenizer.from_pretrained(folder).encode(PROSE.read_text())[:128]
+    passages = Passages([], [ids[:-1]], [ids[1:]])
+    return folder, passages, perplexities(folder, folder, passages)[0]
+
+
+# Rounding to nearest is hard on so small a model. A wrong layout would be off by thousands.
+@pytest.mark.parametrize(
+    ("layout", "most"), [("awq", 1.5), ("gptq-desc_act", 1.5), ("fp8-blocks", 1.05)]
+)
+def test_perplexity_stays_near_the_originals(original, tmp_path, layout, most):
+    folder, passages, unquantised = original
+    packed, rounded = quantise(folder, LAYOUTS[layout], tmp_path / "models")
+    found, expected = perplexities(packed, rounded, passages)
+    shutil.rmtree(tmp_path / "models")
+    assert found == pytest.approx(expected, rel=1e-4)
+    assert found < most * unquantised

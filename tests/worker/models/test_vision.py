@@ -1,0 +1,222 @@
+"""LLaVA and Qwen-VL against transformers, from the image file to the logits."""
+
+from dataclasses import replace
+from functools import partial
+from unittest import mock
+
+import pytest
+import torch
+from msgspec import structs
+
+from radixq_worker.engine.protocol import Grammar
+from radixq_worker.engine.runner import cuda_graphs
+from radixq_worker.engine.scheduling.mrope import Axes
+from radixq_worker.engine.scheduling.sequence import Sequence
+from radixq_worker.engine.startup.warm_up import warm_up
+from radixq_worker.kernels import Batch
+from radixq_worker.models.vision.interface import Detail
+from tests.support.engines import generate, make_engine, overlapped, request
+from tests.support.vision_models import FAMILIES
+from tests.support.vision_reference import VisionReference
+from tests.support.vision_rig import (
+    CHATS,
+    FRAMES,
+    QWENS,
+    TALL,
+    TOLERANCE,
+    WIDE,
+    chat,
+    noise,
+    png,
+)
+from tests.worker.engine.test_gpu import compare, nothing_compiled
+
+
+@pytest.mark.parametrize("max_batch_tokens", [512, 29], ids=["whole", "chunked"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_equal_transformers(vision, max_batch_tokens):
+    engine = vision.engine(max_batch_tokens=max_batch_tokens)
+    vision.check(engine, CHATS)
+    encoded = engine.images.tiles_encoded
+    for each, result in zip(CHATS, vision.check(engine, CHATS), strict=True):
+        assert result.cached_tokens == len(vision.encode(each).token_ids) - 1
+    assert engine.images.tiles_encoded == encoded
+
+
+@pytest.mark.parametrize("family", ["original_next", "original_onevision"])
+def test_more_than_sixteen_images_are_pooled(vision):
+    engine, sixteen = vision.engine(), chat(FRAMES.turns[0][1:])
+    vision.check(engine, [sixteen, FRAMES])
+    assert {span.end - span.start for span in vision.encode(FRAMES).images} == {3 * 3 + 1}
+
+
+@pytest.mark.parametrize("family", ["llava_next", *QWENS])
+def test_a_cache_hit_that_ends_inside_a_second_image(vision):
+    engine, two = vision.engine(), chat([WIDE, "and", TALL, "?"])
+    vision.check(engine, [two])
+    cache, inside = engine.scheduler.cache, vision.encode(two).images[1].start + 7
+    cache.free(cache.allocate(cache.capacity - inside).copy())  # evicts all that comes after
+    engine.images.cache.clear()
+    encoded = engine.images.tiles_encoded
+    assert vision.check(engine, [two])[0].cached_tokens == inside
+    assert engine.images.tiles_encoded - encoded == vision.encode(two).images[1].pixels.tiles
+
+
+@pytest.mark.parametrize("family", ["llava_onevision", "qwen3_vl"])
+def test_pictures_of_one_size_in_one_pass_of_the_tower(vision, monkeypatch):
+    engine = vision.engine()
+    monkeypatch.setattr(engine.images, "_pass_bytes", 1 << 20)
+    chats = [chat([png(noise(83, 38, seed)), "?"]) for seed in range(2)] + CHATS[2:4]
+    with mock.patch.object(engine.images, "encode", wraps=engine.images.encode) as encode:
+        results = vision.run(engine, chats, n=2)
+    assert encode.call_count == 1
+    assert vision.error([each for each in chats for _ in range(2)], results) < TOLERANCE
+    assert (results[0].logprobs[0] - results[2].logprobs[0]).abs().max() > 1000 * TOLERANCE
+
+
+@pytest.mark.parametrize("family", QWENS)
+def test_axes_survive_preemption(vision):
+    engine = vision.engine(kv_cache_tokens=200, max_batch_tokens=40)
+    with overlapped():
+        vision.check(engine, CHATS[1:4], max_tokens=40)
+    assert engine.scheduler.preemptions > 0
+
+
+@pytest.mark.parametrize("family", ["qwen3_vl"])
+def test_axes_and_boosts_pass_through_the_graphs_buffers(vision, monkeypatch):
+    """Each graph is replaced by the work that it would replay."""
+
+    def replay(work):
+        for batch in (each for each in getattr(work, "args", ()) if isinstance(each, Batch)):
+            batch.memo.clear()  # a graph would derive it again
+        work()
+
+    monkeypatch.setattr(cuda_graphs, "_Capture", lambda: lambda work: partial(replay, work))
+    engine = vision.engine(max_batch_tokens=50)
+    with torch.inference_mode():
+        engine.runner.capture_graphs()
+    monkeypatch.setattr(engine.runner, "_eager", None)
+    vision.check(engine, CHATS)
+
+
+@pytest.mark.parametrize("family", ["qwen3_vl"])
+def test_an_image_larger_than_the_feature_cache_is_encoded_once(vision, monkeypatch):
+    monkeypatch.setattr("radixq_worker.engine.startup.build.CPU_IMAGE_CACHE_BYTES", 100)
+    engine = vision.engine(max_batch_tokens=8)
+    vision.check(engine, [CHATS[1]])
+    assert (engine.images.tiles_encoded, len(engine.images.cache)) == (1, 0)
+
+
+def _no_axes(engine):
+    return mock.patch.object(Sequence, "axes", Axes([]))
+
+
+def _no_windows(engine):
+    return mock.patch.object(engine.images.tower._config, "fullatt_block_indexes", [0, 1, 2])
+
+
+def _no_boosts(engine):
+    last = engine.images.tower._model.deepstack_merger_list[-1]
+    return mock.patch.object(last, "forward", lambda x: x.new_zeros(len(x) // 4, 64))
+
+
+def _no_newline(engine):
+    return mock.patch.object(engine.images.tower, "_newline", torch.zeros(64))
+
+
+def _padding_kept(engine):
+    def corner(tiles, mosaic):
+        whole = tiles.unflatten(0, mosaic.tiles).transpose(1, 2).flatten(2, 3).flatten(0, 1)
+        return whole[: mosaic.kept.rows, : mosaic.kept.columns]
+
+    return mock.patch("radixq_worker.models.vision.llava.tower._joined", corner)
+
+
+def _earlier_layer(engine):
+    tower = engine.images.tower
+    return mock.patch.object(tower, "_spec", replace(tower._spec, taps=[1]))
+
+
+def _not_interpolated(engine):
+    def corner(features, grid, mode):
+        return features[: grid.rows, : grid.columns]
+
+    return mock.patch("radixq_worker.models.vision.llava.tower._resized", corner)
+
+
+@pytest.mark.parametrize(
+    ("family", "switch_off", "shown_by"),
+    [
+        ("llava", _earlier_layer, CHATS[1]),
+        ("llava_next", _no_newline, CHATS[1]),
+        ("llava_next", _padding_kept, CHATS[1]),
+        ("llava_onevision", _not_interpolated, CHATS[3]),
+        ("original_llava", _earlier_layer, CHATS[1]),
+        ("original_next", _no_newline, CHATS[5]),
+        ("original_onevision", _not_interpolated, FRAMES),
+        ("qwen2_5_vl", _no_axes, CHATS[1]),
+        ("qwen2_5_vl", _no_windows, CHATS[1]),
+        ("qwen3_vl", _no_axes, CHATS[1]),
+        ("qwen3_vl", _no_boosts, CHATS[1]),
+    ],
+)
+def test_the_comparison_notices_a_missing_feature(vision, switch_off, shown_by):
+    engine = vision.engine()
+    with switch_off(engine):
+        results = vision.run(engine, [shown_by])
+    assert vision.error([shown_by], results) > 100 * TOLERANCE
+
+
+@pytest.mark.parametrize("family", ["original_llava"])
+def test_a_grammar_with_a_tokenizer_larger_than_the_model(vision):
+    engine = make_engine(vision.published.folder, vision.published.tokenizer)
+    prompt = vision.encode(CHATS[1])
+    plain = request(prompt.token_ids, 8, prompt.images, stop=vision.encoder.eos_token_ids)
+    grammar = Grammar("start: /[0-9]{3}/", "regex")
+    [result] = generate(engine, [structs.replace(plain, grammar=grammar)])
+    spelled = b"".join(vision.encoder.vocabulary.spellings[id] for id in result.token_ids[:-1])
+    assert (spelled.isdigit(), len(spelled)) == (True, 3)
+
+
+@pytest.mark.parametrize("family", ["llava", "llava_onevision", "qwen2_5_vl"])
+def test_warm_up_reaches_the_largest_image_in_a_pool_too_small_for_it(vision):
+    engine = vision.engine(kv_cache_tokens=64, max_running=2, max_batch_tokens=32)
+    with mock.patch.object(engine.images, "encode", wraps=engine.images.encode) as encode:
+        warm_up(engine)
+    seen = max(len(part.data) for call in encode.call_args_list for part in call.args[0])
+    detail = vision.processor.detail(False, 1)
+    sizes = [(width, height) for width in (50, 333, 900) for height in (50, 333, 900)]
+    largest = max(len(vision.processor.prepare(noise(*s), detail).parts[0].data) for s in sizes)
+    assert seen >= largest
+    assert detail == Detail.FULL or seen == largest
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_on_a_gpu(vision, dtype, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    chats = [*CHATS, FRAMES] if vision.published.is_original and vision.processor.pooling else CHATS
+    engine = vision.engine(device="cuda", dtype=dtype, max_running=16, max_batch_tokens=50)
+    with nothing_compiled():
+        results = vision.run(engine, chats, 30) + vision.run(engine, chats, 30)
+    cases = [
+        (vision.encode(each).token_ids, result, vision.reference.inputs(each))
+        for each, result in zip(chats * 2, results, strict=True)
+    ]
+    compare(
+        vision.published.folder, dtype, cases, lambda _, *on: VisionReference(vision.published, *on)
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_host_does_not_wait_for_a_tower(vision):
+    engine = vision.engine(device="cuda", dtype="bfloat16")
+    parts = [span.pixels for each in CHATS for span in vision.encode(each).images]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        features = engine.images.encode(parts, engine.runner.device)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert [each.shape[1] for each in features] == [part.tokens for part in parts]

@@ -1,0 +1,267 @@
+"""A worker with a stand-in engine, when what it depends on fails at an awkward moment."""
+
+import asyncio
+import logging
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import pytest
+from prometheus_client import generate_latest
+from sqlalchemy import text
+
+from benchmarks.chaos.audit import leaked_slots
+from benchmarks.stand_in.encoder import ByteEncoder
+from benchmarks.stand_in.language import CRASH
+from radixq_gateway.dispatcher import Dispatcher
+from radixq_shared import messages
+from radixq_shared.background import Background
+from radixq_shared.broker import Lane, MemoryBroker, Route
+from radixq_shared.errors import CommandError
+from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
+from radixq_shared.messages import Work
+from radixq_shared.settings import WorkerSettings
+from radixq_shared.store import checkpoints, jobs, workers
+from radixq_shared.store.clock import now
+from radixq_worker.service import checkpointing, engine_client, quarantine
+from radixq_worker.service import worker as service
+from radixq_worker.service.attempt import Pipeline
+from radixq_worker.service.consumers import Source
+from radixq_worker.service.engine_client import EngineClient
+from tests.support.observing import Scrape
+from tests.support.servers import eventually
+from tests.support.stores import new_job, new_pool
+
+ROUTE = Route("m", Lane.INTERACTIVE)
+# The stand-in, which hangs at its start once the file exists.
+ENGINE = """
+import os, runpy, sys, time
+if os.path.exists(sys.argv.pop(1)):
+    time.sleep(300)
+runpy.run_module("benchmarks.stand_in.engine", run_name="__main__")
+"""
+
+
+class Rig:
+    def __init__(self, db, store, engine, hang_file):
+        self.db, self.store, self.engine = db, store, engine
+        self.broker, self.encoder = MemoryBroker(), ByteEncoder()
+        self.hang_at_restart = hang_file.touch
+
+    @asynccontextmanager
+    async def serving(self):
+        with ThreadPoolExecutor(1) as pool:
+            pipeline = Pipeline(self.encoder, pool, self.engine)
+            worker = service.Worker(new_pool(), "m", pipeline, self.store, self.broker)
+            async with worker.serving(0):
+                yield worker
+
+    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0, **sampling):
+        """With a `gateway`, it is a stream."""
+        sampling = Sampling(max_tokens=tokens, **sampling)
+        job = new_job(
+            request=JobRequest([TextPrompt(prompt.decode())], sampling, stream=bool(gateway))
+        )
+        self.db(jobs.accept, job, gateway)
+        crashed = text(f"UPDATE jobs SET crashes = {crashes} WHERE id = '{job.id}'")
+        self.db(lambda connection: connection.execute(crashed))
+        return Work(job.id, jobs.FIRST_DISPATCH)
+
+    async def publish(self, work):
+        await self.broker.publish(ROUTE, messages.encode(work))
+        return work
+
+    def row(self, work):
+        return self.db.sql(f"SELECT * FROM jobs WHERE id = '{work.job_id}'")[0]
+
+    async def reaches(self, work, **wanted):
+        await until(lambda: wanted.items() <= self.row(work)._asdict().items())
+        return self.row(work)
+
+
+async def until(check):
+    await asyncio.to_thread(eventually, check)
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    return f"sqlite:///{tmp_path}/radixq.db"
+
+
+@pytest.fixture
+async def rig(db, store, tmp_path):
+    command = [sys.executable, "-c", ENGINE, str(tmp_path / "hang"), "0.01"]
+    with closing(EngineClient(command)) as engine:
+        await engine.load(Path(), WorkerSettings())
+        yield Rig(db, store, engine, tmp_path / "hang")
+
+
+async def test_a_worker_that_is_cut_off_from_sql_gives_its_messages_back(rig, monkeypatch):
+    monkeypatch.setattr(workers, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(service, "CUT_OFF_SECONDS", 0.5)
+    is_whole, write, work = asyncio.Event(), rig.store.write, rig.accept()
+
+    async def hanging_write(*arguments):
+        await is_whole.wait()
+        return await write(*arguments)
+
+    async with rig.serving():
+        monkeypatch.setattr(rig.store, "write", hanging_write)
+        try:
+            await rig.publish(work)
+            async with asyncio.timeout(20):
+                while not await rig.broker.backlog(ROUTE):  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
+            later = await rig.publish(rig.accept())
+            assert await rig.broker.backlog(ROUTE) == 2
+        finally:
+            is_whole.set()
+        await rig.reaches(work, status="completed")
+        await rig.reaches(later, status="completed")
+
+
+async def test_a_restart_that_hangs_counts_as_failed(rig, monkeypatch, caplog):
+    monkeypatch.setattr(engine_client, "RESTART_PAUSES", (0, 0))
+    monkeypatch.setattr(engine_client, "RESTART_FACTOR", 0)
+    monkeypatch.setattr(engine_client, "RESTART_MARGIN_SECONDS", 0.2)
+    rig.hang_at_restart()
+    rig.engine._process.kill()
+    with pytest.raises(CommandError, match="could not start within"):
+        await asyncio.wait_for(rig.engine.run(), 20)
+    assert caplog.text.count("Trying again") == 1
+
+
+async def test_a_suspect_does_not_wait_out_a_slow_restart(rig, monkeypatch):
+    monkeypatch.setattr(quarantine, "PATIENCE_SECONDS", 0)
+    rig.hang_at_restart()
+    async with rig.serving():
+        work = await rig.publish(rig.accept(CRASH, crashes=1))
+        await rig.reaches(work, crashes=2, attempts=2)
+        await until(lambda: rig.db.heartbeat("peer") == {} and rig.row(work).status == "queued")
+
+
+async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, monkeypatch):
+    monkeypatch.setattr(quarantine, "PATIENCE_SECONDS", 0.01 - rig.engine.load_seconds)
+    async with rig.serving():
+        neighbour = await rig.publish(rig.accept(tokens=30_000, crashes=1))
+        await until(lambda: rig.engine.num_sequences == 1)
+        culprit = await rig.publish(rig.accept(CRASH, crashes=1))
+        row = await rig.reaches(culprit, error_code="engine_crashed")
+        assert (row.attempts, rig.row(neighbour).crashes) == (2, 2)
+
+
+async def test_a_trial_begins_at_the_crash_though_nobody_watches_the_tokens(rig):
+    rig.hang_at_restart()
+    async with rig.serving():
+        work = await rig.publish(rig.accept(CRASH, tokens=100, min_tokens=40, crashes=1))
+        await rig.reaches(work, crashes=2)
+        assert len(rig.db(checkpoints.read, work.job_id)) == 40
+
+
+async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
+    begun, may_end, encode = threading.Event(), threading.Event(), rig.encoder.encode
+
+    def slowly(*arguments):
+        begun.set()
+        may_end.wait(30)
+        return encode(*arguments)
+
+    rig.encoder.encode = slowly
+    rig.hang_at_restart()
+    async with rig.serving():
+        work = await rig.publish(rig.accept())
+        await until(begun.is_set)
+        rig.engine._process.kill()
+        await until(lambda: not rig.engine.ready.is_set())
+        may_end.set()
+        await rig.reaches(work, status="queued", crashes=0, attempts=1)
+
+
+async def test_a_gateway_says_that_a_streams_client_has_gone(rig, monkeypatch):
+    monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
+    gateway = Dispatcher(rig.store, rig.broker, None, None, None, Background())
+    await gateway.start()
+    work = rig.accept(gateway=gateway.address)
+    rig.db(jobs.claim, work, "lost")
+    async with rig.serving():
+        await rig.reaches(await rig.publish(work), status="completed", attempts=2)
+
+
+async def test_a_stream_without_a_gateway_is_tried_from_where_it_crashed(rig, monkeypatch):
+    monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 0.1)
+    monkeypatch.setattr(quarantine, "TRIAL_TOKENS", 2)  # from its start, that would clear it
+    async with rig.serving():
+        work = await rig.publish(rig.accept(CRASH, gateway="dead"))
+        row = await rig.reaches(work, error_code="engine_crashed")
+    assert row.attempts == 3
+
+
+async def test_suspects_that_wait_for_their_gateways_hold_up_no_other(rig, monkeypatch):
+    monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
+    async with rig.serving():
+        for _ in range(8):
+            await rig.publish(rig.accept(tokens=30_000, gateway="dead", crashes=1))
+        await until(lambda: rig.engine.num_sequences == 8)
+        work = await rig.publish(rig.accept(CRASH, crashes=1))
+        await rig.reaches(work, error_code="engine_crashed")
+
+
+async def test_a_message_that_is_no_longer_held_takes_no_job_from_its_owner(rig):
+    work, deliveries = rig.accept(), asyncio.Queue()
+    await rig.broker.consume(ROUTE, 1, deliveries.put_nowait)
+    await rig.publish(work)
+    stale = await deliveries.get()
+    stale.give_back()
+    rig.db(jobs.claim, work, "successor")
+    async with rig.serving() as worker:
+        worker._on_delivery(Source(ROUTE.lane), stale)
+        await until(lambda: not worker._held)
+        assert (rig.row(work).worker, rig.row(work).attempts) == ("successor", 1)
+        worker._on_delivery(Source(ROUTE.lane), await deliveries.get())
+        await rig.reaches(work, status="completed", worker=worker.id)
+
+
+@pytest.mark.parametrize("leak", [0, 1])
+async def test_the_chaos_audit_notices_one_leaked_slot(rig, caplog, leak):
+    caplog.set_level(logging.INFO)
+    async with rig.serving() as worker:
+        worker._inflow.count(Source(ROUTE.lane), 0, leak)
+        await rig.reaches(await rig.publish(rig.accept()), status="completed")
+        await until(lambda: not worker._held)
+    expected = ["w was idle, but counted 0 jobs in 1 slots"]
+    assert list(leaked_slots("w", caplog.text)) == expected * leak
+
+
+async def test_a_workers_metrics_agree_with_sql_through_crashes(rig):
+    def value(name, **labels):
+        return Scrape(generate_latest(worker.metrics.registry).decode())(name, **labels)
+
+    async with rig.serving() as worker:
+        assert value("jobs_ended_total") == value("engine_restarts_total") == 0
+        rows = []
+        for _ in range(2):
+            rig.db.change(work := rig.accept(b"a" * 20), created_at=now(-100))
+            rows.append(await rig.reaches(await rig.publish(work), status="completed"))
+        await until(lambda: not worker._held)
+        for name in ("prompt_tokens", "cached_tokens"):
+            assert value(f"{name}_total") == sum(getattr(row, name) for row in rows) > 0
+        assert value("generation_tokens_total", lane="interactive") == 20
+        queue, first, step, total = (
+            value(f"{name}_seconds_sum")
+            for name in (
+                "queue_time",
+                "time_to_first_token",
+                "time_per_output_token",
+                "job_duration",
+            )
+        )
+        assert 200 <= queue < first < total == pytest.approx(first + 9 * step)
+
+        await rig.reaches(await rig.publish(rig.accept(CRASH, crashes=1)), status="failed")
+        await until(lambda: not worker._held)
+    assert value("jobs_ended_total", status="completed") == value("job_duration_seconds_count") == 2
+    assert value("job_failures_total", code="engine_crashed") == 1
+    assert value("attempts_interrupted_total", reason="crashed") == 2
+    assert value("engine_restarts_total") == 2

@@ -1,0 +1,1 @@
+"""Executing a step's plan on the device."""

@@ -1,0 +1,1 @@
+"""Choosing the device and sizes, loading the model, and warming up."""

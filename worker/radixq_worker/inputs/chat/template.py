@@ -1,0 +1,194 @@
+"""A conversation as the text that the model was trained on."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from radixq_shared.errors import CommandError, RequestError, first_line
+from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool
+from radixq_worker.inputs.chat import tool_prompt
+from radixq_worker.inputs.chat.adaptations import Adaptation, adapt, adaptations, fewest
+from radixq_worker.inputs.chat.conversation import Conversation, without_needless_names
+from radixq_worker.inputs.chat.splicing import render_spliced
+from radixq_worker.inputs.chat.template_input import TemplateInput
+from radixq_worker.inputs.chat.tracing import LostPart, Trace, switches_of
+from radixq_worker.models.loading.hub import read_json
+from radixq_worker.models.vision.interface import Markup
+from radixq_worker.text.calls.base import CallFormat
+from radixq_worker.text.calls.registry import HERMES, call_format_of
+from radixq_worker.text.reply_format import ReplyFormat, thinking_after
+
+NAMED_TEMPLATES = {path.stem: path for path in Path(__file__).parent.glob("templates/*.jinja")}
+
+
+def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | None:
+    """The operator's template, or else the processor's, or else the tokenizer's."""
+    if option is None:
+        own = read_json(folder / "chat_template.json").get("chat_template")
+        return own or _tokenizers_template(tokenizer)
+    if "{{" in option:
+        return option
+    try:
+        return NAMED_TEMPLATES.get(option, Path(option)).read_text(encoding="utf-8")
+    except (OSError, ValueError) as error:
+        kinds = ", nor ".join(["Jinja", "a file", *NAMED_TEMPLATES])
+        raise CommandError(f"--chat-template is neither {kinds}: {error}") from error
+
+
+def _tokenizers_template(tokenizer: Any) -> str | None:
+    match tokenizer.chat_template:
+        case {"default": str(plain), "tool_use": str(with_tools)}:  # as Hermes has them
+            # Jinja drops one new line at the end of a template, and one after a tag.
+            first, second = (source.removesuffix("\n") for source in (with_tools, plain))
+            return f"{{% if tools %}}\n{first}{{% else %}}\n{second}{{% endif %}}"
+    return tokenizer.get_chat_template() if tokenizer.chat_template else None
+
+
+@dataclass(frozen=True)
+class Rendering:
+    text: str  # all that the user wrote is quoted, and each image is one marker
+    images: list[ImageRef]  # in the order of their markers
+    calls: CallFormat  # the format that the text teaches
+
+
+class ChatTemplate:
+    def __init__(
+        self, source: str, tokenizer: Any, quote: Callable[[str], str], markup: Markup | None
+    ) -> None:
+        self._source = source
+        self._tokenizer = tokenizer
+        self._marker = markup.marker if markup else ""
+        try:
+            self._input = TemplateInput(quote, markup, self._takes_parts())
+        except jinja2.TemplateSyntaxError as error:
+            raise CommandError(f"The chat template is invalid: {first_line(error)}") from error
+        self._own_calls = call_format_of(source) if self._places_tools() else None
+        self._adaptations = adaptations(self._puts_system_last())
+        self._switches = switches_of(source)
+        self._shows_names = self._shows_assistants_name()
+        # What transformers would take for an option, or gives the template itself.
+        self._reserved_names = {
+            *inspect.signature(tokenizer.apply_chat_template).parameters,
+            *tokenizer.special_tokens_map,
+            *("self", "messages", "conversations", "raise_exception", "strftime_now"),
+        }
+
+    def render(self, prompt: ChatPrompt) -> Rendering:
+        """A text with every part of the conversation, which is adapted only as far as need be."""
+        variables = json.loads(prompt.template_variables)
+        if reserved := sorted(self._reserved_names & variables.keys()):
+            message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
+            raise RequestError(message, code="invalid_value", param="chat_template_kwargs")
+        messages = prompt.messages if self._shows_names else without_needless_names(prompt.messages)
+        given = Conversation(messages, prompt.tools.tools if prompt.tools else [])
+        try:
+            return self._render_whole(given, self._input.quote_all(variables))
+        except LostPart as lost:
+            message = f"The model's chat template would leave out {lost}."
+            raise RequestError(message, code="invalid_value", param="messages") from lost
+        except Exception as error:  # a template is a program, and can fail like any other
+            message = f"The model's chat template refuses these messages: {first_line(error)}"
+            raise RequestError(message, code="invalid_value", param="messages") from error
+
+    def reply_format(
+        self, prompt: ChatPrompt, rendering: Rendering, is_constrained: bool
+    ) -> ReplyFormat:
+        thinking = thinking_after(rendering.text, self._source)
+        if prompt.tools is None:
+            return ReplyFormat(thinking)
+        # Inside a constrained answer, what looks like a call is only data.
+        after_text = not rendering.calls.bare and not is_constrained
+        tools = {tool.name: tool for tool in prompt.tools.callable}
+        has_grammar = is_constrained or prompt.tools.is_enforced
+        return ReplyFormat(thinking, rendering.calls, tools, after_text, has_grammar)
+
+    def _render_whole(self, given: Conversation, variables: dict[str, Any]) -> Rendering:
+        trace = Trace(given, self._switches, self._marker)
+        plain, marked = self._with_tools_placed(given), self._with_tools_placed(trace.conversation)
+
+        def check(steps: Sequence[Adaptation]) -> None:
+            trace.check(self._render(adapt(marked, steps), variables))
+
+        def suffice(steps: Sequence[Adaptation]) -> bool:
+            try:
+                check(steps)
+            except Exception:
+                return False
+            return True
+
+        is_whole = suffice([])
+        steps = [] if is_whole else fewest(plain, self._adaptations, suffice)
+        adapted = adapt(plain, steps)
+        text = self._render(adapted, variables)
+        if not is_whole:
+            check(steps)
+        own_calls = None if adapted.has_tools_in_text else self._own_calls
+        return Rendering(text, adapted.images, own_calls or HERMES)
+
+    def _with_tools_placed(self, conversation: Conversation) -> Conversation:
+        if not self._own_calls:
+            return tool_prompt.tools_as_text(conversation)
+        messages = conversation.messages
+        if "tool_call_id" not in self._source:
+            messages = tool_prompt.results_in_call_order(messages)
+        if self._own_calls.short_ids:
+            messages = list(map(tool_prompt.with_short_ids, messages))
+        return dataclasses.replace(conversation, messages=messages)
+
+    def _render(self, conversation: Conversation, variables: dict[str, Any]) -> str:
+        render, calls = partial(self._render_as_it_is, variables=variables), self._own_calls
+        if conversation.splices_texts and calls and calls.hides_text:
+            return render_spliced(conversation, render, self._input.quote_all, calls.openers[0])
+        return render(conversation)
+
+    def _render_as_it_is(self, conversation: Conversation, variables: dict[str, Any]) -> str:
+        messages, tools = self._input.messages(conversation), self._input.tools(conversation)
+        return self._input.reveal_tags(self._apply(messages, tools=tools, **variables))
+
+    def _apply(self, messages: list[dict[str, Any]], **variables: Any) -> str:
+        options = {"chat_template": self._source, "tokenize": False, "add_generation_prompt": True}
+        return str(self._tokenizer.apply_chat_template(messages, **options, **variables))
+
+    def _probe(self, messages: list[dict[str, Any]], **variables: Any) -> str:
+        """Empty if the template refuses the messages."""
+        try:
+            return self._apply(messages, **variables)
+        except jinja2.TemplateSyntaxError:
+            raise
+        except (jinja2.TemplateError, TypeError):
+            return ""
+
+    def _takes_parts(self) -> bool:
+        """Whether the template places images from a list of parts, or reads nothing but lists."""
+
+        def shows(wanted: str, content: object) -> bool:
+            return wanted in self._probe([{"role": "user", "content": content}])
+
+        text = "a_text_to_look_for"
+        if not shows(text, text) and shows(text, [{"type": "text", "text": text}]):
+            return True
+        return bool(self._marker) and shows(self._marker, [{"type": "image"}])
+
+    def _places_tools(self) -> bool:
+        tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
+        asked = Conversation([Message("user", ["Hello"])], [tool])
+        return tool.name in self._probe(self._input.messages(asked), tools=self._input.tools(asked))
+
+    def _shows_assistants_name(self) -> bool:
+        name = "a_name_to_look_for"
+        turns = [Message("user", ["Hello"]), Message("assistant", ["Hi"], name)]
+        turns.append(Message("user", ["Go on"]))
+        return name in self._probe(self._input.messages(Conversation(turns, [])))
+
+    def _puts_system_last(self) -> bool:
+        turns = [Message("system", ["the_system_prompt"]), Message("user", ["Hello"])]
+        turns += [Message("assistant", ["an_answer"]), Message("user", ["Go on"])]
+        text = self._probe(self._input.messages(Conversation(turns, [])))
+        return "the_system_prompt" in text.partition("an_answer")[2]

@@ -1,0 +1,113 @@
+"""The last check before the engine, where an index out of range would end every request."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from radixq_shared.broker import Lane
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import ChatPrompt, JobRequest, Task
+from radixq_shared.store.attempts import Claim
+from radixq_worker.engine.protocol import Capacity, Request
+
+if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
+    from radixq_worker.inputs.prompts import EncodedPrompt
+
+# How many logprobs a job's echoes may hold. A stream's must fit in one message of the broker.
+MAX_SCORES = 1 << 21
+MAX_STREAMED_SCORES = 1 << 17
+
+
+def engine_request(
+    claim: Claim,
+    index: int,
+    prompt: "EncodedPrompt",
+    capacity: Capacity,
+    vocab_size: int,
+    eos_token_ids: frozenset[int],
+) -> Request:
+    """The request for a job's prompt number `index`, or a `RequestError`."""
+    sampling, echo = claim.request.sampling, claim.request.echo
+    param = _param(claim.request, index)
+    if not prompt.token_ids:
+        raise RequestError("The prompt is empty.", code="invalid_value", param=param)
+    _require_in_vocabulary(prompt.token_ids, vocab_size, param)
+    _require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
+    _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
+    for option in ("min_tokens", "ignore_eos"):
+        if prompt.grammar and getattr(sampling, option):
+            message = f"`{option}` cannot go with `{prompt.grammar.param}`, which decides the end."
+            raise RequestError(message, code="invalid_value", param=option)
+    room = _room_for_answer(prompt, capacity, param, is_answered=sampling.max_tokens != 0)
+    if sampling.min_tokens > room:
+        message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
+        raise RequestError(message, code="context_length_exceeded", param="min_tokens")
+
+    # Without a seed the job's id serves as one, so that another attempt draws the same tokens.
+    name = f"{claim.job_id}/{index}".encode()
+    fallback_seed = int.from_bytes(hashlib.blake2b(name, digest_size=7).digest())
+    ends = frozenset() if sampling.ignore_eos else eos_token_ids
+    return Request(
+        first_id=0,
+        token_ids=prompt.token_ids,
+        images=prompt.images,
+        max_tokens=room if sampling.max_tokens is None else min(sampling.max_tokens, room),
+        sampling=sampling,
+        stop_token_ids=ends.union(sampling.stop_token_ids),
+        seed=fallback_seed if sampling.seed is None else sampling.seed,
+        tenant=claim.tenant,
+        background=claim.lane == Lane.BATCH,
+        grammar=prompt.grammar if sampling.max_tokens != 0 else None,
+        appends_runs=sampling.top_logprobs is None,
+        scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
+        is_watched=is_watched(claim),
+    )
+
+
+def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
+    """The engine scores any length in bounded memory, but the result is held whole."""
+    positions = sum(max(len(r.token_ids) - r.scores_from, 0) for r in requests if r.scores_from)
+    count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
+    if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
+        message = f"The prompts would have {count} logprobs, and the limit is {limit}."
+        raise RequestError(message, code="invalid_value", param="logprobs")
+
+
+def is_watched(claim: Claim) -> bool:
+    """Whether each token matters as it comes. After a crash it does: a trial is short, so it must
+    start from the very token at which the engine next fails."""
+    job, sampling = claim.request, claim.request.sampling
+    return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
+
+
+def _param(job: JobRequest, index: int) -> str:
+    if job.task != Task.GENERATE:
+        return f"input[{index}]"
+    return "messages" if isinstance(job.prompts[index], ChatPrompt) else "prompt"
+
+
+def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> None:
+    for token_id in (min(token_ids, default=0), max(token_ids, default=0)):
+        if not 0 <= token_id < size:
+            raise RequestError(
+                f"`{param}` has the token id {token_id}, but this model's ids are 0 to {size - 1}.",
+                code="invalid_value",
+                param=param,
+            )
+
+
+def _room_for_answer(
+    prompt: "EncodedPrompt", capacity: Capacity, param: str, is_answered: bool
+) -> int:
+    length, limit = len(prompt.token_ids), min(capacity.context_length, capacity.kv_tokens)
+    if length + is_answered <= limit:
+        return limit - length
+    holder = "This model's context" if limit == capacity.context_length else "The worker's KV cache"
+    in_images = sum(image.end - image.start for image in prompt.images)
+    detail = f" ({in_images} of them for images)" if in_images else ""
+    more = " and the answer needs at least one more" if is_answered else ""
+    raise RequestError(
+        f"{holder} holds {limit} tokens, but the prompt has {length}{detail}{more}.",
+        code="context_length_exceeded",
+        param=param,
+    )

@@ -1,0 +1,131 @@
+"""From a job's prompts to token ids and pixels, in a pool of threads."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+
+from radixq_shared import pictures
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, Task, TextPrompt
+from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import Grammar
+from radixq_worker.inputs.chat.schema_prompt import with_schema
+from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
+from radixq_worker.inputs.grammar import grammar_for
+from radixq_worker.inputs.images import Illustrator
+from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer, require_embeddings
+from radixq_worker.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class EncodedPrompt:
+    token_ids: list[int]
+    images: tuple[ImageSpan, ...] = ()
+    reply: ReplyFormat = field(default_factory=ReplyFormat)
+    grammar: Grammar | None = None
+
+
+class PromptEncoder:
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Path, chat_template: str | None) -> None:
+        vision, spec = checkpoint.vision, checkpoint.decoder
+        loaded = load_tokenizer(tokenizer, checkpoint.control_tokens, spec.task != Task.GENERATE)
+        backend = loaded.backend_tokenizer
+        self.accepts_images = vision is not None
+        self.vocabulary = Vocabulary(backend, spec.vocab_size)
+        self.eos_token_ids = frozenset(end_token_ids(checkpoint, loaded))
+        self._encoder = Encoder(backend)
+        self._context_length = spec.context_length
+        # No longer prompt can fit. The allowance covers the field names of a conversation.
+        self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.spellings)) + 64)
+
+        self._illustrator = Illustrator(vision, backend, spec.vocab_size) if vision else None
+        source = find_template(chat_template, tokenizer, loaded)
+        require_embeddings(checkpoint, loaded, source)
+        markup = vision.markup if vision else None
+        self._template = source and ChatTemplate(source, loaded, self._encoder.quote, markup)
+        # These may leave the leading token to the tokenizer, which text models' own never do.
+        self._may_omit_start = vision is not None or chat_template in NAMED_TEMPLATES
+        self._start: str | None = loaded.bos_token
+        # Encoders that agree on this turn a request into the same tokens.
+        described = (
+            backend.to_str(),
+            source,
+            loaded.special_tokens_map,
+            sorted(self.eos_token_ids),
+        )
+        self.fingerprint = hashlib.sha256(
+            json.dumps(described, sort_keys=True).encode()
+        ).hexdigest()
+
+    def encode(
+        self,
+        prompt: Prompt,
+        files: Mapping[str, bytes],
+        tenant: str,
+        constraint: Constraint | None = None,
+    ) -> EncodedPrompt:
+        tools, reply = None, ReplyFormat()
+        if isinstance(prompt, ChatPrompt):
+            if not self._template:
+                raise _refusal("This model has no chat template. Use /v1/completions.")
+            shown = with_schema(prompt, constraint)
+            self._refuse_enormous(len(msgspec.msgpack.encode(shown)), "messages")
+            chat, tools = self._template.render(shown), prompt.tools
+            reply = self._template.reply_format(prompt, chat, constraint is not None)
+            encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
+        elif isinstance(prompt, TextPrompt):
+            self._refuse_enormous(len(prompt.text), "prompt")
+            text = prompt.text
+            if self._illustrator and prompt.images:
+                text = self._illustrator.respell(text)
+            encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
+        else:
+            encoded = EncodedPrompt(prompt.token_ids)
+        drops_space = isinstance(prompt, ChatPrompt) and self.vocabulary.drops_leading_space
+        grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved, drops_space)
+        return replace(encoded, reply=reply, grammar=grammar)
+
+    def _encode(
+        self,
+        text: str,
+        tokenise: Callable[[str, bool], list[int]],
+        images: list[ImageRef],
+        files: Mapping[str, bytes],
+        tenant: str,
+    ) -> EncodedPrompt:
+        if not images:
+            return EncodedPrompt(tokenise(text, True))
+        if self._illustrator is None:
+            raise _refusal("This model does not take images.")
+        texts = text.split(self._illustrator.markup.marker)
+        if len(texts) != len(images) + 1:
+            raise _refusal("The model's chat template has no place for some of these images.")
+        try:
+            if (needed := self._illustrator.fewest_tokens(images, files)) >= self._context_length:
+                raise self._overflow(f"the images alone take at least {needed}", "messages")
+            return EncodedPrompt(*self._illustrator.encode(texts, tokenise, images, files, tenant))
+        except pictures.BadPicture as error:
+            raise _refusal(f"An image {error}.", "invalid_image") from error
+
+    def _tokenise_chat(self, text: str, begins: bool) -> list[int]:
+        has_start = self._start is not None and text.startswith(self._start)
+        return self._encoder.encode_chat(text, begins and self._may_omit_start and not has_start)
+
+    def _refuse_enormous(self, size: int, param: str) -> None:
+        """Tokenising takes many times a text's size, so don't start on one that cannot fit."""
+        if size > self._max_bytes:
+            raise self._overflow(f"the prompt has {size} bytes", param)
+
+    def _overflow(self, reason: str, param: str) -> RequestError:
+        message = f"This model's context holds {self._context_length} tokens, but {reason}."
+        return RequestError(message, code="context_length_exceeded", param=param)
+
+
+def _refusal(message: str, code: str = "invalid_value") -> RequestError:
+    return RequestError(message, code=code, param="messages")

@@ -1,0 +1,58 @@
+"""Linear layers."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.pytorch import onednn_layout
+from radixq_worker.kernels.pytorch.elementwise import activate, normalise
+from radixq_worker.kernels.pytorch.panel_layout import WIDENED_WEIGHTS, multiplies_natively, product
+
+FEW_ROWS = 64
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    norm: Norm | None = None,
+    activation: Activation | None = None,
+    add_to: Tensor | None = None,
+) -> Tensor:
+    out = _product(x if norm is None else normalise(x, norm), weight)
+    if bias is not None:
+        out += bias
+    if activation:
+        out = activate(out, activation)
+    return out if add_to is None else add_to.add_(out)
+
+
+def _product(x: Tensor, weight: Tensor) -> Tensor:
+    """`x @ weight.T`, by whichever of PyTorch's routes is fastest for that many rows."""
+    if weight.is_mkldnn:
+        return onednn_layout.product(x, weight)
+    if weight.dim() == 3:
+        return product(x, weight)
+    if multiplies_natively(x.dtype):
+        return F.linear(x, weight)
+    if len(x) == 1:
+        return torch.mv(weight, x[0])[None]
+    if x.dtype == torch.float32:
+        return torch.mm(x, weight.T, out=_output_for(x, weight)).contiguous()
+    if len(x) == 2:
+        return F.linear(x, weight)
+
+    wide, pieces = x.float(), weight.chunk(-(-weight.numel() // WIDENED_WEIGHTS))
+    out, scratch = _output_for(wide, weight), wide.new_empty(pieces[0].shape)
+    for piece, columns in zip(pieces, out.split(len(scratch), dim=1), strict=True):
+        torch.mm(wide, scratch[: len(piece)].copy_(piece).T, out=columns)
+    return out.to(x.dtype, memory_format=torch.contiguous_format)
+
+
+def _output_for(x: Tensor, weight: Tensor) -> Tensor:
+    """For few rows it lies by columns, which spares BLAS from repacking all of the weights."""
+    if len(x) <= FEW_ROWS:
+        return x.new_empty(len(weight), len(x)).T
+    return x.new_empty(len(x), len(weight))

@@ -1,0 +1,34 @@
+"""A mixture of experts, as one pair of products for each expert that a token chose."""
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.packed import Packed
+from radixq_worker.kernels.pytorch.matmul import linear
+from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
+
+
+def mix_experts(
+    x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+) -> Tensor:
+    chosen = affinities.argsort(dim=-1, descending=True, stable=True)[:, : experts.per_token]
+    shares = affinities.float().softmax(-1).gather(1, chosen)
+    if experts.renormalise:
+        shares /= shares.sum(-1, keepdim=True)
+
+    def product(
+        x: Tensor, weights: Tensor | Packed, expert: int, gate: Activation | None
+    ) -> Tensor:
+        if not isinstance(weights, Packed):
+            return linear(x, weights[expert], activation=gate)
+        size = weights.shape[0] // affinities.shape[1]
+        return packed_linear(x, weights.rows(expert * size, size), activation=gate)
+
+    mixed = torch.zeros_like(x, dtype=torch.float32)
+    for expert in chosen.unique().tolist():
+        tokens, rank = torch.where(chosen == expert)
+        inner = product(x[tokens], experts.up, expert, experts.activation)
+        outer = product(inner, experts.down, expert, None)
+        mixed.index_add_(0, tokens, outer * shares[tokens, rank, None])
+    return mixed.to(x.dtype) if add_to is None else add_to.add_(mixed)

@@ -1,0 +1,29 @@
+"""bfloat16 weights on a CPU that multiplies them, kept in the blocked layout that oneDNN reads.
+
+Given a plain matrix, oneDNN reorders it for every product, which takes longer than a small product.
+"""
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels.pytorch.panel_layout import multiplies_natively
+
+USUAL_ROWS = 16  # only a hint: the layout serves any number
+
+
+def are_faster(like: Tensor) -> bool:
+    return (
+        like.device.type == "cpu"
+        and multiplies_natively(like.dtype)
+        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")  # it is no public interface
+    )
+
+
+def reorder(matrix: Tensor) -> Tensor:
+    blocks: Tensor = torch.ops.mkldnn._reorder_linear_weight(matrix, USUAL_ROWS)
+    return blocks
+
+
+def product(x: Tensor, blocks: Tensor) -> Tensor:
+    out: Tensor = torch.ops.mkldnn._linear_pointwise(x, blocks, None, "none", [], "")
+    return out

@@ -1,0 +1,42 @@
+"""Everything between the QKV projection and attention."""
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels.interface import Batch, KVCache, Norm, Rotation
+from radixq_worker.kernels.pytorch.elementwise import normalise
+
+
+def rope_and_store(
+    qkv: Tensor,
+    rotation: Rotation | None,
+    cache: KVCache,
+    batch: Batch,
+    qk_norms: tuple[Norm, Norm] | None = None,
+) -> Tensor:
+    kv_heads = cache.keys.shape[1]
+    qk, values = qkv[:, :-kv_heads], qkv[:, -kv_heads:]
+    if qk_norms:
+        queries, keys = qk[:, :-kv_heads], qk[:, -kv_heads:]
+        qk = torch.cat([normalise(queries, qk_norms[0]), normalise(keys, qk_norms[1])], dim=1)
+    if "rope" not in batch.memo:
+        batch.memo["rope"] = batch.slots.long(), rotation and _factors(rotation)
+    slots, factors = batch.memo["rope"]
+    if rotation:
+        qk = torch.addcmul(qk * factors[0], _partners(qk, rotation), factors[1]).to(qkv.dtype)
+    cache.keys.index_copy_(0, slots, qk[:, -kv_heads:])
+    cache.values.index_copy_(0, slots, values)
+    return qk[:, :-kv_heads]
+
+
+def _factors(rotation: Rotation) -> tuple[Tensor, Tensor]:
+    """What each of a head's numbers is multiplied by, and what its partner is."""
+    cos, sin = rotation.cos_sin[:, None].chunk(2, dim=-1)
+    side = -1 if rotation.interleaved else -2
+    return torch.stack([cos, cos], side).flatten(-2), torch.stack([-sin, sin], side).flatten(-2)
+
+
+def _partners(qk: Tensor, rotation: Rotation) -> Tensor:
+    if rotation.interleaved:
+        return qk.view(*qk.shape[:-1], -1, 2).flip(-1).flatten(-2)
+    return qk.roll(qk.shape[-1] // 2, -1)

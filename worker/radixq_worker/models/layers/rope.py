@@ -1,0 +1,138 @@
+"""Rotary position embeddings and their scalings."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from radixq_shared.errors import CommandError
+from radixq_worker.kernels import Batch, Rotation
+from radixq_worker.models.loading.unread_keys import refuse_unread
+
+_STRETCH_KEYS = ("factor", "original_max_position_embeddings")
+# Each scaling's parameters. YaRN's `finetuned` only matters to its dynamic variant.
+SCALINGS = {
+    "default": ("original_max_position_embeddings",),
+    "linear": _STRETCH_KEYS,
+    "dynamic": _STRETCH_KEYS,
+    "llama3": (*_STRETCH_KEYS, "low_freq_factor", "high_freq_factor"),
+    "yarn": (
+        *(*_STRETCH_KEYS, "beta_fast", "beta_slow", "truncate", "finetuned"),
+        *("attention_factor", "attn_factor", "mscale", "mscale_all_dim"),
+    ),
+}
+# In text, mRoPE's three axes are equal, so a model without images is the same with it or without.
+_COMMON_KEYS = ("rope_type", "type", "rope_theta", "mrope_section", "mrope_interleaved")
+
+
+@dataclass(frozen=True)
+class Rope:
+    kind: str
+    parameters: Mapping[str, Any]
+    max_positions: int
+    interleaved: bool
+    # Where a position has a time, a height and a width: which of them turns each wave.
+    wave_axes: tuple[int, ...] = ()
+
+    @classmethod
+    def from_parameters(
+        cls, parameters: Mapping[str, Any], max_positions: int, interleaved: bool
+    ) -> Self:
+        kind = parameters.get("rope_type", "default")
+        if kind not in SCALINGS:
+            others = ", ".join(list(SCALINGS)[1:])
+            raise CommandError(f"RoPE scaling {kind!r} is not supported. These are: {others}.")
+        refuse_unread("config.json's RoPE parameters", parameters, _COMMON_KEYS + SCALINGS[kind])
+        mscale, all_dim = parameters.get("mscale"), parameters.get("mscale_all_dim")
+        # With only one of them, DeepSeek's code and transformers disagree.
+        if not (mscale and all_dim) and (all_dim or mscale not in (1, None)):
+            raise CommandError("YaRN's mscale and mscale_all_dim are only supported together.")
+        return cls(kind, parameters, max_positions, interleaved)
+
+    @property
+    def axes(self) -> int:
+        return 3 if self.wave_axes else 1
+
+    @property
+    def is_bounded(self) -> bool:
+        """Dynamic scaling does nothing within the trained length. Beyond it, keys would depend on
+        the length of their sequence, and so could not be shared."""
+        return self.kind == "dynamic"
+
+    @property
+    def context_length(self) -> int:
+        """These two stretch the trained length. A llama3 config gives the stretched one."""
+        stretches = self.kind in ("linear", "yarn")
+        return int(self._trained * self._factor) if stretches else self.max_positions
+
+    def table(self, head_dim: int, length: int, device: torch.device) -> Tensor:
+        """`[length, head_dim]` in float32: each position's cosines, then its sines."""
+        positions = torch.arange(length, dtype=torch.float32, device=device)
+        angles = torch.outer(positions, self._frequencies(head_dim).to(device))
+        return torch.cat([angles.cos(), angles.sin()], dim=-1).mul_(self._amplitude())
+
+    @property
+    def _trained(self) -> int:
+        return self.parameters.get("original_max_position_embeddings") or self.max_positions
+
+    @property
+    def _factor(self) -> float:
+        return self.parameters.get("factor") or self.max_positions / self._trained
+
+    def _frequencies(self, head_dim: int) -> Tensor:
+        p = self.parameters
+        frequencies: Tensor = 1 / p["rope_theta"] ** (torch.arange(0, head_dim, 2) / head_dim)
+        if self.kind in ("default", "dynamic"):
+            return frequencies
+        slowed = frequencies / self._factor
+        if self.kind == "linear":
+            return slowed
+        # Waves that turned often within the trained length stay, those that barely turned slow
+        # down, and the band between is blended: by turns in llama3, and by index in YaRN.
+        if self.kind == "llama3":
+            turns = self._trained * frequencies / (2 * math.pi)
+            kept = (turns - p["low_freq_factor"]) / (p["high_freq_factor"] - p["low_freq_factor"])
+        else:
+            first, last = self._yarn_band(head_dim)
+            kept = 1 - (torch.arange(head_dim // 2) - first) / (last - first or 1e-3)
+        return slowed.lerp(frequencies, kept.nan_to_num().clamp(0, 1))
+
+    def _yarn_band(self, head_dim: int) -> tuple[float, float]:
+        p = self.parameters
+        first, last = (
+            head_dim / 2 * math.log(self._trained / (2 * math.pi * turns), p["rope_theta"])
+            for turns in (p.get("beta_fast") or 32, p.get("beta_slow") or 1)
+        )
+        if p.get("truncate", True):
+            first, last = math.floor(first), math.ceil(last)
+        return max(first, 0), min(last, head_dim - 1)
+
+    def _amplitude(self) -> float:
+        """YaRN sharpens attention, to make up for its being spread over more positions."""
+        p = self.parameters
+        if self.kind != "yarn":
+            return 1
+        if p.get("attention_factor") is not None:
+            return float(p["attention_factor"])
+        growth = 0.1 * math.log(max(self._factor, 1))
+        usual = (1 + growth * (p.get("mscale") or 1)) / (
+            1 + growth * (p.get("mscale_all_dim") or 0)
+        )
+        # In YaRN's own code `attn_factor` multiplies the usual amplitude. transformers ignores it.
+        return float(usual * (1 if p.get("attn_factor") is None else p["attn_factor"]))
+
+
+class RotaryTable:
+    def __init__(self, rope: Rope, head_dim: int, length: int, device: torch.device) -> None:
+        self._interleaved = rope.interleaved
+        self._table = rope.table(head_dim, length, device)
+        self._column_axes = torch.tensor(rope.wave_axes * 2, dtype=torch.int64, device=device)
+
+    def __call__(self, batch: Batch) -> Rotation:
+        if batch.axes is None:
+            return Rotation(self._table.index_select(0, batch.positions), self._interleaved)
+        positions = batch.axes.T.index_select(1, self._column_axes).long()
+        return Rotation(self._table.gather(0, positions), self._interleaved)

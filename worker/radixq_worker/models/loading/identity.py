@@ -1,0 +1,58 @@
+"""Telling one model from another, whatever each is called and wherever it is stored."""
+
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from radixq_shared.errors import CommandError, first_line
+from radixq_shared.settings import LoadFormat
+from radixq_worker.models.loading.file_hashes import sha256_of
+from radixq_worker.models.loading.hub import locate, read_json
+from radixq_worker.models.loading.loader import weight_files
+from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.pooling_config import stored_pooling
+from radixq_worker.models.quantised import stored_quantisation
+from radixq_worker.models.vision.preprocessing import stored_settings
+
+MAX_READING_THREADS = 8
+
+
+def model_digest(checkpoint: Checkpoint, load_format: LoadFormat) -> str:
+    """A SHA-256, in hex, of the weights and of the settings that the loader reads beside them.
+
+    It leaves out the tokenizer, the chat template and the worker's own options.
+    """
+    is_dummy = load_format == LoadFormat.DUMMY
+    described = _settings(checkpoint) | {"weights": "dummy" if is_dummy else _hashes(checkpoint)}
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def _settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    folder, vision = checkpoint.folder, checkpoint.vision
+    config = read_json(folder / "config.json")
+    settings = {
+        "config": config,
+        "quantisation": stored_quantisation(folder, config),
+        "pooling": stored_pooling(folder),
+        "sampling": checkpoint.sampling_defaults,
+    }
+    if vision and vision.names.loan:
+        folder = locate(vision.names.loan.source)
+        settings["tower"] = read_json(folder / "config.json")
+    if vision:
+        settings["images"] = stored_settings(folder)
+    return settings
+
+
+def _hashes(checkpoint: Checkpoint) -> list[str]:
+    with ThreadPoolExecutor(MAX_READING_THREADS, "hashing") as pool:
+        return list(pool.map(_hash, weight_files(checkpoint)))
+
+
+def _hash(path: Path) -> str:
+    try:
+        return sha256_of(path)
+    except OSError as error:
+        raise CommandError(f"Cannot read the weights in {path}: {first_line(error)}") from error

@@ -1,0 +1,115 @@
+"""Building a model and filling in its weights."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from torch import Tensor
+
+from radixq_shared.errors import CommandError
+from radixq_shared.jobs import Task
+from radixq_worker.kernels import Kernels
+from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.loading import weights
+from radixq_worker.models.loading.hub import locate
+from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.spec import DecoderSpec
+from radixq_worker.models.vision.interface import Loan, Tower, WeightNames
+
+# Saved by some checkpoints, though they follow from the config.
+_DERIVED = re.compile(r"(rotary_emb\.(inv_freq|cos_cached|sin_cached)|\.attn\.(masked_)?bias)$")
+# What a text model keeps when it is cut out of a vision model.
+_VISION = re.compile(r"(^|\.)(vision_tower|mm_projector|image_newline)(\.|$)")
+
+
+@dataclass(frozen=True)
+class Model:
+    decoder: Decoder
+    tower: Tower | None = None
+    vision_names: WeightNames | None = None
+
+    @classmethod
+    def allocate(cls, checkpoint: Checkpoint, kernels: Kernels, like: Tensor) -> Self:
+        decoder, vision = Decoder(checkpoint.decoder, kernels, like), checkpoint.vision
+        return cls(decoder, vision.tower(like), vision.names) if vision else cls(decoder)
+
+    def weights(self) -> dict[str, weights.Weight]:
+        return self.decoder.weights | dict(self.tower.named_weights() if self.tower else ())
+
+
+def randomise(model: Model) -> None:
+    weights.randomise(model.weights(), model.decoder.embeddings.device)
+
+
+def load(model: Model, folder: Path) -> None:
+    names, stored = model.decoder.spec.names, weights.stored_in(folder)
+    if model.vision_names:
+        stored = _respelled(stored, model.vision_names)
+    elif f"{names.embeddings}.weight" in stored:  # saved without a head, as embedding models are
+        heads = (names.head, "score.")
+        stored = {n if n.startswith(heads) else names.prefix + n: t for n, t in stored.items()}
+
+    _check_tied_head(model.decoder.spec, stored)
+    quantisation = model.decoder.spec.quantisation
+
+    def is_leftover(name: str) -> bool:
+        unused_head = name == f"{names.head}.weight"  # it is tied, or the task needs none
+        if unused_head or _DERIVED.search(name):
+            return True
+        if quantisation and name.endswith(quantisation.unused):
+            return True
+        if model.vision_names:
+            return name.startswith(model.vision_names.unused)
+        return bool(_VISION.search(name))
+
+    weights.fill(model.weights(), stored, is_leftover)
+
+
+def weight_files(checkpoint: Checkpoint) -> list[Path]:
+    """Those that `load` reads, with a vision tower's that is stored elsewhere."""
+    files = weights.files_in(checkpoint.folder)
+    loan = checkpoint.vision.names.loan if checkpoint.vision else None
+    if loan and _lacks_tower(weights.stored_in(checkpoint.folder), loan):
+        files += weights.files_in(locate(loan.source, weights=True))
+    return files
+
+
+def _check_tied_head(spec: DecoderSpec, stored: weights.Stored) -> None:
+    names = [f"{spec.names.head}.weight", f"{spec.names.prefix}{spec.names.embeddings}.weight"]
+    if spec.task == Task.GENERATE and spec.tied_embeddings and all(n in stored for n in names):
+        head, embeddings = (stored[name]() for name in names)
+        if not head.to(embeddings.dtype).equal(embeddings):
+            raise CommandError(
+                f"The config sets tie_word_embeddings, but {names[0]} differs from the embeddings. "
+                "Set it to false to use that head."
+            )
+
+
+def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
+    """A vision model's weights, under the names that its family gives them."""
+
+    def usual(name: str) -> str:
+        alias = max(filter(name.startswith, names.aliases), key=len, default=None)
+        return names.aliases[alias] + name.removeprefix(alias) if alias else name
+
+    own = {usual(name): read for name, read in stored.items()}
+    if names.loan and _lacks_tower(own, names.loan):
+        return own | _borrowed(names.loan)
+    return own
+
+
+def _lacks_tower(stored: weights.Stored, loan: Loan) -> bool:
+    return not any(name.startswith(loan.prefix) for name in stored)
+
+
+def _borrowed(loan: Loan) -> dict[str, Callable[[], Tensor]]:
+    """A tower's, from a checkpoint that holds either it alone or a model for text too."""
+    stored = weights.stored_in(locate(loan.source, weights=True))
+    part = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""
+    return {
+        loan.prefix + name.removeprefix(part): read
+        for name, read in stored.items()
+        if name.startswith(part)
+    }

@@ -1,0 +1,111 @@
+"""What a model's config says."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from transformers import AutoConfig
+
+from radixq_shared.errors import CommandError, first_line
+from radixq_shared.jobs import Task
+from radixq_worker.models import families
+from radixq_worker.models.loading.config_audit import (
+    WatchedConfig,
+    audit_decoder,
+    audit_vision_model,
+    refuse_own_architecture,
+)
+from radixq_worker.models.loading.generation_config import read_sampling_defaults
+from radixq_worker.models.loading.hub import read_json
+from radixq_worker.models.quantised import read_quantisation
+from radixq_worker.models.spec import DecoderSpec
+from radixq_worker.models.vision.families import VISION_FAMILIES
+from radixq_worker.models.vision.interface import Vision
+from radixq_worker.models.vision.llava import original as llava_original
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    config: Any
+    decoder: DecoderSpec
+    vision: Vision | None
+    sampling_defaults: dict[str, float | int]
+
+    @classmethod
+    def read(
+        cls, folder: Path, context_length: int | None = None, task: Task | None = None
+    ) -> Self:
+        """Read the config, or raise a `CommandError` that names what is not supported."""
+        raw = read_json(folder / "config.json")
+        if not raw:
+            raise CommandError(f"{folder} has no config.json, so it is not a model's folder.")
+        config, spec, vision = _interpret(raw, folder)
+        if vision:
+            names = replace(spec.names, prefix=vision.names.decoder, head=vision.names.head)
+            spec = replace(spec, names=names)
+        spec = replace(
+            spec.with_context(context_length),
+            quantisation=read_quantisation(folder, raw),
+            task=task or _task_of(folder, raw.get("architectures") or []),
+            labels=config.num_labels,
+            tied_embeddings=config.tie_word_embeddings,
+        )
+        return cls(folder, config, spec, vision, read_sampling_defaults(folder))
+
+    @property
+    def task(self) -> Task:
+        return self.decoder.task
+
+    @property
+    def control_tokens(self) -> list[str]:
+        """Those for images, which a tokenizer from elsewhere may lack."""
+        if self.vision is None:
+            return []
+        return list(dict.fromkeys([*self.vision.markup.other_tokens, self.vision.markup.marker]))
+
+    @property
+    def eos_token_ids(self) -> list[int]:
+        ids = read_json(self.folder / "generation_config.json").get("eos_token_id")
+        if ids is None:
+            ids = self.config.get_text_config().eos_token_id
+        return [ids] if isinstance(ids, int) else list(ids or [])
+
+
+def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, DecoderSpec, Vision | None]:
+    """The config as transformers' object, the decoder, and how the model sees if it does."""
+    if decoder := llava_original.decoder_config(raw):
+        return *_text_model(decoder), llava_original.describe(raw, folder)
+    model_type = str(raw.get("model_type"))
+    if not families.is_grok(raw):
+        refuse_own_architecture(raw)
+    if not (family := VISION_FAMILIES.get(model_type)):
+        if "vision_config" in raw and model_type not in families.FAMILIES:
+            raise CommandError(
+                f"The architecture {model_type!r} is not supported. Supported vision models: "
+                f"{', '.join(VISION_FAMILIES)}."
+            )
+        # A text model that was cut out of a vision model may keep that model's keys.
+        return *_text_model(llava_original.without_vision_keys(raw)), None
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # transformers' validators raise many types
+        raise CommandError(f"{folder}/config.json is invalid: {first_line(error)}") from error
+    vision, watched = family(config, folder), WatchedConfig(config.get_text_config())
+    spec = families.describe(watched)
+    audit_vision_model(raw, config, watched)
+    return config, spec, vision
+
+
+def _text_model(raw: dict[str, Any]) -> tuple[Any, DecoderSpec]:
+    watched = WatchedConfig(families.read_config(raw))
+    spec = families.describe(watched)
+    audit_decoder(raw, watched)
+    return watched.config, spec
+
+
+def _task_of(folder: Path, architectures: list[str]) -> Task:
+    if any(name.endswith("ForSequenceClassification") for name in architectures):
+        return Task.CLASSIFY
+    headless = any(name.endswith("Model") and "LMHead" not in name for name in architectures)
+    return Task.EMBED if headless or (folder / "modules.json").exists() else Task.GENERATE

@@ -1,0 +1,1 @@
+"""LLaVA, in transformers' layout and in the original one."""

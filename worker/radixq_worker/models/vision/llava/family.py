@@ -1,0 +1,125 @@
+"""LLaVA 1.5, NeXT and OneVision in the layout of `llava-hf`, which follows transformers' rules."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from radixq_shared.errors import CommandError
+from radixq_worker.models.vision.interface import Markup, Size, Vision, WeightNames
+from radixq_worker.models.vision.llava.processor import MARKER, Tiler
+from radixq_worker.models.vision.llava.tower import Tower, TowerSpec
+from radixq_worker.models.vision.preprocessing import CLIP, HALVES, Preprocessing, read_settings
+
+MARKUP = Markup(MARKER, separator="\n")
+
+_TOWER = "vision_tower.vision_model."
+# transformers has saved each part with and without its wrappers.
+_ALIASES = {
+    "model.language_model.": "language_model.model.",
+    "lm_head.": "language_model.lm_head.",
+    "model.multi_modal_projector.": "multi_modal_projector.",
+    "model.image_newline": "image_newline",
+    **dict.fromkeys([f"model.{_TOWER}", "model.vision_tower.", _TOWER, "vision_tower."], _TOWER),
+}
+
+
+def llava(config: Any, folder: Path) -> Vision:
+    return _vision(config, plain_tiler(config.vision_config, folder))
+
+
+def llava_next(config: Any, folder: Path) -> Vision:
+    return _vision(config, replace(_mosaic_tiler(config, folder), tiles_several=True))
+
+
+def llava_onevision(config: Any, folder: Path) -> Vision:
+    max_tiles = tile_limit("vision_aspect_ratio", config.vision_aspect_ratio)
+    return _vision(config, replace(_mosaic_tiler(config, folder), max_tiles=max_tiles))
+
+
+def _mosaic_tiler(config: Any, folder: Path) -> Tiler:
+    tiler = with_mosaics(plain_tiler(config.vision_config, folder), config.image_grid_pinpoints)
+    return replace(tiler, canvases=[(width, height) for height, width in tiler.canvases])
+
+
+def _vision(config: Any, tiler: Tiler) -> Vision:
+    tower, layers = config.vision_config, config.vision_feature_layer
+    # Either way, that leaves the patches and nothing else.
+    strategy = "default" if tower.model_type == "clip_vision_model" else "full"
+    require("vision_feature_select_strategy", config.vision_feature_select_strategy, [strategy])
+    spec = TowerSpec(
+        config=tower,
+        taps=taps(tower, [layers] if isinstance(layers, int) else layers),
+        hidden_size=config.text_config.hidden_size,
+        activation=config.projector_hidden_act,
+        bias=config.multimodal_projector_bias,
+        prefix=_TOWER,
+        projections=["multi_modal_projector.linear_1", "multi_modal_projector.linear_2"],
+        newline="image_newline",
+    )
+    names = WeightNames("language_model.model.", "language_model.lm_head", _ALIASES, spec.unused)
+    return Vision(MARKUP, tiler, partial(Tower, spec, tiler), names)
+
+
+def plain_tiler(tower: Any, folder: Path) -> Tiler:
+    """One that makes a single tile, as the folder's image processor would."""
+    require("vision tower", tower.model_type, ["clip_vision_model", "siglip_vision_model"])
+    is_clip, side = tower.model_type == "clip_vision_model", tower.image_size
+    # The model's own config has the pinpoints that count.
+    keys = ("crop_size", "do_center_crop", "image_grid_pinpoints")
+    settings = read_settings(folder, CLIP if is_clip else HALVES, ("CLIP", "Siglip", "Llava"), keys)
+    size, crop = (_sides(settings.get(key, side)) for key in ("size", "crop_size"))
+    if size | crop != {side} or not settings.get("do_resize", True):
+        raise CommandError("The image processor's tiles are not of the vision tower's size.")
+    given = settings.get("size")
+    crops = "shortest_edge" in given if isinstance(given, Mapping) else is_clip
+    if crops:
+        require("do_center_crop", settings.get("do_center_crop", True), [True])
+    # To other processors, `do_pad` is about batches.
+    kind = settings.get("image_processor_type", "")
+    pads = kind.startswith("LlavaImageProcessor") and settings.get("do_pad")
+    return Tiler(
+        options=Preprocessing.of(settings),
+        side=side,
+        patches=side // tower.patch_size,
+        fit="pad" if pads else "crop" if crops else "stretch",
+    )
+
+
+def with_mosaics(tiler: Tiler, pinpoints: object) -> Tiler:
+    canvases: list[Size] = []
+    for pair in pinpoints if isinstance(pinpoints, list) and pinpoints else [None]:
+        match pair:
+            case [int(a), int(b)] if min(a, b) > 0 and a % tiler.side == b % tiler.side == 0:
+                canvases.append((a, b))
+            case _:
+                raise CommandError(
+                    f"image_grid_pinpoints must be pairs of {tiler.side}'s multiples."
+                )
+    return replace(tiler, fit="pad", canvases=canvases)
+
+
+def tile_limit(key: str, aspect_ratio: str) -> int | None:
+    if not (match := re.fullmatch(r"anyres(?:_max_([1-9]\d*))?", aspect_ratio)):
+        raise CommandError(f"The {key} {aspect_ratio!r} is not supported.")
+    return int(match[1]) if match[1] else None
+
+
+def taps(tower: Any, layers: Iterable[int]) -> list[int]:
+    """Indices into the tower's hidden states, of which the embeddings are the first."""
+    states = range(tower.num_hidden_layers + 1)
+    try:
+        return [states[layer] for layer in layers]
+    except IndexError:
+        raise CommandError(f"The vision tower has no layer {layers} to give features.") from None
+
+
+def require(key: str, value: object, supported: Collection[object]) -> None:
+    if value not in supported:
+        raise CommandError(f"The {key} {value!r} is not supported here.")
+
+
+def _sides(size: int | Mapping[str, int | None]) -> set[int]:
+    return {size} if isinstance(size, int) else {side for side in size.values() if side}

@@ -1,0 +1,29 @@
+"""Qwen2.5-VL and Qwen3-VL. An image keeps its shape, and each 2x2 patches become a token."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from radixq_worker.models.vision.interface import Markup, Vision, WeightNames
+from radixq_worker.models.vision.preprocessing import CLIP, HALVES, read_settings
+from radixq_worker.models.vision.qwen.processor import MARKER, Resizer
+from radixq_worker.models.vision.qwen.tower import DeepStackTower, WindowedTower
+
+_START, _END = "<|vision_start|>", "<|vision_end|>"
+_MARKUP = Markup(MARKER, opening=_START, closing=_END, other_tokens=(_START, _END))
+_PROCESSORS = ("Qwen2VL", "Qwen2_5_VL", "Qwen3VL")
+_KEYS = ("min_pixels", "max_pixels", "patch_size", "merge_size", "temporal_patch_size")
+
+
+def qwen2_5_vl(config: Any, folder: Path) -> Vision:
+    resizer = Resizer(config.vision_config, read_settings(folder, CLIP, _PROCESSORS, _KEYS))
+    names = WeightNames(
+        "model.", aliases={"model.language_model.": "model.", "model.visual.": "visual."}
+    )
+    return Vision(_MARKUP, resizer, partial(WindowedTower, config.vision_config, resizer), names)
+
+
+def qwen3_vl(config: Any, folder: Path) -> Vision:
+    resizer = Resizer(config.vision_config, read_settings(folder, HALVES, _PROCESSORS, _KEYS))
+    names = WeightNames("model.language_model.")
+    return Vision(_MARKUP, resizer, partial(DeepStackTower, config.vision_config, resizer), names)

@@ -1,0 +1,1 @@
+"""From the engine's tokens to text, tool calls, logprobs and vectors."""

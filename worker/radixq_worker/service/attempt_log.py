@@ -1,0 +1,50 @@
+"""Reporting each turn in an attempt's life, to the log and to the metrics."""
+
+import logging
+
+from radixq_shared import logs
+from radixq_shared.jobs import Outcome
+from radixq_shared.store.attempts import Claim
+from radixq_worker.service.attempt import Ending, Timings
+from radixq_worker.service.metrics import REASONS, WorkerMetrics
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, worker: str, metrics: WorkerMetrics) -> None:
+        self._worker = worker
+        self._metrics = metrics
+
+    def about(self, claim: Claim, **fields: object) -> dict[str, object]:
+        ids = {"job_id": claim.job_id, "batch_id": claim.batch_id, "attempt": claim.attempt}
+        return logs.about(**ids, worker=self._worker, **fields)
+
+    def started(self, claim: Claim) -> None:
+        log.info("Started", extra=self.about(claim, queue_ms=_ms(claim.waited)))
+
+    def interrupted(self, claim: Claim, ending: Ending) -> None:
+        self._metrics.count_interruption(ending)
+        level = logging.WARNING if ending is Ending.CRASHED else logging.INFO
+        log.log(level, "Interrupted", extra=self.about(claim, reason=REASONS[ending]))
+
+    def ended(self, claim: Claim, outcome: Outcome, timings: Timings) -> None:
+        """An error's message may quote the request, so only its code is logged."""
+        self._metrics.count_job(claim.batch_id is not None, outcome, timings)
+        error, usage = outcome.error, outcome.usage
+        fields = self.about(
+            claim,
+            status=outcome.status,
+            code=error and error.code,
+            prompt_tokens=usage.prompt_tokens,
+            cached_tokens=usage.cached_tokens,
+            completion_tokens=usage.completion_tokens,
+            first_token_ms=_ms(timings.first_token),
+            total_ms=_ms(timings.total),
+        )
+        level = logging.WARNING if error and error.status >= 500 else logging.INFO
+        log.log(level, "Ended", extra=fields)
+
+
+def _ms(seconds: float | None) -> int | None:
+    return None if seconds is None else round(1000 * seconds)

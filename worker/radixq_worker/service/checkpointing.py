@@ -1,0 +1,164 @@
+"""Who holds a job's tokens besides its worker, so that another attempt can go on from them.
+
+A client is only ever shown tokens that such a witness has: its gateway, or SQL.
+"""
+
+import asyncio
+import time
+from typing import Protocol
+
+from radixq_shared.background import Background
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import INTERRUPTED
+from radixq_shared.messages import Progress, Resumed, Resuming
+from radixq_shared.store import Store, checkpoints, jobs
+from radixq_shared.store.attempts import Claim
+from radixq_worker.service.attempt import Ending
+from radixq_worker.service.event_batcher import Outbox
+
+# How long a gateway has to write its checkpoint. One that takes longer is presumably dead.
+HANDOVER_SECONDS = 10.0
+# How often a job is checkpointed if clients may follow it, and if that only saves work.
+FOLLOWED_SECONDS = 0.05
+UNFOLLOWED_SECONDS = 10.0
+
+
+class Witness(Protocol):
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+        """The deltas of earlier attempts that this one must continue, unless it ends first."""
+
+    def record(self, delta: Delta) -> None: ...
+
+    async def settle(self, resumable: bool) -> None:
+        """The attempt is about to end: for good, or to be resumed."""
+
+
+def witness_for(claim: Claim, fingerprint: str, store: Store, outbox: Outbox) -> Witness:
+    if claim.request.stream and claim.reply_to:
+        return GatewayWitness(claim, claim.reply_to, fingerprint, store, outbox)
+    return SqlWitness(claim, fingerprint, store)
+
+
+class GatewayWitness:
+    """For an attached stream, which costs SQL nothing until a worker is lost.
+
+    If the client or the gateway turns out to be gone too, SQL takes the gateway's place.
+    """
+
+    def __init__(
+        self, claim: Claim, gateway: str, fingerprint: str, store: Store, outbox: Outbox
+    ) -> None:
+        self._claim = claim
+        self._gateway = gateway
+        self._fingerprint = fingerprint
+        self._store = store
+        self._outbox = outbox
+        self._sent: list[Delta] = []
+        self._successor: SqlWitness | None = None
+
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+        claim = self._claim
+        if claim.attempt == 1:
+            return []
+        deltas = await self._ask_for_checkpoint(ending)
+        if ending.done():
+            return deltas or []
+        if deltas is None:
+            await self._store.write_patiently(jobs.detach, claim.job_id, claim.attempt)
+            self._successor = SqlWitness(claim, self._fingerprint, self._store)
+            return await self._successor.recover(ending)
+        if claim.fingerprint != self._fingerprint:
+            if deltas:
+                raise RequestError.from_failure(INTERRUPTED)
+            await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
+        self._outbox.put(self._gateway, Resumed(claim.job_id, claim.attempt, len(deltas)))
+        return deltas
+
+    def record(self, delta: Delta) -> None:
+        if self._successor:
+            self._successor.record(delta)
+        else:
+            self._sent.append(delta)
+            self._send(delta)
+
+    def resend(self, offsets: dict[int, int]) -> None:
+        for delta in self._sent:
+            if delta.offset >= offsets.get(delta.choice, 0):
+                self._send(delta)
+
+    async def settle(self, resumable: bool) -> None:
+        if self._successor:
+            await self._successor.settle(resumable)
+
+    def _send(self, delta: Delta) -> None:
+        self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
+
+    async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta] | None:
+        claim, pause, waited = self._claim, 0.02, 0.0
+        # Time in which SQL or the broker is down does not count.
+        while waited < HANDOVER_SECONDS and not ending.done():
+            if not waited or pause > 0.3:  # the question may have been lost
+                self._outbox.put(self._gateway, Resuming(claim.job_id, claim.attempt))
+            await asyncio.sleep(pause)
+            deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
+            if deltas is not None or await self._store.read_patiently(jobs.is_detached, claim):
+                return deltas
+            waited += pause if self._outbox.is_open else 0
+            pause = min(pause * 1.5, 0.5)
+        return None
+
+
+class SqlWitness:
+    def __init__(self, claim: Claim, fingerprint: str, store: Store) -> None:
+        self._claim = claim
+        self._fingerprint = fingerprint
+        self._store = store
+        self._is_followed = claim.request.stream
+        self._interval = FOLLOWED_SECONDS if self._is_followed else UNFOLLOWED_SECONDS
+        self._last_write = time.monotonic()
+        self._position = 0
+        self._unwritten: list[Delta] = []
+        self._writing = asyncio.Lock()
+        self._background = Background()
+
+    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+        claim = self._claim
+        if claim.attempt == 1:
+            return []
+        deltas = await self._store.read_patiently(checkpoints.read, claim.job_id)
+        if claim.fingerprint != self._fingerprint:
+            if deltas and self._is_followed:
+                raise RequestError.from_failure(INTERRUPTED)
+            await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
+            return []
+        self._position = len(deltas)
+        return deltas
+
+    def record(self, delta: Delta) -> None:
+        self._unwritten.append(delta)
+        if time.monotonic() - self._last_write >= self._interval and not self._writing.locked():
+            self._last_write = time.monotonic()
+            self._background.spawn(self._write())
+
+    async def settle(self, resumable: bool) -> None:
+        if not resumable and not self._is_followed:
+            self._unwritten.clear()
+        await self._write()
+        await self._background.close()
+
+    async def _write(self) -> None:
+        async with self._writing:
+            if deltas := [piece for delta in self._unwritten for piece in _by_token(delta)]:
+                self._unwritten = []
+                place = (self._claim.job_id, self._claim.attempt, self._position)
+                await self._store.write_patiently(checkpoints.write, *place, deltas)
+                self._position += len(deltas)
+
+
+def _by_token(delta: Delta) -> list[Delta]:
+    """A checkpoint's deltas have a token each, but tokens that nobody watches come in runs."""
+    if len(delta.token_ids) <= 1:
+        return [delta]
+    numbered = enumerate(delta.token_ids, delta.offset)
+    return [Delta(delta.choice, offset, [token_id], "") for offset, token_id in numbered]

@@ -1,0 +1,104 @@
+"""What one worker has done since it started. Nothing here runs for each token."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.metrics import SECONDS
+from radixq_worker.service.attempt import Ending, Timings
+from radixq_worker.service.engine_client import EngineClient
+
+_LANES = ("interactive", "batch")
+REASONS = {
+    Ending.CRASHED: "crashed",
+    Ending.HANDED_OVER: "released",
+    Ending.OUTGROWN: "released",
+    Ending.DISOWNED: "disowned",
+}
+
+
+class WorkerMetrics:
+    def __init__(self, model: str, engine: EngineClient) -> None:
+        self.registry = registry = CollectorRegistry()
+        self._model = model
+        registry.register(_EngineCollector(model, engine))
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"radixq_{name}", meaning, ["model", *labels], registry=registry)
+
+        def histogram(name: str, meaning: str) -> Histogram:
+            name, labels = f"radixq_{name}_seconds", ["model", "lane"]
+            return Histogram(name, meaning, labels, buckets=SECONDS, registry=registry)
+
+        self._ended = counter("jobs_ended", "Jobs that ended on this worker.", "lane", "status")
+        self._failures = counter("job_failures", "Jobs that failed on this worker.", "code")
+        self._interrupted = counter(
+            "attempts_interrupted", "Attempts that were cut short.", "reason"
+        )
+        self._prompt = counter("prompt_tokens", "Tokens in the prompts of ended jobs.", "lane")
+        self._cached = counter("cached_tokens", "Those of them that were cached.", "lane")
+        self._generated = counter("generation_tokens", "Tokens in their answers.", "lane")
+        self._queue = histogram("queue_time", "From acceptance to the last attempt's start.")
+        self._first_token = histogram("time_to_first_token", "From acceptance to the first token.")
+        self._per_token = histogram("time_per_output_token", "A job's mean time between tokens.")
+        self._total = histogram("job_duration", "From acceptance to the last token.")
+        self._start_at_zero()
+
+    def count_job(self, in_batch: bool, outcome: Outcome, timings: Timings) -> None:
+        labels, usage = (self._model, _LANES[in_batch]), outcome.usage
+        self._ended.labels(*labels, outcome.status).inc()
+        self._prompt.labels(*labels).inc(usage.prompt_tokens)
+        self._cached.labels(*labels).inc(usage.cached_tokens)
+        self._generated.labels(*labels).inc(usage.completion_tokens)
+        if outcome.status == Status.FAILED and outcome.error:
+            self.count_failure(outcome.error)
+        for histogram, seconds in (
+            (self._queue, timings.queue),
+            (self._first_token, timings.first_token),
+            (self._per_token, timings.per_token),
+            (self._total, timings.total if outcome.status == Status.COMPLETED else None),
+        ):
+            if seconds is not None:
+                histogram.labels(*labels).observe(seconds)
+
+    def count_failure(self, failure: Failure) -> None:
+        self._failures.labels(self._model, failure.code).inc()
+
+    def count_interruption(self, ending: Ending) -> None:
+        self._interrupted.labels(self._model, REASONS[ending]).inc()
+
+    def _start_at_zero(self) -> None:
+        """Or `rate` would miss a series' first event."""
+        for lane in _LANES:
+            for status in (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.EXPIRED):
+                self._ended.labels(self._model, lane, status)
+            for counter in (self._prompt, self._cached, self._generated):
+                counter.labels(self._model, lane)
+            for histogram in (self._queue, self._first_token, self._per_token, self._total):
+                histogram.labels(self._model, lane)
+        for reason in REASONS.values():
+            self._interrupted.labels(self._model, reason)
+
+
+@dataclass(eq=False)
+class _EngineCollector(Collector):
+    model: str
+    engine: EngineClient
+
+    def collect(self) -> Iterator[Metric]:
+        engine, gauge, counter = self.engine, GaugeMetricFamily, CounterMetricFamily
+        kv_share = engine.kv_used / engine.capacity.kv_tokens
+        for kind, name, meaning, value in (
+            (gauge, "up", "Whether the engine can take jobs.", engine.ready.is_set()),
+            (gauge, "sequences", "Sequences that run or wait in it.", engine.num_sequences),
+            (gauge, "kv_usage_ratio", "The share of its KV pool that they hold.", kv_share),
+            (counter, "restarts", "Times that it crashed or hung.", engine.losses),
+            (counter, "preemptions", "Times that a sequence had to step back.", engine.preemptions),
+        ):
+            family = kind(f"radixq_engine_{name}", meaning, labels=["model"])
+            family.add_metric([self.model], value)
+            yield family

@@ -1,0 +1,71 @@
+"""The pool that this worker joins, and the others that serve its model's name."""
+
+import hashlib
+from dataclasses import replace
+
+import msgspec
+
+from radixq_shared.jobs import JobRequest
+from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
+from radixq_shared.store import Store, workers
+from radixq_worker.service.attempt import Pipeline
+
+
+async def describe_pool(
+    model: str,
+    model_digest: str,
+    sampling_defaults: dict[str, float],
+    pipeline: Pipeline,
+    store: Store,
+) -> Pool:
+    """Workers that advertise the same, and share a database, arrive at the same pool name."""
+    capacity, encoder = pipeline.engine.capacity, pipeline.encoder
+    unnamed = Pool(
+        name="",
+        model=model,
+        fingerprint=_short_hash(model_digest, encoder.fingerprint),
+        task=capacity.task,
+        accepts_images=encoder.accepts_images,
+        context_length=capacity.context_length,
+        max_length=min(capacity.context_length, capacity.kv_tokens),
+        sampling_defaults=sampling_defaults,
+    )
+    fleet_id = await store.read(workers.fleet_id)
+    return replace(unnamed, name=f"{model}.{_short_hash(fleet_id, unnamed)}")
+
+
+class OtherPools:
+    """It reads SQL for each question, since they are rare."""
+
+    def __init__(self, own: Pool, store: Store) -> None:
+        self._own = own
+        self._store = store
+
+    def needs_more_room(self, request: JobRequest) -> Needs:
+        return replace(Needs.of(request), min_length=self._own.max_length + 1)
+
+    async def have_more_room(self, request: JobRequest, same_model: bool) -> bool:
+        fingerprint = self._own.fingerprint if same_model else None
+        needs = replace(self.needs_more_room(request), fingerprint=fingerprint)
+        return bool((await self._read()).live(needs))
+
+    async def choose(self, needs: Needs) -> str | None:
+        """One that meets the needs, and if possible has the same model."""
+        model = await self._read()
+        live = model.live(replace(needs, fingerprint=self._own.fingerprint)) or model.live(needs)
+        return choose_pool(live).pool.name if live else None
+
+    async def have_another_version(self) -> bool:
+        """Unlike the others, this does not wait out an outage: the worker is stopping."""
+        models = await self._store.read(workers.served_models, self._own.model)
+        pools = [each for model in models.values() for each in model.live(Needs(self._own.task))]
+        return any(each.pool.fingerprint != self._own.fingerprint for each in pools)
+
+    async def _read(self) -> ServedModel:
+        name = self._own.model
+        models = await self._store.read_patiently(workers.served_models, name)
+        return models.get(name) or ServedModel(name, [])
+
+
+def _short_hash(*values: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:12]
