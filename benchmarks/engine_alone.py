@@ -13,14 +13,14 @@ from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup.build import build_engine
 from radixq_worker.inputs.prompts import EncodedPrompt, PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 
 
 class EngineAlone:
     def __init__(self, folder: Path, settings: WorkerSettings) -> None:
         self.engine = build_engine(folder, settings)
         if self.engine.images:
-            self._encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+            self._encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
 
     def run(self, jobs: Sequence[Job]) -> list[Trace]:
         engine, traces = self.engine, [Trace(job, job.arrival) for job in jobs]

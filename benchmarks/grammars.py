@@ -21,7 +21,7 @@ from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup.build import build_engine
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.models.loading.hub import locate
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
@@ -38,7 +38,7 @@ LONG_KEYS = [f"the_{key}_as_it_is_printed_on_the_original_receipt" for key in SH
 
 
 @dataclass(frozen=True)
-class Run:
+class TokenBatch:
     seconds: float
     steps: int
     tokens: int
@@ -59,10 +59,10 @@ def main() -> None:
         folder = write_model(options.shape, locate(options.tokenizer), Path(scratch) / "model")
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, max_running=options.requests)
         engine = build_engine(folder, settings, tokenizer=folder)
-        ends = frozenset(end_token_ids(Checkpoint.read(folder), load_tokenizer(folder)))
+        ends = frozenset(end_token_ids(ModelConfig.read(folder), load_tokenizer(folder)))
     gc.freeze()  # as the engine's own process does
 
-    def median(request: Request) -> Run:
+    def median(request: Request) -> TokenBatch:
         runs = [_run(engine, request, options.requests) for _ in range(options.runs)]
         return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
@@ -97,11 +97,11 @@ def _constrained(keys: list[str], at_once: bool, ends: frozenset[int]) -> Reques
         sampling=Sampling(),
         stop_token_ids=ends,
         grammar=grammar_for(constraint, None, ReplyFormat(), {}),
-        appends_runs=at_once,
+        jump_forward=at_once,
     )
 
 
-def _run(engine: Engine, like: Request, count: int) -> Run:
+def _run(engine: Engine, like: Request, count: int) -> TokenBatch:
     engine.clear_caches()
     prompts = np.random.default_rng(0).integers(100, 10_000, (count, PROMPT_TOKENS)).tolist()
     for id, prompt in enumerate(prompts):
@@ -122,7 +122,7 @@ def _run(engine: Engine, like: Request, count: int) -> Run:
         any_finished = any_finished or any(token.finish_reason for token in tokens)
     span, counts = full[-1][0] - full[0][0], [count for _, count in full[1:]]
     seconds = time.perf_counter() - start
-    return Run(seconds, len(steps), sum(steps), len(counts) / span, sum(counts) / span)
+    return TokenBatch(seconds, len(steps), sum(steps), len(counts) / span, sum(counts) / span)
 
 
 if __name__ == "__main__":

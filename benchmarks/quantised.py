@@ -20,7 +20,7 @@ from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.kernels import pytorch
 from radixq_worker.models.decoder import Decoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 
 SHAPES = workloads.SHAPES | {"tiny": TINY_SHAPE}
 # Once loaded, plain GPTQ is the same as AWQ, and FP8 by tensor the same as by channel.
@@ -59,7 +59,7 @@ def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list
         folder = Path(scratch)
         (folder / "config.json").write_text(json.dumps(config))
         like = torch.empty(0, dtype=torch.bfloat16, device="meta")
-        outline = Decoder(Checkpoint.read(folder).decoder, pytorch, like)
+        outline = Decoder(ModelConfig.read(folder).decoder, pytorch, like)
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16)
         target = EngineAlone(folder, settings)
     gc.freeze()  # as the engine's own process does

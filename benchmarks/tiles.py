@@ -22,12 +22,12 @@ import triton
 from benchmarks import workloads
 from radixq_worker.kernels import (
     Activation,
-    Batch,
+    AttentionParams,
     Experts,
+    ForwardBatch,
     KVCache,
     Norm,
     Packed,
-    Scoring,
     SharedPrefixes,
 )
 from radixq_worker.kernels import triton as kernels
@@ -66,7 +66,7 @@ def _attention(
     positions = torch.cat([torch.arange(n - count, n) for n in lengths]).int()
     starts = (torch.arange(rows + 1) * chunk if chunk else torch.tensor([rows])).int()
     token_rows = torch.arange(rows).repeat_interleave(count).int()
-    batch = Batch(positions, positions, token_rows, table, 0 if chunk else rows, starts)
+    batch = ForwardBatch(positions, positions, token_rows, table, 0 if chunk else rows, starts)
     if prefix:
         groups = torch.full((rows // 8, 64), -1).int()
         groups[:4] = torch.arange(rows).view(-1, 4).T
@@ -74,7 +74,7 @@ def _attention(
     queries = torch.randn(len(positions), config["num_attention_heads"], dim)
     pool = torch.randn(LAYERS, 2, len(owned), config["num_key_value_heads"], dim)
     return [
-        partial(kernels.attention, queries, KVCache(*layer), batch, Scoring(dim**-0.5))
+        partial(kernels.attention, queries, KVCache(*layer), batch, AttentionParams(dim**-0.5))
         for layer in pool
     ]
 
@@ -111,9 +111,7 @@ def _mixture(name: str, tokens: int, bits: int) -> list[Callable[[], object]]:
     )
     weights, x = Experts(up, down, Activation.SWIGLU, per_token, True), torch.randn(tokens, hidden)
     # Each call chooses other experts.
-    return [
-        partial(kernels.mix_experts, x, each, weights) for each in torch.randn(16, tokens, count)
-    ]
+    return [partial(kernels.fused_moe, x, each, weights) for each in torch.randn(16, tokens, count)]
 
 
 def _projections(config: dict[str, Any]) -> list[tuple[int, int, str]]:

@@ -22,7 +22,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.startup.build import build_engine
 from radixq_worker.models.loading.hub import locate
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 
 MAX_RATIO = 1.25
 
@@ -57,7 +57,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def measure(model: Path, baseline: Path, reference: Path, options: argparse.Namespace) -> list[str]:
     """Print a row for each scenario, and return the names of those that fail."""
     dtype, device = options.dtype, options.device
-    context = Checkpoint.read(model).decoder.context_length
+    context = ModelConfig.read(model).decoder.context_length
     length = min(options.passage_tokens, (context - 1) // 2)
     alone, after_prefix = cut(options.text, model, options.tokens, length)
     chosen = {name: SCENARIOS[name] for name in options.scenarios}

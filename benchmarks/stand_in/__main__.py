@@ -18,8 +18,8 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
-from radixq_worker.service.attempt import Ending, Pipeline
-from radixq_worker.service.checkpointing import GatewayWitness
+from radixq_worker.service.attempt import AttemptEnd, Pipeline
+from radixq_worker.service.checkpointing import GatewayCheckpointer
 from radixq_worker.service.engine_client import EngineClient
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
@@ -51,13 +51,15 @@ async def _role(
 
 
 def _forget_checkpoints() -> None:
-    recover = GatewayWitness.recover
+    recover = GatewayCheckpointer.recover
 
-    async def start_over(self: GatewayWitness, ending: asyncio.Future[Ending]) -> list[Delta]:
+    async def start_over(
+        self: GatewayCheckpointer, ending: asyncio.Future[AttemptEnd]
+    ) -> list[Delta]:
         await recover(self, ending)
         return []
 
-    GatewayWitness.recover = start_over  # type: ignore[method-assign]
+    GatewayCheckpointer.recover = start_over  # type: ignore[method-assign]
 
 
 app = typer.Typer(pretty_exceptions_enable=False)

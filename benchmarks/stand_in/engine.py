@@ -13,16 +13,16 @@ import msgspec
 
 from benchmarks.stand_in.language import CRASH, FATAL_LENGTH, HANG, next_byte
 from radixq_shared.settings import WorkerSettings
-from radixq_worker.engine.output_buffer import Holdback
+from radixq_worker.engine.output_buffer import OutputBuffer
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
     Capacity,
     ClearCaches,
     Command,
-    Load,
-    Output,
+    LoadModel,
     Request,
+    StepOutput,
     Token,
     frame,
 )
@@ -54,7 +54,7 @@ class Engine:
         )
         self.answers: dict[int, _Answer] = {}
         self._scheduler = Scheduler(kv_tokens, slots, BATCH_TOKENS, BATCH_TOKENS)
-        self._holdback = Holdback()
+        self._buffer = OutputBuffer()
 
     def obey(self, command: Command) -> None:
         match command:
@@ -66,19 +66,19 @@ class Engine:
                     answer = _Answer(sequence, checksum, CRASH in prompt, HANG in prompt)
                     self.answers[sequence.id] = answer
                     self._scheduler.add(sequence)
-                self._holdback.add(command)
+                self._buffer.add(command)
             case Abort(sequence_ids):
                 for id in self.answers.keys() & sequence_ids:
                     self._remove(id)
-                self._holdback.abort(sequence_ids)
+                self._buffer.abort(sequence_ids)
             case ClearCaches():
                 self._scheduler.cache.clear()
 
-    def step(self) -> Output | None:
+    def step(self) -> StepOutput | None:
         chunks = self._scheduler.schedule().chunks
         tokens = [self._sample(self.answers[c.sequence.id]) for c in chunks if c.samples]
         kv_used = self.capacity.kv_tokens - self._scheduler.cache.num_available
-        return self._holdback.sift(tokens, kv_used, 0, time.monotonic())
+        return self._buffer.push(tokens, kv_used, 0, time.monotonic())
 
     def _remove(self, sequence_id: int) -> None:
         self._scheduler.remove(self.answers.pop(sequence_id).sequence)
@@ -120,7 +120,7 @@ def main(step_seconds: float, service: socket.socket) -> None:
     service.setblocking(True)
     decoder: msgspec.msgpack.Decoder[Command] = msgspec.msgpack.Decoder(Command)
     load = _receive(service, decoder)
-    assert isinstance(load, Load)
+    assert isinstance(load, LoadModel)
     engine = Engine(WorkerSettings.model_validate_json(load.settings))
     service.sendall(frame(engine.capacity))
     due = 0.0

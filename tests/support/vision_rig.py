@@ -11,7 +11,7 @@ from PIL import Image
 
 from radixq_worker.engine.protocol import Request
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat
 from tests.support.engines import generate, make_engine, request
 from tests.support.vision_models import FAMILIES
@@ -52,7 +52,7 @@ FRAMES = chat([*(png(noise(30, 20, seed)) for seed in range(17)), "What happens?
 class Rig:
     def __init__(self, published):
         self.published = published
-        checkpoint = Checkpoint.read(published.folder)
+        checkpoint = ModelConfig.read(published.folder)
         self.processor, self.vocab_size = checkpoint.vision.processor, checkpoint.decoder.vocab_size
         self.encoder = PromptEncoder(checkpoint, published.tokenizer, published.chat_template)
         self.reference = VisionReference(published)

@@ -5,7 +5,7 @@ import subprocess
 
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import LogSettings, WorkerSettings
-from radixq_worker.engine.protocol import FRAME_LENGTH, Load, Request, frame
+from radixq_worker.engine.protocol import FRAME_LENGTH, LoadModel, Request, frame
 from radixq_worker.service.engine_client import COMMAND
 
 
@@ -18,7 +18,7 @@ def test_a_write_to_a_lost_service_is_not_a_crash(tiny_model):
         )
     with engine, service:
         settings = WorkerSettings(device="cpu").model_dump_json()
-        service.sendall(frame(Load(str(tiny_model("llama")), settings)))
+        service.sendall(frame(LoadModel(str(tiny_model("llama")), settings)))
         assert service.recv(FRAME_LENGTH.size)  # it has loaded
         # A killed service closes both directions. With only this one, the write always fails first.
         service.shutdown(socket.SHUT_RD)

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from radixq_shared.jobs import Regex
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.reply_format import ReplyFormat
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, random_tokens, request
@@ -74,7 +74,7 @@ def compare(folder, dtype, cases, reference_class=Reference):
         assert (ours - exact).abs().max() < 1e-3
         return
     theirs = expected(getattr(torch, dtype))
-    if Checkpoint.read(folder).decoder.mixture:
+    if ModelConfig.read(folder).decoder.moe:
         # Where experts nearly tie, rounding picks another, for us or for them by chance. Those few
         # positions would decide a mean, so they are left to the comparison in float32.
         our_median, their_median = ((x - exact).norm(dim=1).median() for x in (ours, theirs))
@@ -123,7 +123,7 @@ def test_every_family_agrees_with_its_reference(decoder_family, family, dtype):
 def test_image_logits_agree_with_transformers(tiny_model, dtype):
     folder = tiny_model("idefics3")
     engine, reference = gpu_engine(folder, dtype, max_batch_tokens=50), Reference(folder)
-    encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+    encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     names = ["red_circle", "blue_square", "receipt", "stop"]
     chats = [Chat([[picture(name), "What is it?"]], detail="auto") for name in names]
     prompts = [encoder.encode(chat.prompt(), chat.files, "") for chat in chats]

@@ -22,9 +22,9 @@ from radixq_worker.engine import core
 from radixq_worker.engine.grammars import compiler as grammar_compiler
 from radixq_worker.engine.grammars import manager, masker, masker_client, state
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
-from radixq_worker.engine.grammars.masker_client import COMMAND, ProcessLink
+from radixq_worker.engine.grammars.masker_client import COMMAND, ProcessMaskerClient
 from radixq_worker.engine.grammars.messages import Advance
-from radixq_worker.engine.grammars.token_table import alphabet_of
+from radixq_worker.engine.grammars.token_table import token_table_of
 from radixq_worker.engine.scheduling import scheduler
 from radixq_worker.engine.startup import machine
 from radixq_worker.inputs.grammar import grammar_for
@@ -87,7 +87,7 @@ def grammar(rule, drops_space=False):
 def constrained(rule, seed=0, max_tokens=120, **sampling):
     sampling = {"temperature": 1} | sampling
     free = request(random_tokens(9, seed), max_tokens, stop=[EOS], seed=seed, **sampling)
-    return replace(free, grammar=grammar(rule), appends_runs="top_logprobs" not in sampling)
+    return replace(free, grammar=grammar(rule), jump_forward="top_logprobs" not in sampling)
 
 
 def token_ids(results):
@@ -129,7 +129,7 @@ def test_nothing_but_speed_depends_on_the_batch_or_on_runs(
     requests = [constrained(RECORD, seed, **penalties) for seed in range(3)]
     requests += [constrained("[a-z]{3}(-forced-[a-z]){3}", seed, **penalties) for seed in (3, 4)]
     requests += [request(random_tokens(30, 5), 50), constrained(["yes", "no"], top_logprobs=1)]
-    alone = [generate(engine, [replace(each, appends_runs=False)])[0] for each in requests]
+    alone = [generate(engine, [replace(each, jump_forward=False)])[0] for each in requests]
 
     monkeypatch.setattr(scheduler, "MAX_RUNS_PER_STEP", 2)
     monkeypatch.setattr(core, "CROWD", 5)  # which the batch is at first
@@ -171,10 +171,16 @@ def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order, pattern)
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
 def test_a_long_run_comes_in_pieces(engine, spellings, in_order, monkeypatch):
-    run, sizes, note = "".join(filter(str.isalnum, map(chr, range(128)))), [], manager.Guides._note
+    run, sizes, note = (
+        "".join(filter(str.isalnum, map(chr, range(128)))),
+        [],
+        manager.GrammarManager._note,
+    )
     monkeypatch.setattr(state, "MAX_TAKEN", 1)  # so that every other token has a mask of its own
     monkeypatch.setattr(
-        manager.Guides, "_note", lambda self, r: sizes.append(len(r.token_ids)) or note(self, r)
+        manager.GrammarManager,
+        "_note",
+        lambda self, r: sizes.append(len(r.token_ids)) or note(self, r),
     )
     with overlapped(not in_order):
         for result in generate(engine, [constrained(rf"{run}\d{run}", max_tokens=200, n=2)]):
@@ -212,7 +218,7 @@ def test_a_choice_is_written_as_text(engine, spellings, text):
 def test_sentencepiece_gets_no_space_of_its_own():
     backend = sentencepiece_tokenizer()
     spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
-    compiler = GrammarCompiler(alphabet_of(backend, len(spellings), [1]))
+    compiler = GrammarCompiler(token_table_of(backend, len(spellings), [1]))
     *forced, end = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result().take_forced()
     assert b"".join(spellings[id] for id in forced) == "ab a<s>é".encode()
     assert (0 in forced, end) == (False, 1)
@@ -229,7 +235,7 @@ def test_sentencepiece_gets_no_space_of_its_own():
 )
 def test_in_chat_sentencepiece_may_begin_with_the_space_that_is_dropped(rule, allowed, forbidden):
     backend = sentencepiece_tokenizer()
-    compiler = GrammarCompiler(alphabet_of(backend, backend.get_vocab_size(), [1]))
+    compiler = GrammarCompiler(token_table_of(backend, backend.get_vocab_size(), [1]))
     lark = grammar(rule, drops_space=True).lark
 
     def accepts(text):
@@ -324,13 +330,13 @@ def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch
 
 
 def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):
-    dealer, advanced, send = with_maskers(folder, 3), Counter(), ProcessLink.send
+    dealer, advanced, send = with_maskers(folder, 3), Counter(), ProcessMaskerClient.send
 
-    def watch(link, orders):
-        advanced.update(link for order in orders if isinstance(order, Advance))
-        send(link, orders)
+    def watch(link, commands):
+        advanced.update(link for command in commands if isinstance(command, Advance))
+        send(link, commands)
 
-    monkeypatch.setattr(ProcessLink, "send", watch)
+    monkeypatch.setattr(ProcessMaskerClient, "send", watch)
     for n, shares in ((4, [4]), (30, [10, 10, 10])):
         advanced.clear()
         asked = [constrained(r"\d{3}", n=n)]

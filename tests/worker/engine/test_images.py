@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, request
 from tests.support.tiny_models import CONTROL_TOKENS, TOKENS_PER_TILE, VOCAB_SIZE
@@ -17,7 +17,7 @@ IMAGE_TOKEN = CONTROL_TOKENS.index("<image>")
 class Rig:
     def __init__(self, folder, **settings):
         self.engine = make_engine(folder, **settings)
-        self.encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+        self.encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
         self.reference = Reference(folder)
 
     def encode(self, chat, tenant=""):

@@ -4,55 +4,55 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radixq_shared.jobs import Sampling
-from radixq_worker.engine.output_buffer import Holdback
-from radixq_worker.engine.protocol import HOLD_SECONDS, Output, Request, Run, Token
+from radixq_worker.engine.output_buffer import OutputBuffer
+from radixq_worker.engine.protocol import HOLD_SECONDS, Request, StepOutput, Token, TokenBatch
 
 WATCHED, UNWATCHED = 0, 1
 
 
 def holdback_after_first_tokens():
-    holdback = Holdback()
+    buffer = OutputBuffer()
     for id in (WATCHED, UNWATCHED):
         asked = {"token_ids": [1], "max_tokens": 99, "sampling": Sampling()}
-        holdback.add(Request(first_id=id, is_watched=id == WATCHED, **asked))
+        buffer.add(Request(first_id=id, streams_tokens=id == WATCHED, **asked))
     first = [Token(WATCHED, 5, 0), Token(UNWATCHED, 5, 0)]
-    assert holdback.sift(first, 0, 0, now=0).tokens == first
-    return holdback
+    assert buffer.push(first, 0, 0, now=0).tokens == first
+    return buffer
 
 
 def test_an_unwatched_sequence_is_heard_of_at_intervals_and_when_it_ends():
-    holdback, last = holdback_after_first_tokens(), Token(UNWATCHED, 9, 0, "stop")
-    assert holdback.sift([Token(UNWATCHED, 6, 0)], 0, 0, 0.01) is None
-    due = holdback.sift([Token(UNWATCHED, 7, 0)], 3, 0, HOLD_SECONDS)
-    assert due == Output([Run(UNWATCHED, [6, 7])], 3)
-    assert holdback.sift([Token(UNWATCHED, 8, 0)], 0, 0, HOLD_SECONDS) is None
-    assert holdback.sift([last], 0, 0, HOLD_SECONDS).tokens == [Run(UNWATCHED, [8]), last]
+    buffer, last = holdback_after_first_tokens(), Token(UNWATCHED, 9, 0, "stop")
+    assert buffer.push([Token(UNWATCHED, 6, 0)], 0, 0, 0.01) is None
+    due = buffer.push([Token(UNWATCHED, 7, 0)], 3, 0, HOLD_SECONDS)
+    assert due == StepOutput([TokenBatch(UNWATCHED, [6, 7])], 3)
+    assert buffer.push([Token(UNWATCHED, 8, 0)], 0, 0, HOLD_SECONDS) is None
+    assert buffer.push([last], 0, 0, HOLD_SECONDS).tokens == [TokenBatch(UNWATCHED, [8]), last]
 
 
 def test_preemptions_and_signs_of_life_are_not_held():
-    holdback = holdback_after_first_tokens()
-    assert holdback.sift([], 0, 2, 0.01) == Output([], 0, 2)
-    assert holdback.sift([], 0, 0, HOLD_SECONDS) == Output([], 0)
+    buffer = holdback_after_first_tokens()
+    assert buffer.push([], 0, 2, 0.01) == StepOutput([], 0, 2)
+    assert buffer.push([], 0, 0, HOLD_SECONDS) == StepOutput([], 0)
 
 
 def test_an_aborted_sequence_gives_up_its_tokens_at_once():
-    holdback = holdback_after_first_tokens()
-    assert holdback.sift([Token(UNWATCHED, 8, 0)], 0, 0, 0.01) is None
-    holdback.abort([UNWATCHED])
-    assert holdback.sift([], 0, 0, 0.02) == Output([Run(UNWATCHED, [8], is_last=True)], 0)
-    assert holdback.sift([], 0, 0, 0.03) == Output([], 0)
+    buffer = holdback_after_first_tokens()
+    assert buffer.push([Token(UNWATCHED, 8, 0)], 0, 0, 0.01) is None
+    buffer.abort([UNWATCHED])
+    assert buffer.push([], 0, 0, 0.02) == StepOutput([TokenBatch(UNWATCHED, [8], is_last=True)], 0)
+    assert buffer.push([], 0, 0, 0.03) == StepOutput([], 0)
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(st.floats(0, HOLD_SECONDS), min_size=1, max_size=30))
 def test_every_token_comes_once_and_in_order_and_a_watched_one_at_once(step_seconds):
-    holdback, now, heard = holdback_after_first_tokens(), 0, []
+    buffer, now, heard = holdback_after_first_tokens(), 0, []
     for step, seconds in enumerate(step_seconds, start=1):
         now += seconds
         ending = "length" if step == len(step_seconds) else None
         tokens = [Token(id, step, 0, ending) for id in (WATCHED, UNWATCHED)]
-        watched, *others = holdback.sift(tokens, 0, 0, now).tokens
+        watched, *others = buffer.push(tokens, 0, 0, now).tokens
         assert watched == tokens[0]
         for each in others:
-            heard += each.token_ids if isinstance(each, Run) else [each.token_id]
+            heard += each.token_ids if isinstance(each, TokenBatch) else [each.token_id]
     assert heard == list(range(1, len(step_seconds) + 1))

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt, TokenPrompt
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.models.pooling import Mode
-from radixq_worker.outputs.pooled import Readout, encode_inputs
+from radixq_worker.outputs.pooled import PooledOutput, encode_inputs
 from tests.support.engines import generate, make_engine, overlapped, random_tokens, request
 from tests.support.pooling_models import (
     amend,
@@ -46,7 +46,7 @@ def pool(engine, prompts, dimensions=None):
     """The vectors, the labels, and how many of each prompt's tokens were cached."""
     choices, results = [], generate(engine, [request(prompt, 0) for prompt in prompts])
     for result in results:
-        [token], readout = result.tokens, Readout(0, engine.capacity.pooling, dimensions)
+        [token], readout = result.tokens, PooledOutput(0, engine.capacity.pooling, dimensions)
         readout.push(token)
         choices.append(readout.choice())
     vectors = torch.tensor(np.stack([np.frombuffer(choice.vector, "<f4") for choice in choices]))
@@ -54,7 +54,7 @@ def pool(engine, prompts, dimensions=None):
 
 
 def encode(folder, prompts):
-    checkpoint = Checkpoint.read(folder)
+    checkpoint = ModelConfig.read(folder)
     job, encoder = JobRequest(prompts, Sampling()), PromptEncoder(checkpoint, folder, None)
     return [each.token_ids for each in encode_inputs(job, read_pooling(checkpoint), encoder, "")]
 
@@ -174,7 +174,7 @@ def test_what_would_change_the_vectors_is_refused_by_name(folder, file, changes,
     describe_modules(folder, "mean")
     options = {"prompts": {"query": "Q: "}, "default_prompt_name": "query"}
     write_json(folder / "config_sentence_transformers.json", options)
-    assert read_pooling(Checkpoint.read(folder)).mode == Mode.MEAN
+    assert read_pooling(ModelConfig.read(folder)).mode == Mode.MEAN
     amend(folder / file, **changes)
     with pytest.raises(CommandError, match=named):
         make_engine(folder)

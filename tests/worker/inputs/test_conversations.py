@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, ImageRef, JsonSchema, Message, Tool, ToolCall, ToolUse
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import picture
 from tests.support.templates import FAULTY, turns
 from tests.support.tiny_models import EOS, TEXT_TEMPLATE, byte_tokenizer
@@ -71,7 +71,7 @@ each_template = pytest.mark.parametrize("template", FAULTY)
 def encode(tiny_model):
     @cache
     def encoder(source, family):
-        return PromptEncoder(Checkpoint.read(tiny_model(family)), tiny_model(family), source)
+        return PromptEncoder(ModelConfig.read(tiny_model(family)), tiny_model(family), source)
 
     def encode(template, messages, tools=None, constraint=None, family="llama"):
         prompt = ChatPrompt(messages, tools)

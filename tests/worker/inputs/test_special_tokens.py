@@ -11,7 +11,7 @@ from tokenizers.processors import ByteLevel, TemplateProcessing
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task, TextPrompt
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.pooling_models import amend, write_json
 from tests.support.tiny_models import TEXT_TEMPLATE, byte_tokenizer
 
@@ -39,7 +39,7 @@ def save_tokenizer(folder, post_processor=None, template=TEXT_TEMPLATE, added=()
 
 
 def encoder(folder, task=Task.GENERATE):
-    return PromptEncoder(Checkpoint.read(folder, task=task), folder, None)
+    return PromptEncoder(ModelConfig.read(folder, task=task), folder, None)
 
 
 @pytest.mark.parametrize(

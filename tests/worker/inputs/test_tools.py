@@ -22,12 +22,12 @@ from radixq_shared.jobs import (
 )
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
 from radixq_worker.engine.grammars.state import GrammarError
-from radixq_worker.engine.grammars.token_table import alphabet_of
+from radixq_worker.engine.grammars.token_table import token_table_of
 from radixq_worker.engine.protocol import Token
 from radixq_worker.inputs.chat.tool_prompt import definition
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
-from radixq_worker.outputs.text import Answer
+from radixq_worker.models.loading.model_config import ModelConfig
+from radixq_worker.outputs.text import TextOutput
 from tests.support.engines import generate, make_engine, request
 from tests.support.schemas import closed, validate
 from tests.support.templates import XML_CALLS
@@ -97,7 +97,7 @@ class Rig:
 
     def answer(self, prompt):
         vocabulary = self.encoder.vocabulary
-        return Answer(0, Sampling(), vocabulary, begins_text=True, reply=prompt.reply)
+        return TextOutput(0, Sampling(), vocabulary, begins_text=True, reply=prompt.reply)
 
     def sample(self, prompt, max_tokens=150, **options):
         asked = request(prompt.token_ids, max_tokens, stop=[EOS], temperature=20, n=8, **options)
@@ -142,9 +142,9 @@ def rig(request, tiny_model, tmp_path_factory):
         )
     tokenizer.save_pretrained(folder)
     model = tiny_model("llama")
-    encoder = PromptEncoder(Checkpoint.read(model), folder, None)
+    encoder = PromptEncoder(ModelConfig.read(model), folder, None)
     loaded = transformers.AutoTokenizer.from_pretrained(folder)
-    grammars = GrammarCompiler(alphabet_of(loaded.backend_tokenizer, VOCAB_SIZE, [EOS]))
+    grammars = GrammarCompiler(token_table_of(loaded.backend_tokenizer, VOCAB_SIZE, [EOS]))
     return Rig(request.param, encoder, make_engine(model, tokenizer=folder), loaded, grammars)
 
 
@@ -287,7 +287,7 @@ def test_no_kind_of_white_space_hides_a_call_from_its_grammar(rig):
 def test_a_second_template_for_tools_is_used_for_them(tiny_model, tmp_path):
     templates = {"default": "plain\n" + TEXT_TEMPLATE + "\n", "tool_use": TEMPLATES["hermes"]}
     (tokenizer := byte_tokenizer(templates)).save_pretrained(tmp_path)
-    encoder = PromptEncoder(Checkpoint.read(tiny_model("llama")), tmp_path, None)
+    encoder = PromptEncoder(ModelConfig.read(tiny_model("llama")), tmp_path, None)
     for tools in (None, ToolUse([Tool("f", "", "{}")], ["f"])):
         ours = encoder.encode(ChatPrompt([Message("user", ["Hi"])], tools), {}, "").token_ids
         listed = tools and [definition(tool) for tool in tools.tools]
@@ -356,7 +356,7 @@ def test_a_reply_survives_a_cut_at_any_token(rig):
 def test_template_variables_stay_text_and_set_no_option(tiny_model):
     model = tiny_model("llama")
     source = "{{ mood }}{% for key in table %}{{ key }}{% endfor %}{{ messages[0].content }}"
-    encoder = PromptEncoder(Checkpoint.read(model), model, source)
+    encoder = PromptEncoder(ModelConfig.read(model), model, source)
 
     def encode(**variables):
         prompt = ChatPrompt([Message("user", ["Hi"])], None, json.dumps(variables))

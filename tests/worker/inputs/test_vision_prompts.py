@@ -11,7 +11,7 @@ from PIL import ExifTags, Image
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, TextPrompt
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
 from tests.support.chats import Chat
 from tests.support.vision_models import FAMILIES, LLAMA_SYMBOLS
@@ -129,7 +129,7 @@ def test_an_endless_strip_is_refused(vision):
 
 @pytest.mark.parametrize("family", ["original_llava"])
 def test_vicunas_template_takes_a_system_message_and_serves_a_text_model(vision, tiny_model):
-    text_model = Checkpoint.read(tiny_model("llama"))
+    text_model = ModelConfig.read(tiny_model("llama"))
     encoder = PromptEncoder(text_model, vision.published.tokenizer, "vicuna_v1.1")
     prompt = ChatPrompt([Message("system", ["Answer."]), Message("user", ["Hi"])])
     token_ids = encoder.encode(prompt, {}, "").token_ids

@@ -11,13 +11,13 @@ from triton.runtime import JITFunction, driver
 
 from radixq_worker.kernels import (
     Activation,
-    Batch,
+    AttentionParams,
     Experts,
+    ForwardBatch,
     KVCache,
     Norm,
     Packed,
     Rotation,
-    Scoring,
     SharedPrefixes,
 )
 from radixq_worker.kernels import triton as kernels
@@ -58,9 +58,9 @@ JITFunction.run = compile_only
 
 cache, norm = KVCache(floats(9, 8, 128), floats(9, 8, 128)), Norm(floats(128), 1e-5)
 shared = SharedPrefixes(ints(8), ints(4, 64))
-batch = Batch(ints(20), ints(20), ints(20), ints(4, 8192), 8, ints(3), shared)
-for scoring in (Scoring(0.1), Scoring(0.1, window=4096, cap=30)):
-    kernels.attention(floats(20, 32, 128), cache, batch, scoring)
+batch = ForwardBatch(ints(20), ints(20), ints(20), ints(4, 8192), 8, ints(3), shared)
+for params in (AttentionParams(0.1), AttentionParams(0.1, window=4096, cap=30)):
+    kernels.attention(floats(20, 32, 128), cache, batch, params)
 qkv, per_head = floats(20, 48, 128), Norm(floats(32, 128), 1e-5, centred=True)
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128)), cache, batch, (norm, norm))
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128), True), cache, batch, (per_head,) * 2)
@@ -73,12 +73,12 @@ kernels.normalise(x, Norm(floats(128), 1e-5, centred=True, bias=floats(128)))
 kernels.activate(x, Activation.GELU)
 for rows, gate, add in ((1, Activation.SWIGLU, True), (300, Activation.GEGLU, False)):
     experts, x = Experts(floats(8, 1024, 512), floats(8, 512, 512), gate, 2, add), floats(rows, 512)
-    kernels.mix_experts(x, floats(rows, 8), experts, add_to=x if add else None)
+    kernels.fused_moe(x, floats(rows, 8), experts, add_to=x if add else None)
 for bits in (4, 8):
     weight, gate = packed(bits, 512, 2048), Activation.SWIGLU
     for rows in (1, 64, 300):
         kernels.packed_linear(floats(rows, 2048), weight, floats(512), norm=norm, activation=gate)
 experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
-kernels.mix_experts(floats(1, 512), floats(1, 8), experts)
+kernels.fused_moe(floats(1, 512), floats(1, 8), experts)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
-kernels.keep_allowed(floats(2, 50_000), ints(2, 1563), ints(2, 2))
+kernels.apply_token_bitmask(floats(2, 50_000), ints(2, 1563), ints(2, 2))

@@ -4,7 +4,15 @@ from itertools import accumulate
 import pytest
 import torch
 
-from radixq_worker.kernels import Batch, KVCache, Norm, Rotation, Scoring, SharedPrefixes, pytorch
+from radixq_worker.kernels import (
+    AttentionParams,
+    ForwardBatch,
+    KVCache,
+    Norm,
+    Rotation,
+    SharedPrefixes,
+    pytorch,
+)
 
 CONTEXT = 700
 # (query heads, KV heads, head size): grouped by an odd number, not grouped, and one KV head.
@@ -31,7 +39,7 @@ def make_batch(decodes, chunks=()):
     rows = ints([row for row, span in zip(order, spans, strict=True) for _ in range(*span)])
     starts = ints([*accumulate((end - start for start, end in chunks), initial=len(decodes))])
     slots = table[rows, positions]
-    return Batch(positions, slots, rows, table, len(decodes), starts)
+    return ForwardBatch(positions, slots, rows, table, len(decodes), starts)
 
 
 def make_cache(batch, shape, dtype):
@@ -50,13 +58,13 @@ def widened(cache):
 
 @pytest.fixture
 def check_attention(triton_kernels, shape, dtype, assert_close):
-    def check(batch, **scoring):
+    def check(batch, **params):
         cache = make_cache(batch, shape, dtype)
-        scoring = Scoring(shape[2] ** -0.5, **scoring)
+        params = AttentionParams(shape[2] ** -0.5, **params)
         # Scores this large make attention selective, so that one wrong key shows.
         queries = 2 * torch.randn(len(batch.positions), shape[0], shape[2], dtype=dtype)
-        expected = pytorch.attention(queries.float(), widened(cache), batch, scoring)
-        assert_close(triton_kernels.attention(queries, cache, batch, scoring), expected)
+        expected = pytorch.attention(queries.float(), widened(cache), batch, params)
+        assert_close(triton_kernels.attention(queries, cache, batch, params), expected)
 
     return check
 
@@ -77,12 +85,12 @@ def test_decodes_and_chunks_in_one_batch(check_attention, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "scoring", [{"window": 3}, {"window": 100, "cap": 3.0}, {"cap": 3.0}], ids=str
+    "params", [{"window": 3}, {"window": 100, "cap": 3.0}, {"cap": 3.0}], ids=str
 )
-def test_windows_and_caps(check_attention, monkeypatch, scoring):
+def test_windows_and_caps(check_attention, monkeypatch, params):
     """With the short window, a tile's last rows see nothing in its first block of keys."""
     monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
-    check_attention(make_batch([1, 230], [(0, 5), (150, 220)]), **scoring)
+    check_attention(make_batch([1, 230], [(0, 5), (150, 220)]), **params)
 
 
 @pytest.mark.parametrize("programs", [1, 40], ids=["whole", "parts"])
@@ -90,10 +98,10 @@ def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeyp
     monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
     batch = make_batch([5, 130], [(256, 270), (3, 9), (0, 8)])
     cache, queries = make_cache(batch, SHAPES[0], dtype), torch.randn(30, 6, 64, dtype=dtype)
-    expected = pytorch.attention(queries.float(), widened(cache), batch, Scoring(1 / 8))
+    expected = pytorch.attention(queries.float(), widened(cache), batch, AttentionParams(1 / 8))
     padded = replace(batch, max_decodes=8, chunk_starts=ints([2, 16, 22, 22, 22, 22]))
     assert_close(
-        triton_kernels.attention(queries, cache, padded, Scoring(1 / 8))[:22], expected[:22]
+        triton_kernels.attention(queries, cache, padded, AttentionParams(1 / 8))[:22], expected[:22]
     )
 
 
@@ -116,7 +124,7 @@ def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch, shared):
     batch = make_batch([193, 191, 197, 200], [(10, 15), (0, 4)])
     batch.slot_table[:, :shared] = batch.slot_table[0, :shared].clone()
     cache, queries = make_cache(batch, (6, 2, 16), torch.float32), torch.randn(13, 6, 16)
-    actual = pytorch.attention(queries, cache, batch, Scoring(1 / 4))
+    actual = pytorch.attention(queries, cache, batch, AttentionParams(1 / 4))
     assert [block.sequences for block in batch.memo["blocks"][None]] == [1 if shared else 3] + [
         1
     ] * (2 if shared else 3)

@@ -28,13 +28,16 @@ def widened(experts):
 def test_mix_experts(triton_kernels, dtype, assert_close, sizes, grok):
     tokens, count, _, hidden, _ = sizes
     experts = make_experts(*sizes[1:], dtype, grok)
-    x, affinities = torch.randn(tokens, hidden, dtype=dtype), torch.randn(tokens, count).to(dtype)
-    affinities[:, 1] = -20  # nobody's choice
-    affinities[0] = 1  # a tie
-    expected = pytorch.mix_experts(x.float(), affinities, widened(experts))
+    x, router_logits = (
+        torch.randn(tokens, hidden, dtype=dtype),
+        torch.randn(tokens, count).to(dtype),
+    )
+    router_logits[:, 1] = -20  # nobody's choice
+    router_logits[0] = 1  # a tie
+    expected = pytorch.fused_moe(x.float(), router_logits, widened(experts))
     residual = None if grok else 0.1 * torch.randn_like(x)
     expected += 0 if grok else residual
-    actual = triton_kernels.mix_experts(x, affinities, experts, add_to=residual)
+    actual = triton_kernels.fused_moe(x, router_logits, experts, add_to=residual)
     assert_close(actual, expected)
     assert grok or actual is residual
 
@@ -42,8 +45,8 @@ def test_mix_experts(triton_kernels, dtype, assert_close, sizes, grok):
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_graphs_padding_harms_no_other_token(triton_kernels, dtype, assert_close):
     experts = make_experts(5, 2, 64, 32, dtype)
-    x, affinities = torch.randn(7, 64, dtype=dtype), torch.randn(7, 5, dtype=dtype)
-    expected = pytorch.mix_experts(x[:4].float(), affinities[:4], widened(experts))
+    x, router_logits = torch.randn(7, 64, dtype=dtype), torch.randn(7, 5, dtype=dtype)
+    expected = pytorch.fused_moe(x[:4].float(), router_logits[:4], widened(experts))
     x[4:] = torch.nan
-    affinities[4:] = torch.tensor([[torch.nan], [torch.inf], [-torch.inf]])
-    assert_close(triton_kernels.mix_experts(x, affinities, experts)[:4], expected)
+    router_logits[4:] = torch.tensor([[torch.nan], [torch.inf], [-torch.inf]])
+    assert_close(triton_kernels.fused_moe(x, router_logits, experts)[:4], expected)

@@ -41,8 +41,10 @@ def test_a_mask_keeps_the_tokens_whose_bits_are_set(triton_kernels, dtype, vocab
     allowed = [bits[2], [1, *zeros], bits[0], [1] * vocab, [*zeros, 1]]
     expected = logits.where(torch.tensor(allowed).bool(), -torch.inf)
     for kernels in (triton_kernels, pytorch):
-        assert torch.equal(kernels.keep_allowed(logits, masks, rules), expected)
-        assert torch.equal(kernels.keep_allowed(logits[3:], masks[:0], rules[3:]), expected[3:])
+        assert torch.equal(kernels.apply_token_bitmask(logits, masks, rules), expected)
+        assert torch.equal(
+            kernels.apply_token_bitmask(logits[3:], masks[:0], rules[3:]), expected[3:]
+        )
     assert logits.isfinite().all()
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.models.pooling import Activation
 from radixq_worker.models.vision.interface import Detail
@@ -95,26 +95,26 @@ def test_yarns_attn_factor_multiplies_its_amplitude(edited, tmp_path):
 def test_a_key_that_could_change_the_result_is_named(edited, family, place, changes):
     [(key, _)] = changes.items()
     with pytest.raises(CommandError, match=key):
-        Checkpoint.read(edited(family, place, changes))
+        ModelConfig.read(edited(family, place, changes))
 
 
 def test_adding_rope_scaling_does_not_silently_reset_rope_theta(edited):
     changes = {"rope_parameters": {"rope_theta": 1e6}, "rope_scaling": YARN}
     with pytest.raises(CommandError, match=r"rope_theta 1000000\.0 .* conflicts"):
-        Checkpoint.read(edited("qwen3", "config.json", changes))
+        ModelConfig.read(edited("qwen3", "config.json", changes))
 
 
 @pytest.mark.filterwarnings("ignore:`rope_scaling` is deprecated")
 def test_rope_scaling_outside_the_text_config_is_not_dropped(edited):
     changes = {"rope_scaling": YARN, "max_position_embeddings": 2048}
     with pytest.raises(CommandError, match=r"rope_type 'yarn' .* conflicts"):
-        Checkpoint.read(edited("qwen3_vl", "config.json", changes))
+        ModelConfig.read(edited("qwen3_vl", "config.json", changes))
 
 
 def test_an_architecture_that_only_the_checkpoints_code_defines(edited):
     changes = {"architectures": ["LoopedLlama"], "auto_map": {"AutoModel": "own.LoopedLlama"}}
     with pytest.raises(CommandError, match="LoopedLlama"):
-        Checkpoint.read(edited("llama", "config.json", changes))
+        ModelConfig.read(edited("llama", "config.json", changes))
 
 
 HARMLESS = {
@@ -153,15 +153,15 @@ HARMLESS = {
     [("llama", "config.json"), ("smolvlm", "config.json"), ("smolvlm", "text_config")],
 )
 def test_what_tools_and_people_add_to_a_config_is_harmless(edited, published, family, place):
-    ours = Checkpoint.read(edited(family, place, HARMLESS)).decoder
-    plain = Checkpoint.read(published(family)).decoder
+    ours = ModelConfig.read(edited(family, place, HARMLESS)).decoder
+    plain = ModelConfig.read(published(family)).decoder
     assert (ours.windows, ours.context_length) == (plain.windows, plain.context_length)
 
 
 def test_qwens_limits_on_pixels_are_read_inside_size_too(edited):
     size = {"min_pixels": 64, "max_pixels": 4096}
     changes = {"size": size, "min_pixels": None, "max_pixels": None}
-    resizer = Checkpoint.read(edited("qwen2_5_vl", "preprocessor_config.json", changes)).vision
+    resizer = ModelConfig.read(edited("qwen2_5_vl", "preprocessor_config.json", changes)).vision
     assert resizer.processor.max_tokens(Detail.FULL) == 4096 // resizer.processor.unit**2
 
 
@@ -170,7 +170,7 @@ def test_qwens_limits_on_pixels_are_read_inside_size_too(edited):
 )
 def test_images_are_pooled_as_frames_only_in_the_layout_of_training(edited, position, detail):
     folder = edited("original_next", "config.json", {"mm_newline_position": position})
-    assert Checkpoint.read(folder).vision.processor.detail(low=False, images=17) == detail
+    assert ModelConfig.read(folder).vision.processor.detail(low=False, images=17) == detail
 
 
 @pytest.mark.parametrize(
@@ -187,16 +187,16 @@ def test_a_pooling_key_that_could_change_the_result_is_named(edited, file, chang
     describe_modules(folder, "mean")
     versions = {"__version__": {"pytorch": "2.11"}, "similarity_fn_name": "cosine", "prompts": {}}
     write_json(folder / "config_sentence_transformers.json", versions)
-    assert read_pooling(Checkpoint.read(folder)).task == Task.EMBED
+    assert read_pooling(ModelConfig.read(folder)).task == Task.EMBED
     amend(folder / file, **changes)
     with pytest.raises(CommandError, match=min(changes)):
-        read_pooling(Checkpoint.read(folder))
+        read_pooling(ModelConfig.read(folder))
 
 
 def test_a_cross_encoders_activation_is_honoured_or_named(edited):
     def pooling(name):
         amend(folder / "config.json", sentence_transformers={"activation_fn": name})
-        return read_pooling(Checkpoint.read(folder, task=Task.CLASSIFY))
+        return read_pooling(ModelConfig.read(folder, task=Task.CLASSIFY))
 
     folder = edited("llama", "config.json", {"id2label": {"0": "relevant"}})
     assert pooling("torch.nn.modules.linear.Identity").activation == Activation.NONE

@@ -44,7 +44,7 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
 
 
 @pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])
-@pytest.mark.parametrize("layout", ["panels", "blocked"])
+@pytest.mark.parametrize("layout", ["panel_layout", "onednn_layout"])
 def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, family, layout):
     """They are meant for 16-bit types on some CPUs. In float32 a misplaced weight shows."""
     monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.are_faster", lambda like: True)
@@ -86,9 +86,9 @@ def error_of(engine, reference):
         ("cohere", within("rope", interleaved=False)),
         ("cohere", spec_with(centred_norms=False)),
         ("cohere", spec_with(logit_scale=1)),
-        ("mixtral", within("mixture", per_token=1)),
-        ("mixtral", within("mixture", renormalise=False)),
-        ("qwen3_moe", within("mixture", renormalise=True)),
+        ("mixtral", within("moe", per_token=1)),
+        ("mixtral", within("moe", renormalise=False)),
+        ("qwen3_moe", within("moe", renormalise=True)),
         ("grok", spec_with(embedding_scale=1)),
         ("grok", spec_with(score_cap=None)),
         ("grok", spec_with(score_scale=None)),

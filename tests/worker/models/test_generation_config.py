@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.pooling_models import write_json
 
 
@@ -15,7 +15,7 @@ def defaults(tiny_model, tmp_path):
 
     def read(stored):
         write_json(tmp_path / "generation_config.json", stored)
-        return Checkpoint.read(tmp_path).sampling_defaults
+        return ModelConfig.read(tmp_path).sampling_defaults
 
     return read
 

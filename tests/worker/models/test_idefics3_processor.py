@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.tiny_models import TOKENS_PER_TILE
 
 
@@ -39,7 +39,7 @@ def test_tiles_are_transformers_pixel_for_pixel(folder, width, height, one_tile)
         do_normalize=False,
         do_pad=False,
     )["pixel_values"][0]
-    tiler = Checkpoint.read(folder).vision.processor
+    tiler = ModelConfig.read(folder).vision.processor
     detail = tiler.detail(one_tile, images=1)
     assert tiler.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
     tiles = [part.data for part in tiler.prepare(picture, detail).parts]

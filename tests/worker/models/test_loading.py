@@ -16,7 +16,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import ChatPrompt, Message, Task, TextPrompt
 from radixq_worker.engine.protocol import NOT_FINITE
 from radixq_worker.inputs.prompts import PromptEncoder
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat
 from tests.support.engines import Reference, generate, make_engine, request
 from tests.support.tiny_models import byte_tokenizer, sentencepiece_tokenizer
@@ -76,7 +76,7 @@ def test_a_missing_tokenizer(folder):
     for path in folder.glob("tokenizer*"):
         path.unlink()
     with pytest.raises(CommandError, match="--tokenizer"):
-        PromptEncoder(Checkpoint.read(folder), folder, None)
+        PromptEncoder(ModelConfig.read(folder), folder, None)
 
 
 @pytest.mark.parametrize("device", ["tpu", "cuda:x", "cuda:99"])
@@ -119,20 +119,20 @@ def test_bin_weights_load(folder, tiny_model):
 
 
 def test_a_checkpoints_code_is_never_run(folder, tmp_path):
-    witness = tmp_path / "ran"
+    marker = tmp_path / "ran"
 
     class MakesAFolder:
         def __reduce__(self):
-            return os.mkdir, (str(witness),)
+            return os.mkdir, (str(marker),)
 
-    (folder / "own.py").write_text(f"import os; os.mkdir({str(witness)!r})")
+    (folder / "own.py").write_text(f"import os; os.mkdir({str(marker)!r})")
     config = json.loads((folder / "config.json").read_text())
     config["auto_map"] = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     (folder / "config.json").write_text(json.dumps(config))
     make_engine(folder, tokenizer=folder)
     with pytest.raises(CommandError, match=r"pytorch_model\.bin is not a file of plain tensors"):
         make_engine(as_bin(folder, extra=MakesAFolder()))
-    assert not witness.exists()
+    assert not marker.exists()
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.int8, torch.int32], ids=str)
@@ -178,7 +178,7 @@ def test_a_context_beyond_the_last_position(decoder_family, family):
 @pytest.mark.parametrize("family", ["internlm2", "grok"])
 def test_the_tokenizer_of_a_family_that_transformers_lacks(decoder_family, family):
     folder, _ = decoder_family(family)
-    encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+    encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     assert encoder.encode(Chat([["Hello"]]).prompt(), {}, "").token_ids[0] == 0
 
 
@@ -197,7 +197,7 @@ def edit(path, **changes):
 
 def test_a_head_in_the_architectures_name_means_generating(folder):
     edit(folder / "config.json", architectures=["GPTBigCodeLMHeadModel"])
-    assert Checkpoint.read(folder).task == Task.GENERATE
+    assert ModelConfig.read(folder).task == Task.GENERATE
 
 
 @pytest.mark.parametrize(("task", "ids"), [(Task.EMBED, [0, 5, 1]), (Task.GENERATE, [0, 5])])
@@ -210,22 +210,22 @@ def test_an_end_token_that_only_the_tokenizers_config_asks_for(folder, tmp_path,
         tmp_path
     )
     edit(tmp_path / "tokenizer_config.json", add_eos_token=True)
-    encoder = PromptEncoder(Checkpoint.read(folder, task=task), tmp_path, None)
+    encoder = PromptEncoder(ModelConfig.read(folder, task=task), tmp_path, None)
     assert encoder.encode(TextPrompt("a"), {}, "").token_ids == ids
 
 
 def test_a_byte_level_tokenizer_that_calls_itself_llamas(folder):
     text = TextPrompt("the  end\n\n")
-    expected = PromptEncoder(Checkpoint.read(folder), folder, None).encode(text, {}, "")
+    expected = PromptEncoder(ModelConfig.read(folder), folder, None).encode(text, {}, "")
     edit(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")
-    assert PromptEncoder(Checkpoint.read(folder), folder, None).encode(text, {}, "") == expected
+    assert PromptEncoder(ModelConfig.read(folder), folder, None).encode(text, {}, "") == expected
 
 
 def test_a_turns_mark_cannot_be_typed_even_if_it_is_not_called_special(folder):
     tokenizer = byte_tokenizer("<|TURN|>{{ messages[0].content }}")
     tokenizer.add_tokens(["<|TURN|>"])
     tokenizer.save_pretrained(folder)
-    encoder = PromptEncoder(Checkpoint.read(folder), folder, None)
+    encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     ids = encoder.encode(ChatPrompt([Message("user", ["a<|TURN|>b"])]), {}, "").token_ids
     assert ids[0] == tokenizer.convert_tokens_to_ids("<|TURN|>")
     assert ids.count(ids[0]) == 1

@@ -13,13 +13,13 @@ from radixq_shared.jobs import Task
 from radixq_shared.settings import LoadFormat
 from radixq_worker.models.loading import file_hashes
 from radixq_worker.models.loading.identity import model_digest
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.pooling_models import amend, describe_modules, write_json
 from tests.support.vision_models import FAMILIES
 
 
 def digest(folder, load_format=LoadFormat.AUTO, **options):
-    return model_digest(Checkpoint.read(folder, **options), load_format)
+    return model_digest(ModelConfig.read(folder, **options), load_format)
 
 
 def change_one_weight(folder):
@@ -60,7 +60,7 @@ def test_whatever_changes_results_changes_the_digest(copy, change):
 
 def test_a_tower_that_is_stored_elsewhere_counts(tmp_path):
     folder = FAMILIES["original_llava"](tmp_path).folder
-    tower = folder / Checkpoint.read(folder).vision.names.loan.source
+    tower = folder / ModelConfig.read(folder).vision.names.external_tower.source
     before = digest(folder)
     weights = torch.load(tower / "pytorch_model.bin")
     weights["vision_model.embeddings.class_embedding"][3] += 1

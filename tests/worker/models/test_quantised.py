@@ -151,7 +151,7 @@ def test_an_awq_command_r_follows_a_regex_past_position_8192(tmp_path):
     pattern = r"[a-z]{6}: [0-9]{8}"
     grammar = grammar_for(Regex(pattern, "regex"), None, ReplyFormat(), {})
     asked = replace(scored(random_tokens(8188, 0), 30, stop=[EOS]), grammar=grammar)
-    [stepwise] = generate(engine, [replace(asked, appends_runs=False)])
+    [stepwise] = generate(engine, [replace(asked, jump_forward=False)])
     assert worst_error(Reference(rounded), [asked], [stepwise]) < TOLERANCE
     for result in (stepwise, *generate(engine, [asked])):
         assert result.tokens[-1].finish_reason == "stop"

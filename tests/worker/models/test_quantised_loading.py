@@ -12,7 +12,7 @@ from radixq_shared.errors import CommandError
 from radixq_worker.kernels import pytorch
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.layers.linear import Projections
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.quantised import read_quantisation
 from tests.support.engines import make_engine
 
@@ -228,7 +228,7 @@ def weight_bytes(folder, **changes):
     (folder / "config.json").write_text(json.dumps(SHAPES["8b"] | changes))
     like = torch.empty(0, dtype=torch.bfloat16, device="meta")
     return sum(
-        w.nbytes for w in Decoder(Checkpoint.read(folder).decoder, pytorch, like).weights.values()
+        w.nbytes for w in Decoder(ModelConfig.read(folder).decoder, pytorch, like).weights.values()
     )
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, request
 
@@ -44,7 +44,7 @@ CASES = {
 class Rig:
     def __init__(self, name):
         self.folder = locate(name, weights=True)
-        self.encoder = PromptEncoder(Checkpoint.read(self.folder), self.folder, None)
+        self.encoder = PromptEncoder(ModelConfig.read(self.folder), self.folder, None)
         self.requests = [self.request(chat) for chat in CASES[name]]
         self.tile_features = {}
         reference, self.prompts, self.answers = Reference(self.folder), [], []

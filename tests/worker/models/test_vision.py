@@ -10,10 +10,10 @@ from msgspec import structs
 
 from radixq_worker.engine.protocol import Grammar
 from radixq_worker.engine.runner import cuda_graphs
-from radixq_worker.engine.scheduling.mrope import Axes
+from radixq_worker.engine.scheduling.mrope import MRopePositions
 from radixq_worker.engine.scheduling.sequence import Sequence
 from radixq_worker.engine.startup.warm_up import warm_up
-from radixq_worker.kernels import Batch
+from radixq_worker.kernels import ForwardBatch
 from radixq_worker.models.vision.interface import Detail
 from tests.support.engines import generate, make_engine, overlapped, request
 from tests.support.vision_models import FAMILIES
@@ -87,7 +87,7 @@ def test_axes_and_boosts_pass_through_the_graphs_buffers(vision, monkeypatch):
     """Each graph is replaced by the work that it would replay."""
 
     def replay(work):
-        for batch in (each for each in getattr(work, "args", ()) if isinstance(each, Batch)):
+        for batch in (each for each in getattr(work, "args", ()) if isinstance(each, ForwardBatch)):
             batch.memo.clear()  # a graph would derive it again
         work()
 
@@ -108,7 +108,7 @@ def test_an_image_larger_than_the_feature_cache_is_encoded_once(vision, monkeypa
 
 
 def _no_axes(engine):
-    return mock.patch.object(Sequence, "axes", Axes([]))
+    return mock.patch.object(Sequence, "axes", MRopePositions([]))
 
 
 def _no_windows(engine):

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.hub import locate
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
 from tests.support.deployments import embedded
 from tests.support.engines import make_engine
@@ -85,7 +85,7 @@ def test_a_towers_weight_may_not_be_missing_or_unknown(copy):
 @pytest.mark.parametrize("family", ["original_onevision"])
 def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
     change_config(copy, {"mm_spatial_pool_mode": mode})
-    processor, images = Checkpoint.read(copy).vision.processor, make_engine(copy).images
+    processor, images = ModelConfig.read(copy).vision.processor, make_engine(copy).images
     details = Detail.ONE_TILE, Detail.POOLED
     parts = [processor.prepare(noise(30, 20), detail).parts[0] for detail in details]
     [whole], [pooled] = images.encode(parts, torch.device("cpu"))

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, Route
-from radixq_worker.service.consumers import LOOK_SECONDS, Inflow
+from radixq_worker.service.consumers import LOOK_SECONDS, QueueConsumers
 
 SLOTS = 16
 
@@ -14,7 +14,7 @@ SLOTS = 16
 class Taker:
     def __init__(self):
         self.broker, self.held, self.is_open = MemoryBroker(), [], True
-        self.inflow = Inflow(self.broker, "m", "w", SLOTS, lambda: self.is_open, self._take)
+        self.inflow = QueueConsumers(self.broker, "m", "w", SLOTS, lambda: self.is_open, self._take)
 
     async def offer(self, lane, count, sequences=1):
         for _ in range(count):

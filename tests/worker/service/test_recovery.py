@@ -227,7 +227,7 @@ async def test_a_message_that_is_no_longer_held_takes_no_job_from_its_owner(rig)
 async def test_the_chaos_audit_notices_one_leaked_slot(rig, caplog, leak):
     caplog.set_level(logging.INFO)
     async with rig.serving() as worker:
-        worker._inflow.count(Source(ROUTE.lane), 0, leak)
+        worker._consumers.count(Source(ROUTE.lane), 0, leak)
         await rig.reaches(await rig.publish(rig.accept()), status="completed")
         await until(lambda: not worker._held)
     expected = ["w was idle, but counted 0 jobs in 1 slots"]

@@ -13,7 +13,7 @@ from radixq_worker.engine.protocol import Logprobs, Token
 from radixq_worker.inputs.chat.template import ChatTemplate
 from radixq_worker.models.vision.interface import Markup
 from radixq_worker.outputs.stop_strings import StopMatcher
-from radixq_worker.outputs.text import Answer
+from radixq_worker.outputs.text import TextOutput
 from radixq_worker.text.reply_format import ReplyFormat, Thinking
 from radixq_worker.text.tokenizer import Encoder, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
@@ -38,7 +38,7 @@ def texts(backend):
 def answer_to(backend, token_ids, **sampling):
     vocabulary = Vocabulary(backend, backend.get_vocab_size())
     answer, deltas = (
-        Answer(0, Sampling(top_logprobs=0, **sampling), vocabulary, begins_text=True),
+        TextOutput(0, Sampling(top_logprobs=0, **sampling), vocabulary, begins_text=True),
         [],
     )
     for count, id in enumerate(token_ids, start=1):
@@ -88,13 +88,13 @@ def test_tokens_that_come_in_runs_make_the_same_answer(backend, data, reply):
     ids = backend.encode("</think>".join(data.draw(texts(backend)) for _ in "12")).ids
     vocabulary = Vocabulary(backend, backend.get_vocab_size())
     singly, in_runs = (
-        Answer(0, Sampling(), vocabulary, begins_text=True, reply=reply) for _ in "12"
+        TextOutput(0, Sampling(), vocabulary, begins_text=True, reply=reply) for _ in "12"
     )
     for id in ids[:-1]:
         singly.push(Token(0, id, 0))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(ids) - 1))))
     for start, end in pairwise([0, *cuts, len(ids) - 1]):
-        delta = in_runs.skim(ids[start:end])
+        delta = in_runs.extend(ids[start:end])
         assert (delta.offset, delta.token_ids) == (start, ids[start:end])
     for answer in (singly, in_runs):
         answer.push(Token(0, ids[-1], 0, "length"))
@@ -104,7 +104,7 @@ def test_tokens_that_come_in_runs_make_the_same_answer(backend, data, reply):
 def test_logprobs_are_placed_in_the_text_without_the_thought(backend):
     vocabulary = Vocabulary(backend, backend.get_vocab_size())
     reply = ReplyFormat(Thinking.BEGUN)
-    answer = Answer(0, Sampling(top_logprobs=0), vocabulary, begins_text=True, reply=reply)
+    answer = TextOutput(0, Sampling(top_logprobs=0), vocabulary, begins_text=True, reply=reply)
     for id in backend.encode("Let me see.</think>xy").ids:
         answer.push(Token(0, id, 0, None, Logprobs(-1.0, [], [])))
     choice = answer.choice()

@@ -15,14 +15,14 @@ import msgspec
 from radixq_shared import logs
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LogSettings, WorkerSettings
-from radixq_worker.engine.output_buffer import Holdback
+from radixq_worker.engine.output_buffer import OutputBuffer
 from radixq_worker.engine.protocol import (
     FRAME_LENGTH,
     Abort,
     CannotStart,
     ClearCaches,
     Command,
-    Load,
+    LoadModel,
     Reply,
     Request,
     frame,
@@ -46,7 +46,7 @@ def main(log_settings: str, fd: str) -> None:
     from radixq_worker.models.loading.hub import locate
 
     load = commands.get()
-    assert isinstance(load, Load)
+    assert isinstance(load, LoadModel)
     folder, settings = Path(load.folder), WorkerSettings.model_validate_json(load.settings)
     try:
         tokenizer = locate(settings.tokenizer) if settings.tokenizer else folder
@@ -60,23 +60,23 @@ def main(log_settings: str, fd: str) -> None:
 
 
 def _serve(engine: "Engine", service: socket.socket, commands: queue.SimpleQueue[Command]) -> None:
-    holdback = Holdback()
+    buffer = OutputBuffer()
     while True:
         # Wait for a command only when there is nothing else to do.
         for _ in range(commands.qsize() or engine.is_idle):
             match commands.get():
                 case Request() as request:
                     engine.add(request)
-                    holdback.add(request)
+                    buffer.add(request)
                 case Abort(sequence_ids):
                     engine.abort(sequence_ids)
-                    holdback.abort(sequence_ids)
+                    buffer.abort(sequence_ids)
                 case ClearCaches():
                     engine.clear_caches()
         before = engine.scheduler.preemptions
         tokens = engine.step()
         preemptions = engine.scheduler.preemptions - before
-        if output := holdback.sift(tokens, engine.kv_used, preemptions, time.monotonic()):
+        if output := buffer.push(tokens, engine.kv_used, preemptions, time.monotonic()):
             _send(service, output)
 
 

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from radixq_shared.deltas import Logprobs
-from radixq_worker.engine.grammars.manager import Guides
-from radixq_worker.engine.grammars.messages import Failure
+from radixq_worker.engine.grammars.manager import GrammarManager
+from radixq_worker.engine.grammars.messages import GrammarFailure
 from radixq_worker.engine.protocol import NO_TOKEN, NOT_FINITE, Capacity, Request, Token
 from radixq_worker.engine.runner.image_encoder import ImageEncoder
-from radixq_worker.engine.runner.model_runner import Runner
+from radixq_worker.engine.runner.model_runner import ModelRunner
 from radixq_worker.engine.runner.pooler import Pooler
 from radixq_worker.engine.runner.prompt_logprobs import Scores, score
 from radixq_worker.engine.runner.sampler import Sampler, logprobs
@@ -72,7 +72,7 @@ class Engine:
         images: ImageEncoder | None,
         kernels: Kernels,
         capacity: Capacity,
-        guides: Guides,
+        guides: GrammarManager,
     ) -> None:
         rows = capacity.max_running
         self.capacity = capacity
@@ -87,7 +87,7 @@ class Engine:
             capacity.max_mixed_tokens,
             reuses_prefixes=not (self._pooler and self._pooler.reads_every_position),
         )
-        self.runner = Runner(decoder, images, capacity)
+        self.runner = ModelRunner(decoder, images, capacity)
         self.tokens_computed = 0
         self.sampler = Sampler(kernels, guides, rows, decoder.spec.vocab_size, self.runner.device)
         self._sequences: dict[int, Sequence] = {}
@@ -219,7 +219,7 @@ class Engine:
                 tokens += self._retry_or_fail(sequence, failure)
                 continue
             tokens.append(self._append(sequence, guided[sequence], logprobs_of.get(sequence)))
-            if sequence.request.appends_runs and not tokens[-1].finish_reason:
+            if sequence.request.jump_forward and not tokens[-1].finish_reason:
                 tokens += self._append_run(sequence)
         return tokens
 
@@ -256,7 +256,7 @@ class Engine:
         self.sampler.count(sequence, [token.token_id for token in run])
         return run
 
-    def _retry_or_fail(self, sequence: Sequence, failure: Failure) -> list[Token]:
+    def _retry_or_fail(self, sequence: Sequence, failure: GrammarFailure) -> list[Token]:
         """One whose shared compilation has given up goes on, once, with one of its own."""
         self.abort([sequence.id])
         if not failure.may_retry:

@@ -40,9 +40,11 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     tenant: str = ""
     background: bool = False  # it gives way to every request that is not
     grammar: Grammar | None = None
-    appends_runs: bool = True  # what the grammar forces skips the sampler, so has no logprobs
+    jump_forward: bool = True  # what the grammar forces skips the sampler, so has no logprobs
     scores_from: int | None = None  # the first position of the prompt to score; at least 1
-    is_watched: bool = True  # if not, all but a sequence's first and last tokens come in `Run`s
+    streams_tokens: bool = (
+        True  # if not, all but a sequence's first and last tokens come in `TokenBatch`s
+    )
     # From a checkpoint: the tokens that choices have already, and the choices that have ended.
     resumed: dict[int, list[int]] = field(default_factory=dict)
     finished: frozenset[int] = frozenset()
@@ -52,7 +54,7 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
         return [choice for choice in range(self.sampling.n) if choice not in self.finished]
 
 
-class Load(Struct, frozen=True, tag=True):
+class LoadModel(Struct, frozen=True, tag=True):
     """The first command. The process starts before the model is found, to get its imports done."""
 
     folder: str
@@ -78,7 +80,7 @@ class Token(Struct, frozen=True, array_like=True, gc=False, tag=0):
     vector: bytes = b""  # from an engine that pools, in place of a token: little-endian float32
 
 
-class Run(Struct, frozen=True, array_like=True, gc=False, tag=1):
+class TokenBatch(Struct, frozen=True, array_like=True, gc=False, tag=1):
     """Tokens that were held back. None of them ends its sequence."""
 
     sequence_id: int
@@ -86,8 +88,8 @@ class Run(Struct, frozen=True, array_like=True, gc=False, tag=1):
     is_last: bool = False  # the sequence has been aborted
 
 
-class Output(Struct, frozen=True, tag=True):
-    tokens: list[Token | Run]
+class StepOutput(Struct, frozen=True, tag=True):
+    tokens: list[Token | TokenBatch]
     kv_used: int  # slots that running sequences hold or lock
     preemptions: int = 0  # in this step
 
@@ -113,8 +115,8 @@ class CannotStart(Struct, frozen=True, tag=True):
     reason: str
 
 
-Command = Load | Request | Abort | ClearCaches
-Reply = Output | Capacity | CannotStart
+Command = LoadModel | Request | Abort | ClearCaches
+Reply = StepOutput | Capacity | CannotStart
 
 FRAME_LENGTH = struct.Struct("<Q")
 

@@ -58,9 +58,9 @@ def engine_request(
         tenant=claim.tenant,
         background=claim.lane == Lane.BATCH,
         grammar=prompt.grammar if sampling.max_tokens != 0 else None,
-        appends_runs=sampling.top_logprobs is None,
+        jump_forward=sampling.top_logprobs is None,
         scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
-        is_watched=is_watched(claim),
+        streams_tokens=streams_tokens(claim),
     )
 
 
@@ -73,7 +73,7 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
         raise RequestError(message, code="invalid_value", param="logprobs")
 
 
-def is_watched(claim: Claim) -> bool:
+def streams_tokens(claim: Claim) -> bool:
     """Whether each token matters as it comes. After a crash it does: a trial is short, so it must
     start from the very token at which the engine next fails."""
     job, sampling = claim.request, claim.request.sampling

@@ -19,7 +19,7 @@ MAX_SIDE = 1_000_000  # resizing takes tens of bytes for each pixel of a side, h
 RAW_MARKER = "<image>"  # in a prompt that is not a conversation, whatever the model
 
 
-class Illustrator:
+class ImagePromptEncoder:
     """Its methods raise `BadPicture`."""
 
     def __init__(self, vision: Vision, backend: tokenizers.Tokenizer, vocab_size: int) -> None:

@@ -16,8 +16,8 @@ from radixq_worker.engine.protocol import Grammar
 from radixq_worker.inputs.chat.schema_prompt import with_schema
 from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.inputs.grammar import grammar_for
-from radixq_worker.inputs.images import Illustrator
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.inputs.images import ImagePromptEncoder
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer, require_embeddings
 from radixq_worker.text.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ class EncodedPrompt:
 
 
 class PromptEncoder:
-    def __init__(self, checkpoint: Checkpoint, tokenizer: Path, chat_template: str | None) -> None:
+    def __init__(self, checkpoint: ModelConfig, tokenizer: Path, chat_template: str | None) -> None:
         vision, spec = checkpoint.vision, checkpoint.decoder
         loaded = load_tokenizer(tokenizer, checkpoint.control_tokens, spec.task != Task.GENERATE)
         backend = loaded.backend_tokenizer
@@ -44,7 +44,7 @@ class PromptEncoder:
         # No longer prompt can fit. The allowance covers the field names of a conversation.
         self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.spellings)) + 64)
 
-        self._illustrator = Illustrator(vision, backend, spec.vocab_size) if vision else None
+        self._images = ImagePromptEncoder(vision, backend, spec.vocab_size) if vision else None
         source = find_template(chat_template, tokenizer, loaded)
         require_embeddings(checkpoint, loaded, source)
         markup = vision.markup if vision else None
@@ -82,8 +82,8 @@ class PromptEncoder:
         elif isinstance(prompt, TextPrompt):
             self._refuse_enormous(len(prompt.text), "prompt")
             text = prompt.text
-            if self._illustrator and prompt.images:
-                text = self._illustrator.respell(text)
+            if self._images and prompt.images:
+                text = self._images.respell(text)
             encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
         else:
             encoded = EncodedPrompt(prompt.token_ids)
@@ -101,15 +101,15 @@ class PromptEncoder:
     ) -> EncodedPrompt:
         if not images:
             return EncodedPrompt(tokenise(text, True))
-        if self._illustrator is None:
+        if self._images is None:
             raise _refusal("This model does not take images.")
-        texts = text.split(self._illustrator.markup.marker)
+        texts = text.split(self._images.markup.marker)
         if len(texts) != len(images) + 1:
             raise _refusal("The model's chat template has no place for some of these images.")
         try:
-            if (needed := self._illustrator.fewest_tokens(images, files)) >= self._context_length:
+            if (needed := self._images.fewest_tokens(images, files)) >= self._context_length:
                 raise self._overflow(f"the images alone take at least {needed}", "messages")
-            return EncodedPrompt(*self._illustrator.encode(texts, tokenise, images, files, tenant))
+            return EncodedPrompt(*self._images.encode(texts, tokenise, images, files, tenant))
         except pictures.BadPicture as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
 

@@ -5,27 +5,27 @@ import torch
 from radixq_worker.kernels import pytorch
 from radixq_worker.kernels.interface import (
     Activation,
-    Batch,
+    AttentionParams,
     Experts,
+    ForwardBatch,
     Kernels,
     KVCache,
     Norm,
     Rotation,
-    Scoring,
     SharedPrefixes,
 )
 from radixq_worker.kernels.packed import Packed
 
 __all__ = [
     "Activation",
-    "Batch",
+    "AttentionParams",
     "Experts",
+    "ForwardBatch",
     "KVCache",
     "Kernels",
     "Norm",
     "Packed",
     "Rotation",
-    "Scoring",
     "SharedPrefixes",
     "kernels_for",
 ]

@@ -40,7 +40,7 @@ class Rotation(NamedTuple):
     interleaved: bool = False  # a wave turns two neighbours, not one number in each half of a head
 
 
-class Scoring(NamedTuple):
+class AttentionParams(NamedTuple):
     """From the product of a query and a key to the input of the softmax."""
 
     scale: float
@@ -73,7 +73,7 @@ class SharedPrefixes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class ForwardBatch:
     """Where each token of a flat batch belongs. All tensors are int32.
 
     The tokens before `chunk_starts[0]` are decodes: each continues a sequence of its own. Then
@@ -128,18 +128,18 @@ class Kernels(Protocol):
     ) -> Tensor:
         """As `linear`. Only the weights are quantised: `x` keeps its type."""
 
-    def mix_experts(
-        self, x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+    def fused_moe(
+        self, x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
     ) -> Tensor:
         """Each row through the MLPs of the experts that it has most affinity to, weighted by the
-        softmax of its `affinities`. Of experts that tie, the first is taken."""
+        softmax of its `router_logits`. Of experts that tie, the first is taken."""
 
     def rope_and_store(
         self,
         qkv: Tensor,
         rotation: Rotation | None,
         cache: KVCache,
-        batch: Batch,
+        batch: ForwardBatch,
         qk_norms: tuple[Norm, Norm] | None = None,
     ) -> Tensor:
         """Norm and rotate queries and keys, cache keys and values, and return the queries.
@@ -148,10 +148,12 @@ class Kernels(Protocol):
         is `[head_dim]` or has a row for each head.
         """
 
-    def attention(self, queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
+    def attention(
+        self, queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
+    ) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
 
-    def keep_allowed(self, logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
+    def apply_token_bitmask(self, logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
         """A copy of the logits, with minus infinity for each token that its row's rule forbids.
 
         A rule is two int32s, each -1 for none: which of `masks` applies, and the only token

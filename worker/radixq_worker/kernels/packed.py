@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 # A row, and each of its groups, is a whole number of runs of this many weights.
-RUN = 32
+PACK_GROUP = 32
 
 
 class Packed(NamedTuple):
@@ -42,7 +42,7 @@ class Packed(NamedTuple):
 
 def pack_codes(codes: Tensor) -> Tensor:
     """`[outputs, inputs]` integers below 16, as `Packed.codes`."""
-    a, b, c, d = codes.reshape(len(codes), -1, 4, RUN // 4).to(torch.int16).unbind(2)
+    a, b, c, d = codes.reshape(len(codes), -1, 4, PACK_GROUP // 4).to(torch.int16).unbind(2)
     return (a | b << 4 | c << 8 | d << 12).flatten(1)
 
 

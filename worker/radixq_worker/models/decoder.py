@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from radixq_shared.jobs import Task
-from radixq_worker.kernels import Batch, Kernels, KVCache
+from radixq_worker.kernels import ForwardBatch, Kernels, KVCache
 from radixq_worker.models.layers.block import Layer
-from radixq_worker.models.layers.factory import Parts
+from radixq_worker.models.layers.factory import LayerFactory
 from radixq_worker.models.layers.rope import RotaryTable
 from radixq_worker.models.spec import DecoderSpec
 
@@ -16,7 +16,7 @@ from radixq_worker.models.spec import DecoderSpec
 class Decoder:
     def __init__(self, spec: DecoderSpec, kernels: Kernels, like: Tensor) -> None:
         """Allocate, but do not fill, weights with the device and dtype of `like`."""
-        parts, names, hidden = Parts(spec, kernels, like), spec.names, spec.hidden_size
+        parts, names, hidden = LayerFactory(spec, kernels, like), spec.names, spec.hidden_size
         self.spec = spec
         self.weights = parts.weights
         self._kernels = kernels
@@ -43,7 +43,11 @@ class Decoder:
             out *= self.spec.embedding_scale
 
     def __call__(
-        self, caches: Sequence[KVCache], x: Tensor, batch: Batch, boosts: Sequence[Tensor] = ()
+        self,
+        caches: Sequence[KVCache],
+        x: Tensor,
+        batch: ForwardBatch,
+        deepstack_embeds: Sequence[Tensor] = (),
     ) -> None:
         """Turn embeddings into hidden states, in place. `boosts[i]` is added after layer i."""
         rotation = self._rotary(batch) if self._rotary else None
@@ -51,8 +55,8 @@ class Decoder:
             x += self._positions.index_select(0, batch.positions)
         for index, (layer, cache) in enumerate(zip(self._layers, caches, strict=True)):
             layer(x, rotation, cache, batch)
-            if index < len(boosts):
-                x += boosts[index]
+            if index < len(deepstack_embeds):
+                x += deepstack_embeds[index]
 
     def normed(self, hidden: Tensor) -> Tensor:
         return self._kernels.normalise(hidden, self._norm)

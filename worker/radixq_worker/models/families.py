@@ -10,7 +10,7 @@ from transformers import CONFIG_MAPPING, LlamaConfig
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.kernels import Activation
 from radixq_worker.models.layers.rope import Rope
-from radixq_worker.models.spec import DecoderSpec, Mixture, Names
+from radixq_worker.models.spec import DecoderSpec, MoESpec, Names
 
 GROK_ARCHITECTURES = {"Grok1ForCausalLM", "Grok1ModelForCausalLM"}
 # Families that transformers lacks. Their configs are read as Llama's, with these defaults.
@@ -159,25 +159,25 @@ _MIXTRAL_NAMES = Names(mlp="block_sparse_moe", up=("w1", "w3"), down="w2")
 
 def mixtral(config: Any) -> DecoderSpec:
     _require(config, norm_topk_prob=True)
-    mixture = Mixture(
+    moe = MoESpec(
         experts=config.num_local_experts,
         per_token=config.num_experts_per_tok,
         size=config.intermediate_size,
         renormalise=True,
     )
-    return replace(mistral(config), mixture=mixture, names=_MIXTRAL_NAMES)
+    return replace(mistral(config), moe=moe, names=_MIXTRAL_NAMES)
 
 
 def qwen3_moe(config: Any) -> DecoderSpec:
     skipped = (i for i in range(config.num_hidden_layers) if (i + 1) % config.decoder_sparse_step)
-    mixture = Mixture(
+    moe = MoESpec(
         experts=config.num_experts,
         per_token=config.num_experts_per_tok,
         size=config.moe_intermediate_size,
         renormalise=config.norm_topk_prob,
         dense_layers=frozenset([*skipped, *config.mlp_only_layers]),
     )
-    return replace(qwen3(config), mixture=mixture)
+    return replace(qwen3(config), moe=moe)
 
 
 def grok(config: Any) -> DecoderSpec:
@@ -202,7 +202,7 @@ def grok(config: Any) -> DecoderSpec:
         output_norms=True,
         score_scale=getattr(config, "attn_output_multiplier", None),
         score_cap=cap if cap > 0 else None,
-        mixture=Mixture(
+        moe=MoESpec(
             experts=getattr(config, "num_experts", None) or config.num_local_experts,
             per_token=config.num_experts_per_tok,
             size=config.intermediate_size,
@@ -280,7 +280,7 @@ def _with_axes(spec: DecoderSpec, axes: list[int], interleaved: bool) -> Decoder
         raise CommandError("mrope_section must divide half of a head among three axes.")
     if spec.rope.parameters.get("mrope_interleaved") not in (interleaved, None):
         raise CommandError(f"mrope_interleaved {not interleaved} is not supported.")
-    return replace(spec, rope=replace(spec.rope, wave_axes=tuple(axes)))
+    return replace(spec, rope=replace(spec.rope, mrope_axes=tuple(axes)))
 
 
 def _require(config: Any, **supported: object) -> None:

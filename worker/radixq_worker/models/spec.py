@@ -37,7 +37,7 @@ class Names:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mixture:
+class MoESpec:
     """Experts in place of the MLP."""
 
     experts: int
@@ -81,7 +81,7 @@ class DecoderSpec:
 
     activation: Activation = Activation.SWIGLU
     mlp_bias: bool = False
-    mixture: Mixture | None = None
+    moe: MoESpec | None = None
 
     task: Task = Task.GENERATE
     labels: int = 0  # a classifier's
@@ -100,5 +100,5 @@ class DecoderSpec:
     def weights_per_token(self) -> int:
         """About how many of the layers' weights each token is multiplied by."""
         attention = 2 * (self.heads + self.kv_heads) * self.head_dim
-        mlp = self.mixture.per_token * self.mixture.size if self.mixture else self.mlp_size
+        mlp = self.moe.per_token * self.moe.size if self.moe else self.mlp_size
         return self.layers * self.hidden_size * (attention + (len(self.names.up) + 1) * mlp)

@@ -45,8 +45,8 @@ def encode_inputs(
     return inputs
 
 
-class Readout:
-    """In place of an `Answer`: a choice that has no tokens, and comes in one piece."""
+class PooledOutput:
+    """In place of an `TextOutput`: a choice that has no tokens, and comes in one piece."""
 
     def __init__(self, index: int, pooling: Pooling, dimensions: int | None) -> None:
         self.token_ids: list[int] = []

@@ -15,7 +15,7 @@ from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.vocabulary import Vocabulary
 
 
-class Answer:
+class TextOutput:
     """The deltas that `push` returns always add up to the `choice`."""
 
     def __init__(
@@ -87,7 +87,7 @@ class Answer:
             echo,
         )
 
-    def skim(self, token_ids: list[int]) -> Delta:
+    def extend(self, token_ids: list[int]) -> Delta:
         """Take tokens that end nothing, for an answer without stop strings or logprobs. Nobody
         is shown the delta, which has only what a successor needs."""
         offset = len(self.token_ids)

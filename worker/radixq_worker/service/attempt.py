@@ -16,18 +16,18 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, ChatPrompt, Choice, Echo, TextPrompt, Usage
 from radixq_shared.store.attempts import Claim
 from radixq_worker.engine.protocol import NOT_FINITE, Request, Token
-from radixq_worker.inputs.engine_request import engine_request, is_watched, limit_scores
+from radixq_worker.inputs.engine_request import engine_request, limit_scores, streams_tokens
 from radixq_worker.inputs.grammar import unenforceable
 from radixq_worker.outputs.logprobs import echo
-from radixq_worker.outputs.pooled import OVERFLOW, Readout, encode_inputs
-from radixq_worker.outputs.text import Answer
+from radixq_worker.outputs.pooled import OVERFLOW, PooledOutput, encode_inputs
+from radixq_worker.outputs.text import TextOutput
 from radixq_worker.service.engine_client import EngineClient
 
 if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt, PromptEncoder
 
 
-class Ending(Enum):
+class AttemptEnd(Enum):
     COMPLETED = auto()
     CANCELLED = auto()
     EXPIRED = auto()
@@ -38,7 +38,7 @@ class Ending(Enum):
 
 
 # After these no attempt follows, so tokens that the engine still holds back must be counted now.
-_STOPPED = (Ending.CANCELLED, Ending.EXPIRED, Ending.DISOWNED)
+_STOPPED = (AttemptEnd.CANCELLED, AttemptEnd.EXPIRED, AttemptEnd.DISOWNED)
 
 
 @dataclass(frozen=True)
@@ -59,12 +59,12 @@ class Timings(NamedTuple):
     total: float
 
 
-class Generation:
+class Attempt:
     def __init__(
         self,
         claim: Claim,
         pipeline: Pipeline,
-        ending: asyncio.Future[Ending],
+        ending: asyncio.Future[AttemptEnd],
         on_delta: Callable[[Delta], None],
         has_more_room: Callable[[bool], Awaitable[bool]],
     ) -> None:
@@ -82,14 +82,14 @@ class Generation:
         self._background = Background()
         self._started = time.monotonic()
         self._prompts: list[EncodedPrompt] = []
-        self._answers: list[Answer | Readout] = []
+        self._answers: list[TextOutput | PooledOutput] = []
         self._refusal: RequestError | None = None
         self._num_unfinished = 0
         self._replayed_length = 0
         self._prompt_tokens = 0
         self._cached_tokens: dict[int, int] = {}  # by prompt
 
-    async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> Ending:
+    async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> AttemptEnd:
         """Raises `RequestError` if a prompt cannot be served, or a grammar gives up."""
         engine, loop = self._pipeline.engine, asyncio.get_running_loop()
         sequence_ids: list[int] = []
@@ -101,12 +101,12 @@ class Generation:
             if (is_too_long or error.failure == INTERRUPTED) and await self._has_more_room(
                 bool(checkpoint)
             ):
-                return Ending.OUTGROWN
+                return AttemptEnd.OUTGROWN
             raise
         self._prompt_tokens = sum(len(request.token_ids) for request in requests)
         self._num_unfinished = sum(len(request.open_choices) for request in requests)
         if not self._num_unfinished:
-            return Ending.COMPLETED
+            return AttemptEnd.COMPLETED
         if self._ending.done():  # as it is if the engine has been lost in the meantime
             return self._ending.result()
         try:
@@ -118,7 +118,7 @@ class Generation:
         finally:
             engine.abort(sequence_ids)
             await self._background.close()
-        if self._refusal and ending is Ending.COMPLETED:
+        if self._refusal and ending is AttemptEnd.COMPLETED:
             raise self._refusal
         return ending
 
@@ -126,7 +126,7 @@ class Generation:
     def _takes_tokens(self) -> bool:
         if not self._ending.done():
             return True
-        return self._ending.result() in _STOPPED and not is_watched(self._claim)
+        return self._ending.result() in _STOPPED and not streams_tokens(self._claim)
 
     def on_token(self, choice: int, token: Token) -> None:
         if self._is_out_of_room(choice, token) and not self._ending.done():
@@ -144,7 +144,7 @@ class Generation:
     async def _end_or_move(self, choice: int, token: Token) -> None:
         if await self._has_more_room(True):
             self._take(choice, replace(token, finish_reason=None))
-            self._end(Ending.OUTGROWN)
+            self._end(AttemptEnd.OUTGROWN)
         else:
             self._take(choice, token)
 
@@ -159,7 +159,7 @@ class Generation:
                 if grammar and token.error != NOT_FINITE
                 else RequestError.from_failure(OVERFLOW)
             )
-            self._end(Ending.COMPLETED)
+            self._end(AttemptEnd.COMPLETED)
             return
         answer = self._answers[choice]
         delta = answer.push(token, None if answer.token_ids else self._echo(prompt, token))
@@ -174,18 +174,18 @@ class Generation:
             if not self._num_unfinished:
                 # The client hears that the last choice is over only once the result is stored.
                 delta = replace(delta, finish_reason=None)
-                self._end(Ending.COMPLETED)
+                self._end(AttemptEnd.COMPLETED)
         self._on_delta(delta)
 
-    def on_run(self, choice: int, token_ids: list[int]) -> None:
+    def on_token_batch(self, choice: int, token_ids: list[int]) -> None:
         answer = self._answers[choice]
-        if self._takes_tokens and isinstance(answer, Answer):
-            self._on_delta(answer.skim(token_ids))
+        if self._takes_tokens and isinstance(answer, TextOutput):
+            self._on_delta(answer.extend(token_ids))
 
     def on_crash(self) -> None:
-        self._end(Ending.CRASHED)
+        self._end(AttemptEnd.CRASHED)
 
-    def _end(self, how: Ending) -> None:
+    def _end(self, how: AttemptEnd) -> None:
         if not self._ending.done():
             self._ending.set_result(how)
 
@@ -230,12 +230,12 @@ class Generation:
             return encode_inputs(job, capacity.pooling, encoder, tenant)
         return [encoder.encode(prompt, files, tenant, job.constraint) for prompt in job.prompts]
 
-    def _answer(self, choice: int) -> Answer | Readout:
+    def _answer(self, choice: int) -> TextOutput | PooledOutput:
         job = self._claim.request
         if pooling := self._pipeline.engine.capacity.pooling:
-            return Readout(choice, pooling, job.dimensions)
+            return PooledOutput(choice, pooling, job.dimensions)
         prompt = choice // job.sampling.n
-        return Answer(
+        return TextOutput(
             choice,
             job.sampling,
             self._pipeline.encoder.vocabulary,

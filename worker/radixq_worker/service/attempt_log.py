@@ -5,13 +5,13 @@ import logging
 from radixq_shared import logs
 from radixq_shared.jobs import Outcome
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import Ending, Timings
+from radixq_worker.service.attempt import AttemptEnd, Timings
 from radixq_worker.service.metrics import REASONS, WorkerMetrics
 
 log = logging.getLogger(__name__)
 
 
-class Journal:
+class AttemptLog:
     def __init__(self, worker: str, metrics: WorkerMetrics) -> None:
         self._worker = worker
         self._metrics = metrics
@@ -23,9 +23,9 @@ class Journal:
     def started(self, claim: Claim) -> None:
         log.info("Started", extra=self.about(claim, queue_ms=_ms(claim.waited)))
 
-    def interrupted(self, claim: Claim, ending: Ending) -> None:
+    def interrupted(self, claim: Claim, ending: AttemptEnd) -> None:
         self._metrics.count_interruption(ending)
-        level = logging.WARNING if ending is Ending.CRASHED else logging.INFO
+        level = logging.WARNING if ending is AttemptEnd.CRASHED else logging.INFO
         log.log(level, "Interrupted", extra=self.about(claim, reason=REASONS[ending]))
 
     def ended(self, claim: Claim, outcome: Outcome, timings: Timings) -> None:

@@ -14,8 +14,8 @@ from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints, jobs
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import Ending
-from radixq_worker.service.event_batcher import Outbox
+from radixq_worker.service.attempt import AttemptEnd
+from radixq_worker.service.event_batcher import EventBatcher
 
 # How long a gateway has to write its checkpoint. One that takes longer is presumably dead.
 HANDOVER_SECONDS = 10.0
@@ -24,8 +24,8 @@ FOLLOWED_SECONDS = 0.05
 UNFOLLOWED_SECONDS = 10.0
 
 
-class Witness(Protocol):
-    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+class Checkpointer(Protocol):
+    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
         """The deltas of earlier attempts that this one must continue, unless it ends first."""
 
     def record(self, delta: Delta) -> None: ...
@@ -34,30 +34,32 @@ class Witness(Protocol):
         """The attempt is about to end: for good, or to be resumed."""
 
 
-def witness_for(claim: Claim, fingerprint: str, store: Store, outbox: Outbox) -> Witness:
+def checkpointer_for(
+    claim: Claim, fingerprint: str, store: Store, events: EventBatcher
+) -> Checkpointer:
     if claim.request.stream and claim.reply_to:
-        return GatewayWitness(claim, claim.reply_to, fingerprint, store, outbox)
-    return SqlWitness(claim, fingerprint, store)
+        return GatewayCheckpointer(claim, claim.reply_to, fingerprint, store, events)
+    return SqlCheckpointer(claim, fingerprint, store)
 
 
-class GatewayWitness:
+class GatewayCheckpointer:
     """For an attached stream, which costs SQL nothing until a worker is lost.
 
     If the client or the gateway turns out to be gone too, SQL takes the gateway's place.
     """
 
     def __init__(
-        self, claim: Claim, gateway: str, fingerprint: str, store: Store, outbox: Outbox
+        self, claim: Claim, gateway: str, fingerprint: str, store: Store, events: EventBatcher
     ) -> None:
         self._claim = claim
         self._gateway = gateway
         self._fingerprint = fingerprint
         self._store = store
-        self._outbox = outbox
+        self._events = events
         self._sent: list[Delta] = []
-        self._successor: SqlWitness | None = None
+        self._successor: SqlCheckpointer | None = None
 
-    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []
@@ -66,13 +68,13 @@ class GatewayWitness:
             return deltas or []
         if deltas is None:
             await self._store.write_patiently(jobs.detach, claim.job_id, claim.attempt)
-            self._successor = SqlWitness(claim, self._fingerprint, self._store)
+            self._successor = SqlCheckpointer(claim, self._fingerprint, self._store)
             return await self._successor.recover(ending)
         if claim.fingerprint != self._fingerprint:
             if deltas:
                 raise RequestError.from_failure(INTERRUPTED)
             await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
-        self._outbox.put(self._gateway, Resumed(claim.job_id, claim.attempt, len(deltas)))
+        self._events.put(self._gateway, Resumed(claim.job_id, claim.attempt, len(deltas)))
         return deltas
 
     def record(self, delta: Delta) -> None:
@@ -92,24 +94,24 @@ class GatewayWitness:
             await self._successor.settle(resumable)
 
     def _send(self, delta: Delta) -> None:
-        self._outbox.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
+        self._events.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
 
-    async def _ask_for_checkpoint(self, ending: asyncio.Future[Ending]) -> list[Delta] | None:
+    async def _ask_for_checkpoint(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta] | None:
         claim, pause, waited = self._claim, 0.02, 0.0
         # Time in which SQL or the broker is down does not count.
         while waited < HANDOVER_SECONDS and not ending.done():
             if not waited or pause > 0.3:  # the question may have been lost
-                self._outbox.put(self._gateway, Resuming(claim.job_id, claim.attempt))
+                self._events.put(self._gateway, Resuming(claim.job_id, claim.attempt))
             await asyncio.sleep(pause)
             deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
             if deltas is not None or await self._store.read_patiently(jobs.is_detached, claim):
                 return deltas
-            waited += pause if self._outbox.is_open else 0
+            waited += pause if self._events.is_open else 0
             pause = min(pause * 1.5, 0.5)
         return None
 
 
-class SqlWitness:
+class SqlCheckpointer:
     def __init__(self, claim: Claim, fingerprint: str, store: Store) -> None:
         self._claim = claim
         self._fingerprint = fingerprint
@@ -122,7 +124,7 @@ class SqlWitness:
         self._writing = asyncio.Lock()
         self._background = Background()
 
-    async def recover(self, ending: asyncio.Future[Ending]) -> list[Delta]:
+    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []

@@ -29,7 +29,7 @@ class Source(NamedTuple):
 SOURCES = (*map(Source, Lane), Source(Lane.RESUMED, own=True))
 
 
-class Inflow:
+class QueueConsumers:
     def __init__(
         self,
         broker: Broker,

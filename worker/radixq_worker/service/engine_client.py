@@ -26,12 +26,12 @@ from radixq_worker.engine.protocol import (
     Capacity,
     ClearCaches,
     Command,
-    Load,
-    Output,
+    LoadModel,
     Reply,
     Request,
-    Run,
+    StepOutput,
     Token,
+    TokenBatch,
     frame,
 )
 
@@ -56,7 +56,7 @@ WIND_DOWN_SECONDS = 1.0
 class Listener(Protocol):
     def on_token(self, choice: int, token: Token) -> None: ...
 
-    def on_run(self, choice: int, token_ids: list[int]) -> None: ...
+    def on_token_batch(self, choice: int, token_ids: list[int]) -> None: ...
 
     def on_crash(self) -> None: ...
 
@@ -72,8 +72,8 @@ class EngineClient:
         self.check_model: Callable[[], None] = lambda: None
         self.kv_used = 0
         self.preemptions = 0
-        self.losses = 0
-        self.casualties = 0  # how many listeners it had when it was last lost
+        self.crashes = 0
+        self.jobs_lost = 0  # how many listeners it had when it was last lost
         self.load_seconds = 0.0  # how long its first load took
         self._command = command
         self._owes_output = False
@@ -98,19 +98,19 @@ class EngineClient:
         while True:
             watchdog = asyncio.create_task(self._watch())
             try:
-                while isinstance(output := await self._receive(), Output):
+                while isinstance(output := await self._receive(), StepOutput):
                     self._distribute(output)
             finally:
                 watchdog.cancel()
             self.ready.clear()
-            self.losses += 1
-            bereaved = {listener for listener, _ in self._listeners.values()}
+            self.crashes += 1
+            affected = {listener for listener, _ in self._listeners.values()}
             self._listeners.clear()
-            self.kv_used, self.casualties = 0, len(bereaved)
-            for listener in bereaved:
+            self.kv_used, self.jobs_lost = 0, len(affected)
+            for listener in affected:
                 listener.on_crash()
             self.on_change()
-            fate = "stopped answering" if self._silent_ticks >= TICKS else await self._obituary()
+            fate = "stopped answering" if self._silent_ticks >= TICKS else await self._exit_reason()
             log.error("The engine %s; starting another", fate)
             await self._restart()
             self.on_change()
@@ -138,7 +138,9 @@ class EngineClient:
                     await asyncio.sleep(0.01)
 
     def clear_caches(self) -> None:
-        if self.ready.is_set():  # the next one begins with none, and its first command is `Load`
+        if (
+            self.ready.is_set()
+        ):  # the next one begins with none, and its first command is `LoadModel`
             self._send(ClearCaches())
 
     def close(self) -> None:
@@ -151,7 +153,7 @@ class EngineClient:
     async def _load(self) -> None:
         folder, settings = self._model
         self._reader, self._writer = await asyncio.open_connection(sock=self._socket)
-        self._send(Load(str(folder), settings.model_dump_json()))
+        self._send(LoadModel(str(folder), settings.model_dump_json()))
         match await self._receive():
             case Capacity() as capacity:
                 await asyncio.to_thread(self.check_model)
@@ -229,25 +231,25 @@ class EngineClient:
         except (asyncio.IncompleteReadError, ConnectionError):
             return None
 
-    def _distribute(self, output: Output) -> None:
+    def _distribute(self, output: StepOutput) -> None:
         self.kv_used = output.kv_used
         self.preemptions += output.preemptions
         for token in output.tokens:
             if not (entry := self._listeners.get(token.sequence_id)):
                 continue
             listener, choice = entry
-            if isinstance(token, Run):
+            if isinstance(token, TokenBatch):
                 if token.is_last:
                     del self._listeners[token.sequence_id]
                 if token.token_ids:
-                    listener.on_run(choice, token.token_ids)
+                    listener.on_token_batch(choice, token.token_ids)
                 continue
             if token.finish_reason:
                 del self._listeners[token.sequence_id]
             listener.on_token(choice, token)
         self._owes_output, self._silent_ticks = bool(self._listeners), 0
 
-    async def _obituary(self) -> str:
+    async def _exit_reason(self) -> str:
         try:
             status = await asyncio.to_thread(self._process.wait, EXIT_SECONDS)
         except subprocess.TimeoutExpired:

@@ -15,7 +15,7 @@ MAX_EVENTS = 256
 MAX_INLINE_BYTES = 32 << 10
 
 
-class Outbox:
+class EventBatcher:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._pending: defaultdict[str, list[Event]] = defaultdict(list)

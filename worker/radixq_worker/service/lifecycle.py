@@ -16,7 +16,7 @@ from radixq_shared.store import Store
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.identity import model_digest
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.service.attempt import Pipeline
 from radixq_worker.service.engine_client import EngineClient
@@ -32,7 +32,7 @@ async def running_worker(
     # The config comes first, so that nobody downloads weights that cannot be served.
     folder = await asyncio.to_thread(locate, model)
     checkpoint = await asyncio.to_thread(
-        Checkpoint.read, folder, settings.context_length, settings.task
+        ModelConfig.read, folder, settings.context_length, settings.task
     )
     await asyncio.to_thread(read_pooling, checkpoint)
     tokenizer = (
@@ -62,6 +62,6 @@ async def running_worker(
 
 
 def _require_unchanged(folder: Path, settings: WorkerSettings, digest: str) -> None:
-    checkpoint = Checkpoint.read(folder, settings.context_length, settings.task)
+    checkpoint = ModelConfig.read(folder, settings.context_length, settings.task)
     if model_digest(checkpoint, settings.load_format) != digest:
         raise CommandError(f"The model in {folder} has changed since this worker started.")

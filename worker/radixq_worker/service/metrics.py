@@ -9,15 +9,15 @@ from prometheus_client.registry import Collector
 
 from radixq_shared.jobs import Failure, Outcome, Status
 from radixq_shared.metrics import SECONDS
-from radixq_worker.service.attempt import Ending, Timings
+from radixq_worker.service.attempt import AttemptEnd, Timings
 from radixq_worker.service.engine_client import EngineClient
 
 _LANES = ("interactive", "batch")
 REASONS = {
-    Ending.CRASHED: "crashed",
-    Ending.HANDED_OVER: "released",
-    Ending.OUTGROWN: "released",
-    Ending.DISOWNED: "disowned",
+    AttemptEnd.CRASHED: "crashed",
+    AttemptEnd.HANDED_OVER: "released",
+    AttemptEnd.OUTGROWN: "released",
+    AttemptEnd.DISOWNED: "disowned",
 }
 
 
@@ -68,7 +68,7 @@ class WorkerMetrics:
     def count_failure(self, failure: Failure) -> None:
         self._failures.labels(self._model, failure.code).inc()
 
-    def count_interruption(self, ending: Ending) -> None:
+    def count_interruption(self, ending: AttemptEnd) -> None:
         self._interrupted.labels(self._model, REASONS[ending]).inc()
 
     def _start_at_zero(self) -> None:
@@ -96,7 +96,7 @@ class _EngineCollector(Collector):
             (gauge, "up", "Whether the engine can take jobs.", engine.ready.is_set()),
             (gauge, "sequences", "Sequences that run or wait in it.", engine.num_sequences),
             (gauge, "kv_usage_ratio", "The share of its KV pool that they hold.", kv_share),
-            (counter, "restarts", "Times that it crashed or hung.", engine.losses),
+            (counter, "restarts", "Times that it crashed or hung.", engine.crashes),
             (counter, "preemptions", "Times that a sequence had to step back.", engine.preemptions),
         ):
             family = kind(f"radixq_engine_{name}", meaning, labels=["model"])

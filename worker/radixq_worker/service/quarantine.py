@@ -14,7 +14,7 @@ from typing import Any
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import Ending
+from radixq_worker.service.attempt import AttemptEnd
 from radixq_worker.service.engine_client import EngineClient
 
 MAX_CRASHES = 3
@@ -49,19 +49,19 @@ class Quarantine:
     def __init__(self, engine: EngineClient, has_peer: Callable[[], Awaitable[bool]]) -> None:
         self._engine = engine
         self._has_peer = has_peer  # whether another worker could take a job
-        self._suspects: set[asyncio.Future[Ending]] = set()
-        self._trials: list[asyncio.Future[Ending]] = []
+        self._suspects: set[asyncio.Future[AttemptEnd]] = set()
+        self._trials: list[asyncio.Future[AttemptEnd]] = []
 
     @property
     def is_empty(self) -> bool:
         return not self._suspects
 
-    def admit(self, ending: asyncio.Future[Ending]) -> None:
+    def admit(self, ending: asyncio.Future[AttemptEnd]) -> None:
         """Keep the engine free for a suspect, until its attempt ends."""
         self._suspects.add(ending)
         ending.add_done_callback(self._suspects.remove)
 
-    async def wait_for_turn(self, claim: Claim, ending: asyncio.Future[Ending]) -> None:
+    async def wait_for_turn(self, claim: Claim, ending: asyncio.Future[AttemptEnd]) -> None:
         """Return when the suspect has the engine to itself, or its attempt has been ended."""
         earlier = list(self._trials)
         self._trials.append(ending)
@@ -71,7 +71,7 @@ class Quarantine:
         for trial in earlier:
             await asyncio.wait([trial, ending], return_when=asyncio.FIRST_COMPLETED)
 
-    async def _wait_for_engine(self, ending: asyncio.Future[Ending], patience: float) -> None:
+    async def _wait_for_engine(self, ending: asyncio.Future[AttemptEnd], patience: float) -> None:
         """Without a peer, suspects that were handed over would come back and run together."""
 
         def is_waiting() -> bool:
@@ -83,7 +83,7 @@ class Quarantine:
             await asyncio.wait(either, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
             restarted.cancel()
             if is_waiting() and await self._has_peer() and is_waiting():
-                ending.set_result(Ending.HANDED_OVER)
+                ending.set_result(AttemptEnd.HANDED_OVER)
 
 
 def _doubling(claim: Claim) -> int:
@@ -91,7 +91,7 @@ def _doubling(claim: Claim) -> int:
 
 
 def on_trial(
-    claim: Claim, ending: asyncio.Future[Ending], record: Callable[[Delta], None]
+    claim: Claim, ending: asyncio.Future[AttemptEnd], record: Callable[[Delta], None]
 ) -> Callable[[Delta], None]:
     """Wrap `record`, to hand the job over once it has run for long enough."""
     remaining = claim.request.num_choices * TRIAL_TOKENS * _doubling(claim)
@@ -101,6 +101,6 @@ def on_trial(
         record(delta)
         remaining -= 1
         if remaining <= 0 and not ending.done():
-            ending.set_result(Ending.HANDED_OVER)
+            ending.set_result(AttemptEnd.HANDED_OVER)
 
     return on_delta

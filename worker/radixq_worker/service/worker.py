@@ -23,11 +23,11 @@ from radixq_shared.pools import Needs, Pool
 from radixq_shared.store import Store, StoreUnavailable, images, jobs, usage, workers
 from radixq_shared.store.attempts import Claim
 from radixq_shared.store.workers import WorkerReport, WorkerState
-from radixq_worker.service.attempt import Ending, Generation, Pipeline
-from radixq_worker.service.attempt_log import Journal
-from radixq_worker.service.checkpointing import GatewayWitness, Witness, witness_for
-from radixq_worker.service.consumers import Inflow, Source
-from radixq_worker.service.event_batcher import Outbox
+from radixq_worker.service.attempt import Attempt, AttemptEnd, Pipeline
+from radixq_worker.service.attempt_log import AttemptLog
+from radixq_worker.service.checkpointing import Checkpointer, GatewayCheckpointer, checkpointer_for
+from radixq_worker.service.consumers import QueueConsumers, Source
+from radixq_worker.service.event_batcher import EventBatcher
 from radixq_worker.service.metrics import REASONS, WorkerMetrics
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Quarantine, Verdict, conviction, judge, on_trial
@@ -40,18 +40,18 @@ CUT_OFF_SECONDS = 3.0
 
 
 @dataclass(eq=False)
-class _Held:
+class _Unacked:
     """A work message that this worker has not settled."""
 
     source: Source
     delivery: Delivery
     sequences: int = 1
     attempt: int | None = None  # known once it is claimed
-    ending: asyncio.Future[Ending] = field(default_factory=asyncio.Future)  # of that attempt
-    witness: Witness | None = None
+    ending: asyncio.Future[AttemptEnd] = field(default_factory=asyncio.Future)  # of that attempt
+    checkpointer: Checkpointer | None = None
     is_stream: bool = False
 
-    def end(self, how: Ending) -> None:
+    def end(self, how: AttemptEnd) -> None:
         if not self.ending.done():
             self.ending.set_result(how)
 
@@ -70,22 +70,22 @@ class Worker:
         self.pool, self.model = pool, pool.model
         self.capacity = pipeline.engine.capacity
         self.metrics = WorkerMetrics(pool.model, pipeline.engine)
-        self._journal = Journal(self.id, self.metrics)
+        self._log = AttemptLog(self.id, self.metrics)
         self._source = source
         self._pipeline = pipeline
         self._engine = pipeline.engine
         self._store = store
         self._broker = broker
-        self._outbox = Outbox(broker)
+        self._events = EventBatcher(broker)
         self._other_pools = OtherPools(pool, store)
         self._state = WorkerState.READY
-        self._held: dict[Work, _Held] = {}
-        self._without_slot: set[_Held] = set()  # at the last heartbeat
+        self._held: dict[Work, _Unacked] = {}
+        self._without_slot: set[_Unacked] = set()  # at the last heartbeat
         self._last_heard = time.monotonic()  # by SQL
         self._quarantine = Quarantine(
             self._engine, lambda: store.read_patiently(workers.has_peer, pool, self.id)
         )
-        self._inflow = Inflow(
+        self._consumers = QueueConsumers(
             broker,
             pool.name,
             self.id,
@@ -111,7 +111,7 @@ class Worker:
     async def _start(self) -> None:
         self._engine.on_change = self._on_engine_change
         await self._broker.listen(self.id, self._on_notice)
-        await self._inflow.start()
+        await self._consumers.start()
         await self._heartbeat()
         self._background.repeat(self._heartbeat, every=workers.HEARTBEAT_SECONDS)
         self._background.repeat(self._give_back_if_cut_off, every=CUT_OFF_SECONDS / 6)
@@ -119,8 +119,8 @@ class Worker:
     async def _drain(self, grace: float) -> None:
         """Take no more work, and let running jobs finish for a while."""
         self._state = WorkerState.DRAINING
-        log.info("Stopping, with %d jobs in %d slots", *self._inflow.taken)
-        await self._inflow.adjust()
+        log.info("Stopping, with %d jobs in %d slots", *self._consumers.taken)
+        await self._consumers.adjust()
         if endings := [held.ending for held in self._held.values()]:
             log.info("Waiting up to %g s for them", grace)
             await asyncio.wait(endings, timeout=grace)
@@ -134,7 +134,7 @@ class Worker:
             if await self._other_pools.have_another_version():
                 for held in self._held.values():
                     if not held.is_stream:
-                        held.end(Ending.HANDED_OVER)
+                        held.end(AttemptEnd.HANDED_OVER)
                 if streams := [held.ending for held in self._held.values() if held.is_stream]:
                     log.info("Finishing %d streams, as other weights serve the model", len(streams))
                     await asyncio.wait(streams)
@@ -142,9 +142,9 @@ class Worker:
     async def _stop(self) -> None:
         """Hand over whatever still runs, and leave the fleet."""
         self._state = WorkerState.DRAINING
-        await self._inflow.close()
+        await self._consumers.close()
         for held in self._held.values():
-            held.end(Ending.HANDED_OVER)
+            held.end(AttemptEnd.HANDED_OVER)
         await self._background.close(grace=5)
         self._state = WorkerState.STOPPED
         try:
@@ -162,16 +162,16 @@ class Worker:
     async def _give_back_if_cut_off(self) -> None:
         """If a claim that is under way succeeds after all, the next holder takes over."""
         if self._is_cut_off():
-            await self._inflow.adjust()  # or they would come straight back
+            await self._consumers.adjust()  # or they would come straight back
             for held in self._held.values():
                 if held.attempt is None:
                     held.delivery.give_back()
 
     def _on_engine_change(self) -> None:
-        self._inflow.reconsider()
+        self._consumers.reconsider()
         if not self._engine.ready.is_set():
             for held in self._held.values():  # those that it was running have ended already
-                held.end(Ending.HANDED_OVER)
+                held.end(AttemptEnd.HANDED_OVER)
 
     def _on_delivery(self, source: Source, delivery: Delivery) -> None:
         try:
@@ -183,14 +183,14 @@ class Worker:
         if held := self._held.get(work):
             # It came again after a reconnection or the consumer timeout. Carry on under this copy.
             held.delivery.ack()
-            self._inflow.count(held.source, -1, -held.sequences)
+            self._consumers.count(held.source, -1, -held.sequences)
             held.source, held.delivery = source, delivery
         else:
-            held = self._held[work] = _Held(source, delivery)
+            held = self._held[work] = _Unacked(source, delivery)
             self._background.spawn(self._handle(work, held))
             if not self._takes_jobs():  # it was on its way when we stopped
-                held.end(Ending.HANDED_OVER)
-        self._inflow.count(source, 1, held.sequences)
+                held.end(AttemptEnd.HANDED_OVER)
+        self._consumers.count(source, 1, held.sequences)
 
     def _on_notice(self, body: bytes) -> None:
         try:
@@ -205,11 +205,11 @@ class Worker:
             if work.job_id != notice.job_id:
                 continue
             if isinstance(notice, Cancel):
-                held.end(Ending.CANCELLED)
-            elif isinstance(held.witness, GatewayWitness):
-                held.witness.resend(notice.offsets)
+                held.end(AttemptEnd.CANCELLED)
+            elif isinstance(held.checkpointer, GatewayCheckpointer):
+                held.checkpointer.resend(notice.offsets)
 
-    async def _handle(self, work: Work, held: _Held) -> None:
+    async def _handle(self, work: Work, held: _Unacked) -> None:
         try:
             claim = await self._claim(work, held)
             is_suspect = False
@@ -225,11 +225,11 @@ class Worker:
         else:
             held.delivery.ack()
         finally:
-            held.end(Ending.DISOWNED)
+            held.end(AttemptEnd.DISOWNED)
             del self._held[work]
-            self._inflow.count(held.source, -1, -held.sequences)
+            self._consumers.count(held.source, -1, -held.sequences)
 
-    async def _claim(self, work: Work, held: _Held) -> Claim | None:
+    async def _claim(self, work: Work, held: _Unacked) -> Claim | None:
         """A running job's message comes again when the broker has lost its owner. But the one that
         was lost may be this worker, reading an old copy, and the owner its healthy successor."""
         store, rival = self._store, None
@@ -240,77 +240,81 @@ class Worker:
                 break
         return claim
 
-    async def _attempt(self, claim: Claim, held: _Held, is_suspect: bool) -> Claim | None:
+    async def _attempt(self, claim: Claim, held: _Unacked, is_suspect: bool) -> Claim | None:
         """Returns the job's next attempt, if a crash has made it a suspect."""
-        self._journal.started(claim)
+        self._log.started(claim)
         # No one job fills a worker: the engine makes room beside it for another tenant's.
         sequences = min(claim.request.num_choices, max(self.capacity.max_running // 2, 1))
-        self._inflow.count(held.source, 0, sequences - held.sequences)
+        self._consumers.count(held.source, 0, sequences - held.sequences)
         held.attempt, held.sequences = claim.attempt, sequences
         held.is_stream = claim.request.stream
         if not self.pool.can_run(needs := Needs.of(claim.request)):
-            self._journal.interrupted(claim, Ending.HANDED_OVER)
+            self._log.interrupted(claim, AttemptEnd.HANDED_OVER)
             await self._forward(claim, needs, None)
             return None
         if claim.cancel_requested:
-            held.end(Ending.CANCELLED)
+            held.end(AttemptEnd.CANCELLED)
         if is_suspect:
             self._quarantine.admit(held.ending)
-        if held.ending.done() and held.ending.result() != Ending.CANCELLED:
-            self._journal.interrupted(claim, held.ending.result())
+        if held.ending.done() and held.ending.result() != AttemptEnd.CANCELLED:
+            self._log.interrupted(claim, held.ending.result())
             await self._hand_over(claim, False, None)
             return None
 
-        witness = held.witness = witness_for(
-            claim, self.pool.fingerprint, self._store, self._outbox
+        checkpointer = held.checkpointer = checkpointer_for(
+            claim, self.pool.fingerprint, self._store, self._events
         )
-        record = on_trial(claim, held.ending, witness.record) if is_suspect else witness.record
+        record = (
+            on_trial(claim, held.ending, checkpointer.record) if is_suspect else checkpointer.record
+        )
         has_more_room = partial(self._other_pools.have_more_room, claim.request)
-        generation = Generation(claim, self._pipeline, held.ending, record, has_more_room)
+        attempt = Attempt(claim, self._pipeline, held.ending, record, has_more_room)
         try:
             keys = {image.sha256 for image in claim.request.images}
             files = await self._store.read_patiently(images.read, keys) if keys else {}
-            checkpoint = await witness.recover(held.ending)
+            checkpoint = await checkpointer.recover(held.ending)
             if is_suspect:
                 await self._quarantine.wait_for_turn(claim, held.ending)
-            ending = await generation.run(files, checkpoint)
+            ending = await attempt.run(files, checkpoint)
         except RequestError as error:
-            await self._finish(claim, generation, Status.FAILED, error.failure)
+            await self._finish(claim, attempt, Status.FAILED, error.failure)
             return None
         except Exception:
-            log.exception("The attempt failed", extra=self._journal.about(claim))
-            await self._finish(claim, generation, Status.FAILED, INTERNAL_ERROR)
+            log.exception("The attempt failed", extra=self._log.about(claim))
+            await self._finish(claim, attempt, Status.FAILED, INTERNAL_ERROR)
             return None
 
         if ending in REASONS:
-            self._journal.interrupted(claim, ending)
-        verdict = judge(claim.crashes + 1, was_alone=self._engine.casualties == 1)
-        await witness.settle(
-            resumable=ending in (Ending.CRASHED, Ending.HANDED_OVER, Ending.OUTGROWN)
+            self._log.interrupted(claim, ending)
+        verdict = judge(claim.crashes + 1, was_alone=self._engine.jobs_lost == 1)
+        await checkpointer.settle(
+            resumable=ending in (AttemptEnd.CRASHED, AttemptEnd.HANDED_OVER, AttemptEnd.OUTGROWN)
         )
         match ending:
-            case Ending.COMPLETED:
-                await self._finish(claim, generation, Status.COMPLETED, None)
-            case Ending.CANCELLED:
-                await self._finish(claim, generation, Status.CANCELLED, CANCELLED)
-            case Ending.EXPIRED:
-                await self._finish(claim, generation, Status.EXPIRED, EXPIRED)
-            case Ending.DISOWNED:
-                await self._store.write_patiently(usage.record, claim.job_id, generation.usage())
-            case Ending.OUTGROWN:
+            case AttemptEnd.COMPLETED:
+                await self._finish(claim, attempt, Status.COMPLETED, None)
+            case AttemptEnd.CANCELLED:
+                await self._finish(claim, attempt, Status.CANCELLED, CANCELLED)
+            case AttemptEnd.EXPIRED:
+                await self._finish(claim, attempt, Status.EXPIRED, EXPIRED)
+            case AttemptEnd.DISOWNED:
+                await self._store.write_patiently(usage.record, claim.job_id, attempt.usage())
+            case AttemptEnd.OUTGROWN:
                 needs = self._other_pools.needs_more_room(claim.request)
-                await self._forward(claim, needs, generation.usage())
-            case Ending.CRASHED if verdict == Verdict.CULPRIT:
-                log.error("It crashes the engine even alone", extra=self._journal.about(claim))
-                await self._finish(claim, generation, Status.FAILED, conviction(claim.crashes + 1))
-            case Ending.CRASHED if verdict == Verdict.SUSPECT and self._state == WorkerState.READY:
+                await self._forward(claim, needs, attempt.usage())
+            case AttemptEnd.CRASHED if verdict == Verdict.CULPRIT:
+                log.error("It crashes the engine even alone", extra=self._log.about(claim))
+                await self._finish(claim, attempt, Status.FAILED, conviction(claim.crashes + 1))
+            case AttemptEnd.CRASHED if (
+                verdict == Verdict.SUSPECT and self._state == WorkerState.READY
+            ):
                 return await self._store.write_patiently(jobs.retry_after_crash, claim)
-            case Ending.CRASHED | Ending.HANDED_OVER:
-                await self._hand_over(claim, ending is Ending.CRASHED, generation.usage())
+            case AttemptEnd.CRASHED | AttemptEnd.HANDED_OVER:
+                await self._hand_over(claim, ending is AttemptEnd.CRASHED, attempt.usage())
         return None
 
     async def _hand_over(self, claim: Claim, crashed: bool, used: Usage | None) -> None:
-        await self._inflow.adjust()  # or it might come straight back
+        await self._consumers.adjust()  # or it might come straight back
         if again := await self._store.write_patiently(jobs.release, claim, crashed, used):
             self._background.spawn(enqueue(self._store, self._broker, *again))
 
@@ -320,18 +324,18 @@ class Worker:
             self._background.spawn(enqueue(self._store, self._broker, *again))
 
     async def _finish(
-        self, claim: Claim, generation: Generation, status: Status, error: Failure | None
+        self, claim: Claim, attempt: Attempt, status: Status, error: Failure | None
     ) -> None:
-        choices = [] if status == Status.FAILED else generation.choices()
-        outcome = Outcome(status, choices, generation.usage(), error)
-        prefill_ms, timings = generation.prefill_ms, generation.timings()
+        choices = [] if status == Status.FAILED else attempt.choices()
+        outcome = Outcome(status, choices, attempt.usage(), error)
+        prefill_ms, timings = attempt.prefill_ms, attempt.timings()
         if not await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms):
-            self._journal.interrupted(claim, Ending.DISOWNED)
+            self._log.interrupted(claim, AttemptEnd.DISOWNED)
             await self._store.write_patiently(usage.record, claim.job_id, outcome.usage)
             return
-        self._journal.ended(claim, outcome, timings)
+        self._log.ended(claim, outcome, timings)
         if claim.reply_to:
-            self._outbox.announce(claim.reply_to, claim.job_id, outcome)
+            self._events.announce(claim.reply_to, claim.job_id, outcome)
 
     def _reported_state(self) -> WorkerState:
         if self._state == WorkerState.READY and not self._engine.ready.is_set():
@@ -359,16 +363,16 @@ class Worker:
         asked = [(work.job_id, held, held.attempt) for work, held in self._held.items()]
         owned = await self._store.write(workers.heartbeat, report)
         self._last_heard = time.monotonic()
-        self._inflow.reconsider()
+        self._consumers.reconsider()
         for job_id, held, attempt in asked:
             if attempt is None or attempt != held.attempt:
                 continue
             if job_id not in owned or owned[job_id].attempt != attempt:
-                held.end(Ending.DISOWNED)
+                held.end(AttemptEnd.DISOWNED)
             elif owned[job_id].cancel_requested:
-                held.end(Ending.CANCELLED)
+                held.end(AttemptEnd.CANCELLED)
             elif owned[job_id].is_overdue:
-                held.end(Ending.EXPIRED)
+                held.end(AttemptEnd.EXPIRED)
         await self._share_surplus()
 
     async def _share_surplus(self) -> None:
@@ -382,5 +386,5 @@ class Worker:
             spare = await self._store.read(workers.spare_slots, self.pool, self.id)
             for held in surplus:
                 if spare > 0:
-                    held.end(Ending.HANDED_OVER)
+                    held.end(AttemptEnd.HANDED_OVER)
                     spare -= held.sequences

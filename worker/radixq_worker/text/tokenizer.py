@@ -12,7 +12,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.loading.hub import read_json
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 
 _TURN_MARK = re.compile("<[|\uff5c].+[|\uff5c]>")
 _ROLE_MARK = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
@@ -105,7 +105,7 @@ def _turn_marks(loaded: Any) -> list[tokenizers.AddedToken]:
     ]
 
 
-def require_embeddings(checkpoint: Checkpoint, tokenizer: Any, template: str | None) -> None:
+def require_embeddings(checkpoint: ModelConfig, tokenizer: Any, template: str | None) -> None:
     """Stop if prompts would hold a token that the model has no embedding for.
 
     Many tokenizers have a spare control token beyond the model's ids, for padding or an image."""
@@ -131,7 +131,7 @@ def require_embeddings(checkpoint: Checkpoint, tokenizer: Any, template: str | N
         )
 
 
-def end_token_ids(checkpoint: Checkpoint, tokenizer: Any) -> list[int]:
+def end_token_ids(checkpoint: ModelConfig, tokenizer: Any) -> list[int]:
     """The tokens that end an answer, the tokenizer's own first."""
     ends = dict.fromkeys([tokenizer.eos_token_id, *checkpoint.eos_token_ids])
     return [id for id in ends if id in range(checkpoint.decoder.vocab_size)]

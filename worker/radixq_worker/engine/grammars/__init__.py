@@ -1,1 +1,1 @@
-"""Constrained decoding. The engine's `Guides` direct `Masker`s, which may be other processes."""
+"""Constrained decoding. A `GrammarManager` directs `Masker`s, which may be other processes."""

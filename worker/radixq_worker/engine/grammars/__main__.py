@@ -14,12 +14,12 @@ import msgspec
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
 from radixq_worker.engine.grammars.masker import Masker
 from radixq_worker.engine.grammars.masker_client import map_masks
-from radixq_worker.engine.grammars.messages import Alphabet, Order
+from radixq_worker.engine.grammars.messages import Command, TokenTable
 
 
 def main(masks_fd: int, *socket_fds: int) -> None:
-    alphabet = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Alphabet)
-    masker = Masker(GrammarCompiler(alphabet), map_masks(masks_fd, alphabet))
+    token_table = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=TokenTable)
+    masker = Masker(GrammarCompiler(token_table), map_masks(masks_fd, token_table))
     for index, fd in enumerate(socket_fds):
         if os.fork() == 0:
             for other in socket_fds[index + 1 :]:
@@ -30,11 +30,11 @@ def main(masks_fd: int, *socket_fds: int) -> None:
 
 
 def _serve(masker: Masker, engine: Connection) -> None:
-    decoder = msgspec.msgpack.Decoder(list[Order])
+    decoder = msgspec.msgpack.Decoder(list[Command])
     with suppress(EOFError, ConnectionError):
         while True:
-            reports = masker.obey(decoder.decode(engine.recv_bytes()))
-            engine.send_bytes(msgspec.msgpack.encode(reports))
+            replies = masker.handle(decoder.decode(engine.recv_bytes()))
+            engine.send_bytes(msgspec.msgpack.encode(replies))
             masker.write_masks()
             engine.send_bytes(b"")
 

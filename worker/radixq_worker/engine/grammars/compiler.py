@@ -9,8 +9,8 @@ from cachetools import LRUCache
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from radixq_shared.errors import first_line
-from radixq_worker.engine.grammars.messages import Alphabet
-from radixq_worker.engine.grammars.state import GrammarError, Parse
+from radixq_worker.engine.grammars.messages import TokenTable
+from radixq_worker.engine.grammars.state import GrammarError, GrammarState
 
 CACHED_GRAMMARS = 256
 MAX_COMPILE_SECONDS = 5
@@ -30,18 +30,18 @@ SLICES = [
 
 @dataclass(frozen=True)
 class Compilation:
-    future: Future[Parse] = field(default_factory=Future)
+    future: Future[GrammarState] = field(default_factory=Future)
     started: float = field(default_factory=time.monotonic)
 
     @property
     def is_overdue(self) -> bool:
         return not self.future.done() and time.monotonic() - self.started > MAX_COMPILE_SECONDS
 
-    def made(self, parse: Parse) -> bool:
+    def made(self, parse: GrammarState) -> bool:
         is_ready = self.future.done() and not self.future.exception()
         return is_ready and self.future.result().lexer is parse.lexer
 
-    def parse(self) -> Parse | None:
+    def parse(self) -> GrammarState | None:
         """A new parse at the grammar's start, once there is one. Raises `GrammarError`."""
         if self.future.done():
             if error := self.future.exception():
@@ -53,13 +53,13 @@ class Compilation:
 
 
 class GrammarCompiler:
-    def __init__(self, alphabet: Alphabet) -> None:
+    def __init__(self, token_table: TokenTable) -> None:
         self._cache: LRUCache[tuple[str, str], Compilation] = LRUCache(CACHED_GRAMMARS)
         self._running: list[tuple[str, Compilation]] = []  # with their tenants
         self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
         try:
             self._tokenizer = LLTokenizer(
-                alphabet.tokenizer, alphabet.size, alphabet.end_ids, slices=SLICES
+                token_table.tokenizer, token_table.size, token_table.end_ids, slices=SLICES
             )
         except ValueError as error:
             self._tokenizer = f"the model's tokenizer does not allow it ({first_line(error)})"
@@ -73,7 +73,7 @@ class GrammarCompiler:
             self._cache[tenant, lark] = compilation
         return compilation
 
-    def forget(self, spent: Parse) -> None:
+    def forget(self, spent: GrammarState) -> None:
         """Give nobody else the compilation that this came from."""
         for key, compilation in list(self._cache.items()):
             if compilation.made(spent):
@@ -96,12 +96,12 @@ class GrammarCompiler:
             threading.stack_size(usual)
         return compilation
 
-    def _compile(self, lark: str, future: Future[Parse]) -> None:
+    def _compile(self, lark: str, future: Future[GrammarState]) -> None:
         try:
             if isinstance(self._tokenizer, str):
                 raise GrammarError(self._tokenizer)
             limits = LLParserLimits(verbose_errors=False)
             matcher = LLMatcher(self._tokenizer, lark, log_level=0, limits=limits)
-            future.set_result(Parse(matcher, self._tokenizer.eos_token))
+            future.set_result(GrammarState(matcher, self._tokenizer.eos_token))
         except Exception as error:
             future.set_exception(error)

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from radixq_worker.engine.grammars.masker_client import Link
+from radixq_worker.engine.grammars.masker_client import MaskerClient
 from radixq_worker.engine.grammars.messages import (
     Advance,
     Close,
-    Failure,
+    Command,
+    GrammarFailure,
     Open,
-    Order,
     Place,
     Poll,
-    Report,
+    Reply,
 )
 from radixq_worker.engine.grammars.state import RULED_OUT
 from radixq_worker.engine.runner.transfer import upload
@@ -27,16 +27,16 @@ from radixq_worker.engine.scheduling.sequence import Sequence
 # Each masker compiles a grammar for itself, so another is used only once they all have this many.
 LIGHT_LOAD = 4
 
-Verdict = tuple[Sequence, Failure | None]
+Verdict = tuple[Sequence, GrammarFailure | None]
 
 
 @dataclass(eq=False)
 class _Desk:
     """A masker, and the orders that will go to it next."""
 
-    link: Link
+    link: MaskerClient
     load: int = 0
-    orders: list[Order] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
 
 
 @dataclass
@@ -46,10 +46,10 @@ class _Guide:
     forced: deque[int] = field(default_factory=deque)
 
 
-class Guides:
+class GrammarManager:
     """Deals sequences among maskers, which all work at once. A forced token needs none of them."""
 
-    def __init__(self, links: Items[Link], masks: Tensor) -> None:
+    def __init__(self, links: Items[MaskerClient], masks: Tensor) -> None:
         self._masks = masks
         self._desks = [_Desk(link) for link in links]
         self._guides: dict[int, _Guide] = {}
@@ -65,7 +65,7 @@ class Guides:
         desk = min(self._desks, key=lambda each: max(each.load + 1, LIGHT_LOAD))
         assert request.grammar
         answer = request.resumed.get(sequence.choice, [])
-        desk.orders.append(Open(sequence.id, request.grammar.lark, request.tenant, answer, alone))
+        desk.commands.append(Open(sequence.id, request.grammar.lark, request.tenant, answer, alone))
         desk.load += 1
         self._guides[sequence.id] = self._opening[sequence.id] = _Guide(sequence, desk)
 
@@ -73,15 +73,15 @@ class Guides:
         """The sequences whose grammars have now compiled, or failed to."""
         desks = {guide.desk for guide in self._opening.values()}
         for desk in desks:
-            desk.orders.append(Poll())
-        for report in self._receive(self._send(desks)):
-            del self._opening[report.sequence_id]
-            yield self._note(report)
+            desk.commands.append(Poll())
+        for reply in self._receive(self._send(desks)):
+            del self._opening[reply.sequence_id]
+            yield self._note(reply)
 
     def close(self, sequence_id: int) -> None:
         if guide := self._guides.pop(sequence_id, None):
             self._opening.pop(sequence_id, None)
-            guide.desk.orders.append(Close(sequence_id))
+            guide.desk.commands.append(Close(sequence_id))
             guide.desk.load -= 1
 
     def admit(self, sequence: Sequence) -> None:
@@ -100,16 +100,18 @@ class Guides:
             guide = self._guides[sequence.id]
             if guide.forced:
                 is_right = guide.forced.popleft() == token_id
-                verdicts.append((sequence, None if is_right else Failure(sequence.id, RULED_OUT)))
+                verdicts.append(
+                    (sequence, None if is_right else GrammarFailure(sequence.id, RULED_OUT))
+                )
             else:
-                guide.desk.orders.append(Advance(sequence.id, token_id, sequence.row))
+                guide.desk.commands.append(Advance(sequence.id, token_id, sequence.row))
                 desks.add(guide.desk)
         self._send(desks)
         yield from verdicts
         yield from map(self._note, self._receive(desks))
 
     def rules(self, sequences: Items[Sequence], device: torch.device) -> tuple[Tensor, Tensor]:
-        """The masks and rules that `keep_allowed` takes. Call it last: it waits for the maskers.
+        """The masks and rules that `apply_token_bitmask` takes. It waits for the maskers.
         No mask changes again until the tokens that come of these have been read."""
         for desk in self._send(self._place()):
             desk.link.receive()
@@ -132,7 +134,7 @@ class Guides:
         if guides:
             self._wait_for_masks()  # one may be for the last sequence to have had the row
         for guide in guides:
-            guide.desk.orders.append(Place(guide.sequence.id, guide.sequence.row))
+            guide.desk.commands.append(Place(guide.sequence.id, guide.sequence.row))
         return {guide.desk for guide in guides}
 
     def _wait_for_masks(self) -> None:
@@ -141,17 +143,17 @@ class Guides:
 
     def _send(self, desks: set[_Desk]) -> set[_Desk]:
         for desk in desks:
-            orders, desk.orders = desk.orders, []
-            desk.link.send(orders)
+            commands, desk.commands = desk.commands, []
+            desk.link.send(commands)
         return desks
 
-    def _receive(self, desks: Iterable[_Desk]) -> Iterator[Report]:
+    def _receive(self, desks: Iterable[_Desk]) -> Iterator[Reply]:
         for desk in desks:
             yield from desk.link.receive()
 
-    def _note(self, report: Report) -> Verdict:
-        guide = self._guides[report.sequence_id]
-        if isinstance(report, Failure):
-            return guide.sequence, report
-        guide.forced += report.token_ids
+    def _note(self, reply: Reply) -> Verdict:
+        guide = self._guides[reply.sequence_id]
+        if isinstance(reply, GrammarFailure):
+            return guide.sequence, reply
+        guide.forced += reply.token_ids
         return guide.sequence, None

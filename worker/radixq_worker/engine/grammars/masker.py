@@ -11,15 +11,15 @@ from radixq_worker.engine.grammars.compiler import Compilation, GrammarCompiler
 from radixq_worker.engine.grammars.messages import (
     Advance,
     Close,
-    Failure,
+    Command,
     Forced,
+    GrammarFailure,
     Open,
-    Order,
     Place,
     Poll,
-    Report,
+    Reply,
 )
-from radixq_worker.engine.grammars.state import Exhausted, GrammarError, Parse
+from radixq_worker.engine.grammars.state import Exhausted, GrammarError, GrammarState
 
 Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for each token
 # The engine waits for a `Poll`, and opening a resumed answer replays it. Others get the next one.
@@ -37,28 +37,28 @@ class Masker:
         self._compiler = compiler
         self._masks = masks
         self._opening: dict[int, tuple[Open, Compilation]] = {}
-        self._parses: dict[int, Parse] = {}
-        self._unwritten: list[tuple[Parse, int]] = []  # with their rows
+        self._states: dict[int, GrammarState] = {}
+        self._unwritten: list[tuple[GrammarState, int]] = []  # with their rows
 
-    def obey(self, orders: list[Order]) -> list[Report]:
-        reports: list[Report] = []
-        for order in orders:
-            match order:
+    def handle(self, commands: list[Command]) -> list[Reply]:
+        replies: list[Reply] = []
+        for command in commands:
+            match command:
                 case Advance(sequence_id, token_id, row):
-                    reports.append(self._follow(sequence_id, [token_id]))
+                    replies.append(self._follow(sequence_id, [token_id]))
                     if row >= 0:
-                        self._unwritten.append((self._parses[sequence_id], row))
+                        self._unwritten.append((self._states[sequence_id], row))
                 case Place(sequence_id, row):
-                    self._unwritten.append((self._parses[sequence_id], row))
+                    self._unwritten.append((self._states[sequence_id], row))
                 case Open(sequence_id, lark, tenant, _, alone):
                     compile = self._compiler.compile_alone if alone else self._compiler.compile
-                    self._opening[sequence_id] = order, compile(lark, tenant)
+                    self._opening[sequence_id] = command, compile(lark, tenant)
                 case Poll():
-                    reports += self._poll()
+                    replies += self._poll()
                 case Close(sequence_id):
                     self._opening.pop(sequence_id, None)
-                    self._parses.pop(sequence_id, None)
-        return reports
+                    self._states.pop(sequence_id, None)
+        return replies
 
     def write_masks(self) -> None:
         """If a matcher gives up here, whatever is then chosen fails to advance it."""
@@ -70,33 +70,33 @@ class Masker:
                 self._masks[row].view(np.uint32)[only // 32] = 1 << only % 32
         self._unwritten.clear()
 
-    def _poll(self) -> Iterator[Report]:
+    def _poll(self) -> Iterator[Reply]:
         deadline = time.monotonic() + POLL_SECONDS
-        for report in filter(None, map(self._try_opening, list(self._opening))):
-            yield report
+        for reply in filter(None, map(self._try_opening, list(self._opening))):
+            yield reply
             if time.monotonic() >= deadline:
                 return
 
-    def _try_opening(self, sequence_id: int) -> Report | None:
-        order, compilation = self._opening[sequence_id]
+    def _try_opening(self, sequence_id: int) -> Reply | None:
+        command, compilation = self._opening[sequence_id]
         try:
             if not (parse := compilation.parse()):
                 return None
         except GrammarError as error:
             del self._opening[sequence_id]
-            return Failure(sequence_id, str(error))
+            return GrammarFailure(sequence_id, str(error))
         del self._opening[sequence_id]
-        self._parses[sequence_id], parse.is_alone = parse, order.alone
-        return self._follow(sequence_id, order.answer)
+        self._states[sequence_id], parse.is_alone = parse, command.alone
+        return self._follow(sequence_id, command.answer)
 
-    def _follow(self, sequence_id: int, token_ids: list[int]) -> Report:
-        parse = self._parses[sequence_id]
+    def _follow(self, sequence_id: int, token_ids: list[int]) -> Reply:
+        parse = self._states[sequence_id]
         try:
             for token_id in token_ids:
                 parse.advance(token_id)
         except Exhausted as error:
             self._compiler.forget(parse)
-            return Failure(sequence_id, str(error), may_retry=not parse.is_alone)
+            return GrammarFailure(sequence_id, str(error), may_retry=not parse.is_alone)
         except GrammarError as error:
-            return Failure(sequence_id, str(error))
+            return GrammarFailure(sequence_id, str(error))
         return Forced(sequence_id, parse.take_forced())

@@ -12,50 +12,50 @@ import numpy as np
 
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
 from radixq_worker.engine.grammars.masker import Masker, Masks
-from radixq_worker.engine.grammars.messages import Alphabet, Order, Report
+from radixq_worker.engine.grammars.messages import Command, Reply, TokenTable
 
 COMMAND = (sys.executable, "-P", "-m", "radixq_worker.engine.grammars")
 
 
-class Link(Protocol):
+class MaskerClient(Protocol):
     """Each `send` is followed by one `receive`."""
 
-    def send(self, orders: list[Order]) -> None: ...
+    def send(self, commands: list[Command]) -> None: ...
 
-    def receive(self) -> list[Report]: ...
+    def receive(self) -> list[Reply]: ...
 
     def wait_for_masks(self) -> None: ...
 
 
-class LocalLink:
+class LocalMaskerClient:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
-        self._reports: list[Report] = []
+        self._replies: list[Reply] = []
 
-    def send(self, orders: list[Order]) -> None:
-        self._reports = self._masker.obey(orders)
+    def send(self, commands: list[Command]) -> None:
+        self._replies = self._masker.handle(commands)
         self._masker.write_masks()
 
-    def receive(self) -> list[Report]:
-        return self._reports
+    def receive(self) -> list[Reply]:
+        return self._replies
 
     def wait_for_masks(self) -> None:
         pass
 
 
-class ProcessLink:
+class ProcessMaskerClient:
     """A masker that dies takes the engine with it, and the service then starts another."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._decoder = msgspec.msgpack.Decoder(list[Report])
+        self._decoder = msgspec.msgpack.Decoder(list[Reply])
         self._is_writing = False
 
-    def send(self, orders: list[Order]) -> None:
+    def send(self, commands: list[Command]) -> None:
         self.wait_for_masks()
-        self._connection.send_bytes(msgspec.msgpack.encode(orders))
+        self._connection.send_bytes(msgspec.msgpack.encode(commands))
 
-    def receive(self) -> list[Report]:
+    def receive(self) -> list[Reply]:
         self._is_writing = True
         return self._decoder.decode(self._connection.recv_bytes())
 
@@ -65,12 +65,14 @@ class ProcessLink:
             self._is_writing = False
 
 
-def start_maskers(alphabet: Alphabet, rows: int, processes: int) -> tuple[list[Link], Masks]:
+def start_maskers(
+    token_table: TokenTable, rows: int, processes: int
+) -> tuple[list[MaskerClient], Masks]:
     """So many processes, which end when their links are dropped; with 0, one masker in this one."""
-    size = 4 * rows * alphabet.mask_words
+    size = 4 * rows * token_table.mask_words
     if not processes:
-        masks = map_masks(-1, alphabet, size)
-        return [LocalLink(Masker(GrammarCompiler(alphabet), masks))], masks
+        masks = map_masks(-1, token_table, size)
+        return [LocalMaskerClient(Masker(GrammarCompiler(token_table), masks))], masks
 
     ours, theirs = zip(*(Pipe() for _ in range(processes)), strict=True)
     with os.fdopen(os.memfd_create("masks"), "r+b") as memory:
@@ -78,15 +80,15 @@ def start_maskers(alphabet: Alphabet, rows: int, processes: int) -> tuple[list[L
         fds = [memory.fileno(), *(end.fileno() for end in theirs)]
         subprocess.run(
             [*COMMAND, *map(str, fds)],
-            input=msgspec.msgpack.encode(alphabet),
+            input=msgspec.msgpack.encode(token_table),
             pass_fds=fds,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # it forks, so it must have no threads
             check=True,
         )
         for end in theirs:
             end.close()
-        return [ProcessLink(end) for end in ours], map_masks(memory.fileno(), alphabet)
+        return [ProcessMaskerClient(end) for end in ours], map_masks(memory.fileno(), token_table)
 
 
-def map_masks(fd: int, alphabet: Alphabet, size: int = 0) -> Masks:
-    return np.frombuffer(mmap.mmap(fd, size), np.int32).reshape(-1, alphabet.mask_words)
+def map_masks(fd: int, token_table: TokenTable, size: int = 0) -> Masks:
+    return np.frombuffer(mmap.mmap(fd, size), np.int32).reshape(-1, token_table.mask_words)

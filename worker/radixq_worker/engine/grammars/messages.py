@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Alphabet(Struct, frozen=True):
+class TokenTable(Struct, frozen=True):
     """The tokens that grammars are written in."""
 
     tokenizer: str  # its definition, as JSON
@@ -55,11 +55,11 @@ class Forced(Struct, frozen=True, tag=True, array_like=True):
     token_ids: list[int]
 
 
-class Failure(Struct, frozen=True, tag=True, array_like=True):
+class GrammarFailure(Struct, frozen=True, tag=True, array_like=True):
     sequence_id: int
     reason: str
     may_retry: bool = False  # the fault may lie with another sequence that shares its compilation
 
 
-Order = Open | Poll | Advance | Place | Close
-Report = Forced | Failure
+Command = Open | Poll | Advance | Place | Close
+Reply = Forced | GrammarFailure

@@ -18,7 +18,7 @@ class Exhausted(GrammarError):
     """The matcher has given up. That may be the fault of another sequence with the same lexer."""
 
 
-class Parse:
+class GrammarState:
     """One sequence's place in its grammar.
 
     The matcher runs ahead over whatever is forced. So a run is tokenised once, and its tokens
@@ -39,7 +39,7 @@ class Parse:
         matcher.compute_bitmask()
         self._look_ahead()
 
-    def fork(self) -> "Parse":
+    def fork(self) -> "GrammarState":
         twin = copy.copy(self)
         twin.matcher = self.matcher.deep_copy()
         return twin

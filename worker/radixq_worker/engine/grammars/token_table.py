@@ -5,11 +5,13 @@ import secrets
 
 import tokenizers
 
-from radixq_worker.engine.grammars.messages import Alphabet
+from radixq_worker.engine.grammars.messages import TokenTable
 from radixq_worker.text.vocabulary import reserved_tokens
 
 
-def alphabet_of(backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[int]) -> Alphabet:
+def token_table_of(
+    backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[int]
+) -> TokenTable:
     """Control tokens get secret names, so that no text that a grammar forces can become one."""
     secret = secrets.token_hex(12)
     names = {text: f"<{secret}:{id}>" for text, id in reserved_tokens(backend).items()}
@@ -26,4 +28,4 @@ def alphabet_of(backend: tokenizers.Tokenizer, vocab_size: int, end_ids: list[in
         model["vocab"] = [(names.get(text, text), score) for text, score in model["vocab"]]
     if model.get("unk_token") in names:
         model["unk_token"] = names[model["unk_token"]]
-    return Alphabet(json.dumps(definition), vocab_size, end_ids)
+    return TokenTable(json.dumps(definition), vocab_size, end_ids)

@@ -12,7 +12,7 @@ from torch import Tensor
 from radixq_worker.engine.kv_cache.shared_prefixes import GROUP_CAPACITY, max_groups
 from radixq_worker.engine.plan import Layout, aligned, column_count
 from radixq_worker.engine.runner.transfer import staged
-from radixq_worker.kernels import Batch, SharedPrefixes
+from radixq_worker.kernels import ForwardBatch, SharedPrefixes
 
 MAX_CHUNKS = 31
 DECODE_SIZES = (1, 2, 4, *range(8, 64, 8), *range(64, 256, 16), *range(256, 4096, 64))
@@ -28,13 +28,13 @@ class Forward(NamedTuple):
     decode: Callable[[], object]  # turns the first into hidden states
 
 
-class Graphs:
+class CudaGraphs:
     """A graph for each of a ladder of sizes, with prefills and without, and likewise with shared
     prefixes. All read the same buffers, and a step is padded to the next size up."""
 
     def __init__(
         self,
-        bind: Callable[[Tensor, Batch, Tensor], Forward],
+        bind: Callable[[Tensor, ForwardBatch, Tensor], Forward],
         embeddings: Tensor,
         slot_table: Tensor,
         spare_slot: int,
@@ -91,12 +91,12 @@ class Graphs:
             _fill(self._groups, -1, layout.groups.groups)
         return self._forwards[sizes[rung], mixed, layout.groups is not None]
 
-    def _batch(self, size: int, mixed: bool, shared: bool) -> Batch:
+    def _batch(self, size: int, mixed: bool, shared: bool) -> ForwardBatch:
         _, positions, slots, rows = self._inputs[:4, :size]
         decodes = min(size, len(self._lengths))
         starts = self._inputs[-1, : MAX_CHUNKS + 1 if mixed else 1]
         groups = SharedPrefixes(self._lengths[:decodes], self._groups[: max_groups(decodes)])
-        return Batch(
+        return ForwardBatch(
             positions,
             slots,
             rows,

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from radixq_worker.engine.plan import Layout, aligned
 from radixq_worker.engine.protocol import Capacity
-from radixq_worker.engine.runner.cuda_graphs import Forward, Graphs
+from radixq_worker.engine.runner.cuda_graphs import CudaGraphs, Forward
 from radixq_worker.engine.runner.image_encoder import ImageEncoder
 from radixq_worker.engine.runner.transfer import staged, upload
 from radixq_worker.engine.scheduling.scheduler import Chunk
 from radixq_worker.engine.scheduling.sequence import PENDING
-from radixq_worker.kernels import Batch, KVCache, SharedPrefixes
+from radixq_worker.kernels import ForwardBatch, KVCache, SharedPrefixes
 from radixq_worker.models.decoder import Decoder
 
 
-class Runner:
+class ModelRunner:
     """Owns the KV cache and the tables that find things in it.
 
     Each has one entry more than the scheduler knows of, where a graph's padding writes.
@@ -32,14 +32,14 @@ class Runner:
         self._capacity = capacity
         self._planes = images.tower.planes if images else 1
         self._with_axes = spec.rope is not None and spec.rope.axes > 1
-        self._graphs: Graphs | None = None
+        self._graphs: CudaGraphs | None = None
         pool = like.new_empty(spec.layers, 2, capacity.kv_tokens + 1, spec.kv_heads, spec.head_dim)
         self._caches = [KVCache(*layer) for layer in pool]
         self._slot_table = like.new_zeros(rows, spec.context_length, dtype=torch.int32)
         self._last_tokens = like.new_zeros(rows, dtype=torch.int32)
 
     def capture_graphs(self) -> None:
-        self._graphs = Graphs(
+        self._graphs = CudaGraphs(
             self._bind,
             self._decoder.embeddings,
             self._slot_table,
@@ -75,17 +75,17 @@ class Runner:
         """Keep sampled tokens on the device, so that the next step need not wait for the host."""
         self._last_tokens[rows] = tokens
 
-    def _bind(self, token_ids: Tensor, batch: Batch, planes: Tensor) -> Forward:
-        x, *boosts = planes.unbind()
+    def _bind(self, token_ids: Tensor, batch: ForwardBatch, planes: Tensor) -> Forward:
+        x, *deepstack_embeds = planes.unbind()
 
         def embed() -> None:
             self._slot_table[batch.rows, batch.positions] = batch.slots
             sampled = self._last_tokens.index_select(0, batch.rows)
             self._decoder.embed(torch.where(token_ids == PENDING, sampled, token_ids), out=x)
-            if boosts:
+            if deepstack_embeds:
                 planes[1:].zero_()  # text gets none
 
-        decode = partial(self._decoder, self._caches, x, batch, boosts)
+        decode = partial(self._decoder, self._caches, x, batch, deepstack_embeds)
         return Forward(planes, batch.rows, embed, decode)
 
     def _eager(self, layout: Layout) -> Forward:
@@ -93,7 +93,7 @@ class Runner:
         columns = np.pad(layout.columns, ((0, 0), (0, aligned(tokens) - tokens)))
         uploaded = upload(columns, self.device)[:, :tokens]
         token_ids, positions, slots, rows = uploaded[:4]
-        batch = Batch(
+        batch = ForwardBatch(
             positions,
             slots,
             rows,

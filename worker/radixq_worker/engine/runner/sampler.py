@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from radixq_shared.jobs import Sampling
-from radixq_worker.engine.grammars.manager import Guides
+from radixq_worker.engine.grammars.manager import GrammarManager
 from radixq_worker.engine.runner.transfer import upload
 from radixq_worker.engine.scheduling.scheduler import Chunk
 from radixq_worker.engine.scheduling.sequence import Sequence
@@ -22,7 +22,12 @@ class Sampler:
     """Keeps each running sequence's options and token counts under its row."""
 
     def __init__(
-        self, kernels: Kernels, guides: Guides, rows: int, vocab_size: int, device: torch.device
+        self,
+        kernels: Kernels,
+        guides: GrammarManager,
+        rows: int,
+        vocab_size: int,
+        device: torch.device,
     ) -> None:
         self._guides = guides
         self._kernels = kernels
@@ -100,7 +105,9 @@ class Sampler:
 
     def constrain(self, logits: Tensor, sequences: Items[Sequence]) -> Tensor:
         """A copy of the logits without the tokens that grammars rule out."""
-        return self._kernels.keep_allowed(logits, *self._guides.rules(sequences, self._device))
+        return self._kernels.apply_token_bitmask(
+            logits, *self._guides.rules(sequences, self._device)
+        )
 
     def _penalise(self, logits: Tensor, rows: Tensor, penalties: Tensor) -> Tensor:
         repetition, frequency, presence = penalties[:, :, None].unbind(1)

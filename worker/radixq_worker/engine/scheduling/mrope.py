@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from radixq_worker.engine.image_span import ImageSpan
 
 
-class Axes:
+class MRopePositions:
     """One sequence's. None is ever larger than its position, so all fit the rotary table."""
 
     def __init__(self, images: Iterable[ImageSpan]) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from radixq_worker.engine.kv_cache.radix_tree import Node, RadixCache
 from radixq_worker.engine.scheduling.sequence import Sequence
-from radixq_worker.engine.scheduling.waiting_queue import WaitingLine
+from radixq_worker.engine.scheduling.waiting_queue import WaitingQueue
 
 # A CUDA graph holds 31 chunks of several tokens. Forced runs leave some of those to prompts.
 MAX_RUNS_PER_STEP = 24
@@ -48,7 +48,7 @@ class Scheduler:
         self.cache = RadixCache(kv_tokens)
         self.running: list[Sequence] = []  # in the order in which they are served
         self.preemptions = 0
-        self._lines = {background: WaitingLine() for background in (False, True)}
+        self._lines = {background: WaitingQueue() for background in (False, True)}
         self._max_batch_tokens = max_batch_tokens
         self._max_mixed_tokens = max_mixed_tokens
         self._reuses_prefixes = reuses_prefixes
@@ -127,7 +127,7 @@ class Scheduler:
                 break
         return budget
 
-    def _line_of(self, sequence: Sequence) -> WaitingLine:
+    def _line_of(self, sequence: Sequence) -> WaitingQueue:
         return self._lines[sequence.request.background]
 
     def _budget(self) -> int:
@@ -137,7 +137,7 @@ class Scheduler:
         in_background = self._lines[True] or (self.running and self.running[-1].request.background)
         return self._max_mixed_tokens if answering or in_background else self._max_batch_tokens
 
-    def _admit(self, line: WaitingLine) -> Sequence | None:
+    def _admit(self, line: WaitingQueue) -> Sequence | None:
         """Start the next waiting sequence if what it already has would fit. Its answer may not."""
         if not self._free_rows:
             return None

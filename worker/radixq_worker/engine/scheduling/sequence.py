@@ -9,7 +9,7 @@ from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason
 from radixq_worker.engine.kv_cache.radix_tree import Keys, Node, Slots
 from radixq_worker.engine.protocol import Request
-from radixq_worker.engine.scheduling.mrope import Axes
+from radixq_worker.engine.scheduling.mrope import MRopePositions
 
 # Stands for a token that the device has chosen and the host has not read yet.
 PENDING = -1
@@ -52,8 +52,8 @@ class Sequence:
             self.append(token_id)
 
     @cached_property
-    def axes(self) -> Axes:
-        return Axes(self.request.images)
+    def axes(self) -> MRopePositions:
+        return MRopePositions(self.request.images)
 
     @property
     def num_reusable(self) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from radixq_worker.engine.scheduling.sequence import Sequence
 
 
-class WaitingLine:
+class WaitingQueue:
     """Each tenant's sequences go in order, and the tenant with the fewest running goes first."""
 
     def __init__(self) -> None:

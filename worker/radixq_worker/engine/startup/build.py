@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.grammars.manager import Guides
+from radixq_worker.engine.grammars.manager import GrammarManager
 from radixq_worker.engine.grammars.masker_client import start_maskers
-from radixq_worker.engine.grammars.token_table import alphabet_of
+from radixq_worker.engine.grammars.token_table import token_table_of
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.runner.image_encoder import ImageEncoder
 from radixq_worker.engine.runner.transfer import pinned
@@ -20,7 +20,7 @@ from radixq_worker.engine.startup.machine import available_memory, usable_cores
 from radixq_worker.engine.startup.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models.loading import loader
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
@@ -46,7 +46,7 @@ MAX_MASKERS = 16
 @torch.inference_mode()
 def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None = None) -> Engine:
     """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
-    checkpoint = Checkpoint.read(folder, settings.context_length, settings.task)
+    checkpoint = ModelConfig.read(folder, settings.context_length, settings.task)
     try:
         return _build(checkpoint, settings, tokenizer)
     except torch.OutOfMemoryError as error:
@@ -56,7 +56,7 @@ def build_engine(folder: Path, settings: WorkerSettings, tokenizer: Path | None 
         ) from error
 
 
-def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | None) -> Engine:
+def _build(checkpoint: ModelConfig, settings: WorkerSettings, tokenizer: Path | None) -> Engine:
     device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
@@ -118,15 +118,17 @@ def _build(checkpoint: Checkpoint, settings: WorkerSettings, tokenizer: Path | N
 
 
 def _guides(
-    checkpoint: Checkpoint, tokenizer: Path | None, rows: int, maskers: int, device: torch.device
-) -> Guides:
+    checkpoint: ModelConfig, tokenizer: Path | None, rows: int, maskers: int, device: torch.device
+) -> GrammarManager:
     vocab_size = checkpoint.decoder.vocab_size
     if not tokenizer:
-        return Guides([], torch.zeros(1, -(-vocab_size // 32), dtype=torch.int32))
+        return GrammarManager([], torch.zeros(1, -(-vocab_size // 32), dtype=torch.int32))
     loaded = load_tokenizer(tokenizer, checkpoint.control_tokens)
-    alphabet = alphabet_of(loaded.backend_tokenizer, vocab_size, end_token_ids(checkpoint, loaded))
-    links, masks = start_maskers(alphabet, rows, maskers)
-    return Guides(links, pinned(masks, device))
+    token_table = token_table_of(
+        loaded.backend_tokenizer, vocab_size, end_token_ids(checkpoint, loaded)
+    )
+    links, masks = start_maskers(token_table, rows, maskers)
+    return GrammarManager(links, pinned(masks, device))
 
 
 def _masker_processes(device: torch.device) -> int:
@@ -135,7 +137,7 @@ def _masker_processes(device: torch.device) -> int:
     return max(min(spare, MAX_MASKERS), 0)
 
 
-def _dtype(choice: DType, device: torch.device, checkpoint: Checkpoint) -> torch.dtype:
+def _dtype(choice: DType, device: torch.device, checkpoint: ModelConfig) -> torch.dtype:
     if choice != DType.AUTO:
         return {"float32": torch.float32, "float16": torch.float16}.get(choice, torch.bfloat16)
     if device.type == "cpu":

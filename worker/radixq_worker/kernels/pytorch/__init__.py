@@ -2,18 +2,18 @@
 
 from radixq_worker.kernels.pytorch.elementwise import activate, normalise
 from radixq_worker.kernels.pytorch.matmul import linear
-from radixq_worker.kernels.pytorch.moe import mix_experts
+from radixq_worker.kernels.pytorch.moe import fused_moe
 from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 from radixq_worker.kernels.pytorch.paged_attention import attention
 from radixq_worker.kernels.pytorch.rope import rope_and_store
-from radixq_worker.kernels.pytorch.sampling import keep_allowed, sample
+from radixq_worker.kernels.pytorch.sampling import apply_token_bitmask, sample
 
 __all__ = [
     "activate",
+    "apply_token_bitmask",
     "attention",
-    "keep_allowed",
+    "fused_moe",
     "linear",
-    "mix_experts",
     "normalise",
     "packed_linear",
     "rope_and_store",

@@ -9,11 +9,11 @@ from radixq_worker.kernels.pytorch.matmul import linear
 from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 
 
-def mix_experts(
-    x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+def fused_moe(
+    x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
 ) -> Tensor:
-    chosen = affinities.argsort(dim=-1, descending=True, stable=True)[:, : experts.per_token]
-    shares = affinities.float().softmax(-1).gather(1, chosen)
+    chosen = router_logits.argsort(dim=-1, descending=True, stable=True)[:, : experts.per_token]
+    shares = router_logits.float().softmax(-1).gather(1, chosen)
     if experts.renormalise:
         shares /= shares.sum(-1, keepdim=True)
 
@@ -22,7 +22,7 @@ def mix_experts(
     ) -> Tensor:
         if not isinstance(weights, Packed):
             return linear(x, weights[expert], activation=gate)
-        size = weights.shape[0] // affinities.shape[1]
+        size = weights.shape[0] // router_logits.shape[1]
         return packed_linear(x, weights.rows(expert * size, size), activation=gate)
 
     mixed = torch.zeros_like(x, dtype=torch.float32)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Scoring
+from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
 
 # Decoding sequences are gathered and padded together up to this many keys, which bounds the copy.
 MAX_GATHERED_KEYS = 8192
@@ -25,13 +25,15 @@ class _Block(NamedTuple):
     mask: Tensor | None  # [sequences, 1, queries * group, keys], added to the scores
 
 
-def attention(queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
+def attention(
+    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
+) -> Tensor:
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
     blocks = batch.memo.setdefault("blocks", {})
-    if scoring.window not in blocks:
-        blocks[scoring.window] = list(_blocks(batch, heads // kv_heads, scoring.window))
+    if params.window not in blocks:
+        blocks[params.window] = list(_blocks(batch, heads // kv_heads, params.window))
     out = queries.new_empty(queries.shape)
-    for tokens, sequences, slots, mask in blocks[scoring.window]:
+    for tokens, sequences, slots, mask in blocks[params.window]:
         keys, values = (
             part.index_select(0, slots).float().view(sequences, -1, kv_heads, dim).transpose(1, 2)
             for part in cache
@@ -39,21 +41,21 @@ def attention(queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -
         # The heads that share a KV head become further queries of that head.
         shape = (sequences, -1, kv_heads, heads // kv_heads, dim)
         grouped = queries[tokens].float().view(shape).transpose(1, 2)
-        attended = _attend(grouped.flatten(2, 3), keys, values, mask, scoring)
+        attended = _attend(grouped.flatten(2, 3), keys, values, mask, params)
         out[tokens].view(shape).transpose(1, 2).copy_(attended.unflatten(2, grouped.shape[2:4]))
     return out
 
 
 def _attend(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, scoring: Scoring
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, params: AttentionParams
 ) -> Tensor:
-    if scoring.cap is None:
-        return F.scaled_dot_product_attention(queries, keys, values, mask, scale=scoring.scale)
-    scores = (queries @ keys.mT).mul_(scoring.scale / scoring.cap).tanh_().mul_(scoring.cap)
+    if params.cap is None:
+        return F.scaled_dot_product_attention(queries, keys, values, mask, scale=params.scale)
+    scores = (queries @ keys.mT).mul_(params.scale / params.cap).tanh_().mul_(params.cap)
     return (scores if mask is None else scores.add_(mask)).softmax(-1) @ values
 
 
-def _blocks(batch: Batch, group: int, window: int | None) -> Iterator[_Block]:
+def _blocks(batch: ForwardBatch, group: int, window: int | None) -> Iterator[_Block]:
     starts = batch.chunk_starts.tolist()
     if num_decodes := starts[0]:
         yield from _decode_blocks(batch, num_decodes, group, window)
@@ -62,7 +64,9 @@ def _blocks(batch: Batch, group: int, window: int | None) -> Iterator[_Block]:
             yield _block(start, end, *_keys(batch, start, end, window, sequences=1), group)
 
 
-def _decode_blocks(batch: Batch, count: int, group: int, window: int | None) -> Iterator[_Block]:
+def _decode_blocks(
+    batch: ForwardBatch, count: int, group: int, window: int | None
+) -> Iterator[_Block]:
     slots, visible = _keys(batch, 0, count, window, sequences=count)
     lengths = (batch.positions[:count] + 1).tolist()
     if count >= MIN_SHARING and window is None:
@@ -79,7 +83,7 @@ def _decode_blocks(batch: Batch, count: int, group: int, window: int | None) -> 
 
 
 def _keys(
-    batch: Batch, start: int, end: int, window: int | None, sequences: int
+    batch: ForwardBatch, start: int, end: int, window: int | None, sequences: int
 ) -> tuple[Tensor, Tensor]:
     """The slots `[sequences, keys]`, and which of them `[sequences, queries, keys]` may see."""
     positions = batch.positions[start:end].view(sequences, -1)

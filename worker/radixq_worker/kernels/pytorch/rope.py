@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Norm, Rotation
+from radixq_worker.kernels.interface import ForwardBatch, KVCache, Norm, Rotation
 from radixq_worker.kernels.pytorch.elementwise import normalise
 
 
@@ -11,7 +11,7 @@ def rope_and_store(
     qkv: Tensor,
     rotation: Rotation | None,
     cache: KVCache,
-    batch: Batch,
+    batch: ForwardBatch,
     qk_norms: tuple[Norm, Norm] | None = None,
 ) -> Tensor:
     kv_heads = cache.keys.shape[1]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def keep_allowed(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
+def apply_token_bitmask(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
     which, only = rules.unbind(1)
     places = 1 << torch.arange(8, dtype=torch.uint8, device=masks.device)
     bits = (masks[which[which >= 0]].view(torch.uint8)[:, :, None] & places).flatten(1)

@@ -6,18 +6,18 @@ engine's warm-up compiles every variant that serving will use.
 
 from radixq_worker.kernels.triton.elementwise import activate, normalise
 from radixq_worker.kernels.triton.matmul import linear
-from radixq_worker.kernels.triton.moe import mix_experts
+from radixq_worker.kernels.triton.moe import fused_moe
 from radixq_worker.kernels.triton.packed_matmul import packed_linear
 from radixq_worker.kernels.triton.paged_attention import attention
 from radixq_worker.kernels.triton.rope import rope_and_store
-from radixq_worker.kernels.triton.sampling import keep_allowed, sample
+from radixq_worker.kernels.triton.sampling import apply_token_bitmask, sample
 
 __all__ = [
     "activate",
+    "apply_token_bitmask",
     "attention",
-    "keep_allowed",
+    "fused_moe",
     "linear",
-    "mix_experts",
     "normalise",
     "packed_linear",
     "rope_and_store",

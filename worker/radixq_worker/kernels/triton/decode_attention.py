@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Scoring
+from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
 from radixq_worker.kernels.triton.online_softmax import (
     State,
     Tile,
@@ -172,9 +172,9 @@ def _merge(
 
 
 def attend_decodes(
-    queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring, out: Tensor
+    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams, out: Tensor
 ) -> None:
-    shared = None if scoring.window else batch.shared  # each token sees another part of a prefix
+    shared = None if params.window else batch.shared  # each token sees another part of a prefix
     tokens, (_, heads, dim), kv_heads = batch.max_decodes, queries.shape, cache.keys.shape[1]
     own_parts = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_PARTS)
     num_parts = own_parts + (SHARED_PARTS if shared else 0)
@@ -193,12 +193,12 @@ def attend_decodes(
         shared_lengths,
         num_parts,
         CONTEXT=context,
-        WINDOW=scoring.window,
-        **launch_options(queries, cache, scoring, OWN_TILE),
+        WINDOW=params.window,
+        **launch_options(queries, cache, params, OWN_TILE),
     )
     if shared:
         groups, capacity = shared.groups.shape
-        options = launch_options(queries, cache, scoring, SHARED_TILE)
+        options = launch_options(queries, cache, params, SHARED_TILE)
         tiles = triton.cdiv(capacity * options["GROUP"], options["BLOCK_ROWS"])
         _shared_keys[(kv_heads * tiles, SHARED_PARTS, groups)](
             *common,

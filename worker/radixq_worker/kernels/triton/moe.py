@@ -47,14 +47,14 @@ def _route(
 ) -> None:
     token, experts = tl.program_id(0), tl.arange(0, BLOCK)
     real = experts < EXPERTS
-    affinities = tl.load(affinities_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
+    router_logits = tl.load(affinities_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
     # A graph's padding may hold anything, and must still choose distinct experts that exist.
-    affinities = tl.where(tl.abs(affinities) < 1e30, affinities, 0.0)
-    affinities = tl.where(real, affinities, float("-inf"))
-    weights = tl.exp(affinities - tl.max(affinities))
+    router_logits = tl.where(tl.abs(router_logits) < 1e30, router_logits, 0.0)
+    router_logits = tl.where(real, router_logits, float("-inf"))
+    weights = tl.exp(router_logits - tl.max(router_logits))
     ranks = tl.full((BLOCK,), -1, tl.int32)
     for rank in tl.static_range(PER_TOKEN):
-        best = tl.argmax(tl.where(ranks < 0, affinities, float("-inf")), axis=0)
+        best = tl.argmax(tl.where(ranks < 0, router_logits, float("-inf")), axis=0)
         ranks = tl.where(experts == best, rank, ranks)
     total = tl.sum(tl.where(ranks >= 0, weights, 0.0) if RENORMALISE else weights)
     tl.store(chosen_ptr + token * PER_TOKEN + ranks, experts, mask=ranks >= 0)
@@ -168,14 +168,14 @@ def _combine(
     tl.store(target, out, mask=inside)
 
 
-def mix_experts(
-    x: Tensor, affinities: Tensor, experts: Experts, *, add_to: Tensor | None = None
+def fused_moe(
+    x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
 ) -> Tensor:
-    (tokens, hidden), count, per_token = x.shape, affinities.shape[1], experts.per_token
+    (tokens, hidden), count, per_token = x.shape, router_logits.shape[1], experts.per_token
     pairs, block = tokens * per_token, triton.next_power_of_2(count)
     chosen, shares = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
     _route[(tokens,)](
-        affinities, chosen, shares, count, per_token, experts.renormalise, block, num_warps=1
+        router_logits, chosen, shares, count, per_token, experts.renormalise, block, num_warps=1
     )
     lists, counts = chosen.new_empty(count, tokens), chosen.new_empty(count)
     _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import KVCache, Scoring
+from radixq_worker.kernels.interface import AttentionParams, KVCache
 from radixq_worker.kernels.triton.elementwise import tanh
 
 # Quoted where they are used, because Triton would take the names for functions to compile.
@@ -26,7 +26,9 @@ class Tile(NamedTuple):
     stages: int
 
 
-def launch_options(queries: Tensor, cache: KVCache, scoring: Scoring, tile: Tile) -> dict[str, Any]:
+def launch_options(
+    queries: Tensor, cache: KVCache, params: AttentionParams, tile: Tile
+) -> dict[str, Any]:
     """The compile-time arguments that the attention kernels have in common."""
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
     block_dim = max(triton.next_power_of_2(dim), 16)
@@ -34,8 +36,8 @@ def launch_options(queries: Tensor, cache: KVCache, scoring: Scoring, tile: Tile
     oversize = max(block_dim * queries.element_size() // 256, 1)
     rows = max(tile.rows // oversize**2, triton.next_power_of_2(heads // kv_heads), 16)
     return {
-        "SCALE": scoring.scale * math.log2(math.e),
-        "CAP": scoring.cap and scoring.cap / scoring.scale,
+        "SCALE": params.scale * math.log2(math.e),
+        "CAP": params.cap and params.cap / params.scale,
         "KV_HEADS": kv_heads,
         "GROUP": heads // kv_heads,
         "DIM": dim,

@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Scoring
+from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
 from radixq_worker.kernels.triton.decode_attention import attend_decodes
 from radixq_worker.kernels.triton.prefill_attention import attend_chunks
 
 
-def attention(queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring) -> Tensor:
+def attention(
+    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
+) -> Tensor:
     out = torch.empty_like(queries)
     if batch.max_decodes:
-        attend_decodes(queries, cache, batch, scoring, out)
+        attend_decodes(queries, cache, batch, params, out)
     if len(batch.chunk_starts) > 1:
-        attend_chunks(queries, cache, batch, scoring, out)
+        attend_chunks(queries, cache, batch, params, out)
     return out

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Scoring
+from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
 from radixq_worker.kernels.triton.online_softmax import (
     Tile,
     attend,
@@ -87,9 +87,9 @@ def _prefill(
 
 
 def attend_chunks(
-    queries: Tensor, cache: KVCache, batch: Batch, scoring: Scoring, out: Tensor
+    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams, out: Tensor
 ) -> None:
-    options, chunks = launch_options(queries, cache, scoring, TILE), len(batch.chunk_starts) - 1
+    options, chunks = launch_options(queries, cache, params, TILE), len(batch.chunk_starts) - 1
     tiles = len(queries) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
@@ -101,6 +101,6 @@ def attend_chunks(
         batch.chunk_starts,
         chunks,
         CONTEXT=batch.slot_table.stride(0),
-        WINDOW=scoring.window,
+        WINDOW=params.window,
         **options,
     )

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Batch, KVCache, Norm, Rotation
+from radixq_worker.kernels.interface import ForwardBatch, KVCache, Norm, Rotation
 
 
 @triton.jit
@@ -112,7 +112,7 @@ def rope_and_store(
     qkv: Tensor,
     rotation: Rotation | None,
     cache: KVCache,
-    batch: Batch,
+    batch: ForwardBatch,
     qk_norms: tuple[Norm, Norm] | None = None,
 ) -> Tensor:
     tokens, (_, kv_heads, dim) = len(qkv), cache.keys.shape

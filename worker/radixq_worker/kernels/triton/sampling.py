@@ -178,7 +178,7 @@ def _keep_allowed(
     tl.store(out_ptr + row * VOCAB + tokens, tl.where(allowed, x, -INF), mask=tokens < VOCAB)
 
 
-def keep_allowed(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
+def apply_token_bitmask(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
     (rows, vocab), words, block = logits.shape, masks.shape[1], 128
     out = torch.empty_like(logits)
     _keep_allowed[(rows, triton.cdiv(words, block))](logits, masks, rules, out, vocab, words, block)

@@ -4,27 +4,37 @@ import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Batch, Experts, KVCache, Norm, Packed, Rotation, Scoring
-from radixq_worker.models.layers.factory import Parts
-from radixq_worker.models.spec import Mixture
+from radixq_worker.kernels import (
+    AttentionParams,
+    Experts,
+    ForwardBatch,
+    KVCache,
+    Norm,
+    Packed,
+    Rotation,
+)
+from radixq_worker.models.layers.factory import LayerFactory
+from radixq_worker.models.spec import MoESpec
 
 
 class Layer:
-    def __init__(self, parts: Parts, index: int) -> None:
+    def __init__(self, parts: LayerFactory, index: int) -> None:
         spec, names = parts.spec, parts.spec.names
         at = f"{names.prefix}{names.layers}.{index}."
         self._normalise = parts.kernels.normalise
         self._attention_norm = parts.norm(at + names.attention_norm)
         self._attention = Attention(parts, at, spec.windows.get(index))
         self._mlp_norm = None if spec.parallel else parts.norm(at + names.mlp_norm)
-        self._mlp: Mlp | MixtureOfExperts
-        if spec.mixture and index not in spec.mixture.dense_layers:
-            self._mlp = MixtureOfExperts(parts, f"{at}{names.mlp}.", spec.mixture)
+        self._mlp: Mlp | MoE
+        if spec.moe and index not in spec.moe.dense_layers:
+            self._mlp = MoE(parts, f"{at}{names.mlp}.", spec.moe)
         else:
             self._mlp = Mlp(parts, f"{at}{names.mlp}.")
         self._output_norms = [parts.norm(at + n) for n in names.output_norms if spec.output_norms]
 
-    def __call__(self, x: Tensor, rotation: Rotation | None, cache: KVCache, batch: Batch) -> None:
+    def __call__(
+        self, x: Tensor, rotation: Rotation | None, cache: KVCache, batch: ForwardBatch
+    ) -> None:
         """Add attention and the MLP to the residual stream `x`."""
         if self._output_norms:
             attended = self._attention(x, self._attention_norm, rotation, cache, batch)
@@ -40,13 +50,13 @@ class Layer:
 
 
 class Attention:
-    def __init__(self, parts: Parts, at: str, window: int | None) -> None:
+    def __init__(self, parts: LayerFactory, at: str, window: int | None) -> None:
         spec, names, dim = parts.spec, parts.spec.names, parts.spec.head_dim
         self._kernels = parts.kernels
         self._head_dim = dim
         if window and window >= spec.context_length:
             window = None
-        self._scoring = Scoring(spec.score_scale or dim**-0.5, window, spec.score_cap)
+        self._params = AttentionParams(spec.score_scale or dim**-0.5, window, spec.score_cap)
 
         sizes = [spec.heads * dim, spec.kv_heads * dim, spec.kv_heads * dim]
         self._head_order = None
@@ -72,14 +82,14 @@ class Attention:
         norm: Norm | None,
         rotation: Rotation | None,
         cache: KVCache,
-        batch: Batch,
+        batch: ForwardBatch,
         add_to: Tensor | None = None,
     ) -> Tensor:
         qkv = self._qkv(x, norm=norm).view(len(x), -1, self._head_dim)
         if self._head_order is not None:
             qkv = qkv.index_select(1, self._head_order)
         queries = self._kernels.rope_and_store(qkv, rotation, cache, batch, self._qk_norms)
-        attended = self._kernels.attention(queries, cache, batch, self._scoring)
+        attended = self._kernels.attention(queries, cache, batch, self._params)
         return self._out(attended.flatten(1), add_to=add_to)
 
 
@@ -92,7 +102,7 @@ def _ungrouped(heads: int, kv_heads: int) -> Tensor:
 
 
 class Mlp:
-    def __init__(self, parts: Parts, at: str) -> None:
+    def __init__(self, parts: LayerFactory, at: str) -> None:
         spec, names = parts.spec, parts.spec.names
         self._activation = spec.activation
         up = {at + name: spec.mlp_size for name in names.up}
@@ -103,22 +113,22 @@ class Mlp:
         return self._down(self._up(x, norm=norm, activation=self._activation), add_to=add_to)
 
 
-class MixtureOfExperts:
-    def __init__(self, parts: Parts, at: str, mixture: Mixture) -> None:
+class MoE:
+    def __init__(self, parts: LayerFactory, at: str, moe: MoESpec) -> None:
         spec, names, hidden = parts.spec, parts.spec.names, parts.spec.hidden_size
-        if not 0 < mixture.per_token <= mixture.experts:
+        if not 0 < moe.per_token <= moe.experts:
             raise CommandError("num_experts_per_tok must be between 1 and the number of experts.")
         self._kernels = parts.kernels
-        self._router = parts.tensor(f"{at}gate.weight", mixture.experts, hidden)
+        self._router = parts.tensor(f"{at}gate.weight", moe.experts, hidden)
 
         def stack(inputs: int, outputs: int, *projections: str) -> Tensor | Packed:
-            each = (f"{at}experts.{i}.{p}" for i in range(mixture.experts) for p in projections)
-            return parts.linear(inputs, dict.fromkeys(each, outputs)).as_experts(mixture.experts)
+            each = (f"{at}experts.{i}.{p}" for i in range(moe.experts) for p in projections)
+            return parts.linear(inputs, dict.fromkeys(each, outputs)).as_experts(moe.experts)
 
-        up, down = stack(hidden, mixture.size, *names.up), stack(mixture.size, hidden, names.down)
-        self._experts = Experts(up, down, spec.activation, mixture.per_token, mixture.renormalise)
+        up, down = stack(hidden, moe.size, *names.up), stack(moe.size, hidden, names.down)
+        self._experts = Experts(up, down, spec.activation, moe.per_token, moe.renormalise)
 
     def __call__(self, x: Tensor, norm: Norm | None, add_to: Tensor | None = None) -> Tensor:
         normed = x if norm is None else self._kernels.normalise(x, norm)
-        affinities = self._kernels.linear(normed, self._router)
-        return self._kernels.mix_experts(normed, affinities, self._experts, add_to=add_to)
+        router_logits = self._kernels.linear(normed, self._router)
+        return self._kernels.fused_moe(normed, router_logits, self._experts, add_to=add_to)

@@ -10,7 +10,7 @@ from radixq_worker.models.loading.weights import Weight
 from radixq_worker.models.spec import DecoderSpec
 
 
-class Parts:
+class LayerFactory:
     """Makes unfilled parts with the device and dtype of `like`, and lists them in `weights`."""
 
     def __init__(self, spec: DecoderSpec, kernels: Kernels, like: Tensor) -> None:

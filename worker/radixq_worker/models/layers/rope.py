@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Batch, Rotation
+from radixq_worker.kernels import ForwardBatch, Rotation
 from radixq_worker.models.loading.unread_keys import refuse_unread
 
 _STRETCH_KEYS = ("factor", "original_max_position_embeddings")
@@ -35,7 +35,7 @@ class Rope:
     max_positions: int
     interleaved: bool
     # Where a position has a time, a height and a width: which of them turns each wave.
-    wave_axes: tuple[int, ...] = ()
+    mrope_axes: tuple[int, ...] = ()
 
     @classmethod
     def from_parameters(
@@ -54,7 +54,7 @@ class Rope:
 
     @property
     def axes(self) -> int:
-        return 3 if self.wave_axes else 1
+        return 3 if self.mrope_axes else 1
 
     @property
     def is_bounded(self) -> bool:
@@ -129,9 +129,9 @@ class RotaryTable:
     def __init__(self, rope: Rope, head_dim: int, length: int, device: torch.device) -> None:
         self._interleaved = rope.interleaved
         self._table = rope.table(head_dim, length, device)
-        self._column_axes = torch.tensor(rope.wave_axes * 2, dtype=torch.int64, device=device)
+        self._column_axes = torch.tensor(rope.mrope_axes * 2, dtype=torch.int64, device=device)
 
-    def __call__(self, batch: Batch) -> Rotation:
+    def __call__(self, batch: ForwardBatch) -> Rotation:
         if batch.axes is None:
             return Rotation(self._table.index_select(0, batch.positions), self._interleaved)
         positions = batch.axes.T.index_select(1, self._column_axes).long()

@@ -11,7 +11,7 @@ from radixq_shared.settings import LoadFormat
 from radixq_worker.models.loading.file_hashes import sha256_of
 from radixq_worker.models.loading.hub import locate, read_json
 from radixq_worker.models.loading.loader import weight_files
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import stored_pooling
 from radixq_worker.models.quantised import stored_quantisation
 from radixq_worker.models.vision.preprocessing import stored_settings
@@ -19,7 +19,7 @@ from radixq_worker.models.vision.preprocessing import stored_settings
 MAX_READING_THREADS = 8
 
 
-def model_digest(checkpoint: Checkpoint, load_format: LoadFormat) -> str:
+def model_digest(checkpoint: ModelConfig, load_format: LoadFormat) -> str:
     """A SHA-256, in hex, of the weights and of the settings that the loader reads beside them.
 
     It leaves out the tokenizer, the chat template and the worker's own options.
@@ -29,7 +29,7 @@ def model_digest(checkpoint: Checkpoint, load_format: LoadFormat) -> str:
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
-def _settings(checkpoint: Checkpoint) -> dict[str, Any]:
+def _settings(checkpoint: ModelConfig) -> dict[str, Any]:
     folder, vision = checkpoint.folder, checkpoint.vision
     config = read_json(folder / "config.json")
     settings = {
@@ -38,15 +38,15 @@ def _settings(checkpoint: Checkpoint) -> dict[str, Any]:
         "pooling": stored_pooling(folder),
         "sampling": checkpoint.sampling_defaults,
     }
-    if vision and vision.names.loan:
-        folder = locate(vision.names.loan.source)
+    if vision and vision.names.external_tower:
+        folder = locate(vision.names.external_tower.source)
         settings["tower"] = read_json(folder / "config.json")
     if vision:
         settings["images"] = stored_settings(folder)
     return settings
 
 
-def _hashes(checkpoint: Checkpoint) -> list[str]:
+def _hashes(checkpoint: ModelConfig) -> list[str]:
     with ThreadPoolExecutor(MAX_READING_THREADS, "hashing") as pool:
         return list(pool.map(_hash, weight_files(checkpoint)))
 

@@ -14,9 +14,9 @@ from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.loading import weights
 from radixq_worker.models.loading.hub import locate
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.spec import DecoderSpec
-from radixq_worker.models.vision.interface import Loan, Tower, WeightNames
+from radixq_worker.models.vision.interface import ExternalTower, Tower, WeightNames
 
 # Saved by some checkpoints, though they follow from the config.
 _DERIVED = re.compile(r"(rotary_emb\.(inv_freq|cos_cached|sin_cached)|\.attn\.(masked_)?bias)$")
@@ -31,7 +31,7 @@ class Model:
     vision_names: WeightNames | None = None
 
     @classmethod
-    def allocate(cls, checkpoint: Checkpoint, kernels: Kernels, like: Tensor) -> Self:
+    def allocate(cls, checkpoint: ModelConfig, kernels: Kernels, like: Tensor) -> Self:
         decoder, vision = Decoder(checkpoint.decoder, kernels, like), checkpoint.vision
         return cls(decoder, vision.tower(like), vision.names) if vision else cls(decoder)
 
@@ -67,12 +67,12 @@ def load(model: Model, folder: Path) -> None:
     weights.fill(model.weights(), stored, is_leftover)
 
 
-def weight_files(checkpoint: Checkpoint) -> list[Path]:
+def weight_files(checkpoint: ModelConfig) -> list[Path]:
     """Those that `load` reads, with a vision tower's that is stored elsewhere."""
     files = weights.files_in(checkpoint.folder)
-    loan = checkpoint.vision.names.loan if checkpoint.vision else None
-    if loan and _lacks_tower(weights.stored_in(checkpoint.folder), loan):
-        files += weights.files_in(locate(loan.source, weights=True))
+    external_tower = checkpoint.vision.names.external_tower if checkpoint.vision else None
+    if external_tower and _lacks_tower(weights.stored_in(checkpoint.folder), external_tower):
+        files += weights.files_in(locate(external_tower.source, weights=True))
     return files
 
 
@@ -95,21 +95,21 @@ def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
         return names.aliases[alias] + name.removeprefix(alias) if alias else name
 
     own = {usual(name): read for name, read in stored.items()}
-    if names.loan and _lacks_tower(own, names.loan):
-        return own | _borrowed(names.loan)
+    if names.external_tower and _lacks_tower(own, names.external_tower):
+        return own | _borrowed(names.external_tower)
     return own
 
 
-def _lacks_tower(stored: weights.Stored, loan: Loan) -> bool:
-    return not any(name.startswith(loan.prefix) for name in stored)
+def _lacks_tower(stored: weights.Stored, external_tower: ExternalTower) -> bool:
+    return not any(name.startswith(external_tower.prefix) for name in stored)
 
 
-def _borrowed(loan: Loan) -> dict[str, Callable[[], Tensor]]:
+def _borrowed(external_tower: ExternalTower) -> dict[str, Callable[[], Tensor]]:
     """A tower's, from a checkpoint that holds either it alone or a model for text too."""
-    stored = weights.stored_in(locate(loan.source, weights=True))
+    stored = weights.stored_in(locate(external_tower.source, weights=True))
     part = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""
     return {
-        loan.prefix + name.removeprefix(part): read
+        external_tower.prefix + name.removeprefix(part): read
         for name, read in stored.items()
         if name.startswith(part)
     }

@@ -25,7 +25,7 @@ from radixq_worker.models.vision.llava import original as llava_original
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class ModelConfig:
     folder: Path
     config: Any
     decoder: DecoderSpec

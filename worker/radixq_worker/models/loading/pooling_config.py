@@ -9,7 +9,7 @@ from transformers import CONFIG_MAPPING
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.jobs import Task
 from radixq_worker.models.loading.hub import read_json
-from radixq_worker.models.loading.model_config import Checkpoint
+from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.unread_keys import refuse_unread
 from radixq_worker.models.pooling import Activation, Mode, Pooling
 
@@ -20,7 +20,7 @@ _TORCH_ACTIVATIONS = {
 }
 
 
-def read_pooling(checkpoint: Checkpoint) -> Pooling | None:
+def read_pooling(checkpoint: ModelConfig) -> Pooling | None:
     """None for a model that generates. A `CommandError` names whatever is not supported."""
     if checkpoint.task == Task.GENERATE:
         return None

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from radixq_worker.kernels.packed import RUN
+from radixq_worker.kernels.packed import PACK_GROUP
 from radixq_worker.models.quantised.fp8 import Fp8
 from radixq_worker.models.quantised.int4 import Awq, Gptq
 from radixq_worker.models.quantised.linear import Scheme
 
-Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=RUN)]]
+Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=PACK_GROUP)]]
 
 # Keys that record how the weights were calibrated, or that choose another runtime's kernels.
 HOW_IT_WAS_MADE = re.compile(
@@ -187,8 +187,8 @@ def _require(key: str, found: object, *supported: object) -> None:
 
 
 def _group(size: int) -> int | None:
-    if size != -1 and (size <= 0 or size % RUN):
-        raise ValueError(f"group_size {size} is neither -1 nor a multiple of {RUN}")
+    if size != -1 and (size <= 0 or size % PACK_GROUP):
+        raise ValueError(f"group_size {size} is neither -1 nor a multiple of {PACK_GROUP}")
     return None if size == -1 else size
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from radixq_shared.errors import CommandError
 from radixq_worker.kernels import Activation, Kernels, Norm
-from radixq_worker.kernels.packed import RUN, Packed, pack_scales
+from radixq_worker.kernels.packed import PACK_GROUP, Packed, pack_scales
 from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections
 from radixq_worker.models.loading.weights import FLOAT_TYPES, NamedWeights
 
@@ -78,10 +78,10 @@ class PackedLinear:
         self, kernels: Kernels, like: Tensor, projections: Projections, format: Format
     ) -> None:
         inputs, outputs = projections.inputs, sum(projections.outputs.values())
-        if inputs % RUN:
+        if inputs % PACK_GROUP:
             raise CommandError(
                 f"{min(projections.outputs)} has {inputs} inputs, but a quantised projection "
-                f"must have a multiple of {RUN}."
+                f"must have a multiple of {PACK_GROUP}."
             )
         self._kernels = kernels
         self._format = format

@@ -30,12 +30,16 @@ _BOUNDARY = "<fake_token_around_image>"
 def idefics3(config: Any, folder: Path) -> Vision:
     defaults = {**HALVES, "resample": Image.Resampling.LANCZOS}
     keys = ("max_image_size", "do_image_splitting", "image_seq_len")
-    tiler = Tiler(config, read_settings(folder, defaults, ("Idefics3", "SmolVLM"), keys))
+    tiler = Idefics3Processor(
+        config, read_settings(folder, defaults, ("Idefics3", "SmolVLM"), keys)
+    )
     markup = Markup(_MARKER, other_tokens=(_BOUNDARY, _MARKER, "<end_of_utterance>"))
-    return Vision(markup, tiler, partial(Tower, config, tiler), WeightNames("model.text_model."))
+    return Vision(
+        markup, tiler, partial(Idefics3Tower, config, tiler), WeightNames("model.text_model.")
+    )
 
 
-class Tiler:
+class Idefics3Processor:
     """It gives the same pixels as transformers' processor.
 
     That one goes to NumPy and back around each resize, and holds the interpreter's lock for it.
@@ -106,10 +110,10 @@ def _fitted(size: Size, edge: int) -> Size:
     return _oriented(size, edge, max(shorter + shorter % 2, 1))
 
 
-class Tower:
+class Idefics3Tower:
     planes = 1
 
-    def __init__(self, config: Any, tiler: Tiler, like: Tensor) -> None:
+    def __init__(self, config: Any, tiler: Idefics3Processor, like: Tensor) -> None:
         # Only the engine's process should pay for this import.
         from transformers.models.idefics3 import modeling_idefics3 as hf
 

@@ -72,7 +72,7 @@ class Markup:
         return self.opening + self.marker + self.closing
 
 
-class Loan(NamedTuple):
+class ExternalTower(NamedTuple):
     """Where to get the tower's weights if the checkpoint has none."""
 
     source: str  # a folder, or a repository on Hugging Face
@@ -85,7 +85,7 @@ class WeightNames:
     head: str = "lm_head"
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of prefixes
     unused: tuple[str, ...] = ()  # prefixes of weights that a checkpoint may have besides
-    loan: Loan | None = None
+    external_tower: ExternalTower | None = None
 
 
 @dataclass(frozen=True)

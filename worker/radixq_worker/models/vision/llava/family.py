@@ -9,8 +9,8 @@ from typing import Any
 
 from radixq_shared.errors import CommandError
 from radixq_worker.models.vision.interface import Markup, Size, Vision, WeightNames
-from radixq_worker.models.vision.llava.processor import MARKER, Tiler
-from radixq_worker.models.vision.llava.tower import Tower, TowerSpec
+from radixq_worker.models.vision.llava.processor import MARKER, LlavaProcessor
+from radixq_worker.models.vision.llava.tower import LlavaTower, TowerSpec
 from radixq_worker.models.vision.preprocessing import CLIP, HALVES, Preprocessing, read_settings
 
 MARKUP = Markup(MARKER, separator="\n")
@@ -27,7 +27,7 @@ _ALIASES = {
 
 
 def llava(config: Any, folder: Path) -> Vision:
-    return _vision(config, plain_tiler(config.vision_config, folder))
+    return _vision(config, plain_processor(config.vision_config, folder))
 
 
 def llava_next(config: Any, folder: Path) -> Vision:
@@ -39,12 +39,14 @@ def llava_onevision(config: Any, folder: Path) -> Vision:
     return _vision(config, replace(_mosaic_tiler(config, folder), max_tiles=max_tiles))
 
 
-def _mosaic_tiler(config: Any, folder: Path) -> Tiler:
-    tiler = with_mosaics(plain_tiler(config.vision_config, folder), config.image_grid_pinpoints)
-    return replace(tiler, canvases=[(width, height) for height, width in tiler.canvases])
+def _mosaic_tiler(config: Any, folder: Path) -> LlavaProcessor:
+    processor = with_mosaics(
+        plain_processor(config.vision_config, folder), config.image_grid_pinpoints
+    )
+    return replace(processor, canvases=[(width, height) for height, width in processor.canvases])
 
 
-def _vision(config: Any, tiler: Tiler) -> Vision:
+def _vision(config: Any, processor: LlavaProcessor) -> Vision:
     tower, layers = config.vision_config, config.vision_feature_layer
     # Either way, that leaves the patches and nothing else.
     strategy = "default" if tower.model_type == "clip_vision_model" else "full"
@@ -60,10 +62,10 @@ def _vision(config: Any, tiler: Tiler) -> Vision:
         newline="image_newline",
     )
     names = WeightNames("language_model.model.", "language_model.lm_head", _ALIASES, spec.unused)
-    return Vision(MARKUP, tiler, partial(Tower, spec, tiler), names)
+    return Vision(MARKUP, processor, partial(LlavaTower, spec, processor), names)
 
 
-def plain_tiler(tower: Any, folder: Path) -> Tiler:
+def plain_processor(tower: Any, folder: Path) -> LlavaProcessor:
     """One that makes a single tile, as the folder's image processor would."""
     require("vision tower", tower.model_type, ["clip_vision_model", "siglip_vision_model"])
     is_clip, side = tower.model_type == "clip_vision_model", tower.image_size
@@ -80,7 +82,7 @@ def plain_tiler(tower: Any, folder: Path) -> Tiler:
     # To other processors, `do_pad` is about batches.
     kind = settings.get("image_processor_type", "")
     pads = kind.startswith("LlavaImageProcessor") and settings.get("do_pad")
-    return Tiler(
+    return LlavaProcessor(
         options=Preprocessing.of(settings),
         side=side,
         patches=side // tower.patch_size,
@@ -88,17 +90,19 @@ def plain_tiler(tower: Any, folder: Path) -> Tiler:
     )
 
 
-def with_mosaics(tiler: Tiler, pinpoints: object) -> Tiler:
+def with_mosaics(processor: LlavaProcessor, pinpoints: object) -> LlavaProcessor:
     canvases: list[Size] = []
     for pair in pinpoints if isinstance(pinpoints, list) and pinpoints else [None]:
         match pair:
-            case [int(a), int(b)] if min(a, b) > 0 and a % tiler.side == b % tiler.side == 0:
+            case [int(a), int(b)] if (
+                min(a, b) > 0 and a % processor.side == b % processor.side == 0
+            ):
                 canvases.append((a, b))
             case _:
                 raise CommandError(
-                    f"image_grid_pinpoints must be pairs of {tiler.side}'s multiples."
+                    f"image_grid_pinpoints must be pairs of {processor.side}'s multiples."
                 )
-    return replace(tiler, fit="pad", canvases=canvases)
+    return replace(processor, fit="pad", canvases=canvases)
 
 
 def tile_limit(key: str, aspect_ratio: str) -> int | None:

@@ -13,10 +13,10 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.config_audit import audit_tower
 from radixq_worker.models.loading.hub import locate, read_json
 from radixq_worker.models.loading.unread_keys import refuse_unread
-from radixq_worker.models.vision.interface import Loan, Vision, WeightNames
+from radixq_worker.models.vision.interface import ExternalTower, Vision, WeightNames
 from radixq_worker.models.vision.llava import family as llava
-from radixq_worker.models.vision.llava.processor import Tiler
-from radixq_worker.models.vision.llava.tower import Tower, TowerSpec
+from radixq_worker.models.vision.llava.processor import LlavaProcessor
+from radixq_worker.models.vision.llava.tower import LlavaTower, TowerSpec
 
 # Many are of the model type "llava" whatever their decoder, so the architecture decides.
 _DECODERS = {
@@ -76,7 +76,7 @@ def describe(raw: Mapping[str, Any], folder: Path) -> Vision:
     source = str(beside) if beside.is_dir() else raw["mm_vision_tower"]
     tower_folder = locate(source)
     tower = _tower_config(read_json(tower_folder / "config.json"))
-    tiler = _tiler(raw, llava.plain_tiler(tower, tower_folder))
+    processor = _processor(raw, llava.plain_processor(tower, tower_folder))
     spec = TowerSpec(
         config=tower,
         taps=llava.taps(tower, [raw.get("mm_vision_select_layer", -2)]),
@@ -85,8 +85,13 @@ def describe(raw: Mapping[str, Any], folder: Path) -> Vision:
         projections=_projections(raw.get("mm_projector_type", "linear")),
         newline="model.image_newline",
     )
-    names = WeightNames("model.", unused=spec.unused, loan=Loan(source, _PREFIX))
-    return Vision(replace(llava.MARKUP, cuts_text=True), tiler, partial(Tower, spec, tiler), names)
+    names = WeightNames("model.", unused=spec.unused, external_tower=ExternalTower(source, _PREFIX))
+    return Vision(
+        replace(llava.MARKUP, cuts_text=True),
+        processor,
+        partial(LlavaTower, spec, processor),
+        names,
+    )
 
 
 def _tower_config(raw: Mapping[str, Any]) -> Any:
@@ -101,7 +106,7 @@ def _tower_config(raw: Mapping[str, Any]) -> Any:
     return tower
 
 
-def _tiler(raw: Mapping[str, Any], plain: Tiler) -> Tiler:
+def _processor(raw: Mapping[str, Any], plain: LlavaProcessor) -> LlavaProcessor:
     aspect_ratio = raw.get("image_aspect_ratio") or "square"
     merging = raw.get("mm_patch_merge_type", "flat")
     if aspect_ratio in ("square", "pad"):
@@ -112,10 +117,10 @@ def _tiler(raw: Mapping[str, Any], plain: Tiler) -> Tiler:
     llava.require("mm_patch_merge_type", merging, ["spatial_unpad"])
     llava.require("mm_spatial_pool_mode", pooling, ["bilinear", "average", "max"])
     llava.require("mm_spatial_pool_stride", raw.get("mm_spatial_pool_stride"), [None, 2])
-    tiler = llava.with_mosaics(plain, raw.get("image_grid_pinpoints"))
+    processor = llava.with_mosaics(plain, raw.get("image_grid_pinpoints"))
     # Pooled frames each end in a newline. A model that was trained otherwise gets them as images.
     is_by_frame = raw.get("mm_newline_position") in (None, "frame")
-    return replace(tiler, max_tiles=max_tiles, pooling=pooling if is_by_frame else None)
+    return replace(processor, max_tiles=max_tiles, pooling=pooling if is_by_frame else None)
 
 
 def _projections(kind: str) -> list[str]:

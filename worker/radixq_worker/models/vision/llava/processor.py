@@ -28,7 +28,7 @@ class _Plan(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tiler:
+class LlavaProcessor:
     options: Preprocessing
     side: int  # a tile's, in pixels
     patches: int  # the same in patches

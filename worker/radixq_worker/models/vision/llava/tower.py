@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from radixq_worker.models.vision.interface import Detail
-from radixq_worker.models.vision.llava.processor import Tiler
+from radixq_worker.models.vision.llava.processor import LlavaProcessor
 from radixq_worker.models.vision.pixels import Grid, Mosaic, Pixels
 from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
 
@@ -38,10 +38,10 @@ class TowerSpec:
         return tuple(self.prefix + p for p in [*parts, *(f"encoder.layers.{n}." for n in later)])
 
 
-class Tower:
+class LlavaTower:
     planes = 1
 
-    def __init__(self, spec: TowerSpec, tiler: Tiler, like: Tensor) -> None:
+    def __init__(self, spec: TowerSpec, processor: LlavaProcessor, like: Tensor) -> None:
         from transformers.activations import ACT2FN  # only the engine's process should pay for it
 
         def build() -> torch.nn.Module:
@@ -50,8 +50,8 @@ class Tower:
             model.post_layernorm = model.head = None
             return torch.nn.ModuleDict(dict(model.named_children()))
 
-        self._spec, self._tiler = spec, tiler
-        self._normalise = Normaliser(tiler.options, like)
+        self._spec, self._processor = spec, processor
+        self._normalise = Normaliser(processor.options, like)
         self._vision = allocate(build, like)
         positions = self._vision.embeddings.position_ids
         positions.copy_(torch.arange(positions.numel(), device=like.device))
@@ -65,7 +65,7 @@ class Tower:
         self._newline = like.new_empty(spec.hidden_size)
 
     def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
-        side, patches = self._tiler.side, self._tiler.patches
+        side, patches = self._processor.side, self._processor.patches
         x = self._tapped(self._normalise(data.view(-1, side, side, 3)))
         x = self._projections[0](x[:, -(patches**2) :])  # without CLIP's class token
         for projection in self._projections[1:]:
@@ -74,19 +74,19 @@ class Tower:
         return [self._arranged(tiles, part)[None] for tiles, part in zip(each, parts, strict=True)]
 
     def blank_tile(self) -> Pixels:
-        return self._tiler.prepare(Image.new("RGB", (1, 1)), Detail.ONE_TILE).parts[0]
+        return self._processor.prepare(Image.new("RGB", (1, 1)), Detail.ONE_TILE).parts[0]
 
     def blank_image(self, max_tokens: int) -> Pixels:
-        if not self._tiler.canvases:
+        if not self._processor.canvases:
             return self.blank_tile()
-        picture = Image.new("RGB", max(self._tiler.canvases, key=math.prod))
-        return self._tiler.prepare(picture, Detail.FULL).parts[0]
+        picture = Image.new("RGB", max(self._processor.canvases, key=math.prod))
+        return self._processor.prepare(picture, Detail.FULL).parts[0]
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]:
         yield from self._vision.state_dict(prefix=self._spec.prefix).items()
         for name, projection in zip(self._spec.projections, self._projections, strict=True):
             yield from projection.state_dict(prefix=f"{name}.").items()
-        if self._tiler.canvases:
+        if self._processor.canvases:
             yield self._spec.newline, self._newline
 
     def _tapped(self, tiles: Tensor) -> Tensor:
@@ -107,8 +107,8 @@ class Tower:
             rows = _resized(_joined(tiles[1:], part.mosaic), part.grid, "bilinear")
             rows = torch.cat([rows, self._newline.expand(len(rows), 1, -1)], dim=1)
             return torch.cat([tiles[0].flatten(0, 1), rows.flatten(0, 1)])
-        tile = _resized(tiles[0], part.grid, self._tiler.pooling).flatten(0, 1)
-        return torch.cat([tile, self._newline[None]]) if self._tiler.canvases else tile
+        tile = _resized(tiles[0], part.grid, self._processor.pooling).flatten(0, 1)
+        return torch.cat([tile, self._newline[None]]) if self._processor.canvases else tile
 
 
 def _joined(tiles: Tensor, mosaic: Mosaic) -> Tensor:

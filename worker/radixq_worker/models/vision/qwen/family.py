@@ -6,7 +6,7 @@ from typing import Any
 
 from radixq_worker.models.vision.interface import Markup, Vision, WeightNames
 from radixq_worker.models.vision.preprocessing import CLIP, HALVES, read_settings
-from radixq_worker.models.vision.qwen.processor import MARKER, Resizer
+from radixq_worker.models.vision.qwen.processor import MARKER, QwenProcessor
 from radixq_worker.models.vision.qwen.tower import DeepStackTower, WindowedTower
 
 _START, _END = "<|vision_start|>", "<|vision_end|>"
@@ -16,7 +16,7 @@ _KEYS = ("min_pixels", "max_pixels", "patch_size", "merge_size", "temporal_patch
 
 
 def qwen2_5_vl(config: Any, folder: Path) -> Vision:
-    resizer = Resizer(config.vision_config, read_settings(folder, CLIP, _PROCESSORS, _KEYS))
+    resizer = QwenProcessor(config.vision_config, read_settings(folder, CLIP, _PROCESSORS, _KEYS))
     names = WeightNames(
         "model.", aliases={"model.language_model.": "model.", "model.visual.": "visual."}
     )
@@ -24,6 +24,6 @@ def qwen2_5_vl(config: Any, folder: Path) -> Vision:
 
 
 def qwen3_vl(config: Any, folder: Path) -> Vision:
-    resizer = Resizer(config.vision_config, read_settings(folder, HALVES, _PROCESSORS, _KEYS))
+    resizer = QwenProcessor(config.vision_config, read_settings(folder, HALVES, _PROCESSORS, _KEYS))
     names = WeightNames("model.language_model.")
     return Vision(_MARKUP, resizer, partial(DeepStackTower, config.vision_config, resizer), names)

@@ -17,7 +17,7 @@ LOW_DETAIL_TOKENS = 256  # these models have no tiles, and this is about what on
 MAX_RATIO = 200
 
 
-class Resizer:
+class QwenProcessor:
     def __init__(self, vision: Any, settings: Mapping[str, Any]) -> None:
         required = {
             "patch_size": vision.patch_size,

@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from radixq_worker.models.vision.interface import Detail
 from radixq_worker.models.vision.pixels import Grid, Pixels
-from radixq_worker.models.vision.qwen.processor import Resizer
+from radixq_worker.models.vision.qwen.processor import QwenProcessor
 from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
 
 
@@ -28,7 +28,11 @@ class _Tower(ABC):
     _prefix: str
 
     def __init__(
-        self, build: Callable[[Any], torch.nn.Module], config: Any, resizer: Resizer, like: Tensor
+        self,
+        build: Callable[[Any], torch.nn.Module],
+        config: Any,
+        resizer: QwenProcessor,
+        like: Tensor,
     ) -> None:
         self._model = allocate(partial(build, config), like)
         self._config, self._resizer = config, resizer
@@ -103,7 +107,7 @@ class WindowedTower(_Tower):
 
     _prefix = "visual."
 
-    def __init__(self, config: Any, resizer: Resizer, like: Tensor) -> None:
+    def __init__(self, config: Any, resizer: QwenProcessor, like: Tensor) -> None:
         # Only the engine's process should pay for this import.
         from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as hf
 
@@ -139,7 +143,7 @@ class DeepStackTower(_Tower):
 
     _prefix = "model.visual."
 
-    def __init__(self, config: Any, resizer: Resizer, like: Tensor) -> None:
+    def __init__(self, config: Any, resizer: QwenProcessor, like: Tensor) -> None:
         from transformers.models.qwen3_vl import modeling_qwen3_vl as hf
 
         super().__init__(hf.Qwen3VLVisionModel, config, resizer, like)
@@ -148,12 +152,12 @@ class DeepStackTower(_Tower):
     def _encode(self, x: Tensor, angles: Tensor, grids: list[Grid]) -> Tensor:
         x = x + torch.cat([self._learned_positions(grid).to(x.dtype) for grid in grids])
         cos, sin = _rotation(angles)
-        taps, boosts = self._config.deepstack_visual_indexes, []
+        taps, deepstack_embeds = self._config.deepstack_visual_indexes, []
         for index, block in enumerate(self._model.blocks):
             x = self._layer(block, x, cos, sin, [grid.area for grid in grids])
             if index in taps:
-                boosts.append(self._model.deepstack_merger_list[taps.index(index)](x))
-        return torch.stack([self._model.merger(x), *boosts])
+                deepstack_embeds.append(self._model.deepstack_merger_list[taps.index(index)](x))
+        return torch.stack([self._model.merger(x), *deepstack_embeds])
 
     def _learned_positions(self, grid: Grid) -> Tensor:
         table = self._model.pos_embed.weight.float()
