@@ -19,7 +19,7 @@ from radixq_worker.models.loading.model_config import ModelConfig
 class EngineAlone:
     def __init__(self, folder: Path, settings: WorkerSettings) -> None:
         self.engine = build_engine(folder, settings)
-        if self.engine.images:
+        if self.engine.runner.images:
             self._encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
 
     def run(self, jobs: Sequence[Job]) -> list[Trace]:

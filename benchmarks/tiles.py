@@ -188,12 +188,12 @@ def _packed_sweeps() -> Iterator[Sweep]:
 def _expert_sweeps() -> Iterator[Sweep]:
     for name, tokens, bits in product(MIXTURES, (1, 64, 4096), (16, 4, 8)):
         count, per_token, *_ = MIXTURES[name]
-        if tokens * per_token <= experts.MAX_NARROW_PAIRS * count:
+        if tokens * per_token <= moe.MAX_NARROW_PAIRS * count:
             kind, sides = "NARROW", product((16,), (32, 64, 128), (128, 256), (4,), (3, 5))
         else:
             kind, sides = "WIDE", product((64, 128), (64, 128, 256), (64, 128), (4, 8), (3,))
         attribute = f"{kind}_TILE" if bits == 16 else f"{kind}_PACKED_TILE"
-        tiles = [tile for tile in map(experts.Tile._make, sides) if bits == 16 or tile.depth == 128]
+        tiles = [tile for tile in map(moe.Tile._make, sides) if bits == 16 or tile.depth == 128]
         # Larger accumulators would not fit in registers.
         most = 4096 if bits == 16 else 2048
         options: list[dict[str, object]] = [

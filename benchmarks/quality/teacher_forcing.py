@@ -25,8 +25,8 @@ class TeacherForcing:
     """
 
     def __init__(self, engine: Engine, texts: list[list[int]], start: int, length: int) -> None:
-        shape = len(texts), length, engine.decoder.spec.vocab_size
-        self.logits = engine.decoder.embeddings.new_full(shape, torch.nan)
+        shape = len(texts), length, engine.runner.model.spec.vocab_size
+        self.logits = engine.runner.model.embeddings.new_full(shape, torch.nan)
         self.cached_tokens: set[int] = set()  # each count that a request has reported
         self.cascade_steps = 0
         self._engine = engine
@@ -54,7 +54,7 @@ class TeacherForcing:
         for sequence, start, end, _ in prefills:
             if (first := max(start, self._start)) < end:
                 hidden = prefilled[offset + first - start : offset + end - start]
-                self._keep(sequence.id, first, self._engine.decoder.logits(hidden))
+                self._keep(sequence.id, first, self._engine.runner.model.logits(hidden))
             offset += end - start
         return last, rows, prefilled
 

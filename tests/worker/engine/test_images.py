@@ -41,7 +41,7 @@ class Rig:
 
     @property
     def tiles_encoded(self):
-        return self.engine.images.tiles_encoded
+        return self.engine.runner.images.tiles_encoded
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_cache_hit_that_ends_inside_an_image(rig):
     rig.ask(chat)
     cache, inside = rig.engine.scheduler.cache, rig.encode(chat).images[0].start + 5
     cache.free(cache.allocate(cache.capacity - inside).copy())  # evicts all that comes after
-    rig.engine.images.cache.clear()
+    rig.engine.runner.images.cache.clear()
     assert rig.ask(chat)[0].cached_tokens == inside
 
 
@@ -100,7 +100,7 @@ def test_the_tower_runs_once_for_an_image_even_after_other_text(rig):
 
 def test_the_tower_skips_an_image_that_the_prefix_cache_covers(rig):
     rig.ask(Chat([[RED, "First"]]))
-    rig.engine.images.cache.clear()
+    rig.engine.runner.images.cache.clear()
     rig.ask(Chat([[RED, "Second"]]))
     assert rig.tiles_encoded == 1
 
@@ -117,7 +117,7 @@ def test_more_images_than_the_embedding_cache_holds(tiny_model, monkeypatch):
     monkeypatch.setattr("radixq_worker.engine.startup.build.CPU_IMAGE_CACHE_BYTES", 2 * 16 * 64 * 4)
     rig = Rig(tiny_model("idefics3"))
     rig.ask(Chat([[RED, BLUE, RECEIPT]], detail="auto"))
-    assert len(rig.engine.images.cache) == 2 < rig.tiles_encoded
+    assert len(rig.engine.runner.images.cache) == 2 < rig.tiles_encoded
 
 
 def test_a_tiles_positions_are_worked_out_once(tiny_model):

@@ -70,8 +70,8 @@ def test_fifty_two_way_choices_reuse_all_that_they_do_not_score(tiny_model, refe
 
 def test_a_prompt_that_fills_the_context_is_scored_in_slices(tiny_model, reference, monkeypatch):
     engine = make_engine(tiny_model("llama"), kv_cache_tokens=2048, max_batch_tokens=2048)
-    rows, logits = [], engine.decoder.logits
-    monkeypatch.setattr(engine.decoder, "logits", lambda x: rows.append(len(x)) or logits(x))
+    rows, logits = [], engine.runner.model.logits
+    monkeypatch.setattr(engine.runner.model, "logits", lambda x: rows.append(len(x)) or logits(x))
     asked = scored(random_tokens(2048, 0))
     [result] = generate(engine, [asked])
     assert (result.token_ids, result.tokens[0].finish_reason) == ([NO_TOKEN], "length")

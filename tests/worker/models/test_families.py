@@ -50,7 +50,7 @@ def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, fa
     monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.are_faster", lambda like: True)
     folder, reference = decoder_family(family)
     engine = make_engine(folder)
-    assert "model.layers.1.self_attn.q_proj" in engine.decoder.weights
+    assert "model.layers.1.self_attn.q_proj" in engine.runner.model.weights
     assert error_of(engine, reference(folder)) < TOLERANCE
 
 
@@ -118,7 +118,7 @@ def test_the_comparison_notices_an_unused_weight(decoder_family, family, suffix,
     folder, reference = decoder_family(family)
     engine = make_engine(folder)
     with torch.inference_mode():
-        for name, weight in engine.decoder.weights.items():
+        for name, weight in engine.runner.model.weights.items():
             if name.endswith(suffix):
                 weight.fill_(neutral)
     assert error_of(engine, reference(folder)) > 100 * TOLERANCE
@@ -149,7 +149,7 @@ def test_experts_are_saved_as_they_are_published(tiny_model, family, name):
 
 def test_groks_embedding_scale_spares_what_replaces_an_embedding(decoder_family):
     """Image features are put in after `embed`, so the scale must be there and nowhere later."""
-    decoder = make_engine(decoder_family("grok")[0]).decoder
+    decoder = make_engine(decoder_family("grok")[0]).runner.model
     ids = torch.tensor([20, 21])
     decoder.embed(ids, out := torch.empty(2, decoder.spec.hidden_size))
     torch.testing.assert_close(out, 7.8 * decoder.embeddings[ids])

@@ -91,9 +91,9 @@ def check_in_a_batch(engine, rig):
 )
 def test_answers_are_the_same_tokens(rig, max_batch_tokens, checks):
     engine = make_engine(rig.folder, max_batch_tokens=max_batch_tokens)
-    if engine.images:
-        engine.images.cache.update(rig.tile_features)
+    if engine.runner.images:
+        engine.runner.images.cache.update(rig.tile_features)
     for check in checks:
         check(engine, rig)
     for tile in max((each.images for each in rig.requests), key=len)[:-1]:
-        rig.tile_features[tile.digest] = engine.images.cache[tile.digest]
+        rig.tile_features[tile.digest] = engine.runner.images.cache[tile.digest]

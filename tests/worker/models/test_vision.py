@@ -37,10 +37,10 @@ from tests.worker.engine.test_gpu import compare, nothing_compiled
 def test_logits_equal_transformers(vision, max_batch_tokens):
     engine = vision.engine(max_batch_tokens=max_batch_tokens)
     vision.check(engine, CHATS)
-    encoded = engine.images.tiles_encoded
+    encoded = engine.runner.images.tiles_encoded
     for each, result in zip(CHATS, vision.check(engine, CHATS), strict=True):
         assert result.cached_tokens == len(vision.encode(each).token_ids) - 1
-    assert engine.images.tiles_encoded == encoded
+    assert engine.runner.images.tiles_encoded == encoded
 
 
 @pytest.mark.parametrize("family", ["original_next", "original_onevision"])
@@ -56,18 +56,20 @@ def test_a_cache_hit_that_ends_inside_a_second_image(vision):
     vision.check(engine, [two])
     cache, inside = engine.scheduler.cache, vision.encode(two).images[1].start + 7
     cache.free(cache.allocate(cache.capacity - inside).copy())  # evicts all that comes after
-    engine.images.cache.clear()
-    encoded = engine.images.tiles_encoded
+    engine.runner.images.cache.clear()
+    encoded = engine.runner.images.tiles_encoded
     assert vision.check(engine, [two])[0].cached_tokens == inside
-    assert engine.images.tiles_encoded - encoded == vision.encode(two).images[1].pixels.tiles
+    assert engine.runner.images.tiles_encoded - encoded == vision.encode(two).images[1].pixels.tiles
 
 
 @pytest.mark.parametrize("family", ["llava_onevision", "qwen3_vl"])
 def test_pictures_of_one_size_in_one_pass_of_the_tower(vision, monkeypatch):
     engine = vision.engine()
-    monkeypatch.setattr(engine.images, "_pass_bytes", 1 << 20)
+    monkeypatch.setattr(engine.runner.images, "_pass_bytes", 1 << 20)
     chats = [chat([png(noise(83, 38, seed)), "?"]) for seed in range(2)] + CHATS[2:4]
-    with mock.patch.object(engine.images, "encode", wraps=engine.images.encode) as encode:
+    with mock.patch.object(
+        engine.runner.images, "encode", wraps=engine.runner.images.encode
+    ) as encode:
         results = vision.run(engine, chats, n=2)
     assert encode.call_count == 1
     assert vision.error([each for each in chats for _ in range(2)], results) < TOLERANCE
@@ -104,7 +106,7 @@ def test_an_image_larger_than_the_feature_cache_is_encoded_once(vision, monkeypa
     monkeypatch.setattr("radixq_worker.engine.startup.build.CPU_IMAGE_CACHE_BYTES", 100)
     engine = vision.engine(max_batch_tokens=8)
     vision.check(engine, [CHATS[1]])
-    assert (engine.images.tiles_encoded, len(engine.images.cache)) == (1, 0)
+    assert (engine.runner.images.tiles_encoded, len(engine.runner.images.cache)) == (1, 0)
 
 
 def _no_axes(engine):
@@ -112,16 +114,16 @@ def _no_axes(engine):
 
 
 def _no_windows(engine):
-    return mock.patch.object(engine.images.tower._config, "fullatt_block_indexes", [0, 1, 2])
+    return mock.patch.object(engine.runner.images.tower._config, "fullatt_block_indexes", [0, 1, 2])
 
 
 def _no_boosts(engine):
-    last = engine.images.tower._model.deepstack_merger_list[-1]
+    last = engine.runner.images.tower._model.deepstack_merger_list[-1]
     return mock.patch.object(last, "forward", lambda x: x.new_zeros(len(x) // 4, 64))
 
 
 def _no_newline(engine):
-    return mock.patch.object(engine.images.tower, "_newline", torch.zeros(64))
+    return mock.patch.object(engine.runner.images.tower, "_newline", torch.zeros(64))
 
 
 def _padding_kept(engine):
@@ -133,7 +135,7 @@ def _padding_kept(engine):
 
 
 def _earlier_layer(engine):
-    tower = engine.images.tower
+    tower = engine.runner.images.tower
     return mock.patch.object(tower, "_spec", replace(tower._spec, taps=[1]))
 
 
@@ -181,7 +183,9 @@ def test_a_grammar_with_a_tokenizer_larger_than_the_model(vision):
 @pytest.mark.parametrize("family", ["llava", "llava_onevision", "qwen2_5_vl"])
 def test_warm_up_reaches_the_largest_image_in_a_pool_too_small_for_it(vision):
     engine = vision.engine(kv_cache_tokens=64, max_running=2, max_batch_tokens=32)
-    with mock.patch.object(engine.images, "encode", wraps=engine.images.encode) as encode:
+    with mock.patch.object(
+        engine.runner.images, "encode", wraps=engine.runner.images.encode
+    ) as encode:
         warm_up(engine)
     seen = max(len(part.data) for call in encode.call_args_list for part in call.args[0])
     detail = vision.processor.detail(False, 1)
@@ -216,7 +220,7 @@ def test_the_host_does_not_wait_for_a_tower(vision):
     parts = [span.pixels for each in CHATS for span in vision.encode(each).images]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        features = engine.images.encode(parts, engine.runner.device)
+        features = engine.runner.images.encode(parts, engine.runner.device)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert [each.shape[1] for each in features] == [part.tokens for part in parts]

@@ -107,6 +107,10 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     pooling: Pooling | None = None
 
     @property
+    def max_length(self) -> int:
+        return min(self.context_length, self.kv_tokens)
+
+    @property
     def task(self) -> Task:
         return self.pooling.task if self.pooling else Task.GENERATE
 

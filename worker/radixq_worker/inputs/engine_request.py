@@ -99,7 +99,7 @@ def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> N
 def _room_for_answer(
     prompt: "EncodedPrompt", capacity: Capacity, param: str, is_answered: bool
 ) -> int:
-    length, limit = len(prompt.token_ids), min(capacity.context_length, capacity.kv_tokens)
+    length, limit = len(prompt.token_ids), capacity.max_length
     if length + is_answered <= limit:
         return limit - length
     holder = "This model's context" if limit == capacity.context_length else "The worker's KV cache"

@@ -88,7 +88,7 @@ class ForwardBatch:
     max_decodes: int  # the host's bound on `chunk_starts[0]`
     chunk_starts: Tensor
     shared: SharedPrefixes | None = None
-    axes: Tensor | None = None  # [3, tokens] rotary positions in time, height and width
+    mrope_positions: Tensor | None = None  # [3, tokens] in time, height and width
     # For what a kernel derives from the above in one layer and needs again in the next.
     memo: dict[str, Any] = field(default_factory=dict)
 

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from radixq_shared.jobs import Task
-from radixq_worker.kernels import ForwardBatch, Kernels, KVCache
+from radixq_worker.kernels import Kernels, KVCache
+from radixq_worker.models.cache_spec import CacheSpec
+from radixq_worker.models.interface import LayerCache
 from radixq_worker.models.layers.block import Layer
 from radixq_worker.models.layers.factory import LayerFactory
 from radixq_worker.models.layers.rope import RotaryTable
@@ -18,6 +20,11 @@ class Decoder:
         """Allocate, but do not fill, weights with the device and dtype of `like`."""
         parts, names, hidden = LayerFactory(spec, kernels, like), spec.names, spec.hidden_size
         self.spec = spec
+        self.device, self.dtype = like.device, like.dtype
+        self.vocab_size, self.hidden_size = spec.vocab_size, hidden
+        self.uses_mrope = spec.rope is not None and spec.rope.axes > 1
+        self.supports_cuda_graphs = True
+        self.cache_specs: Sequence[CacheSpec] = spec.cache_specs
         self.weights = parts.weights
         self._kernels = kernels
         self.embeddings = parts.tensor(
@@ -42,19 +49,15 @@ class Decoder:
         if self.spec.embedding_scale != 1:
             out *= self.spec.embedding_scale
 
-    def __call__(
-        self,
-        caches: Sequence[KVCache],
-        x: Tensor,
-        batch: ForwardBatch,
-        deepstack_embeds: Sequence[Tensor] = (),
+    def forward(
+        self, x: Tensor, caches: Sequence[LayerCache], deepstack_embeds: Sequence[Tensor] = ()
     ) -> None:
-        """Turn embeddings into hidden states, in place. `boosts[i]` is added after layer i."""
+        batch = caches[0].batch
         rotation = self._rotary(batch) if self._rotary else None
         if self._positions is not None:
             x += self._positions.index_select(0, batch.positions)
         for index, (layer, cache) in enumerate(zip(self._layers, caches, strict=True)):
-            layer(x, rotation, cache, batch)
+            layer(x, rotation, KVCache(*cache.tensors), cache.batch)
             if index < len(deepstack_embeds):
                 x += deepstack_embeds[index]
 

@@ -6,6 +6,7 @@ from typing import Self
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
 from radixq_worker.kernels import Activation
+from radixq_worker.models.cache_spec import CacheSpec
 from radixq_worker.models.layers.linear import Quantisation
 from radixq_worker.models.layers.rope import Rope
 
@@ -95,6 +96,17 @@ class DecoderSpec:
                 f"{self.context_length:,}."
             )
         return replace(self, context_length=length or self.context_length)
+
+    @property
+    def cache_specs(self) -> list[CacheSpec]:
+        shapes = ((self.kv_heads, self.head_dim),) * 2
+        windows = (self.windows.get(index) for index in range(self.layers))
+        return [
+            CacheSpec("sliding_window", shapes, window)
+            if window and window < self.context_length
+            else CacheSpec("full_attention", shapes)
+            for window in windows
+        ]
 
     @property
     def weights_per_token(self) -> int:

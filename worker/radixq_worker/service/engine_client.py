@@ -162,7 +162,7 @@ class EngineClient:
             case CannotStart(reason):
                 raise CommandError(reason)
             case _:
-                raise CommandError(f"The engine could not start: it {await self._obituary()}.")
+                raise CommandError(f"The engine could not start: it {await self._exit_reason()}.")
 
     async def _watch(self) -> None:
         """Count ticks, not seconds, so that a pause of this process is not held against it."""

@@ -27,7 +27,7 @@ async def describe_pool(
         task=capacity.task,
         accepts_images=encoder.accepts_images,
         context_length=capacity.context_length,
-        max_length=min(capacity.context_length, capacity.kv_tokens),
+        max_length=capacity.max_length,
         sampling_defaults=sampling_defaults,
     )
     fleet_id = await store.read(workers.fleet_id)

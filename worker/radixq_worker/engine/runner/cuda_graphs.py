@@ -104,7 +104,7 @@ class CudaGraphs:
             decodes,
             starts,
             shared=groups if shared else None,
-            axes=self._inputs[4:-1, :size] if self._with_axes else None,
+            mrope_positions=self._inputs[4:-1, :size] if self._with_axes else None,
         )
 
 

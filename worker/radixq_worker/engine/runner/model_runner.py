@@ -16,6 +16,7 @@ from radixq_worker.engine.scheduling.scheduler import Chunk
 from radixq_worker.engine.scheduling.sequence import PENDING
 from radixq_worker.kernels import ForwardBatch, KVCache, SharedPrefixes
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.interface import LayerCache
 
 
 class ModelRunner:
@@ -27,8 +28,8 @@ class ModelRunner:
     def __init__(self, decoder: Decoder, images: ImageEncoder | None, capacity: Capacity) -> None:
         spec, like, rows = decoder.spec, decoder.embeddings, capacity.max_running + 1
         self.device = like.device
-        self._decoder = decoder
-        self._images = images
+        self.model = self._decoder = decoder
+        self.images = self._images = images
         self._capacity = capacity
         self._planes = images.tower.planes if images else 1
         self._with_axes = spec.rope is not None and spec.rope.axes > 1
@@ -85,7 +86,8 @@ class ModelRunner:
             if deepstack_embeds:
                 planes[1:].zero_()  # text gets none
 
-        decode = partial(self._decoder, self._caches, x, batch, deepstack_embeds)
+        caches = [LayerCache(cache, batch) for cache in self._caches]
+        decode = partial(self._decoder.forward, x, caches, deepstack_embeds)
         return Forward(planes, batch.rows, embed, decode)
 
     def _eager(self, layout: Layout) -> Forward:
@@ -101,7 +103,7 @@ class ModelRunner:
             max_decodes=int(layout.chunk_starts[0]),
             chunk_starts=upload(layout.chunk_starts, self.device),
             shared=SharedPrefixes(*(upload(a, self.device) for a in groups)) if groups else None,
-            axes=uploaded[4:] if self._with_axes else None,
+            mrope_positions=uploaded[4:] if self._with_axes else None,
         )
         shape = self._planes, tokens, self._decoder.spec.hidden_size
         return self._bind(token_ids, batch, self._decoder.embeddings.new_empty(shape))

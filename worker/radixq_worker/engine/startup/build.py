@@ -61,7 +61,9 @@ def _build(checkpoint: ModelConfig, settings: WorkerSettings, tokenizer: Path | 
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
     slot_bytes = 2 * spec.layers * spec.kv_heads * spec.head_dim * dtype.itemsize
-    outline = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta"))
+    outline = loader.ModelAndTower.allocate(
+        checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta")
+    )
     max_running = settings.max_running or (256 if gpu else 16)
     max_batch_tokens = settings.max_batch_tokens or (8192 if gpu else 512)
     mixed_tokens = max(_mixed_tokens(spec), 2 * max_running)
@@ -87,7 +89,9 @@ def _build(checkpoint: ModelConfig, settings: WorkerSettings, tokenizer: Path | 
     maskers = _masker_processes(device) if settings.maskers is None else settings.maskers
     guides = _guides(checkpoint, tokenizer, max_running, 0 if capacity.pooling else maskers, device)
     log.info("Loading %s of %s weights on %s", _size(weight_bytes), capacity.dtype, device)
-    model = loader.Model.allocate(checkpoint, kernels, torch.empty(0, dtype=dtype, device=device))
+    model = loader.ModelAndTower.allocate(
+        checkpoint, kernels, torch.empty(0, dtype=dtype, device=device)
+    )
     if settings.load_format == LoadFormat.DUMMY:
         loader.randomise(model)
     else:

@@ -132,7 +132,7 @@ class RotaryTable:
         self._column_axes = torch.tensor(rope.mrope_axes * 2, dtype=torch.int64, device=device)
 
     def __call__(self, batch: ForwardBatch) -> Rotation:
-        if batch.axes is None:
+        if batch.mrope_positions is None:
             return Rotation(self._table.index_select(0, batch.positions), self._interleaved)
-        positions = batch.axes.T.index_select(1, self._column_axes).long()
+        positions = batch.mrope_positions.T.index_select(1, self._column_axes).long()
         return Rotation(self._table.gather(0, positions), self._interleaved)

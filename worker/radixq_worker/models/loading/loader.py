@@ -25,7 +25,7 @@ _VISION = re.compile(r"(^|\.)(vision_tower|mm_projector|image_newline)(\.|$)")
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelAndTower:
     decoder: Decoder
     tower: Tower | None = None
     vision_names: WeightNames | None = None
@@ -39,11 +39,11 @@ class Model:
         return self.decoder.weights | dict(self.tower.named_weights() if self.tower else ())
 
 
-def randomise(model: Model) -> None:
+def randomise(model: ModelAndTower) -> None:
     weights.randomise(model.weights(), model.decoder.embeddings.device)
 
 
-def load(model: Model, folder: Path) -> None:
+def load(model: ModelAndTower, folder: Path) -> None:
     names, stored = model.decoder.spec.names, weights.stored_in(folder)
     if model.vision_names:
         stored = _respelled(stored, model.vision_names)
