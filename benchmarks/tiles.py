@@ -33,8 +33,8 @@ from radixq_worker.kernels import (
 from radixq_worker.kernels import triton as kernels
 from radixq_worker.kernels.triton import (
     decode_attention,
-    experts,
     matmul,
+    moe,
     packed_matmul,
     packed_matvec,
     prefill_attention,
@@ -200,7 +200,7 @@ def _expert_sweeps() -> Iterator[Sweep]:
             {attribute: t} for t in tiles if t.rows * t.columns <= most * t.warps
         ]
         prepare = partial(_mixture, name, tokens, bits)
-        yield Sweep(f"experts {name} {bits} bits, {tokens} tokens", experts, options, prepare)
+        yield Sweep(f"experts {name} {bits} bits, {tokens} tokens", moe, options, prepare)
 
 
 @dataclass(frozen=True)
