@@ -20,6 +20,7 @@ from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.kernels import pytorch
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading.model_config import ModelConfig
 
 SHAPES = workloads.SHAPES | {"tiny": TINY_SHAPE}
@@ -58,8 +59,8 @@ def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "config.json").write_text(json.dumps(config))
-        like = torch.empty(0, dtype=torch.bfloat16, device="meta")
-        outline = Decoder(ModelConfig.read(folder).decoder, pytorch, like)
+        meta = Backend(pytorch, torch.device("meta"), torch.bfloat16)
+        outline = Decoder(ModelConfig.read(folder).decoder, meta)
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16)
         target = EngineAlone(folder, settings)
     gc.freeze()  # as the engine's own process does

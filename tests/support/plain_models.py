@@ -102,19 +102,21 @@ class InternLM2(PlainModel):
                 yield f"model.layers.{layer}.{name}.weight", shape
 
     def logits(self, ids):
-        _, _, dim, kv_heads = _sizes(self.config)
         x = self.weights["model.tok_embeddings.weight"][ids]
         for layer in range(self.config["num_hidden_layers"]):
             at = f"model.layers.{layer}."
-            qkv = self.linear(self.norm(x, at + "attention_norm.weight"), at + "attention.wqkv")
-            groups = qkv.view(len(x), kv_heads, -1, dim)
-            parts = groups[:, :, :-2].flatten(1, 2), groups[:, :, -2], groups[:, :, -1]
-            x = x + self.linear(self.attend(*parts, lambda s: s / dim**0.5), at + "attention.wo")
+            x = x + self.attention(self.norm(x, at + "attention_norm.weight"), at)
             h, at = self.norm(x, at + "ffn_norm.weight"), at + "feed_forward."
             x = x + self.linear(
                 F.silu(self.linear(h, at + "w1")) * self.linear(h, at + "w3"), at + "w2"
             )
         return self.linear(self.norm(x, "model.norm.weight"), "output")
+
+    def attention(self, x, at):
+        _, _, dim, kv_heads = _sizes(self.config)
+        groups = self.linear(x, at + "attention.wqkv").view(len(x), kv_heads, -1, dim)
+        qkv = groups[:, :, :-2].flatten(1, 2), groups[:, :, -2], groups[:, :, -1]
+        return self.linear(self.attend(*qkv, lambda s: s / dim**0.5), at + "attention.wo")
 
 
 GROK = SIZES | {

@@ -155,7 +155,7 @@ HARMLESS = {
 def test_what_tools_and_people_add_to_a_config_is_harmless(edited, published, family, place):
     ours = ModelConfig.read(edited(family, place, HARMLESS)).decoder
     plain = ModelConfig.read(published(family)).decoder
-    assert (ours.windows, ours.context_length) == (plain.windows, plain.context_length)
+    assert (ours.layers, ours.context_length) == (plain.layers, plain.context_length)
 
 
 def test_qwens_limits_on_pixels_are_read_inside_size_too(edited):

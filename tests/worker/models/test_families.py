@@ -47,7 +47,7 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
 @pytest.mark.parametrize("layout", ["panel_layout", "onednn_layout"])
 def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, family, layout):
     """They are meant for 16-bit types on some CPUs. In float32 a misplaced weight shows."""
-    monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.are_faster", lambda like: True)
+    monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.is_faster", lambda dtype: True)
     folder, reference = decoder_family(family)
     engine = make_engine(folder)
     assert "model.layers.1.self_attn.q_proj" in engine.runner.model.weights
@@ -60,6 +60,16 @@ def spec_with(**changes):
 
 def within(part, **changes):
     return lambda spec: replace(spec, **{part: replace(getattr(spec, part), **changes)})
+
+
+def in_layers(half, **changes):
+    """Change `half` of every layer whose spec has those fields."""
+
+    def changed(layer):
+        applies = all(hasattr(getattr(layer, half), name) for name in changes)
+        return within(half, **changes)(layer) if applies else layer
+
+    return lambda spec: replace(spec, layers=[changed(layer) for layer in spec.layers])
 
 
 def yarn_at_full_amplitude(spec):
@@ -78,21 +88,21 @@ def error_of(engine, reference):
         ("llama-llama3", within("rope", kind="default")),
         ("llama-yarn", within("rope", kind="linear")),
         ("llama-yarn", yarn_at_full_amplitude),
-        ("mistral", spec_with(windows={})),
-        ("mistral", spec_with(windows={0: 21, 1: 21})),
-        ("qwen2", spec_with(windows={0: 20, 1: 20})),
-        ("gpt_bigcode", spec_with(centred_norms=False)),
-        ("gpt_bigcode-heads", spec_with(score_scale=None)),
+        ("mistral", in_layers("mixer", window=None)),
+        ("mistral", in_layers("mixer", window=21)),
+        ("qwen2", in_layers("mixer", window=20)),
+        ("gpt_bigcode", within("norm", centred=False)),
+        ("gpt_bigcode-heads", in_layers("mixer", score_scale=None)),
         ("cohere", within("rope", interleaved=False)),
-        ("cohere", spec_with(centred_norms=False)),
+        ("cohere", within("norm", centred=False)),
         ("cohere", spec_with(logit_scale=1)),
-        ("mixtral", within("moe", per_token=1)),
-        ("mixtral", within("moe", renormalise=False)),
-        ("qwen3_moe", within("moe", renormalise=True)),
+        ("mixtral", in_layers("feed_forward", per_token=1)),
+        ("mixtral", in_layers("feed_forward", renormalise=False)),
+        ("qwen3_moe", in_layers("feed_forward", renormalise=True)),
         ("grok", spec_with(embedding_scale=1)),
-        ("grok", spec_with(score_cap=None)),
-        ("grok", spec_with(score_scale=None)),
-        ("grok", spec_with(activation=Activation.SWIGLU)),
+        ("grok", in_layers("mixer", score_cap=None)),
+        ("grok", in_layers("mixer", score_scale=None)),
+        ("grok", in_layers("feed_forward", activation=Activation.SWIGLU)),
         ("grok-as-mixtral", spec_with(logit_scale=1)),
     ],
 )
@@ -128,7 +138,7 @@ def test_the_comparison_notices_an_unused_weight(decoder_family, family, suffix,
 def test_the_comparison_notices_ungrouped_heads(decoder_family, monkeypatch, family):
     folder, reference = decoder_family(family)
     monkeypatch.setattr(
-        "radixq_worker.models.layers.block._ungrouped",
+        "radixq_worker.models.layers.attention._qkv_order",
         lambda heads, kv: torch.arange(heads + 2 * kv),
     )
     assert error_of(make_engine(folder), reference(folder)) > 100 * TOLERANCE

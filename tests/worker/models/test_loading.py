@@ -139,7 +139,7 @@ def test_a_checkpoints_code_is_never_run(folder, tmp_path):
 @pytest.mark.parametrize("rearranged", [False, True])
 def test_quantised_weights_that_the_config_does_not_mention(folder, monkeypatch, dtype, rearranged):
     monkeypatch.setattr(
-        "radixq_worker.kernels.pytorch.onednn_layout.are_faster", lambda like: rearranged
+        "radixq_worker.kernels.pytorch.onednn_layout.is_faster", lambda dtype: rearranged
     )
     weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
     name = "model.layers.1.mlp.up_proj.weight"

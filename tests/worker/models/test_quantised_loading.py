@@ -11,6 +11,7 @@ from benchmarks.workloads import SHAPES
 from radixq_shared.errors import CommandError
 from radixq_worker.kernels import pytorch
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.layers.linear import Projections
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.quantised import read_quantisation
@@ -32,7 +33,8 @@ def loaded(tmp_path):
 
     def load(options, outputs, inputs, **stored):
         scheme = read_quantisation(tmp_path, {"quantization_config": options})
-        linear = scheme.linear(pytorch, torch.empty(0), Projections(inputs, {"p": outputs}))
+        backend = Backend(pytorch, torch.device("cpu"), torch.float32)
+        linear = scheme.linear(backend, Projections(inputs, {"p": outputs}))
         [(_, weight)] = linear.named_weights()
         assert all(stored[part].shape == shape for part, shape in weight.shapes.items())
         weight.fill(stored)
@@ -226,10 +228,8 @@ def test_what_cannot_be_computed_is_named(tiny_model, tmp_path, family, layout, 
 
 def weight_bytes(folder, **changes):
     (folder / "config.json").write_text(json.dumps(SHAPES["8b"] | changes))
-    like = torch.empty(0, dtype=torch.bfloat16, device="meta")
-    return sum(
-        w.nbytes for w in Decoder(ModelConfig.read(folder).decoder, pytorch, like).weights.values()
-    )
+    meta = Backend(pytorch, torch.device("meta"), torch.bfloat16)
+    return sum(w.nbytes for w in Decoder(ModelConfig.read(folder).decoder, meta).weights.values())
 
 
 @pytest.mark.parametrize(("options", "least", "most"), [(GPTQ, 0.34, 0.4), (FP8, 0.56, 0.6)])

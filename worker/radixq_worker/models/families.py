@@ -1,7 +1,7 @@
 """The decoder families. Each is a function from its transformers config to a `DecoderSpec`."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,17 @@ from transformers import CONFIG_MAPPING, LlamaConfig
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.kernels import Activation
+from radixq_worker.models.layers.attention import AttentionNames, AttentionSpec
+from radixq_worker.models.layers.block import LayerSpec, NormNames
+from radixq_worker.models.layers.factory import NormSpec
+from radixq_worker.models.layers.interface import FeedForwardSpec
+from radixq_worker.models.layers.mlp import MlpNames, MlpSpec
+from radixq_worker.models.layers.moe import MoESpec
 from radixq_worker.models.layers.rope import Rope
-from radixq_worker.models.spec import DecoderSpec, MoESpec, Names
+from radixq_worker.models.spec import DecoderSpec, Names
 
 GROK_ARCHITECTURES = {"Grok1ForCausalLM", "Grok1ModelForCausalLM"}
-# Families that transformers lacks. Their configs are read as Llama's, with these defaults.
+# The config of a family that transformers lacks is read as Llama's, with these defaults.
 _OWN_DEFAULTS: Mapping[str, dict[str, Any]] = {
     "internlm2": {"bias": True},
     "grok-1": {"tie_word_embeddings": False, "rms_norm_eps": 1e-5},
@@ -26,14 +32,14 @@ def is_grok(raw: Mapping[str, Any]) -> bool:
 
 
 def read_config(raw: Mapping[str, Any]) -> Any:
-    """A text model's `config.json` as a transformers config. No code of its own is run."""
+    """A text model's `config.json` as a transformers config. None of the model's code is run."""
     family = "grok-1" if is_grok(raw) else str(raw.get("model_type"))
     _family(family)
     raw = copy.deepcopy(raw)  # transformers adds its defaults to the nested objects
     try:
-        if family not in _OWN_DEFAULTS:
+        if family in CONFIG_MAPPING and family not in _OWN_DEFAULTS:
             return CONFIG_MAPPING[family].from_dict(dict(raw))
-        config: Any = LlamaConfig.from_dict({**_OWN_DEFAULTS[family], **raw})
+        config: Any = LlamaConfig.from_dict({**_OWN_DEFAULTS.get(family, {}), **raw})
     except Exception as error:  # transformers' validators raise many types
         raise CommandError(f"The model's config.json is invalid: {first_line(error)}") from error
     config.model_type = family
@@ -51,62 +57,52 @@ def describe(config: Any) -> DecoderSpec:
 
 
 def llama(config: Any) -> DecoderSpec:
-    bias = config.attention_bias
-    mlp_bias = getattr(config, "mlp_bias", False)
-    return replace(_rotary(config), qkv_bias=bias, out_bias=bias, mlp_bias=mlp_bias)
+    layer = LayerSpec(*_llama_halves(config))
+    return _decoder(config, [layer] * config.num_hidden_layers)
 
 
 def mistral(config: Any) -> DecoderSpec:
-    return replace(_rotary(config), windows=_windows(config))
+    return _decoder(config, _windowed(config, _attention(config), _mlp(config)))
 
 
 def qwen2(config: Any) -> DecoderSpec:
-    return replace(mistral(config), qkv_bias=True)
+    attention = replace(_attention(config), qkv_bias=True)
+    return _decoder(config, _windowed(config, attention, _mlp(config)))
 
 
 def qwen3(config: Any) -> DecoderSpec:
-    return replace(llama(config), qk_norm=True, windows=_windows(config))
+    attention, mlp = _llama_halves(config)
+    return _decoder(config, _windowed(config, replace(attention, qk_norm=True), mlp))
 
 
 def qwen2_5_vl(config: Any) -> DecoderSpec:
     spec, sections = qwen2(config), config.rope_parameters.get("mrope_section", (16, 24, 24))
     axes = [axis for axis, size in enumerate(sections) for _ in range(size)]
-    return _with_axes(spec, axes, interleaved=False)
+    return _with_mrope(spec, axes, interleaved=False)
 
 
 def qwen3_vl(config: Any) -> DecoderSpec:
-    """Height and width take turns with time, so that each axis has fast and slow waves."""
+    """Time, height and width alternate, so that each axis gets high and low frequencies."""
     spec, sections = qwen3(config), config.rope_parameters.get("mrope_section", (24, 20, 20))
     axes = [i % 3 if i // 3 < sections[i % 3] else 0 for i in range(spec.head_dim // 2)]
-    return _with_axes(spec, axes, interleaved=True)
+    return _with_mrope(spec, axes, interleaved=True)
 
 
 def internlm2(config: Any) -> DecoderSpec:
-    names = Names(
-        head="output",
-        embeddings="tok_embeddings",
-        attention_norm="attention_norm",
-        qkv=("attention.wqkv",),
-        out="attention.wo",
-        mlp_norm="ffn_norm",
-        mlp="feed_forward",
-        up=("w1", "w3"),
-        down="w2",
-    )
-    return replace(_rotary(config), names=names, qkv_bias=config.bias, out_bias=config.bias)
+    names = AttentionNames("attention", ("wqkv",), "wo")
+    attention = replace(_attention(config, config.bias), names=names)
+    mlp = replace(_mlp(config), names=MlpNames("feed_forward", ("w1", "w3"), "w2"))
+    layer = LayerSpec(attention, mlp, NormNames("attention_norm", "ffn_norm"))
+    spec = _decoder(config, [layer] * config.num_hidden_layers)
+    return replace(spec, names=Names(head="output", embeddings="tok_embeddings"))
 
 
 def cohere(config: Any) -> DecoderSpec:
-    return replace(
-        _rotary(config, norm_eps=config.layer_norm_eps, interleaved=True),
-        centred_norms=True,
-        parallel=True,
-        qkv_bias=config.attention_bias,
-        out_bias=config.attention_bias,
-        qk_norm=bool(config.use_qk_norm),
-        qk_norm_per_head=True,
-        logit_scale=config.logit_scale,
-    )
+    attention = _attention(config, config.attention_bias)
+    attention = replace(attention, qk_norm=bool(config.use_qk_norm), qk_norm_per_head=True)
+    layers = [LayerSpec(attention, _mlp(config), parallel=True)] * config.num_hidden_layers
+    spec = _decoder(config, layers, NormSpec(config.layer_norm_eps, centred=True), interleaved=True)
+    return replace(spec, logit_scale=config.logit_scale)
 
 
 def gpt_bigcode(config: Any) -> DecoderSpec:
@@ -118,97 +114,97 @@ def gpt_bigcode(config: Any) -> DecoderSpec:
     }
     if config.activation_function not in activations:
         raise CommandError(f"activation_function {config.activation_function!r} is not supported.")
-    return DecoderSpec(
-        vocab_size=config.vocab_size,
-        hidden_size=config.n_embd,
-        mlp_size=config.n_inner or 4 * config.n_embd,
-        layers=config.n_layer,
+    attention = AttentionSpec(
         heads=config.n_head,
         kv_heads=1 if config.multi_query else config.n_head,
         head_dim=config.n_embd // config.n_head,
-        context_length=config.n_positions,
-        context_is_fixed=True,
-        rope=None,
-        learned_positions=config.n_positions,
-        norm_eps=config.layer_norm_epsilon,
-        centred_norms=True,
-        norm_bias=True,
         qkv_bias=True,
         out_bias=True,
         score_scale=None if config.scale_attn_weights else 1,
+        names=AttentionNames("attn", ("c_attn",), "c_proj"),
+    )
+    mlp = MlpSpec(
+        size=config.n_inner or 4 * config.n_embd,
         activation=activations[config.activation_function],
-        mlp_bias=True,
+        bias=True,
+        names=MlpNames("mlp", ("c_fc",), "c_proj"),
+    )
+    return DecoderSpec(
+        vocab_size=config.vocab_size,
+        hidden_size=config.n_embd,
+        layers=[LayerSpec(attention, mlp, NormNames("ln_1", "ln_2"))] * config.n_layer,
+        norm=NormSpec(config.layer_norm_epsilon, centred=True, bias=True),
+        context_length=config.n_positions,
+        context_is_fixed=True,
+        rope=None,
+        head_dim=attention.head_dim,
+        learned_positions=config.n_positions,
         tied_embeddings=config.tie_word_embeddings,
-        names=Names(
-            prefix="transformer.",
-            embeddings="wte",
-            final_norm="ln_f",
-            layers="h",
-            attention_norm="ln_1",
-            qkv=("attn.c_attn",),
-            out="attn.c_proj",
-            mlp_norm="ln_2",
-            up=("c_fc",),
-            down="c_proj",
-        ),
+        names=Names(prefix="transformer.", embeddings="wte", layers="h", final_norm="ln_f"),
     )
 
 
-_MIXTRAL_NAMES = Names(mlp="block_sparse_moe", up=("w1", "w3"), down="w2")
+_MIXTRAL_NAMES = MlpNames("block_sparse_moe", ("w1", "w3"), "w2")
 
 
 def mixtral(config: Any) -> DecoderSpec:
-    _require(config, norm_topk_prob=True)
+    _require(config, norm_topk_prob=True, hidden_act="silu")
     moe = MoESpec(
         experts=config.num_local_experts,
         per_token=config.num_experts_per_tok,
         size=config.intermediate_size,
         renormalise=True,
+        names=_MIXTRAL_NAMES,
     )
-    return replace(mistral(config), moe=moe, names=_MIXTRAL_NAMES)
+    return _decoder(config, _windowed(config, _attention(config), moe))
 
 
 def qwen3_moe(config: Any) -> DecoderSpec:
-    skipped = (i for i in range(config.num_hidden_layers) if (i + 1) % config.decoder_sparse_step)
+    spec, step, dense = qwen3(config), config.decoder_sparse_step, config.mlp_only_layers
     moe = MoESpec(
         experts=config.num_experts,
         per_token=config.num_experts_per_tok,
         size=config.moe_intermediate_size,
         renormalise=config.norm_topk_prob,
-        dense_layers=frozenset([*skipped, *config.mlp_only_layers]),
     )
-    return replace(qwen3(config), moe=moe)
+    layers = [
+        layer if (index + 1) % step or index in dense else replace(layer, feed_forward=moe)
+        for index, layer in enumerate(spec.layers)
+    ]
+    return replace(spec, layers=layers)
 
 
 def grok(config: Any) -> DecoderSpec:
-    """As xAI's own code computes it. One conversion keeps xAI's names, and one has Mixtral's."""
+    """As xAI's code computes it. One conversion has xAI's weight names, and another Mixtral's."""
     _require(config, residual_moe=False, attn_temperature_len=-1, rope_type=None)  # Grok-2's
-    names = replace(_MIXTRAL_NAMES, attention_norm="pre_attn_norm", mlp_norm="pre_moe_norm")
-    if hasattr(config, "num_experts"):
-        names = replace(
-            names,
-            norm_weight="scale",
-            qkv=("attn.q_proj", "attn.k_proj", "attn.v_proj"),
-            out="attn.o_proj",
-            mlp="moe_block",
-            up=("linear", "linear_v"),
-            down="linear_1",
-        )
     cap = getattr(config, "max_attn_value", getattr(config, "attn_logit_softcapping", 30))
-    return replace(
-        _rotary(config, activation=Activation.GEGLU),
-        names=names,
-        embedding_scale=config.embedding_multiplier_scale,
-        output_norms=True,
+    attention = replace(
+        _attention(config),
         score_scale=getattr(config, "attn_output_multiplier", None),
         score_cap=cap if cap > 0 else None,
-        moe=MoESpec(
-            experts=getattr(config, "num_experts", None) or config.num_local_experts,
-            per_token=config.num_experts_per_tok,
-            size=config.intermediate_size,
-            renormalise=False,
-        ),
-        logit_scale=config.output_multiplier_scale,
+    )
+    embedding_scale, norm = config.embedding_multiplier_scale, NormSpec(config.rms_norm_eps)
+    moe = MoESpec(
+        experts=getattr(config, "num_experts", None) or config.num_local_experts,
+        per_token=config.num_experts_per_tok,
+        size=config.intermediate_size,
+        renormalise=False,
+        activation=Activation.GEGLU,
+        names=_MIXTRAL_NAMES,
+    )
+    if hasattr(config, "num_experts"):  # xAI's names
+        attention = replace(attention, names=AttentionNames("attn"))
+        moe = replace(moe, names=MlpNames("moe_block", ("linear", "linear_v"), "linear_1"))
+        norm = replace(norm, weight_name="scale")
+    layer = LayerSpec(
+        attention,
+        moe,
+        input_norms=NormNames("pre_attn_norm", "pre_moe_norm"),
+        output_norms=NormNames("post_attn_norm", "post_moe_norm"),
+    )
+    spec = _decoder(config, [layer] * config.num_hidden_layers, norm)
+    return replace(
+        spec, embedding_scale=embedding_scale, logit_scale=config.output_multiplier_scale
     )
 
 
@@ -237,54 +233,79 @@ def _family(model_type: str) -> Callable[[Any], DecoderSpec]:
     return FAMILIES[model_type]
 
 
-def _rotary(
+def _decoder(
     config: Any,
-    norm_eps: float | None = None,
+    layers: Sequence[LayerSpec],
+    norm: NormSpec | None = None,
     interleaved: bool = False,
-    activation: Activation = Activation.SWIGLU,
 ) -> DecoderSpec:
-    """What the families that spell their config as Llama does have in common."""
-    if activation == Activation.SWIGLU:
-        _require(config, hidden_act="silu")
+    """A decoder with RoPE, from a config that has Llama's keys."""
     _require(config, rope_interleaved=interleaved)
     rope = Rope.from_parameters(config.rope_parameters, config.max_position_embeddings, interleaved)
     stated = 0 if rope.is_bounded else getattr(config, "model_max_length", None) or 0
-    heads = config.num_attention_heads
     return DecoderSpec(
         vocab_size=config.vocab_size,
         hidden_size=config.hidden_size,
-        mlp_size=config.intermediate_size,
-        layers=config.num_hidden_layers,
-        heads=heads,
-        kv_heads=config.num_key_value_heads,
-        head_dim=getattr(config, "head_dim", None) or config.hidden_size // heads,
+        layers=layers,
+        norm=norm or NormSpec(config.rms_norm_eps),
         context_length=max(rope.context_length, stated),
         context_is_fixed=rope.is_bounded,
         rope=rope,
-        norm_eps=config.rms_norm_eps if norm_eps is None else norm_eps,
-        activation=activation,
+        head_dim=_head_dim(config),
         tied_embeddings=getattr(config, "tie_word_embeddings", False),
     )
 
 
-def _windows(config: Any) -> dict[int, int]:
-    window = getattr(config, "sliding_window", None)
-    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * config.num_hidden_layers
+def _head_dim(config: Any) -> int:
+    heads = config.num_attention_heads
+    return int(getattr(config, "head_dim", None) or config.hidden_size // heads)
+
+
+def _attention(config: Any, bias: bool = False) -> AttentionSpec:
+    return AttentionSpec(
+        heads=config.num_attention_heads,
+        kv_heads=config.num_key_value_heads,
+        head_dim=_head_dim(config),
+        qkv_bias=bias,
+        out_bias=bias,
+    )
+
+
+def _mlp(config: Any, bias: bool = False) -> MlpSpec:
+    _require(config, hidden_act="silu")
+    return MlpSpec(size=config.intermediate_size, bias=bias)
+
+
+def _llama_halves(config: Any) -> tuple[AttentionSpec, MlpSpec]:
+    mlp_bias = getattr(config, "mlp_bias", False)
+    return _attention(config, config.attention_bias), _mlp(config, mlp_bias)
+
+
+def _windowed(
+    config: Any, attention: AttentionSpec, feed_forward: FeedForwardSpec
+) -> list[LayerSpec]:
+    """All the layers, with the config's sliding window on those that it names."""
+    count = config.num_hidden_layers
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"] * count
     if unknown := set(kinds) - {"full_attention", "sliding_attention"}:
         raise CommandError(f"layer_types {min(unknown)!r} is not supported.")
-    return {i: window for i, kind in enumerate(kinds) if window and kind == "sliding_attention"}
+    windowed = replace(attention, window=getattr(config, "sliding_window", None))
+    sliding = {index for index, kind in enumerate(kinds) if kind == "sliding_attention"}
+    return [LayerSpec(windowed if i in sliding else attention, feed_forward) for i in range(count)]
 
 
-def _with_axes(spec: DecoderSpec, axes: list[int], interleaved: bool) -> DecoderSpec:
+def _with_mrope(spec: DecoderSpec, axes: list[int], interleaved: bool) -> DecoderSpec:
     if spec.rope is None or len(axes) != spec.head_dim // 2 or max(axes) > 2:
-        raise CommandError("mrope_section must divide half of a head among three axes.")
+        raise CommandError(
+            "mrope_section must have at most three sizes, which add up to half of head_dim."
+        )
     if spec.rope.parameters.get("mrope_interleaved") not in (interleaved, None):
         raise CommandError(f"mrope_interleaved {not interleaved} is not supported.")
     return replace(spec, rope=replace(spec.rope, mrope_axes=tuple(axes)))
 
 
 def _require(config: Any, **supported: object) -> None:
-    """Refuse options that would change the result, unless they are absent or have these values."""
+    """Refuse each of these options unless it is absent or has the value given here."""
     for name, value in supported.items():
         if (found := getattr(config, name, None)) not in (value, None):
             raise CommandError(f"{name} {found!r} is not supported.")

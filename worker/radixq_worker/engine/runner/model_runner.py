@@ -14,7 +14,7 @@ from radixq_worker.engine.runner.image_encoder import ImageEncoder
 from radixq_worker.engine.runner.transfer import staged, upload
 from radixq_worker.engine.scheduling.scheduler import Chunk
 from radixq_worker.engine.scheduling.sequence import PENDING
-from radixq_worker.kernels import ForwardBatch, KVCache, SharedPrefixes
+from radixq_worker.kernels import ForwardBatch, SharedPrefixes
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.interface import LayerCache
 
@@ -32,10 +32,12 @@ class ModelRunner:
         self.images = self._images = images
         self._capacity = capacity
         self._planes = images.tower.planes if images else 1
-        self._with_axes = spec.rope is not None and spec.rope.axes > 1
+        self._with_axes = decoder.uses_mrope
         self._graphs: CudaGraphs | None = None
-        pool = like.new_empty(spec.layers, 2, capacity.kv_tokens + 1, spec.kv_heads, spec.head_dim)
-        self._caches = [KVCache(*layer) for layer in pool]
+        self._caches = [
+            tuple(like.new_empty(capacity.kv_tokens + 1, *shape) for shape in layer.shapes)
+            for layer in decoder.cache_specs
+        ]
         self._slot_table = like.new_zeros(rows, spec.context_length, dtype=torch.int32)
         self._last_tokens = like.new_zeros(rows, dtype=torch.int32)
 

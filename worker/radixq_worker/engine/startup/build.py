@@ -19,6 +19,7 @@ from radixq_worker.engine.startup.devices import choose_device
 from radixq_worker.engine.startup.machine import available_memory, usable_cores
 from radixq_worker.engine.startup.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
+from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.loading import loader
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
@@ -60,7 +61,7 @@ def _build(checkpoint: ModelConfig, settings: WorkerSettings, tokenizer: Path | 
     device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, checkpoint), device.type == "cuda"
     kernels, spec = kernels_for(device), checkpoint.decoder
-    slot_bytes = 2 * spec.layers * spec.kv_heads * spec.head_dim * dtype.itemsize
+    slot_bytes = sum(group.slot_bytes(dtype.itemsize) for group in cache_groups(spec.cache_specs))
     outline = loader.ModelAndTower.allocate(
         checkpoint, kernels, torch.empty(0, dtype=dtype, device="meta")
     )

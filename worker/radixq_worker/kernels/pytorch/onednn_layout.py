@@ -11,12 +11,9 @@ from radixq_worker.kernels.pytorch.panel_layout import multiplies_natively
 USUAL_ROWS = 16  # only a hint: the layout serves any number
 
 
-def are_faster(like: Tensor) -> bool:
-    return (
-        like.device.type == "cpu"
-        and multiplies_natively(like.dtype)
-        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")  # it is no public interface
-    )
+def is_faster(dtype: torch.dtype) -> bool:
+    # The operator is private to PyTorch, so a release may drop it.
+    return multiplies_natively(dtype) and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
 
 
 def reorder(matrix: Tensor) -> Tensor:

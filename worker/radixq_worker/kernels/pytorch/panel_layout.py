@@ -16,12 +16,11 @@ MAX_SUMMED_ROWS = 4
 WIDENED_WEIGHTS = 1 << 19
 
 
-def are_faster(like: Tensor) -> bool:
+def is_faster(dtype: torch.dtype) -> bool:
     return (
-        like.device.type == "cpu"
-        and like.element_size() == 2
+        dtype.itemsize == 2
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-        and not multiplies_natively(like.dtype)
+        and not multiplies_natively(dtype)
     )
 
 

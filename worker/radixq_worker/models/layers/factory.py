@@ -1,36 +1,53 @@
-"""Allocating a decoder's weights, each under the name that it has in a checkpoint."""
+"""Allocating a decoder's weights, each under the name that it has in the model's files."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from radixq_worker.kernels import Kernels, Norm
-from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections
+from radixq_worker.kernels import Norm
+from radixq_worker.models.layers.backend import Backend
+from radixq_worker.models.layers.cpu_linear import cpu_linear
+from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections, Quantisation
 from radixq_worker.models.loading.weights import Weight
-from radixq_worker.models.spec import DecoderSpec
 
 
+@dataclass(frozen=True)
+class NormSpec:
+    eps: float
+    centred: bool = False  # LayerNorm, not RMSNorm
+    bias: bool = False
+    weight_name: str = "weight"
+
+
+@dataclass(frozen=True)
 class LayerFactory:
-    """Makes unfilled parts with the device and dtype of `like`, and lists them in `weights`."""
+    """Allocates unfilled weights, and lists them in `weights` for the loader to fill."""
 
-    def __init__(self, spec: DecoderSpec, kernels: Kernels, like: Tensor) -> None:
-        self.spec = spec
-        self.kernels = kernels
-        self.like = like
-        self.weights: dict[str, Weight] = {}
+    backend: Backend
+    hidden_size: int
+    context_length: int
+    norm_spec: NormSpec
+    quantisation: Quantisation | None
+    weights: dict[str, Weight] = field(default_factory=dict)
 
     def tensor(self, name: str, *shape: int) -> Tensor:
-        tensor = self.weights[name] = self.like.new_empty(shape)
+        tensor = self.weights[name] = self.backend.empty(*shape)
         return tensor
 
     def norm(self, name: str, *shape: int) -> Norm:
-        spec, shape = self.spec, shape or (self.spec.hidden_size,)
-        weight = self.tensor(f"{name}.{spec.names.norm_weight}", *shape)
-        bias = self.tensor(f"{name}.bias", *shape) if spec.norm_bias else None
-        return Norm(weight, spec.norm_eps, spec.centred_norms, bias)
+        spec, shape = self.norm_spec, shape or (self.hidden_size,)
+        weight = self.tensor(f"{name}.{spec.weight_name}", *shape)
+        bias = self.tensor(f"{name}.bias", *shape) if spec.bias else None
+        return Norm(weight, spec.eps, spec.centred, bias)
 
     def linear(self, inputs: int, outputs: Mapping[str, int], bias: bool = False) -> Linear:
-        make = self.spec.quantisation.linear if self.spec.quantisation else DenseLinear
-        linear = make(self.kernels, self.like, Projections(inputs, outputs, bias))
+        projections = Projections(inputs, outputs, bias)
+        if self.quantisation and self.quantisation.applies_to(projections):
+            linear = self.quantisation.linear(self.backend, projections)
+        elif self.backend.device.type == "cpu":
+            linear = cpu_linear(self.backend, projections)
+        else:
+            linear = DenseLinear(self.backend, projections)
         self.weights.update(linear.named_weights())
         return linear

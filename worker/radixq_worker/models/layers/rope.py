@@ -53,10 +53,6 @@ class Rope:
         return cls(kind, parameters, max_positions, interleaved)
 
     @property
-    def axes(self) -> int:
-        return 3 if self.mrope_axes else 1
-
-    @property
     def is_bounded(self) -> bool:
         """Dynamic scaling does nothing within the trained length. Beyond it, keys would depend on
         the length of their sequence, and so could not be shared."""

@@ -12,6 +12,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
 from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading import weights
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.model_config import ModelConfig
@@ -32,7 +33,9 @@ class ModelAndTower:
 
     @classmethod
     def allocate(cls, checkpoint: ModelConfig, kernels: Kernels, like: Tensor) -> Self:
-        decoder, vision = Decoder(checkpoint.decoder, kernels, like), checkpoint.vision
+        """Unfilled weights with the device and dtype of `like`."""
+        backend = Backend(kernels, like.device, like.dtype)
+        decoder, vision = Decoder(checkpoint.decoder, backend), checkpoint.vision
         return cls(decoder, vision.tower(like), vision.names) if vision else cls(decoder)
 
     def weights(self) -> dict[str, weights.Weight]:
@@ -40,7 +43,7 @@ class ModelAndTower:
 
 
 def randomise(model: ModelAndTower) -> None:
-    weights.randomise(model.weights(), model.decoder.embeddings.device)
+    weights.randomise(model.weights(), model.decoder.device)
 
 
 def load(model: ModelAndTower, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Checkpoints whose projections are stored in fewer bits."""
+"""Quantised models: finding their `quantization_config`, and the method that reads it."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,26 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.layers.linear import Quantisation
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.unread_keys import refuse_unread
-from radixq_worker.models.quantised.configs import CONFIGS, HOW_IT_WAS_MADE
+from radixq_worker.models.quantised import awq, compressed_tensors, fp8, gptq, modelopt
+from radixq_worker.models.quantised.scheme import MethodConfig
+
+METHODS: Mapping[str, type[MethodConfig]] = {
+    "awq": awq.AwqConfig,
+    "compressed-tensors": compressed_tensors.CompressedTensorsConfig,
+    "fp8": fp8.Fp8Config,
+    "gptq": gptq.GptqConfig,
+    "modelopt": modelopt.ModelOptConfig,
+}
+
+# Keys that record how the weights were calibrated, or that choose another runtime's kernels.
+_IGNORED_KEYS = re.compile(
+    r"quant_method|quantization_status|global_compression_ratio|meta|producer|provider|data_type"
+    r"|sym|damp_.*|true_sequential|static_groups|act_group_aware|hyb_act|mse|activation_scheme"
+    r"|dataset|tokenizer|.*seqlen|n_?samples|iters|amp|(enable|low)_.*|model_free|.*block_(names?|list).*"
+    r"|module_name_preceding_first_block|cache_block_outputs|max_input_length"
+    r"|.*exllama.*|use_cuda_fp16|do_fuse|fuse_max_seq_len|modules_to_fuse"
+    r"|use_quant_input|nblocks|v2_alpha|offload_to_disk"
+)
 
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
@@ -20,15 +39,15 @@ def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisati
     if not options:
         return None
     method = str(options.get("quant_method") if isinstance(options, dict) else options).lower()
-    if method not in CONFIGS:
+    if method not in METHODS:
         raise CommandError(
-            f"The quant_method {method!r} is not supported. These are: {', '.join(CONFIGS)}."
+            f"The quant_method {method!r} is not supported. These are: {', '.join(METHODS)}."
         )
     try:
-        scheme = msgspec.convert(options, CONFIGS[method]).scheme()
+        scheme = msgspec.convert(options, METHODS[method]).scheme()
     except (msgspec.ValidationError, ValueError, re.error) as error:
         raise CommandError(f"In the model's {method} quantization_config, {error}.") from error
-    read = {*CONFIGS[method].__struct_fields__, *filter(HOW_IT_WAS_MADE.fullmatch, options)}
+    read = {*METHODS[method].__struct_fields__, *filter(_IGNORED_KEYS.fullmatch, options)}
     refuse_unread(f"the model's {method} quantization_config", options, read)
     return scheme
 

@@ -1,12 +1,18 @@
-"""FP8 (e4m3) weights, each multiplied by the scale of its tensor, its row or its block."""
+"""FP8 (e4m3) weights, with a scale for each tensor, row or block."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Annotated, Any
 
 import torch
+from msgspec import Meta
 from torch import Tensor
 
-from radixq_worker.models.quantised.linear import Repacked, Shapes, scales_in
+from radixq_worker.kernels.packed import PACK_GROUP
+from radixq_worker.models.quantised.packed_linear import PackedFormat, Repacked, Shapes, scales_in
+from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, require
+
+Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=PACK_GROUP)]]
 
 # Despite its name, the second multiplies too.
 _SCALES = ("weight_scale", "weight_scale_inv")
@@ -14,8 +20,29 @@ _SCALES = ("weight_scale", "weight_scale_inv")
 _ACTIVATION_SCALES = ("input_scale", "activation_scale")
 
 
+class Fp8Config(MethodConfig):
+    fmt: str = "e4m3"
+    scale_fmt: str | None = None
+    weight_block_size: Block | None = None
+    kv_cache_scheme: Any = None
+    ignored_layers: list[str] | None = None
+    modules_to_not_convert: list[str] | None = None
+
+    def scheme(self) -> Scheme:
+        require("fmt", self.fmt, "e4m3")
+        require("scale_fmt", self.scale_fmt, None, "float")
+        require("kv_cache_scheme", self.kv_cache_scheme, None)
+        skipped = [*(self.ignored_layers or ()), *(self.modules_to_not_convert or ())]
+
+        def covers(name: str) -> bool:
+            """By whole words, or a router's `mlp.gate` would take `mlp.gate_proj` with it."""
+            return not any(f".{key.strip('.')}." in f".{name}." for key in skipped)
+
+        return Scheme(Fp8(*self.weight_block_size or ()), covers)
+
+
 @dataclass(frozen=True)
-class Fp8:
+class Fp8(PackedFormat):
     # The outputs and the inputs that share a scale. None stands for all.
     block_rows: int | None = None
     group_size: int | None = None

@@ -1,16 +1,18 @@
-"""Projections that stay packed, and how they are filled from a published format."""
+"""Projections whose weights stay quantised in memory, while activations keep the model's type."""
 
-from collections.abc import Callable, Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Activation, Kernels, Norm
+from radixq_worker.kernels import Activation, Norm
 from radixq_worker.kernels.packed import PACK_GROUP, Packed, pack_scales
-from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections
+from radixq_worker.models.layers.backend import Backend
+from radixq_worker.models.layers.linear import Linear, Projections
 from radixq_worker.models.loading.weights import FLOAT_TYPES, NamedWeights
 
 Shapes = Mapping[str, tuple[int, ...] | None]
@@ -22,27 +24,24 @@ class Repacked(NamedTuple):
     order: Tensor | None = None  # the input that each column multiplies, unless it is its own
 
 
-class Format(Protocol):
-    """How one projection is stored. Its tensors are named by what follows its own name."""
+class PackedFormat(ABC):
+    """A format that is converted to `Packed` as it is loaded. Its tensors are known by the last
+    part of their names, such as `qweight`."""
 
-    @property
-    def bits(self) -> int: ...
+    bits: int
+    group_size: int | None  # how many of a row's weights share a scale, or None for all
+    reorders: bool  # a group's inputs are not consecutive
+    optional: Collection[str]  # tensors that may be stored beside those in `shapes`
 
-    @property
-    def group_size(self) -> int | None:
-        """How many of a row's weights share a scale. None stands for all."""
-
-    @property
-    def reorders(self) -> bool:
-        """Whether a group's inputs are scattered."""
-
-    @property
-    def optional(self) -> Collection[str]: ...
-
+    @abstractmethod
     def shapes(self, outputs: int, inputs: int) -> Shapes: ...
 
+    @abstractmethod
     def repack(self, stored: Mapping[str, Tensor]) -> Repacked:
-        """As the kernels take it, or a `ValueError` that starts with the faulty tensor's name."""
+        """Convert to the kernels' layout. A `ValueError` starts with the faulty tensor's name."""
+
+    def linear(self, backend: Backend, projections: Projections) -> Linear:
+        return PackedLinear(backend, projections, self)
 
 
 def scales_in(stored: Mapping[str, Tensor], name: str) -> Tensor:
@@ -52,46 +51,23 @@ def scales_in(stored: Mapping[str, Tensor], name: str) -> Tensor:
     return stored[name]
 
 
-@dataclass(frozen=True)
-class Scheme:
-    format: Format
-    covers: Callable[[str], bool]  # whether the projection of that name is quantised
-    unused: tuple[str, ...] = ()
-
-    def linear(self, kernels: Kernels, like: Tensor, projections: Projections) -> Linear:
-        if not self._covers_all(projections):
-            return DenseLinear(kernels, like, projections)
-        return PackedLinear(kernels, like, projections, self.format)
-
-    def _covers_all(self, projections: Projections) -> bool:
-        examples = {self.covers(name): name for name in projections.outputs}
-        if len(examples) > 1:
-            raise CommandError(
-                f"{examples[True]} is quantised and {examples[False]} is not, which is not "
-                "supported: they are computed together."
-            )
-        return True in examples
-
-
 class PackedLinear:
-    def __init__(
-        self, kernels: Kernels, like: Tensor, projections: Projections, format: Format
-    ) -> None:
+    def __init__(self, backend: Backend, projections: Projections, format: PackedFormat) -> None:
         inputs, outputs = projections.inputs, sum(projections.outputs.values())
         if inputs % PACK_GROUP:
             raise CommandError(
                 f"{min(projections.outputs)} has {inputs} inputs, but a quantised projection "
                 f"must have a multiple of {PACK_GROUP}."
             )
-        self._kernels = kernels
+        self._kernels = backend.kernels
         self._format = format
         self._outputs = projections.outputs
         group = format.group_size or inputs
         width, dtype = (inputs // 4, torch.int16) if format.bits == 4 else (inputs, torch.uint8)
-        scales = like.new_empty(outputs, -(-inputs // group), dtype=torch.float32)
-        self._weight = Packed(like.new_empty(outputs, width, dtype=dtype), scales, group)
-        self._bias = like.new_empty(outputs) if projections.bias else None
-        self._order = like.new_empty(inputs, dtype=torch.int32) if format.reorders else None
+        scales = backend.empty(outputs, -(-inputs // group), dtype=torch.float32)
+        self._weight = Packed(backend.empty(outputs, width, dtype=dtype), scales, group)
+        self._bias = backend.empty(outputs) if projections.bias else None
+        self._order = backend.empty(inputs, dtype=torch.int32) if format.reorders else None
 
     def __call__(
         self,
@@ -129,7 +105,7 @@ class _Projection:
     """Some rows of a stack. The first to be filled sets the order of inputs that all share."""
 
     name: str
-    format: Format
+    format: PackedFormat
     rows: Packed
     order: Tensor | None
     is_first: bool

@@ -1,0 +1,98 @@
+"""Grouped-query attention over the paged KV cache, with or without a sliding window."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels import AttentionParams, KVCache, Norm, Rotation
+from radixq_worker.models.cache_spec import CacheSpec
+from radixq_worker.models.interface import LayerCache
+from radixq_worker.models.layers.factory import LayerFactory
+
+
+class AttentionNames(NamedTuple):
+    module: str = "self_attn"  # the other names are inside it
+    # A single name is a fused projection, with each KV head after the query heads that it serves.
+    qkv: tuple[str, ...] = ("q_proj", "k_proj", "v_proj")
+    out: str = "o_proj"
+    q_norm: str = "q_norm"
+    k_norm: str = "k_norm"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSpec:
+    heads: int
+    kv_heads: int
+    head_dim: int
+    window: int | None = None
+    qkv_bias: bool = False
+    out_bias: bool = False
+    qk_norm: bool = False
+    qk_norm_per_head: bool = False  # each head has its own norm weights
+    score_scale: float | None = None  # by default, 1 / sqrt(head_dim)
+    score_cap: float | None = None
+    names: AttentionNames = field(default_factory=AttentionNames)
+
+    def build(self, factory: LayerFactory, prefix: str) -> "Attention":
+        return Attention(self, factory, f"{prefix}{self.names.module}.")
+
+    def cache_spec(self, context_length: int) -> CacheSpec:
+        shapes = ((self.kv_heads, self.head_dim),) * 2  # keys and values
+        if self.window and self.window < context_length:
+            return CacheSpec("sliding_window", shapes, self.window)
+        return CacheSpec("full_attention", shapes)
+
+    def weights_per_token(self, hidden_size: int) -> int:
+        return 2 * (self.heads + self.kv_heads) * self.head_dim * hidden_size
+
+
+class Attention:
+    def __init__(self, spec: AttentionSpec, factory: LayerFactory, prefix: str) -> None:
+        names, dim, hidden = spec.names, spec.head_dim, factory.hidden_size
+        self._kernels = factory.backend.kernels
+        self._head_dim = dim
+        window = spec.cache_spec(factory.context_length).window
+        self._params = AttentionParams(spec.score_scale or dim**-0.5, window, spec.score_cap)
+
+        sizes = [spec.heads * dim, spec.kv_heads * dim, spec.kv_heads * dim]
+        self._head_order = None
+        if len(names.qkv) == 1:
+            sizes = [sum(sizes)]
+            if spec.kv_heads > 1:
+                self._head_order = _qkv_order(spec.heads, spec.kv_heads).to(factory.backend.device)
+        outputs = {prefix + name: size for name, size in zip(names.qkv, sizes, strict=True)}
+        self._qkv = factory.linear(hidden, outputs, spec.qkv_bias)
+
+        def norm(name: str, heads: int) -> Norm:
+            return factory.norm(prefix + name, *((heads, dim) if spec.qk_norm_per_head else (dim,)))
+
+        self._qk_norms = None
+        if spec.qk_norm:
+            self._qk_norms = norm(names.q_norm, spec.heads), norm(names.k_norm, spec.kv_heads)
+        self._out = factory.linear(spec.heads * dim, {prefix + names.out: hidden}, spec.out_bias)
+
+    def __call__(
+        self,
+        x: Tensor,
+        norm: Norm | None,
+        rotation: Rotation | None,
+        cache: LayerCache,
+        add_to: Tensor | None = None,
+    ) -> Tensor:
+        kv, batch = KVCache(*cache.tensors), cache.batch
+        qkv = self._qkv(x, norm=norm).view(len(x), -1, self._head_dim)
+        if self._head_order is not None:
+            qkv = qkv.index_select(1, self._head_order)
+        queries = self._kernels.rope_and_store(qkv, rotation, kv, batch, self._qk_norms)
+        attended = self._kernels.attention(queries, kv, batch, self._params)
+        return self._out(attended.flatten(1), add_to=add_to)
+
+
+def _qkv_order(heads: int, kv_heads: int) -> Tensor:
+    """The indices of a fused projection's query heads, then its key heads, then its value heads.
+
+    We reorder the projection's outputs and not its weights, because the weights may be packed."""
+    groups = torch.arange(heads + 2 * kv_heads).view(kv_heads, -1)
+    return torch.cat([groups[:, :-2].flatten(), groups[:, -2], groups[:, -1]])

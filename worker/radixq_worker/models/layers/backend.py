@@ -1,0 +1,17 @@
+"""Where a model's weights live, and which kernels compute with them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels import Kernels
+
+
+class Backend(NamedTuple):
+    kernels: Kernels
+    device: torch.device
+    dtype: torch.dtype  # of activations, and of weights that are not quantised
+
+    def empty(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+        return torch.empty(shape, dtype=dtype or self.dtype, device=self.device)

@@ -1,0 +1,79 @@
+"""GPTQ's 4-bit weights."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels.packed import pack_codes, pack_scales
+from radixq_worker.models.quantised.int4 import group_shapes, group_size, nibbles
+from radixq_worker.models.quantised.packed_linear import PackedFormat, Repacked, Shapes, scales_in
+from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, matches, require
+
+
+class GptqConfig(MethodConfig):
+    """`sym` needs no reading, because a symmetric checkpoint stores its zeros too."""
+
+    bits: int
+    group_size: int = 128
+    desc_act: bool = False
+    checkpoint_format: str | None = None
+    format: str = "gptq"  # the newer name of `checkpoint_format`
+    is_marlin_format: bool = False
+    pack_dtype: str = "int32"
+    lm_head: bool = False
+    modules_in_block_to_quantize: list[list[str]] | None = None
+    dynamic: dict[str, Any] | None = None  # patterns of names, each with options of its own
+
+    def scheme(self) -> Scheme:
+        layout = (self.checkpoint_format or self.format).lower()
+        require("bits", self.bits, 4)
+        require("checkpoint_format", layout, "gptq", "gptq_v2")
+        require("is_marlin_format", self.is_marlin_format, False)
+        require("pack_dtype", self.pack_dtype, "int32")
+        require("lm_head", self.lm_head, False)
+        if overrides := [key for key in self.dynamic or () if not key.startswith("-:")]:
+            raise ValueError(f"dynamic may only leave modules out, not set {overrides[0]!r}")
+        skipped = [re.compile(key.removeprefix("-:")) for key in self.dynamic or ()]
+        listed = tuple(name for step in self.modules_in_block_to_quantize or () for name in step)
+
+        def covers(name: str) -> bool:
+            return (not listed or name.endswith(listed)) and not matches(name, skipped)
+
+        group = group_size(self.group_size)
+        return Scheme(Gptq(group, self.desc_act and bool(group), int(layout == "gptq")), covers)
+
+
+@dataclass(frozen=True)
+class Gptq(PackedFormat):
+    """A word holds eight consecutive inputs' codes, or eight consecutive outputs' zeros. `g_idx`
+    gives each input's group, and the inputs are sorted by it here."""
+
+    group_size: int | None
+    reorders: bool
+    zero_offset: int  # the first version of the format stores each zero less one
+    bits = 4
+    optional = ("g_idx", "bias")
+
+    def shapes(self, outputs: int, inputs: int) -> Shapes:
+        shapes = {
+            "qweight": (inputs // 8, outputs),
+            **group_shapes(outputs, inputs, self.group_size),
+        }
+        return shapes | {"g_idx": (inputs,)} if self.reorders else shapes
+
+    def repack(self, stored: Mapping[str, Tensor]) -> Repacked:
+        codes = nibbles(stored, "qweight").transpose(0, 1).flatten(1)
+        zeros = (nibbles(stored, "qzeros").flatten(1) + self.zero_offset) % 16
+        inputs, order = codes.shape[1], None
+        regular = torch.arange(inputs, device=codes.device) // (self.group_size or inputs)
+        groups = stored.get("g_idx", regular)
+        if self.reorders:
+            groups, order = groups.sort(stable=True)
+            codes = codes[:, order]
+        if not torch.equal(groups.long(), regular):
+            raise ValueError("g_idx does not agree with the config's group_size and desc_act")
+        return Repacked(pack_codes(codes), pack_scales(scales_in(stored, "scales"), zeros).T, order)
