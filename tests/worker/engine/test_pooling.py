@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt, TokenPrompt
+from radixq_worker.inputs.pooling import encode_inputs
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.models.pooling import Mode
-from radixq_worker.outputs.pooled import PooledOutput, encode_inputs
+from radixq_worker.outputs.pooled import PooledOutput
 from tests.support.engines import generate, make_engine, overlapped, random_tokens, request
 from tests.support.pooling_models import (
     amend,

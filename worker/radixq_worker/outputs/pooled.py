@@ -1,48 +1,18 @@
 """The service's part in embedding and classifying: what the engine reads, and what that means."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from radixq_shared.deltas import Delta
-from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Choice, Echo, Failure, FinishReason, JobRequest, TextPrompt
+from radixq_shared.jobs import Choice, Echo, Failure, FinishReason
 from radixq_worker.engine.protocol import Token
 from radixq_worker.models.pooling import Activation, Pooling
-
-if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
-    from radixq_worker.inputs.prompts import EncodedPrompt, PromptEncoder
 
 OVERFLOW = Failure(
     500,
     "not_finite",
     "The model's output is not finite. In float16, another --dtype may help.",
 )
-
-
-def encode_inputs(
-    job: JobRequest, pooling: Pooling, encoder: "PromptEncoder", tenant: str
-) -> list["EncodedPrompt"]:
-    if job.dimensions and job.dimensions > pooling.width:
-        message = f"`dimensions` is more than the {pooling.width} that this model has."
-        raise RequestError(message, code="invalid_value", param="dimensions")
-    inputs = []
-    for index, prompt in enumerate(job.prompts):
-        if isinstance(prompt, TextPrompt):
-            prompt = TextPrompt(pooling.prefix + prompt.text)
-        try:
-            encoded = encoder.encode(prompt, {}, tenant)
-        except RequestError as error:
-            failure = msgspec.structs.replace(error.failure, param=f"input[{index}]")
-            raise RequestError.from_failure(failure) from error
-        length = len(encoded.token_ids)
-        while length > 1 and encoded.token_ids[length - 1] == pooling.pad_token_id:
-            length -= 1
-        inputs.append(replace(encoded, token_ids=encoded.token_ids[:length]))
-    return inputs
 
 
 class PooledOutput:

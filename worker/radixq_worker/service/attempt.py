@@ -18,8 +18,9 @@ from radixq_shared.store.attempts import Claim
 from radixq_worker.engine.protocol import NOT_FINITE, Request, Token
 from radixq_worker.inputs.engine_request import engine_request, limit_scores, streams_tokens
 from radixq_worker.inputs.grammar import unenforceable
+from radixq_worker.inputs.pooling import encode_inputs
 from radixq_worker.outputs.logprobs import echo
-from radixq_worker.outputs.pooled import OVERFLOW, PooledOutput, encode_inputs
+from radixq_worker.outputs.pooled import OVERFLOW, PooledOutput
 from radixq_worker.outputs.text import TextOutput
 from radixq_worker.service.engine_client import EngineClient
 
