@@ -1,6 +1,5 @@
 """`python -m benchmarks.stand_in worker MODEL`, which takes the flags of `radixq worker`."""
 
-import asyncio
 import sys
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -18,9 +17,10 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
-from radixq_worker.service.attempt import AttemptEnd, Pipeline
+from radixq_worker.service.attempt_end import EndSignal
 from radixq_worker.service.checkpointing import GatewayCheckpointer
 from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.pipeline import Pipeline
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
 
@@ -53,10 +53,8 @@ async def _role(
 def _forget_checkpoints() -> None:
     recover = GatewayCheckpointer.recover
 
-    async def start_over(
-        self: GatewayCheckpointer, ending: asyncio.Future[AttemptEnd]
-    ) -> list[Delta]:
-        await recover(self, ending)
+    async def start_over(self: GatewayCheckpointer, end_signal: EndSignal) -> list[Delta]:
+        await recover(self, end_signal)
         return []
 
     GatewayCheckpointer.recover = start_over  # type: ignore[method-assign]

@@ -46,7 +46,7 @@ async def crash(tmp_path, monkeypatch):
     monkeypatch.setattr(engine_client, "RESTART_PAUSES", (0, 0, 0))
     with closing(EngineClient([sys.executable, "-c", FLAKY, str(tmp_path), "0"])) as engine:
         await engine.load(Path(), WorkerSettings())
-        running = asyncio.create_task(engine.run())
+        running = asyncio.create_task(engine.run(on_change=lambda: None))
 
         async def crash(failures):
             for number in range(failures):

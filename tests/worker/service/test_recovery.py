@@ -25,11 +25,11 @@ from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
 from radixq_shared.store import checkpoints, jobs, workers
 from radixq_shared.store.clock import now
-from radixq_worker.service import checkpointing, engine_client, quarantine
-from radixq_worker.service import worker as service
-from radixq_worker.service.attempt import Pipeline
-from radixq_worker.service.consumers import Source
+from radixq_worker.service import checkpointing, engine_client, quarantine, status
+from radixq_worker.service.consumers import WorkQueue
 from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.worker import Worker
 from tests.support.observing import Scrape
 from tests.support.servers import eventually
 from tests.support.stores import new_job, new_pool
@@ -52,9 +52,9 @@ class Rig:
 
     @asynccontextmanager
     async def serving(self):
-        with ThreadPoolExecutor(1) as pool:
-            pipeline = Pipeline(self.encoder, pool, self.engine)
-            worker = service.Worker(new_pool(), "m", pipeline, self.store, self.broker)
+        with ThreadPoolExecutor(1) as executor:
+            pipeline = Pipeline(self.encoder, executor, self.engine)
+            worker = Worker(new_pool(), "m", pipeline, self.store, self.broker)
             async with worker.serving(0):
                 yield worker
 
@@ -100,11 +100,11 @@ async def rig(db, store, tmp_path):
 
 async def test_a_worker_that_is_cut_off_from_sql_gives_its_messages_back(rig, monkeypatch):
     monkeypatch.setattr(workers, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr(service, "CUT_OFF_SECONDS", 0.5)
-    is_whole, write, work = asyncio.Event(), rig.store.write, rig.accept()
+    monkeypatch.setattr(status, "CUT_OFF_SECONDS", 0.5)
+    is_reachable, write, work = asyncio.Event(), rig.store.write, rig.accept()
 
     async def hanging_write(*arguments):
-        await is_whole.wait()
+        await is_reachable.wait()
         return await write(*arguments)
 
     async with rig.serving():
@@ -117,7 +117,7 @@ async def test_a_worker_that_is_cut_off_from_sql_gives_its_messages_back(rig, mo
             later = await rig.publish(rig.accept())
             assert await rig.broker.backlog(ROUTE) == 2
         finally:
-            is_whole.set()
+            is_reachable.set()
         await rig.reaches(work, status="completed")
         await rig.reaches(later, status="completed")
 
@@ -129,12 +129,12 @@ async def test_a_restart_that_hangs_counts_as_failed(rig, monkeypatch, caplog):
     rig.hang_at_restart()
     rig.engine._process.kill()
     with pytest.raises(CommandError, match="could not start within"):
-        await asyncio.wait_for(rig.engine.run(), 20)
+        await asyncio.wait_for(rig.engine.run(on_change=lambda: None), 20)
     assert caplog.text.count("Trying again") == 1
 
 
 async def test_a_suspect_does_not_wait_out_a_slow_restart(rig, monkeypatch):
-    monkeypatch.setattr(quarantine, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(quarantine, "RESTART_WAIT_SECONDS", 0)
     rig.hang_at_restart()
     async with rig.serving():
         work = await rig.publish(rig.accept(CRASH, crashes=1))
@@ -143,7 +143,7 @@ async def test_a_suspect_does_not_wait_out_a_slow_restart(rig, monkeypatch):
 
 
 async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, monkeypatch):
-    monkeypatch.setattr(quarantine, "PATIENCE_SECONDS", 0.01 - rig.engine.load_seconds)
+    monkeypatch.setattr(quarantine, "RESTART_WAIT_SECONDS", 0.01 - rig.engine.load_seconds)
     async with rig.serving():
         neighbour = await rig.publish(rig.accept(tokens=30_000, crashes=1))
         await until(lambda: rig.engine.num_sequences == 1)
@@ -152,7 +152,7 @@ async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, m
         assert (row.attempts, rig.row(neighbour).crashes) == (2, 2)
 
 
-async def test_a_trial_begins_at_the_crash_though_nobody_watches_the_tokens(rig):
+async def test_a_trial_begins_at_the_crash_even_if_the_job_does_not_stream(rig):
     rig.hang_at_restart()
     async with rig.serving():
         work = await rig.publish(rig.accept(CRASH, tokens=100, min_tokens=40, crashes=1))
@@ -208,7 +208,7 @@ async def test_suspects_that_wait_for_their_gateways_hold_up_no_other(rig, monke
         await rig.reaches(work, error_code="engine_crashed")
 
 
-async def test_a_message_that_is_no_longer_held_takes_no_job_from_its_owner(rig):
+async def test_a_stale_copy_of_a_message_takes_no_job_from_its_owner(rig):
     work, deliveries = rig.accept(), asyncio.Queue()
     await rig.broker.consume(ROUTE, 1, deliveries.put_nowait)
     await rig.publish(work)
@@ -216,10 +216,10 @@ async def test_a_message_that_is_no_longer_held_takes_no_job_from_its_owner(rig)
     stale.give_back()
     rig.db(jobs.claim, work, "successor")
     async with rig.serving() as worker:
-        worker._on_delivery(Source(ROUTE.lane), stale)
-        await until(lambda: not worker._held)
+        worker._receiver._on_delivery(WorkQueue(ROUTE.lane), stale)
+        await until(lambda: not worker._receiver.jobs)
         assert (rig.row(work).worker, rig.row(work).attempts) == ("successor", 1)
-        worker._on_delivery(Source(ROUTE.lane), await deliveries.get())
+        worker._receiver._on_delivery(WorkQueue(ROUTE.lane), await deliveries.get())
         await rig.reaches(work, status="completed", worker=worker.id)
 
 
@@ -227,9 +227,9 @@ async def test_a_message_that_is_no_longer_held_takes_no_job_from_its_owner(rig)
 async def test_the_chaos_audit_notices_one_leaked_slot(rig, caplog, leak):
     caplog.set_level(logging.INFO)
     async with rig.serving() as worker:
-        worker._consumers.count(Source(ROUTE.lane), 0, leak)
+        worker._receiver.consumers.count(WorkQueue(ROUTE.lane), 0, leak)
         await rig.reaches(await rig.publish(rig.accept()), status="completed")
-        await until(lambda: not worker._held)
+        await until(lambda: not worker._receiver.jobs)
     expected = ["w was idle, but counted 0 jobs in 1 slots"]
     assert list(leaked_slots("w", caplog.text)) == expected * leak
 
@@ -244,7 +244,7 @@ async def test_a_workers_metrics_agree_with_sql_through_crashes(rig):
         for _ in range(2):
             rig.db.change(work := rig.accept(b"a" * 20), created_at=now(-100))
             rows.append(await rig.reaches(await rig.publish(work), status="completed"))
-        await until(lambda: not worker._held)
+        await until(lambda: not worker._receiver.jobs)
         for name in ("prompt_tokens", "cached_tokens"):
             assert value(f"{name}_total") == sum(getattr(row, name) for row in rows) > 0
         assert value("generation_tokens_total", lane="interactive") == 20
@@ -260,7 +260,7 @@ async def test_a_workers_metrics_agree_with_sql_through_crashes(rig):
         assert 200 <= queue < first < total == pytest.approx(first + 9 * step)
 
         await rig.reaches(await rig.publish(rig.accept(CRASH, crashes=1)), status="failed")
-        await until(lambda: not worker._held)
+        await until(lambda: not worker._receiver.jobs)
     assert value("jobs_ended_total", status="completed") == value("job_duration_seconds_count") == 2
     assert value("job_failures_total", code="engine_crashed") == 1
     assert value("attempts_interrupted_total", reason="crashed") == 2

@@ -10,8 +10,7 @@ from radixq_worker.engine.protocol import Grammar
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.reply_format import END_THINK, THINK, ReplyFormat, Thinking
-from radixq_worker.text.schemas import parse_schema
-from radixq_worker.text.schemas import unenforceable as unenforceable
+from radixq_worker.text.schemas import parse_schema, unenforceable
 
 
 def grammar_for(

@@ -1,22 +1,16 @@
-"""The service's part in embedding and classifying: what the engine reads, and what that means."""
+"""From the engine's pooled vector to an embedding or a class."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import Choice, Echo, Failure, FinishReason
+from radixq_shared.jobs import Choice, Echo, FinishReason
 from radixq_worker.engine.protocol import Token
 from radixq_worker.models.pooling import Activation, Pooling
 
-OVERFLOW = Failure(
-    500,
-    "not_finite",
-    "The model's output is not finite. In float16, another --dtype may help.",
-)
-
 
 class PooledOutput:
-    """In place of an `TextOutput`: a choice that has no tokens, and comes in one piece."""
+    """The counterpart of `TextOutput` for a choice that is one vector and has no tokens."""
 
     def __init__(self, index: int, pooling: Pooling, dimensions: int | None) -> None:
         self.token_ids: list[int] = []

@@ -1,32 +1,33 @@
-"""Reporting each turn in an attempt's life, to the log and to the metrics."""
+"""Reports each attempt's start and end, to the log and to the metrics."""
 
 import logging
 
 from radixq_shared import logs
-from radixq_shared.jobs import Outcome
+from radixq_shared.jobs import Failure, Outcome
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import AttemptEnd, Timings
-from radixq_worker.service.metrics import REASONS, WorkerMetrics
+from radixq_worker.service.attempt_end import AttemptEnd
+from radixq_worker.service.attempt_stats import Timings
+from radixq_worker.service.metrics import INTERRUPTIONS, WorkerMetrics
 
 log = logging.getLogger(__name__)
 
 
 class AttemptLog:
-    def __init__(self, worker: str, metrics: WorkerMetrics) -> None:
-        self._worker = worker
+    def __init__(self, worker_id: str, metrics: WorkerMetrics) -> None:
+        self._worker_id = worker_id
         self._metrics = metrics
 
     def about(self, claim: Claim, **fields: object) -> dict[str, object]:
         ids = {"job_id": claim.job_id, "batch_id": claim.batch_id, "attempt": claim.attempt}
-        return logs.about(**ids, worker=self._worker, **fields)
+        return logs.about(**ids, worker=self._worker_id, **fields)
 
     def started(self, claim: Claim) -> None:
         log.info("Started", extra=self.about(claim, queue_ms=_ms(claim.waited)))
 
-    def interrupted(self, claim: Claim, ending: AttemptEnd) -> None:
-        self._metrics.count_interruption(ending)
-        level = logging.WARNING if ending is AttemptEnd.CRASHED else logging.INFO
-        log.log(level, "Interrupted", extra=self.about(claim, reason=REASONS[ending]))
+    def interrupted(self, claim: Claim, reason: AttemptEnd) -> None:
+        self._metrics.count_interruption(reason)
+        level = logging.WARNING if reason is AttemptEnd.CRASHED else logging.INFO
+        log.log(level, "Interrupted", extra=self.about(claim, reason=INTERRUPTIONS[reason]))
 
     def ended(self, claim: Claim, outcome: Outcome, timings: Timings) -> None:
         """An error's message may quote the request, so only its code is logged."""
@@ -44,6 +45,10 @@ class AttemptLog:
         )
         level = logging.WARNING if error and error.status >= 500 else logging.INFO
         log.log(level, "Ended", extra=fields)
+
+    def gave_up(self, failure: Failure) -> None:
+        """Count a job that failed without an attempt's outcome."""
+        self._metrics.count_failure(failure)
 
 
 def _ms(seconds: float | None) -> int | None:

@@ -1,6 +1,6 @@
-"""Who holds a job's tokens besides its worker, so that another attempt can go on from them.
+"""Keeps a copy of a job's tokens outside its worker, so that another attempt can resume from them.
 
-A client is only ever shown tokens that such a witness has: its gateway, or SQL.
+The copy is in the job's gateway or in SQL. A client is only ever shown tokens that the copy has.
 """
 
 import asyncio
@@ -14,24 +14,25 @@ from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints, jobs
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import AttemptEnd
+from radixq_worker.service.attempt_end import EndSignal
 from radixq_worker.service.event_batcher import EventBatcher
 
-# How long a gateway has to write its checkpoint. One that takes longer is presumably dead.
+# How long a gateway has to write its checkpoint. After that it is presumed dead.
 HANDOVER_SECONDS = 10.0
-# How often a job is checkpointed if clients may follow it, and if that only saves work.
-FOLLOWED_SECONDS = 0.05
-UNFOLLOWED_SECONDS = 10.0
+# How often SQL gets a job's tokens. Clients may read a stream from its checkpoint, whereas another
+# job's checkpoint only saves work.
+STREAM_INTERVAL_SECONDS = 0.05
+NON_STREAM_INTERVAL_SECONDS = 10.0
 
 
 class Checkpointer(Protocol):
-    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
-        """The deltas of earlier attempts that this one must continue, unless it ends first."""
+    async def recover(self, end_signal: EndSignal) -> list[Delta]:
+        """The deltas of earlier attempts. Gives up early if `end_signal` is set."""
 
     def record(self, delta: Delta) -> None: ...
 
-    async def settle(self, resumable: bool) -> None:
-        """The attempt is about to end: for good, or to be resumed."""
+    async def close(self, resumable: bool) -> None:
+        """Write what is still needed. `resumable` says whether another attempt may follow."""
 
 
 def checkpointer_for(
@@ -43,7 +44,7 @@ def checkpointer_for(
 
 
 class GatewayCheckpointer:
-    """For an attached stream, which costs SQL nothing until a worker is lost.
+    """For a stream with a client attached. Nothing is written to SQL until a worker is lost.
 
     If the client or the gateway turns out to be gone too, SQL takes the gateway's place.
     """
@@ -57,19 +58,19 @@ class GatewayCheckpointer:
         self._store = store
         self._events = events
         self._sent: list[Delta] = []
-        self._successor: SqlCheckpointer | None = None
+        self._fallback: SqlCheckpointer | None = None
 
-    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
+    async def recover(self, end_signal: EndSignal) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []
-        deltas = await self._ask_for_checkpoint(ending)
-        if ending.done():
+        deltas = await self._ask_for_checkpoint(end_signal)
+        if end_signal.done():
             return deltas or []
         if deltas is None:
             await self._store.write_patiently(jobs.detach, claim.job_id, claim.attempt)
-            self._successor = SqlCheckpointer(claim, self._fingerprint, self._store)
-            return await self._successor.recover(ending)
+            self._fallback = SqlCheckpointer(claim, self._fingerprint, self._store)
+            return await self._fallback.recover(end_signal)
         if claim.fingerprint != self._fingerprint:
             if deltas:
                 raise RequestError.from_failure(INTERRUPTED)
@@ -78,8 +79,8 @@ class GatewayCheckpointer:
         return deltas
 
     def record(self, delta: Delta) -> None:
-        if self._successor:
-            self._successor.record(delta)
+        if self._fallback:
+            self._fallback.record(delta)
         else:
             self._sent.append(delta)
             self._send(delta)
@@ -89,24 +90,24 @@ class GatewayCheckpointer:
             if delta.offset >= offsets.get(delta.choice, 0):
                 self._send(delta)
 
-    async def settle(self, resumable: bool) -> None:
-        if self._successor:
-            await self._successor.settle(resumable)
+    async def close(self, resumable: bool) -> None:
+        if self._fallback:
+            await self._fallback.close(resumable)
 
     def _send(self, delta: Delta) -> None:
         self._events.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
 
-    async def _ask_for_checkpoint(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta] | None:
+    async def _ask_for_checkpoint(self, end_signal: EndSignal) -> list[Delta] | None:
         claim, pause, waited = self._claim, 0.02, 0.0
         # Time in which SQL or the broker is down does not count.
-        while waited < HANDOVER_SECONDS and not ending.done():
-            if not waited or pause > 0.3:  # the question may have been lost
+        while waited < HANDOVER_SECONDS and not end_signal.done():
+            if not waited or pause > 0.3:  # ask again, in case the message was lost
                 self._events.put(self._gateway, Resuming(claim.job_id, claim.attempt))
             await asyncio.sleep(pause)
             deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
             if deltas is not None or await self._store.read_patiently(jobs.is_detached, claim):
                 return deltas
-            waited += pause if self._events.is_open else 0
+            waited += pause if self._events.is_connected else 0
             pause = min(pause * 1.5, 0.5)
         return None
 
@@ -116,21 +117,21 @@ class SqlCheckpointer:
         self._claim = claim
         self._fingerprint = fingerprint
         self._store = store
-        self._is_followed = claim.request.stream
-        self._interval = FOLLOWED_SECONDS if self._is_followed else UNFOLLOWED_SECONDS
+        self._is_stream = claim.request.stream
+        self._interval = STREAM_INTERVAL_SECONDS if self._is_stream else NON_STREAM_INTERVAL_SECONDS
         self._last_write = time.monotonic()
         self._position = 0
         self._unwritten: list[Delta] = []
         self._writing = asyncio.Lock()
         self._background = Background()
 
-    async def recover(self, ending: asyncio.Future[AttemptEnd]) -> list[Delta]:
+    async def recover(self, end_signal: EndSignal) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []
         deltas = await self._store.read_patiently(checkpoints.read, claim.job_id)
         if claim.fingerprint != self._fingerprint:
-            if deltas and self._is_followed:
+            if deltas and self._is_stream:
                 raise RequestError.from_failure(INTERRUPTED)
             await self._store.write_patiently(checkpoints.start_over, claim, self._fingerprint)
             return []
@@ -143,23 +144,23 @@ class SqlCheckpointer:
             self._last_write = time.monotonic()
             self._background.spawn(self._write())
 
-    async def settle(self, resumable: bool) -> None:
-        if not resumable and not self._is_followed:
+    async def close(self, resumable: bool) -> None:
+        if not resumable and not self._is_stream:
             self._unwritten.clear()
         await self._write()
         await self._background.close()
 
     async def _write(self) -> None:
         async with self._writing:
-            if deltas := [piece for delta in self._unwritten for piece in _by_token(delta)]:
+            if deltas := [piece for delta in self._unwritten for piece in _split_by_token(delta)]:
                 self._unwritten = []
                 place = (self._claim.job_id, self._claim.attempt, self._position)
                 await self._store.write_patiently(checkpoints.write, *place, deltas)
                 self._position += len(deltas)
 
 
-def _by_token(delta: Delta) -> list[Delta]:
-    """A checkpoint's deltas have a token each, but tokens that nobody watches come in runs."""
+def _split_by_token(delta: Delta) -> list[Delta]:
+    """A checkpoint has one delta for each token, but buffered tokens share a delta."""
     if len(delta.token_ids) <= 1:
         return [delta]
     numbered = enumerate(delta.token_ids, delta.offset)

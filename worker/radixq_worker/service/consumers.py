@@ -2,7 +2,8 @@
 
 A consumer's prefetch limit cannot change, and RabbitMQ has no limit across queues. So each queue
 gets a few consumers, each for a share of the slots, which are added and cancelled as the load
-shifts. Under a steady load none is, and an ack brings the next job with no round trip of ours.
+shifts. Under a steady load they stay as they are, and each ack brings the next job with no
+further round trip.
 """
 
 import asyncio
@@ -17,16 +18,16 @@ from radixq_shared.background import Background
 from radixq_shared.broker import Broker, BrokerUnavailable, Delivery, Lane, Route, Subscription
 
 SHARES = 4
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 START_RETRIES = 5
 
 
-class Source(NamedTuple):
+class WorkQueue(NamedTuple):
     lane: Lane
-    own: bool = False  # the queue of jobs whose prompts this worker is thought to hold
+    own: bool = False  # this worker's own queue, for jobs whose prefixes it probably has cached
 
 
-SOURCES = (*map(Source, Lane), Source(Lane.RESUMED, own=True))
+QUEUES = (*map(WorkQueue, Lane), WorkQueue(Lane.RESUMED, own=True))
 
 
 class QueueConsumers:
@@ -34,22 +35,22 @@ class QueueConsumers:
         self,
         broker: Broker,
         pool: str,
-        worker: str,
+        worker_id: str,
         slots: int,
-        is_open: Callable[[], bool],
-        on_delivery: Callable[[Source, Delivery], None],
+        takes_jobs: Callable[[], bool],
+        on_delivery: Callable[[WorkQueue, Delivery], None],
     ) -> None:
         self._broker = broker
         self._pool = pool
-        self._worker = worker
+        self._worker_id = worker_id
         self._slots = slots
-        self._is_open = is_open
+        self._takes_jobs = takes_jobs
         self._on_delivery = on_delivery
         count = min(SHARES, slots)
         self._shares = [(slots + index) // count for index in range(count)]
-        self._consumers: dict[Source, list[Subscription]] = {source: [] for source in SOURCES}
-        self._jobs: Counter[Source] = Counter()
-        self._sequences: Counter[Source] = Counter()
+        self._consumers: dict[WorkQueue, list[Subscription]] = {queue: [] for queue in QUEUES}
+        self._jobs: Counter[WorkQueue] = Counter()
+        self._used_slots: Counter[WorkQueue] = Counter()
         self._resumed_are_waiting = False
         self._changed = asyncio.Event()
         self._adjusting = asyncio.Lock()
@@ -63,25 +64,25 @@ class QueueConsumers:
                 break
             await asyncio.sleep(1)
         await self._resize()
-        self._background.repeat(self._follow_changes, every=0)
-        self._background.repeat(self._look_for_resumed, every=LOOK_SECONDS)
+        self._background.repeat(self._adjust_on_change, every=0)
+        self._background.repeat(self._poll_resumed_queue, every=POLL_SECONDS)
 
     @property
-    def taken(self) -> tuple[int, int]:
-        """How many jobs and sequences the worker is thought to hold."""
-        return self._jobs.total(), self._sequences.total()
+    def load(self) -> tuple[int, int]:
+        """The number of unacked jobs, and of the slots that they count for."""
+        return self._jobs.total(), self._used_slots.total()
 
-    def count(self, source: Source, jobs: int, sequences: int) -> None:
-        """Note that the worker holds so many more of each, or fewer."""
-        self._jobs[source] += jobs
-        self._sequences[source] += sequences
-        self.reconsider()
+    def count(self, queue: WorkQueue, jobs: int, slots: int) -> None:
+        """Add to the load from a queue. Negative numbers subtract."""
+        self._jobs[queue] += jobs
+        self._used_slots[queue] += slots
+        self.adjust_soon()
 
-    def reconsider(self) -> None:
+    def adjust_soon(self) -> None:
         self._changed.set()
 
     async def adjust(self) -> None:
-        """Return once the consumers suit the load. If the broker is away, a later look does it."""
+        """Return once the consumers suit the load. If the broker is down, a poll retries."""
         with suppress(BrokerUnavailable):
             await self._resize()
 
@@ -89,47 +90,45 @@ class QueueConsumers:
         await self.adjust()
         await self._background.close()
 
-    async def _follow_changes(self) -> None:
+    async def _adjust_on_change(self) -> None:
         await self._changed.wait()
         self._changed.clear()
         await self.adjust()
 
-    async def _look_for_resumed(self) -> None:
-        """Jobs that wait there have found no room anywhere, and must overtake the backlog."""
-        route, is_full = (
-            Route(self._pool, Lane.RESUMED),
-            self._room(Lane.RESUMED) < self._shares[0],
-        )
+    async def _poll_resumed_queue(self) -> None:
+        """Resumed jobs that stay queued have found no free worker, and must overtake new jobs."""
+        route = Route(self._pool, Lane.RESUMED)
+        is_full = self._free_slots(Lane.RESUMED) < self._shares[0]
         with suppress(BrokerUnavailable):
             self._resumed_are_waiting = is_full and bool(await self._broker.backlog(route))
-        self.reconsider()
+        self.adjust_soon()
 
     async def _resize(self) -> None:
         async with self._adjusting:
-            for source, consumers in self._consumers.items():
-                while len(consumers) > self._wanted(source):
+            for queue, consumers in self._consumers.items():
+                while len(consumers) > self._wanted(queue):
                     await consumers.pop(0).cancel()
-            for source, consumers in self._consumers.items():
-                while len(consumers) < self._wanted(source):
-                    consumers.insert(0, await self._consume(source, self._shares[len(consumers)]))
+            for queue, consumers in self._consumers.items():
+                while len(consumers) < self._wanted(queue):
+                    consumers.insert(0, await self._consume(queue, self._shares[len(consumers)]))
 
-    async def _consume(self, source: Source, prefetch: int) -> Subscription:
-        route, worker = Route(self._pool, source.lane), self._worker if source.own else None
-        on_delivery = partial(self._on_delivery, source)
+    async def _consume(self, queue: WorkQueue, prefetch: int) -> Subscription:
+        route, worker = Route(self._pool, queue.lane), self._worker_id if queue.own else None
+        on_delivery = partial(self._on_delivery, queue)
         return await self._broker.consume(route, prefetch, on_delivery, worker)
 
-    def _wanted(self, source: Source) -> int:
-        if not self._is_open():
+    def _wanted(self, queue: WorkQueue) -> int:
+        if not self._takes_jobs():
             return 0
-        room = self._room(source.lane)
-        exact = max(room + self._jobs[source], 0) * len(self._shares) / self._slots
+        free = self._free_slots(queue.lane)
+        exact = max(free + self._jobs[queue], 0) * len(self._shares) / self._slots
         # Half a share of slack, so that one job more or less changes nothing.
-        wanted = min(max(len(self._consumers[source]), floor(exact + 0.5)), ceil(exact))
-        if source == Source(Lane.RESUMED) and self._resumed_are_waiting:
-            return max(wanted, int(room >= -self._jobs[source]))
+        wanted = min(max(len(self._consumers[queue]), floor(exact + 0.5)), ceil(exact))
+        if queue == WorkQueue(Lane.RESUMED) and self._resumed_are_waiting:
+            return max(wanted, int(free >= -self._jobs[queue]))
         return wanted
 
-    def _room(self, lane: Lane) -> int:
-        """A batch's jobs give way in the engine, so they count only against each other."""
-        rivals = (s for s in SOURCES if lane == Lane.BATCH or s.lane != Lane.BATCH)
-        return self._slots - sum(self._sequences[source] for source in rivals)
+    def _free_slots(self, lane: Lane) -> int:
+        """Free slots. A batch's jobs give way in the engine, so they take none from other lanes."""
+        competing = (q for q in QUEUES if lane == Lane.BATCH or q.lane != Lane.BATCH)
+        return self._slots - sum(self._used_slots[queue] for queue in competing)

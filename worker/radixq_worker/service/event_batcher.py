@@ -1,4 +1,4 @@
-"""Events on their way to gateways: one message for each engine step and gateway."""
+"""Batches events into one message for each gateway and engine step."""
 
 import asyncio
 from collections import defaultdict
@@ -21,11 +21,11 @@ class EventBatcher:
         self._pending: defaultdict[str, list[Event]] = defaultdict(list)
 
     @property
-    def is_open(self) -> bool:
+    def is_connected(self) -> bool:
         return self._broker.ready
 
     def put(self, gateway: str, event: Event) -> None:
-        # A step's tokens are handed out in one turn of the loop, so this flush follows them all.
+        # A step's tokens all arrive in one turn of the event loop, so the flush comes after them.
         if not self._pending:
             asyncio.get_running_loop().call_soon(self._flush)
         self._pending[gateway].append(event)

@@ -1,12 +1,10 @@
-"""Starting and stopping a whole worker."""
+"""Loads a model, and runs a worker for it."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import partial
-from pathlib import Path
 
 from radixq_shared import pictures
 from radixq_shared.broker import Broker
@@ -18,8 +16,8 @@ from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.identity import model_digest
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
-from radixq_worker.service.attempt import Pipeline
 from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.pipeline import Pipeline
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
 
@@ -28,40 +26,39 @@ from radixq_worker.service.worker import Worker
 async def running_worker(
     engine: EngineClient, model: str, settings: WorkerSettings, store: Store, broker: Broker
 ) -> AsyncIterator[Worker]:
-    """A worker that takes jobs until the block ends. An engine that cannot restart ends it."""
+    """A worker that takes jobs until the block ends. Raises if the engine cannot restart."""
     # The config comes first, so that nobody downloads weights that cannot be served.
     folder = await asyncio.to_thread(locate, model)
-    checkpoint = await asyncio.to_thread(
+    config = await asyncio.to_thread(
         ModelConfig.read, folder, settings.context_length, settings.task
     )
-    await asyncio.to_thread(read_pooling, checkpoint)
+    await asyncio.to_thread(read_pooling, config)
     tokenizer = (
         await asyncio.to_thread(locate, settings.tokenizer) if settings.tokenizer else folder
     )
     if settings.load_format != LoadFormat.DUMMY:
         folder = await asyncio.to_thread(locate, model, weights=True)
-        if folder != checkpoint.folder:
+        if folder != config.folder:
             raise CommandError(f"{model} changed on the hub while it was fetched. Start again.")
 
+    def check_model() -> None:
+        """Only called after a restart, when `digest` has long been known."""
+        current = ModelConfig.read(folder, settings.context_length, settings.task)
+        if model_digest(current, settings.load_format) != digest:
+            raise CommandError(f"The model in {folder} has changed since this worker started.")
+
     encoder, digest, _ = await asyncio.gather(
-        asyncio.to_thread(PromptEncoder, checkpoint, tokenizer, settings.chat_template),
-        asyncio.to_thread(model_digest, checkpoint, settings.load_format),
-        engine.load(folder, settings),
+        asyncio.to_thread(PromptEncoder, config, tokenizer, settings.chat_template),
+        asyncio.to_thread(model_digest, config, settings.load_format),
+        engine.load(folder, settings, check_model),
     )
-    engine.check_model = partial(_require_unchanged, folder, settings, digest)
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
     pictures.reuse_memory(threads)
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
-    name, defaults = settings.served_model_name or model, checkpoint.sampling_defaults
+    name, defaults = settings.served_model_name or model, config.sampling_defaults
     with ThreadPoolExecutor(threads, "prompts") as executor:
         pipeline = Pipeline(encoder, executor, engine)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
         worker = Worker(pool, model, pipeline, store, broker)
         async with worker.serving(settings.drain_timeout):
             yield worker
-
-
-def _require_unchanged(folder: Path, settings: WorkerSettings, digest: str) -> None:
-    checkpoint = ModelConfig.read(folder, settings.context_length, settings.task)
-    if model_digest(checkpoint, settings.load_format) != digest:
-        raise CommandError(f"The model in {folder} has changed since this worker started.")

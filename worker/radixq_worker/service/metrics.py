@@ -1,4 +1,4 @@
-"""What one worker has done since it started. Nothing here runs for each token."""
+"""What one worker has done since it started. Nothing here is called for each token."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,11 +9,13 @@ from prometheus_client.registry import Collector
 
 from radixq_shared.jobs import Failure, Outcome, Status
 from radixq_shared.metrics import SECONDS
-from radixq_worker.service.attempt import AttemptEnd, Timings
+from radixq_worker.service.attempt_end import AttemptEnd
+from radixq_worker.service.attempt_stats import Timings
 from radixq_worker.service.engine_client import EngineClient
 
 _LANES = ("interactive", "batch")
-REASONS = {
+# The ends that are no outcome of the job, and their label in metrics and logs.
+INTERRUPTIONS = {
     AttemptEnd.CRASHED: "crashed",
     AttemptEnd.HANDED_OVER: "released",
     AttemptEnd.OUTGROWN: "released",
@@ -27,12 +29,12 @@ class WorkerMetrics:
         self._model = model
         registry.register(_EngineCollector(model, engine))
 
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"radixq_{name}", meaning, ["model", *labels], registry=registry)
+        def counter(name: str, help_text: str, *labels: str) -> Counter:
+            return Counter(f"radixq_{name}", help_text, ["model", *labels], registry=registry)
 
-        def histogram(name: str, meaning: str) -> Histogram:
+        def histogram(name: str, help_text: str) -> Histogram:
             name, labels = f"radixq_{name}_seconds", ["model", "lane"]
-            return Histogram(name, meaning, labels, buckets=SECONDS, registry=registry)
+            return Histogram(name, help_text, labels, buckets=SECONDS, registry=registry)
 
         self._ended = counter("jobs_ended", "Jobs that ended on this worker.", "lane", "status")
         self._failures = counter("job_failures", "Jobs that failed on this worker.", "code")
@@ -40,8 +42,8 @@ class WorkerMetrics:
             "attempts_interrupted", "Attempts that were cut short.", "reason"
         )
         self._prompt = counter("prompt_tokens", "Tokens in the prompts of ended jobs.", "lane")
-        self._cached = counter("cached_tokens", "Those of them that were cached.", "lane")
-        self._generated = counter("generation_tokens", "Tokens in their answers.", "lane")
+        self._cached = counter("cached_tokens", "Cached tokens in ended jobs' prompts.", "lane")
+        self._generated = counter("generation_tokens", "Tokens that ended jobs generated.", "lane")
         self._queue = histogram("queue_time", "From acceptance to the last attempt's start.")
         self._first_token = histogram("time_to_first_token", "From acceptance to the first token.")
         self._per_token = histogram("time_per_output_token", "A job's mean time between tokens.")
@@ -68,11 +70,11 @@ class WorkerMetrics:
     def count_failure(self, failure: Failure) -> None:
         self._failures.labels(self._model, failure.code).inc()
 
-    def count_interruption(self, ending: AttemptEnd) -> None:
-        self._interrupted.labels(self._model, REASONS[ending]).inc()
+    def count_interruption(self, reason: AttemptEnd) -> None:
+        self._interrupted.labels(self._model, INTERRUPTIONS[reason]).inc()
 
     def _start_at_zero(self) -> None:
-        """Or `rate` would miss a series' first event."""
+        """Without a first sample of 0, Prometheus's `rate` misses a series' first event."""
         for lane in _LANES:
             for status in (Status.COMPLETED, Status.FAILED, Status.CANCELLED, Status.EXPIRED):
                 self._ended.labels(self._model, lane, status)
@@ -80,8 +82,8 @@ class WorkerMetrics:
                 counter.labels(self._model, lane)
             for histogram in (self._queue, self._first_token, self._per_token, self._total):
                 histogram.labels(self._model, lane)
-        for reason in REASONS.values():
-            self._interrupted.labels(self._model, reason)
+        for label in INTERRUPTIONS.values():
+            self._interrupted.labels(self._model, label)
 
 
 @dataclass(eq=False)
@@ -92,13 +94,13 @@ class _EngineCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         engine, gauge, counter = self.engine, GaugeMetricFamily, CounterMetricFamily
         kv_share = engine.kv_used / engine.capacity.kv_tokens
-        for kind, name, meaning, value in (
+        for kind, name, help_text, value in (
             (gauge, "up", "Whether the engine can take jobs.", engine.ready.is_set()),
-            (gauge, "sequences", "Sequences that run or wait in it.", engine.num_sequences),
-            (gauge, "kv_usage_ratio", "The share of its KV pool that they hold.", kv_share),
-            (counter, "restarts", "Times that it crashed or hung.", engine.crashes),
-            (counter, "preemptions", "Times that a sequence had to step back.", engine.preemptions),
+            (gauge, "sequences", "Running and waiting sequences.", engine.num_sequences),
+            (gauge, "kv_usage_ratio", "The share of the KV pool in use.", kv_share),
+            (counter, "restarts", "Times that the engine crashed or hung.", engine.crashes),
+            (counter, "preemptions", "Times that a sequence was preempted.", engine.preemptions),
         ):
-            family = kind(f"radixq_engine_{name}", meaning, labels=["model"])
+            family = kind(f"radixq_engine_{name}", help_text, labels=["model"])
             family.add_metric([self.model], value)
             yield family

@@ -8,7 +8,7 @@ import msgspec
 from radixq_shared.jobs import JobRequest
 from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
 from radixq_shared.store import Store, workers
-from radixq_worker.service.attempt import Pipeline
+from radixq_worker.service.pipeline import Pipeline
 
 
 async def describe_pool(
@@ -18,7 +18,7 @@ async def describe_pool(
     pipeline: Pipeline,
     store: Store,
 ) -> Pool:
-    """Workers that advertise the same, and share a database, arrive at the same pool name."""
+    """Workers with the same description and the same database get the same pool name."""
     capacity, encoder = pipeline.engine.capacity, pipeline.encoder
     unnamed = Pool(
         name="",
@@ -35,28 +35,29 @@ async def describe_pool(
 
 
 class OtherPools:
-    """It reads SQL for each question, since they are rare."""
+    """Questions about the model's other pools. They are rare, so each one reads SQL."""
 
     def __init__(self, own: Pool, store: Store) -> None:
         self._own = own
         self._store = store
 
-    def needs_more_room(self, request: JobRequest) -> Needs:
+    def needs_longer_context(self, request: JobRequest) -> Needs:
         return replace(Needs.of(request), min_length=self._own.max_length + 1)
 
-    async def have_more_room(self, request: JobRequest, same_model: bool) -> bool:
+    async def have_longer_context(self, request: JobRequest, same_model: bool) -> bool:
         fingerprint = self._own.fingerprint if same_model else None
-        needs = replace(self.needs_more_room(request), fingerprint=fingerprint)
+        needs = replace(self.needs_longer_context(request), fingerprint=fingerprint)
         return bool((await self._read()).live(needs))
 
     async def choose(self, needs: Needs) -> str | None:
-        """One that meets the needs, and if possible has the same model."""
+        """The name of a pool that meets the needs, with the same fingerprint if possible."""
         model = await self._read()
         live = model.live(replace(needs, fingerprint=self._own.fingerprint)) or model.live(needs)
         return choose_pool(live).pool.name if live else None
 
     async def have_another_version(self) -> bool:
-        """Unlike the others, this does not wait out an outage: the worker is stopping."""
+        """Whether a live pool has another fingerprint. Only a stopping worker asks, so this does
+        not wait out an outage of SQL."""
         models = await self._store.read(workers.served_models, self._own.model)
         pools = [each for model in models.values() for each in model.live(Needs(self._own.task))]
         return any(each.pool.fingerprint != self._own.fingerprint for each in pools)

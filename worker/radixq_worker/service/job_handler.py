@@ -1,0 +1,139 @@
+"""The worker's side of the job protocol: claim, attempt, commit, and only then ack."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Failure, Status
+from radixq_shared.logs import about
+from radixq_shared.pools import Needs, Pool
+from radixq_shared.store import Store, images, jobs
+from radixq_shared.store.attempts import Claim
+from radixq_worker.service.attempt import Attempt
+from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
+from radixq_worker.service.attempt_log import AttemptLog
+from radixq_worker.service.checkpointing import checkpointer_for
+from radixq_worker.service.committer import Committer
+from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.metrics import INTERRUPTIONS
+from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.pool import OtherPools
+from radixq_worker.service.quarantine import Quarantine, judge, with_trial_limit
+from radixq_worker.service.receiver import JobReceiver, UnackedJob
+
+log = logging.getLogger(__name__)
+
+INTERNAL_ERROR = Failure(500, "internal_error", "The worker failed on this request; see its log.")
+_RESUMABLE = (AttemptEnd.CRASHED, AttemptEnd.HANDED_OVER, AttemptEnd.OUTGROWN)
+
+
+class JobHandler:
+    def __init__(
+        self,
+        worker_id: str,
+        pool: Pool,
+        pipeline: Pipeline,
+        store: Store,
+        events: EventBatcher,
+        receiver: JobReceiver,
+        quarantine: Quarantine,
+        committer: Committer,
+        attempt_log: AttemptLog,
+    ) -> None:
+        self._worker_id = worker_id
+        self._pool = pool
+        self._pipeline = pipeline
+        self._store = store
+        self._events = events
+        self._receiver = receiver
+        self._quarantine = quarantine
+        self._committer = committer
+        self._attempt_log = attempt_log
+        self._other_pools = OtherPools(pool, store)
+
+    async def handle(self, job: UnackedJob) -> None:
+        try:
+            claim = await self._claim(job)
+            is_suspect = False
+            while claim and await self._begin_attempt(job, claim, is_suspect):
+                if claim := await self._run_attempt(job, claim, is_suspect):
+                    job.end_signal, is_suspect = EndSignal(), True
+        except Exception:
+            # The sweep leaves a live worker's jobs alone, so the job must end here.
+            fields = about(job_id=job.work.job_id, attempt=job.attempt, worker=self._worker_id)
+            log.exception("The job could not be read or stored", extra=fields)
+            job.delivery.set_aside()
+            await self._store.write_patiently(jobs.give_up, job.work, INTERNAL_ERROR)
+            self._attempt_log.gave_up(INTERNAL_ERROR)
+        else:
+            job.delivery.ack()
+        finally:
+            job.end_signal.set(AttemptEnd.DISOWNED)  # a drain or another suspect may wait for it
+            self._receiver.remove(job)
+
+    async def _claim(self, job: UnackedJob) -> Claim | None:
+        """Returns None if the message is stale.
+
+        A running job's message comes again when the broker has lost its owner. But the lost worker
+        may be this one, reading an old copy, while a healthy successor owns the job. So we take a
+        job over only after the broker confirms that the message is still ours.
+        """
+        store, rival = self._store, None
+        claimant = job.work, self._worker_id, self._pool.fingerprint
+        while not (claim := await store.write_patiently(jobs.claim, *claimant, rival)):
+            rival = await store.read_patiently(jobs.running_attempt, job.work)
+            if rival is None or not await job.has_message():
+                break
+        return claim
+
+    async def _begin_attempt(self, job: UnackedJob, claim: Claim, is_suspect: bool) -> bool:
+        """Returns False if the job cannot run here, and has been passed on."""
+        self._attempt_log.started(claim)
+        self._receiver.count_choices(job, claim.request.num_choices)
+        job.attempt, job.is_stream = claim.attempt, claim.request.stream
+        if not self._pool.can_run(needs := Needs.of(claim.request)):
+            self._attempt_log.interrupted(claim, AttemptEnd.HANDED_OVER)
+            await self._committer.forward(claim, needs, used=None)
+            return False
+        if claim.cancel_requested:
+            job.end_signal.set(AttemptEnd.CANCELLED)
+        if is_suspect:
+            self._quarantine.admit(job.end_signal)
+        if job.end_signal.done() and job.end_signal.result() != AttemptEnd.CANCELLED:
+            self._attempt_log.interrupted(claim, job.end_signal.result())
+            await self._committer.hand_over(claim, used=None)
+            return False
+        return True
+
+    async def _run_attempt(self, job: UnackedJob, claim: Claim, is_suspect: bool) -> Claim | None:
+        """Returns the claim of a next attempt, if a crash has made the job a suspect."""
+        checkpointer = checkpointer_for(claim, self._pool.fingerprint, self._store, self._events)
+        job.checkpointer = checkpointer
+        on_delta: Callable[[Delta], None] = checkpointer.record
+        if is_suspect:
+            on_delta = with_trial_limit(claim, job.end_signal, on_delta)
+        has_longer_context = partial(self._other_pools.have_longer_context, claim.request)
+        attempt = Attempt(claim, self._pipeline, job.end_signal, on_delta, has_longer_context)
+        try:
+            keys = {image.sha256 for image in claim.request.images}
+            files = await self._store.read_patiently(images.read, keys) if keys else {}
+            checkpoint = await checkpointer.recover(job.end_signal)
+            if is_suspect:
+                await self._quarantine.wait_for_turn(claim, job.end_signal)
+            reason = await attempt.run(files, checkpoint)
+        except RequestError as error:
+            await self._committer.finish(attempt, Status.FAILED, error.failure)
+            return None
+        except Exception:
+            log.exception("The attempt failed", extra=self._attempt_log.about(claim))
+            await self._committer.finish(attempt, Status.FAILED, INTERNAL_ERROR)
+            return None
+
+        if reason in INTERRUPTIONS:
+            self._attempt_log.interrupted(claim, reason)
+        # Judge before the next await, during which another crash could change `jobs_lost`.
+        verdict = judge(claim.crashes + 1, was_alone=self._pipeline.engine.jobs_lost == 1)
+        await checkpointer.close(resumable=reason in _RESUMABLE)
+        return await self._committer.commit(attempt, reason, verdict)

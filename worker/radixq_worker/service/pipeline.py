@@ -1,0 +1,17 @@
+"""What all of a worker's attempts share."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from radixq_worker.service.engine_client import EngineClient
+
+if TYPE_CHECKING:  # it imports torch, which nothing else here needs
+    from radixq_worker.inputs.prompts import PromptEncoder
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    encoder: "PromptEncoder"
+    executor: Executor  # the threads that encode prompts
+    engine: EngineClient

@@ -1,0 +1,89 @@
+"""Turns a claimed job into the engine's requests, and an empty output for each choice.
+
+These functions are slow, so an attempt calls them in a thread.
+"""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import INTERRUPTED, ChatPrompt
+from radixq_shared.store.attempts import Claim
+from radixq_worker.engine.protocol import Request
+from radixq_worker.inputs.engine_request import engine_request, limit_scores
+from radixq_worker.inputs.pooling import encode_inputs
+from radixq_worker.outputs.pooled import PooledOutput
+from radixq_worker.outputs.text import TextOutput
+from radixq_worker.service.pipeline import Pipeline
+
+if TYPE_CHECKING:  # it imports torch, which nothing else here needs
+    from radixq_worker.inputs.prompts import EncodedPrompt
+
+Output = TextOutput | PooledOutput
+
+
+@dataclasses.dataclass(frozen=True)
+class PreparedJob:
+    prompts: list["EncodedPrompt"]
+    requests: list[Request]  # one for each prompt
+    outputs: list[Output]  # one for each choice: the first prompt's `n`, then the second's, ...
+
+
+def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes]) -> PreparedJob:
+    """Raises `RequestError` if a prompt cannot be served."""
+    encoder = pipeline.encoder
+    prompts = _encode_prompts(claim, pipeline, files)
+    limits = pipeline.engine.capacity, len(encoder.vocabulary.spellings), encoder.eos_token_ids
+    requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
+    limit_scores(claim.request, requests)
+    return PreparedJob(prompts, requests, _empty_outputs(claim, pipeline, prompts))
+
+
+def resume(job: PreparedJob, checkpoint: list[Delta]) -> PreparedJob:
+    """Replay the checkpoint into the job's outputs, and make its requests continue from there."""
+    for delta in checkpoint:
+        job.outputs[delta.choice].replay(delta)
+    requests = []
+    for index, request in enumerate(job.requests):
+        n = request.sampling.n
+        requests.append(_resumed_request(request, job.outputs[index * n : (index + 1) * n]))
+    return dataclasses.replace(job, requests=requests)
+
+
+def _encode_prompts(
+    claim: Claim, pipeline: Pipeline, files: dict[str, bytes]
+) -> list["EncodedPrompt"]:
+    job, encoder = claim.request, pipeline.encoder
+    if pooling := pipeline.engine.capacity.pooling:
+        return encode_inputs(job, pooling, encoder, claim.tenant)
+    return [encoder.encode(prompt, files, claim.tenant, job.constraint) for prompt in job.prompts]
+
+
+def _empty_outputs(
+    claim: Claim, pipeline: Pipeline, prompts: list["EncodedPrompt"]
+) -> list[Output]:
+    job, n = claim.request, claim.request.sampling.n
+    if pooling := pipeline.engine.capacity.pooling:
+        return [PooledOutput(choice, pooling, job.dimensions) for choice in range(job.num_choices)]
+    return [
+        TextOutput(
+            choice,
+            job.sampling,
+            pipeline.encoder.vocabulary,
+            begins_text=isinstance(job.prompts[choice // n], ChatPrompt),
+            reply=prompts[choice // n].reply,
+            job_id=claim.job_id,
+        )
+        for choice in range(job.num_choices)
+    ]
+
+
+def _resumed_request(request: Request, outputs: list[Output]) -> Request:
+    finished = frozenset(i for i, output in enumerate(outputs) if output.finish_reason)
+    resumed = {i: list(output.token_ids) for i, output in enumerate(outputs) if i not in finished}
+    if any(ids and len(ids) >= request.max_tokens for ids in resumed.values()):
+        raise RequestError.from_failure(INTERRUPTED)  # the last worker had a longer context
+    return replace(request, resumed=resumed, finished=finished)
