@@ -43,7 +43,7 @@ from radixq_worker.kernels.triton.online_softmax import Tile
 
 LAYERS = 4
 # Experts, how many each token has, the hidden size, and an expert's.
-MIXTURES = {"qwen3-30b": (128, 8, 2048, 768), "mixtral": (8, 2, 4096, 14336)}
+MOE_SHAPES = {"qwen3-30b": (128, 8, 2048, 768), "mixtral": (8, 2, 4096, 14336)}
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,8 @@ def _linear(
     return [partial(kernels.linear, x, weight, **options) for weight in weights]
 
 
-def _mixture(name: str, tokens: int, bits: int) -> list[Callable[[], object]]:
-    count, per_token, hidden, size = MIXTURES[name]
+def _moe(name: str, tokens: int, bits: int) -> list[Callable[[], object]]:
+    count, per_token, hidden, size = MOE_SHAPES[name]
     up, down = (
         torch.randn(count, n, k).div_(k**0.5) if bits == 16 else _packed(bits, count * n, k)
         for n, k in ((2 * size, hidden), (hidden, size))
@@ -148,7 +148,7 @@ def _dense_sweeps() -> Iterator[Sweep]:
             options = [{"OWN_TILE": t, "TARGET_PROGRAMS": p} for t, p in product(narrow, programs)]
             prepare = attention(mixed[:size] if size > 1 else [400])
             yield Sweep(f"decode {shape} {size}", decode_attention, options, prepare)
-        options = [{"SHARED_TILE": t, "SHARED_PARTS": p} for t, p in product(wide, (2, 4, 7))]
+        options = [{"SHARED_TILE": t, "SHARED_SPLITS": p} for t, p in product(wide, (2, 4, 7))]
         prepare = attention([4096 + 128] * 256, prefix=4096)
         yield Sweep(f"shared {shape}", decode_attention, options, prepare)
 
@@ -186,8 +186,8 @@ def _packed_sweeps() -> Iterator[Sweep]:
 
 
 def _expert_sweeps() -> Iterator[Sweep]:
-    for name, tokens, bits in product(MIXTURES, (1, 64, 4096), (16, 4, 8)):
-        count, per_token, *_ = MIXTURES[name]
+    for name, tokens, bits in product(MOE_SHAPES, (1, 64, 4096), (16, 4, 8)):
+        count, per_token, *_ = MOE_SHAPES[name]
         if tokens * per_token <= moe.MAX_NARROW_PAIRS * count:
             kind, sides = "NARROW", product((16,), (32, 64, 128), (128, 256), (4,), (3, 5))
         else:
@@ -199,7 +199,7 @@ def _expert_sweeps() -> Iterator[Sweep]:
         options: list[dict[str, object]] = [
             {attribute: t} for t in tiles if t.rows * t.columns <= most * t.warps
         ]
-        prepare = partial(_mixture, name, tokens, bits)
+        prepare = partial(_moe, name, tokens, bits)
         yield Sweep(f"experts {name} {bits} bits, {tokens} tokens", moe, options, prepare)
 
 
@@ -229,12 +229,12 @@ def _microseconds(calls: Sequence[Callable[[], object]]) -> float:
     return float(1000 * rounds[len(rounds) // 2] / len(calls))
 
 
-def _run(names: list[str], share: slice, timed: bool) -> None:
+def _run(names: list[str], shard: slice, timed: bool) -> None:
     torch.set_default_device("cuda")
     torch.set_default_dtype(torch.bfloat16)
     torch.cuda.set_stream(torch.cuda.Stream())
     sweeps = chain(_dense_sweeps(), _packed_sweeps(), _expert_sweeps())
-    for sweep in [s for s in sweeps if not names or s.title.split()[0] in names][share]:
+    for sweep in [s for s in sweeps if not names or s.title.split()[0] in names][shard]:
         calls, times = sweep.prepare(), []
         for candidate in [{}, *sweep.candidates]:
             with ExitStack() as stack:
@@ -255,6 +255,6 @@ def _run(names: list[str], share: slice, timed: bool) -> None:
 if __name__ == "__main__":
     # Compiling takes far longer than timing, so several processes fill Triton's cache first.
     with ProcessPoolExecutor(12, get_context("spawn")) as pool:
-        shares = [slice(first, None, 12) for first in range(12)]
-        list(pool.map(_run, [sys.argv[1:]] * 12, shares, [False] * 12))
+        shards = [slice(first, None, 12) for first in range(12)]
+        list(pool.map(_run, [sys.argv[1:]] * 12, shards, [False] * 12))
     _run(sys.argv[1:], slice(None), True)

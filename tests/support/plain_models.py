@@ -50,8 +50,8 @@ class PlainModel:
     def attend(self, queries, keys, values, score):
         """Each is `[tokens, heads, head_dim]`, and `score` is applied to their products."""
         tokens, heads, dim = queries.shape
-        speeds = self.config.get("rope_theta", 1e4) ** (-torch.arange(0, dim, 2) / dim)
-        angles = (torch.arange(tokens)[:, None, None] * speeds).to(self.device)
+        frequencies = self.config.get("rope_theta", 1e4) ** (-torch.arange(0, dim, 2) / dim)
+        angles = (torch.arange(tokens)[:, None, None] * frequencies).to(self.device)
 
         def rotated(x):
             turned = torch.complex(*x.float().chunk(2, -1)) * torch.exp(1j * angles)
@@ -104,19 +104,19 @@ class InternLM2(PlainModel):
     def logits(self, ids):
         x = self.weights["model.tok_embeddings.weight"][ids]
         for layer in range(self.config["num_hidden_layers"]):
-            at = f"model.layers.{layer}."
-            x = x + self.attention(self.norm(x, at + "attention_norm.weight"), at)
-            h, at = self.norm(x, at + "ffn_norm.weight"), at + "feed_forward."
+            prefix = f"model.layers.{layer}."
+            x = x + self.attention(self.norm(x, prefix + "attention_norm.weight"), prefix)
+            h, prefix = self.norm(x, prefix + "ffn_norm.weight"), prefix + "feed_forward."
             x = x + self.linear(
-                F.silu(self.linear(h, at + "w1")) * self.linear(h, at + "w3"), at + "w2"
+                F.silu(self.linear(h, prefix + "w1")) * self.linear(h, prefix + "w3"), prefix + "w2"
             )
         return self.linear(self.norm(x, "model.norm.weight"), "output")
 
-    def attention(self, x, at):
+    def attention(self, x, prefix):
         _, _, dim, kv_heads = _sizes(self.config)
-        groups = self.linear(x, at + "attention.wqkv").view(len(x), kv_heads, -1, dim)
+        groups = self.linear(x, prefix + "attention.wqkv").view(len(x), kv_heads, -1, dim)
         qkv = groups[:, :, :-2].flatten(1, 2), groups[:, :, -2], groups[:, :, -1]
-        return self.linear(self.attend(*qkv, lambda s: s / dim**0.5), at + "attention.wo")
+        return self.linear(self.attend(*qkv, lambda s: s / dim**0.5), prefix + "attention.wo")
 
 
 GROK = SIZES | {
@@ -138,7 +138,7 @@ class Grok(PlainModel):
         "max_attn_value": 4.0,
         "tie_word_embeddings": True,
     }
-    SCALE, ATTENTION, MIXTURE = "scale", "attn", "moe_block"
+    SCALE, ATTENTION, MOE = "scale", "attn", "moe_block"
     GATE, UP, DOWN = "linear", "linear_v", "linear_1"
 
     @classmethod
@@ -150,49 +150,49 @@ class Grok(PlainModel):
         if not config.get("tie_word_embeddings"):
             yield "lm_head.weight", (config["vocab_size"], hidden)
         for layer in range(config["num_hidden_layers"]):
-            at = f"model.layers.{layer}."
+            prefix = f"model.layers.{layer}."
             for norm in ("pre_attn", "post_attn", "pre_moe", "post_moe"):
-                yield f"{at}{norm}_norm.{cls.SCALE}", (hidden,)
+                yield f"{prefix}{norm}_norm.{cls.SCALE}", (hidden,)
             for name in "qkvo":
                 rows = kv_heads * dim if name in "kv" else hidden
-                yield f"{at}{cls.ATTENTION}.{name}_proj.weight", (rows, hidden)
-            yield f"{at}{cls.MIXTURE}.gate.weight", (experts, hidden)
+                yield f"{prefix}{cls.ATTENTION}.{name}_proj.weight", (rows, hidden)
+            yield f"{prefix}{cls.MOE}.gate.weight", (experts, hidden)
             for expert in range(experts):
                 for name in (cls.GATE, cls.UP, cls.DOWN):
                     shape = (hidden, mlp) if name == cls.DOWN else (mlp, hidden)
-                    yield f"{at}{cls.MIXTURE}.experts.{expert}.{name}.weight", shape
+                    yield f"{prefix}{cls.MOE}.experts.{expert}.{name}.weight", shape
 
     def logits(self, ids):
         config, embeddings = self.config, self.weights["model.embed_tokens.weight"]
         x = embeddings[ids] * config["embedding_multiplier_scale"]
         for layer in range(config["num_hidden_layers"]):
-            at = f"model.layers.{layer}."
-            for kind, block in (("attn", self.attention), ("moe", self.mixture)):
-                added = block(self.norm(x, f"{at}pre_{kind}_norm.{self.SCALE}"), at)
-                x = x + self.norm(added, f"{at}post_{kind}_norm.{self.SCALE}")
+            prefix = f"model.layers.{layer}."
+            for kind, block in (("attn", self.attention), ("moe", self.moe)):
+                added = block(self.norm(x, f"{prefix}pre_{kind}_norm.{self.SCALE}"), prefix)
+                x = x + self.norm(added, f"{prefix}post_{kind}_norm.{self.SCALE}")
         head = self.weights.get("lm_head.weight", embeddings)
         return self.norm(x, f"model.norm.{self.SCALE}") @ head.T * config["output_multiplier_scale"]
 
-    def attention(self, x, at):
-        at, dim = f"{at}{self.ATTENTION}.", _sizes(self.config)[2]
+    def attention(self, x, prefix):
+        prefix, dim = f"{prefix}{self.ATTENTION}.", _sizes(self.config)[2]
         scale = self.config.get("attn_output_multiplier", dim**-0.5)
         cap = self.config.get("max_attn_value", 30)
-        parts = (self.linear(x, f"{at}{name}_proj").view(len(x), -1, dim) for name in "qkv")
+        parts = (self.linear(x, f"{prefix}{name}_proj").view(len(x), -1, dim) for name in "qkv")
         attended = self.attend(*parts, lambda s: cap * (s * scale / cap).tanh())
-        return self.linear(attended, at + "o_proj")
+        return self.linear(attended, prefix + "o_proj")
 
-    def mixture(self, x, at):
+    def moe(self, x, prefix):
         """Every expert sees every token, and those that were not chosen count for nothing."""
-        at += f"{self.MIXTURE}."
-        shares = self.linear(x, at + "gate").float().softmax(-1)
-        chosen = shares.topk(self.config["num_experts_per_tok"])
-        shares = torch.zeros_like(shares).scatter(1, chosen.indices, chosen.values).to(x.dtype)
+        prefix += f"{self.MOE}."
+        routing = self.linear(x, prefix + "gate").float().softmax(-1)
+        chosen = routing.topk(self.config["num_experts_per_tok"])
+        routing = torch.zeros_like(routing).scatter(1, chosen.indices, chosen.values).to(x.dtype)
         total = 0
-        for expert, share in enumerate(shares.T):
-            own = f"{at}experts.{expert}."
+        for expert, weight in enumerate(routing.T):
+            own = f"{prefix}experts.{expert}."
             gate = F.gelu(self.linear(x, own + self.GATE), approximate="tanh")
             inner = gate * self.linear(x, own + self.UP)
-            total = total + share[:, None] * self.linear(inner, own + self.DOWN)
+            total = total + weight[:, None] * self.linear(inner, own + self.DOWN)
         return total
 
 
@@ -205,7 +205,7 @@ class GrokAsMixtral(Grok):
         "num_local_experts": 4,
         "rope_theta": 10_000.0,
     }
-    SCALE, ATTENTION, MIXTURE = "weight", "self_attn", "block_sparse_moe"
+    SCALE, ATTENTION, MOE = "weight", "self_attn", "block_sparse_moe"
     GATE, UP, DOWN = "w1", "w3", "w2"
 
 

@@ -28,8 +28,8 @@ CLIP_PIXELS = {"size": 24, "crop_size": 24}
 CLIP_PIXELS |= {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
 SIGLIP_PIXELS = {"size": {"height": 22, "width": 22}}
 SIGLIP_PIXELS |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
-NEXT_CANVASES = [[24 * a, 24 * b] for a, b in [(1, 2), (2, 1), (2, 2), (3, 1), (1, 3)]]
-ONEVISION_CANVASES = [[22 * a, 22 * b] for a in (1, 2, 3) for b in (1, 2, 3)]
+NEXT_PINPOINTS = [[24 * a, 24 * b] for a, b in [(1, 2), (2, 1), (2, 2), (3, 1), (1, 3)]]
+ONEVISION_PINPOINTS = [[22 * a, 22 * b] for a in (1, 2, 3) for b in (1, 2, 3)]
 
 LLAMA_SYMBOLS = ["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in range(256)), "▁", "A", "▁A"]
 QWEN_TOKENS = ["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>", "<video>"]
@@ -48,7 +48,7 @@ QWEN_TEMPLATE = (
 @dataclass(frozen=True)
 class Published:
     folder: Path
-    twin: Path
+    reference_folder: Path
     tokenizer: Path
     chat_template: str | None = None
     is_original: bool = False
@@ -83,7 +83,7 @@ def renamed(weights, prefixes):
     }
 
 
-def _twin(root, config, tokenizer, pixels):
+def _save_reference(root, config, tokenizer, pixels):
     """Save a random model, and return its weights under the names that they have in memory."""
     torch.manual_seed(0)
     model = transformers.AutoModelForImageTextToText.from_config(config)
@@ -92,16 +92,16 @@ def _twin(root, config, tokenizer, pixels):
             weight.data.normal_(0, 1.5 * weight[0].numel() ** -0.5)
         else:
             weight.data.normal_(1 if name.endswith("weight") else 0, 0.2)
-    model.save_pretrained(root / "twin")
-    tokenizer.save_pretrained(root / "twin")
-    write_json(root / "twin/preprocessor_config.json", pixels)
+    model.save_pretrained(root / "reference")
+    tokenizer.save_pretrained(root / "reference")
+    write_json(root / "reference/preprocessor_config.json", pixels)
     return {name: weight.data for name, weight in model.named_parameters()}
 
 
 def _publish(root, weights):
-    folder = shutil.copytree(root / "twin", root / "published")
+    folder = shutil.copytree(root / "reference", root / "published")
     save_file(weights, folder / "model.safetensors")
-    return Published(folder, root / "twin", folder)
+    return Published(folder, root / "reference", folder)
 
 
 def _llava_hf(root, config_class, tokenizer, pixels, **options):
@@ -112,7 +112,7 @@ def _llava_hf(root, config_class, tokenizer, pixels, **options):
         "model.vision_tower.": "vision_tower.vision_model.",
         "model.": "",
     }
-    return _publish(root, renamed(_twin(root, config, tokenizer, pixels), prefixes))
+    return _publish(root, renamed(_save_reference(root, config, tokenizer, pixels), prefixes))
 
 
 def llava(root):
@@ -131,10 +131,10 @@ def llava_next(root):
         root,
         transformers.LlavaNextConfig,
         llama_tokenizer("<s>" + LLAVA_TEMPLATE),
-        CLIP_PIXELS | {"image_grid_pinpoints": NEXT_CANVASES, "do_pad": True},
+        CLIP_PIXELS | {"image_grid_pinpoints": NEXT_PINPOINTS, "do_pad": True},
         text_config=DECODER | {"model_type": "mistral", "sliding_window": None},
         vision_config=dict(CLIP),
-        image_grid_pinpoints=NEXT_CANVASES,
+        image_grid_pinpoints=NEXT_PINPOINTS,
         vision_feature_layer=[-3, -1],
     )
 
@@ -144,15 +144,15 @@ def llava_onevision(root):
         root,
         transformers.LlavaOnevisionConfig,
         qwen_tokenizer(LLAVA_TEMPLATE),
-        SIGLIP_PIXELS | {"image_grid_pinpoints": ONEVISION_CANVASES},
+        SIGLIP_PIXELS | {"image_grid_pinpoints": ONEVISION_PINPOINTS},
         text_config=DECODER | {"model_type": "qwen2", "tie_word_embeddings": True},
         vision_config=dict(SIGLIP),
-        image_grid_pinpoints=ONEVISION_CANVASES,
+        image_grid_pinpoints=ONEVISION_PINPOINTS,
         vision_aspect_ratio="anyres_max_4",
     )
 
 
-def _original(root, twin_weights, config, tower, pixels, keeps_tower):
+def _original(root, reference_weights, config, tower, pixels, keeps_tower):
     """The inverse of transformers' conversion scripts, with the tower in a folder of its own."""
     own = "model.vision_tower.vision_tower."
     prefixes = {
@@ -161,7 +161,7 @@ def _original(root, twin_weights, config, tower, pixels, keeps_tower):
         "model.multi_modal_projector.linear_1": "model.mm_projector.0",
         "model.multi_modal_projector.linear_2": "model.mm_projector.2",
     }
-    weights = renamed(twin_weights, prefixes)
+    weights = renamed(reference_weights, prefixes)
     kind = tower["model_type"].removesuffix("_vision_model")
     write_json(root / "tower/config.json", {"model_type": kind, "vision_config": tower})
     write_json(root / "tower/preprocessor_config.json", pixels)
@@ -173,10 +173,10 @@ def _original(root, twin_weights, config, tower, pixels, keeps_tower):
         save_file(weights, folder / "model.safetensors")
         return folder
 
-    lent = {n.removeprefix(own): weights.pop(n) for n in list(weights) if n.startswith(own)}
+    external = {n.removeprefix(own): weights.pop(n) for n in list(weights) if n.startswith(own)}
     others = ["logit_scale", "text_model.final_layer_norm.bias", "visual_projection.weight"]
     others += ["vision_model.embeddings.position_ids"]
-    torch.save(lent | dict.fromkeys(others, torch.ones(1)), root / "tower/pytorch_model.bin")
+    torch.save(external | dict.fromkeys(others, torch.ones(1)), root / "tower/pytorch_model.bin")
     weights["model.layers.0.self_attn.rotary_emb.inv_freq"] = torch.ones(16)
     shards = {name: f"pytorch_model-0000{1 + i % 2}-of-00002.bin" for i, name in enumerate(weights)}
     for shard in set(shards.values()):
@@ -192,54 +192,60 @@ def original_llava(root):
         text_config=text | {"model_type": "llama"}, vision_config=dict(CLIP), image_token_index=0
     )
     padded = CLIP_PIXELS | {"image_processor_type": "LlavaImageProcessor", "do_pad": True}
-    weights = _twin(root, config, llama_tokenizer(LLAVA_TEMPLATE), padded)
+    weights = _save_reference(root, config, llama_tokenizer(LLAVA_TEMPLATE), padded)
     raw = {"model_type": "llava", "architectures": ["LlavaLlamaForCausalLM"]}
     raw |= {"image_aspect_ratio": "pad"}
     folder = _original(root, weights, text | raw, CLIP, CLIP_PIXELS, keeps_tower=False)
-    return Published(folder, root / "twin", root / "twin", "vicuna_v1.1", is_original=True)
+    return Published(
+        folder, root / "reference", root / "reference", "vicuna_v1.1", is_original=True
+    )
 
 
 def original_next(root):
     """As liuhaotian/llava-v1.6-mistral-7b. Its rules are those of transformers' OneVision."""
     text = DECODER | {"vocab_size": len(LLAMA_SYMBOLS), "sliding_window": None}
-    turned = [pair[::-1] for pair in NEXT_CANVASES]  # transformers puts the height first
+    swapped = [pair[::-1] for pair in NEXT_PINPOINTS]  # transformers puts the height first
     config = transformers.LlavaOnevisionConfig(
         text_config=text | {"model_type": "mistral"},
         vision_config=dict(CLIP),
         image_token_index=0,
-        image_grid_pinpoints=turned,
+        image_grid_pinpoints=swapped,
         vision_aspect_ratio="anyres_max_99",
         vision_feature_layer=-2,
         vision_feature_select_strategy="default",
     )
-    pixels = CLIP_PIXELS | {"image_grid_pinpoints": turned}
-    weights = _twin(root, config, llama_tokenizer(None), pixels)
+    pixels = CLIP_PIXELS | {"image_grid_pinpoints": swapped}
+    weights = _save_reference(root, config, llama_tokenizer(None), pixels)
     raw = {"model_type": "llava_mistral", "architectures": ["LlavaMistralForCausalLM"]}
     raw |= {"image_aspect_ratio": "anyres", "mm_patch_merge_type": "spatial_unpad"}
-    raw |= {"image_grid_pinpoints": NEXT_CANVASES}
+    raw |= {"image_grid_pinpoints": NEXT_PINPOINTS}
     folder = _original(root, weights, text | raw, CLIP, CLIP_PIXELS, keeps_tower=True)
-    return Published(folder, root / "twin", root / "twin", "vicuna_v1.1", is_original=True)
+    return Published(
+        folder, root / "reference", root / "reference", "vicuna_v1.1", is_original=True
+    )
 
 
 def original_onevision(root):
     """As lmms-lab/llava-onevision-qwen2-7b-ov, which has dropped its tower's last layer."""
     tokenizer = qwen_tokenizer(TEXT_TEMPLATE)
-    turned = [pair[::-1] for pair in ONEVISION_CANVASES]
+    swapped = [pair[::-1] for pair in ONEVISION_PINPOINTS]
     config = transformers.LlavaOnevisionConfig(
         text_config=DECODER | {"model_type": "qwen2"},
         vision_config=dict(SIGLIP),
         image_token_index=tokenizer.convert_tokens_to_ids("<image>"),
-        image_grid_pinpoints=turned,
+        image_grid_pinpoints=swapped,
         vision_aspect_ratio="anyres_max_4",
     )
-    weights = _twin(root, config, tokenizer, SIGLIP_PIXELS | {"image_grid_pinpoints": turned})
+    weights = _save_reference(
+        root, config, tokenizer, SIGLIP_PIXELS | {"image_grid_pinpoints": swapped}
+    )
     raw = {"model_type": "llava", "architectures": ["LlavaQwenForCausalLM"]}
     raw |= {"image_aspect_ratio": "anyres_max_4", "mm_patch_merge_type": "spatial_unpad"}
-    raw |= {"image_grid_pinpoints": ONEVISION_CANVASES, "mm_spatial_pool_mode": "bilinear"}
+    raw |= {"image_grid_pinpoints": ONEVISION_PINPOINTS, "mm_spatial_pool_mode": "bilinear"}
     tower = SIGLIP | {"num_hidden_layers": 3, "vision_use_head": True}
     folder = _original(root, weights, DECODER | raw, tower, SIGLIP_PIXELS, keeps_tower=True)
     tokenizer.save_pretrained(folder)
-    return Published(folder, root / "twin", folder, is_original=True)
+    return Published(folder, root / "reference", folder, is_original=True)
 
 
 def _qwen(root, config_class, text, vision, pixels):
@@ -249,7 +255,7 @@ def _qwen(root, config_class, text, vision, pixels):
     tower = {"hidden_size": 32, "intermediate_size": 48, "num_heads": 2, "patch_size": 4}
     tower |= {"depth": 3, "out_hidden_size": DECODER["hidden_size"]} | vision
     config = config_class(text_config=deepcopy(text), vision_config=dict(tower), **ids)
-    return _twin(root, config, tokenizer, pixels | {"patch_size": 4}), ids | {
+    return _save_reference(root, config, tokenizer, pixels | {"patch_size": 4}), ids | {
         "vision_config": tower
     }
 

@@ -22,9 +22,9 @@ PROCESSORS = {
 class VisionReference:
     def __init__(self, published, dtype=torch.float32, device="cpu"):
         auto = transformers.AutoModelForImageTextToText
-        self.model = auto.from_pretrained(published.twin, dtype=dtype).to(device).eval()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(published.twin)
-        self.processor = _processor(published.twin, self.model.config, self.tokenizer)
+        self.model = auto.from_pretrained(published.reference_folder, dtype=dtype).to(device).eval()
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(published.reference_folder)
+        self.processor = _processor(published.reference_folder, self.model.config, self.tokenizer)
         self.image_token_id = self.model.config.image_token_id
         self._published = published
 

@@ -69,7 +69,7 @@ def check_attention(triton_kernels, shape, dtype, assert_close):
     return check
 
 
-@pytest.mark.parametrize("programs", [1, 12, 40], ids=["whole", "few parts", "many parts"])
+@pytest.mark.parametrize("programs", [1, 12, 40], ids=["whole", "few splits", "many splits"])
 def test_decode(check_attention, monkeypatch, programs):
     monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
     check_attention(make_batch([0, 690] if programs == 40 else [63, 64, 300]))
@@ -93,7 +93,7 @@ def test_windows_and_caps(check_attention, monkeypatch, params):
     check_attention(make_batch([1, 230], [(0, 5), (150, 220)]), **params)
 
 
-@pytest.mark.parametrize("programs", [1, 40], ids=["whole", "parts"])
+@pytest.mark.parametrize("programs", [1, 40], ids=["whole", "split"])
 def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeypatch, programs):
     monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
     batch = make_batch([5, 130], [(256, 270), (3, 9), (0, 8)])
@@ -119,7 +119,7 @@ def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch
 
 
 @pytest.mark.parametrize("shared", [0, 190], ids=["apart", "sharing"])
-def test_the_twin_is_attention_as_the_paper_defines_it(monkeypatch, shared):
+def test_the_pytorch_kernel_is_attention_as_the_paper_defines_it(monkeypatch, shared):
     monkeypatch.setattr(pytorch.paged_attention, "MAX_GATHERED_KEYS", 700)
     batch = make_batch([193, 191, 197, 200], [(10, 15), (0, 4)])
     batch.slot_table[:, :shared] = batch.slot_table[0, :shared].clone()

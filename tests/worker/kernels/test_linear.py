@@ -35,7 +35,7 @@ def test_activate(triton_kernels, dtype, assert_close, width, activation):
 @pytest.mark.parametrize("rows", [1, 2, 5, 70])
 @pytest.mark.parametrize("kind", [torch.float32, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("natively", [False, True])
-def test_every_route_of_the_twin_is_the_product(monkeypatch, rows, kind, natively):
+def test_every_route_of_the_pytorch_kernel_is_the_product(monkeypatch, rows, kind, natively):
     monkeypatch.setattr(pytorch.matmul, "multiplies_natively", lambda dtype: natively)
     monkeypatch.setattr(pytorch.matmul, "WIDENED_WEIGHTS", 1000)
     x, weight = torch.randn(rows, 72, dtype=kind), torch.randn(38, 72, dtype=kind)

@@ -25,7 +25,7 @@ def widened(experts):
 
 @pytest.mark.parametrize("grok", [False, True], ids=["mixtral", "grok"])
 @pytest.mark.parametrize("sizes", [pytest.param(s, id=n) for n, s in SIZES.items()] + FULL_SIZES)
-def test_mix_experts(triton_kernels, dtype, assert_close, sizes, grok):
+def test_fused_moe(triton_kernels, dtype, assert_close, sizes, grok):
     tokens, count, _, hidden, _ = sizes
     experts = make_experts(*sizes[1:], dtype, grok)
     x, router_logits = (

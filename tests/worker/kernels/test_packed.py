@@ -29,7 +29,7 @@ def matrix(bits, outputs, inputs, group):
     return weight, (codes - zeros[:, of_input]) * scales[:, of_input]
 
 
-def neighbours(names, rows, outputs, inputs, dtype):
+def fused_options(names, rows, outputs, inputs, dtype):
     """Options for a kernel, and the same in float32."""
     bias, weight, residual = (torch.randn(s).to(dtype) for s in (outputs, inputs, (rows, outputs)))
     for kind in (dtype, torch.float32):
@@ -43,12 +43,12 @@ def neighbours(names, rows, outputs, inputs, dtype):
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
-def test_the_twin_is_the_dense_product(monkeypatch, bits, shape):
+def test_the_pytorch_kernel_is_the_dense_product(monkeypatch, bits, shape):
     monkeypatch.setattr(packed_matmul, "UNPACKED_WEIGHTS", 1000)
     (weight, dense), x = matrix(bits, *shape), torch.randn(3, shape[1])
     assert torch.equal(packed_matmul.unpack(weight), dense)
     for names in ("bias norm swiglu", "add_to"):
-        ours, theirs = neighbours(names, 3, *shape[:2], torch.float32)
+        ours, theirs = fused_options(names, 3, *shape[:2], torch.float32)
         expected = pytorch.linear(x, dense, **theirs)
         torch.testing.assert_close(pytorch.packed_linear(x, weight, **ours), expected)
 
@@ -73,7 +73,7 @@ def test_every_code_is_read_exactly(triton_kernels, bits):
 def check(triton_kernels, dtype, assert_close, bits):
     def check(rows, shape, names):
         (weight, _), x = matrix(bits, *shape), (2 * torch.randn(rows, shape[1]) + 0.5).to(dtype)
-        ours, theirs = neighbours(names, rows, *shape[:2], dtype)
+        ours, theirs = fused_options(names, rows, *shape[:2], dtype)
         expected = pytorch.packed_linear(x.float(), weight, **theirs)
         actual = triton_kernels.packed_linear(x, weight, **ours)
         assert_close(actual, expected)
@@ -92,7 +92,7 @@ def test_every_shape(check, rows, shape):
 @pytest.mark.parametrize(
     "names", ["", "bias norm swiglu", "norm geglu", "centred bias gelu add_to"]
 )
-def test_every_neighbour(check, rows, names):
+def test_every_fused_operation(check, rows, names):
     check(rows, (72, 192, 64), names)
 
 

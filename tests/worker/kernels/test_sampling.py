@@ -22,7 +22,7 @@ def keys(count):
 
 
 @pytest.mark.parametrize("vocab", [300, 9001, pytest.param(151_936, marks=pytest.mark.gpu)])
-def test_the_kernel_picks_the_twins_tokens(triton_kernels, dtype, vocab):
+def test_the_kernel_picks_pytorchs_tokens(triton_kernels, dtype, vocab):
     options = torch.tensor(OPTIONS).repeat(6 if vocab == 300 else 2, 1)
     logits, noise = 2 * torch.randn(len(options), vocab, dtype=dtype), keys(len(options))
     logits[:, ::7] = -torch.inf
@@ -60,7 +60,7 @@ def test_broken_logits_still_give_a_token(triton_kernels):
 
 
 @pytest.mark.parametrize("options", OPTIONS[1:], ids=str)
-def test_the_twin_draws_from_transformers_distribution(options):
+def test_the_pytorch_kernel_draws_from_transformers_distribution(options):
     temperature, top_k, top_p, min_p = options
     logits, draws = 2 * torch.randn(1, 60), 40_000
     scores = logits / temperature

@@ -10,7 +10,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
-from radixq_worker.models.pooling import Activation
+from radixq_worker.models.pooling import PoolingActivation
 from radixq_worker.models.vision.interface import Detail
 from tests.support.comparisons import TOLERANCE, scored, worst_error
 from tests.support.engines import Reference, generate, make_engine, random_tokens
@@ -111,7 +111,7 @@ def test_rope_scaling_outside_the_text_config_is_not_dropped(edited):
         ModelConfig.read(edited("qwen3_vl", "config.json", changes))
 
 
-def test_an_architecture_that_only_the_checkpoints_code_defines(edited):
+def test_an_architecture_that_only_the_models_own_code_defines(edited):
     changes = {"architectures": ["LoopedLlama"], "auto_map": {"AutoModel": "own.LoopedLlama"}}
     with pytest.raises(CommandError, match="LoopedLlama"):
         ModelConfig.read(edited("llama", "config.json", changes))
@@ -161,8 +161,8 @@ def test_what_tools_and_people_add_to_a_config_is_harmless(edited, published, fa
 def test_qwens_limits_on_pixels_are_read_inside_size_too(edited):
     size = {"min_pixels": 64, "max_pixels": 4096}
     changes = {"size": size, "min_pixels": None, "max_pixels": None}
-    resizer = ModelConfig.read(edited("qwen2_5_vl", "preprocessor_config.json", changes)).vision
-    assert resizer.processor.max_tokens(Detail.FULL) == 4096 // resizer.processor.unit**2
+    vision = ModelConfig.read(edited("qwen2_5_vl", "preprocessor_config.json", changes)).vision
+    assert vision.processor.max_tokens(Detail.FULL) == 4096 // vision.processor.unit**2
 
 
 @pytest.mark.parametrize(
@@ -199,6 +199,6 @@ def test_a_cross_encoders_activation_is_honoured_or_named(edited):
         return read_pooling(ModelConfig.read(folder, task=Task.CLASSIFY))
 
     folder = edited("llama", "config.json", {"id2label": {"0": "relevant"}})
-    assert pooling("torch.nn.modules.linear.Identity").activation == Activation.NONE
+    assert pooling("torch.nn.modules.linear.Identity").activation == PoolingActivation.NONE
     with pytest.raises(CommandError, match="Tanh"):
         pooling("torch.nn.modules.activation.Tanh")

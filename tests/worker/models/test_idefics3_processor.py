@@ -39,8 +39,8 @@ def test_tiles_are_transformers_pixel_for_pixel(folder, width, height, one_tile)
         do_normalize=False,
         do_pad=False,
     )["pixel_values"][0]
-    tiler = ModelConfig.read(folder).vision.processor
-    detail = tiler.detail(one_tile, images=1)
-    assert tiler.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
-    tiles = [part.data for part in tiler.prepare(picture, detail).parts]
+    ours = ModelConfig.read(folder).vision.processor
+    detail = ours.detail(one_tile, images=1)
+    assert ours.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
+    tiles = [part.data for part in ours.prepare(picture, detail).parts]
     assert tiles == [tile.transpose(1, 2, 0).tobytes() for tile in expected]

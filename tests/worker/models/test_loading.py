@@ -118,7 +118,7 @@ def test_bin_weights_load(folder, tiny_model):
     assert from_bin == from_safetensors
 
 
-def test_a_checkpoints_code_is_never_run(folder, tmp_path):
+def test_a_models_own_code_is_never_run(folder, tmp_path):
     marker = tmp_path / "ran"
 
     class MakesAFolder:

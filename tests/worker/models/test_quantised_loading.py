@@ -238,6 +238,6 @@ def test_an_8b_models_share_of_memory(tmp_path, options, least, most):
     assert least < share <= most
 
 
-def test_a_width_that_no_run_divides(tmp_path):
+def test_a_width_that_is_not_a_whole_number_of_pack_groups(tmp_path):
     with pytest.raises(CommandError, match="down_proj has 1000 inputs"):
         weight_bytes(tmp_path, quantization_config=FP8, intermediate_size=1000)

@@ -136,7 +136,7 @@ def _padding_kept(engine):
 
 def _earlier_layer(engine):
     tower = engine.runner.images.tower
-    return mock.patch.object(tower, "_spec", replace(tower._spec, taps=[1]))
+    return mock.patch.object(tower, "_spec", replace(tower._spec, feature_layers=[1]))
 
 
 def _not_interpolated(engine):

@@ -36,7 +36,7 @@ def change_config(folder, changes):
 def test_the_names_that_transformers_saves_today_load_too(vision, copy):
     in_memory = {name: weight.data for name, weight in vision.reference.model.named_parameters()}
     wrapped = renamed(in_memory, {"model.vision_tower.": "model.vision_tower.vision_model."})
-    vision.check(make_engine(vision.published.twin), CHATS[1:2])
+    vision.check(make_engine(vision.published.reference_folder), CHATS[1:2])
     for weights in (in_memory, wrapped):
         save_file(weights, copy / "model.safetensors")
         vision.check(make_engine(copy), CHATS[1:2])
@@ -96,9 +96,9 @@ def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
 
 @pytest.mark.parametrize("family", ["original_llava"])
 def test_a_tower_saved_alone_beside_the_model(vision, copy):
-    lender = vision.published.folder.parent / "tower"
+    tower = vision.published.folder.parent / "tower"
     vision.reference.model.model.vision_tower.save_pretrained(copy / "clip")
-    shutil.copy(lender / "preprocessor_config.json", copy / "clip")
+    shutil.copy(tower / "preprocessor_config.json", copy / "clip")
     change_config(copy, {"mm_vision_tower": "clip"})
     vision.check(make_engine(copy), CHATS[1:2])
 
@@ -128,7 +128,7 @@ def test_a_repository_without_safetensors_gives_its_bin_shards(vision, tmp_path,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", ["original_llava"])
-def test_serving_an_original_with_a_borrowed_tokenizer_and_a_named_template(vision, tmp_path):
+def test_serving_an_original_with_another_folders_tokenizer_and_a_named_template(vision, tmp_path):
     [expected] = vision.run(vision.engine(), CHATS[1:2], 8)
     flags = ["--tokenizer", vision.published.tokenizer, "--chat-template", "vicuna_v1.1"]
     with embedded(vision.published.folder, tmp_path, *flags) as server:

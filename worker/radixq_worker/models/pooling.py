@@ -13,7 +13,7 @@ class Mode(StrEnum):
     WEIGHTED_MEAN = "weightedmean"  # each token counts by its position, from 1
 
 
-class Activation(StrEnum):
+class PoolingActivation(StrEnum):
     NONE = "none"
     UNIT_LENGTH = "unit length"
     SOFTMAX = "softmax"
@@ -23,7 +23,7 @@ class Activation(StrEnum):
 class Pooling(Struct, frozen=True, kw_only=True):
     task: Task
     width: int
-    activation: Activation
+    activation: PoolingActivation
     mode: Mode = Mode.LAST
     prefix: str = ""  # goes before every text
     labels: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Choice, Echo, FinishReason
 from radixq_worker.engine.protocol import Token
-from radixq_worker.models.pooling import Activation, Pooling
+from radixq_worker.models.pooling import Pooling, PoolingActivation
 
 
 class PooledOutput:
@@ -37,13 +37,13 @@ class PooledOutput:
         return Choice("", [], None, self.finish_reason, vector=vector.tobytes(), label=label)
 
 
-def _activate(values: NDArray[np.float64], activation: Activation) -> NDArray[np.float64]:
+def _activate(values: NDArray[np.float64], activation: PoolingActivation) -> NDArray[np.float64]:
     match activation:
-        case Activation.NONE:
+        case PoolingActivation.NONE:
             return values
-        case Activation.UNIT_LENGTH:
+        case PoolingActivation.UNIT_LENGTH:
             return values / (np.linalg.norm(values) or 1)
-        case Activation.SOFTMAX:
+        case PoolingActivation.SOFTMAX:
             return np.exp(values - float(np.logaddexp.reduce(values)))
-        case Activation.SIGMOID:
+        case PoolingActivation.SIGMOID:
             return np.exp(-np.logaddexp(0, -values))

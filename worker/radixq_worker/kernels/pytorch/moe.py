@@ -13,9 +13,9 @@ def fused_moe(
     x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
 ) -> Tensor:
     chosen = router_logits.argsort(dim=-1, descending=True, stable=True)[:, : experts.per_token]
-    shares = router_logits.float().softmax(-1).gather(1, chosen)
+    routing = router_logits.float().softmax(-1).gather(1, chosen)
     if experts.renormalise:
-        shares /= shares.sum(-1, keepdim=True)
+        routing /= routing.sum(-1, keepdim=True)
 
     def product(
         x: Tensor, weights: Tensor | Packed, expert: int, gate: Activation | None
@@ -25,10 +25,10 @@ def fused_moe(
         size = weights.shape[0] // router_logits.shape[1]
         return packed_linear(x, weights.rows(expert * size, size), activation=gate)
 
-    mixed = torch.zeros_like(x, dtype=torch.float32)
+    out = torch.zeros_like(x, dtype=torch.float32)
     for expert in chosen.unique().tolist():
         tokens, rank = torch.where(chosen == expert)
         inner = product(x[tokens], experts.up, expert, experts.activation)
         outer = product(inner, experts.down, expert, None)
-        mixed.index_add_(0, tokens, outer * shares[tokens, rank, None])
-    return mixed.to(x.dtype) if add_to is None else add_to.add_(mixed)
+        out.index_add_(0, tokens, outer * routing[tokens, rank, None])
+    return out.to(x.dtype) if add_to is None else add_to.add_(out)

@@ -34,15 +34,15 @@ def packed_linear(
 def unpack(weight: Packed) -> Tensor:
     """The matrix in float32."""
     outputs, inputs = weight.shape
-    runs = torch.arange(0, inputs, PACK_GROUP, device=weight.codes.device)
-    scales = weight.scales.index_select(1, runs // weight.group_size)[..., None]
+    starts = torch.arange(0, inputs, PACK_GROUP, device=weight.codes.device)
+    scales = weight.scales.index_select(1, starts // weight.group_size)[..., None]
     if weight.bits == 8:
         # PyTorch converts FP8 one number at a time. As a float16's bits, it is 256 times too small.
         halves = weight.codes.view(torch.int8).short().bitwise_left_shift_(7).bitwise_and_(~0x4000)
         values = halves.view(torch.float16).float().view(outputs, -1, PACK_GROUP)
         return values.mul_(256 * scales).flatten(1)
-    planes = torch.stack([weight.codes >> shift for shift in (0, 4, 8, 12)]).bitwise_and_(15)
+    nibbles = torch.stack([weight.codes >> shift for shift in (0, 4, 8, 12)]).bitwise_and_(15)
     # Moved as pairs of int64, which is several times faster than as eight int16.
-    codes = planes.view(torch.int64).view(4, -1, 2).transpose(0, 1).contiguous().view(torch.int16)
+    codes = nibbles.view(torch.int64).view(4, -1, 2).transpose(0, 1).contiguous().view(torch.int16)
     values, bits = codes.float().view(outputs, -1, PACK_GROUP), scales.view(torch.int32)
     return values.sub_((bits & 15).float()).mul_((bits & ~15).view(torch.float32)).flatten(1)

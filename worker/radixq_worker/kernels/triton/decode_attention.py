@@ -1,8 +1,8 @@
 """Attention of one token for each sequence, which is bound by reading the KV cache.
 
-A sequence's keys are cut into parts for two reasons. A small batch needs more programs than it has
+A sequence's keys are cut into splits for two reasons. A small batch needs more programs than it has
 sequences to keep the memory busy, and a prefix that several sequences share need only be read
-once. Each part yields its own softmax and log-sum-exp, and a last kernel merges them.
+once. Each split yields its own softmax and log-sum-exp, and a last kernel merges them.
 """
 
 import torch
@@ -24,21 +24,21 @@ from radixq_worker.kernels.triton.online_softmax import (
 OWN_TILE = Tile(rows=16, keys=64, warps=2, stages=5)
 SHARED_TILE = Tile(rows=64, keys=64, warps=4, stages=5)
 TARGET_PROGRAMS = 512
-MAX_OWN_PARTS = 32
-SHARED_PARTS = 4
+MAX_OWN_SPLITS = 32
+SHARED_SPLITS = 4
 
 
 @triton.jit
-def _part_of(
-    start: tl.tensor, end: tl.tensor, part: tl.tensor, parts: tl.tensor, BLOCK_KEYS: tl.constexpr
+def _split_of(
+    start: tl.tensor, end: tl.tensor, split: tl.tensor, splits: tl.tensor, BLOCK_KEYS: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    size = tl.cdiv(end - start, parts * BLOCK_KEYS) * BLOCK_KEYS
-    return start + part * size, tl.minimum(start + (part + 1) * size, end)
+    size = tl.cdiv(end - start, splits * BLOCK_KEYS) * BLOCK_KEYS
+    return start + split * size, tl.minimum(start + (split + 1) * size, end)
 
 
 @triton.jit
-def _store_part(
-    parts_ptr: tl.tensor,
+def _store_split(
+    splits_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     index: tl.tensor,
     state: "State",
@@ -46,25 +46,25 @@ def _store_part(
     DIM: tl.constexpr,
 ) -> None:
     weighted, maximum, normaliser = state
-    normaliser = tl.where(normaliser > 0, normaliser, 1.0)  # an empty part gets no weight
-    store_heads(parts_ptr, index, weighted / normaliser[:, None], real, DIM)
+    normaliser = tl.where(normaliser > 0, normaliser, 1.0)  # an empty split gets no weight
+    store_heads(splits_ptr, index, weighted / normaliser[:, None], real, DIM)
     if lse_ptr is not None:
         tl.store(lse_ptr + index, maximum + tl.log2(normaliser), mask=real)
 
 
-@triton.jit(do_not_specialize=["num_parts"])
+@triton.jit(do_not_specialize=["num_splits"])
 def _own_keys(
     queries_ptr: tl.tensor,
     keys_ptr: tl.tensor,
     values_ptr: tl.tensor,
-    parts_ptr: tl.tensor,
+    splits_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     table_ptr: tl.tensor,
     rows_ptr: tl.tensor,
     positions_ptr: tl.tensor,
     num_decodes_ptr: tl.tensor,
     shared_lengths_ptr: tl.tensor,
-    num_parts: int,
+    num_splits: int,
     CONTEXT: tl.constexpr,
     WINDOW: tl.constexpr,
     SCALE: tl.constexpr,
@@ -76,7 +76,7 @@ def _own_keys(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
-    kv_head, token, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    kv_head, token, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     if token >= tl.load(num_decodes_ptr):
         return
     rows = tl.arange(0, BLOCK_ROWS)
@@ -86,28 +86,28 @@ def _own_keys(
     length = tl.load(positions_ptr + token) + 1
     if WINDOW is not None:
         first = tl.maximum(length - WINDOW, 0)
-    start, end = _part_of(first, length, part, tl.num_programs(2), BLOCK_KEYS)
+    start, end = _split_of(first, length, split, tl.num_programs(2), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + token).to(tl.int64) * CONTEXT
     paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
     state = attend(
         state, queries, paged, start, end, None, end - 1, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
     )
-    _store_part(parts_ptr, lse_ptr, heads * num_parts + part, state, rows < GROUP, DIM)
+    _store_split(splits_ptr, lse_ptr, heads * num_splits + split, state, rows < GROUP, DIM)
 
 
-@triton.jit(do_not_specialize=["num_parts"])
+@triton.jit(do_not_specialize=["num_splits"])
 def _shared_keys(
     queries_ptr: tl.tensor,
     keys_ptr: tl.tensor,
     values_ptr: tl.tensor,
-    parts_ptr: tl.tensor,
+    splits_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     table_ptr: tl.tensor,
     rows_ptr: tl.tensor,
     groups_ptr: tl.tensor,
     shared_lengths_ptr: tl.tensor,
-    num_parts: int,
+    num_splits: int,
     CAPACITY: tl.constexpr,
     CONTEXT: tl.constexpr,
     SCALE: tl.constexpr,
@@ -119,7 +119,7 @@ def _shared_keys(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
-    kv_head, part = tl.program_id(0) % KV_HEADS, tl.program_id(1)
+    kv_head, split = tl.program_id(0) % KV_HEADS, tl.program_id(1)
     first_row = tl.program_id(0) // KV_HEADS * BLOCK_ROWS
     members = groups_ptr + tl.program_id(2) * CAPACITY
     leader = tl.load(members + first_row // GROUP)
@@ -130,42 +130,42 @@ def _shared_keys(
     heads = (tl.maximum(tokens, 0) * KV_HEADS + kv_head) * GROUP + rows % GROUP
     queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
     length = tl.load(shared_lengths_ptr + leader)
-    start, end = _part_of(0, length, part, tl.num_programs(1), BLOCK_KEYS)
+    start, end = _split_of(0, length, split, tl.num_programs(1), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + leader).to(tl.int64) * CONTEXT
     paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
     state = attend(
         state, queries, paged, start, end, None, end - 1, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
     )
-    # The shared parts come after a token's own.
-    _store_part(parts_ptr, lse_ptr, (heads + 1) * num_parts - 1 - part, state, tokens >= 0, DIM)
+    # The shared splits come after a token's own.
+    _store_split(splits_ptr, lse_ptr, (heads + 1) * num_splits - 1 - split, state, tokens >= 0, DIM)
 
 
-@triton.jit(do_not_specialize=["own_parts", "num_parts"])
+@triton.jit(do_not_specialize=["own_splits", "num_splits"])
 def _merge(
-    parts_ptr: tl.tensor,
+    splits_ptr: tl.tensor,
     lse_ptr: tl.tensor,
     out_ptr: tl.tensor,
     num_decodes_ptr: tl.tensor,
     shared_lengths_ptr: tl.tensor,
-    own_parts: int,
-    num_parts: int,
+    own_splits: int,
+    num_splits: int,
     DIM: tl.constexpr,
     BLOCK_DIM: tl.constexpr,
-    BLOCK_PARTS: tl.constexpr,
+    BLOCK_SPLITS: tl.constexpr,
 ) -> None:
     token = tl.program_id(1)
     if token >= tl.load(num_decodes_ptr):
         return
     head = (token * tl.num_programs(0) + tl.program_id(0)).to(tl.int64)
-    written = own_parts
+    written = own_splits
     if shared_lengths_ptr is not None:
-        written = tl.where(tl.load(shared_lengths_ptr + token) > 0, num_parts, own_parts)
-    parts, dims = tl.arange(0, BLOCK_PARTS), tl.arange(0, BLOCK_DIM)
-    index, real = head * num_parts + parts, parts < written
+        written = tl.where(tl.load(shared_lengths_ptr + token) > 0, num_splits, own_splits)
+    splits, dims = tl.arange(0, BLOCK_SPLITS), tl.arange(0, BLOCK_DIM)
+    index, real = head * num_splits + splits, splits < written
     lse = tl.load(lse_ptr + index, mask=real, other=float("-inf"))
     inside = real[:, None] & (dims < DIM)[None, :]
-    values = tl.load(parts_ptr + index[:, None] * DIM + dims[None, :], mask=inside, other=0.0)
+    values = tl.load(splits_ptr + index[:, None] * DIM + dims[None, :], mask=inside, other=0.0)
     weights = tl.exp2(lse - tl.max(lse))
     merged = tl.sum(values * weights[:, None], axis=0) / tl.sum(weights)
     tl.store(out_ptr + head * DIM + dims, merged, mask=dims < DIM)
@@ -174,24 +174,24 @@ def _merge(
 def attend_decodes(
     queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams, out: Tensor
 ) -> None:
-    shared = None if params.window else batch.shared  # each token sees another part of a prefix
+    shared = None if params.window else batch.shared  # each token sees another split of a prefix
     tokens, (_, heads, dim), kv_heads = batch.max_decodes, queries.shape, cache.keys.shape[1]
-    own_parts = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_PARTS)
-    num_parts = own_parts + (SHARED_PARTS if shared else 0)
+    own_splits = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_SPLITS)
+    num_splits = own_splits + (SHARED_SPLITS if shared else 0)
     shared_lengths = shared.lengths if shared else None
-    parts, lse = out, None  # a single part is the result
-    if num_parts > 1:
-        parts = queries.new_empty(tokens, heads, num_parts, dim, dtype=torch.float32)
-        lse = queries.new_empty(tokens, heads, num_parts, dtype=torch.float32)
-    common = (queries, *cache, parts, lse, batch.slot_table, batch.rows)
+    splits, lse = out, None  # a single split is the result
+    if num_splits > 1:
+        splits = queries.new_empty(tokens, heads, num_splits, dim, dtype=torch.float32)
+        lse = queries.new_empty(tokens, heads, num_splits, dtype=torch.float32)
+    common = (queries, *cache, splits, lse, batch.slot_table, batch.rows)
     context = batch.slot_table.stride(0)
 
-    _own_keys[(kv_heads, tokens, own_parts)](
+    _own_keys[(kv_heads, tokens, own_splits)](
         *common,
         batch.positions,
         batch.chunk_starts,
         shared_lengths,
-        num_parts,
+        num_splits,
         CONTEXT=context,
         WINDOW=params.window,
         **launch_options(queries, cache, params, OWN_TILE),
@@ -200,28 +200,28 @@ def attend_decodes(
         groups, capacity = shared.groups.shape
         options = launch_options(queries, cache, params, SHARED_TILE)
         tiles = triton.cdiv(capacity * options["GROUP"], options["BLOCK_ROWS"])
-        _shared_keys[(kv_heads * tiles, SHARED_PARTS, groups)](
+        _shared_keys[(kv_heads * tiles, SHARED_SPLITS, groups)](
             *common,
             shared.groups,
             shared_lengths,
-            num_parts,
+            num_splits,
             CAPACITY=capacity,
             CONTEXT=context,
             **options,
         )
-    if num_parts > 1:
+    if num_splits > 1:
         # Two sizes only, so that a warm-up at both ends of the range compiles all there are.
-        few = num_parts <= 8
+        few = num_splits <= 8
         _merge[(heads, tokens)](
-            parts,
+            splits,
             lse,
             out,
             batch.chunk_starts,
             shared_lengths,
-            own_parts,
-            num_parts,
+            own_splits,
+            num_splits,
             DIM=dim,
             BLOCK_DIM=triton.next_power_of_2(dim),
-            BLOCK_PARTS=8 if few else 2 * MAX_OWN_PARTS,
+            BLOCK_SPLITS=8 if few else 2 * MAX_OWN_SPLITS,
             num_warps=1 if few else 4,
         )

@@ -53,12 +53,12 @@ def tanh(x: tl.tensor) -> tl.tensor:
 def nonlinearity(x: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
     """An `Activation` without its gating."""
     if ACTIVATION == "swiglu":
-        share = tl.sigmoid(x)
+        factor = tl.sigmoid(x)
     elif ACTIVATION == "gelu":
-        share = 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
+        factor = 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
     else:
-        share = 0.5 + 0.5 * tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))
-    return x * share
+        factor = 0.5 + 0.5 * tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))
+    return x * factor
 
 
 @triton.jit

@@ -48,7 +48,7 @@ def _matvec(
 ) -> None:
     outputs = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
     rows = tl.minimum(outputs, N - 1).to(tl.int64)
-    main = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
+    total = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
     up = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)
     squares = tl.zeros((1, BLOCK_K), tl.float32)
     for start in tl.static_range(0, K, BLOCK_K):
@@ -58,13 +58,13 @@ def _matvec(
         if norm_ptr is not None:
             squares += x * x
             x *= tl.load(norm_ptr + k, mask=k < K, other=0.0).to(tl.float32)
-        main += x * tl.load(weights, mask=k < K, other=0.0).to(tl.float32)
+        total += x * tl.load(weights, mask=k < K, other=0.0).to(tl.float32)
         if GATED:
             up += x * tl.load(weights + N * K, mask=k < K, other=0.0).to(tl.float32)
 
     # The norm's scale is one number, so it can wait until after the product.
     scale = tl.rsqrt(tl.sum(squares) / K + eps) if norm_ptr is not None else 1.0
-    out = tl.sum(main, axis=1) * scale
+    out = tl.sum(total, axis=1) * scale
     if bias_ptr is not None:
         out += tl.load(bias_ptr + rows).to(tl.float32)
     if GATED:

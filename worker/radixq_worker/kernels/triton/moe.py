@@ -37,9 +37,9 @@ TILES_PER_BAND = tl.constexpr(8)
 
 @triton.jit
 def _route(
-    affinities_ptr: tl.tensor,
+    logits_ptr: tl.tensor,
     chosen_ptr: tl.tensor,
-    shares_ptr: tl.tensor,
+    routing_ptr: tl.tensor,
     EXPERTS: tl.constexpr,
     PER_TOKEN: tl.constexpr,
     RENORMALISE: tl.constexpr,
@@ -47,7 +47,7 @@ def _route(
 ) -> None:
     token, experts = tl.program_id(0), tl.arange(0, BLOCK)
     real = experts < EXPERTS
-    router_logits = tl.load(affinities_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
+    router_logits = tl.load(logits_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
     # A graph's padding may hold anything, and must still choose distinct experts that exist.
     router_logits = tl.where(tl.abs(router_logits) < 1e30, router_logits, 0.0)
     router_logits = tl.where(real, router_logits, float("-inf"))
@@ -58,7 +58,7 @@ def _route(
         ranks = tl.where(experts == best, rank, ranks)
     total = tl.sum(tl.where(ranks >= 0, weights, 0.0) if RENORMALISE else weights)
     tl.store(chosen_ptr + token * PER_TOKEN + ranks, experts, mask=ranks >= 0)
-    tl.store(shares_ptr + token * PER_TOKEN + ranks, weights / total, mask=ranks >= 0)
+    tl.store(routing_ptr + token * PER_TOKEN + ranks, weights / total, mask=ranks >= 0)
 
 
 @triton.jit(do_not_specialize=["tokens"])
@@ -81,7 +81,7 @@ def _list_pairs(
 
 
 @triton.jit(do_not_specialize=["tokens"])
-def _grouped_product(
+def _grouped_matmul(
     x_ptr: tl.tensor,
     weights_ptr: tl.tensor,
     scales_ptr: tl.tensor,
@@ -123,18 +123,18 @@ def _grouped_product(
         depth = tl.arange(0, DEPTH)
         inputs = inputs[:, None] + depth[None, :]
         weights = weights_ptr + rows[None, :] * K + depth[:, None]
-        main = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+        total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
         up = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
         for start in range(0, K, DEPTH):
             inside = (depth < K - start) | (K % DEPTH == 0)
             x = tl.load(inputs + start, mask=inside[None, :], other=0.0)
             w = tl.load(weights + start, mask=inside[:, None], other=0.0)
-            main = tl.dot(x, w, main, input_precision="ieee")
+            total = tl.dot(x, w, total, input_precision="ieee")
             if GATE is not None:
                 w = tl.load(weights + N * K + start, mask=inside[:, None], other=0.0)
                 up = tl.dot(x, w, up, input_precision="ieee")
     else:
-        main = transposed_product(
+        total = transposed_product(
             inputs, weights_ptr, scales_ptr, rows, 0, K // DEPTH, K, BITS, GROUP, DEPTH
         ).T
         if GATE is not None:
@@ -142,15 +142,15 @@ def _grouped_product(
                 inputs, weights_ptr, scales_ptr, rows + N, 0, K // DEPTH, K, BITS, GROUP, DEPTH
             ).T
     if GATE is not None:
-        main = nonlinearity(main, GATE) * up
+        total = nonlinearity(total, GATE) * up
     real = (places < count)[:, None] & (columns < N)[None, :]
-    tl.store(out_ptr + pairs[:, None] * N + columns[None, :], main, mask=real)
+    tl.store(out_ptr + pairs[:, None] * N + columns[None, :], total, mask=real)
 
 
 @triton.jit
 def _combine(
     results_ptr: tl.tensor,
-    shares_ptr: tl.tensor,
+    routing_ptr: tl.tensor,
     out_ptr: tl.tensor,
     PER_TOKEN: tl.constexpr,
     ACCUMULATE: tl.constexpr,
@@ -164,7 +164,7 @@ def _combine(
     for rank in tl.static_range(PER_TOKEN):
         pair = token * PER_TOKEN + rank
         result = tl.load(results_ptr + pair * WIDTH + columns, mask=inside).to(tl.float32)
-        out += result * tl.load(shares_ptr + pair)
+        out += result * tl.load(routing_ptr + pair)
     tl.store(target, out, mask=inside)
 
 
@@ -173,9 +173,9 @@ def fused_moe(
 ) -> Tensor:
     (tokens, hidden), count, per_token = x.shape, router_logits.shape[1], experts.per_token
     pairs, block = tokens * per_token, triton.next_power_of_2(count)
-    chosen, shares = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
+    chosen, routing = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
     _route[(tokens,)](
-        router_logits, chosen, shares, count, per_token, experts.renormalise, block, num_warps=1
+        router_logits, chosen, routing, count, per_token, experts.renormalise, block, num_warps=1
     )
     lists, counts = chosen.new_empty(count, tokens), chosen.new_empty(count)
     _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)
@@ -194,7 +194,7 @@ def fused_moe(
             options = {"K": weights.shape[2], "DEPTH": tile.depth * 2 // x.itemsize}
         out = x.new_empty(pairs, n)
         most_tiles = min(pairs, pairs // tile.rows + count)
-        _grouped_product[(triton.cdiv(n, columns), most_tiles)](
+        _grouped_matmul[(triton.cdiv(n, columns), most_tiles)](
             x,
             values,
             scales,
@@ -218,6 +218,6 @@ def fused_moe(
     results = product(product(x, experts.up, experts.activation), experts.down, None)
     out = torch.empty_like(x) if add_to is None else add_to
     _combine[(tokens, triton.cdiv(hidden, 512))](
-        results, shares, out, per_token, add_to is not None, hidden, 512
+        results, routing, out, per_token, add_to is not None, hidden, 512
     )
     return out

@@ -56,39 +56,39 @@ def _packed_product(
     x_ptr: tl.tensor,
     codes_ptr: tl.tensor,
     scales_ptr: tl.tensor,
-    parts_ptr: tl.tensor,
+    splits_ptr: tl.tensor,
     tokens: int,
     N: tl.constexpr,
     K: tl.constexpr,
     BITS: tl.constexpr,
     GROUP: tl.constexpr,
     DEPTH: tl.constexpr,
-    PARTS: tl.constexpr,
+    SPLITS: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_N: tl.constexpr,
 ) -> None:
-    STEPS: tl.constexpr = K // DEPTH // PARTS
+    STEPS: tl.constexpr = K // DEPTH // SPLITS
     m = tl.program_id(0) * BLOCK_M + tl.arange(0, BLOCK_M)
-    n, part = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N), tl.program_id(2)
+    n, split = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N), tl.program_id(2)
     inputs, rows = x_ptr + tl.minimum(m, tokens - 1) * K, tl.minimum(n, N - 1)
     total = transposed_product(
-        inputs, codes_ptr, scales_ptr, rows, part * STEPS, STEPS, K, BITS, GROUP, DEPTH
+        inputs, codes_ptr, scales_ptr, rows, split * STEPS, STEPS, K, BITS, GROUP, DEPTH
     )
-    parts_ptr += (m[None, :] * PARTS + part) * N + n[:, None]
-    tl.store(parts_ptr, total, mask=(m[None, :] < tokens) & (n[:, None] < N))
+    splits_ptr += (m[None, :] * SPLITS + split) * N + n[:, None]
+    tl.store(splits_ptr, total, mask=(m[None, :] < tokens) & (n[:, None] < N))
 
 
 @triton.jit
-def _add_parts(
-    parts_ptr: tl.tensor,
+def _add_splits(
+    splits_ptr: tl.tensor,
     bias_ptr: tl.tensor,
     columns: tl.tensor,
     N: tl.constexpr,
-    PARTS: tl.constexpr,
+    SPLITS: tl.constexpr,
 ) -> tl.tensor:
     total = tl.zeros(columns.shape, tl.float32)
-    for part in tl.static_range(PARTS):
-        total += tl.load(parts_ptr + part * N + columns, mask=columns < N, other=0.0)
+    for split in tl.static_range(SPLITS):
+        total += tl.load(splits_ptr + split * N + columns, mask=columns < N, other=0.0)
     if bias_ptr is not None:
         total += tl.load(bias_ptr + columns, mask=columns < N, other=0.0)
     return total
@@ -96,23 +96,23 @@ def _add_parts(
 
 @triton.jit
 def _finish_product(
-    parts_ptr: tl.tensor,
+    splits_ptr: tl.tensor,
     bias_ptr: tl.tensor,
     out_ptr: tl.tensor,
     N: tl.constexpr,
     WIDTH: tl.constexpr,
-    PARTS: tl.constexpr,
+    SPLITS: tl.constexpr,
     ACTIVATION: tl.constexpr,
     ACCUMULATE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     token, columns = tl.program_id(0), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    parts_ptr += token * PARTS * N
-    out = _add_parts(parts_ptr, bias_ptr, columns, N, PARTS)
+    splits_ptr += token * SPLITS * N
+    out = _add_splits(splits_ptr, bias_ptr, columns, N, SPLITS)
     if ACTIVATION is not None:
         out = nonlinearity(out, ACTIVATION)
     if WIDTH < N:
-        out *= _add_parts(parts_ptr, bias_ptr, WIDTH + columns, N, PARTS)
+        out *= _add_splits(splits_ptr, bias_ptr, WIDTH + columns, N, SPLITS)
     out_ptr += token * WIDTH + columns
     if ACCUMULATE:
         out += tl.load(out_ptr, mask=columns < WIDTH, other=0.0)
@@ -126,21 +126,21 @@ def _few_rows(
     activation: Activation | None,
     add_to: Tensor | None,
 ) -> Tensor:
-    """Too few tiles to fill the GPU are split along the inputs, and the parts added in order."""
+    """Too few tiles to fill the GPU are split along the inputs, and the splits added in order."""
     tokens, (n, k) = len(x), weight.shape
     options = tile_options(weight, 256 // x.element_size())
     block_m = min(max(triton.next_power_of_2(tokens), 16), TILE.tokens)
     blocks, steps = triton.cdiv(n, TILE.outputs), k // options["DEPTH"]
     count = max(p for p in range(1, 9) if steps % p == 0 and (p - 1) * blocks < TARGET_PROGRAMS)
-    parts = x.new_empty(tokens, count, n, dtype=torch.float32)
+    splits = x.new_empty(tokens, count, n, dtype=torch.float32)
     _packed_product[(triton.cdiv(tokens, block_m), blocks, count)](
         x,
         weight.codes,
         weight.scales,
-        parts,
+        splits,
         tokens,
         N=n,
-        PARTS=count,
+        SPLITS=count,
         BLOCK_M=block_m,
         BLOCK_N=TILE.outputs,
         num_warps=TILE.warps,
@@ -150,7 +150,7 @@ def _few_rows(
     width = n // 2 if activation and activation.is_gated else n
     out = x.new_empty(tokens, width) if add_to is None else add_to
     _finish_product[(tokens, triton.cdiv(width, 512))](
-        parts, bias, out, n, width, count, activation and activation.value, add_to is not None, 512
+        splits, bias, out, n, width, count, activation and activation.value, add_to is not None, 512
     )
     return out
 

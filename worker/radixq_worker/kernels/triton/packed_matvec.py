@@ -17,7 +17,7 @@ from radixq_worker.kernels.triton.packed_codes import from_fp8, scales_and_zeros
 
 # Converting an integer to a float is slow, but a small integer's bits already are a float: the
 # subnormal that is 2 ** -149 times as large. Inputs are raised to meet it, and sums are restored.
-RAISE = tl.constexpr(2.0**88)
+SCALE_UP = tl.constexpr(2.0**88)
 RESTORE = tl.constexpr(2.0 ** (149 - 88))
 
 
@@ -80,7 +80,7 @@ def _packed_matvec(
                 x *= tl.load(norm_ptr + k, own < K // STEP, other=0.0).to(tl.float32)
             if BITS == 4:
                 x_sums += x
-                x *= RAISE / 16**part
+                x *= SCALE_UP / 16**part
                 weights = (codes.to(tl.int32) & (15 << 4 * part)).to(tl.float32, bitcast=True)
             else:
                 weights = parts[part]
@@ -89,7 +89,7 @@ def _packed_matvec(
         products = tl.sum(sums, axis=2)
         if BITS == 4:
             scales, zeros = scales_and_zeros(scales)
-            x_sum = tl.sum(x_sums, axis=1) * RAISE
+            x_sum = tl.sum(x_sums, axis=1) * SCALE_UP
             products -= x_sum[None, :] * zeros.to(tl.float32, bitcast=True)
         total += products * scales
 

@@ -23,10 +23,10 @@ def _rotate(
     BLOCK_HALF: tl.constexpr,
 ) -> None:
     """Each wave turns a pair of a head's numbers, `low` and `high`."""
-    heads, waves = tl.arange(0, BLOCK_HEADS)[:, None], tl.arange(0, BLOCK_HALF)[None, :]
-    dims = 2 * waves if INTERLEAVED else waves
+    heads, pairs = tl.arange(0, BLOCK_HEADS)[:, None], tl.arange(0, BLOCK_HALF)[None, :]
+    dims = 2 * pairs if INTERLEAVED else pairs
     gap: tl.constexpr = 1 if INTERLEAVED else HALF
-    offsets, inside = heads * 2 * HALF + dims, (heads < HEADS) & (waves < HALF)
+    offsets, inside = heads * 2 * HALF + dims, (heads < HEADS) & (pairs < HALF)
     low = tl.load(source + offsets, mask=inside, other=0.0).to(tl.float32)
     high = tl.load(source + offsets + gap, mask=inside, other=0.0).to(tl.float32)
     if norm_ptr is not None:
@@ -35,12 +35,12 @@ def _rotate(
             low, high = tl.where(inside, low - mean, 0.0), tl.where(inside, high - mean, 0.0)
         scale = tl.rsqrt(tl.sum(low * low + high * high, axis=1) / (2 * HALF) + eps)[:, None]
         weights = norm_ptr + (offsets if NORM_PER_HEAD else dims)
-        stored = inside if NORM_PER_HEAD else waves < HALF
+        stored = inside if NORM_PER_HEAD else pairs < HALF
         low *= scale * tl.load(weights, mask=stored).to(tl.float32)
         high *= scale * tl.load(weights + gap, mask=stored).to(tl.float32)
     if cos_sin_ptr is not None:
-        angles = cos_sin_ptr + tl.program_id(0).to(tl.int64) * 2 * HALF + waves
-        cos, sin = tl.load(angles, mask=waves < HALF), tl.load(angles + HALF, mask=waves < HALF)
+        angles = cos_sin_ptr + tl.program_id(0).to(tl.int64) * 2 * HALF + pairs
+        cos, sin = tl.load(angles, mask=pairs < HALF), tl.load(angles + HALF, mask=pairs < HALF)
         low, high = low * cos - high * sin, high * cos + low * sin
     tl.store(target + offsets, low, mask=inside)
     tl.store(target + offsets + gap, high, mask=inside)

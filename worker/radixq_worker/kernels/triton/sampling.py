@@ -36,21 +36,21 @@ def _gumbel(key: tl.tensor, tokens: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _first_maximum(best: tl.tensor, owners: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def _first_maximum(best: tl.tensor, argmax: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     maximum = tl.max(best)
-    return maximum, tl.min(tl.where(best == maximum, owners, 2**31 - 1))
+    return maximum, tl.min(tl.where(best == maximum, argmax, 2**31 - 1))
 
 
 @triton.jit
 def _greedy(
     row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
-    best, owners = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
     for start in range(0, VOCAB, BLOCK):
         tokens = start + tl.arange(0, BLOCK)
         x = _load(row, tokens, VOCAB)
-        best, owners = tl.maximum(best, x), tl.where(x > best, tokens, owners)
-    maximum, token = _first_maximum(best, owners)
+        best, argmax = tl.maximum(best, x), tl.where(x > best, tokens, argmax)
+    maximum, token = _first_maximum(best, argmax)
     return maximum, token
 
 
@@ -76,32 +76,32 @@ def _kth_largest(
 
 
 @triton.jit
-def _noisy_maximum(
+def _gumbel_argmax(
     row: tl.tensor,
     key: tl.tensor,
     maximum: tl.tensor,
-    coldness: tl.tensor,
+    inv_temp: tl.tensor,
     floor: tl.tensor,
     rejected: tl.tensor,
     VOCAB: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> tl.tensor:
-    best, owners = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
     for start in range(0, VOCAB, BLOCK):
         tokens = start + tl.arange(0, BLOCK)
         x = _load(row, tokens, VOCAB)
-        score = (x - maximum) * coldness + _gumbel(key, tokens)
+        score = (x - maximum) * inv_temp + _gumbel(key, tokens)
         score = tl.where((x >= floor) & (x > rejected), score, -INF)
-        best, owners = tl.maximum(best, score), tl.where(score > best, tokens, owners)
-    return _first_maximum(best, owners)[1]
+        best, argmax = tl.maximum(best, score), tl.where(score > best, tokens, argmax)
+    return _first_maximum(best, argmax)[1]
 
 
 @triton.jit
-def _share_above(
+def _mass_above(
     row: tl.tensor,
     logit: tl.tensor,
     maximum: tl.tensor,
-    coldness: tl.tensor,
+    inv_temp: tl.tensor,
     floor: tl.tensor,
     VOCAB: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -109,7 +109,7 @@ def _share_above(
     above, total = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
     for start in range(0, VOCAB, BLOCK):
         x = _load(row, start + tl.arange(0, BLOCK), VOCAB)
-        mass = tl.exp((x - maximum) * coldness)
+        mass = tl.exp((x - maximum) * inv_temp)
         above += tl.where(x > logit, mass, 0.0)
         total += tl.where(x >= floor, mass, 0.0)
     return tl.sum(above) / tl.sum(total)
@@ -130,7 +130,7 @@ def _sample(
     temperature = tl.load(options)
     if (temperature > 0) & (tl.abs(maximum) < INF):
         top_k, top_p, min_p = tl.load(options + 1), tl.load(options + 2), tl.load(options + 3)
-        key, coldness = tl.load(keys_ptr + index), 1 / temperature
+        key, inv_temp = tl.load(keys_ptr + index), 1 / temperature
         kth = tl.full((), -INF, tl.float32)
         if (top_k > 0) & (top_k < VOCAB):
             kth = _kth_largest(row, top_k, maximum, VOCAB, BLOCK)
@@ -140,12 +140,12 @@ def _sample(
         rejected = tl.full((), -INF, tl.float32)
         searching = rejected < maximum
         while searching:
-            token = _noisy_maximum(row, key, maximum, coldness, floor, rejected, VOCAB, BLOCK)
+            token = _gumbel_argmax(row, key, maximum, inv_temp, floor, rejected, VOCAB, BLOCK)
             rejected = tl.load(row + token).to(tl.float32)
             searching = (top_p < 1) & (rejected < maximum)
             if searching:
-                share = _share_above(row, rejected, maximum, coldness, kth, VOCAB, BLOCK)
-                searching = share >= top_p
+                mass = _mass_above(row, rejected, maximum, inv_temp, kth, VOCAB, BLOCK)
+                searching = mass >= top_p
     tl.store(out_ptr + index, token)
 
 
@@ -158,7 +158,7 @@ def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
 
 
 @triton.jit
-def _keep_allowed(
+def _apply_bitmask(
     logits_ptr: tl.tensor,
     masks_ptr: tl.tensor,
     rules_ptr: tl.tensor,
@@ -181,5 +181,7 @@ def _keep_allowed(
 def apply_token_bitmask(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
     (rows, vocab), words, block = logits.shape, masks.shape[1], 128
     out = torch.empty_like(logits)
-    _keep_allowed[(rows, triton.cdiv(words, block))](logits, masks, rules, out, vocab, words, block)
+    _apply_bitmask[(rows, triton.cdiv(words, block))](
+        logits, masks, rules, out, vocab, words, block
+    )
     return out

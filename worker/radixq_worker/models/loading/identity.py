@@ -19,24 +19,24 @@ from radixq_worker.models.vision.preprocessing import stored_settings
 MAX_READING_THREADS = 8
 
 
-def model_digest(checkpoint: ModelConfig, load_format: LoadFormat) -> str:
+def model_digest(config: ModelConfig, load_format: LoadFormat) -> str:
     """A SHA-256, in hex, of the weights and of the settings that the loader reads beside them.
 
     It leaves out the tokenizer, the chat template and the worker's own options.
     """
     is_dummy = load_format == LoadFormat.DUMMY
-    described = _settings(checkpoint) | {"weights": "dummy" if is_dummy else _hashes(checkpoint)}
+    described = _settings(config) | {"weights": "dummy" if is_dummy else _hashes(config)}
     return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
 
-def _settings(checkpoint: ModelConfig) -> dict[str, Any]:
-    folder, vision = checkpoint.folder, checkpoint.vision
-    config = read_json(folder / "config.json")
+def _settings(config: ModelConfig) -> dict[str, Any]:
+    folder, vision = config.folder, config.vision
+    raw = read_json(folder / "config.json")
     settings = {
-        "config": config,
-        "quantisation": stored_quantisation(folder, config),
+        "config": raw,
+        "quantisation": stored_quantisation(folder, raw),
         "pooling": stored_pooling(folder),
-        "sampling": checkpoint.sampling_defaults,
+        "sampling": config.sampling_defaults,
     }
     if vision and vision.names.external_tower:
         folder = locate(vision.names.external_tower.source)
@@ -46,9 +46,9 @@ def _settings(checkpoint: ModelConfig) -> dict[str, Any]:
     return settings
 
 
-def _hashes(checkpoint: ModelConfig) -> list[str]:
+def _hashes(config: ModelConfig) -> list[str]:
     with ThreadPoolExecutor(MAX_READING_THREADS, "hashing") as pool:
-        return list(pool.map(_hash, weight_files(checkpoint)))
+        return list(pool.map(_hash, weight_files(config)))
 
 
 def _hash(path: Path) -> str:

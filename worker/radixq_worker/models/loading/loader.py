@@ -32,11 +32,11 @@ class ModelAndTower:
     vision_names: WeightNames | None = None
 
     @classmethod
-    def allocate(cls, checkpoint: ModelConfig, kernels: Kernels, like: Tensor) -> Self:
+    def allocate(cls, config: ModelConfig, kernels: Kernels, like: Tensor) -> Self:
         """Unfilled weights with the device and dtype of `like`."""
         backend = Backend(kernels, like.device, like.dtype)
-        decoder, vision = Decoder(checkpoint.decoder, backend), checkpoint.vision
-        return cls(decoder, vision.tower(like), vision.names) if vision else cls(decoder)
+        decoder, vision = Decoder(config.decoder, backend), config.vision
+        return cls(decoder, vision.tower(backend), vision.names) if vision else cls(decoder)
 
     def weights(self) -> dict[str, weights.Weight]:
         return self.decoder.weights | dict(self.tower.named_weights() if self.tower else ())
@@ -49,7 +49,7 @@ def randomise(model: ModelAndTower) -> None:
 def load(model: ModelAndTower, folder: Path) -> None:
     names, stored = model.decoder.spec.names, weights.stored_in(folder)
     if model.vision_names:
-        stored = _respelled(stored, model.vision_names)
+        stored = _renamed(stored, model.vision_names)
     elif f"{names.embeddings}.weight" in stored:  # saved without a head, as embedding models are
         heads = (names.head, "score.")
         stored = {n if n.startswith(heads) else names.prefix + n: t for n, t in stored.items()}
@@ -70,11 +70,11 @@ def load(model: ModelAndTower, folder: Path) -> None:
     weights.fill(model.weights(), stored, is_leftover)
 
 
-def weight_files(checkpoint: ModelConfig) -> list[Path]:
+def weight_files(config: ModelConfig) -> list[Path]:
     """Those that `load` reads, with a vision tower's that is stored elsewhere."""
-    files = weights.files_in(checkpoint.folder)
-    external_tower = checkpoint.vision.names.external_tower if checkpoint.vision else None
-    if external_tower and _lacks_tower(weights.stored_in(checkpoint.folder), external_tower):
+    files = weights.files_in(config.folder)
+    external_tower = config.vision.names.external_tower if config.vision else None
+    if external_tower and _lacks_tower(weights.stored_in(config.folder), external_tower):
         files += weights.files_in(locate(external_tower.source, weights=True))
     return files
 
@@ -90,7 +90,7 @@ def _check_tied_head(spec: DecoderSpec, stored: weights.Stored) -> None:
             )
 
 
-def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
+def _renamed(stored: weights.Stored, names: WeightNames) -> weights.Stored:
     """A vision model's weights, under the names that its family gives them."""
 
     def usual(name: str) -> str:
@@ -99,7 +99,7 @@ def _respelled(stored: weights.Stored, names: WeightNames) -> weights.Stored:
 
     own = {usual(name): read for name, read in stored.items()}
     if names.external_tower and _lacks_tower(own, names.external_tower):
-        return own | _borrowed(names.external_tower)
+        return own | _external_weights(names.external_tower)
     return own
 
 
@@ -107,7 +107,7 @@ def _lacks_tower(stored: weights.Stored, external_tower: ExternalTower) -> bool:
     return not any(name.startswith(external_tower.prefix) for name in stored)
 
 
-def _borrowed(external_tower: ExternalTower) -> dict[str, Callable[[], Tensor]]:
+def _external_weights(external_tower: ExternalTower) -> dict[str, Callable[[], Tensor]]:
     """A tower's, from a checkpoint that holds either it alone or a model for text too."""
     stored = weights.stored_in(locate(external_tower.source, weights=True))
     part = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""

@@ -11,27 +11,27 @@ from radixq_shared.jobs import Task
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.unread_keys import refuse_unread
-from radixq_worker.models.pooling import Activation, Mode, Pooling
+from radixq_worker.models.pooling import Mode, Pooling, PoolingActivation
 
 _TORCH_ACTIVATIONS = {
-    "torch.nn.modules.linear.Identity": Activation.NONE,
-    "torch.nn.modules.activation.Sigmoid": Activation.SIGMOID,
-    "torch.nn.modules.activation.Softmax": Activation.SOFTMAX,
+    "torch.nn.modules.linear.Identity": PoolingActivation.NONE,
+    "torch.nn.modules.activation.Sigmoid": PoolingActivation.SIGMOID,
+    "torch.nn.modules.activation.Softmax": PoolingActivation.SOFTMAX,
 }
 
 
-def read_pooling(checkpoint: ModelConfig) -> Pooling | None:
+def read_pooling(config: ModelConfig) -> Pooling | None:
     """None for a model that generates. A `CommandError` names whatever is not supported."""
-    if checkpoint.task == Task.GENERATE:
+    if config.task == Task.GENERATE:
         return None
-    raw = read_json(checkpoint.folder / "config.json")
+    raw = read_json(config.folder / "config.json")
     _require_standard_code(raw)
-    if checkpoint.task == Task.CLASSIFY:
-        return _classifier(checkpoint.config, _cross_encoder_activation(checkpoint.folder, raw))
-    width = checkpoint.decoder.hidden_size
-    if (checkpoint.folder / "modules.json").exists():
-        return _sentence_transformer(checkpoint.folder, width)
-    return Pooling(task=Task.EMBED, width=width, activation=Activation.UNIT_LENGTH)
+    if config.task == Task.CLASSIFY:
+        return _classifier(config.config, _cross_encoder_activation(config.folder, raw))
+    width = config.decoder.hidden_size
+    if (config.folder / "modules.json").exists():
+        return _sentence_transformer(config.folder, width)
+    return Pooling(task=Task.EMBED, width=width, activation=PoolingActivation.UNIT_LENGTH)
 
 
 def stored_pooling(folder: Path) -> list[Any]:
@@ -51,7 +51,7 @@ def _require_standard_code(config: dict[str, Any]) -> None:
         _refuse(f"The checkpoint's own code for {min(replaced)} (`auto_map`)")
 
 
-def _cross_encoder_activation(folder: Path, config: dict[str, Any]) -> Activation | None:
+def _cross_encoder_activation(folder: Path, config: dict[str, Any]) -> PoolingActivation | None:
     """sentence-transformers has saved its name in three places."""
     name = (
         read_json(folder / "config_sentence_transformers.json").get("activation_fn")
@@ -63,15 +63,15 @@ def _cross_encoder_activation(folder: Path, config: dict[str, Any]) -> Activatio
     return _TORCH_ACTIVATIONS[name] if name else None
 
 
-def _classifier(config: Any, stated: Activation | None) -> Pooling:
+def _classifier(config: Any, stated: PoolingActivation | None) -> Pooling:
     if stated is not None:
         activation = stated
     elif config.problem_type == "regression":
-        activation = Activation.NONE
+        activation = PoolingActivation.NONE
     elif config.problem_type == "multi_label_classification" or config.num_labels == 1:
-        activation = Activation.SIGMOID
+        activation = PoolingActivation.SIGMOID
     else:
-        activation = Activation.SOFTMAX
+        activation = PoolingActivation.SOFTMAX
     return Pooling(
         task=Task.CLASSIFY,
         width=config.num_labels,
@@ -111,7 +111,7 @@ def _sentence_transformer(folder: Path, width: int) -> Pooling:
     return Pooling(
         task=Task.EMBED,
         width=min(options.get("truncate_dim") or width, width),
-        activation=Activation.UNIT_LENGTH if modules[2:] else Activation.NONE,
+        activation=PoolingActivation.UNIT_LENGTH if modules[2:] else PoolingActivation.NONE,
         mode=mode,
         prefix=prefix,
     )

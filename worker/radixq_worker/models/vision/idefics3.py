@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.interface import (
     Detail,
     Markup,
@@ -20,7 +21,11 @@ from radixq_worker.models.vision.interface import (
     WeightNames,
 )
 from radixq_worker.models.vision.pixels import Grid, Pixels
-from radixq_worker.models.vision.preprocessing import HALVES, Preprocessing, read_settings
+from radixq_worker.models.vision.preprocessing import (
+    SIGLIP_NORMALISATION,
+    Preprocessing,
+    read_settings,
+)
 from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
 
 _MARKER = "<image>"
@@ -28,14 +33,17 @@ _BOUNDARY = "<fake_token_around_image>"
 
 
 def idefics3(config: Any, folder: Path) -> Vision:
-    defaults = {**HALVES, "resample": Image.Resampling.LANCZOS}
+    defaults = {**SIGLIP_NORMALISATION, "resample": Image.Resampling.LANCZOS}
     keys = ("max_image_size", "do_image_splitting", "image_seq_len")
-    tiler = Idefics3Processor(
+    processor = Idefics3Processor(
         config, read_settings(folder, defaults, ("Idefics3", "SmolVLM"), keys)
     )
     markup = Markup(_MARKER, other_tokens=(_BOUNDARY, _MARKER, "<end_of_utterance>"))
     return Vision(
-        markup, tiler, partial(Idefics3Tower, config, tiler), WeightNames("model.text_model.")
+        markup,
+        processor,
+        partial(Idefics3Tower, config, processor),
+        WeightNames("model.text_model."),
     )
 
 
@@ -113,19 +121,19 @@ def _fitted(size: Size, edge: int) -> Size:
 class Idefics3Tower:
     planes = 1
 
-    def __init__(self, config: Any, tiler: Idefics3Processor, like: Tensor) -> None:
+    def __init__(self, config: Any, processor: Idefics3Processor, backend: Backend) -> None:
         # Only the engine's process should pay for this import.
         from transformers.models.idefics3 import modeling_idefics3 as hf
 
         vision = config.vision_config
-        self._vision = allocate(partial(hf.Idefics3VisionTransformer._from_config, vision), like)
-        self._connector = allocate(partial(hf.Idefics3Connector, config), like)
-        self._normalise = Normaliser(tiler.options, like)
-        self._tiler = tiler
-        self._patches = tiler.side // vision.patch_size
+        self._vision = allocate(partial(hf.Idefics3VisionTransformer._from_config, vision), backend)
+        self._connector = allocate(partial(hf.Idefics3Connector, config), backend)
+        self._normalise = Normaliser(processor.options, backend)
+        self._processor = processor
+        self._patches = processor.side // vision.patch_size
 
     def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
-        tiles = self._normalise(data.view(len(parts), self._tiler.side, -1, 3))
+        tiles = self._normalise(data.view(len(parts), self._processor.side, -1, 3))
         # The model's own `forward` would look at a mask on the host, and so wait for the GPU.
         x = self._vision.embeddings.patch_embedding(tiles).flatten(2).mT.contiguous()
         x += self._positions
@@ -136,7 +144,7 @@ class Idefics3Tower:
     @cached_property
     def _positions(self) -> Tensor:
         """What transformers adds to a whole tile's patches. Its rounding decides which they are."""
-        embeddings, side, seen = self._vision.embeddings, self._tiler.side, []
+        embeddings, side, seen = self._vision.embeddings, self._processor.side, []
         table = embeddings.position_embedding
         whole = table.weight.new_ones(1, self._patches, self._patches, dtype=torch.bool)
         with table.register_forward_hook(lambda _module, _ids, rows: seen.append(rows)):
@@ -145,7 +153,7 @@ class Idefics3Tower:
         return positions
 
     def blank_tile(self) -> Pixels:
-        return self._tiler.part(Image.new("RGB", (self._tiler.side, self._tiler.side)))
+        return self._processor.part(Image.new("RGB", (self._processor.side, self._processor.side)))
 
     def blank_image(self, max_tokens: int) -> Pixels:
         return self.blank_tile()

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from PIL import Image
 from torch import Tensor
 
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.pixels import Pixels
 
 Size = tuple[int, int]  # width and height, as in Pillow
@@ -92,5 +93,5 @@ class WeightNames:
 class Vision:
     markup: Markup
     processor: Processor
-    tower: Callable[[Tensor], Tower]  # allocates one, with the tensor's device and dtype
+    tower: Callable[[Backend], Tower]  # allocates one, with the tensor's device and dtype
     names: WeightNames

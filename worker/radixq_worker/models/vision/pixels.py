@@ -14,7 +14,7 @@ class Grid(NamedTuple):
         return self.rows * self.columns
 
 
-class Mosaic(Struct, frozen=True):
+class AnyRes(Struct, frozen=True):
     """How the tiles that follow an overview fit together."""
 
     tiles: Grid
@@ -27,8 +27,8 @@ class Pixels(Struct, frozen=True):
     data: bytes  # uint8 [tiles, height, width, 3], a quarter the size of the tower's input
     tokens: int
     grid: Grid  # of those tokens, leaving out any overview and newlines
-    mosaic: Mosaic | None = None
+    anyres: AnyRes | None = None
 
     @property
     def tiles(self) -> int:
-        return 1 + self.mosaic.tiles.area if self.mosaic else 1
+        return 1 + self.anyres.tiles.area if self.anyres else 1

@@ -12,8 +12,8 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.unread_keys import refuse_unread
 
-CLIP = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
-HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+CLIP_NORMALISATION = {"image_mean": OPENAI_CLIP_MEAN, "image_std": OPENAI_CLIP_STD}
+SIGLIP_NORMALISATION = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 
 
 _COMMON_KEYS = (

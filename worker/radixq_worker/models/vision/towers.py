@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.preprocessing import Preprocessing
 
 
-def allocate(build: Callable[[], torch.nn.Module], like: Tensor) -> Any:
+def allocate(build: Callable[[], torch.nn.Module], backend: Backend) -> Any:
     """A module with the device and dtype of `like`. Neither weights nor buffers are filled."""
     with torch.device("meta"):
         module = build()
-    return module.to(like.dtype).to_empty(device=like.device).eval().requires_grad_(False)
+    return module.to(backend.dtype).to_empty(device=backend.device).eval().requires_grad_(False)
 
 
 def precompiled_attention() -> AbstractContextManager[object]:
@@ -25,10 +26,10 @@ def precompiled_attention() -> AbstractContextManager[object]:
 
 
 class Normaliser:
-    def __init__(self, options: Preprocessing, like: Tensor) -> None:
-        self._scale, self._dtype = options.scale, like.dtype
+    def __init__(self, options: Preprocessing, backend: Backend) -> None:
+        self._scale, self._dtype = options.scale, backend.dtype
         self._mean, self._std = (
-            torch.tensor(values, device=like.device).view(-1, 1, 1)
+            torch.tensor(values, device=backend.device).view(-1, 1, 1)
             for values in (options.mean, options.std)
         )
 

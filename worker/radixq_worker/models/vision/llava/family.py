@@ -11,7 +11,12 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.vision.interface import Markup, Size, Vision, WeightNames
 from radixq_worker.models.vision.llava.processor import MARKER, LlavaProcessor
 from radixq_worker.models.vision.llava.tower import LlavaTower, TowerSpec
-from radixq_worker.models.vision.preprocessing import CLIP, HALVES, Preprocessing, read_settings
+from radixq_worker.models.vision.preprocessing import (
+    CLIP_NORMALISATION,
+    SIGLIP_NORMALISATION,
+    Preprocessing,
+    read_settings,
+)
 
 MARKUP = Markup(MARKER, separator="\n")
 
@@ -31,19 +36,21 @@ def llava(config: Any, folder: Path) -> Vision:
 
 
 def llava_next(config: Any, folder: Path) -> Vision:
-    return _vision(config, replace(_mosaic_tiler(config, folder), tiles_several=True))
+    return _vision(config, replace(_anyres_processor(config, folder), anyres_for_several=True))
 
 
 def llava_onevision(config: Any, folder: Path) -> Vision:
     max_tiles = tile_limit("vision_aspect_ratio", config.vision_aspect_ratio)
-    return _vision(config, replace(_mosaic_tiler(config, folder), max_tiles=max_tiles))
+    return _vision(config, replace(_anyres_processor(config, folder), max_tiles=max_tiles))
 
 
-def _mosaic_tiler(config: Any, folder: Path) -> LlavaProcessor:
-    processor = with_mosaics(
+def _anyres_processor(config: Any, folder: Path) -> LlavaProcessor:
+    processor = with_anyres(
         plain_processor(config.vision_config, folder), config.image_grid_pinpoints
     )
-    return replace(processor, canvases=[(width, height) for height, width in processor.canvases])
+    return replace(
+        processor, resolutions=[(width, height) for height, width in processor.resolutions]
+    )
 
 
 def _vision(config: Any, processor: LlavaProcessor) -> Vision:
@@ -53,7 +60,7 @@ def _vision(config: Any, processor: LlavaProcessor) -> Vision:
     require("vision_feature_select_strategy", config.vision_feature_select_strategy, [strategy])
     spec = TowerSpec(
         config=tower,
-        taps=taps(tower, [layers] if isinstance(layers, int) else layers),
+        feature_layers=feature_layers(tower, [layers] if isinstance(layers, int) else layers),
         hidden_size=config.text_config.hidden_size,
         activation=config.projector_hidden_act,
         bias=config.multimodal_projector_bias,
@@ -71,7 +78,12 @@ def plain_processor(tower: Any, folder: Path) -> LlavaProcessor:
     is_clip, side = tower.model_type == "clip_vision_model", tower.image_size
     # The model's own config has the pinpoints that count.
     keys = ("crop_size", "do_center_crop", "image_grid_pinpoints")
-    settings = read_settings(folder, CLIP if is_clip else HALVES, ("CLIP", "Siglip", "Llava"), keys)
+    settings = read_settings(
+        folder,
+        CLIP_NORMALISATION if is_clip else SIGLIP_NORMALISATION,
+        ("CLIP", "Siglip", "Llava"),
+        keys,
+    )
     size, crop = (_sides(settings.get(key, side)) for key in ("size", "crop_size"))
     if size | crop != {side} or not settings.get("do_resize", True):
         raise CommandError("The image processor's tiles are not of the vision tower's size.")
@@ -90,19 +102,19 @@ def plain_processor(tower: Any, folder: Path) -> LlavaProcessor:
     )
 
 
-def with_mosaics(processor: LlavaProcessor, pinpoints: object) -> LlavaProcessor:
-    canvases: list[Size] = []
+def with_anyres(processor: LlavaProcessor, pinpoints: object) -> LlavaProcessor:
+    resolutions: list[Size] = []
     for pair in pinpoints if isinstance(pinpoints, list) and pinpoints else [None]:
         match pair:
             case [int(a), int(b)] if (
                 min(a, b) > 0 and a % processor.side == b % processor.side == 0
             ):
-                canvases.append((a, b))
+                resolutions.append((a, b))
             case _:
                 raise CommandError(
                     f"image_grid_pinpoints must be pairs of {processor.side}'s multiples."
                 )
-    return replace(processor, fit="pad", canvases=canvases)
+    return replace(processor, fit="pad", resolutions=resolutions)
 
 
 def tile_limit(key: str, aspect_ratio: str) -> int | None:
@@ -111,7 +123,7 @@ def tile_limit(key: str, aspect_ratio: str) -> int | None:
     return int(match[1]) if match[1] else None
 
 
-def taps(tower: Any, layers: Iterable[int]) -> list[int]:
+def feature_layers(tower: Any, layers: Iterable[int]) -> list[int]:
     """Indices into the tower's hidden states, of which the embeddings are the first."""
     states = range(tower.num_hidden_layers + 1)
     try:

@@ -79,7 +79,7 @@ def describe(raw: Mapping[str, Any], folder: Path) -> Vision:
     processor = _processor(raw, llava.plain_processor(tower, tower_folder))
     spec = TowerSpec(
         config=tower,
-        taps=llava.taps(tower, [raw.get("mm_vision_select_layer", -2)]),
+        feature_layers=llava.feature_layers(tower, [raw.get("mm_vision_select_layer", -2)]),
         hidden_size=raw["hidden_size"],
         prefix=_PREFIX,
         projections=_projections(raw.get("mm_projector_type", "linear")),
@@ -117,7 +117,7 @@ def _processor(raw: Mapping[str, Any], plain: LlavaProcessor) -> LlavaProcessor:
     llava.require("mm_patch_merge_type", merging, ["spatial_unpad"])
     llava.require("mm_spatial_pool_mode", pooling, ["bilinear", "average", "max"])
     llava.require("mm_spatial_pool_stride", raw.get("mm_spatial_pool_stride"), [None, 2])
-    processor = llava.with_mosaics(plain, raw.get("image_grid_pinpoints"))
+    processor = llava.with_anyres(plain, raw.get("image_grid_pinpoints"))
     # Pooled frames each end in a newline. A model that was trained otherwise gets them as images.
     is_by_frame = raw.get("mm_newline_position") in (None, "frame")
     return replace(processor, max_tiles=max_tiles, pooling=pooling if is_by_frame else None)

@@ -9,7 +9,7 @@ from PIL import Image
 from transformers.image_processing_utils import select_best_resolution
 
 from radixq_worker.models.vision.interface import Detail, Prepared, Size
-from radixq_worker.models.vision.pixels import Grid, Mosaic, Pixels
+from radixq_worker.models.vision.pixels import AnyRes, Grid, Pixels
 from radixq_worker.models.vision.preprocessing import Preprocessing
 
 Fit = Literal["crop", "pad", "stretch"]
@@ -24,7 +24,7 @@ _MAX_CROPPED_RATIO = 32
 class _Plan(NamedTuple):
     tokens: int
     grid: Grid
-    mosaic: Mosaic | None = None
+    anyres: AnyRes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +33,15 @@ class LlavaProcessor:
     side: int  # a tile's, in pixels
     patches: int  # the same in patches
     fit: Fit  # how a picture becomes one tile
-    canvases: Sequence[Size] = ()  # the sizes that a mosaic may have, if there are mosaics
+    resolutions: Sequence[Size] = ()  # the sizes that a mosaic may have, if there are mosaics
     max_tiles: int | None = None  # a mosaic's features shrink to about as many as these have
-    tiles_several: bool = False  # whether a prompt's images get mosaics when there are several
+    anyres_for_several: bool = False  # whether a prompt's images get mosaics when there are several
     pooling: str | None = None  # for the frames of a video: "bilinear", "average" or "max"
 
     def detail(self, low: bool, images: int) -> Detail:
         if self.pooling and images > MAX_UNPOOLED_IMAGES:
             return Detail.POOLED
-        is_tiled = self.canvases and not low and (images == 1 or self.tiles_several)
+        is_tiled = self.resolutions and not low and (images == 1 or self.anyres_for_several)
         return Detail.FULL if is_tiled else Detail.ONE_TILE
 
     def count_tokens(self, size: Size, detail: Detail) -> int:
@@ -49,8 +49,8 @@ class LlavaProcessor:
 
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
         plan = self._plan(picture.size, detail)
-        if plan.mosaic:
-            tiles = [self._stretched(picture), *self._cut(picture, plan.mosaic.tiles)]
+        if plan.anyres:
+            tiles = [self._stretched(picture), *self._cut(picture, plan.anyres.tiles)]
         else:
             fit = {"crop": self._cropped, "pad": self._padded, "stretch": self._stretched}
             tiles = [fit[self.fit](picture)]
@@ -62,8 +62,8 @@ class LlavaProcessor:
         if detail != Detail.FULL:
             if detail == Detail.POOLED:
                 patches = math.ceil(patches / 2) if self.pooling == "bilinear" else patches // 2
-            return _Plan(patches**2 + bool(self.canvases), Grid(patches, patches))
-        height, width = select_best_resolution(size[::-1], [c[::-1] for c in self.canvases])
+            return _Plan(patches**2 + bool(self.resolutions), Grid(patches, patches))
+        height, width = select_best_resolution(size[::-1], [c[::-1] for c in self.resolutions])
         tiles = Grid(height // self.side, width // self.side)
         grid = kept = _unpadded(Grid(tiles.rows * patches, tiles.columns * patches), size)
         if (
@@ -71,7 +71,7 @@ class LlavaProcessor:
             and (excess := math.sqrt(kept.area / (self.max_tiles * patches**2))) > 1.1
         ):
             grid = Grid(int(kept.rows // excess), int(kept.columns // excess))
-        return _Plan(patches**2 + grid.area + grid.rows, grid, Mosaic(tiles, kept))
+        return _Plan(patches**2 + grid.area + grid.rows, grid, AnyRes(tiles, kept))
 
     def _cut(self, picture: Image.Image, tiles: Grid) -> list[Image.Image]:
         side = self.side

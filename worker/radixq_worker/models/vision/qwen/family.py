@@ -5,7 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from radixq_worker.models.vision.interface import Markup, Vision, WeightNames
-from radixq_worker.models.vision.preprocessing import CLIP, HALVES, read_settings
+from radixq_worker.models.vision.preprocessing import (
+    CLIP_NORMALISATION,
+    SIGLIP_NORMALISATION,
+    read_settings,
+)
 from radixq_worker.models.vision.qwen.processor import MARKER, QwenProcessor
 from radixq_worker.models.vision.qwen.tower import DeepStackTower, WindowedTower
 
@@ -16,14 +20,22 @@ _KEYS = ("min_pixels", "max_pixels", "patch_size", "merge_size", "temporal_patch
 
 
 def qwen2_5_vl(config: Any, folder: Path) -> Vision:
-    resizer = QwenProcessor(config.vision_config, read_settings(folder, CLIP, _PROCESSORS, _KEYS))
+    processor = QwenProcessor(
+        config.vision_config, read_settings(folder, CLIP_NORMALISATION, _PROCESSORS, _KEYS)
+    )
     names = WeightNames(
         "model.", aliases={"model.language_model.": "model.", "model.visual.": "visual."}
     )
-    return Vision(_MARKUP, resizer, partial(WindowedTower, config.vision_config, resizer), names)
+    return Vision(
+        _MARKUP, processor, partial(WindowedTower, config.vision_config, processor), names
+    )
 
 
 def qwen3_vl(config: Any, folder: Path) -> Vision:
-    resizer = QwenProcessor(config.vision_config, read_settings(folder, HALVES, _PROCESSORS, _KEYS))
+    processor = QwenProcessor(
+        config.vision_config, read_settings(folder, SIGLIP_NORMALISATION, _PROCESSORS, _KEYS)
+    )
     names = WeightNames("model.language_model.")
-    return Vision(_MARKUP, resizer, partial(DeepStackTower, config.vision_config, resizer), names)
+    return Vision(
+        _MARKUP, processor, partial(DeepStackTower, config.vision_config, processor), names
+    )

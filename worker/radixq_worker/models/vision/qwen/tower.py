@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.interface import Detail
 from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.models.vision.qwen.processor import QwenProcessor
@@ -31,16 +32,18 @@ class _Tower(ABC):
         self,
         build: Callable[[Any], torch.nn.Module],
         config: Any,
-        resizer: QwenProcessor,
-        like: Tensor,
+        processor: QwenProcessor,
+        backend: Backend,
     ) -> None:
-        self._model = allocate(partial(build, config), like)
-        self._config, self._resizer = config, resizer
-        self._normalise = Normaliser(resizer.options, like)
+        self._model = allocate(partial(build, config), backend)
+        self._config, self._processor = config, processor
+        self._normalise = Normaliser(processor.options, backend)
         self._merge: int = config.spatial_merge_size
         width = config.hidden_size // config.num_heads // 2  # of a head's part for each axis
         exponents = torch.arange(0, width, 2) / width
-        self._frequencies = (1 / config.rope_parameters["rope_theta"] ** exponents).to(like.device)
+        self._frequencies = (1 / config.rope_parameters["rope_theta"] ** exponents).to(
+            backend.device
+        )
 
     def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
         grids = [part.grid for part in parts]
@@ -54,13 +57,13 @@ class _Tower(ABC):
         return list(features.split([grid.area for grid in grids], dim=1))
 
     def blank_tile(self) -> Pixels:
-        return self.blank_image(self._resizer.max_tokens(Detail.ONE_TILE))
+        return self.blank_image(self._processor.max_tokens(Detail.ONE_TILE))
 
     def blank_image(self, max_tokens: int) -> Pixels:
-        tokens = min(self._resizer.max_tokens(Detail.FULL), max_tokens)
+        tokens = min(self._processor.max_tokens(Detail.FULL), max_tokens)
         rows = math.isqrt(tokens)
         grid = Grid(rows, -(-tokens // rows))
-        return Pixels(bytes(3 * grid.area * self._resizer.unit**2), grid.area, grid)
+        return Pixels(bytes(3 * grid.area * self._processor.unit**2), grid.area, grid)
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]:
         yield from self._model.state_dict(prefix=self._prefix).items()
@@ -107,11 +110,11 @@ class WindowedTower(_Tower):
 
     _prefix = "visual."
 
-    def __init__(self, config: Any, resizer: QwenProcessor, like: Tensor) -> None:
+    def __init__(self, config: Any, processor: QwenProcessor, backend: Backend) -> None:
         # Only the engine's process should pay for this import.
         from transformers.models.qwen2_5_vl import modeling_qwen2_5_vl as hf
 
-        super().__init__(hf.Qwen2_5_VisionTransformerPretrainedModel, config, resizer, like)
+        super().__init__(hf.Qwen2_5_VisionTransformerPretrainedModel, config, processor, backend)
 
     def _encode(self, x: Tensor, angles: Tensor, grids: list[Grid]) -> Tensor:
         images = [grid.area for grid in grids]
@@ -126,7 +129,7 @@ class WindowedTower(_Tower):
 
     def _windows(self, tokens: Tensor, grids: list[Grid]) -> tuple[Tensor, list[int]]:
         """The tokens window by window, and each window's size. Those at two edges are smaller."""
-        side = self._config.window_size // self._resizer.unit
+        side = self._config.window_size // self._processor.unit
         order, sizes = [], []
         for image, grid in zip(tokens.split([g.area for g in grids]), grids, strict=True):
             cuts = ((slice(n - n % side), slice(n - n % side, n)) for n in grid)
@@ -143,20 +146,20 @@ class DeepStackTower(_Tower):
 
     _prefix = "model.visual."
 
-    def __init__(self, config: Any, resizer: QwenProcessor, like: Tensor) -> None:
+    def __init__(self, config: Any, processor: QwenProcessor, backend: Backend) -> None:
         from transformers.models.qwen3_vl import modeling_qwen3_vl as hf
 
-        super().__init__(hf.Qwen3VLVisionModel, config, resizer, like)
+        super().__init__(hf.Qwen3VLVisionModel, config, processor, backend)
         self.planes = 1 + len(config.deepstack_visual_indexes)
 
     def _encode(self, x: Tensor, angles: Tensor, grids: list[Grid]) -> Tensor:
         x = x + torch.cat([self._learned_positions(grid).to(x.dtype) for grid in grids])
         cos, sin = _rotation(angles)
-        taps, deepstack_embeds = self._config.deepstack_visual_indexes, []
+        sources, deepstack_embeds = self._config.deepstack_visual_indexes, []
         for index, block in enumerate(self._model.blocks):
             x = self._layer(block, x, cos, sin, [grid.area for grid in grids])
-            if index in taps:
-                deepstack_embeds.append(self._model.deepstack_merger_list[taps.index(index)](x))
+            if index in sources:
+                deepstack_embeds.append(self._model.deepstack_merger_list[sources.index(index)](x))
         return torch.stack([self._model.merger(x), *deepstack_embeds])
 
     def _learned_positions(self, grid: Grid) -> Tensor:
