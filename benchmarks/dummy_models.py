@@ -26,7 +26,7 @@ VISION_SHAPE: dict[str, Any] = {
     },
 }
 CONFIGS = SHAPES | {"8b-vision": VISION_SHAPE}
-# So small that a benchmark of it measures everything but the model.
+# So small that a benchmark with it measures everything but the model.
 TINY_SHAPE: dict[str, Any] = SHAPES["8b"] | {
     "vocab_size": 49_280,
     "hidden_size": 32,

@@ -46,7 +46,7 @@ def main() -> None:
     baseline = None
     for name in ["bf16", *options.formats]:
         config = SHAPES[options.shape] | {"quantization_config": FORMATS.get(name)}
-        # Only the end of a process is sure to give back all of the GPU's memory.
+        # Only ending a process is sure to free all of its GPU memory.
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
             size, times = pool.submit(_run, config, options.workloads, options.runs).result()
         baseline = baseline or (size, times)
@@ -60,7 +60,7 @@ def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list
         folder = Path(scratch)
         (folder / "config.json").write_text(json.dumps(config))
         meta = Backend(pytorch, torch.device("meta"), torch.bfloat16)
-        outline = Decoder(ModelConfig.read(folder).decoder, meta)
+        unfilled = Decoder(ModelConfig.read(folder).decoder, meta)
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16)
         target = EngineAlone(folder, settings)
     gc.freeze()  # as the engine's own process does
@@ -68,7 +68,7 @@ def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list
         statistics.median(measure(target, scenario(name, seed))["seconds"] for seed in range(runs))
         for name in names
     ]
-    return sum(weight.nbytes for weight in outline.weights.values()), times
+    return sum(weight.nbytes for weight in unfilled.weights.values()), times
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Rounds a checkpoint to nearest, and saves it as each method's own tool lays it out.
+"""Rounds a model's weights to nearest, and saves them as each method's own tool does.
 
 It is for tests and benchmarks, and so shares no code with the loader. Real tools calibrate, and
 lose less accuracy.
@@ -38,7 +38,7 @@ def _four_bits(weight: Tensor, groups: Tensor, symmetric: bool = False) -> tuple
 
 
 def _words(numbers: Tensor, order: Iterable[int] = range(8)) -> Tensor:
-    """Each eight along the last axis as an int32, whose nibble `i` is the number `order[i]`."""
+    """Pack the last axis in eights. Nibble `i` of an int32 is number `order[i]` of its eight."""
     nibbles = [numbers[:, source::8] << 4 * place for place, source in enumerate(order)]
     return torch.stack(nibbles).sum(0, dtype=torch.int32)
 
@@ -59,7 +59,7 @@ def gptq(
     weight: Tensor, source: str, group_size: int, sym: bool, desc_act: bool, offset: int
 ) -> Rounded:
     groups = _groups(weight, group_size)
-    if desc_act:  # the order comes from the activations, so their readers all have the same
+    if desc_act:  # the order comes from the activations, so projections of one input share it
         generator = torch.Generator().manual_seed(zlib.crc32(source.encode()))
         groups = groups[torch.randperm(len(groups), generator=generator)]
     codes, zeros, scales, rounded = _four_bits(weight, groups, sym)
@@ -87,7 +87,7 @@ def fp8(
 
 class Layout(NamedTuple):
     config: dict[str, Any]
-    method: Callable[[Tensor, str], Rounded]  # given weights, and a name for what they read
+    method: Callable[[Tensor, str], Rounded]  # takes the weights, and a name for their input
     dense: str = "$^"  # a regex for the projections that are left as they are
 
     def but(self, dense: str = "$^", **options: Any) -> "Layout":
@@ -146,7 +146,7 @@ LAYOUTS = {
 
 
 def quantise(source: Path, layout: Layout, folder: Path) -> tuple[Path, Path]:
-    """Returns the quantised checkpoint, and a plain one of the weights that it stands for."""
+    """The folders of the quantised model, and of a dense model with the same rounded weights."""
     rounded = load_file(source / "model.safetensors")
     stored = dict(rounded)
     for match in filter(None, map(PROJECTION.fullmatch, list(rounded))):

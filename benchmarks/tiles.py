@@ -42,7 +42,7 @@ from radixq_worker.kernels.triton import (
 from radixq_worker.kernels.triton.online_softmax import Tile
 
 LAYERS = 4
-# Experts, how many each token has, the hidden size, and an expert's.
+# The number of experts, the experts for each token, the hidden size, and each expert's size.
 MOE_SHAPES = {"qwen3-30b": (128, 8, 2048, 768), "mixtral": (8, 2, 4096, 14336)}
 
 
@@ -115,7 +115,7 @@ def _moe(name: str, tokens: int, bits: int) -> list[Callable[[], object]]:
 
 
 def _projections(config: dict[str, Any]) -> list[tuple[int, int, str]]:
-    """A layer's: their outputs, their inputs, and what is fused into them."""
+    """Each of a layer's projections: its outputs, its inputs, and what is fused into it."""
     hidden, mlp, dim = config["hidden_size"], config["intermediate_size"], config["head_dim"]
     q, kv = config["num_attention_heads"] * dim, config["num_key_value_heads"] * dim
     return [
@@ -247,7 +247,7 @@ def _run(names: list[str], shard: slice, timed: bool) -> None:
                 if timed:
                     times.append((_microseconds(calls), " ".join(map(str, candidate.values()))))
         if timed:
-            print(f"{sweep.title}: {times[0][0]:.1f} us as it is")
+            print(f"{sweep.title}: {times[0][0]:.1f} us with the current tiles")
             for time, title in sorted(times[1:]):
                 print(f"  {time:8.1f}  {title}")
 

@@ -1,6 +1,6 @@
 """InternLM2 and Grok-1, which transformers lacks, written out from their published descriptions.
 
-Each is one uncached pass over the checkpoint's tensors, and shares no code with radixq.
+Each is one uncached pass over the model's tensors, and shares no code with radixq.
 """
 
 import json
@@ -16,7 +16,7 @@ SIZES |= {"hidden_size": 96, "num_attention_heads": 6, "rms_norm_eps": 1e-5}
 
 
 class PlainModel:
-    """Has the part of `Reference` that text needs."""
+    """Stands in for `Reference`, for text."""
 
     def __init__(self, folder, dtype=torch.float32, device="cpu"):
         self.config = json.loads((folder / "config.json").read_text())
@@ -48,7 +48,7 @@ class PlainModel:
         return self.weights[name] * wide.to(x.dtype)
 
     def attend(self, queries, keys, values, score):
-        """Each is `[tokens, heads, head_dim]`, and `score` is applied to their products."""
+        """Tensors are `[tokens, heads, head_dim]`. `score` maps query-key products to scores."""
         tokens, heads, dim = queries.shape
         frequencies = self.config.get("rope_theta", 1e4) ** (-torch.arange(0, dim, 2) / dim)
         angles = (torch.arange(tokens)[:, None, None] * frequencies).to(self.device)
@@ -182,7 +182,7 @@ class Grok(PlainModel):
         return self.linear(attended, prefix + "o_proj")
 
     def moe(self, x, prefix):
-        """Every expert sees every token, and those that were not chosen count for nothing."""
+        """Every expert computes every token, with a weight of 0 where it was not chosen."""
         prefix += f"{self.MOE}."
         routing = self.linear(x, prefix + "gate").float().softmax(-1)
         chosen = routing.topk(self.config["num_experts_per_tok"])

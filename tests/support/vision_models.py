@@ -1,7 +1,7 @@
-"""Tiny random checkpoints of the families that see, and the transformers models they must equal.
+"""A tiny random model of each vision family.
 
-Each is made by transformers, which saves the `twin` that the reference loads. Then it is written
-again as its publisher has it, with the names spelled out here.
+transformers makes each model and saves it in `reference_folder`, for the reference to load. The
+model is then saved again in its publisher's layout, under weight names that are spelled out here.
 """
 
 import json
@@ -21,7 +21,7 @@ from tests.support.tiny_models import DECODER, TEXT_TEMPLATE, byte_tokenizer
 
 TOWER = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2, "patch_size": 4}
 CLIP = TOWER | {"model_type": "clip_vision_model", "image_size": 24, "num_hidden_layers": 3}
-# As in the real one, the patches are odd in number and leave some pixels over.
+# As in the real SigLIP, the patches are odd in number and leave some pixels over.
 SIGLIP = TOWER | {"model_type": "siglip_vision_model", "image_size": 22, "num_hidden_layers": 2}
 SIGLIP |= {"vision_use_head": False}
 CLIP_PIXELS = {"size": 24, "crop_size": 24}

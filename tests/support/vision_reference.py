@@ -1,4 +1,4 @@
-"""What transformers makes of a conversation with images, for the models of `vision_models.py`."""
+"""transformers' tokens and logprobs for a chat with images, on `vision_models.py`'s models."""
 
 import json
 from unittest import mock
@@ -39,7 +39,7 @@ class VisionReference:
 
     @torch.inference_mode()
     def logprobs(self, prompt, answer, inputs):
-        """What the model makes of each of the answer's positions, in one uncached pass."""
+        """The logprobs at each of the answer's positions, from one uncached pass."""
         assert inputs["input_ids"].tolist() == [prompt]
         device = self.model.device
         given = {key: value.to(device) for key, value in inputs.items() if key != "attention_mask"}
@@ -80,7 +80,7 @@ class VisionReference:
 
     @torch.inference_mode()
     def _frames(self, pixel_values):
-        """Each is pooled as in transformers' videos, and ends with a newline as a tile does."""
+        """Each frame is pooled as in transformers' videos, and ends with a newline."""
         model = self.model.model
         tiles = pixel_values[:, 0].to(model.device, model.dtype)
         states = model.vision_tower(tiles, output_hidden_states=True).hidden_states
@@ -105,10 +105,10 @@ def _processor(folder, config, tokenizer):
         options = {"vision_feature_select_strategy": strategy, "patch_size": tower.patch_size}
         options |= {"num_additional_image_tokens": 1}
     if config.model_type == "llava_onevision":
-        # It counts CLIP's class token in, and takes it off again.
+        # The processor expects this count to include CLIP's class token.
         patches = (tower.image_size // tower.patch_size) ** 2 + (strategy == "default")
         options |= {"num_image_tokens": patches, "vision_aspect_ratio": config.vision_aspect_ratio}
     images = getattr(transformers, for_images)(**settings)
-    # They insist on a video processor, which needs torchvision.
+    # transformers' processors insist on a video processor, which needs torchvision.
     with mock.patch.object(transformers.ProcessorMixin, "check_argument_for_proper_class"):
         return getattr(transformers, whole)(images, tokenizer, **options)

@@ -30,7 +30,7 @@ def dtype(request):
 
 @pytest.fixture
 def assert_close(dtype):
-    """Each row must be within two of the type's roundings of a twin that ran in float32."""
+    """Each row must be within two of the type's roundings of PyTorch's result in float32."""
     tolerance = 1e-5 if dtype == torch.float32 else 2 * torch.finfo(dtype).eps
 
     def check(actual, expected):

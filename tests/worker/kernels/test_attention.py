@@ -17,7 +17,7 @@ from radixq_worker.kernels import (
 CONTEXT = 700
 # (query heads, KV heads, head size): grouped by an odd number, not grouped, and one KV head.
 SHAPES = [(6, 2, 64), (2, 2, 80), (20, 1, 128)]
-# Full-sized ones, which would take the interpreter minutes.
+# Full-sized shapes, which would take the interpreter minutes.
 GPU_SHAPES = [pytest.param(shape, marks=pytest.mark.gpu) for shape in [(32, 8, 128), (8, 4, 256)]]
 
 
@@ -142,7 +142,7 @@ def test_rope_and_store(triton_kernels, shape, dtype, assert_close, style):
     qkv = 3 * torch.randn(5, heads + 2 * kv_heads, dim, dtype=dtype)
     angles = 7 * torch.rand(5, dim // 2)
     cos_sin = torch.cat([angles.cos(), angles.sin()], dim=1)
-    cohere = style == "cohere"  # turns neighbours, and has a layer norm for each head
+    cohere = style == "cohere"  # interleaved, with a LayerNorm for each head
     rotation = None if style == "no rotation" else Rotation(cos_sin, interleaved=cohere)
     weights = [torch.randn((n, dim) if cohere else dim, dtype=dtype) for n in (heads, kv_heads)]
 

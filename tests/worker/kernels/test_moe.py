@@ -32,7 +32,7 @@ def test_fused_moe(triton_kernels, dtype, assert_close, sizes, grok):
         torch.randn(tokens, hidden, dtype=dtype),
         torch.randn(tokens, count).to(dtype),
     )
-    router_logits[:, 1] = -20  # nobody's choice
+    router_logits[:, 1] = -20  # no token chooses this expert
     router_logits[0] = 1  # a tie
     expected = pytorch.fused_moe(x.float(), router_logits, widened(experts))
     residual = None if grok else 0.1 * torch.randn_like(x)

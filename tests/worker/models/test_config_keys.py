@@ -34,7 +34,7 @@ def published(tiny_model, tmp_path_factory):
 
 @pytest.fixture
 def edited(published, tmp_path):
-    """A copy of a family's checkpoint, with changes to a file or to a section of config.json."""
+    """A copy of a family's model, with changes to a file or to a section of config.json."""
 
     def edit(family, place, changes):
         folder = shutil.copytree(published(family), tmp_path / "model")
@@ -48,12 +48,12 @@ def edited(published, tmp_path):
     return edit
 
 
-def test_yarns_attn_factor_multiplies_its_amplitude(edited, tmp_path):
+def test_yarns_attn_factor_multiplies_the_attention_factor(edited, tmp_path):
     """transformers ignores it, so the reference is given the product as `attention_factor`."""
     folder = edited("llama-yarn", "rope_parameters", {"attn_factor": 0.8})
     same = shutil.copytree(folder, tmp_path / "same")
-    amplitude = 0.8 * (1 + 0.1 * math.log(8))
-    amend(same / "config.json", rope_parameters=YARN | {"attention_factor": amplitude})
+    product = 0.8 * (1 + 0.1 * math.log(8))
+    amend(same / "config.json", rope_parameters=YARN | {"attention_factor": product})
     requests = [scored(random_tokens(37, 0))]
     results = generate(make_engine(folder), requests)
     assert worst_error(Reference(same), requests, results) < TOLERANCE

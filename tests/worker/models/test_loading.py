@@ -1,4 +1,4 @@
-"""A checkpoint that cannot be served stops the load with a message that names the reason."""
+"""A model that cannot be served stops the load with a message that names the reason."""
 
 import json
 import os
@@ -163,7 +163,7 @@ def test_shards_that_an_earlier_save_left_behind(folder, is_indexed):
 
 def test_an_adapter_beside_the_weights(folder):
     (folder / "adapter_config.json").write_text("{}")
-    make_engine(folder)  # merging often leaves this one behind
+    make_engine(folder)  # merging often leaves the config behind
     save_file({"lora_A.weight": torch.ones(1)}, folder / "adapter_model.safetensors")
     with pytest.raises(CommandError, match=r"adapter_config\.json.* already merged"):
         make_engine(folder)
@@ -202,7 +202,7 @@ def test_a_head_in_the_architectures_name_means_generating(folder):
 
 @pytest.mark.parametrize(("task", "ids"), [(Task.EMBED, [0, 5, 1]), (Task.GENERATE, [0, 5])])
 def test_an_end_token_that_only_the_tokenizers_config_asks_for(folder, tmp_path, task, ids):
-    """As e5-mistral's does, whose embedding is that token's."""
+    """e5-mistral's config does, and its embedding is the end token's hidden state."""
     backend = sentencepiece_tokenizer()
     backend.post_processor = TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     names = {"bos_token": "<s>", "eos_token": "</s>"}

@@ -78,7 +78,7 @@ def test_dummy_weights_are_another_model_and_need_no_files(copy):
 
 @pytest.fixture
 def reads(monkeypatch, tmp_path):
-    """The files that are read whole. Small and new ones are treated as large and old ones are."""
+    """The files that are read whole. Hashes are cached even for small and new files."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(file_hashes, "MIN_REMEMBERED_BYTES", 0)
     monkeypatch.setattr(file_hashes, "CLOCK_TICK_SECONDS", 0)

@@ -20,7 +20,7 @@ PROSE = Path(__file__).with_name("prose.txt")  # written by a model
 
 
 def perplexities(ours, theirs, passages):
-    """In float32: the engine's on one checkpoint, and transformers' on another."""
+    """In float32: the engine's on the model `ours`, and transformers' on `theirs`."""
     expected = list(Reference(theirs, "float32", "cpu").logits(passages))
     found = scenarios.run(make_engine(ours), scenarios.SCENARIOS["prefill"], passages).logits
     return [compare(expected, each, passages.targets).perplexity for each in (found, expected)]

@@ -1,4 +1,4 @@
-"""Tiny checkpoints in each published layout, against transformers on the weights they stand for."""
+"""Tiny models in each published layout, against transformers on the weights they stand for."""
 
 import json
 import re
@@ -60,7 +60,7 @@ def llama(tmp_path_factory):
 
 
 def error(packed, reference):
-    """The worst through prefill, cached prefill and decode, in a batch and alone."""
+    """The worst error through prefill, cached prefill and decode, in a batch and alone."""
     engine, prompt = make_engine(packed, max_batch_tokens=32), random_tokens(40, 0)
     cold, warm = [scored(prompt, 3), scored([20], 3)], [scored([*prompt, 30, 31], 3)]
     results = generate(engine, cold) + generate(engine, warm)

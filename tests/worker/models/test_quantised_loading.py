@@ -57,7 +57,7 @@ def test_awqs_words(loaded):
 @pytest.mark.parametrize(
     ("layout", "word", "zeros"),
     [
-        ("gptq", 0x77777777, [8] * 8),  # as in every symmetric checkpoint
+        ("gptq", 0x77777777, [8] * 8),  # as in every symmetric model
         ("gptq", 0xFE543210, [1, 2, 3, 4, 5, 6, 15, 0]),
         ("gptq_v2", 0xFE543210, [0, 1, 2, 3, 4, 5, 14, 15]),
     ],
@@ -218,7 +218,7 @@ def _order_of_its_own(weight, _):
         ("llama", awq_layout(32).but("k_proj", modules_to_not_convert=["k_proj"]), "k_proj is not"),
         ("llama", SCATTERED._replace(method=_order_of_its_own), "g_idx differs"),
         ("llama", compressed_layout("tensor", block=(1, None)), "weight_scale has the shape"),
-        ("mixtral", SCATTERED, "desc_act is not supported in a mixture"),
+        ("mixtral", SCATTERED, "desc_act is not supported in an MoE"),
     ],
 )
 def test_what_cannot_be_computed_is_named(tiny_model, tmp_path, family, layout, message):

@@ -1,4 +1,4 @@
-"""The layouts that vision checkpoints come in, and the options that stop a load."""
+"""The layouts that vision models come in, and the options that stop a load."""
 
 import json
 import shutil

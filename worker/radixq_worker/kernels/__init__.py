@@ -1,4 +1,4 @@
-"""The operations that a model is made of: Triton on CUDA, and their PyTorch twins elsewhere."""
+"""The operations that a model is made of: in Triton on CUDA, and in PyTorch elsewhere."""
 
 import torch
 

@@ -10,7 +10,7 @@ from radixq_worker.kernels.packed import Packed
 
 
 class Norm(NamedTuple):
-    """An RMS norm's parameters or, if it subtracts the mean first, a layer norm's."""
+    """The parameters of an RMSNorm or, if `centred`, of a LayerNorm."""
 
     weight: Tensor
     eps: float
@@ -23,7 +23,7 @@ class Norm(NamedTuple):
 
 
 class Activation(StrEnum):
-    """A gated one is applied to the first half of each row, and multiplies the second."""
+    """A gated activation is applied to each row's first half, and multiplies its second half."""
 
     SWIGLU = "swiglu"
     GEGLU = "geglu"  # with the tanh approximation
@@ -37,25 +37,25 @@ class Activation(StrEnum):
 
 class Rotation(NamedTuple):
     cos_sin: Tensor  # [tokens, head_dim] in float32: each token's cosines, then its sines
-    interleaved: bool = False  # a wave turns two neighbours, not one number in each half of a head
+    interleaved: bool = False  # rotate adjacent pairs (GPT-J), not the head's two halves (NeoX)
 
 
 class AttentionParams(NamedTuple):
-    """From the product of a query and a key to the input of the softmax."""
+    """How the products of queries and keys are scaled, masked and capped before the softmax."""
 
     scale: float
-    window: int | None = None  # how many positions a token sees, its own included
+    window: int | None = None  # how many positions a token attends to, its own included
     cap: float | None = None  # scores become `cap * tanh(score / cap)`
 
 
 class Experts(NamedTuple):
-    """In packed weights, the first two axes are one."""
+    """An MoE layer's experts. In `Packed` weights, the first two dimensions are flattened."""
 
     up: Tensor | Packed  # [experts, 2 * size, hidden]
     down: Tensor | Packed  # [experts, hidden, size]
-    activation: Activation  # a gated one
+    activation: Activation  # must be gated
     per_token: int
-    renormalise: bool  # the chosen experts' shares are scaled to add up to one
+    renormalise: bool  # the chosen experts' routing weights are scaled to add up to 1
 
 
 class KVCache(NamedTuple):
@@ -66,7 +66,7 @@ class KVCache(NamedTuple):
 
 
 class SharedPrefixes(NamedTuple):
-    """Which decoding tokens begin with the same slots, so that attention can read those once."""
+    """For cascade attention: groups of decodes with a common prefix, which is read only once."""
 
     lengths: Tensor  # [decodes] how many leading positions each token shares with its group
     groups: Tensor  # [groups, capacity] indices of tokens, padded at the end of each row with -1
@@ -76,20 +76,20 @@ class SharedPrefixes(NamedTuple):
 class ForwardBatch:
     """Where each token of a flat batch belongs. All tensors are int32.
 
-    The tokens before `chunk_starts[0]` are decodes: each continues a sequence of its own. Then
-    come chunks of consecutive tokens, `chunk_starts[i]:chunk_starts[i + 1]`. So that a CUDA graph
-    can serve many batches, chunks may be empty, and any tokens after them are padding.
+    The tokens before `chunk_starts[0]` are decodes, one for each decoding sequence. Prefill chunks
+    follow, at `chunk_starts[i]:chunk_starts[i + 1]`. Chunks may be empty, and any tokens after
+    them are padding, so that one CUDA graph can serve many batches.
     """
 
     positions: Tensor  # [tokens]
     slots: Tensor  # [tokens] where each token's key and value go
     rows: Tensor  # [tokens] each token's row in the slot table
     slot_table: Tensor  # [rows, context] the slot of each position of each running sequence
-    max_decodes: int  # the host's bound on `chunk_starts[0]`
+    max_decodes: int  # an upper bound, known to the host, on `chunk_starts[0]`
     chunk_starts: Tensor
     shared: SharedPrefixes | None = None
     mrope_positions: Tensor | None = None  # [3, tokens] in time, height and width
-    # For what a kernel derives from the above in one layer and needs again in the next.
+    # Kernels keep here what they derive from the fields above, so that later layers can reuse it.
     memo: dict[str, Any] = field(default_factory=dict)
 
 
@@ -109,11 +109,11 @@ class Kernels(Protocol):
         activation: Activation | None = None,
         add_to: Tensor | None = None,
     ) -> Tensor:
-        """`x @ weight.T + bias`, with the neighbours that are worth fusing into it.
+        """`x @ weight.T + bias`, with the operations that are worth fusing into it.
 
         `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
-        result is added to that tensor in place, and it is returned. The twin also takes
-        a weight in panels or in oneDNN's blocks.
+        result is added to that tensor in place, and that tensor is returned. The PyTorch kernel
+        also takes a weight in `panel_layout` or `onednn_layout`.
         """
 
     def packed_linear(
@@ -131,8 +131,8 @@ class Kernels(Protocol):
     def fused_moe(
         self, x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
     ) -> Tensor:
-        """Each row through the MLPs of the experts that it has most affinity to, weighted by the
-        softmax of its `router_logits`. Of experts that tie, the first is taken."""
+        """Pass each row through the experts with the highest `router_logits`, and sum the results,
+        weighted by the softmax of those logits. A tie goes to the earlier expert."""
 
     def rope_and_store(
         self,
@@ -156,8 +156,8 @@ class Kernels(Protocol):
     def apply_token_bitmask(self, logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
         """A copy of the logits, with minus infinity for each token that its row's rule forbids.
 
-        A rule is two int32s, each -1 for none: which of `masks` applies, and the only token
-        allowed. A mask has an int32 for every 32 tokens, with the first in its lowest bit.
+        A rule is two int32s: an index into `masks`, and the only token that is allowed. Either
+        may be -1 for none. A mask has a bit for each token, lowest bit first, in int32s.
         """
 
     def sample(self, logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
@@ -165,6 +165,6 @@ class Kernels(Protocol):
 
         Each row of `options` is temperature (0 for greedy), top_k (0 for off), top_p and min_p,
         which apply in that order. Tokens that tie at a cut-off are all kept. The choice is the
-        survivor whose logit plus Gumbel noise is largest, and that noise is a hash of the row's
-        int64 key and the token: no state, and nothing that depends on the batch or the device.
+        kept token whose logit plus Gumbel noise is largest. The noise is a hash of the row's int64
+        key and the token, so it has no state and depends on neither the batch nor the device.
         """

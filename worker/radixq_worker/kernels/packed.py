@@ -1,11 +1,11 @@
-"""How quantised weights lie in memory, whichever format they were published in."""
+"""How quantised weights are laid out in memory, whichever format they were published in."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-# A row, and each of its groups, is a whole number of runs of this many weights.
+# This many weights are packed together. Row and group sizes must be multiples of it.
 PACK_GROUP = 32
 
 
@@ -13,12 +13,12 @@ class Packed(NamedTuple):
     """A matrix whose element `[n, k]` is `(code - zero) * scale`, with the zero and the scale
     that are at `[n, k // group_size]`. A row's last group may be short.
 
-    Codes of 4 bits are unsigned integers. Each run of them fills eight int16 words, and word `i`
-    holds the codes `i`, `i + 8`, `i + 16` and `i + 24`, from its low bits up, so that one mask
-    picks eight neighbours. A zero is kept in the lowest four bits of its scale, which published
-    scales do not reach.
+    Codes of 4 bits are unsigned integers. A pack group fills eight int16 words, and word `i` holds
+    the codes `i`, `i + 8`, `i + 16` and `i + 24`, from its low bits up, so that one mask picks
+    eight consecutive codes. A zero point is kept in the lowest four bits of its float32 scale.
+    Published scales have less precision, so those bits are free.
 
-    Codes of 8 bits are the bytes of FP8 (e4m3) numbers, and have no zeros.
+    Codes of 8 bits are the bytes of FP8 (e4m3) numbers, and have no zero points.
     """
 
     codes: Tensor  # [outputs, inputs / 4] int16, or [outputs, inputs] uint8

@@ -1,1 +1,1 @@
-"""One decoder, the families that describe it, vision towers, and loading their weights."""
+"""The decoder and its families, the vision towers, and the loading of their weights."""

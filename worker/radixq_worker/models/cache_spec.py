@@ -9,14 +9,14 @@ from math import prod
 class CacheSpec:
     """One layer's cache."""
 
-    kind: str  # names the rules for its slots, in `engine/kv_cache/registry.py`
-    shapes: tuple[tuple[int, ...], ...]  # of one slot, in each of the layer's tensors
+    kind: str  # picks the manager of its slots in `engine/kv_cache/registry.py`
+    shapes: tuple[tuple[int, ...], ...]  # the shape of one slot in each of the layer's tensors
     window: int | None = None  # how many positions a token attends to, its own included
 
 
 @dataclass(frozen=True)
 class CacheGroup:
-    """Layers with the same spec. They share a slot table, so a slot is a position in them all."""
+    """Layers with the same spec. They share a slot table, so a token has one slot in them all."""
 
     spec: CacheSpec
     layers: tuple[int, ...]

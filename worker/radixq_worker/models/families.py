@@ -27,7 +27,7 @@ _OWN_DEFAULTS: Mapping[str, dict[str, Any]] = {
 
 
 def is_grok(raw: Mapping[str, Any]) -> bool:
-    """Grok-1 is published under several model types, of which one is "mixtral"."""
+    """Grok-1 is published under several model types, including "mixtral"."""
     return not GROK_ARCHITECTURES.isdisjoint(raw.get("architectures") or ())
 
 
@@ -176,7 +176,8 @@ def qwen3_moe(config: Any) -> DecoderSpec:
 
 def grok(config: Any) -> DecoderSpec:
     """As xAI's code computes it. One conversion has xAI's weight names, and another Mixtral's."""
-    _require(config, residual_moe=False, attn_temperature_len=-1, rope_type=None)  # Grok-2's
+    # Other values of these are Grok-2's.
+    _require(config, residual_moe=False, attn_temperature_len=-1, rope_type=None)
     cap = getattr(config, "max_attn_value", getattr(config, "attn_logit_softcapping", 30))
     attention = replace(
         _attention(config),

@@ -41,4 +41,4 @@ class Model(Protocol):
         """Hidden states after the final norm."""
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """One for each token of the vocabulary, or for each of a classifier's labels."""
+        """A logit for each token of the vocabulary, or for each of a classifier's labels."""

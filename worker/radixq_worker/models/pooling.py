@@ -10,7 +10,7 @@ from radixq_shared.jobs import Task
 class Mode(StrEnum):
     LAST = "lasttoken"
     MEAN = "mean"
-    WEIGHTED_MEAN = "weightedmean"  # each token counts by its position, from 1
+    WEIGHTED_MEAN = "weightedmean"  # each token is weighted by its position, counted from 1
 
 
 class PoolingActivation(StrEnum):
@@ -27,4 +27,4 @@ class Pooling(Struct, frozen=True, kw_only=True):
     mode: Mode = Mode.LAST
     prefix: str = ""  # goes before every text
     labels: tuple[str, ...] = ()
-    pad_token_id: int | None = None  # a classifier reads the last token that is not this one
+    pad_token_id: int | None = None  # a classifier reads the last token that is not padding

@@ -52,7 +52,7 @@ def _product(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def _output_for(x: Tensor, weight: Tensor) -> Tensor:
-    """For few rows it lies by columns, which spares BLAS from repacking all of the weights."""
+    """For few rows the output is column-major, so that BLAS need not repack the weights."""
     if len(x) <= FEW_ROWS:
         return x.new_empty(len(weight), len(x)).T
     return x.new_empty(len(x), len(weight))

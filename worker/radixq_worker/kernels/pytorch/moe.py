@@ -1,4 +1,4 @@
-"""A mixture of experts, as one pair of products for each expert that a token chose."""
+"""MoE, as two matmuls for each expert that any token chose."""
 
 import torch
 from torch import Tensor

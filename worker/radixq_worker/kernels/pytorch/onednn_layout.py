@@ -1,6 +1,6 @@
-"""bfloat16 weights on a CPU that multiplies them, kept in the blocked layout that oneDNN reads.
+"""oneDNN's blocked layout, for bfloat16 weights on a CPU that has bfloat16 instructions.
 
-Given a plain matrix, oneDNN reorders it for every product, which takes longer than a small product.
+oneDNN reorders a plain matrix for every matmul, which takes longer than a small matmul does.
 """
 
 import torch

@@ -7,7 +7,7 @@ from radixq_worker.kernels.interface import Activation, Norm
 from radixq_worker.kernels.packed import PACK_GROUP, Packed
 from radixq_worker.kernels.pytorch.elementwise import activate, normalise
 
-UNPACKED_WEIGHTS = 1 << 18  # in a piece, which stays in the CPU's cache
+UNPACKED_WEIGHTS = 1 << 18  # the size of a piece, which must fit in the CPU's cache
 
 
 def packed_linear(
@@ -37,7 +37,8 @@ def unpack(weight: Packed) -> Tensor:
     starts = torch.arange(0, inputs, PACK_GROUP, device=weight.codes.device)
     scales = weight.scales.index_select(1, starts // weight.group_size)[..., None]
     if weight.bits == 8:
-        # PyTorch converts FP8 one number at a time. As a float16's bits, it is 256 times too small.
+        # PyTorch's FP8 conversion is not vectorised. Shifted into a float16, a code is 1/256 of
+        # its value.
         halves = weight.codes.view(torch.int8).short().bitwise_left_shift_(7).bitwise_and_(~0x4000)
         values = halves.view(torch.float16).float().view(outputs, -1, PACK_GROUP)
         return values.mul_(256 * scales).flatten(1)

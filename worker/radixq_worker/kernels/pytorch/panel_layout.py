@@ -1,4 +1,4 @@
-"""16-bit weights on a CPU that cannot multiply them, laid out for the routes that it does have.
+"""A layout for 16-bit weights on a CPU that has no instructions for multiplying them.
 
 A matrix is cut into panels of 64 outputs, `[panels, inputs, 64]`. One row's product with a panel is
 then a weighted sum of the panel's rows, which is what PyTorch's `embedding_bag` computes: with code
@@ -36,10 +36,10 @@ def cut(matrix: Tensor) -> Tensor:
 def product(x: Tensor, panels: Tensor) -> Tensor:
     (count, inputs, _), rows = panels.shape, len(x)
     if rows <= MAX_SUMMED_ROWS:
-        members, starts = _bags(count, inputs, rows)
+        indices, starts = _bags(count, inputs, rows)
         factors = x.expand(count, rows, inputs).reshape(-1)
         out = torch.embedding_bag(
-            panels.view(-1, WIDTH), members, starts, False, 0, False, factors
+            panels.view(-1, WIDTH), indices, starts, False, 0, False, factors
         )[0]
         if rows == 1:
             return out.view(1, -1)
@@ -54,7 +54,7 @@ def product(x: Tensor, panels: Tensor) -> Tensor:
 
 @lru_cache(maxsize=32)
 def _bags(count: int, inputs: int, rows: int) -> tuple[Tensor, Tensor]:
-    """A bag for each panel and row: the members of all of them, and where each one's begin."""
-    members = torch.arange(count * inputs, dtype=torch.int32).view(count, 1, inputs)
+    """`embedding_bag`'s indices and offsets, with a bag for each panel and row."""
+    indices = torch.arange(count * inputs, dtype=torch.int32).view(count, 1, inputs)
     starts = torch.arange(0, count * rows * inputs, inputs, dtype=torch.int32)
-    return members.expand(-1, rows, -1).flatten(), starts
+    return indices.expand(-1, rows, -1).flatten(), starts

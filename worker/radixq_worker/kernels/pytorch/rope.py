@@ -30,7 +30,7 @@ def rope_and_store(
 
 
 def _factors(rotation: Rotation) -> tuple[Tensor, Tensor]:
-    """What each of a head's numbers is multiplied by, and what its partner is."""
+    """The factors for each element of a head, and for the element that it is paired with."""
     cos, sin = rotation.cos_sin[:, None].chunk(2, dim=-1)
     side = -1 if rotation.interleaved else -2
     return torch.stack([cos, cos], side).flatten(-2), torch.stack([-sin, sin], side).flatten(-2)

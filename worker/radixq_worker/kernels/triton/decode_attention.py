@@ -1,8 +1,8 @@
-"""Attention of one token for each sequence, which is bound by reading the KV cache.
+"""Attention for decodes, whose speed is bound by reading the KV cache.
 
-A sequence's keys are cut into splits for two reasons. A small batch needs more programs than it has
-sequences to keep the memory busy, and a prefix that several sequences share need only be read
-once. Each split yields its own softmax and log-sum-exp, and a last kernel merges them.
+A sequence's keys are split for two reasons. A small batch needs more programs than it has sequences
+to keep the memory busy (split-KV), and a shared prefix need only be read once (cascade attention).
+Each split yields its own softmax and log-sum-exp, and a last kernel merges them.
 """
 
 import torch
@@ -29,7 +29,7 @@ SHARED_SPLITS = 4
 
 
 @triton.jit
-def _split_of(
+def _split_range(
     start: tl.tensor, end: tl.tensor, split: tl.tensor, splits: tl.tensor, BLOCK_KEYS: tl.constexpr
 ) -> tuple[tl.tensor, tl.tensor]:
     size = tl.cdiv(end - start, splits * BLOCK_KEYS) * BLOCK_KEYS
@@ -86,7 +86,7 @@ def _own_keys(
     length = tl.load(positions_ptr + token) + 1
     if WINDOW is not None:
         first = tl.maximum(length - WINDOW, 0)
-    start, end = _split_of(first, length, split, tl.num_programs(2), BLOCK_KEYS)
+    start, end = _split_range(first, length, split, tl.num_programs(2), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + token).to(tl.int64) * CONTEXT
     paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
@@ -130,7 +130,7 @@ def _shared_keys(
     heads = (tl.maximum(tokens, 0) * KV_HEADS + kv_head) * GROUP + rows % GROUP
     queries = load_heads(queries_ptr, heads, DIM, BLOCK_DIM)
     length = tl.load(shared_lengths_ptr + leader)
-    start, end = _split_of(0, length, split, tl.num_programs(1), BLOCK_KEYS)
+    start, end = _split_range(0, length, split, tl.num_programs(1), BLOCK_KEYS)
     slots = table_ptr + tl.load(rows_ptr + leader).to(tl.int64) * CONTEXT
     paged = keys_ptr + kv_head * DIM, values_ptr + kv_head * DIM, slots
     state = empty_state(BLOCK_ROWS, BLOCK_DIM)
@@ -174,7 +174,8 @@ def _merge(
 def attend_decodes(
     queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams, out: Tensor
 ) -> None:
-    shared = None if params.window else batch.shared  # each token sees another split of a prefix
+    # With a window, each token attends to a different range of a shared prefix.
+    shared = None if params.window else batch.shared
     tokens, (_, heads, dim), kv_heads = batch.max_decodes, queries.shape, cache.keys.shape[1]
     own_splits = min(max(TARGET_PROGRAMS // (tokens * kv_heads), 1), MAX_OWN_SPLITS)
     num_splits = own_splits + (SHARED_SPLITS if shared else 0)
@@ -210,7 +211,7 @@ def attend_decodes(
             **options,
         )
     if num_splits > 1:
-        # Two sizes only, so that a warm-up at both ends of the range compiles all there are.
+        # There are only two variants, so warming up both ends of the range compiles them all.
         few = num_splits <= 8
         _merge[(heads, tokens)](
             splits,

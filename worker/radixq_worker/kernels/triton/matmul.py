@@ -1,5 +1,5 @@
 """Linear layers. One row is bound by launches and by reading the weights, so it gets a kernel
-with its neighbours fused in. Larger batches go to cuBLAS."""
+that fuses the norm, the activation and the residual. Larger batches go to cuBLAS."""
 
 import torch.nn.functional as F
 import triton
@@ -78,7 +78,7 @@ def _matvec(
 
 
 def _matvec_tile(n: int, k: int, normed: bool) -> tuple[int, int, int]:
-    """Rows, columns and warps. A norm takes registers, and few rows need more warps for each."""
+    """Rows, columns and warps. A norm takes registers, and a small matrix needs more warps."""
     if normed:
         columns = min(triton.next_power_of_2(k), 2048)
         return 2, columns, max(columns // 512, 1)

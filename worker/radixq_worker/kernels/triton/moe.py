@@ -1,8 +1,8 @@
-"""A mixture of experts in five launches, none of which the host waits for.
+"""MoE in five launches, none of which the host waits for.
 
 A *pair* is a token and one of its experts, numbered `token * per_token + rank`. Each expert lists
-its pairs. Two grouped products then take those a tile at a time, so an expert's weights are read
-once for each tile, and not at all if no token chose it. No atomics: results are repeatable.
+its pairs. Two grouped matmuls then take those a tile at a time, so an expert's weights are read
+once for each tile, and not at all if no token chose it. With no atomics, results repeat.
 """
 
 from typing import NamedTuple
@@ -26,12 +26,12 @@ class Tile(NamedTuple):
     stages: int
 
 
-# The narrow one is bound by reading weights, and the wide one by arithmetic.
+# A narrow tile is bound by reading weights, and a wide tile by arithmetic.
 NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
 WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
 NARROW_PACKED_TILE = Tile(rows=16, columns=64, depth=128, warps=4, stages=4)
 WIDE_PACKED_TILE = Tile(rows=64, columns=64, depth=128, warps=4, stages=3)
-MAX_NARROW_PAIRS = 24  # for each expert, on average
+MAX_NARROW_PAIRS = 24  # narrow tiles serve up to this many pairs for each expert, on average
 TILES_PER_BAND = tl.constexpr(8)
 
 

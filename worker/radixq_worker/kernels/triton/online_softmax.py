@@ -16,7 +16,7 @@ from radixq_worker.kernels.triton.elementwise import tanh
 
 # Quoted where they are used, because Triton would take the names for functions to compile.
 State = tuple[tl.tensor, tl.tensor, tl.tensor]
-Paged = tuple[tl.tensor, tl.tensor, tl.tensor]  # to a KV head's keys and values, and to slots
+Paged = tuple[tl.tensor, tl.tensor, tl.tensor]  # pointers to keys, to values and to slots
 
 
 class Tile(NamedTuple):
@@ -32,7 +32,7 @@ def launch_options(
     """The compile-time arguments that the attention kernels have in common."""
     (_, heads, dim), kv_heads = queries.shape, cache.keys.shape[1]
     block_dim = max(triton.next_power_of_2(dim), 16)
-    # Tiles are for heads of 256 bytes. Wider ones must still fit in registers and shared memory.
+    # Tiles are tuned for heads of 256 bytes, and shrink for wider heads to fit on the chip.
     oversize = max(block_dim * queries.element_size() // 256, 1)
     rows = max(tile.rows // oversize**2, triton.next_power_of_2(heads // kv_heads), 16)
     return {

@@ -1,4 +1,4 @@
-"""Reading a `Packed` matrix, for the kernels that multiply by one."""
+"""Reading a `Packed` matrix, for the kernels that multiply by it."""
 
 import math
 
@@ -89,6 +89,6 @@ def transposed_product(
 
 
 def tile_options(weight: Packed, depth: int) -> dict[str, int]:
-    """The constants of `read_tile`, for the deepest tile up to `depth` that no group ends in."""
+    """The constants of `read_tile`, for the deepest tile up to `depth` that fits in one group."""
     k, group = weight.shape[1], weight.group_size
     return {"K": k, "BITS": weight.bits, "GROUP": group, "DEPTH": math.gcd(depth, k, group)}

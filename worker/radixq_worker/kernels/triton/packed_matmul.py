@@ -1,6 +1,6 @@
 """Linear layers with packed weights. A few rows are bound by reading the weights, which are
 unpacked in registers on their way to the tensor cores. For many rows, cuBLAS is fast enough to pay
-for unpacking the one matrix into memory first."""
+for unpacking the matrix into memory first."""
 
 from typing import NamedTuple
 
@@ -126,7 +126,7 @@ def _few_rows(
     activation: Activation | None,
     add_to: Tensor | None,
 ) -> Tensor:
-    """Too few tiles to fill the GPU are split along the inputs, and the splits added in order."""
+    """If the tiles are too few to fill the GPU, use split-K, and add the splits in order."""
     tokens, (n, k) = len(x), weight.shape
     options = tile_options(weight, 256 // x.element_size())
     block_m = min(max(triton.next_power_of_2(tokens), 16), TILE.tokens)

@@ -1,4 +1,4 @@
-"""One row times packed weights, with its neighbours fused in as for dense ones.
+"""One row times packed weights, with the same fused operations as for dense weights.
 
 A GPU reads 4-bit weights about as fast as it runs four instructions on each, so this kernel is
 written to save instructions. A thread takes 16 bytes from each of several rows, which share its
@@ -16,7 +16,7 @@ from radixq_worker.kernels.packed import Packed
 from radixq_worker.kernels.triton.packed_codes import from_fp8, scales_and_zeros
 
 # Converting an integer to a float is slow, but a small integer's bits already are a float: the
-# subnormal that is 2 ** -149 times as large. Inputs are raised to meet it, and sums are restored.
+# subnormal that is 2 ** -149 times as large. We scale inputs up to match, and restore the sums.
 SCALE_UP = tl.constexpr(2.0**88)
 RESTORE = tl.constexpr(2.0 ** (149 - 88))
 
@@ -108,7 +108,7 @@ def _packed_matvec(
 
 
 def _tile(rows: int, steps: int) -> tuple[int, int]:
-    """Rows and warps. Few rows need more warps to fill the GPU, and short ones cannot use them."""
+    """Rows and warps. Few rows need more warps to fill the GPU, but short rows cannot use them."""
     return 8, min(2 if rows > 4096 else 4, triton.next_power_of_2(triton.cdiv(steps, 32)))
 
 

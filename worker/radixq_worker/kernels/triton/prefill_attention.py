@@ -21,7 +21,7 @@ TILE = Tile(rows=128, keys=64, warps=4, stages=3)
 def _first_tile(
     starts_ptr: tl.tensor, chunk: tl.tensor, GROUP: tl.constexpr, BLOCK_ROWS: tl.constexpr
 ) -> tl.tensor:
-    """Each chunk may waste one tile. In return this needs no prefix sum over the chunks."""
+    """A chunk's first tile. Letting each chunk waste a tile avoids a prefix sum over chunks."""
     return (tl.load(starts_ptr + chunk) - tl.load(starts_ptr)) * GROUP // BLOCK_ROWS + chunk
 
 

@@ -22,7 +22,7 @@ def _rotate(
     BLOCK_HEADS: tl.constexpr,
     BLOCK_HALF: tl.constexpr,
 ) -> None:
-    """Each wave turns a pair of a head's numbers, `low` and `high`."""
+    """Each frequency rotates a pair of a head's elements, `low` and `high`."""
     heads, pairs = tl.arange(0, BLOCK_HEADS)[:, None], tl.arange(0, BLOCK_HALF)[None, :]
     dims = 2 * pairs if INTERLEAVED else pairs
     gap: tl.constexpr = 1 if INTERLEAVED else HALF

@@ -1,8 +1,8 @@
 """Sampling without a sort: one program for each row, and a few passes over its logits.
 
-For top_p, take the noisy maximum and check whether it lies in the nucleus. If not, nothing as
-unlikely does either, so take the maximum again over what is likelier. The noise stays the same,
-so this ends at exactly the token that sorting would have given, most often in the first round.
+For top_p, take the argmax of logits plus noise, and check whether that token is in the nucleus. If
+it is not, no less likely token is either, so try again among the likelier tokens. The noise stays
+the same, so this ends at exactly the token that sorting would give, most often in the first round.
 """
 
 import torch

@@ -12,19 +12,19 @@ from radixq_shared.errors import CommandError
 from radixq_worker.kernels import ForwardBatch, Rotation
 from radixq_worker.models.loading.unread_keys import refuse_unread
 
-_STRETCH_KEYS = ("factor", "original_max_position_embeddings")
-# Each scaling's parameters. YaRN's `finetuned` only matters to its dynamic variant.
+_SCALING_KEYS = ("factor", "original_max_position_embeddings")
+# The keys that each scaling may have. YaRN's `finetuned` only matters to its dynamic variant.
 SCALINGS = {
     "default": ("original_max_position_embeddings",),
-    "linear": _STRETCH_KEYS,
-    "dynamic": _STRETCH_KEYS,
-    "llama3": (*_STRETCH_KEYS, "low_freq_factor", "high_freq_factor"),
+    "linear": _SCALING_KEYS,
+    "dynamic": _SCALING_KEYS,
+    "llama3": (*_SCALING_KEYS, "low_freq_factor", "high_freq_factor"),
     "yarn": (
-        *(*_STRETCH_KEYS, "beta_fast", "beta_slow", "truncate", "finetuned"),
+        *(*_SCALING_KEYS, "beta_fast", "beta_slow", "truncate", "finetuned"),
         *("attention_factor", "attn_factor", "mscale", "mscale_all_dim"),
     ),
 }
-# In text, mRoPE's three axes are equal, so a model without images is the same with it or without.
+# A text-only model may have mRoPE's keys too. For text, mRoPE equals plain RoPE.
 _COMMON_KEYS = ("rope_type", "type", "rope_theta", "mrope_section", "mrope_interleaved")
 
 
@@ -34,7 +34,7 @@ class Rope:
     parameters: Mapping[str, Any]
     max_positions: int
     interleaved: bool
-    # Where a position has a time, a height and a width: which of them turns each wave.
+    # With mRoPE, the position that each frequency uses: 0 for time, 1 for height, 2 for width.
     mrope_axes: tuple[int, ...] = ()
 
     @classmethod
@@ -44,31 +44,33 @@ class Rope:
         kind = parameters.get("rope_type", "default")
         if kind not in SCALINGS:
             others = ", ".join(list(SCALINGS)[1:])
-            raise CommandError(f"RoPE scaling {kind!r} is not supported. These are: {others}.")
+            raise CommandError(
+                f"RoPE scaling {kind!r} is not supported. Supported scalings: {others}."
+            )
         refuse_unread("config.json's RoPE parameters", parameters, _COMMON_KEYS + SCALINGS[kind])
         mscale, all_dim = parameters.get("mscale"), parameters.get("mscale_all_dim")
-        # With only one of them, DeepSeek's code and transformers disagree.
+        # If only one of them is set, DeepSeek's code and transformers disagree.
         if not (mscale and all_dim) and (all_dim or mscale not in (1, None)):
             raise CommandError("YaRN's mscale and mscale_all_dim are only supported together.")
         return cls(kind, parameters, max_positions, interleaved)
 
     @property
     def is_bounded(self) -> bool:
-        """Dynamic scaling does nothing within the trained length. Beyond it, keys would depend on
-        the length of their sequence, and so could not be shared."""
+        """Dynamic scaling changes nothing within the trained length, so we stop there. Beyond it,
+        keys would depend on their sequence's length, and prefixes could not be shared."""
         return self.kind == "dynamic"
 
     @property
     def context_length(self) -> int:
-        """These two stretch the trained length. A llama3 config gives the stretched one."""
-        stretches = self.kind in ("linear", "yarn")
-        return int(self._trained * self._factor) if stretches else self.max_positions
+        """Linear and YaRN multiply the trained length. A llama3 config states the result."""
+        is_scaled = self.kind in ("linear", "yarn")
+        return int(self._trained * self._factor) if is_scaled else self.max_positions
 
     def table(self, head_dim: int, length: int, device: torch.device) -> Tensor:
         """`[length, head_dim]` in float32: each position's cosines, then its sines."""
         positions = torch.arange(length, dtype=torch.float32, device=device)
         angles = torch.outer(positions, self._frequencies(head_dim).to(device))
-        return torch.cat([angles.cos(), angles.sin()], dim=-1).mul_(self._amplitude())
+        return torch.cat([angles.cos(), angles.sin()], dim=-1).mul_(self._attention_factor())
 
     @property
     def _trained(self) -> int:
@@ -83,18 +85,18 @@ class Rope:
         frequencies: Tensor = 1 / p["rope_theta"] ** (torch.arange(0, head_dim, 2) / head_dim)
         if self.kind in ("default", "dynamic"):
             return frequencies
-        slowed = frequencies / self._factor
+        scaled = frequencies / self._factor
         if self.kind == "linear":
-            return slowed
-        # Waves that turned often within the trained length stay, those that barely turned slow
-        # down, and the band between is blended: by turns in llama3, and by index in YaRN.
+            return scaled
+        # High frequencies are kept, low ones are divided by the factor, and those between are
+        # blended: by their turns within the trained length in llama3, and by their index in YaRN.
         if self.kind == "llama3":
             turns = self._trained * frequencies / (2 * math.pi)
             kept = (turns - p["low_freq_factor"]) / (p["high_freq_factor"] - p["low_freq_factor"])
         else:
             first, last = self._yarn_band(head_dim)
             kept = 1 - (torch.arange(head_dim // 2) - first) / (last - first or 1e-3)
-        return slowed.lerp(frequencies, kept.nan_to_num().clamp(0, 1))
+        return scaled.lerp(frequencies, kept.nan_to_num().clamp(0, 1))
 
     def _yarn_band(self, head_dim: int) -> tuple[float, float]:
         p = self.parameters
@@ -106,8 +108,8 @@ class Rope:
             first, last = math.floor(first), math.ceil(last)
         return max(first, 0), min(last, head_dim - 1)
 
-    def _amplitude(self) -> float:
-        """YaRN sharpens attention, to make up for its being spread over more positions."""
+    def _attention_factor(self) -> float:
+        """YaRN sharpens attention, because a longer context spreads it over more positions."""
         p = self.parameters
         if self.kind != "yarn":
             return 1
@@ -117,7 +119,7 @@ class Rope:
         usual = (1 + growth * (p.get("mscale") or 1)) / (
             1 + growth * (p.get("mscale_all_dim") or 0)
         )
-        # In YaRN's own code `attn_factor` multiplies the usual amplitude. transformers ignores it.
+        # In YaRN's own code `attn_factor` multiplies the usual factor. transformers ignores it.
         return float(usual * (1 if p.get("attn_factor") is None else p["attn_factor"]))
 
 

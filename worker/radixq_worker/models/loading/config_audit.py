@@ -1,4 +1,4 @@
-"""Checking that nothing in config.json that matters was passed over."""
+"""Checking that no key of config.json that could change the results was ignored."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ _READ_ELSEWHERE = {
     *("quantization_config", "compression_config"),
     *("sentence_transformers", "sbert_ce_default_activation_function"),
 }
-# Published vision models carry these, which repeat other settings or which their own code ignores.
+# Published vision models have these. They repeat other settings, or the models' code ignores them.
 _VISION_LEFTOVERS = {
     *("image_seq_length", "pixel_shuffle_factor", "perceiver_config", "use_base_siglip"),
     *("use_image_newline_parameter", "vision_use_head", "projection_dim"),
@@ -26,7 +26,7 @@ _VISION_LEFTOVERS = {
 
 
 class WatchedConfig:
-    """Stands in for a decoder's config, and notes which attributes its family reads."""
+    """Wraps a decoder's config, and records which attributes its family reads."""
 
     def __init__(self, config: Any) -> None:
         self.config = config
@@ -52,7 +52,7 @@ def audit_decoder(
 
 
 def audit_vision_model(raw: Mapping[str, Any], config: Any, decoder: WatchedConfig) -> None:
-    """Qwen2.5-VL's decoder is at the top level, and some configs have it in both places."""
+    """The decoder's keys may be in `text_config`, at the top level (Qwen2.5-VL), or in both."""
     text = raw.get("text_config") or {}
     audit_decoder(text, decoder, "config.json's text_config", _VISION_LEFTOVERS)
     audit_tower(raw.get("vision_config") or {}, config.vision_config, "config.json's vision_config")
@@ -78,14 +78,14 @@ def audit_tower(raw: Mapping[str, Any], tower: Any, where: str) -> None:
 
 
 def refuse_own_architecture(raw: Mapping[str, Any]) -> None:
-    """A class that only the checkpoint's code defines is not the family that it borrows from."""
+    """A class that only the model's code defines may not compute what its `model_type` does."""
     if raw.get("model_type") not in transformers.CONFIG_MAPPING:
         return
     own = {str(target).rpartition(".")[2] for target in (raw.get("auto_map") or {}).values()}
     used = own.intersection(raw.get("architectures") or ())
     if names := [name for name in used if not hasattr(transformers, name)]:
         raise CommandError(
-            f"The architecture {min(names)} is the checkpoint's own code (`auto_map`), which is "
+            f"The architecture {min(names)} is the model's own code (`auto_map`), which is "
             f"not supported and may differ from {raw['model_type']}."
         )
 
@@ -99,7 +99,7 @@ def _declared(config: Any) -> set[str]:
 
 
 def _require_rope_in_use(raw: Mapping[str, Any], used: Mapping[str, Any], where: str) -> None:
-    """RoPE can be set in several places. transformers takes one, and drops the others."""
+    """RoPE can be set in several places. transformers reads one place, and ignores the rest."""
     theta = {"rope_theta": raw.get("rope_theta")}
     for section in (raw.get("rope_parameters") or {}, raw.get("rope_scaling") or {}, theta):
         for key, value in section.items():

@@ -13,25 +13,25 @@ log = logging.getLogger(__name__)
 
 # Reading a smaller file takes a moment, so its hash is not worth a file in the cache.
 MIN_REMEMBERED_BYTES = 16 << 20
-# Some file systems keep times this coarsely, so a newer file could change again unnoticed.
+# Some file systems' timestamps are this coarse, so a younger file could change unnoticed.
 CLOCK_TICK_SECONDS = 2
 
 
 def sha256_of(path: Path) -> str:
-    """In hex. The file is read only if it has changed since this user last asked."""
+    """The hash in hex. A large file is read only if it has changed since its hash was cached."""
     if named := _blob_name(path):
         return named
     status = path.stat()
     if status.st_size < MIN_REMEMBERED_BYTES:
         return _read_and_hash(path)
-    note, state = _note_for(path), _state(status)
-    if remembered := _recall(note, state):
+    entry, state = _cache_entry(path), _state(status)
+    if remembered := _recall(entry, state):
         return remembered
     is_settled = time.time() - status.st_ctime >= CLOCK_TICK_SECONDS
     log.info("Reading %s once to identify the model", path)
     digest = _read_and_hash(path)
     if is_settled:
-        _remember(note, state, digest)
+        _remember(entry, state, digest)
     return digest
 
 
@@ -50,28 +50,28 @@ def _read_and_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _note_for(path: Path) -> Path:
+def _cache_entry(path: Path) -> Path:
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
     return platformdirs.user_cache_path("radixq") / "sha256" / name
 
 
 def _state(status: os.stat_result) -> str:
-    """A program can set the time of modification back, but not the time of change."""
+    """It includes ctime, because a program can set mtime back."""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _recall(note: Path, state: str) -> str | None:
+def _recall(entry: Path, state: str) -> str | None:
     try:
-        noted_state, _, digest = note.read_text(errors="replace").rpartition(" ")
+        cached_state, _, digest = entry.read_text(errors="replace").rpartition(" ")
     except OSError:
         return None
-    return digest if noted_state == state and _is_sha256(digest) else None
+    return digest if cached_state == state and _is_sha256(digest) else None
 
 
-def _remember(note: Path, state: str, digest: str) -> None:
+def _remember(entry: Path, state: str, digest: str) -> None:
     try:
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(f"{state} {digest}")
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        entry.write_text(f"{state} {digest}")
     except OSError as error:
         log.info("The weights will be read again at the next start: %s", error)
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.hub import read_json
 
-_Share = Annotated[float, Meta(ge=0, le=1)]
+_Probability = Annotated[float, Meta(ge=0, le=1)]
 _Penalty = Annotated[float, Meta(ge=-2, le=2)]
 
 
@@ -18,9 +18,9 @@ class _Recommended(Struct):
 
     do_sample: bool | None = None
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
-    top_p: _Share | None = None
+    top_p: _Probability | None = None
     top_k: Annotated[int, Meta(ge=-1, lt=2**31)] | None = None
-    min_p: _Share | None = None
+    min_p: _Probability | None = None
     repetition_penalty: Annotated[float, Meta(ge=0.01, le=100)] | None = None
     presence_penalty: _Penalty | None = None
     frequency_penalty: _Penalty | None = None

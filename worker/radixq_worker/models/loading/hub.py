@@ -14,7 +14,7 @@ _OTHER_COPIES = ["*/*.safetensors", "*/*.bin", "consolidated*"]
 
 
 def locate(name: str, *, weights: bool = False) -> Path:
-    """A local folder as it is, or a Hugging Face repository's files, downloaded if need be."""
+    """A local folder as it is, or a Hugging Face repository's files, downloaded if needed."""
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     if name.startswith(("/", ".", "~")):
@@ -40,7 +40,7 @@ def _download(name: str, patterns: list[str]) -> Path:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """The file's object, or an empty one if there is no such file."""
+    """The file's JSON object, or {} if there is no such file."""
     try:
         return dict(json.loads(path.read_bytes()))
     except FileNotFoundError:

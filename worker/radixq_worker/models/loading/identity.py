@@ -1,4 +1,4 @@
-"""Telling one model from another, whatever each is called and wherever it is stored."""
+"""A digest that identifies a model, whatever it is called and wherever it is stored."""
 
 import hashlib
 import json

@@ -19,9 +19,9 @@ from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.models.vision.interface import ExternalTower, Tower, WeightNames
 
-# Saved by some checkpoints, though they follow from the config.
+# Some models store these buffers, though they follow from the config.
 _DERIVED = re.compile(r"(rotary_emb\.(inv_freq|cos_cached|sin_cached)|\.attn\.(masked_)?bias)$")
-# What a text model keeps when it is cut out of a vision model.
+# A text model that was extracted from a vision model may still have these.
 _VISION = re.compile(r"(^|\.)(vision_tower|mm_projector|image_newline)(\.|$)")
 
 
@@ -58,7 +58,7 @@ def load(model: ModelAndTower, folder: Path) -> None:
     quantisation = model.decoder.spec.quantisation
 
     def is_leftover(name: str) -> bool:
-        unused_head = name == f"{names.head}.weight"  # it is tied, or the task needs none
+        unused_head = name == f"{names.head}.weight"  # tied, or not needed for the task
         if unused_head or _DERIVED.search(name):
             return True
         if quantisation and name.endswith(quantisation.unused):
@@ -71,7 +71,7 @@ def load(model: ModelAndTower, folder: Path) -> None:
 
 
 def weight_files(config: ModelConfig) -> list[Path]:
-    """Those that `load` reads, with a vision tower's that is stored elsewhere."""
+    """The files that `load` reads, including those of an external vision tower."""
     files = weights.files_in(config.folder)
     external_tower = config.vision.names.external_tower if config.vision else None
     if external_tower and _lacks_tower(weights.stored_in(config.folder), external_tower):
@@ -93,11 +93,11 @@ def _check_tied_head(spec: DecoderSpec, stored: weights.Stored) -> None:
 def _renamed(stored: weights.Stored, names: WeightNames) -> weights.Stored:
     """A vision model's weights, under the names that its family gives them."""
 
-    def usual(name: str) -> str:
+    def canonical(name: str) -> str:
         alias = max(filter(name.startswith, names.aliases), key=len, default=None)
         return names.aliases[alias] + name.removeprefix(alias) if alias else name
 
-    own = {usual(name): read for name, read in stored.items()}
+    own = {canonical(name): read for name, read in stored.items()}
     if names.external_tower and _lacks_tower(own, names.external_tower):
         return own | _external_weights(names.external_tower)
     return own
@@ -108,11 +108,11 @@ def _lacks_tower(stored: weights.Stored, external_tower: ExternalTower) -> bool:
 
 
 def _external_weights(external_tower: ExternalTower) -> dict[str, Callable[[], Tensor]]:
-    """A tower's, from a checkpoint that holds either it alone or a model for text too."""
+    """The tower's weights. Their files may also hold a text encoder, as CLIP's do."""
     stored = weights.stored_in(locate(external_tower.source, weights=True))
-    part = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""
+    prefix = "vision_model." if any(name.startswith("vision_model.") for name in stored) else ""
     return {
-        external_tower.prefix + name.removeprefix(part): read
+        external_tower.prefix + name.removeprefix(prefix): read
         for name, read in stored.items()
-        if name.startswith(part)
+        if name.startswith(prefix)
     }

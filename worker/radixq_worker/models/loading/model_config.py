@@ -59,7 +59,7 @@ class ModelConfig:
 
     @property
     def control_tokens(self) -> list[str]:
-        """Those for images, which a tokenizer from elsewhere may lack."""
+        """The special tokens for images, which a tokenizer from another folder may lack."""
         if self.vision is None:
             return []
         return list(dict.fromkeys([*self.vision.markup.other_tokens, self.vision.markup.marker]))
@@ -73,7 +73,7 @@ class ModelConfig:
 
 
 def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, DecoderSpec, Vision | None]:
-    """The config as transformers' object, the decoder, and how the model sees if it does."""
+    """transformers' config object, the decoder's spec, and a vision model's `Vision`."""
     if decoder := llava_original.decoder_config(raw):
         return *_text_model(decoder), llava_original.describe(raw, folder)
     model_type = str(raw.get("model_type"))
@@ -85,7 +85,7 @@ def _interpret(raw: dict[str, Any], folder: Path) -> tuple[Any, DecoderSpec, Vis
                 f"The architecture {model_type!r} is not supported. Supported vision models: "
                 f"{', '.join(VISION_FAMILIES)}."
             )
-        # A text model that was cut out of a vision model may keep that model's keys.
+        # A text model that was extracted from a vision model may keep that model's keys.
         return *_text_model(llava_original.without_vision_keys(raw)), None
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)

@@ -1,4 +1,4 @@
-"""A checkpoint's pooling, read as sentence-transformers or transformers would read it."""
+"""A model's pooling, read as sentence-transformers or transformers would read it."""
 
 from pathlib import Path
 from typing import Any, NoReturn
@@ -35,7 +35,7 @@ def read_pooling(config: ModelConfig) -> Pooling | None:
 
 
 def stored_pooling(folder: Path) -> list[Any]:
-    """All that sentence-transformers' files say, whether or not it is supported."""
+    """The contents of sentence-transformers' files, whether or not they are supported."""
     if not (folder / "modules.json").exists():
         return []
     modules = _modules(folder / "modules.json")
@@ -45,14 +45,14 @@ def stored_pooling(folder: Path) -> list[Any]:
 
 
 def _require_standard_code(config: dict[str, Any]) -> None:
-    """Code that takes the place of transformers' usually makes the attention bidirectional."""
+    """A model that replaces transformers' code usually does so for bidirectional attention."""
     replaced = {"AutoModel", "AutoModelForSequenceClassification"} & {*config.get("auto_map", ())}
     if replaced and config["model_type"] in CONFIG_MAPPING:
-        _refuse(f"The checkpoint's own code for {min(replaced)} (`auto_map`)")
+        _refuse(f"The model's own code for {min(replaced)} (`auto_map`)")
 
 
 def _cross_encoder_activation(folder: Path, config: dict[str, Any]) -> PoolingActivation | None:
-    """sentence-transformers has saved its name in three places."""
+    """Versions of sentence-transformers save the activation's name in three different places."""
     name = (
         read_json(folder / "config_sentence_transformers.json").get("activation_fn")
         or (config.get("sentence_transformers") or {}).get("activation_fn")
@@ -87,7 +87,7 @@ class _Module(msgspec.Struct):
 
     @property
     def kind(self) -> str:
-        """The library's classes have moved between its packages. Anyone else's keep their name."""
+        """The class's name. sentence-transformers' own lose their package, which has changed."""
         is_standard = self.type.startswith("sentence_transformers.")
         return self.type.rpartition(".")[2] if is_standard else self.type
 
@@ -159,7 +159,9 @@ def _mode(pooling: dict[str, Any]) -> Mode:
     modes = pooling.get("pooling_mode") or flagged or Mode.MEAN
     name = modes if isinstance(modes, str) else " with ".join(modes)
     if name not in list(Mode):
-        raise CommandError(f"Pooling by {name} is not supported. These are: {', '.join(Mode)}.")
+        raise CommandError(
+            f"Pooling by {name} is not supported. Supported modes: {', '.join(Mode)}."
+        )
     return Mode(name)
 
 

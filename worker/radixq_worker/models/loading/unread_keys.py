@@ -1,8 +1,8 @@
-"""Keys of a checkpoint's JSON files that the loader does not read.
+"""Keys of a model's JSON files that the loader does not read.
 
-Such a key may ask for a computation that we would silently get wrong. So one that holds a number
-or switches something on stops the start, unless it is known to be harmless. Text is taken for a
-note, unless the key's name is about the computation.
+Such a key may ask for a computation that we would silently get wrong. So a key that holds a number
+or switches something on stops the start, unless it is known to be harmless. A key that holds text
+is treated as a note, unless its name is about the computation.
 """
 
 import re
@@ -14,7 +14,7 @@ from transformers import GenerationConfig
 from radixq_shared.errors import CommandError
 
 _HARMLESS_PATTERNS = (
-    # Who made it, from what, and for which other runtime.
+    # Who made the model, from what, and for which other runtime.
     r"_.*|(.*_)?(version|date|time|timestamp|path|hash|seed|license|metadata|notes?|comments?)",
     r"(unsloth|transformers\.js|onnx|mergekit|wandb|base_model|model_name)([._].*)?|is_.*_config",
     r"architectures|auto_map|model_type|custom_pipelines|trust_remote_code",
@@ -27,16 +27,16 @@ _HARMLESS_PATTERNS = (
     r"(output|return)_(attentions|hidden_states|past|router_logits|dict)|torchscript|is_decoder",
     r"chunk_size_feed_forward|task_specific_params|pad_key_length|validate_runner_input",
     r"attn_impl|fuse_cross_entropy|ignore_keys_at_rope_validation",
-    # The sizes to which an embedding was trained to be cut.
+    # The sizes that an embedding may be truncated to.
     r"is_matryoshka|matryoshka_dimensions",
     # Tokens and labels, which are read from the tokenizer or through transformers' config.
     r".*_token_(ids?|index)|tokenizer_.*|id2label|label2id|num_labels|problem_type",
-    # Lengths that it was trained or served at.
+    # Lengths that the model was trained or served at.
     r"n_ctx|(max_)?seq_len(gth)?|max_sequence_length|model_max_length|max_model_len",
-    # A wrong one of these shows as a weight that is missing, unexpected or of another shape.
+    # If these mattered, a weight would be missing, unexpected or of the wrong shape.
     r"(padded_)?vocab_size|hidden_size|num_key_value_heads|tie_word_embeddings|(use_)?qk_norm",
     r"((attention|mlp|qkv|use)_)?bias|shared_expert_intermediate_size",
-    # Every family that has experts reads this, and it means nothing without them.
+    # Every MoE family reads this, and it means nothing to the others.
     r"num_experts_per_tok",
     # Sampling, which older configs hold beside the rest.
     *GenerationConfig().to_dict(),
@@ -48,7 +48,7 @@ _ABOUT_THE_COMPUTATION = re.compile(
     r"|logit|embed|pool|quant|transform_|hadamard|adapter|(^|_)(act|activation|moe|mlp)(_|$)"
 )
 
-# What we compute, for keys that other families have and whose other values all differ from it.
+# Keys of other families, with the only values that ask for what we compute anyway.
 _NEUTRAL: Mapping[str, tuple[object, ...]] = {
     **dict.fromkeys(["causal", "use_rope", "apply_yarn_scaling"], (True,)),
     **dict.fromkeys(["partial_rotary_factor", "rotary_pct", "rope_ratio"], (1,)),
@@ -61,7 +61,7 @@ _NEUTRAL: Mapping[str, tuple[object, ...]] = {
 
 
 def refuse_unread(where: str, section: Mapping[str, Any], read: Collection[str]) -> None:
-    """Raise a `CommandError` for a key that is not among those `read`, and could matter."""
+    """Raise a `CommandError` for a key that is not in `read` and could change the results."""
     for key, value in section.items():
         if key not in read and _could_matter(key, value):
             raise CommandError(
@@ -74,7 +74,7 @@ def _could_matter(key: str, value: Any) -> bool:
     if value is None or _HARMLESS.fullmatch(key):
         return False
     if isinstance(value, list):
-        # In a list, a zero may be a layer's index or switch that layer's part off.
+        # A zero in a list may be a layer's index, or may switch something off in a layer.
         return any(item == 0 or _could_matter(key, item) for item in value)
     if key in _NEUTRAL:
         return value not in _NEUTRAL[key]

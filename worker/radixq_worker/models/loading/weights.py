@@ -1,4 +1,4 @@
-"""Filling a model's weights: from a checkpoint's files, or at random."""
+"""Filling a model's weights: from its files, or at random."""
 
 import pickle
 import zipfile
@@ -21,15 +21,15 @@ FLOAT_TYPES = (torch.bfloat16, torch.float16, torch.float32, torch.float64)
 
 
 class Converted(Protocol):
-    """A weight that is stored as several tensors, or in another form than it is used in."""
+    """A weight that is stored as several tensors, or that is converted as it is loaded."""
 
     @property
     def shapes(self) -> Mapping[str, tuple[int, ...] | None]:
-        """What must be stored, by what follows its name and a dot. None stands for any shape."""
+        """Each required tensor's shape, by the last part of its name. None allows any shape."""
 
     @property
     def optional(self) -> Collection[str]:
-        """What may be stored too."""
+        """The tensors that may be stored beside those."""
 
     @property
     def nbytes(self) -> int: ...
@@ -41,7 +41,7 @@ class Converted(Protocol):
 
 Weight = Tensor | Converted
 NamedWeights = Iterator[tuple[str, Weight]]
-# A checkpoint's tensors by name, each read when it is called for.
+# The tensors in a model's files, each as a function that reads it.
 Stored = Mapping[str, Callable[[], Tensor]]
 
 
@@ -58,7 +58,7 @@ def randomise(weights: Mapping[str, Weight], device: torch.device) -> None:
 
 
 def fill(weights: Mapping[str, Weight], stored: Stored, is_leftover: Callable[[str], bool]) -> None:
-    """Fill every weight. One that is missing, or stored but neither used nor known, is an error."""
+    """Fill every weight. A missing tensor is an error, as is an unused one that is no leftover."""
     needed = {part for name, weight in weights.items() for part in _shapes(name, weight)}
     allowed = {
         f"{name}.{part}"
@@ -69,9 +69,7 @@ def fill(weights: Mapping[str, Weight], stored: Stored, is_leftover: Callable[[s
     extra = {name for name in stored.keys() - needed - allowed if not is_leftover(name)}
     for problem, names in (("lacks", needed - stored.keys()), ("has unexpected", extra)):
         if names:
-            raise CommandError(
-                f"The checkpoint {problem} weights: {min(names)} ({len(names)} in all)."
-            )
+            raise CommandError(f"The model {problem} weights: {min(names)} ({len(names)} in all).")
     console = Console(stderr=True)
     quiet = not console.is_terminal
     for name in track(weights, "Loading weights", console=console, transient=True, disable=quiet):
@@ -135,7 +133,7 @@ def stored_in(folder: Path) -> Stored:
                 if not tensors[name]().double().equal(stored[name]().double()):
                     raise CommandError(
                         f"{path} and another file hold different weights for {name}. Remove the "
-                        "one that is out of date."
+                        "file that is out of date."
                     )
             stored |= tensors
     except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
@@ -152,17 +150,17 @@ def _tensors(path: Path) -> Stored:
 def _shards(folder: Path, stem: str, suffix: str) -> list[Path]:
     index = read_json(folder / f"{stem}.{suffix}.index.json").get("weight_map", {})
     listed = {folder / name for name in index.values()}
-    # Saving over a sharded checkpoint can leave its index behind, with or without its shards.
+    # Saving over a sharded model can leave its index behind, with or without its shards.
     if listed and (whole := folder / f"{stem}.{suffix}").exists():
         listed = {whole, *filter(Path.exists, listed)}
     found = set(folder.glob(f"{stem}*.{suffix}")) or set(folder.glob(f"*.{suffix}"))
-    # Beside .bin weights lie other pickles, such as a trainer's arguments.
+    # Not every .bin file holds weights: a trainer saves its arguments in one.
     return sorted(listed or {p for p in found if suffix != "bin" or p.name.startswith(stem)})
 
 
 class _Shard:
-    """An open file's pages stay mapped beside their copies, but opening it parses all of its
-    header, which may list 70,000 tensors. So it is opened again only every so often."""
+    """A safetensors file. Its pages stay in memory while it is open, so we reopen it to drop them.
+    We do so only every `MAX_MAPPED_BYTES`, because its header may list 70,000 tensors."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -34,14 +34,14 @@ _IGNORED_KEYS = re.compile(
 
 
 def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
-    """How the checkpoint is quantised, or a `CommandError` that names what is not supported."""
+    """How the model is quantised, or a `CommandError` that names what is not supported."""
     options = stored_quantisation(folder, raw_config)
     if not options:
         return None
     method = str(options.get("quant_method") if isinstance(options, dict) else options).lower()
     if method not in METHODS:
         raise CommandError(
-            f"The quant_method {method!r} is not supported. These are: {', '.join(METHODS)}."
+            f"The quant_method {method!r} is not supported. Supported methods: {', '.join(METHODS)}."
         )
     try:
         scheme = msgspec.convert(options, METHODS[method]).scheme()
@@ -53,7 +53,7 @@ def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisati
 
 
 def stored_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Any:
-    """The options as the checkpoint gives them, with the `quant_method` that some leave out."""
+    """The options as the model's files give them, with any omitted `quant_method` added."""
     options = (
         raw_config.get("quantization_config")
         or (raw_config.get("text_config") or {}).get("quantization_config")
@@ -68,7 +68,7 @@ def stored_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Any:
 
 
 def _from_own_file(folder: Path) -> dict[str, Any]:
-    """Where each method's own tool put them, before transformers had a place for them."""
+    """Each method's tool wrote a file of its own before transformers had `quantization_config`."""
     if options := read_json(folder / "quantize_config.json"):
         return {"quant_method": "gptq"} | options
     if options := read_json(folder / "quant_config.json"):

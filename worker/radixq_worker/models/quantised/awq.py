@@ -34,7 +34,7 @@ class AwqConfig(MethodConfig):
 
 @dataclass(frozen=True)
 class Awq(PackedFormat):
-    """The GEMM layout. From its low bits up, a word holds the outputs 0, 2, 4, 6, 1, 3, 5, 7."""
+    """The GEMM layout. From its low bits up, an int32 holds the outputs 0, 2, 4, 6, 1, 3, 5, 7."""
 
     group_size: int | None
     bits = 4

@@ -14,9 +14,9 @@ from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, require
 
 Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=PACK_GROUP)]]
 
-# Despite its name, the second multiplies too.
+# Despite its name, `weight_scale_inv` is a multiplier too.
 _SCALES = ("weight_scale", "weight_scale_inv")
-# For engines that also round activations to FP8. Here they keep the model's type.
+# These are for engines that also quantise activations. Ours keep the model's type.
 _ACTIVATION_SCALES = ("input_scale", "activation_scale")
 
 
@@ -35,7 +35,7 @@ class Fp8Config(MethodConfig):
         skipped = [*(self.ignored_layers or ()), *(self.modules_to_not_convert or ())]
 
         def covers(name: str) -> bool:
-            """By whole words, or a router's `mlp.gate` would take `mlp.gate_proj` with it."""
+            """Match whole words, or the router's `mlp.gate` would also match `mlp.gate_proj`."""
             return not any(f".{key.strip('.')}." in f".{name}." for key in skipped)
 
         return Scheme(Fp8(*self.weight_block_size or ()), covers)
@@ -43,7 +43,7 @@ class Fp8Config(MethodConfig):
 
 @dataclass(frozen=True)
 class Fp8(PackedFormat):
-    # The outputs and the inputs that share a scale. None stands for all.
+    # How many outputs, and how many inputs, share a scale. None means all.
     block_rows: int | None = None
     group_size: int | None = None
     bits = 8
@@ -54,7 +54,7 @@ class Fp8(PackedFormat):
         return {"weight": (outputs, inputs)}
 
     def repack(self, stored: Mapping[str, Tensor]) -> Repacked:
-        """Each row gets scales of its own, so that projections stack wherever their blocks end."""
+        """Each row gets its own scales, so projections can be stacked even in mid-block."""
         weight, names = stored["weight"], [name for name in _SCALES if name in stored]
         if weight.dtype != torch.float8_e4m3fn:
             raise ValueError(f"weight is {weight.dtype}, not torch.float8_e4m3fn")

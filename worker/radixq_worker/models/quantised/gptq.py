@@ -15,7 +15,7 @@ from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, matches,
 
 
 class GptqConfig(MethodConfig):
-    """`sym` needs no reading, because a symmetric checkpoint stores its zeros too."""
+    """We need not read `sym`, because a symmetric model stores its zeros too."""
 
     bits: int
     group_size: int = 128
@@ -49,12 +49,12 @@ class GptqConfig(MethodConfig):
 
 @dataclass(frozen=True)
 class Gptq(PackedFormat):
-    """A word holds eight consecutive inputs' codes, or eight consecutive outputs' zeros. `g_idx`
-    gives each input's group, and the inputs are sorted by it here."""
+    """An int32 holds eight consecutive inputs' codes, or eight consecutive outputs' zeros. `g_idx`
+    gives each input's group, and we sort the inputs by it."""
 
     group_size: int | None
     reorders: bool
-    zero_offset: int  # the first version of the format stores each zero less one
+    zero_offset: int  # the first version of the format stores each zero minus 1
     bits = 4
     optional = ("g_idx", "bias")
 

@@ -8,12 +8,12 @@ from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, require
 
 
 class ModelOptConfig(MethodConfig):
-    """NVIDIA's. hf_quant_config.json has one spelling of each option, and config.json another."""
+    """hf_quant_config.json and config.json have different names for the same options."""
 
     quant_algo: str | None = None
     exclude_modules: list[str] | None = None
     ignore: list[str] | None = None
-    # The cache keeps the model's type here, as activations do, so its FP8 scales are not needed.
+    # Our KV cache keeps the model's type, so we do not need its FP8 scales.
     kv_cache_quant_algo: str | None = None
     kv_cache_scheme: str | dict[str, Any] | None = None
     # FP8 has one scale for each tensor, whatever these say.
@@ -25,7 +25,7 @@ class ModelOptConfig(MethodConfig):
         require("kv_cache_quant_algo", self.kv_cache_quant_algo, None, "FP8")
         fp8_cache = {"dynamic": False, "num_bits": 8, "type": "float"}
         require("kv_cache_scheme", self.kv_cache_scheme, None, "FP8", fp8_cache)
-        # Each is a wildcard for whole parts of a name: `layers.1*` does not reach `layers.10`.
+        # A pattern matches whole parts of a name: `layers.1*` does not match `layers.10`.
         skipped = [key.rstrip("*.") for key in self.ignore or self.exclude_modules or ()]
         return Scheme(
             Fp8(),

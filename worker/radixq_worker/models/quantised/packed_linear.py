@@ -21,7 +21,7 @@ Shapes = Mapping[str, tuple[int, ...] | None]
 class Repacked(NamedTuple):
     codes: Tensor
     scales: Tensor
-    order: Tensor | None = None  # the input that each column multiplies, unless it is its own
+    order: Tensor | None = None  # each column's input, if the columns were reordered
 
 
 class PackedFormat(ABC):
@@ -45,7 +45,7 @@ class PackedFormat(ABC):
 
 
 def scales_in(stored: Mapping[str, Tensor], name: str) -> Tensor:
-    """Some formats keep exponents in integers, which must not be taken for the scales."""
+    """Refuse integer scales, which in some formats are exponents."""
     if stored[name].dtype not in FLOAT_TYPES:
         raise ValueError(f"{name} is {stored[name].dtype}, which is not supported")
     return stored[name]
@@ -96,13 +96,13 @@ class PackedLinear:
 
     def as_experts(self, count: int) -> Packed:
         if self._order is not None:
-            raise CommandError("desc_act is not supported in a mixture of experts.")
+            raise CommandError("desc_act is not supported in an MoE model.")
         return self._weight
 
 
 @dataclass(frozen=True)
 class _Projection:
-    """Some rows of a stack. The first to be filled sets the order of inputs that all share."""
+    """One projection's rows of a `PackedLinear`. The first sets the input order for them all."""
 
     name: str
     format: PackedFormat
@@ -144,7 +144,7 @@ class _Projection:
                 )
 
     def randomise(self, generator: torch.Generator) -> None:
-        """Uniform codes, scaled to about the spread of dense random weights."""
+        """Uniform codes, scaled to about the standard deviation of dense random weights."""
         codes, scales, _ = self.rows
         codes.view(torch.uint8).random_(generator=generator)
         if self.rows.bits == 4:

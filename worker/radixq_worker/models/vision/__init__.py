@@ -1,1 +1,1 @@
-"""The families that see. `interface.py` says what each provides, and `families.py` lists them."""
+"""Vision models. `interface.py` says what a family provides, and `families.py` lists them."""

@@ -1,4 +1,4 @@
-"""Each family that sees is a function from its transformers config and its folder to a `Vision`."""
+"""Each vision family is a function from its transformers config and its folder to a `Vision`."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

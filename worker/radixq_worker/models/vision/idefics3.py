@@ -1,4 +1,4 @@
-"""SmolVLM and Idefics3. An image is cut into square tiles, and each becomes a run of tokens."""
+"""SmolVLM and Idefics3. An image is cut into square tiles, which are encoded separately."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -48,9 +48,9 @@ def idefics3(config: Any, folder: Path) -> Vision:
 
 
 class Idefics3Processor:
-    """It gives the same pixels as transformers' processor.
+    """Gives the same pixels as transformers' processor.
 
-    That one goes to NumPy and back around each resize, and holds the interpreter's lock for it.
+    transformers converts to NumPy and back around each resize, and holds the GIL while it does.
     Staying in Pillow lets a pool of threads keep up with a GPU.
     """
 
@@ -104,7 +104,7 @@ class Idefics3Processor:
 
 
 def _scaled(size: Size, longer: int) -> int:
-    """The shorter side that goes with a new longer one, rounded just as transformers rounds it."""
+    """The shorter side once the longer side is `longer`, rounded as transformers rounds it."""
     ratio = size[0] / size[1]
     return int(longer / ratio if size[0] >= size[1] else longer * ratio)
 
@@ -143,7 +143,7 @@ class Idefics3Tower:
 
     @cached_property
     def _positions(self) -> Tensor:
-        """What transformers adds to a whole tile's patches. Its rounding decides which they are."""
+        """A tile's position embeddings. We ask transformers, because its rounding picks them."""
         embeddings, side, seen = self._vision.embeddings, self._processor.side, []
         table = embeddings.position_embedding
         whole = table.weight.new_ones(1, self._patches, self._patches, dtype=torch.bool)

@@ -1,4 +1,4 @@
-"""What a family that sees must provide: a processor for the service, and a tower for the engine."""
+"""What a vision family provides: a processor for the service, and a tower for the engine."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,52 +21,53 @@ class Detail(Enum):
 
 
 class Prepared(NamedTuple):
-    parts: list[Pixels]
-    text: str  # what replaces the image's marker. It has a marker for each part.
+    parts: list[Pixels]  # the whole image, or each tile if text goes between the tiles
+    text: str  # replaces the image's marker, and has a marker for each part
 
 
 class Processor(Protocol):
     """The service's side. The same picture and detail always give the same result."""
 
     def detail(self, low: bool, images: int) -> Detail:
-        """How to show an image, in a prompt that has this many."""
+        """The detail for an image in a prompt with `images` images. `low` is the client's wish."""
 
     def count_tokens(self, size: Size, detail: Detail) -> int:
-        """The tokens of all its parts, without touching a pixel."""
+        """How many tokens an image of this size becomes, without decoding it."""
 
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
-        """Raises `BadPicture` if the model cannot take it."""
+        """Raises `BadPicture` if the model cannot take the picture."""
 
 
 class Tower(Protocol):
     """The engine's side. Nothing here may make the host wait for the device."""
 
-    # The features go in place of embeddings, and any further planes are added after layers.
+    # How many vectors the tower gives for each token. The first replaces the token's embedding.
+    # Any others are DeepStack embeddings, which are added after the decoder's first layers.
     planes: int
 
     def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
         """Each part's `[planes, tokens, hidden]`. `data` is all their bytes, on the device."""
 
     def blank_tile(self) -> Pixels:
-        """The unit in which a pass is measured."""
+        """One tile. The size of a pass through the tower is counted in these."""
 
     def blank_image(self, max_tokens: int) -> Pixels:
-        """At least as costly as any part that has no more tokens."""
+        """A part that costs the tower at least as much as any of up to `max_tokens` tokens."""
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]: ...
 
 
 @dataclass(frozen=True)
 class Markup:
-    """How a prompt's text holds an image."""
+    """How an image is written in a prompt's text."""
 
     marker: str = "<image>"  # a control token, repeated for each position that features fill
-    # Around the marker, where the chat template or the client has not placed it.
+    # These go around the marker when we place it, and not the chat template or the client.
     opening: str = ""
     closing: str = ""
-    separator: str = ""  # after that, in a conversation
+    separator: str = ""  # follows `closing` in a conversation
     other_tokens: tuple[str, ...] = ()  # control tokens that the model needs embeddings for
-    cuts_text: bool = False  # whether the text after an image is tokenised as a text of its own
+    cuts_text: bool = False  # the text after an image is tokenised separately
 
     @property
     def enclosed(self) -> str:
@@ -74,18 +75,18 @@ class Markup:
 
 
 class ExternalTower(NamedTuple):
-    """Where to get the tower's weights if the checkpoint has none."""
+    """Where to get the tower's weights if the model's files lack them."""
 
     source: str  # a folder, or a repository on Hugging Face
-    prefix: str  # of their names in the checkpoint
+    prefix: str  # the prefix that their names would have in the model's files
 
 
 @dataclass(frozen=True)
 class WeightNames:
-    decoder: str  # the prefix of its names
+    decoder: str  # the prefix of the decoder's weights
     head: str = "lm_head"
     aliases: Mapping[str, str] = field(default_factory=dict)  # other spellings of prefixes
-    unused: tuple[str, ...] = ()  # prefixes of weights that a checkpoint may have besides
+    unused: tuple[str, ...] = ()  # prefixes of weights that may be stored but are not needed
     external_tower: ExternalTower | None = None
 
 
@@ -93,5 +94,5 @@ class WeightNames:
 class Vision:
     markup: Markup
     processor: Processor
-    tower: Callable[[Backend], Tower]  # allocates one, with the tensor's device and dtype
+    tower: Callable[[Backend], Tower]  # allocates the tower
     names: WeightNames

@@ -1,4 +1,4 @@
-"""What crosses from the service to the engine for an image. It needs no torch."""
+"""What the service sends to the engine for an image. Nothing here imports torch."""
 
 from typing import NamedTuple
 
@@ -15,18 +15,18 @@ class Grid(NamedTuple):
 
 
 class AnyRes(Struct, frozen=True):
-    """How the tiles that follow an overview fit together."""
+    """LLaVA's AnyRes layout: how the tiles that follow the overview fit together."""
 
     tiles: Grid
     kept: Grid  # the patches in the middle, which show the picture and not its padding
 
 
 class Pixels(Struct, frozen=True):
-    """As much of an image as the tower turns into one run of tokens."""
+    """An image, or a part of one, that the tower turns into consecutive tokens."""
 
-    data: bytes  # uint8 [tiles, height, width, 3], a quarter the size of the tower's input
+    data: bytes  # uint8 [tiles, height, width, 3], a quarter of the size that float32 would be
     tokens: int
-    grid: Grid  # of those tokens, leaving out any overview and newlines
+    grid: Grid  # the tokens' layout, without any overview or newlines
     anyres: AnyRes | None = None
 
     @property

@@ -27,10 +27,10 @@ _COMMON_KEYS = (
 def read_settings(
     folder: Path, defaults: Mapping[str, Any], classes: tuple[str, ...], keys: tuple[str, ...]
 ) -> dict[str, Any]:
-    """The image processor's. Dummy weights need no file.
+    """The image processor's settings. The file is optional, so that dummy weights need none.
 
-    `classes` start the names of the processors that the family implements, and `keys` are the
-    settings that it reads besides the common ones."""
+    `classes` are prefixes of the processor classes that the family implements, and `keys` are the
+    settings that the family reads besides the common ones."""
     stored = stored_settings(folder)
     if not str(kind := stored.get("image_processor_type", classes[0])).startswith(classes):
         raise CommandError(f"The image_processor_type {kind!r} is not supported for this model.")

@@ -1,4 +1,4 @@
-"""What all towers do around transformers' modules."""
+"""What all towers share in using transformers' modules."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -13,14 +13,14 @@ from radixq_worker.models.vision.preprocessing import Preprocessing
 
 
 def allocate(build: Callable[[], torch.nn.Module], backend: Backend) -> Any:
-    """A module with the device and dtype of `like`. Neither weights nor buffers are filled."""
+    """A module on the backend's device. Neither its weights nor its buffers are filled."""
     with torch.device("meta"):
         module = build()
     return module.to(backend.dtype).to_empty(device=backend.device).eval().requires_grad_(False)
 
 
 def precompiled_attention() -> AbstractContextManager[object]:
-    """Not cuDNN's, which builds a kernel for each new shape while every stream waits."""
+    """Exclude cuDNN's attention, which compiles for each new shape and so stalls every request."""
     backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
     return sdpa_kernel(backends)
 

@@ -55,7 +55,7 @@ def _anyres_processor(config: Any, folder: Path) -> LlavaProcessor:
 
 def _vision(config: Any, processor: LlavaProcessor) -> Vision:
     tower, layers = config.vision_config, config.vision_feature_layer
-    # Either way, that leaves the patches and nothing else.
+    # Both keep exactly the patches: "default" drops CLIP's class token, and SigLIP has none.
     strategy = "default" if tower.model_type == "clip_vision_model" else "full"
     require("vision_feature_select_strategy", config.vision_feature_select_strategy, [strategy])
     spec = TowerSpec(
@@ -73,10 +73,10 @@ def _vision(config: Any, processor: LlavaProcessor) -> Vision:
 
 
 def plain_processor(tower: Any, folder: Path) -> LlavaProcessor:
-    """One that makes a single tile, as the folder's image processor would."""
+    """A processor that makes a single tile, as the folder's image processor would."""
     require("vision tower", tower.model_type, ["clip_vision_model", "siglip_vision_model"])
     is_clip, side = tower.model_type == "clip_vision_model", tower.image_size
-    # The model's own config has the pinpoints that count.
+    # We accept `image_grid_pinpoints` here, but use those in the model's config.
     keys = ("crop_size", "do_center_crop", "image_grid_pinpoints")
     settings = read_settings(
         folder,
@@ -91,7 +91,7 @@ def plain_processor(tower: Any, folder: Path) -> LlavaProcessor:
     crops = "shortest_edge" in given if isinstance(given, Mapping) else is_clip
     if crops:
         require("do_center_crop", settings.get("do_center_crop", True), [True])
-    # To other processors, `do_pad` is about batches.
+    # In other processors, `do_pad` pads a batch and not the picture.
     kind = settings.get("image_processor_type", "")
     pads = kind.startswith("LlavaImageProcessor") and settings.get("do_pad")
     return LlavaProcessor(
@@ -112,7 +112,7 @@ def with_anyres(processor: LlavaProcessor, pinpoints: object) -> LlavaProcessor:
                 resolutions.append((a, b))
             case _:
                 raise CommandError(
-                    f"image_grid_pinpoints must be pairs of {processor.side}'s multiples."
+                    f"image_grid_pinpoints must be pairs of multiples of {processor.side}."
                 )
     return replace(processor, fit="pad", resolutions=resolutions)
 
@@ -124,7 +124,7 @@ def tile_limit(key: str, aspect_ratio: str) -> int | None:
 
 
 def feature_layers(tower: Any, layers: Iterable[int]) -> list[int]:
-    """Indices into the tower's hidden states, of which the embeddings are the first."""
+    """Non-negative indices into the tower's hidden states, where 0 is the embeddings."""
     states = range(tower.num_hidden_layers + 1)
     try:
         return [states[layer] for layer in layers]

@@ -18,7 +18,7 @@ from radixq_worker.models.vision.llava import family as llava
 from radixq_worker.models.vision.llava.processor import LlavaProcessor
 from radixq_worker.models.vision.llava.tower import LlavaTower, TowerSpec
 
-# Many are of the model type "llava" whatever their decoder, so the architecture decides.
+# Many have the model type "llava" whatever their decoder is, so we try the architecture first.
 _DECODERS = {
     "LlavaLlamaForCausalLM": "llama",
     "LlavaMistralForCausalLM": "mistral",
@@ -47,7 +47,7 @@ _PREFIX = "model.vision_tower.vision_tower.vision_model."
 
 
 def decoder_config(raw: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The config as its decoder's, if it is in this layout."""
+    """The decoder's part of the config, or None if the config is not in this layout."""
     names = [*(raw.get("architectures") or []), raw.get("model_type")]
     known = [_DECODERS[name] for name in names if name in _DECODERS]
     if not known or not raw.get("mm_vision_tower"):
@@ -95,7 +95,7 @@ def describe(raw: Mapping[str, Any], folder: Path) -> Vision:
 
 
 def _tower_config(raw: Mapping[str, Any]) -> Any:
-    """The tower's folder usually holds a model for text too."""
+    """The tower's folder usually holds a text encoder too."""
     kind = str(raw.get("model_type")).removesuffix("_vision_model")
     llava.require("vision tower", kind, _TOWERS)
     own = {
@@ -118,7 +118,7 @@ def _processor(raw: Mapping[str, Any], plain: LlavaProcessor) -> LlavaProcessor:
     llava.require("mm_spatial_pool_mode", pooling, ["bilinear", "average", "max"])
     llava.require("mm_spatial_pool_stride", raw.get("mm_spatial_pool_stride"), [None, 2])
     processor = llava.with_anyres(plain, raw.get("image_grid_pinpoints"))
-    # Pooled frames each end in a newline. A model that was trained otherwise gets them as images.
+    # We end each pooled frame with a newline, so we pool only for a model that was trained so.
     is_by_frame = raw.get("mm_newline_position") in (None, "frame")
     return replace(processor, max_tiles=max_tiles, pooling=pooling if is_by_frame else None)
 

@@ -1,4 +1,4 @@
-"""From a picture to LLaVA's tiles: one alone, or an overview and then a mosaic."""
+"""Cutting a picture into LLaVA's tiles: a single tile, or an overview and an AnyRes grid."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Fit = Literal["crop", "pad", "stretch"]
 
 MARKER = "<image>"
 MAX_UNPOOLED_IMAGES = 16
-# Padding or enlarging a long strip would take gigabytes, so past these it is made smaller first.
+# Padding or enlarging a long strip would take gigabytes, so past these limits we shrink it first.
 _MAX_PADDED_SIDE = 4096
 _MAX_CROPPED_RATIO = 32
 
@@ -30,12 +30,14 @@ class _Plan(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class LlavaProcessor:
     options: Preprocessing
-    side: int  # a tile's, in pixels
-    patches: int  # the same in patches
+    side: int  # a tile's side, in pixels
+    patches: int  # a tile's side, in patches
     fit: Fit  # how a picture becomes one tile
-    resolutions: Sequence[Size] = ()  # the sizes that a mosaic may have, if there are mosaics
-    max_tiles: int | None = None  # a mosaic's features shrink to about as many as these have
-    anyres_for_several: bool = False  # whether a prompt's images get mosaics when there are several
+    resolutions: Sequence[
+        Size
+    ] = ()  # the sizes that an AnyRes grid may have, or none for no AnyRes
+    max_tiles: int | None = None  # a grid's features are shrunk to about this many tiles' worth
+    anyres_for_several: bool = False  # AnyRes is also used in a prompt with several images
     pooling: str | None = None  # for the frames of a video: "bilinear", "average" or "max"
 
     def detail(self, low: bool, images: int) -> Detail:
@@ -57,7 +59,7 @@ class LlavaProcessor:
         return Prepared([Pixels(b"".join(tile.tobytes() for tile in tiles), *plan)], MARKER)
 
     def _plan(self, size: Size, detail: Detail) -> _Plan:
-        """A model that has mosaics ends each of their rows with a newline, and a lone tile too."""
+        """An AnyRes model puts a newline after each row of a grid, and after a single tile."""
         patches = self.patches
         if detail != Detail.FULL:
             if detail == Detail.POOLED:
@@ -111,7 +113,7 @@ class LlavaProcessor:
 
 
 def _unpadded(whole: Grid, size: Size) -> Grid:
-    """What is left when equally many rows, or columns, of padding are taken from each side."""
+    """The grid without its padding, which is taken equally from two opposite sides."""
     (rows, columns), (width, height) = whole, size
     if width * rows > height * columns:
         return Grid(rows - (rows - height * columns // width) // 2 * 2, columns)

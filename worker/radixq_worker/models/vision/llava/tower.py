@@ -26,14 +26,14 @@ class TowerSpec:
     hidden_size: int  # the decoder's
     activation: str = "gelu"
     bias: bool = True
-    # Names in the checkpoint.
+    # Names in the model's files.
     prefix: str
     projections: Sequence[str]
     newline: str
 
     @property
     def unused(self) -> tuple[str, ...]:
-        """Whatever comes after the last tap."""
+        """The weights that come after the last feature layer."""
         later = range(max(self.feature_layers), self.config.num_hidden_layers)
         parts = ["post_layernorm.", "head.", "embeddings.position_ids"]
         return tuple(self.prefix + p for p in [*parts, *(f"encoder.layers.{n}." for n in later)])
@@ -92,7 +92,7 @@ class LlavaTower:
 
     def _features(self, tiles: Tensor) -> Tensor:
         x = self._vision.embeddings(tiles)
-        if "pre_layrnorm" in self._vision:  # CLIP's, and so spelled
+        if "pre_layrnorm" in self._vision:  # only CLIP has it, under this misspelt name
             x = self._vision.pre_layrnorm(x)
         states = {0: x}
         with precompiled_attention():

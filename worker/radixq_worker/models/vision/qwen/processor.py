@@ -1,4 +1,4 @@
-"""From a picture to the nearest size that is a whole number of Qwen's tokens."""
+"""Resizing a picture to the nearest size that is a whole number of Qwen's tokens."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.models.vision.preprocessing import Preprocessing
 
 MARKER = "<|image_pad|>"
-LOW_DETAIL_TOKENS = 256  # these models have no tiles, and this is about what one would show
+LOW_DETAIL_TOKENS = 256  # these models have no tiles, so this stands in for one
 MAX_RATIO = 200
 
 
@@ -30,7 +30,7 @@ class QwenProcessor:
                 raise CommandError(f"The image processor's {key} must be {value} for this tower.")
         self.options = Preprocessing.of(settings)
         self.unit: int = vision.patch_size * vision.spatial_merge_size  # a token's side in pixels
-        size = settings.get("size", {})  # despite their names, its edges are areas
+        size = settings.get("size", {})  # despite their names, its "edges" are areas
         least = size.get("shortest_edge") or size.get("min_pixels") or 56**2
         most = size.get("longest_edge") or size.get("max_pixels") or 1280 * 28**2
         self._min_pixels: int = settings.get("min_pixels", least)

@@ -1,7 +1,7 @@
 """Qwen's towers. The layers are transformers', and the loop around them is ours.
 
-Theirs reads the images' shapes back from the device, and launches a kernel for each window of each
-layer. Here the shapes stay on the host, and an image's windows of one size attend as a batch.
+transformers' loop reads the images' shapes back from the device, and launches a kernel for each
+window of each layer. Ours keeps the shapes on the host, and batches windows of the same size.
 """
 
 import math
@@ -23,7 +23,7 @@ from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled
 
 
 class _Tower(ABC):
-    """The patches of all images form one flat batch, in which each token's are neighbours."""
+    """All images' patches form one flat batch, in which a token's patches are consecutive."""
 
     planes = 1
     _prefix: str
@@ -39,7 +39,8 @@ class _Tower(ABC):
         self._config, self._processor = config, processor
         self._normalise = Normaliser(processor.options, backend)
         self._merge: int = config.spatial_merge_size
-        width = config.hidden_size // config.num_heads // 2  # of a head's part for each axis
+        # Half of each head is rotated by the patch's row, and half by its column.
+        width = config.hidden_size // config.num_heads // 2
         exponents = torch.arange(0, width, 2) / width
         self._frequencies = (1 / config.rope_parameters["rope_theta"] ** exponents).to(
             backend.device
@@ -49,7 +50,7 @@ class _Tower(ABC):
         grids = [part.grid for part in parts]
         images = data.split([len(part.data) for part in parts])
         patches = torch.cat([*map(self._patches, images, grids)])
-        # The convolution's stride is its size, so it is a product, which cuDNN need not plan for.
+        # The convolution's stride is its size, so it is a matmul, which needs no cuDNN plan.
         convolution = self._model.patch_embed.proj
         x = functional.linear(patches, convolution.weight.flatten(1), convolution.bias)
         with precompiled_attention():
@@ -76,7 +77,9 @@ class _Tower(ABC):
         side, frames = self._config.patch_size, self._config.temporal_patch_size
         rows = image.view(grid.rows * self._merge, side, -1, side, 3)
         patches = self._normalise(self._by_token(rows.transpose(1, 2)))
-        return patches[:, :, None].expand(-1, -1, frames, -1, -1).flatten(1)  # a still video
+        return (
+            patches[:, :, None].expand(-1, -1, frames, -1, -1).flatten(1)
+        )  # every frame is the same
 
     def _angles(self, grid: Grid) -> Tensor:
         steps = (torch.arange(n * self._merge, device=self._frequencies.device) for n in grid)
@@ -89,15 +92,15 @@ class _Tower(ABC):
         return _blocks(patches, self._merge, self._merge)
 
     def _layer(self, block: Any, x: Tensor, cos: Tensor, sin: Tensor, spans: list[int]) -> Tensor:
-        """Patches attend within consecutive spans of these many tokens."""
+        """A patch attends within its span. `spans` has their sizes, in tokens."""
         qkv = block.attn.qkv(block.norm1(x)).view(len(x), 3, self._config.num_heads, -1)
         plain = qkv[:, :2].float()
         first, second = plain.chunk(2, dim=-1)
         qkv[:, :2] = plain * cos + torch.cat([-second, first], dim=-1) * sin
-        runs = [(len(list(run)), tokens * self._merge**2) for tokens, run in groupby(spans)]
+        shapes = [(len(list(same)), tokens * self._merge**2) for tokens, same in groupby(spans)]
         attended = [
-            functional.scaled_dot_product_attention(*part.unflatten(0, run).permute(2, 0, 3, 1, 4))
-            for part, run in zip(qkv.split([*map(math.prod, runs)]), runs, strict=True)
+            functional.scaled_dot_product_attention(*t.unflatten(0, shape).permute(2, 0, 3, 1, 4))
+            for t, shape in zip(qkv.split([*map(math.prod, shapes)]), shapes, strict=True)
         ]
         merged = torch.cat([each.transpose(1, 2).reshape(-1, x.shape[1]) for each in attended])
         x = x + block.attn.proj(merged)
@@ -106,7 +109,7 @@ class _Tower(ABC):
 
 
 class WindowedTower(_Tower):
-    """Qwen2.5-VL's, in most of whose layers a patch sees only its own window."""
+    """Qwen2.5-VL's tower. In most of its layers, a patch attends only within its window."""
 
     _prefix = "visual."
 
@@ -122,13 +125,13 @@ class WindowedTower(_Tower):
         x, angles = (t.unflatten(0, (len(order), -1))[order].flatten(0, 1) for t in (x, angles))
         cos, sin = _rotation(angles)
         for index, block in enumerate(self._model.blocks):
-            sees_all = index in self._config.fullatt_block_indexes
-            x = self._layer(block, x, cos, sin, images if sees_all else windows)
+            is_full = index in self._config.fullatt_block_indexes
+            x = self._layer(block, x, cos, sin, images if is_full else windows)
         features: Tensor = self._model.merger(x)
         return torch.empty_like(features).index_copy_(0, order, features)[None]
 
     def _windows(self, tokens: Tensor, grids: list[Grid]) -> tuple[Tensor, list[int]]:
-        """The tokens window by window, and each window's size. Those at two edges are smaller."""
+        """The tokens in window order, and each window's size. Edge windows may be smaller."""
         side = self._config.window_size // self._processor.unit
         order, sizes = [], []
         for image, grid in zip(tokens.split([g.area for g in grids]), grids, strict=True):
@@ -142,7 +145,7 @@ class WindowedTower(_Tower):
 
 
 class DeepStackTower(_Tower):
-    """Qwen3-VL's. It learns positions too, and its middle layers feed the decoder's first."""
+    """Qwen3-VL's tower. It adds learned positions, and gives DeepStack embeddings too."""
 
     _prefix = "model.visual."
 
