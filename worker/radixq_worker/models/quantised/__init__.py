@@ -41,7 +41,8 @@ def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisati
     method = str(options.get("quant_method") if isinstance(options, dict) else options).lower()
     if method not in METHODS:
         raise CommandError(
-            f"The quant_method {method!r} is not supported. Supported methods: {', '.join(METHODS)}."
+            f"The quant_method {method!r} is not supported. Supported methods: "
+            f"{', '.join(METHODS)}."
         )
     try:
         scheme = msgspec.convert(options, METHODS[method]).scheme()
