@@ -17,6 +17,7 @@ from benchmarks.workloads import SHAPES
 from radixq_shared.jobs import JsonSchema, Sampling
 from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
+from radixq_worker.engine.plan import Runner
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.startup.build import build_engine
 from radixq_worker.inputs.grammar import grammar_for
@@ -38,7 +39,7 @@ LONG_KEYS = [f"the_{key}_as_it_is_printed_on_the_original_receipt" for key in SH
 
 
 @dataclass(frozen=True)
-class TokenBatch:
+class Run:
     seconds: float
     steps: int
     tokens: int
@@ -62,7 +63,7 @@ def main() -> None:
         ends = frozenset(end_token_ids(ModelConfig.read(folder), load_tokenizer(folder)))
     gc.freeze()  # as the engine's own process does
 
-    def median(request: Request) -> TokenBatch:
+    def median(request: Request) -> Run:
         runs = [_run(engine, request, options.requests) for _ in range(options.runs)]
         return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
@@ -101,7 +102,7 @@ def _constrained(keys: list[str], at_once: bool, ends: frozenset[int]) -> Reques
     )
 
 
-def _run(engine: Engine, like: Request, count: int) -> TokenBatch:
+def _run(engine: Engine[Runner], like: Request, count: int) -> Run:
     engine.clear_caches()
     prompts = np.random.default_rng(0).integers(100, 10_000, (count, PROMPT_TOKENS)).tolist()
     for id, prompt in enumerate(prompts):
@@ -122,7 +123,7 @@ def _run(engine: Engine, like: Request, count: int) -> TokenBatch:
         any_finished = any_finished or any(token.finish_reason for token in tokens)
     span, counts = full[-1][0] - full[0][0], [count for _, count in full[1:]]
     seconds = time.perf_counter() - start
-    return TokenBatch(seconds, len(steps), sum(steps), len(counts) / span, sum(counts) / span)
+    return Run(seconds, len(steps), sum(steps), len(counts) / span, sum(counts) / span)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.runner.model_runner import ModelRunner
 
 
 class Scenario(NamedTuple):
@@ -26,7 +27,7 @@ SCENARIOS = {
 }
 
 
-def run(engine: Engine, scenario: Scenario, passages: Passages) -> TeacherForcing:
+def run(engine: Engine[ModelRunner], scenario: Scenario, passages: Passages) -> TeacherForcing:
     prefix, length = passages.prefix, passages.length
     texts = [
         prefix + tokens + targets[-1:]
@@ -59,7 +60,7 @@ def run(engine: Engine, scenario: Scenario, passages: Passages) -> TeacherForcin
     return forcing
 
 
-def _cache_as_an_earlier_turn(engine: Engine, prefix: list[int]) -> None:
+def _cache_as_an_earlier_turn(engine: Engine[ModelRunner], prefix: list[int]) -> None:
     """Prefill writes the first half's keys and values, and decode the second's."""
     half = len(prefix) // 2
     text = [*prefix, 0]  # an answer's last token is never computed

@@ -3,7 +3,8 @@
 This is the benchmark's only file that reaches inside the engine.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import pairwise
 from unittest import mock
 
 import numpy as np
@@ -11,10 +12,11 @@ import torch
 from torch import Tensor
 
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.kv_cache.shared_prefixes import find_groups
+from radixq_worker.engine.plan import Ints, StepPlan
 from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.runner.model_runner import ModelRunner
+from radixq_worker.engine.runner.sampler import Sampler
 from radixq_worker.engine.runner.transfer import upload
-from radixq_worker.engine.scheduling.scheduler import Chunk
 
 
 class TeacherForcing:
@@ -24,45 +26,47 @@ class TeacherForcing:
     Nothing here waits for the device, so steps overlap as they do in a worker.
     """
 
-    def __init__(self, engine: Engine, texts: list[list[int]], start: int, length: int) -> None:
-        shape = len(texts), length, engine.runner.model.spec.vocab_size
-        self.logits = engine.runner.model.embeddings.new_full(shape, torch.nan)
+    def __init__(
+        self, engine: Engine[ModelRunner], texts: list[list[int]], start: int, length: int
+    ) -> None:
+        model = engine.runner.model
+        shape = len(texts), length, model.vocab_size
+        self.logits = torch.full(shape, torch.nan, dtype=model.dtype, device=model.device)
         self.cached_tokens: set[int] = set()  # each count that a request has reported
         self.cascade_steps = 0
         self._engine = engine
         self._texts = texts
         self._start = start
-        self._real_forward = engine.runner.forward
+        self._request_in: dict[int, int] = {}  # each row
+        self._real_forward = engine.runner.head.forward
 
     def run(self, requests: Iterable[Request]) -> None:
         engine = self._engine
         with (
-            mock.patch.object(engine.runner, "forward", self._forward),
-            mock.patch.object(engine.sampler, "sample", self._sample),
+            mock.patch.object(engine.runner.head, "forward", self._forward),
+            mock.patch.object(Sampler, "sample", self._sample),
         ):
             for request in requests:
                 engine.add(request)
             while not engine.is_idle:
                 self.cached_tokens |= {t.cached_tokens for t in engine.step() if not t.error}
 
-    def _forward(
-        self, decodes: Sequence[Chunk], prefills: Sequence[Chunk]
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        self.cascade_steps += find_groups([chunk.sequence.node for chunk in decodes]) is not None
-        last, rows, prefilled = self._real_forward(decodes, prefills)
-        offset = 0
-        for sequence, start, end, _ in prefills:
-            if (first := max(start, self._start)) < end:
-                hidden = prefilled[offset + first - start : offset + end - start]
-                self._keep(sequence.id, first, self._engine.runner.model.logits(hidden))
-            offset += end - start
-        return last, rows, prefilled
+    def _forward(self, plan: StepPlan, hidden: Tensor, rows: Tensor) -> None:
+        self._request_in |= {new.row: new.sequence_id for new in plan.new_rows}
+        self.cascade_steps += plan.shared_prefixes is not None
+        for start, end in pairwise(plan.chunk_starts.tolist()):
+            first = start + max(self._start - int(plan.positions[start]), 0)
+            if first < end:
+                logits = self._engine.runner.model.logits(hidden[first:end])
+                self._keep(self._request_in[plan.rows[first]], int(plan.positions[first]), logits)
+        self._real_forward(plan, hidden, rows)
 
-    def _sample(self, logits: Tensor, chunks: Sequence[Chunk]) -> Tensor:
-        for chunk, row in zip(chunks, logits.split(1), strict=True):
-            if chunk.end > self._start:
-                self._keep(chunk.sequence.id, chunk.end - 1, row)
-        following = [self._texts[chunk.sequence.id][chunk.end] for chunk in chunks]
+    def _sample(self, logits: Tensor, rows: Ints, positions: Ints, _: object) -> Tensor:
+        following = []
+        for row, position, own in zip(rows, positions.tolist(), logits.split(1), strict=True):
+            if position > self._start:
+                self._keep(self._request_in[row], position - 1, own)
+            following.append(self._texts[self._request_in[row]][position])
         return upload(np.array(following, np.int32), logits.device)
 
     def _keep(self, index: int, position: int, logits: Tensor) -> None:

@@ -1,1 +1,1 @@
-"""A worker without a model: the real service, scheduler and radix cache around timed steps."""
+"""A worker without a model: the real service and the real engine loop, with a fake runner."""

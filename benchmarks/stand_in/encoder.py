@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import tokenizers
 
 from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
-from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import ImageSpan
 from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.text.vocabulary import Vocabulary
 

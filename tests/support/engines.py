@@ -1,5 +1,6 @@
 """Driving an engine in the tests' own process, and the transformers model that it must equal."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
 
@@ -11,8 +12,10 @@ from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3I
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.runner import cuda_graphs
 from radixq_worker.engine.runner.transfer import Download
 from radixq_worker.engine.startup.build import build_engine
+from tests.support.kv_cache import audit
 from tests.support.tiny_models import model_class
 
 
@@ -24,6 +27,21 @@ def make_engine(folder, tokenizer=None, **settings):
 def overlapped(is_on=True):
     """As on a GPU, each step is launched before the tokens of the one before it are read."""
     return mock.patch.object(Download, "is_ready", return_value=not is_on)
+
+
+def with_eager_graphs(engine):
+    """Every step must go through the CUDA graphs' buffers. A graph is the work that it captures."""
+    with mock.patch.object(cuda_graphs, "_Capture", return_value=lambda work: work):
+        engine.runner.capture_graphs()
+    engine.runner._builder.eager = None
+    return engine
+
+
+@contextmanager
+def recorded_plans(engine):
+    plans, forward = [], engine.runner.forward
+    with mock.patch.object(engine.runner, "forward", lambda p: plans.append(p) or forward(p)):
+        yield plans
 
 
 def request(token_ids, max_tokens=8, images=(), stop=(), seed=0, tenant="", **sampling):
@@ -71,8 +89,7 @@ def generate(engine, requests):
         for token in engine.step():
             results[token.sequence_id].token_ids.append(token.token_id)
             results[token.sequence_id].tokens.append(token)
-    engine.scheduler.audit()
-    assert engine.kv_used == 0
+    audit(engine.cache, running=[])
     return results
 
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import HANG, is_whole
 from radixq_shared.store import checkpoints
-from radixq_worker.engine.protocol import HOLD_SECONDS
+from radixq_worker.engine.protocol import FLUSH_SECONDS
 from tests.support.deployments import Deployment
 from tests.support.observing import Scrape, grep
 from tests.support.servers import eventually
@@ -93,7 +93,7 @@ def test_a_job_that_nobody_watches_goes_on_from_its_checkpoint(serve):
     server = serve(1, "--drain-timeout", 0)
     job_id = detach(server, prompt="a", max_tokens=800)
     eventually(lambda: owner_of(server, job_id))
-    time.sleep(3 * HOLD_SECONDS)
+    time.sleep(3 * FLUSH_SECONDS)
     assert server.workers.pop().stop() == 0
     with server.database.reading() as connection:
         saved = bytes(delta.token_ids[0] for delta in checkpoints.read(connection, job_id))

@@ -10,21 +10,19 @@ from pathlib import Path
 if "radixq_worker.engine" in sys.orig_argv:
     import torch
 
-    from radixq_worker.engine.core import Engine
+    from radixq_worker.engine.runner.model_runner import ModelRunner
 
-    forward = Engine._forward
+    forward, fatal_positions = ModelRunner.forward, {}
 
-    def forward_badly(engine, step):
-        device, marker = engine.runner.device, Path("ran-out-of-memory")
-        for sequence in (chunk.sequence for chunk in step.chunks):
-            if (
-                sequence.request.seed == 666
-                and sequence.num_tokens > sequence.num_prompt_tokens + 4
-            ):
-                if not marker.exists():
-                    marker.touch()
-                    torch.empty(1 << 50, device=device)
-                torch.zeros(1, device=device)[torch.tensor([1 << 20], device=device)]
-        return forward(engine, step)
+    def forward_badly(runner, plan):
+        device, marker = runner.model.device, Path("ran-out-of-memory")
+        for new in plan.new_rows:
+            fatal_positions[new.row] = new.num_prompt_tokens + 3 if new.seed == 666 else sys.maxsize
+        if any(plan.positions[i] >= fatal_positions[plan.rows[i]] for i in plan.sampled):
+            if not marker.exists():
+                marker.touch()
+                torch.empty(1 << 50, device=device)
+            torch.zeros(1, device=device)[torch.tensor([1 << 20], device=device)]
+        forward(runner, plan)
 
-    Engine._forward = forward_badly
+    ModelRunner.forward = forward_badly

@@ -1,6 +1,7 @@
 """Scheduling, caching and long contexts change no logit: tiny decoders against transformers."""
 
 import json
+import pickle
 import shutil
 
 import pytest
@@ -8,7 +9,14 @@ import torch
 
 from radixq_worker.engine.runner.transfer import Download
 from tests.support.comparisons import TOLERANCE, scored, worst_error
-from tests.support.engines import Reference, generate, make_engine, random_tokens, request
+from tests.support.engines import (
+    Reference,
+    generate,
+    make_engine,
+    random_tokens,
+    recorded_plans,
+    request,
+)
 
 
 @pytest.fixture(params=[False, True], ids=["in turn", "overlapped"])
@@ -30,8 +38,9 @@ def test_twelve_long_requests_with_room_for_three(tiny_model, overlap):
 def test_sixteen_cold_requests_compute_their_prefix_once(tiny_model, overlap, max_batch_tokens):
     engine = make_engine(tiny_model("llama"), max_batch_tokens=max_batch_tokens)
     requests = [scored([*random_tokens(1000, 0), 16 + i, 40, 41], 2) for i in range(16)]
-    results = generate(engine, requests)
-    assert engine.tokens_computed == 1000 + 16 * (3 + 1)
+    with recorded_plans(engine) as plans:
+        results = generate(engine, requests)
+    assert sum(len(plan.token_ids) for plan in plans) == 1000 + 16 * (3 + 1)
     assert [result.cached_tokens for result in results] == [0] + [1000] * 15
     assert worst_error(Reference(tiny_model("llama")), requests, results) < TOLERANCE
 
@@ -49,6 +58,19 @@ def test_a_follow_up_reuses_the_answer_and_a_stop_token_ends_it(tiny_model, over
     results = generate(engine, follow_up)
     assert results[0].cached_tokens >= len(prompt) + len(first.token_ids) - 1
     assert worst_error(Reference(tiny_model("llama")), follow_up, results) < TOLERANCE
+
+
+def test_a_runner_needs_nothing_but_copies_of_its_plans(tiny_model, overlap, monkeypatch):
+    def through_pickle(call):
+        return lambda data: call(pickle.loads(pickle.dumps(data)))
+
+    folder = tiny_model("qwen2")
+    engine = make_engine(folder, kv_cache_tokens=200, max_batch_tokens=32)
+    monkeypatch.setattr(engine.runner, "forward", through_pickle(engine.runner.forward))
+    requests = [scored([*random_tokens(40, 0), 16 + i], 50) for i in range(6)]
+    results = generate(engine, requests)
+    assert (engine.scheduler.preemptions > 0, results[-1].cached_tokens) == (True, 40)
+    assert worst_error(Reference(folder), requests, results) < TOLERANCE
 
 
 def test_every_table_is_sized_by_model_max_length(tiny_model, tmp_path):

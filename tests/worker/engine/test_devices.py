@@ -1,10 +1,12 @@
 """Choosing a device on machines that this one stands in for, by PyTorch's answers about them."""
 
+import os
+
 import pytest
 import torch
 
 from radixq_shared.errors import CommandError
-from radixq_worker.engine.startup import build
+from radixq_worker.engine.startup import machine
 from tests.support.engines import make_engine
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040)."
@@ -65,8 +67,10 @@ def test_a_build_without_cuda_says_that_it_leaves_a_gpu_idle(start, caplog):
     assert "built without CUDA" in caplog.text
 
 
-def test_gpus_with_nearly_the_same_free_memory_get_the_same_pool():
-    slot = 128 << 10
-    sizes = [build.gpu_pool_tokens((5 << 30) + extra, slot) for extra in (2 << 20, 90 << 20)]
-    assert sizes == [40_960, 40_960]
-    assert build.gpu_pool_tokens(3000 * slot, slot) == 3000
+@pytest.mark.parametrize(("quota", "cores"), [(None, 64), ("max 100", 64), ("450 100", 4)])
+def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    if quota:
+        (tmp_path / "cpu.max").write_text(f"{quota}\n")
+    assert machine.usable_cores() == cores

@@ -1,4 +1,4 @@
-"""Constraints in the engine: masks, forced runs, and both orders of its loop."""
+"""Constraints in the engine: masks, jump-forward decoding, and both orders of its loop."""
 
 import gc
 import json
@@ -18,7 +18,7 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Choices, JsonSchema, Regex
-from radixq_worker.engine import core
+from radixq_worker.engine import request_tracker
 from radixq_worker.engine.grammars import compiler as grammar_compiler
 from radixq_worker.engine.grammars import manager, masker, masker_client, state
 from radixq_worker.engine.grammars.compiler import GrammarCompiler
@@ -26,7 +26,6 @@ from radixq_worker.engine.grammars.masker_client import COMMAND, ProcessMaskerCl
 from radixq_worker.engine.grammars.messages import Advance
 from radixq_worker.engine.grammars.token_table import token_table_of
 from radixq_worker.engine.scheduling import scheduler
-from radixq_worker.engine.startup import machine
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import load_tokenizer
@@ -37,6 +36,7 @@ from tests.support.engines import (
     make_engine,
     overlapped,
     random_tokens,
+    recorded_plans,
     request,
 )
 from tests.support.schemas import closed, schemas, validate
@@ -122,7 +122,7 @@ def test_greedy_choices_are_the_best_allowed_by_transformers(engine, folder, spe
 
 @pytest.mark.parametrize("processes", [0, 2])
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
-def test_nothing_but_speed_depends_on_the_batch_or_on_runs(
+def test_nothing_but_speed_depends_on_the_batch_or_on_jumps(
     engine, folder, in_order, processes, monkeypatch
 ):
     penalties = {"frequency_penalty": 1.5, "repetition_penalty": 1.3}
@@ -131,8 +131,8 @@ def test_nothing_but_speed_depends_on_the_batch_or_on_runs(
     requests += [request(random_tokens(30, 5), 50), constrained(["yes", "no"], top_logprobs=1)]
     alone = [generate(engine, [replace(each, jump_forward=False)])[0] for each in requests]
 
-    monkeypatch.setattr(scheduler, "MAX_RUNS_PER_STEP", 2)
-    monkeypatch.setattr(core, "CROWD", 5)  # which the batch is at first
+    monkeypatch.setattr(scheduler, "MAX_JUMPS_PER_STEP", 2)
+    monkeypatch.setattr(request_tracker, "MANY_SEQUENCES", 5)  # which the batch exceeds at first
     crowded = with_maskers(folder, processes, kv_cache_tokens=200, max_batch_tokens=24)
     with overlapped(not in_order):
         assert token_ids(generate(engine, requests)) == token_ids(alone)
@@ -141,28 +141,25 @@ def test_nothing_but_speed_depends_on_the_batch_or_on_runs(
 
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
-def test_a_forced_run_takes_one_step(engine, in_order, monkeypatch):
-    passes, forward = [], engine.runner.forward
-    monkeypatch.setattr(engine.runner, "forward", lambda *c: passes.append(c) or forward(*c))
-    with overlapped(not in_order):
+def test_a_jump_takes_one_step(engine, in_order):
+    with overlapped(not in_order), recorded_plans(engine) as passes:
         [result] = generate(engine, [constrained(r"\d" + "x" * 50 + r"\d" + "y" * 50)])
     assert (len(result.token_ids), result.tokens[-1].finish_reason) == (103, "stop")
-    assert len(passes) == (2 if in_order else 4)  # overlapped, one is launched before each run
+    assert len(passes) == (2 if in_order else 4)  # overlapped, one is launched before each jump
 
 
-def test_in_a_crowd_only_a_long_run_takes_one_step(engine, monkeypatch):
+def test_in_a_large_batch_only_a_long_jump_takes_one_step(engine, monkeypatch):
     asked = constrained(r"\d" + "x" * 50 + r"\d" + "y" * 5)
     [alone] = generate(engine, [asked])
-    passes, forward = [], engine.runner.forward
-    monkeypatch.setattr(engine.runner, "forward", lambda *c: passes.append(c) or forward(*c))
-    monkeypatch.setattr(core, "CROWD", 0)
-    assert token_ids(generate(engine, [asked])) == [alone.token_ids]
-    assert len(passes) == 2 + 5 + 1  # the digits, the short run and the end
+    monkeypatch.setattr(request_tracker, "MANY_SEQUENCES", 0)
+    with recorded_plans(engine) as passes:
+        assert token_ids(generate(engine, [asked])) == [alone.token_ids]
+    assert len(passes) == 2 + 5 + 1  # the digits, the short jump and the end
 
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
 @pytest.mark.parametrize("pattern", [r"\d\dx{500}", "x{1000000}"], ids=["long", "endless"])
-def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order, pattern):
+def test_a_jump_stops_at_the_end_of_the_context(folder, in_order, pattern):
     engine = make_engine(folder, tokenizer=folder, context_length=64)
     with overlapped(not in_order):
         [result] = generate(engine, [constrained(pattern, max_tokens=64 - 9)])
@@ -170,21 +167,18 @@ def test_a_forced_run_stops_at_the_end_of_the_context(folder, in_order, pattern)
 
 
 @pytest.mark.parametrize("in_order", [True, False], ids=["in order", "overlapped"])
-def test_a_long_run_comes_in_pieces(engine, spellings, in_order, monkeypatch):
-    run, sizes, note = (
-        "".join(filter(str.isalnum, map(chr, range(128)))),
-        [],
-        manager.GrammarManager._note,
-    )
+def test_long_forced_text_comes_in_pieces(engine, spellings, in_order, monkeypatch):
+    text = "".join(filter(str.isalnum, map(chr, range(128))))
+    sizes, apply = [], manager.GrammarManager._apply
     monkeypatch.setattr(state, "MAX_TAKEN", 1)  # so that every other token has a mask of its own
     monkeypatch.setattr(
         manager.GrammarManager,
-        "_note",
-        lambda self, r: sizes.append(len(r.token_ids)) or note(self, r),
+        "_apply",
+        lambda self, r: sizes.append(len(r.token_ids)) or apply(self, r),
     )
     with overlapped(not in_order):
-        for result in generate(engine, [constrained(rf"{run}\d{run}", max_tokens=200, n=2)]):
-            assert re.fullmatch(rf"{run}\d{run}", text_of(result, spellings))
+        for result in generate(engine, [constrained(rf"{text}\d{text}", max_tokens=200, n=2)]):
+            assert re.fullmatch(rf"{text}\d{text}", text_of(result, spellings))
     assert max(sizes) == 1
 
 
@@ -195,7 +189,7 @@ def test_resumed_answers_are_replayed_a_few_in_each_step(engine, monkeypatch):
     engine.add(asked)
     for count in (1, 2, 3):
         engine.step()
-        assert len(engine._sequences) == count
+        assert len(engine._requests.sequences) == count
     engine.abort(range(3))
     engine.step()
 
@@ -314,33 +308,24 @@ def test_an_answer_that_exhausts_a_grammar_harms_no_other_that_uses_it(
     monkeypatch.setattr(grammar_compiler, "LLParserLimits", limits)
     with overlapped(not in_order):
         failed, beside = generate(engine, [greedy, modest])
-        monkeypatch.setattr(engine, "_retry_or_fail", None)  # it must need no second try
+        monkeypatch.setattr(engine._requests, "_retry_or_fail", None)  # it must need no second try
         [after] = generate(engine, [modest])
     assert "too costly" in failed.tokens[-1].error
     assert beside.token_ids == after.token_ids == expected.token_ids
 
 
-@pytest.mark.parametrize(("quota", "cores"), [(None, 64), ("max 100", 64), ("450 100", 4)])
-def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(machine, "CGROUP", tmp_path)
-    if quota:
-        (tmp_path / "cpu.max").write_text(f"{quota}\n")
-    assert machine.usable_cores() == cores
+def test_many_sequences_are_spread_evenly_over_maskers(engine, folder, monkeypatch):
+    spreading, advanced, send = with_maskers(folder, 3), Counter(), ProcessMaskerClient.send
 
-
-def test_a_crowd_is_dealt_evenly_among_maskers(engine, folder, monkeypatch):
-    dealer, advanced, send = with_maskers(folder, 3), Counter(), ProcessMaskerClient.send
-
-    def watch(link, commands):
-        advanced.update(link for command in commands if isinstance(command, Advance))
-        send(link, commands)
+    def watch(client, commands):
+        advanced.update(client for command in commands if isinstance(command, Advance))
+        send(client, commands)
 
     monkeypatch.setattr(ProcessMaskerClient, "send", watch)
     for n, shares in ((4, [4]), (30, [10, 10, 10])):
         advanced.clear()
         asked = [constrained(r"\d{3}", n=n)]
-        assert token_ids(generate(dealer, asked)) == token_ids(generate(engine, asked))
+        assert token_ids(generate(spreading, asked)) == token_ids(generate(engine, asked))
         assert list(advanced.values()) == [3 * share for share in shares]
 
 
@@ -365,7 +350,9 @@ def test_a_slow_masker_is_waited_for_and_spoils_no_row_that_has_changed_hands(
     monkeypatch.setattr(masker_client, "COMMAND", (sys.executable, "-c", SLOW_MASKER))
     monkeypatch.setattr(manager, "LIGHT_LOAD", 1)
     one_row = with_maskers(folder, 2, max_running=1)
-    monkeypatch.delattr(core.Engine, "_retry_or_fail")  # a second try would hide a wrong mask
+    monkeypatch.delattr(
+        request_tracker.RequestTracker, "_retry_or_fail"
+    )  # a second try would hide a wrong mask
     asked = [constrained(rule, max_tokens=4) for rule in (r"(\d[a-z])+", "([A-Z][+-])+")]
     assert token_ids(generate(one_row, asked)) == token_ids(generate(engine, asked))
 

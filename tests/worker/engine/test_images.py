@@ -7,6 +7,7 @@ from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat, picture
 from tests.support.engines import Reference, generate, make_engine, request
+from tests.support.kv_cache import evict_down_to
 from tests.support.tiny_models import CONTROL_TOKENS, TOKENS_PER_TILE, VOCAB_SIZE
 
 TOLERANCE = 1e-4
@@ -86,8 +87,8 @@ def test_a_new_image_after_a_cached_prefix(rig):
 def test_a_cache_hit_that_ends_inside_an_image(rig):
     chat = Chat([[RED, "What is it?"]])
     rig.ask(chat)
-    cache, inside = rig.engine.scheduler.cache, rig.encode(chat).images[0].start + 5
-    cache.free(cache.allocate(cache.capacity - inside).copy())  # evicts all that comes after
+    inside = rig.encode(chat).images[0].start + 5
+    evict_down_to(rig.engine.cache, inside)
     rig.engine.runner.images.cache.clear()
     assert rig.ask(chat)[0].cached_tokens == inside
 
@@ -122,7 +123,7 @@ def test_more_images_than_the_embedding_cache_holds(tiny_model, monkeypatch):
 
 def test_a_tiles_positions_are_worked_out_once(tiny_model):
     """Some versions of transformers wait for the GPU to do that."""
-    images, passes = make_engine(tiny_model("idefics3")).images, []
+    images, passes = make_engine(tiny_model("idefics3")).runner.images, []
     images.tower._vision.embeddings.register_forward_hook(lambda *_: passes.append(1))
     for count in (1, 3, 2):
         images.encode([images.tower.blank_tile()] * count, torch.device("cpu"))

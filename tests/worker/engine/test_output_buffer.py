@@ -1,56 +1,56 @@
-"""Tokens that nobody watches reach the service in runs."""
+"""Tokens that are not streamed reach the service in batches."""
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.output_buffer import OutputBuffer
-from radixq_worker.engine.protocol import HOLD_SECONDS, Request, StepOutput, Token, TokenBatch
+from radixq_worker.engine.protocol import FLUSH_SECONDS, Request, StepOutput, Token, TokenBatch
 
-WATCHED, UNWATCHED = 0, 1
+STREAMED, BUFFERED = 0, 1
 
 
 def holdback_after_first_tokens():
     buffer = OutputBuffer()
-    for id in (WATCHED, UNWATCHED):
+    for id in (STREAMED, BUFFERED):
         asked = {"token_ids": [1], "max_tokens": 99, "sampling": Sampling()}
-        buffer.add(Request(first_id=id, streams_tokens=id == WATCHED, **asked))
-    first = [Token(WATCHED, 5, 0), Token(UNWATCHED, 5, 0)]
+        buffer.add(Request(first_id=id, streams_tokens=id == STREAMED, **asked))
+    first = [Token(STREAMED, 5, 0), Token(BUFFERED, 5, 0)]
     assert buffer.push(first, 0, 0, now=0).tokens == first
     return buffer
 
 
 def test_an_unwatched_sequence_is_heard_of_at_intervals_and_when_it_ends():
-    buffer, last = holdback_after_first_tokens(), Token(UNWATCHED, 9, 0, "stop")
-    assert buffer.push([Token(UNWATCHED, 6, 0)], 0, 0, 0.01) is None
-    due = buffer.push([Token(UNWATCHED, 7, 0)], 3, 0, HOLD_SECONDS)
-    assert due == StepOutput([TokenBatch(UNWATCHED, [6, 7])], 3)
-    assert buffer.push([Token(UNWATCHED, 8, 0)], 0, 0, HOLD_SECONDS) is None
-    assert buffer.push([last], 0, 0, HOLD_SECONDS).tokens == [TokenBatch(UNWATCHED, [8]), last]
+    buffer, last = holdback_after_first_tokens(), Token(BUFFERED, 9, 0, "stop")
+    assert buffer.push([Token(BUFFERED, 6, 0)], 0, 0, 0.01) is None
+    due = buffer.push([Token(BUFFERED, 7, 0)], 3, 0, FLUSH_SECONDS)
+    assert due == StepOutput([TokenBatch(BUFFERED, [6, 7])], 3)
+    assert buffer.push([Token(BUFFERED, 8, 0)], 0, 0, FLUSH_SECONDS) is None
+    assert buffer.push([last], 0, 0, FLUSH_SECONDS).tokens == [TokenBatch(BUFFERED, [8]), last]
 
 
 def test_preemptions_and_signs_of_life_are_not_held():
     buffer = holdback_after_first_tokens()
     assert buffer.push([], 0, 2, 0.01) == StepOutput([], 0, 2)
-    assert buffer.push([], 0, 0, HOLD_SECONDS) == StepOutput([], 0)
+    assert buffer.push([], 0, 0, FLUSH_SECONDS) == StepOutput([], 0)
 
 
 def test_an_aborted_sequence_gives_up_its_tokens_at_once():
     buffer = holdback_after_first_tokens()
-    assert buffer.push([Token(UNWATCHED, 8, 0)], 0, 0, 0.01) is None
-    buffer.abort([UNWATCHED])
-    assert buffer.push([], 0, 0, 0.02) == StepOutput([TokenBatch(UNWATCHED, [8], is_last=True)], 0)
+    assert buffer.push([Token(BUFFERED, 8, 0)], 0, 0, 0.01) is None
+    buffer.abort([BUFFERED])
+    assert buffer.push([], 0, 0, 0.02) == StepOutput([TokenBatch(BUFFERED, [8], is_last=True)], 0)
     assert buffer.push([], 0, 0, 0.03) == StepOutput([], 0)
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.floats(0, HOLD_SECONDS), min_size=1, max_size=30))
+@given(st.lists(st.floats(0, FLUSH_SECONDS), min_size=1, max_size=30))
 def test_every_token_comes_once_and_in_order_and_a_watched_one_at_once(step_seconds):
     buffer, now, heard = holdback_after_first_tokens(), 0, []
     for step, seconds in enumerate(step_seconds, start=1):
         now += seconds
         ending = "length" if step == len(step_seconds) else None
-        tokens = [Token(id, step, 0, ending) for id in (WATCHED, UNWATCHED)]
+        tokens = [Token(id, step, 0, ending) for id in (STREAMED, BUFFERED)]
         watched, *others = buffer.push(tokens, 0, 0, now).tokens
         assert watched == tokens[0]
         for each in others:

@@ -5,7 +5,7 @@ import torch
 from msgspec.structs import replace
 
 from radixq_worker.engine.protocol import NO_TOKEN
-from radixq_worker.engine.runner.prompt_logprobs import ROWS_PER_PASS
+from radixq_worker.engine.runner.logprobs import ROWS_PER_PASS
 from tests.support.engines import (
     Reference,
     generate,

@@ -10,7 +10,8 @@ from benchmarks.quality.__main__ import main
 from benchmarks.quality.metrics import compare
 from benchmarks.quantisers import LAYOUTS, quantise
 from radixq_worker.engine.kv_cache import shared_prefixes
-from radixq_worker.engine.kv_cache.radix_tree import Node
+from radixq_worker.engine.plan import CachedPrefix
+from radixq_worker.engine.scheduling import step
 from radixq_worker.engine.scheduling.sequence import Sequence
 from radixq_worker.kernels import pytorch
 from tests.support.engines import overlapped
@@ -35,7 +36,7 @@ def test_the_figures_of_two_known_distributions():
 @pytest.mark.parametrize(("dtype", "model"), [("bfloat16", "llama"), ("float16", "idefics3")])
 def test_a_sound_engine_passes(benchmark_on, tiny_model, dtype, model, capsys, monkeypatch):
     monkeypatch.setattr(shared_prefixes, "MIN_GROUP_SAVING", 100)
-    monkeypatch.setattr(shared_prefixes, "MIN_BATCH_SAVING", 100)
+    monkeypatch.setattr(shared_prefixes, "MIN_STEP_SAVING", 100)
     with overlapped(dtype == "float16"):
         benchmark_on("--dtype", dtype, model=tiny_model(model))
     rows = [line.split() for line in capsys.readouterr().out.splitlines()[-5:]]
@@ -64,11 +65,10 @@ def test_an_overflow_fails(benchmark_on, monkeypatch):
 
 
 def test_a_cache_that_returns_one_wrong_slot_fails(benchmark_on, monkeypatch):
-    def first_slot_twice(node, real=Node.prefix_slots):
-        slots = real(node)
-        return np.concatenate([slots[:-1], slots[:1]])
+    def first_slot_twice(start, slots):
+        return CachedPrefix(start, np.concatenate([slots[:-1], slots[:1]]))
 
-    monkeypatch.setattr(Node, "prefix_slots", first_slot_twice)
+    monkeypatch.setattr(step, "CachedPrefix", first_slot_twice)
     with pytest.raises(SystemExit, match=r"in: cached-prefill, cached-decode$"):
         benchmark_on("--scenarios", "prefill", "cached-prefill", "cached-decode")
 

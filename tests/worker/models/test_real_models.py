@@ -70,14 +70,14 @@ def test_prompts_are_the_same_tokens(rig):
 
 def check_alone(engine, rig):
     for each, answer in zip(rig.requests, rig.answers, strict=True):
-        engine.scheduler.cache.clear()
+        engine.cache.clear()
         [cold], [cached] = generate(engine, [each]), generate(engine, [each])
         assert (cold.cached_tokens, cached.cached_tokens) == (0, len(each.token_ids) - 1)
         assert cold.token_ids == cached.token_ids == answer
 
 
 def check_in_a_batch(engine, rig):
-    engine.scheduler.cache.clear()
+    engine.cache.clear()
     for _cold_then_cached in range(2):
         assert [result.token_ids for result in generate(engine, rig.requests)] == rig.answers
 

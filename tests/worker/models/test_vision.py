@@ -1,7 +1,6 @@
 """LLaVA and Qwen-VL against transformers, from the image file to the logits."""
 
 from dataclasses import replace
-from functools import partial
 from unittest import mock
 
 import pytest
@@ -9,13 +8,12 @@ import torch
 from msgspec import structs
 
 from radixq_worker.engine.protocol import Grammar
-from radixq_worker.engine.runner import cuda_graphs
 from radixq_worker.engine.scheduling.mrope import MRopePositions
 from radixq_worker.engine.scheduling.sequence import Sequence
 from radixq_worker.engine.startup.warm_up import warm_up
-from radixq_worker.kernels import ForwardBatch
 from radixq_worker.models.vision.interface import Detail
-from tests.support.engines import generate, make_engine, overlapped, request
+from tests.support.engines import generate, make_engine, overlapped, request, with_eager_graphs
+from tests.support.kv_cache import evict_down_to
 from tests.support.vision_models import FAMILIES
 from tests.support.vision_reference import VisionReference
 from tests.support.vision_rig import (
@@ -54,8 +52,8 @@ def test_more_than_sixteen_images_are_pooled(vision):
 def test_a_cache_hit_that_ends_inside_a_second_image(vision):
     engine, two = vision.engine(), chat([WIDE, "and", TALL, "?"])
     vision.check(engine, [two])
-    cache, inside = engine.scheduler.cache, vision.encode(two).images[1].start + 7
-    cache.free(cache.allocate(cache.capacity - inside).copy())  # evicts all that comes after
+    inside = vision.encode(two).images[1].start + 7
+    evict_down_to(engine.cache, inside)
     engine.runner.images.cache.clear()
     encoded = engine.runner.images.tiles_encoded
     assert vision.check(engine, [two])[0].cached_tokens == inside
@@ -77,7 +75,7 @@ def test_pictures_of_one_size_in_one_pass_of_the_tower(vision, monkeypatch):
 
 
 @pytest.mark.parametrize("family", QWENS)
-def test_axes_survive_preemption(vision):
+def test_mrope_positions_survive_preemption(vision):
     engine = vision.engine(kv_cache_tokens=200, max_batch_tokens=40)
     with overlapped():
         vision.check(engine, CHATS[1:4], max_tokens=40)
@@ -85,19 +83,8 @@ def test_axes_survive_preemption(vision):
 
 
 @pytest.mark.parametrize("family", ["qwen3_vl"])
-def test_axes_and_boosts_pass_through_the_graphs_buffers(vision, monkeypatch):
-    """Each graph is replaced by the work that it would replay."""
-
-    def replay(work):
-        for batch in (each for each in getattr(work, "args", ()) if isinstance(each, ForwardBatch)):
-            batch.memo.clear()  # a graph would derive it again
-        work()
-
-    monkeypatch.setattr(cuda_graphs, "_Capture", lambda: lambda work: partial(replay, work))
-    engine = vision.engine(max_batch_tokens=50)
-    with torch.inference_mode():
-        engine.runner.capture_graphs()
-    monkeypatch.setattr(engine.runner, "_eager", None)
+def test_mrope_and_deepstack_pass_through_the_graphs_buffers(vision):
+    engine = with_eager_graphs(vision.engine(max_batch_tokens=50))
     vision.check(engine, CHATS)
 
 
@@ -110,7 +97,7 @@ def test_an_image_larger_than_the_feature_cache_is_encoded_once(vision, monkeypa
 
 
 def _no_axes(engine):
-    return mock.patch.object(Sequence, "axes", MRopePositions([]))
+    return mock.patch.object(Sequence, "mrope_positions", MRopePositions([]))
 
 
 def _no_windows(engine):
@@ -220,7 +207,7 @@ def test_the_host_does_not_wait_for_a_tower(vision):
     parts = [span.pixels for each in CHATS for span in vision.encode(each).images]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        features = engine.runner.images.encode(parts, engine.runner.device)
+        features = engine.runner.images.encode(parts, engine.runner.model.device)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert [each.shape[1] for each in features] == [part.tokens for part in parts]

@@ -1,59 +1,120 @@
-"""A step's chunks as flat arrays, on the host."""
+"""What the scheduler and a runner say to each other. It is plain data, which can be pickled.
 
-from collections.abc import Sequence as Items
-from typing import NamedTuple, Self
+A row is a running sequence's place in the runner's tables.
+"""
+
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from radixq_worker.engine.kv_cache.shared_prefixes import PrefixGroups, find_groups
-from radixq_worker.engine.scheduling.scheduler import Chunk
+from radixq_shared.deltas import Logprobs
+from radixq_shared.jobs import Sampling
+from radixq_worker.engine.protocol import ImageSpan
+
+Ints = NDArray[np.int32]
+
+# In place of the token that the runner last sampled for a row, if the host has not read it yet.
+PENDING = -1
+# The most sequences that cascade attention reads one prefix for.
+GROUP_CAPACITY = 64
 
 
-class Layout(NamedTuple):
-    """The host's side of a `Batch`: decoding tokens first, then the prefills' chunks."""
-
-    # [4 or 7, tokens]: each token's id, position, slot and row, and then any rotary axes
-    columns: NDArray[np.int32]
-    chunk_starts: NDArray[np.int32]
-    groups: PrefixGroups | None
-
-    @classmethod
-    def of(cls, decodes: Items[Chunk], prefills: Items[Chunk], with_axes: bool) -> Self:
-        starts = np.cumsum([len(decodes), *(c.end - c.start for c in prefills)], dtype=np.int32)
-        columns = np.empty((column_count(with_axes), starts[-1]), np.int32)
-        if decodes:
-            columns.T[: len(decodes), :4] = [
-                (s.token_ids.item(at), at, s.slots.item(at), s.row) for s, at, _, _ in decodes
-            ]
-            if with_axes:
-                columns.T[: len(decodes), 4:] = [s.axes.at(at) for s, at, _, _ in decodes]
-        for (sequence, start, end, _), first in zip(prefills, starts, strict=False):
-            own = columns[:, first : first + end - start]
-            ids, positions, slots, rows = own[:4]
-            ids[:], positions[:] = sequence.token_ids[start:end], np.arange(start, end)
-            slots[:], rows[:] = sequence.slots[start:end], sequence.row
-            if with_axes:
-                own[4:] = sequence.axes.between(start, end)
-        return cls(columns, starts, find_groups([chunk.sequence.node for chunk in decodes]))
-
-    @property
-    def num_tokens(self) -> int:
-        return int(self.chunk_starts[-1])
-
-    @property
-    def num_chunks(self) -> int:
-        return len(self.chunk_starts) - 1
-
-    def last_tokens(self) -> NDArray[np.int64]:
-        """The index of each sequence's last token."""
-        return np.concatenate([np.arange(self.chunk_starts[0]), self.chunk_starts[1:] - 1])
+def max_groups(num_decodes: int) -> int:
+    return max(num_decodes // 8, 4)
 
 
-def column_count(with_axes: bool) -> int:
-    return 7 if with_axes else 4
+class CachedPrefix(NamedTuple):
+    """The slots of a prefix hit in one cache group, for the positions from `start` on."""
+
+    start: int
+    slots: Ints
 
 
-def aligned(count: int) -> int:
-    """Round int32s up to 16 bytes. Triton compiles a kernel again for a pointer that is not."""
-    return count + -count % 4
+class NewRow(NamedTuple):
+    """A sequence that gets a row in this step."""
+
+    row: int
+    sequence_id: int
+    token_ids: Ints  # its prompt, and any answer so far
+    num_prompt_tokens: int
+    prefixes: list[CachedPrefix]  # one for each cache group
+    sampling: Sampling
+    stop_token_ids: frozenset[int]
+    seed: int
+    choice: int
+
+
+class PrefixGroups(NamedTuple):
+    """The host's side of the kernels' `SharedPrefixes`."""
+
+    lengths: Ints
+    groups: Ints
+
+
+class ImageSlice(NamedTuple):
+    """A chunk may begin or end inside an image, so a step may need only some of its features."""
+
+    image: ImageSpan
+    source: slice  # of the image's tokens
+    target: slice  # of the step's tokens
+
+
+class ScoredTokens(NamedTuple):
+    """The prompt tokens whose logprobs are wanted."""
+
+    indices: Ints  # of the step's tokens that predict them
+    token_ids: Ints
+    top_logprobs: list[int]
+
+
+class StepPlan(NamedTuple):
+    """One forward pass over a flat batch of tokens. The first `chunk_starts[0]` are decodes, each
+    of another row. Then come the prefills' chunks, `chunk_starts[i]:chunk_starts[i + 1]`."""
+
+    new_rows: list[NewRow]
+    token_ids: Ints
+    positions: Ints
+    rows: Ints
+    slots: Ints  # [cache groups, tokens]
+    mrope_positions: Ints | None  # [3, tokens]
+    chunk_starts: Ints
+    sampled: Ints  # the indices of the tokens after which one is sampled
+    shared_prefixes: PrefixGroups | None
+    images: list[ImageSlice]
+    scored: ScoredTokens | None
+    forced: dict[int, list[int]]  # by row: new tokens that skipped the sampler, for its penalties
+
+
+class Constraints(NamedTuple):
+    """What grammars add to a plan. They need the last step's tokens, so they come after it."""
+
+    kept: Ints  # indices into `StepPlan.sampled`. The others have ended, or jumped forward.
+    mask_rules: Ints  # [kept, 2]: the row whose mask applies, and the only token allowed; or -1
+
+
+class StepResult(NamedTuple):
+    """What each sampled row gets, in the plan's order. With constraints, only the kept rows."""
+
+    token_ids: list[list[int]]  # `NO_TOKEN` where the model's output is not finite
+    logprobs: dict[int, list[Logprobs]]  # by index into `token_ids`, for rows that ask
+    vectors: NDArray[np.float32] | None = None  # from an engine that pools, which has no tokens
+    prompt_logprobs: list[Logprobs] | None = None  # one for each of the plan's `scored`
+
+
+class PendingResult(Protocol):
+    def is_ready(self) -> bool: ...
+
+    def wait(self) -> StepResult: ...
+
+
+class Runner(Protocol):
+    """Executes steps in order. Each is one `forward` and then one `sample`."""
+
+    is_asynchronous: bool  # those calls return before the device has done their work
+
+    def forward(self, plan: StepPlan) -> None: ...
+
+    def sample(self, constraints: Constraints | None) -> PendingResult: ...
+
+    def clear_caches(self) -> None: ...

@@ -7,15 +7,24 @@ from msgspec import Struct, field
 
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason, Sampling, Task
-from radixq_worker.engine.image_span import ImageSpan
-from radixq_worker.models.pooling import Pooling
+from radixq_worker.models.pooling import Mode, Pooling
+from radixq_worker.models.vision.pixels import Pixels
 
 # In place of a token's id, when a sequence ends without one.
 NO_TOKEN = -1
 # A token's error, when it is the model that has failed and not a grammar.
 NOT_FINITE = "the model's output is not finite"
-# For how long an engine may keep the tokens of a request that is not watched.
-HOLD_SECONDS = 0.5
+# For how long an engine may buffer the tokens of a request that does not stream them.
+FLUSH_SECONDS = 0.5
+
+
+class ImageSpan(Struct, frozen=True):
+    """The prompt positions `start:end`, whose embeddings come from the vision tower."""
+
+    digest: bytes  # of everything that those embeddings depend on
+    start: int
+    end: int
+    pixels: Pixels
 
 
 class Grammar(Struct, frozen=True):
@@ -26,8 +35,8 @@ class Grammar(Struct, frozen=True):
 class Request(Struct, frozen=True, tag=True, kw_only=True):
     """One prompt, for the sequences `first_id`, `first_id + 1`, ...: one for each of `sampling.n`.
 
-    The engine trusts it: every id is in the vocabulary, and the prompt plus `max_tokens` fits both
-    the context and the pool. It ends a sequence at `stop_token_ids` and knows no other stop.
+    The engine trusts it: every id is in the vocabulary, and the prompt plus `max_tokens` is within
+    `Capacity.max_length`. It ends a sequence at `stop_token_ids`, and knows no stop strings.
     """
 
     first_id: int
@@ -40,11 +49,9 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     tenant: str = ""
     background: bool = False  # it gives way to every request that is not
     grammar: Grammar | None = None
-    jump_forward: bool = True  # what the grammar forces skips the sampler, so has no logprobs
+    jump_forward: bool = True  # forced tokens skip the sampler, so they have no logprobs
     scores_from: int | None = None  # the first position of the prompt to score; at least 1
-    streams_tokens: bool = (
-        True  # if not, all but a sequence's first and last tokens come in `TokenBatch`s
-    )
+    streams_tokens: bool = True  # if not, most of its tokens come in a `TokenBatch`
     # From a checkpoint: the tokens that choices have already, and the choices that have ended.
     resumed: dict[int, list[int]] = field(default_factory=dict)
     finished: frozenset[int] = frozenset()
@@ -76,12 +83,12 @@ class Token(Struct, frozen=True, array_like=True, gc=False, tag=0):
     finish_reason: FinishReason | None = None
     logprobs: Logprobs | None = None
     scores: list[Logprobs] | None = None  # the prompt's, with a sequence's first token
-    error: str | None = None  # why its grammar has ended it, or it has no vector
+    error: str | None = None  # `NOT_FINITE`, or why its grammar has ended the sequence
     vector: bytes = b""  # from an engine that pools, in place of a token: little-endian float32
 
 
 class TokenBatch(Struct, frozen=True, array_like=True, gc=False, tag=1):
-    """Tokens that were held back. None of them ends its sequence."""
+    """Buffered tokens. None of them ends its sequence."""
 
     sequence_id: int
     token_ids: list[int]
@@ -90,7 +97,7 @@ class TokenBatch(Struct, frozen=True, array_like=True, gc=False, tag=1):
 
 class StepOutput(Struct, frozen=True, tag=True):
     tokens: list[Token | TokenBatch]
-    kv_used: int  # slots that running sequences hold or lock
+    kv_used: int  # of `Capacity.kv_tokens`, the slots that running sequences own or lock
     preemptions: int = 0  # in this step
 
 
@@ -100,15 +107,22 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     device: str
     dtype: str
     context_length: int
-    kv_tokens: int
+    max_length: int  # of a prompt with its answer: the context, or what the KV cache can hold
+    pool_sizes: tuple[int, ...]  # the KV slots of each cache group
     max_running: int
     max_batch_tokens: int
     max_mixed_tokens: int  # the smaller budget of a step that keeps a stream waiting
+    uses_mrope: bool = False
     pooling: Pooling | None = None
 
     @property
-    def max_length(self) -> int:
-        return min(self.context_length, self.kv_tokens)
+    def kv_tokens(self) -> int:
+        return self.pool_sizes[0]
+
+    @property
+    def reuses_prefixes(self) -> bool:
+        """A mean needs the hidden state of every position, which the cache does not keep."""
+        return not self.pooling or self.pooling.mode == Mode.LAST
 
     @property
     def task(self) -> Task:

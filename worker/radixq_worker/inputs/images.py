@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 from radixq_shared import pictures
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import ImageRef
-from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import ImageSpan
 from radixq_worker.models.vision.interface import Detail, Prepared, Vision
 
 PIXEL_CACHE_BYTES = 128 << 20

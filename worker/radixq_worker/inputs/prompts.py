@@ -11,8 +11,7 @@ import msgspec
 from radixq_shared import pictures
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, Task, TextPrompt
-from radixq_worker.engine.image_span import ImageSpan
-from radixq_worker.engine.protocol import Grammar
+from radixq_worker.engine.protocol import Grammar, ImageSpan
 from radixq_worker.inputs.chat.schema_prompt import with_schema
 from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.inputs.grammar import grammar_for

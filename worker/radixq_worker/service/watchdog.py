@@ -2,7 +2,7 @@
 
 import asyncio
 
-from radixq_worker.engine.protocol import HOLD_SECONDS
+from radixq_worker.engine.protocol import FLUSH_SECONDS
 
 # How long a step may take, unless --engine-timeout is given.
 GPU_TIMEOUT_SECONDS = 30.0
@@ -29,7 +29,7 @@ class Watchdog:
 
     async def wait_for_hang(self, device: str, step_timeout: float | None) -> None:
         default = CPU_TIMEOUT_SECONDS if device == "cpu" else GPU_TIMEOUT_SECONDS
-        timeout = (step_timeout or default) + HOLD_SECONDS
+        timeout = (step_timeout or default) + FLUSH_SECONDS
         self._expects_output, self._silent_ticks = False, 0
         while not self.has_fired:
             expected_output = self._expects_output

@@ -1,7 +1,7 @@
-"""Starts maskers: `python -m radixq_worker.engine.grammars MASKS_FD SOCKET_FD ... < ALPHABET`.
+"""Starts maskers: `python -m radixq_worker.engine.grammars MASKS_FD SOCKET_FD ... < TOKEN_TABLE`.
 
-It forks one for each socket and exits. So they share one copy of the tokenizer's tables, which for
-128,000 tokens take a second to build and 100 MB to keep.
+It forks a masker for each socket and exits. So the maskers share one copy of the tokenizer's
+tables, which for 128,000 tokens take a second to build and 100 MB to keep.
 """
 
 import os
@@ -23,7 +23,7 @@ def main(masks_fd: int, *socket_fds: int) -> None:
     for index, fd in enumerate(socket_fds):
         if os.fork() == 0:
             for other in socket_fds[index + 1 :]:
-                os.close(other)  # or the engine would not notice the death of its owner
+                os.close(other)  # or the engine would not notice when that socket's masker dies
             _serve(masker, Connection(fd))
             return
         os.close(fd)

@@ -1,4 +1,4 @@
-"""Compiles grammars beside the engine's loop, and remembers them."""
+"""Compiles grammars beside the engine's loop, and caches them."""
 
 import threading
 import time
@@ -16,10 +16,10 @@ CACHED_GRAMMARS = 256
 MAX_COMPILE_SECONDS = 5
 # A thread cannot be stopped, so a tenant that has this many past their deadline must wait for one.
 MAX_OVERDUE = 2
-# llguidance recurses along `$ref`s, and an overflow would end the process. Unused, it is free.
+# llguidance recurses along `$ref`s, and an overflow would end the process. Untouched stack is free.
 STACK_BYTES = 256 << 20
-# Sets of tokens that a mask takes whole if it can, and else looks into: blanks, and the characters
-# of a JSON string by their number. Near a `maxLength`, these save a third over llguidance's own.
+# llguidance's slices: sets of tokens that a mask allows whole where it can. Ours are whitespace,
+# and JSON string text by length. Near a `maxLength`, these save a third over llguidance's own.
 _PLAIN = r'[^"\\\x00-\x1F\x7F]'
 SLICES = [
     r"[\x20\x0A\x0D\x09]+",
@@ -37,12 +37,12 @@ class Compilation:
     def is_overdue(self) -> bool:
         return not self.future.done() and time.monotonic() - self.started > MAX_COMPILE_SECONDS
 
-    def made(self, parse: GrammarState) -> bool:
+    def is_source_of(self, state: GrammarState) -> bool:
         is_ready = self.future.done() and not self.future.exception()
-        return is_ready and self.future.result().lexer is parse.lexer
+        return is_ready and self.future.result().lexer is state.lexer
 
-    def parse(self) -> GrammarState | None:
-        """A new parse at the grammar's start, once there is one. Raises `GrammarError`."""
+    def new_state(self) -> GrammarState | None:
+        """A state at the grammar's start, once it has compiled. Raises `GrammarError`."""
         if self.future.done():
             if error := self.future.exception():
                 raise GrammarError(str(error))
@@ -56,7 +56,7 @@ class GrammarCompiler:
     def __init__(self, token_table: TokenTable) -> None:
         self._cache: LRUCache[tuple[str, str], Compilation] = LRUCache(CACHED_GRAMMARS)
         self._running: list[tuple[str, Compilation]] = []  # with their tenants
-        self._tokenizer: LLTokenizer | str  # or why there is none; free requests still work then
+        self._tokenizer: LLTokenizer | str  # or why there is none; only grammars then fail
         try:
             self._tokenizer = LLTokenizer(
                 token_table.tokenizer, token_table.size, token_table.end_ids, slices=SLICES
@@ -69,14 +69,14 @@ class GrammarCompiler:
         if cached := self._cache.get((tenant, lark)):
             return cached
         compilation = self.compile_alone(lark, tenant)
-        if (tenant, compilation) in self._running:  # a refusal holds only for now
+        if (tenant, compilation) in self._running:  # a refusal is not cached
             self._cache[tenant, lark] = compilation
         return compilation
 
-    def forget(self, spent: GrammarState) -> None:
-        """Give nobody else the compilation that this came from."""
+    def forget(self, exhausted: GrammarState) -> None:
+        """Drop the compilation that this state came from, so that no new sequence gets it."""
         for key, compilation in list(self._cache.items()):
-            if compilation.made(spent):
+            if compilation.is_source_of(exhausted):
                 del self._cache[key]
 
     def compile_alone(self, lark: str, tenant: str) -> Compilation:

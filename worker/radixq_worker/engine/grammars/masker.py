@@ -1,4 +1,4 @@
-"""All the work on the grammars of some sequences."""
+"""A masker follows some sequences through their grammars, and computes their token masks."""
 
 import time
 from collections.abc import Iterator
@@ -22,15 +22,15 @@ from radixq_worker.engine.grammars.messages import (
 from radixq_worker.engine.grammars.state import Exhausted, GrammarError, GrammarState
 
 Masks = NDArray[np.int32]  # a row for each running sequence, with a bit for each token
-# The engine waits for a `Poll`, and opening a resumed answer replays it. Others get the next one.
+# The engine waits for each `Poll`, and a resumed answer must be replayed. So a poll has a limit.
 POLL_SECONDS = 0.02
 
 
 class Masker:
-    """Keeps each sequence's row filled with the mask of its next choice. The engine sees to the
-    forced tokens that come before that.
+    """Keeps each sequence's row filled with the mask of its next free token. The engine handles
+    the forced tokens before that one.
 
-    It reports first and writes masks after, so that the engine can work on the reports meanwhile.
+    It replies first and writes masks after, so that the engine can work on the replies meanwhile.
     """
 
     def __init__(self, compiler: GrammarCompiler, masks: Masks) -> None:
@@ -61,11 +61,11 @@ class Masker:
         return replies
 
     def write_masks(self) -> None:
-        """If a matcher gives up here, whatever is then chosen fails to advance it."""
-        for parse, row in self._unwritten:
-            if (only := parse.next_forced) is None:
-                fill_next_token_bitmask(parse.matcher, self._masks, row)
-            else:  # the run goes on beyond what was reported
+        """If a matcher gives up here, the next `Advance` reports the failure."""
+        for state, row in self._unwritten:
+            if (only := state.next_forced) is None:
+                fill_next_token_bitmask(state.matcher, self._masks, row)
+            else:  # more tokens are forced than were reported
                 self._masks[row] = 0
                 self._masks[row].view(np.uint32)[only // 32] = 1 << only % 32
         self._unwritten.clear()
@@ -80,23 +80,23 @@ class Masker:
     def _try_opening(self, sequence_id: int) -> Reply | None:
         command, compilation = self._opening[sequence_id]
         try:
-            if not (parse := compilation.parse()):
+            if not (state := compilation.new_state()):
                 return None
         except GrammarError as error:
             del self._opening[sequence_id]
             return GrammarFailure(sequence_id, str(error))
         del self._opening[sequence_id]
-        self._states[sequence_id], parse.is_alone = parse, command.alone
+        self._states[sequence_id], state.is_alone = state, command.alone
         return self._follow(sequence_id, command.answer)
 
     def _follow(self, sequence_id: int, token_ids: list[int]) -> Reply:
-        parse = self._states[sequence_id]
+        state = self._states[sequence_id]
         try:
             for token_id in token_ids:
-                parse.advance(token_id)
+                state.advance(token_id)
         except Exhausted as error:
-            self._compiler.forget(parse)
-            return GrammarFailure(sequence_id, str(error), may_retry=not parse.is_alone)
+            self._compiler.forget(state)
+            return GrammarFailure(sequence_id, str(error), may_retry=not state.is_alone)
         except GrammarError as error:
             return GrammarFailure(sequence_id, str(error))
-        return Forced(sequence_id, parse.take_forced())
+        return Forced(sequence_id, state.take_forced())

@@ -1,4 +1,4 @@
-"""The engine's ends of its maskers, in its own process or in others."""
+"""How the engine reaches a masker, in its own process or in another."""
 
 import mmap
 import os
@@ -44,7 +44,7 @@ class LocalMaskerClient:
 
 
 class ProcessMaskerClient:
-    """A masker that dies takes the engine with it, and the service then starts another."""
+    """If the masker dies the engine fails too, and the service then starts another engine."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -68,7 +68,7 @@ class ProcessMaskerClient:
 def start_maskers(
     token_table: TokenTable, rows: int, processes: int
 ) -> tuple[list[MaskerClient], Masks]:
-    """So many processes, which end when their links are dropped; with 0, one masker in this one."""
+    """The processes end when their clients are dropped. With none, one masker runs in this one."""
     size = 4 * rows * token_table.mask_words
     if not processes:
         masks = map_masks(-1, token_table, size)

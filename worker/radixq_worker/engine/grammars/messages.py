@@ -1,10 +1,10 @@
-"""What the engine and a masker say to each other: a list of orders, and a list of reports back."""
+"""What the engine and a masker say to each other: a list of commands, and a list of replies."""
 
 from msgspec import Struct
 
 
 class TokenTable(Struct, frozen=True):
-    """The tokens that grammars are written in."""
+    """The model's tokenizer, as a grammar sees it."""
 
     tokenizer: str  # its definition, as JSON
     size: int
@@ -26,11 +26,11 @@ class Open(Struct, frozen=True, tag=True, array_like=True):
 
 
 class Poll(Struct, frozen=True, tag=True, array_like=True):
-    """Report on sequences that have finished opening."""
+    """Reply for each sequence whose grammar has compiled or failed."""
 
 
 class Advance(Struct, frozen=True, tag=True, array_like=True):
-    """Take the token that a sequence chose, and report."""
+    """Take the token that a sequence sampled, and reply."""
 
     sequence_id: int
     token_id: int
@@ -49,7 +49,7 @@ class Close(Struct, frozen=True, tag=True, array_like=True):
 
 
 class Forced(Struct, frozen=True, tag=True, array_like=True):
-    """The tokens, often none, that must come before the sequence's next choice."""
+    """The tokens, often none, that must come before the sequence's next free token."""
 
     sequence_id: int
     token_ids: list[int]

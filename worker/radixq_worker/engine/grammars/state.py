@@ -6,7 +6,7 @@ import re
 from llguidance import LLMatcher
 
 RULED_OUT = "the model ruled out the only token that may follow"
-# A run can have hundreds of thousands of tokens, and most answers have no room for them.
+# A grammar can force hundreds of thousands of tokens, and most answers have no room for them.
 MAX_TAKEN = 1024
 
 
@@ -21,32 +21,32 @@ class Exhausted(GrammarError):
 class GrammarState:
     """One sequence's place in its grammar.
 
-    The matcher runs ahead over whatever is forced. So a run is tokenised once, and its tokens
-    are the same whether they are appended together or sampled one by one.
+    The matcher moves ahead over forced text. So that text is tokenised once, and its tokens are
+    the same whether the engine jumps forward or samples them one by one.
 
     Forks share their lexer: the states that it has built, its budget, its failure and its lock.
     """
 
     def __init__(self, matcher: LLMatcher, end_id: int) -> None:
         self.matcher = matcher
-        self._run: list[int] = []  # forks share it, so it is replaced but never changed
-        self._passed = 0  # how much of it
+        self._forced: list[int] = []  # forks share it, so it is replaced but never changed
+        self._passed = 0  # how many of those the sequence has
         self._end_id = end_id
-        self.lexer = object()  # stands for it, and forks inherit this
+        self.lexer = object()  # identifies the lexer; forks inherit it
         self.is_alone = False  # no other sequence has a fork
-        # Some grammars only fail here. It also does most of the look-ahead's work, and unlike that
-        # it lets go of the interpreter's lock.
+        # Some grammars fail only here. This also does most of the look-ahead's work, and unlike the
+        # look-ahead it releases the interpreter's lock.
         matcher.compute_bitmask()
         self._look_ahead()
 
     def fork(self) -> "GrammarState":
-        twin = copy.copy(self)
-        twin.matcher = self.matcher.deep_copy()
-        return twin
+        forked = copy.copy(self)
+        forked.matcher = self.matcher.deep_copy()
+        return forked
 
     @property
     def next_forced(self) -> int | None:
-        return self._run[self._passed] if self._passed < len(self._run) else None
+        return self._forced[self._passed] if self._passed < len(self._forced) else None
 
     def advance(self, token_id: int) -> None:
         if (forced := self.next_forced) is None:
@@ -59,8 +59,8 @@ class GrammarState:
             raise GrammarError(RULED_OUT)
 
     def take_forced(self) -> list[int]:
-        """Leave some to the caller, whose next `advance` is with the token after them."""
-        taken = self._run[self._passed : self._passed + MAX_TAKEN]
+        """Hand forced tokens to the caller, whose next `advance` is with the token after them."""
+        taken = self._forced[self._passed : self._passed + MAX_TAKEN]
         self._passed += len(taken)
         return taken
 
@@ -69,15 +69,15 @@ class GrammarState:
             raise Exhausted(_reason(self.matcher.get_error()))
 
     def _look_ahead(self) -> None:
-        run = self.matcher.compute_ff_tokens()
-        self._run, self._passed = run, 0
-        if run:
-            self.matcher.consume_tokens(run)
+        forced = self.matcher.compute_ff_tokens()
+        self._forced, self._passed = forced, 0
+        if forced:
+            self.matcher.consume_tokens(forced)
         if not self.matcher.is_stopped():
             return
         if not self.matcher.is_error():
-            run.append(self._end_id)
-        elif not run:  # an endless run exhausts it, but the answer's room may well end before that
+            forced.append(self._end_id)
+        elif not forced:  # endless forced text exhausts it, but the answer may end first
             self._check()
 
 

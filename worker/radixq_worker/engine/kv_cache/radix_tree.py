@@ -1,31 +1,25 @@
-"""The pool of KV slots, and the tree that remembers which prefix each slot belongs to.
+"""The tree of cached prefixes. It holds their keys, and each cache group holds their slots."""
 
-A slot is always in exactly one place: the free list, a node of the tree, or a running sequence.
-"""
-
-import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 Keys = NDArray[np.int64]
-Slots = NDArray[np.int32]
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """An edge's worth of consecutive positions. `end` is the length of the prefix it completes."""
+    """The positions `start:end` of every prefix that passes through this node."""
 
     parent: "Node | None"
     keys: Keys
-    slots: Slots
+    start: int
     end: int
     children: dict[int, "Node"] = field(default_factory=dict)  # by their first key
-    locks: int = 0  # running sequences whose prefix includes it
-    last_used: int = 0
+    users: int = 0  # running sequences whose prefix includes the node
 
     def path(self) -> Iterator["Node"]:
         """This node and its ancestors, without the root."""
@@ -34,47 +28,30 @@ class Node:
             yield node
             node = node.parent
 
-    def prefix_slots(self) -> Slots:
-        return np.concatenate([node.slots for node in self.path()][::-1] or [self.slots])
+
+class TreeListener(Protocol):
+    """A cache group, which must keep its slots in step with the tree's shape."""
+
+    def has_slots(self, node: Node) -> bool: ...
+
+    def on_split(self, upper: Node, lower: Node) -> None: ...
+
+    def on_trim(self, leaf: Node, amount: int) -> None:
+        """The leaf's last `amount` positions are about to be evicted."""
+
+    def on_new_leaf(self, node: Node) -> None:
+        """The node's last child has been evicted."""
 
 
-class RadixCache:
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.num_free = capacity
-        self.num_evictable = 0  # slots in unlocked nodes
-        self._free: Slots = np.arange(capacity, dtype=np.int32)[::-1].copy()  # a stack
+class RadixTree:
+    def __init__(self) -> None:
+        self.listeners: list[TreeListener] = []
         self._roots: dict[str, Node] = {}
-        self._clock = count(1)
-        # Unlocked leaves, oldest first. An entry is void once its node has been used again.
-        self._leaves: list[tuple[int, int, Node]] = []
-
-    @property
-    def num_available(self) -> int:
-        return self.num_free + self.num_evictable
-
-    def allocate(self, amount: int) -> Slots:
-        """Take slots, evicting if need be. Copy the result before the next call."""
-        if amount > self.num_free:
-            self._evict(amount - self.num_free)
-        self.num_free -= amount
-        return self._free[self.num_free : self.num_free + amount][::-1]
-
-    def allocate_one(self) -> int:
-        """As `allocate`, at a fraction of its cost, for the token that each answer adds a step."""
-        if not self.num_free:
-            self._evict(1)
-        self.num_free -= 1
-        return int(self._free.item(self.num_free))
-
-    def free(self, slots: Slots) -> None:
-        self._free[self.num_free : self.num_free + len(slots)] = slots[::-1]
-        self.num_free += len(slots)
 
     def root(self, tenant: str) -> Node:
-        """Tenants share no prefixes, so that none can detect another's prompts."""
+        """Tenants share no prefixes, so that no tenant can detect another's prompts."""
         if tenant not in self._roots:
-            self._roots[tenant] = Node(None, np.empty(0, np.int64), np.empty(0, np.int32), 0)
+            self._roots[tenant] = Node(None, np.empty(0, np.int64), 0, 0)
         return self._roots[tenant]
 
     def match(self, node: Node, keys: Keys) -> Node:
@@ -84,35 +61,69 @@ class RadixCache:
             differs = ours != child.keys[: len(ours)]
             common = int(differs.argmax()) if differs.any() else len(ours)
             if common < len(child.keys):
-                return self._split(node, child, common)
+                return self.cut(child, child.start + common)
             node = child
         return node
 
-    def add_child(self, parent: Node, keys: Keys, slots: Slots) -> Node:
-        """Hand slots to the tree, as an unlocked leaf. No child may begin with the same key."""
-        child = Node(parent, keys.copy(), slots.copy(), parent.end + len(keys))
-        parent.children[int(keys[0])] = child
-        self.num_evictable += len(slots)
-        return child
+    def insert(self, node: Node, keys: Keys) -> Node:
+        """As `match`, but add the keys that the tree lacks."""
+        node = self.match(node, keys)
+        if node.end == len(keys):
+            return node
+        leaf = Node(node, keys[node.end :].copy(), node.end, len(keys))
+        node.children[int(leaf.keys[0])] = leaf
+        return leaf
 
-    def move_lock(self, old: Node | None, new: Node | None) -> None:
-        """Protect the prefix that ends at `new` from eviction, instead of the one at `old`."""
-        for node in new.path() if new else ():
-            if not node.locks:
-                self.num_evictable -= len(node.slots)
-            node.locks += 1
-        now = next(self._clock)
-        for node in old.path() if old else ():
-            node.locks -= 1
-            node.last_used = now
-            if not node.locks:
-                self.num_evictable += len(node.slots)
-        if old:
-            self._offer(old)
+    def cut(self, node: Node, position: int) -> Node:
+        """The node on this node's path that ends at `position`. It may take a split."""
+        while node.parent is not None and position < node.end:
+            if node.start < position:
+                return self._split(node.parent, node, position)
+            node = node.parent
+        return node
 
-    def clear(self) -> None:
-        """Forget every prefix that no running sequence needs."""
-        self._evict(self.num_evictable)
+    def between(self, node: Node, start: int, end: int) -> list[Node]:
+        """The nodes on this node's path that make up exactly `start:end`, in order."""
+        nodes = []
+        if start < end:
+            node = self.cut(node, end)
+            while node.parent is not None and start < node.end:
+                if node.start < start:
+                    self._split(node.parent, node, start)
+                nodes.append(node)
+                node = node.parent
+        return nodes[::-1]
+
+    def add_user(self, node: Node, start: int = 0) -> None:
+        """Keep the node's path in the tree. The part before `start` already counts this user."""
+        while start < node.end and node.parent is not None:
+            node.users += 1
+            node = node.parent
+
+    def remove_user(self, node: Node) -> None:
+        for each in node.path():
+            each.users -= 1
+        self.prune(node)
+
+    def trim(self, leaf: Node, amount: int) -> None:
+        """Evict up to `amount` positions from the end of an unused leaf, in every group."""
+        amount = min(amount, len(leaf.keys))
+        for listener in self.listeners:
+            listener.on_trim(leaf, amount)
+        if amount < len(leaf.keys):
+            leaf.keys, leaf.end = leaf.keys[:-amount], leaf.end - amount
+        self.prune(leaf)
+
+    def prune(self, node: Node) -> None:
+        """Remove the node, and then its ancestors, while it is an unused leaf without slots."""
+        while (parent := node.parent) and not node.users and not node.children:
+            if any(listener.has_slots(node) for listener in self.listeners):
+                return
+            del parent.children[int(node.keys[0])]
+            node.parent, node = None, parent
+            if not node.children:
+                for listener in self.listeners:
+                    listener.on_new_leaf(node)
 
     def nodes(self) -> Iterator[Node]:
         stack = list(self._roots.values())
@@ -121,57 +132,13 @@ class RadixCache:
             stack.extend(children)
             yield from children
 
-    def free_slots(self) -> Slots:
-        return self._free[: self.num_free]
-
-    def _split(self, parent: Node, node: Node, length: int) -> Node:
-        """Cut a node in two. It stays the lower half, so that references to it remain right."""
-        upper = Node(
-            parent,
-            node.keys[:length].copy(),
-            node.slots[:length].copy(),
-            parent.end + length,
-            children={int(node.keys[length]): node},
-            locks=node.locks,
-            last_used=node.last_used,
-        )
-        parent.children[int(node.keys[0])] = upper
-        node.parent, node.keys, node.slots = upper, node.keys[length:], node.slots[length:]
+    def _split(self, parent: Node, node: Node, position: int) -> Node:
+        """Return the new upper half. The node stays the lower, so references to its end hold."""
+        length = position - node.start
+        upper = Node(parent, node.keys[:length].copy(), node.start, position, users=node.users)
+        parent.children[int(upper.keys[0])] = upper
+        node.parent, node.keys, node.start = upper, node.keys[length:], position
+        upper.children[int(node.keys[0])] = node
+        for listener in self.listeners:
+            listener.on_split(upper, node)
         return upper
-
-    def _offer(self, node: Node) -> None:
-        if not _is_evictable(node):
-            return
-        heapq.heappush(self._leaves, (node.last_used, next(self._clock), node))
-        # A live entry stands for at least one slot, so beyond that number the rest are void.
-        if len(self._leaves) > 2 * self.num_evictable + 64:
-            live = {entry[2]: entry for entry in self._leaves if _is_live(entry)}
-            self._leaves = sorted(live.values())
-
-    def _evict(self, amount: int) -> None:
-        """Free exactly `amount` slots from the ends of the least recently used leaves."""
-        while amount:
-            if not _is_live(self._leaves[0]):
-                heapq.heappop(self._leaves)
-                continue
-            leaf = self._leaves[0][2]
-            first_key, keep = int(leaf.keys[0]), max(len(leaf.slots) - amount, 0)
-            evicted = leaf.slots[keep:]
-            self.free(evicted)
-            self.num_evictable -= len(evicted)
-            amount -= len(evicted)
-            leaf.keys, leaf.slots = leaf.keys[:keep], leaf.slots[:keep]
-            leaf.end -= len(evicted)
-            if not keep and (parent := leaf.parent):
-                del parent.children[first_key]
-                leaf.parent = None
-                self._offer(parent)
-
-
-def _is_evictable(node: Node) -> bool:
-    return node.parent is not None and not node.locks and not node.children
-
-
-def _is_live(entry: tuple[int, int, Node]) -> bool:
-    last_used, _, node = entry
-    return _is_evictable(node) and node.last_used == last_used

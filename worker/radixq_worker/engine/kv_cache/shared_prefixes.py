@@ -1,39 +1,26 @@
-"""Finds decoding sequences whose common prefix is worth reading once for them all."""
+"""Finds decoding sequences whose common prefix is worth reading once: cascade attention."""
 
 from collections import defaultdict
-from collections.abc import Sequence as Items
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from radixq_worker.engine.kv_cache.radix_tree import Node
+from radixq_worker.engine.plan import GROUP_CAPACITY, PrefixGroups, max_groups
 
-GROUP_CAPACITY = 64
-# A group costs about as much as this many keys read by one sequence, and a batch with any groups
+# A group costs about as much as this many keys read by one sequence, and a step with any groups
 # pays for two more launches in each layer.
 MIN_GROUP_SAVING = 2048
-MIN_BATCH_SAVING = 16384
+MIN_STEP_SAVING = 16384
 
 
-class PrefixGroups(NamedTuple):
-    """The host's side of `SharedPrefixes`."""
-
-    lengths: NDArray[np.int32]
-    groups: NDArray[np.int32]
-
-
-def max_groups(num_decodes: int) -> int:
-    return max(num_decodes // 8, 4)
-
-
-def find_groups(nodes: Items[Node | None]) -> PrefixGroups | None:
-    """Group sequences, each given as the tree node that it locks, by their best common ancestor."""
+def find_groups(nodes: Sequence[Node | None]) -> PrefixGroups | None:
+    """Group sequences, each given as its last node in the tree, by their best common ancestor."""
     members: defaultdict[Node, list[int]] = defaultdict(list)
     for index, node in enumerate(nodes):
         best, best_saving = None, MIN_GROUP_SAVING - 1
         while node is not None:
-            if (saving := (node.locks - 1) * node.end) > best_saving:
+            if (saving := (node.users - 1) * node.end) > best_saving:
                 best, best_saving = node, saving
             node = node.parent
         if best is not None:
@@ -48,7 +35,7 @@ def find_groups(nodes: Items[Node | None]) -> PrefixGroups | None:
     ]
     worthwhile = [candidate for candidate in candidates if candidate[0] >= MIN_GROUP_SAVING]
     chosen = sorted(worthwhile, reverse=True)[: max_groups(len(nodes))]
-    if sum(saving for saving, _, _ in chosen) < MIN_BATCH_SAVING:
+    if sum(saving for saving, _, _ in chosen) < MIN_STEP_SAVING:
         return None
     lengths = np.zeros(len(nodes), np.int32)
     groups = np.full((len(chosen), GROUP_CAPACITY), -1, np.int32)

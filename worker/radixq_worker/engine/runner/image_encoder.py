@@ -1,26 +1,17 @@
-"""Puts image features in place of their placeholders' embeddings, running the tower if it must."""
+"""Replaces the embeddings of image placeholders with features from the vision tower."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from cachetools import LRUCache
 from torch import Tensor
 
-from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.plan import ImageSlice
 from radixq_worker.engine.runner.transfer import upload
-from radixq_worker.engine.scheduling.scheduler import Chunk
 from radixq_worker.models.vision.interface import Tower
 from radixq_worker.models.vision.pixels import Pixels
-
-
-class _Overlap(NamedTuple):
-    """Some of an image's tokens, and where in the batch they go."""
-
-    source: slice
-    target: slice
 
 
 class ImageEncoder:
@@ -30,22 +21,19 @@ class ImageEncoder:
         self.tiles_encoded = 0
         self.cache: LRUCache[bytes, Tensor] = LRUCache(cache_bytes, lambda tensor: tensor.nbytes)
         self._pass_bytes = tiles_per_pass * len(tower.blank_tile().data)
-        # What the next step will go on with, however small the cache or large the image.
+        # Images that the next step continues. They stay even if the cache cannot hold them.
         self._unfinished: dict[bytes, Tensor] = {}
 
-    def fill(self, planes: Tensor, chunks: Iterable[Chunk]) -> None:
-        """`planes` is `[planes, tokens, hidden]`, with the chunks in order. A chunk may begin or
-        end inside an image."""
-        wanted: dict[bytes, Pixels] = {}
-        overlaps: dict[bytes, list[_Overlap]] = {}
-        for image, overlap in _overlaps(chunks):
-            wanted[image.digest] = image.pixels
-            overlaps.setdefault(image.digest, []).append(overlap)
-
+    def fill(self, embeds: Tensor, slices: Iterable[ImageSlice]) -> None:
+        """`embeds` is `[planes, tokens, hidden]`."""
+        by_image: dict[bytes, list[ImageSlice]] = {}
+        for each in slices:
+            by_image.setdefault(each.image.digest, []).append(each)
+        wanted = {digest: own[0].image.pixels for digest, own in by_image.items()}
         unfinished = {}
-        for digest, features in self._features(wanted, planes.device):
-            for source, target in overlaps[digest]:
-                planes[:, target] = features[:, source]
+        for digest, features in self._features(wanted, embeds.device):
+            for _, source, target in by_image[digest]:
+                embeds[:, target] = features[:, source]
                 if source.stop < features.shape[1]:
                     unfinished[digest] = features
         self._unfinished = unfinished
@@ -78,14 +66,3 @@ class ImageEncoder:
                 with suppress(ValueError):  # it is larger than the whole cache
                     self.cache[digest] = features
                 yield digest, features
-
-
-def _overlaps(chunks: Iterable[Chunk]) -> Iterator[tuple[ImageSpan, _Overlap]]:
-    offset = 0
-    for sequence, start, end, _ in chunks:
-        for image in sequence.request.images if start < sequence.num_prompt_tokens else ():
-            first, last = max(start, image.start), min(end, image.end)
-            if first < last:
-                source = slice(first - image.start, last - image.start)
-                yield image, _Overlap(source, slice(offset + first - start, offset + last - start))
-        offset += end - start

@@ -1,6 +1,4 @@
-"""One vector for each prompt, in place of a token."""
-
-from collections.abc import Sequence as Items
+"""The head of an engine that embeds or classifies: one float32 vector for each prompt."""
 
 import numpy as np
 import torch
@@ -8,47 +6,47 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from radixq_shared.jobs import Task
-from radixq_worker.engine.runner.transfer import upload
-from radixq_worker.engine.scheduling.scheduler import Chunk
-from radixq_worker.engine.scheduling.sequence import Sequence
-from radixq_worker.models.decoder import Decoder
+from radixq_worker.engine.plan import Constraints, NewRow, StepPlan, StepResult
+from radixq_worker.engine.runner.head import select_sampled
+from radixq_worker.engine.runner.transfer import Download, upload
+from radixq_worker.models.interface import Model
 from radixq_worker.models.pooling import Mode, Pooling
 
 
 class Pooler:
-    """A mean takes several steps if its prompt does, so its sum is kept under the prompt's row."""
+    """A mean takes several steps if its prompt does, so each row keeps a running sum."""
 
-    def __init__(self, pooling: Pooling, decoder: Decoder, rows: int) -> None:
-        self.reads_every_position = pooling.mode != Mode.LAST
+    _vectors: Tensor  # from `forward` until `finish`
+
+    def __init__(self, pooling: Pooling, model: Model, rows: int) -> None:
         self._pooling = pooling
-        self._decoder = decoder
-        self._sums = decoder.embeddings.new_zeros(
-            rows, decoder.spec.hidden_size, dtype=torch.float32
-        )
+        self._model = model
+        self._lengths = np.zeros(rows)  # of each row's prompt
+        self._sums = torch.zeros(rows, model.hidden_size, dtype=torch.float32, device=model.device)
 
-    def admit(self, sequence: Sequence) -> None:
-        if self.reads_every_position:
-            self._sums[sequence.row].zero_()
+    def admit(self, new: NewRow) -> None:
+        if self._pooling.mode != Mode.LAST:
+            self._lengths[new.row] = new.num_prompt_tokens
+            self._sums[new.row].zero_()
 
-    def add(self, hidden: Tensor, chunks: Items[Chunk]) -> None:
-        """`hidden` begins with the chunks' tokens, in order."""
-        if not self.reads_every_position or not chunks:
-            return
-        rows = np.repeat([c.sequence.row for c in chunks], [c.end - c.start for c in chunks])
-        shares = np.concatenate([self._shares(chunk) for chunk in chunks], dtype=np.float32)
-        terms = self._decoder.normed(hidden[: len(rows)]) * upload(shares, hidden.device)[:, None]
-        self._sums.index_add_(0, upload(rows, hidden.device), terms)
+    def forward(self, plan: StepPlan, hidden: Tensor, rows: Tensor) -> None:
+        last, last_rows = select_sampled(plan, hidden, rows)
+        if self._pooling.mode != Mode.LAST:
+            weights = upload(self._weights(plan).astype(np.float32), hidden.device)
+            self._sums.index_add_(0, rows, self._model.normed(hidden) * weights[:, None])
+            self._vectors = self._sums[last_rows]
+        elif not len(last):
+            self._vectors = last.float()
+        elif self._pooling.task == Task.CLASSIFY:
+            self._vectors = self._model.logits(last).float()
+        else:
+            self._vectors = self._model.normed(last).float()
 
-    def vectors(self, hidden: Tensor, rows: Tensor) -> Tensor:
-        """In float32, for prompts that have ended with these hidden states, in these rows."""
-        if self.reads_every_position:
-            return self._sums[rows]
-        if self._pooling.task == Task.CLASSIFY:
-            return self._decoder.logits(hidden).float()
-        return self._decoder.normed(hidden).float()
+    def finish(self, constraints: Constraints | None) -> Download[StepResult]:
+        return Download(lambda vectors: StepResult([], {}, vectors), self._vectors)
 
-    def _shares(self, chunk: Chunk) -> NDArray[np.float64]:
-        length = chunk.sequence.num_prompt_tokens
+    def _weights(self, plan: StepPlan) -> NDArray[np.float64]:
+        lengths = self._lengths[plan.rows]
         if self._pooling.mode == Mode.MEAN:
-            return np.full(chunk.end - chunk.start, 1 / length)
-        return np.arange(chunk.start + 1.0, chunk.end + 1) / (length * (length + 1) / 2)
+            return 1 / lengths
+        return np.asarray((plan.positions + 1) / (lengths * (lengths + 1) / 2))

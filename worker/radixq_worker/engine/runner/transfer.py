@@ -1,11 +1,14 @@
 """Copies between host and device that make neither wait for the other."""
 
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def staged(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -15,8 +18,8 @@ def staged(array: NDArray[Any], device: torch.device) -> Tensor:
 
 
 def pinned(pages: NDArray[Any], device: torch.device) -> Tensor:
-    """The memory itself, which the device can then fetch without a snapshot. It must not change
-    until the device has."""
+    """The array's own memory, pinned so that the device can fetch it without a snapshot. It must
+    not change until the device has fetched it."""
     tensor = torch.from_numpy(pages)
     if device.type == "cuda":
         cuda = torch.cuda.cudart()
@@ -29,23 +32,21 @@ def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     return staged(array, device).to(device, non_blocking=True)
 
 
-class Download:
-    """Tensors on their way to the host, behind whatever the device has yet to run."""
+class Download(Generic[T]):
+    """Tensors on their way to the host, behind whatever the device has yet to run. `read` gets
+    them as arrays."""
 
-    def __init__(self, *tensors: Tensor) -> None:
+    def __init__(self, read: Callable[..., T], *tensors: Tensor) -> None:
+        self._read = read
         self._tensors = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
-        self.is_from_gpu = tensors[0].is_cuda
-        self._arrived = torch.cuda.Event() if self.is_from_gpu else None
+        self._arrived = torch.cuda.Event() if tensors[0].is_cuda else None
         if self._arrived is not None:
             self._arrived.record()
 
     def is_ready(self) -> bool:
         return self._arrived is None or self._arrived.query()
 
-    def wait(self) -> list[Any]:
-        return [array.tolist() for array in self.arrays()]
-
-    def arrays(self) -> list[NDArray[Any]]:
+    def wait(self) -> T:
         if self._arrived is not None:
             self._arrived.synchronize()
-        return [tensor.numpy() for tensor in self._tensors]
+        return self._read(*(tensor.numpy() for tensor in self._tensors))

@@ -1,4 +1,4 @@
-"""Rotary positions on three axes: time, row and column.
+"""mRoPE: rotary positions on three axes, which are time, row and column.
 
 Text moves along all three together. An image's tokens share one time and spread over the other
 two, so the text after it starts only as far on as its longer side. A position's axes depend on
@@ -10,15 +10,15 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from radixq_worker.engine.image_span import ImageSpan
+from radixq_worker.engine.protocol import ImageSpan
 
 
 class MRopePositions:
-    """One sequence's. None is ever larger than its position, so all fit the rotary table."""
+    """One sequence's. None exceeds the token's own position, so all fit the rotary table."""
 
     def __init__(self, images: Iterable[ImageSpan]) -> None:
         known = [np.empty((3, 0), np.int32)]
-        self._end = self._lag = 0  # where the last image ends, and how far behind the text then is
+        self._end = self._lag = 0  # the last image's end, and how far later text is shifted back
         for image in images:
             grid = image.pixels.grid
             known.append(self._text(self._end, image.start))

@@ -1,58 +1,54 @@
-"""One answer in the making."""
+"""One choice of one request, while the engine generates it."""
 
 import hashlib
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason
-from radixq_worker.engine.kv_cache.radix_tree import Keys, Node, Slots
+from radixq_worker.engine.kv_cache.manager import Allocation
+from radixq_worker.engine.plan import PENDING
 from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.scheduling.mrope import MRopePositions
 
-# Stands for a token that the device has chosen and the host has not read yet.
-PENDING = -1
-
 
 class Sequence:
-    """The scheduler's whole job is to bring `num_computed` up to `num_tokens`, which then grows.
+    """The scheduler's job is to bring `kv.num_computed` up to `num_tokens`, which then grows.
 
     Both count work that is scheduled, not only work that is done: the device runs steps in order,
     so a later step can rely on an earlier one.
     """
 
-    def __init__(self, request: Request, choice: int, prompt_keys: Keys) -> None:
+    kv: Allocation  # only while it runs
+
+    def __init__(self, request: Request, choice: int, prompt_keys: NDArray[np.int64]) -> None:
         self.request = request
         self.id = request.first_id + choice
         self.choice = choice
+        self.row = -1  # unless it runs
         self.num_prompt_tokens = len(prompt_keys)
-        # One that only reads its prompt still samples a token, which is neither computed nor told.
+        # With max_tokens=0 we still sample one token, and discard it.
         self.max_length = self.num_prompt_tokens + max(request.max_tokens, 1)
         self.num_known = self.num_prompt_tokens  # tokens whose ids the host has
         self.num_tokens = self.num_prompt_tokens  # those, and the pending ones
-        self.num_computed = 0  # tokens whose keys and values have slots
-        self.cached_tokens: int | None = None  # the prefix found at first admission
-        self.scores: list[Logprobs] = []
-        # The first position of the prompt whose score is wanted and not yet scheduled.
+        self.cached_tokens: int | None = None  # the prefix hit at its first admission
+        self.forced: list[int] = []  # jump-forward tokens that the runner has not heard of
+        self.prompt_logprobs: list[Logprobs] = []
+        # The first position of the prompt whose logprob is wanted and not yet scheduled.
         scores_from = None if request.resumed.get(choice) else request.scores_from
         self.next_scored = scores_from or self.num_prompt_tokens
 
         self.token_ids = np.empty(self.max_length, np.int32)
         self.token_ids[: self.num_known] = request.token_ids
-        self.keys: Keys = np.empty(self.max_length, np.int64)
+        self.keys = np.empty(self.max_length, np.int64)
         self.keys[: self.num_known] = prompt_keys
-        self.slots: Slots = np.empty(self.max_length, np.int32)
-
-        # While it runs: its row in the device's tables, and the node where its own slots begin.
-        self.row = -1
-        self.node: Node | None = None
-
         for token_id in request.resumed.get(choice, ()):
             self.append(token_id)
 
     @cached_property
-    def axes(self) -> MRopePositions:
+    def mrope_positions(self) -> MRopePositions:
         return MRopePositions(self.request.images)
 
     @property
@@ -75,8 +71,8 @@ class Sequence:
         return "length" if self.num_known == self.max_length else None
 
 
-def cache_keys(request: Request) -> Keys:
-    """What the cache compares: token ids, but negative hashes of its content within an image."""
+def cache_keys(request: Request) -> NDArray[np.int64]:
+    """What the radix tree compares: token ids, and within an image negative hashes of it."""
     keys = np.array(request.token_ids, np.int64)
     for image in request.images:
         hashes = hashlib.shake_128(image.digest).digest(8 * (image.end - image.start))

@@ -16,7 +16,7 @@ class WaitingQueue:
         return bool(self._by_tenant)
 
     def __iter__(self) -> Iterator[Sequence]:
-        return (sequence for line in self._by_tenant.values() for sequence in line)
+        return (sequence for queue in self._by_tenant.values() for sequence in queue)
 
     def add(self, sequence: Sequence) -> None:
         self._by_tenant.setdefault(sequence.request.tenant, deque()).append(sequence)
@@ -25,15 +25,15 @@ class WaitingQueue:
         self._by_tenant.setdefault(sequence.request.tenant, deque()).appendleft(sequence)
 
     def remove(self, sequence: Sequence) -> None:
-        line = self._by_tenant[sequence.request.tenant]
-        line.remove(sequence)
-        if not line:
+        queue = self._by_tenant[sequence.request.tenant]
+        queue.remove(sequence)
+        if not queue:
             del self._by_tenant[sequence.request.tenant]
 
     def first(self, running: Iterable[Sequence]) -> Sequence:
         if len(self._by_tenant) == 1:
-            [line] = self._by_tenant.values()
-            return line[0]
+            [queue] = self._by_tenant.values()
+            return queue[0]
         counts = Counter(sequence.request.tenant for sequence in running)
-        heads = (line[0] for line in self._by_tenant.values())
+        heads = (queue[0] for queue in self._by_tenant.values())
         return min(heads, key=lambda sequence: (counts[sequence.request.tenant], sequence.id))

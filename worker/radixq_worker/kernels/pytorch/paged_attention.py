@@ -68,7 +68,7 @@ def _decode_blocks(
     batch: ForwardBatch, count: int, group: int, window: int | None
 ) -> Iterator[_Block]:
     slots, visible = _keys(batch, 0, count, window, sequences=count)
-    lengths = (batch.positions[:count] + 1).tolist()
+    lengths = visible.sum(-1).flatten().tolist()
     if count >= MIN_SHARING and window is None:
         union, places = slots.unique(return_inverse=True)
         if len(union) * MIN_SHARING <= sum(lengths):
@@ -88,10 +88,12 @@ def _keys(
     """The slots `[sequences, keys]`, and which of them `[sequences, queries, keys]` may see."""
     positions = batch.positions[start:end].view(sequences, -1)
     rows = batch.rows[start:end].view(sequences, -1)[:, :1]
-    keys = torch.arange(int(positions.max()) + 1, device=positions.device)
-    visible = keys <= positions[..., None]
+    # Slots from before a window may have been freed, so they are not even gathered.
+    first = (positions[:, :1] + 1 - window).clamp(min=0) if window else positions.new_zeros(1, 1)
+    keys = first + torch.arange(int((positions - first).max()) + 1, device=positions.device)
+    visible = keys[:, None] <= positions[..., None]
     if window:
-        visible &= keys > positions[..., None] - window
+        visible &= keys[:, None] > positions[..., None] - window
     # Padding repeats a real slot: an unwritten one could hold a NaN, which no mask removes.
     return batch.slot_table[rows, keys.minimum(positions[:, -1:])], visible
 

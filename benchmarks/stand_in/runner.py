@@ -1,0 +1,67 @@
+"""A runner without a model. Like a GPU, it works through its steps while the host goes on."""
+
+import os
+import threading
+import time
+from dataclasses import dataclass
+from zlib import crc32
+
+from benchmarks.stand_in.language import CRASH, FATAL_LENGTH, HANG, next_byte
+from radixq_worker.engine.plan import Constraints, NewRow, StepPlan, StepResult
+
+
+class _Answer:
+    def __init__(self, new: NewRow) -> None:
+        text = new.token_ids.astype("uint8").tobytes()
+        prompt, answer = text[: new.num_prompt_tokens], text[new.num_prompt_tokens :]
+        self.fault = next((fault for fault in (CRASH, HANG) if fault in prompt), None)
+        self.until_fault = (new.sampling.min_tokens or FATAL_LENGTH) - len(answer)
+        self._checksum = crc32(answer)
+
+    def next_token(self) -> int:
+        token_id = next_byte(self._checksum)
+        self._checksum = crc32(bytes([token_id]), self._checksum)
+        self.until_fault -= 1
+        return token_id
+
+
+@dataclass(frozen=True)
+class _TimedResult:
+    result: StepResult
+    due: float
+    fault: bytes | None
+
+    def is_ready(self) -> bool:
+        return time.monotonic() >= self.due
+
+    def wait(self) -> StepResult:
+        if self.fault == CRASH:
+            os._exit(1)
+        if self.fault == HANG:
+            threading.Event().wait()
+        time.sleep(max(self.due - time.monotonic(), 0))
+        return self.result
+
+
+class FakeRunner:
+    is_asynchronous = True
+
+    def __init__(self, step_seconds: float) -> None:
+        self._step_seconds = step_seconds
+        self._answers: dict[int, _Answer] = {}  # by row
+        self._sampled: list[_Answer] = []
+        self._due = 0.0  # when the last step that was launched ends
+
+    def forward(self, plan: StepPlan) -> None:
+        self._answers |= {new.row: _Answer(new) for new in plan.new_rows}
+        self._sampled = [self._answers[row] for row in plan.rows[plan.sampled].tolist()]
+        self._due = max(self._due, time.monotonic()) + self._step_seconds
+
+    def sample(self, constraints: Constraints | None) -> _TimedResult:
+        faults = (each.fault for each in self._sampled if each.fault and not each.until_fault)
+        fault = next(faults, None)
+        token_ids = [[answer.next_token()] for answer in self._sampled]
+        return _TimedResult(StepResult(token_ids, {}), self._due, fault)
+
+    def clear_caches(self) -> None:
+        """It has none."""

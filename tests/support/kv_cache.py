@@ -1,0 +1,40 @@
+"""Checking a KV cache manager's books, and making it evict."""
+
+from collections import Counter
+
+import numpy as np
+
+
+def audit(cache, running):
+    """Every slot is in exactly one place, and every count is right. `running` are the
+    allocations that have not been released."""
+    nodes = set(cache.tree.nodes())
+    users = Counter(node for each in running for node in each.node.path())
+    for node in nodes:
+        assert node.users == users[node]
+        assert (node.start, node.end) == (node.parent.end, node.start + len(node.keys))
+        is_needed = node.users or node.children
+        assert is_needed or any(group.cached.has_slots(node) for group in cache.groups)
+
+    for index, group in enumerate(cache.groups):
+        entries = group.cached.entries
+        owned = [each.groups[index].owned(each.num_computed) for each in running]
+        places = [group.allocator.free_slots(), *(e.slots for e in entries.values()), *owned]
+        everything = np.arange(group.allocator.capacity)
+        assert np.array_equal(np.sort(np.concatenate(places)), everything), "lost or owned twice"
+        assert entries.keys() <= nodes
+        locks = Counter(
+            node
+            for each in running
+            for node in each.node.path()
+            if node.end > each.groups[index].start
+        )
+        assert locks == {node: entry.locks for node, entry in entries.items() if entry.locks}
+        assert all(len(entries[node].slots) == len(node.keys) for node in locks)
+        unlocked = sum(len(entry.slots) for entry in entries.values() if not entry.locks)
+        assert group.cached.num_evictable == unlocked
+
+
+def evict_down_to(cache, slots, group=0):
+    """Leave so many cached slots in a group."""
+    cache.groups[group].evict(cache.groups[group].cached.num_evictable - slots)

@@ -1,0 +1,145 @@
+"""The real engine loop, with a runner that only checks what the KV slots hold.
+
+The runner sees nothing but plans. It records the prefix that each slot was written for, so a slot
+that is freed too early, handed out twice or found under the wrong key fails the step that reads it.
+"""
+
+import zlib
+from collections import defaultdict
+from types import SimpleNamespace
+
+from radixq_shared.jobs import Sampling
+from radixq_worker.engine.core import Engine
+from radixq_worker.engine.grammars.manager import GrammarManager
+from radixq_worker.engine.kv_cache.sizing import max_length
+from radixq_worker.engine.plan import PENDING, StepResult
+from radixq_worker.engine.protocol import Capacity, ImageSpan, Request
+from radixq_worker.models.cache_spec import CacheSpec
+from tests.support.kv_cache import audit
+
+STOP = 0
+FULL = CacheSpec("full_attention", ())
+
+
+def window(size):
+    return CacheSpec("sliding_window", (), size)
+
+
+def next_token(history):
+    return zlib.crc32(repr(history).encode()) % 9
+
+
+class CheckingRunner:
+    is_asynchronous = False
+
+    def __init__(self, specs, tenants, overlap, tokens_per_step):
+        self.specs, self.tenants = specs, tenants
+        self.overlap, self.tokens_per_step = overlap, tokens_per_step
+        self.plans, self.histories, self.last_tokens = [], {}, {}
+        self.tables = [{} for _ in specs]  # row -> position -> slot
+        self.contents = [{} for _ in specs]  # slot -> history
+
+    def forward(self, plan):
+        self.plans.append(plan)
+        for new in plan.new_rows:
+            hit = new.prefixes[0].start + len(new.prefixes[0].slots)
+            self.histories[new.row] = [self.tenants[new.sequence_id], *new.token_ids[:hit].tolist()]
+            for table, (start, slots) in zip(self.tables, new.prefixes, strict=True):
+                table[new.row] = dict(enumerate(slots.tolist(), start))
+        tokens = list(zip(plan.rows.tolist(), plan.positions.tolist(), strict=True))
+        for index, (row, position) in enumerate(tokens):  # all writes come before all reads
+            history, token_id = self.histories[row], int(plan.token_ids[index])
+            assert len(history) == position + 1
+            history.append(self.last_tokens[row] if token_id == PENDING else token_id)
+            for group, slot in enumerate(plan.slots[:, index].tolist()):
+                self.tables[group][row][position], self.contents[group][slot] = slot, history[:]
+        first_in_step = dict(reversed(tokens))
+        for row, start in first_in_step.items():
+            history = self.histories[row]
+            for spec, table, contents in zip(self.specs, self.tables, self.contents, strict=True):
+                oldest = max(start + 1 - spec.window, 0) if spec.window else 0
+                for position in range(oldest, len(history) - 1):
+                    assert contents[table[row][position]] == history[: position + 2]
+
+    def sample(self, constraints):
+        plan, token_ids = self.plans[-1], []
+        for row in plan.rows[plan.sampled].tolist():
+            tokens = []
+            for _ in range(self.tokens_per_step):
+                tokens.append(next_token(self.histories[row] + tokens))
+            self.last_tokens[row] = tokens[0]
+            token_ids.append(tokens)
+        result = StepResult(token_ids, {})
+        return SimpleNamespace(is_ready=lambda: not self.overlap, wait=lambda: result)
+
+    def clear_caches(self):
+        pass
+
+
+class Simulation:
+    def __init__(self, pools, max_running, budget, overlap=False, tokens_per_step=1):
+        """`pools` maps each cache group's spec to its size."""
+        specs, sizes = list(pools), tuple(pools.values())
+        capacity = Capacity(
+            device="none",
+            dtype="none",
+            context_length=10_000,
+            max_length=max_length(specs, sizes, 10_000),
+            pool_sizes=sizes,
+            max_running=max_running,
+            max_batch_tokens=budget,
+            max_mixed_tokens=max(budget // 2, 1),
+        )
+        self.tenants, self.live, self.answers = [], {}, defaultdict(list)
+        self.runner = CheckingRunner(specs, self.tenants, overlap, tokens_per_step)
+        self.engine = Engine(capacity, specs, self.runner, GrammarManager([]))
+        self.scheduler = self.engine.scheduler
+
+    def add(self, token_ids, max_tokens, image=None, tenant="", background=False, stops=True):
+        """An image covers the whole prompt, so to the runner it is one more kind of tenant."""
+        id = len(self.tenants)
+        self.tenants.append((tenant, image and (image, len(token_ids))))
+        self.live[id] = Request(
+            first_id=id,
+            token_ids=token_ids,
+            max_tokens=max_tokens,
+            sampling=Sampling(),
+            stop_token_ids=frozenset([STOP] if stops else []),
+            images=(ImageSpan(image + bytes(token_ids), 0, len(token_ids), b""),) if image else (),
+            tenant=tenant,
+            background=background,
+        )
+        self.engine.add(self.live[id])
+
+    def abort(self, id):
+        self.live.pop(id, None)
+        self.engine.abort([id])
+
+    def step(self):
+        """Returns the plan that was launched, if any."""
+        capacity, launched = self.engine.capacity, len(self.runner.plans)
+        for token in self.engine.step():
+            id, request = token.sequence_id, self.live[token.sequence_id]
+            history = [self.tenants[id], *request.token_ids, *self.answers[id]]
+            assert token.token_id == next_token(history)
+            self.answers[id].append(token.token_id)
+            assert len(self.answers[id]) <= request.max_tokens
+            if token.finish_reason:
+                del self.live[id]
+        assert len(self.scheduler.running) <= capacity.max_running
+        audit(self.engine.cache, [sequence.kv for sequence in self.scheduler.running])
+        for plan in self.runner.plans[launched:]:
+            assert len(plan.token_ids) <= capacity.max_batch_tokens
+            return plan
+        return None
+
+    def drain(self):
+        for _ in range(20_000):
+            if self.engine.is_idle:
+                break
+            self.step()
+        assert not self.live, "stuck"
+        self.engine.clear_caches()
+        for group in self.engine.cache.groups:
+            assert group.allocator.num_free == group.allocator.capacity
+        assert not list(self.engine.cache.tree.nodes())

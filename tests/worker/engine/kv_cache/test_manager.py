@@ -1,0 +1,243 @@
+"""The KV cache manager on its own: any order of its operations, and what eviction chooses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from radixq_worker.engine.kv_cache.group import GroupManager
+from radixq_worker.engine.kv_cache.manager import Allocation, KVCacheManager
+from radixq_worker.engine.kv_cache.registry import GROUP_MANAGERS
+from radixq_worker.models.cache_spec import CacheSpec
+from tests.support.kv_cache import audit, evict_down_to
+from tests.support.simulated_engine import FULL, window
+
+LENGTH = 40
+
+
+class ChunkedAttentionManager(GroupManager):
+    """A cache group from outside the engine. As in Llama 4, a token attends within its chunk."""
+
+    @staticmethod
+    def max_kept(spec):
+        return spec.window - 1
+
+    def first_needed(self, position):
+        return position - position % self.spec.window
+
+    def can_evict(self, node):
+        return True
+
+    def evict_from(self, node, amount):
+        self.cached.drop_first(node, amount)
+        self.tree.prune(node)
+
+
+@pytest.fixture(autouse=True)
+def _register(monkeypatch):
+    monkeypatch.setitem(GROUP_MANAGERS, "chunked", ChunkedAttentionManager)
+
+
+@dataclass(eq=False)
+class Running:
+    tenant: str
+    keys: np.ndarray
+    kv: Allocation
+
+    def prefix(self, position):
+        return self.tenant, *self.keys[: position + 1].tolist()
+
+
+LAYOUTS = [
+    [FULL],
+    [window(4)],
+    [FULL, window(4)],
+    [FULL, window(16), window(2)],
+    [FULL, CacheSpec("chunked", (), 5)],
+]
+any_running = precondition(lambda self: self.running)
+which = st.integers(0, 5)
+
+
+class Operations(RuleBasedStateMachine):
+    @initialize(specs=st.sampled_from(LAYOUTS), sizes=st.lists(st.integers(8, 70), min_size=3))
+    def start(self, specs, sizes):
+        self.cache, self.running = KVCacheManager(specs, sizes[: len(specs)]), []
+        self.contents = [{} for _ in specs]  # slot -> the prefix that it was written for
+
+    def pick(self, index):
+        return self.running[index % len(self.running)]
+
+    @precondition(lambda self: len(self.running) < 5)
+    @rule(
+        tenant=st.sampled_from("aab"),
+        branches=st.sets(st.integers(0, 20), max_size=2),
+        length=st.integers(0, LENGTH),
+    )
+    def match(self, tenant, branches, length):
+        keys = np.isin(np.arange(LENGTH), list(branches)).astype(np.int64)
+        kv = self.cache.match(tenant, keys[:length], LENGTH)
+        assert kv.num_computed <= length
+        self.running.append(Running(tenant, keys, kv))
+
+    @any_running
+    @rule(index=which, amount=st.integers(1, 12))
+    def allocate(self, index, amount):
+        each = self.pick(index)
+        start = each.kv.num_computed
+        if amount := min(amount, LENGTH - start):
+            fits = all(group.num_available >= amount for group in self.cache.groups)
+            assert self.cache.allocate(each.kv, amount) == fits
+            assert each.kv.num_computed == start + amount * fits
+        for contents, own in zip(self.contents, each.kv.groups, strict=True):
+            for position in range(start, each.kv.num_computed):
+                contents[own.slots[position]] = each.prefix(position)
+
+    @any_running
+    @rule(index=which)
+    def publish(self, index):
+        each = self.pick(index)
+        self.cache.publish(each.kv, each.keys)
+        other = self.cache.match(each.tenant, each.keys[: each.kv.num_computed], LENGTH)
+        assert other.num_computed == each.kv.num_computed
+        self.cache.release(other, each.keys)
+
+    @rule()
+    def slide(self):
+        self.cache.slide([each.kv for each in self.running])
+        for each in self.running:
+            for group, own in zip(self.cache.groups, each.kv.groups, strict=True):
+                most = group.max_kept(group.spec)
+                assert most is None or each.kv.num_computed - own.start <= most
+
+    @any_running
+    @rule(index=which, amount=st.integers(0, 5))
+    def truncate(self, index, amount):
+        each = self.pick(index)
+        length = each.kv.num_computed - amount
+        try:
+            self.cache.truncate(each.kv, length)
+        except ValueError:
+            assert length < each.kv.node.end or any(own.start for own in each.kv.groups)
+            assert each.kv.num_computed == length + amount
+        else:
+            assert each.kv.num_computed == length
+            each.keys[length : length + 1] += 2  # it goes on with another token
+
+    @any_running
+    @rule(index=which)
+    def release(self, index):
+        each = self.pick(index)
+        self.running.remove(each)
+        self.cache.release(each.kv, each.keys)
+
+    @rule(index=which, amount=st.integers(1, 12))
+    def evict(self, index, amount):
+        group = self.cache.groups[index % len(self.cache.groups)]
+        amount, free = min(amount, group.cached.num_evictable), group.allocator.num_free
+        group.evict(amount)
+        assert group.allocator.num_free == free + amount
+
+    @invariant()
+    def no_slot_is_lost_or_owned_twice(self):
+        audit(self.cache, [each.kv for each in self.running])
+
+    @invariant()
+    def every_slot_that_a_next_token_needs_holds_its_prefix(self):
+        for each in self.running:
+            end = each.kv.num_computed
+            for index, (group, own) in enumerate(
+                zip(self.cache.groups, each.kv.groups, strict=True)
+            ):
+                assert own.start <= group.first_needed(end)
+                for position in range(own.start, end):
+                    assert self.contents[index][own.slots[position]] == each.prefix(position)
+
+    def teardown(self):
+        while getattr(self, "running", None):
+            self.release(0)
+        if hasattr(self, "cache"):
+            self.cache.clear()
+            assert all(g.allocator.num_free == g.allocator.capacity for g in self.cache.groups)
+            assert not list(self.cache.tree.nodes())
+
+
+TestOperations = Operations.TestCase
+TestOperations.settings = settings(
+    max_examples=250, stateful_step_count=80, derandomize=True, deadline=None
+)
+
+
+def start(cache, keys, chunk=10_000):
+    """A running sequence that has computed `keys`."""
+    keys = np.array(keys)
+    kv = cache.match("", keys, len(keys))
+    while amount := min(len(keys) - kv.num_computed, chunk):
+        cache.slide([kv])
+        assert cache.allocate(kv, amount)
+        cache.publish(kv, keys)
+    cache.slide([kv])
+    return kv
+
+
+def store(cache, keys, **options):
+    cache.release(start(cache, keys, **options), np.array(keys))
+
+
+def hit(cache, keys):
+    kv = cache.match("", np.array(keys), len(keys))
+    cache.release(kv, np.array(keys))
+    return kv.num_computed
+
+
+def test_the_audit_notices_a_leak():
+    cache = KVCacheManager([FULL], [8])
+    cache.groups[0].allocator.allocate(1)
+    with pytest.raises(AssertionError, match="lost"):
+        audit(cache, [])
+
+
+def test_eviction_trims_the_oldest_unlocked_leaf():
+    cache = KVCacheManager([FULL], [10])
+    start(cache, [1] * 3)
+    store(cache, [2] * 3)
+    store(cache, [3] * 4)
+    for _ in range(500):  # enough uses for the heap to be compacted
+        store(cache, [2] * 3)
+    start(cache, [4] * 3)
+    assert [hit(cache, [key] * 4) for key in (1, 2, 3)] == [3, 3, 1]
+    assert cache.num_used == 6
+
+
+@pytest.mark.parametrize("specs", [[window(8)], [FULL, window(8)]], ids=["windowed", "mixed"])
+def test_a_window_loses_the_start_of_a_prefix_first_and_its_end_still_hits(specs):
+    cache = KVCacheManager(specs, [100] * len(specs))
+    store(cache, range(60), chunk=16)
+    assert hit(cache, range(30)) == 30
+    store(cache, range(60))  # its end is again the most recently used
+    evict_down_to(cache, 7, group=-1)
+    assert [hit(cache, range(length)) for length in (30, 59, 60, 70)] == [0, 0, 60, 60]
+
+
+def test_a_recomputed_window_returns_to_the_tree_while_another_sequence_uses_the_prefix():
+    cache, system = KVCacheManager([FULL, window(8)], [200, 100]), list(range(30))
+    start(cache, [*system, *[100] * 30])
+    evict_down_to(cache, 0, group=1)
+    assert hit(cache, system) == 0
+    store(cache, [*system, *[101] * 30], chunk=16)
+    assert hit(cache, system) == 30
+
+
+def test_cascade_groups_are_the_sequences_under_a_long_common_prefix():
+    cache = KVCacheManager([FULL], [20_000])
+    documents = [[1] * 50 + [2] * 3000, [1] * 50 + [3] * 4000]
+    prompts = [[*documents[i % 2], 100 + i] for i in range(140)] + [[1] * 50 + [4], [5]]
+    running = [start(cache, prompt) for prompt in prompts]
+    lengths, groups = cache.shared_prefixes(running)
+    assert lengths.tolist() == [3050, 4050] * 70 + [0, 0]
+    assert sorted(groups[groups >= 0].tolist()) == list(range(140))
+    assert all(len(set(lengths[group[group >= 0]])) == 1 for group in groups)
+    assert cache.shared_prefixes(running[:3]) is None  # too little to save

@@ -1,0 +1,54 @@
+"""How many slots each cache group gets, and the longest sequence that they allow."""
+
+import pytest
+
+from radixq_worker.engine.protocol import Capacity
+from radixq_worker.engine.startup.memory import PoolSizer
+from radixq_worker.models.cache_spec import CacheSpec, cache_groups
+
+CONTEXT = 100_000
+LAYER_BYTES = 2 * 8 * 128 * 2
+
+
+def sizer(*windows):
+    shapes = ((8, 128),) * 2
+    specs = [CacheSpec("sliding_window" if w else "full_attention", shapes, w) for w in windows]
+    limits = Capacity(
+        device="cuda",
+        dtype="bfloat16",
+        context_length=CONTEXT,
+        max_length=0,
+        pool_sizes=(),
+        max_running=10,
+        max_batch_tokens=500,
+        max_mixed_tokens=500,
+    )
+    return PoolSizer(cache_groups(specs), 2, limits)
+
+
+@pytest.mark.parametrize(
+    ("windows", "kv_tokens", "pools", "max_length"),
+    [
+        ([None], 300, (300,), 300),
+        ([48], 300, (300,), CONTEXT),
+        ([48], 53, (53,), CONTEXT),
+        ([48], 52, (52,), 52),
+        ([48, None], 300, (300, 300), 300),
+        ([48, None], 1500, (1500, 10 * 52 + 500), 1500),
+        ([48, None], 8000, (8000, 4000), 8000),
+    ],
+)
+def test_pools_and_the_longest_sequence(windows, kv_tokens, pools, max_length):
+    capacity = sizer(*windows).capacity(kv_tokens)
+    assert (capacity.pool_sizes, capacity.max_length) == (pools, max_length)
+
+
+def test_windowed_layers_leave_more_memory_for_long_sequences():
+    memory = 6 * LAYER_BYTES * 4200
+    assert sizer(*[None] * 6).gpu_tokens(memory) == 4200
+    assert sizer(None, *[48] * 5).gpu_tokens(memory) == 7200
+
+
+def test_machines_whose_free_memory_differs_a_little_get_the_same_pool():
+    model = sizer(*[None] * 32)
+    assert model.gpu_tokens((5 << 30) + (2 << 20)) == model.gpu_tokens((5 << 30) + (90 << 20))

@@ -1,0 +1,110 @@
+"""One cache group's slots. A subclass says which positions the group's layers need.
+
+A slot is always in exactly one place: free, in the tree, or owned by one running sequence.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from radixq_worker.engine.kv_cache.allocator import SlotAllocator, Slots
+from radixq_worker.engine.kv_cache.cached_slots import CachedSlots
+from radixq_worker.engine.kv_cache.radix_tree import Node, RadixTree
+from radixq_worker.models.cache_spec import CacheSpec
+
+
+class GroupAllocation:
+    """A running sequence's slots in one group, by position."""
+
+    __slots__ = ("in_tree", "slots", "start")
+
+    def __init__(self, max_length: int, start: int) -> None:
+        self.start = start  # the positions before it have no slots
+        self.slots: Slots = np.empty(max_length, np.int32)
+        self.in_tree = np.zeros(max_length, bool)  # otherwise the sequence owns the slot
+
+    def owned(self, end: int) -> Slots:
+        return self.slots[self.start : end][~self.in_tree[self.start : end]]
+
+
+class GroupManager(ABC):
+    def __init__(self, spec: CacheSpec, capacity: int, tree: RadixTree) -> None:
+        self.spec = spec
+        self.allocator = SlotAllocator(capacity)
+        self.cached = CachedSlots(self.allocator, self.can_evict)
+        self.tree = tree
+        tree.listeners.append(self.cached)
+
+    @staticmethod
+    @abstractmethod
+    def max_kept(spec: CacheSpec) -> int | None:
+        """The most slots that a sequence keeps between steps, or None if it keeps them all."""
+
+    @abstractmethod
+    def first_needed(self, position: int) -> int:
+        """The first position that the token at `position` attends to."""
+
+    @abstractmethod
+    def can_evict(self, node: Node) -> bool:
+        """Whether an unlocked node may lose its slots now."""
+
+    @abstractmethod
+    def evict_from(self, node: Node, amount: int) -> None:
+        """Free at least one of the node's slots, and at most `amount`."""
+
+    def first_kept(self, position: int) -> int:
+        """The first position whose slot a sequence keeps when it gets to `position`."""
+        return self.first_needed(position)
+
+    @property
+    def num_available(self) -> int:
+        return self.allocator.num_free + self.cached.num_evictable
+
+    def longest_hit(self, node: Node) -> int:
+        """The last position on the node's path where all that a token attends to is cached."""
+        end = node.end
+        for each in node.path():
+            entry = self.cached.entries.get(each)
+            first_cached = each.end - (len(entry.slots) if entry else 0)
+            if first_cached <= self.first_needed(end):
+                break
+            if first_cached > each.start:  # a gap, so the hit must end before it
+                end = each.start
+        return end
+
+    def take_hit(self, node: Node, max_length: int) -> GroupAllocation:
+        own = GroupAllocation(max_length, self.first_needed(node.end))
+        for each in self.tree.between(node, own.start, node.end):
+            own.slots[each.start : each.end] = self.cached.lock(each)
+            own.in_tree[each.start : each.end] = True
+        return own
+
+    def allocate(self, own: GroupAllocation, start: int, amount: int) -> None:
+        if self.allocator.num_free < amount:
+            self.evict(amount - self.allocator.num_free)
+        if amount == 1:
+            own.slots[start] = self.allocator.allocate_one()
+        else:
+            own.slots[start : start + amount] = self.allocator.allocate(amount)
+
+    def publish(self, own: GroupAllocation, leaf: Node, start: int) -> None:
+        """Lock the leaf's path from `start` on, and hand the tree the sequence's slots for it."""
+        for node in self.tree.between(leaf, max(start, own.start), leaf.end):
+            if self.cached.is_locked(node):  # others read the tree's copy, so ours stays ours
+                self.cached.lock(node)
+            else:
+                self.cached.put(node, own.slots[node.start : node.end])
+                own.in_tree[node.start : node.end] = True
+
+    def release(self, own: GroupAllocation, node: Node, end: int) -> None:
+        """Let go of the positions before `end`. `node` is the end of the published ones."""
+        for each in self.tree.between(node, own.start, min(end, node.end)):
+            self.cached.unlock(each)
+        self.allocator.free(own.owned(end))
+        own.start = end
+
+    def evict(self, amount: int) -> None:
+        """Free exactly `amount` cached slots, from the least recently used nodes."""
+        target = self.allocator.num_free + amount
+        while missing := target - self.allocator.num_free:
+            self.evict_from(self.cached.least_recently_used(), missing)

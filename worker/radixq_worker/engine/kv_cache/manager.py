@@ -1,0 +1,117 @@
+"""The scheduler's one door to the KV cache: the radix tree, and a manager for each cache group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from radixq_worker.engine.kv_cache.group import GroupAllocation
+from radixq_worker.engine.kv_cache.radix_tree import Keys, Node, RadixTree
+from radixq_worker.engine.kv_cache.registry import GROUP_MANAGERS
+from radixq_worker.engine.kv_cache.shared_prefixes import find_groups
+from radixq_worker.engine.plan import PrefixGroups
+from radixq_worker.models.cache_spec import CacheSpec
+
+
+@dataclass(eq=False, slots=True)
+class Allocation:
+    """What one running sequence has in the cache, from `match` until `release`."""
+
+    groups: list[GroupAllocation]
+    node: Node  # where its published positions end
+    num_computed: int  # positions that have been given slots, whether or not their step has run
+
+
+class KVCacheManager:
+    def __init__(self, specs: Sequence[CacheSpec], pool_sizes: Sequence[int]) -> None:
+        self.tree = RadixTree()
+        self.groups = [
+            GROUP_MANAGERS[spec.kind](spec, size, self.tree)
+            for spec, size in zip(specs, pool_sizes, strict=True)
+        ]
+        # The groups that keep only part of a sequence, by index, with the most that they keep.
+        kept = [group.max_kept(group.spec) for group in self.groups]
+        self._bounded = {index: most for index, most in enumerate(kept) if most is not None}
+
+    @property
+    def num_used(self) -> int:
+        """The first group's slots that running sequences own or lock."""
+        return self.groups[0].allocator.capacity - self.groups[0].num_available
+
+    def match(self, tenant: str, keys: Keys, max_length: int) -> Allocation:
+        """Start a sequence on the longest prefix of `keys` that every group can supply."""
+        node = self.tree.match(self.tree.root(tenant), keys)
+        while (length := min([group.longest_hit(node) for group in self.groups])) < node.end:
+            node = self.tree.cut(node, length)
+        self.tree.add_user(node)
+        return Allocation([each.take_hit(node, max_length) for each in self.groups], node, node.end)
+
+    def has_room(self, allocation: Allocation, length: int, chunk: int, spare: int) -> bool:
+        """Whether the sequence could grow to `length`, `chunk` tokens at a time, and still leave
+        `spare` slots in each group."""
+        for index, (group, own) in enumerate(zip(self.groups, allocation.groups, strict=True)):
+            peak = length - own.start
+            if index in self._bounded:
+                peak = min(peak, self._bounded[index] + chunk, group.allocator.capacity)
+            if peak - (allocation.num_computed - own.start) + spare > group.num_available:
+                return False
+        return True
+
+    def largest_chunk(self, allocation: Allocation) -> int:
+        """The most that the sequence could `allocate` if it ran alone."""
+        pairs = zip(self.groups, allocation.groups, strict=True)
+        ends = [own.start + group.allocator.capacity for group, own in pairs]
+        return min(ends) - allocation.num_computed
+
+    def allocate(self, allocation: Allocation, amount: int) -> bool:
+        """Give slots to the next `amount` positions, with eviction. False if too few are left."""
+        for group in self.groups:
+            if group.allocator.num_free < amount and group.num_available < amount:
+                return False
+        for index, group in enumerate(self.groups):
+            group.allocate(allocation.groups[index], allocation.num_computed, amount)
+        allocation.num_computed += amount
+        return True
+
+    def publish(self, allocation: Allocation, keys: Keys) -> None:
+        """Let other sequences match the computed positions. `keys` must cover them."""
+        start = allocation.node.end
+        if start == allocation.num_computed:
+            return
+        leaf = allocation.node = self.tree.insert(allocation.node, keys[: allocation.num_computed])
+        self.tree.add_user(leaf, start)
+        for group, own in zip(self.groups, allocation.groups, strict=True):
+            group.publish(own, leaf, start)
+
+    def slide(self, allocations: Sequence[Allocation]) -> None:
+        """Let go of the slots that the sequences' next tokens do not need. Call it between steps,
+        because a step's own allocations must not take a slot that the step reads."""
+        for index in self._bounded:
+            group = self.groups[index]
+            for allocation in allocations:
+                own = allocation.groups[index]
+                if (start := group.first_kept(allocation.num_computed)) > own.start:
+                    group.release(own, allocation.node, start)
+
+    def truncate(self, allocation: Allocation, length: int) -> None:
+        """Take back the positions from `length` on. None may have been published or slid past."""
+        pairs = list(zip(self.groups, allocation.groups, strict=True))
+        has_slid = any(group.first_needed(length) < own.start for group, own in pairs)
+        if has_slid or not allocation.node.end <= length <= allocation.num_computed:
+            raise ValueError(f"A sequence cannot be truncated to {length} positions.")
+        for group, own in pairs:
+            group.allocator.free(own.slots[length : allocation.num_computed])
+        allocation.num_computed = length
+
+    def release(self, allocation: Allocation, keys: Keys) -> None:
+        """End a sequence. What it has computed stays cached."""
+        self.publish(allocation, keys)
+        for group, own in zip(self.groups, allocation.groups, strict=True):
+            group.release(own, allocation.node, allocation.num_computed)
+        self.tree.remove_user(allocation.node)
+
+    def clear(self) -> None:
+        """Evict every slot that no running sequence needs."""
+        for group in self.groups:
+            group.evict(group.cached.num_evictable)
+
+    def shared_prefixes(self, allocations: Sequence[Allocation]) -> PrefixGroups | None:
+        return find_groups([allocation.node for allocation in allocations])

@@ -1,0 +1,150 @@
+"""Follows each request's sequences from start to end, and turns a step's result into tokens."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from radixq_shared.deltas import Logprobs
+from radixq_worker.engine.grammars.manager import GrammarManager
+from radixq_worker.engine.grammars.messages import GrammarFailure
+from radixq_worker.engine.plan import StepResult
+from radixq_worker.engine.protocol import NO_TOKEN, NOT_FINITE, Request, Token
+from radixq_worker.engine.scheduling.scheduler import Scheduler
+from radixq_worker.engine.scheduling.sequence import Sequence, cache_keys
+from radixq_worker.engine.scheduling.step import Chunk, Step
+
+# A step of more sequences than this is bound by arithmetic, so a forced token costs as much in a
+# jump as alone. A short jump then saves less than it takes to pad the step to a larger CUDA graph.
+MANY_SEQUENCES = 128
+LONG_JUMP = 16
+
+
+class RequestTracker:
+    def __init__(self, scheduler: Scheduler, grammars: GrammarManager) -> None:
+        self.sequences: dict[int, Sequence] = {}  # all that the scheduler has, by id
+        self._scheduler = scheduler
+        self._grammars = grammars
+
+    def add(self, request: Request) -> None:
+        keys = cache_keys(request)
+        for choice in request.open_choices:
+            sequence = Sequence(request, choice, keys)
+            if request.grammar:
+                self._grammars.open(sequence)
+            else:
+                self._start(sequence)
+
+    def abort(self, sequence_ids: Iterable[int]) -> None:
+        for sequence_id in sequence_ids:
+            self._grammars.close(sequence_id)
+            if sequence := self.sequences.pop(sequence_id, None):
+                self._scheduler.remove(sequence)
+
+    def start_compiled(self) -> list[Token]:
+        """Start the sequences whose grammars have compiled, and end those whose grammars failed."""
+        failures = []
+        for sequence, failure in self._grammars.compiled():
+            if failure:
+                failures += self._retry_or_fail(sequence, failure)
+            else:
+                self._start(sequence)
+        return failures
+
+    def awaits_token(self, chunk: Chunk) -> bool:
+        """Since the chunk was scheduled, its sequence may have ended or got that token already."""
+        sequence = chunk.sequence
+        return sequence.num_known == chunk.end and self.sequences.get(sequence.id) is sequence
+
+    def update(self, step: Step, result: StepResult) -> list[Token]:
+        for sequence, score in zip(step.scored, result.prompt_logprobs or (), strict=True):
+            sequence.prompt_logprobs.append(score)
+        if result.vectors is not None:
+            rows = zip(step.sampled, result.vectors, strict=True)
+            return [
+                self._end_with(c.sequence, vector) for c, vector in rows if self.awaits_token(c)
+            ]
+
+        tokens: list[Token] = []
+        constrained: dict[Sequence, int] = {}
+        logprobs_of: dict[Sequence, Logprobs] = {}
+        for index, chunk in enumerate(step.sampled):
+            if not self.awaits_token(chunk):
+                continue
+            sequence, token_ids = chunk.sequence, result.token_ids[index]
+            logprobs = result.logprobs.get(index)
+            if NO_TOKEN in token_ids:
+                tokens.append(self._fail(sequence, NOT_FINITE))
+            elif sequence.request.grammar:
+                constrained[sequence] = token_ids[0]  # a row's mask holds for one token
+                if logprobs:
+                    logprobs_of[sequence] = logprobs[0]
+            else:
+                for place, token_id in enumerate(token_ids):
+                    own = logprobs[place] if logprobs else None
+                    tokens.append(self._append(sequence, token_id, own))
+                    if tokens[-1].finish_reason:
+                        break
+        return tokens + self._advance_grammars(constrained, logprobs_of) if constrained else tokens
+
+    def _start(self, sequence: Sequence) -> None:
+        self.sequences[sequence.id] = sequence
+        self._scheduler.add(sequence)
+
+    def _append(self, sequence: Sequence, token_id: int, logprobs: Logprobs | None) -> Token:
+        finish_reason = sequence.append(token_id)
+        if not sequence.request.max_tokens:
+            token_id, finish_reason, logprobs = NO_TOKEN, "length", None
+        if finish_reason:
+            self.abort([sequence.id])
+        if scores := sequence.prompt_logprobs or None:
+            sequence.prompt_logprobs = []
+        cached = sequence.cached_tokens or 0
+        return Token(sequence.id, token_id, cached, finish_reason, logprobs, scores)
+
+    def _end_with(self, sequence: Sequence, vector: NDArray[np.float32]) -> Token:
+        self.abort([sequence.id])
+        error = None if np.isfinite(vector).all() else NOT_FINITE
+        cached = sequence.cached_tokens or 0
+        return Token(sequence.id, NO_TOKEN, cached, "stop", error=error, vector=vector.tobytes())
+
+    def _fail(self, sequence: Sequence, reason: str) -> Token:
+        self.abort([sequence.id])
+        return Token(sequence.id, NO_TOKEN, 0, "stop", error=reason)
+
+    def _advance_grammars(
+        self, sampled: dict[Sequence, int], logprobs_of: dict[Sequence, Logprobs]
+    ) -> list[Token]:
+        tokens = []
+        for sequence, failure in self._grammars.advance(sampled):
+            if failure:
+                tokens += self._retry_or_fail(sequence, failure)
+                continue
+            tokens.append(self._append(sequence, sampled[sequence], logprobs_of.get(sequence)))
+            if sequence.request.jump_forward and not tokens[-1].finish_reason:
+                tokens += self._jump_forward(sequence)
+        return tokens
+
+    def _jump_forward(self, sequence: Sequence) -> list[Token]:
+        """Append the tokens that the grammar forces, so that one step computes them all."""
+        forced = self._grammars.forced(sequence)
+        if len(forced) < LONG_JUMP and len(self._scheduler.running) > MANY_SEQUENCES:
+            return []
+        tokens: list[Token] = []
+        while forced and not (tokens and tokens[-1].finish_reason):
+            sequence.forced.append(forced[0])
+            tokens.append(self._append(sequence, forced.popleft(), None))
+        return tokens
+
+    def _retry_or_fail(self, sequence: Sequence, failure: GrammarFailure) -> list[Token]:
+        """If a shared compilation gave up, the sequence tries once more with one of its own."""
+        if not failure.may_retry:
+            return [self._fail(sequence, failure.reason)]
+        self.abort([sequence.id])
+        answer = sequence.token_ids[sequence.num_prompt_tokens : sequence.num_known].tolist()
+        request = replace(sequence.request, resumed={sequence.choice: answer})
+        again = Sequence(request, sequence.choice, cache_keys(request))
+        again.cached_tokens = sequence.cached_tokens
+        self._grammars.open(again, alone=True)
+        return []

@@ -1,0 +1,100 @@
+"""A forward pass bound to its input tensors, which a CUDA graph can capture."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from radixq_worker.engine.plan import PENDING, Ints, StepPlan
+from radixq_worker.engine.runner.kv_pool import KVPool
+from radixq_worker.engine.runner.transfer import upload
+from radixq_worker.kernels import ForwardBatch, SharedPrefixes
+from radixq_worker.models.interface import Model
+
+
+class ForwardPass(NamedTuple):
+    """It has two halves, so that image features can be put into `embeds` between them."""
+
+    embeds: Tensor  # [planes, tokens, hidden]: the input embeddings, then any for DeepStack
+    rows: Tensor
+    embed: Callable[[], object]  # fills `embeds`
+    run_layers: Callable[[], object]  # turns `embeds[0]` into hidden states
+
+
+class ForwardBuilder:
+    """All that is known of each token goes to the device in one array of *columns*: its id,
+    position and row, its slot in each cache group, and any mRoPE positions."""
+
+    def __init__(self, model: Model, pool: KVPool, last_tokens: Tensor, planes: int) -> None:
+        self.device = model.device
+        self._model = model
+        self._pool = pool
+        self._last_tokens = last_tokens
+        self._planes = planes
+        self._slots = slice(3, 3 + len(pool.slot_tables))
+        self._mrope = slice(self._slots.stop, self._slots.stop + 3 * model.uses_mrope)
+
+    def blank_columns(self, tokens: int) -> Ints:
+        """Padding tokens. They write to the spare row and slots, and attention skips them."""
+        # Triton would compile a kernel again for a column that does not start on 16 bytes.
+        columns = np.zeros((self._mrope.stop, tokens + -tokens % 4), np.int32)
+        columns[2] = self._pool.spare_row
+        columns[self._slots].T[:] = self._pool.spare_slots
+        return columns
+
+    def write_columns(self, plan: StepPlan, columns: Ints) -> None:
+        own = columns[:, : len(plan.token_ids)]
+        own[0], own[1], own[2] = plan.token_ids, plan.positions, plan.rows
+        own[self._slots] = plan.slots
+        if plan.mrope_positions is not None:
+            own[self._mrope] = plan.mrope_positions
+
+    def empty_embeds(self, tokens: int) -> Tensor:
+        shape = self._planes, tokens, self._model.hidden_size
+        return torch.empty(shape, dtype=self._model.dtype, device=self.device)
+
+    def eager(self, plan: StepPlan) -> ForwardPass:
+        tokens, groups = len(plan.token_ids), plan.shared_prefixes
+        columns = self.blank_columns(tokens)
+        self.write_columns(plan, columns)
+        return self.bind(
+            upload(columns, self.device)[:, :tokens],
+            upload(plan.chunk_starts, self.device),
+            int(plan.chunk_starts[0]),
+            SharedPrefixes(*(upload(array, self.device) for array in groups)) if groups else None,
+            self.empty_embeds(tokens),
+        )
+
+    def bind(
+        self,
+        columns: Tensor,
+        chunk_starts: Tensor,
+        max_decodes: int,
+        shared: SharedPrefixes | None,
+        embeds: Tensor,
+    ) -> ForwardPass:
+        token_ids, positions, rows = columns[:3]
+        mrope = columns[self._mrope] if self._model.uses_mrope else None
+        batches = [
+            ForwardBatch(positions, slots, rows, table, max_decodes, chunk_starts, shared, mrope)
+            for slots, table in zip(columns[self._slots], self._pool.slot_tables, strict=True)
+        ]
+        x, *deepstack_embeds = embeds.unbind()
+        caches = self._pool.layer_caches(batches)
+
+        def embed() -> None:
+            for batch in batches:
+                batch.slot_table[rows, positions] = batch.slots
+            sampled = self._last_tokens.index_select(0, rows)
+            self._model.embed(torch.where(token_ids == PENDING, sampled, token_ids), out=x)
+            if deepstack_embeds:
+                embeds[1:].zero_()  # text gets none
+
+        def run_layers() -> None:
+            for batch in batches:
+                batch.memo.clear()  # a graph's trial run must leave nothing for its capture
+            self._model.forward(x, caches, deepstack_embeds)
+
+        return ForwardPass(embeds, rows, embed, run_layers)

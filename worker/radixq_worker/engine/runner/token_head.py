@@ -1,0 +1,72 @@
+"""The head of an engine that generates: logits, a sampled token for each row, and logprobs."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from radixq_worker.engine.plan import Constraints, Ints, NewRow, StepPlan, StepResult
+from radixq_worker.engine.protocol import NO_TOKEN
+from radixq_worker.engine.runner.head import select_sampled
+from radixq_worker.engine.runner.logprobs import read_logprobs, top_logprobs
+from radixq_worker.engine.runner.sampler import Sampler
+from radixq_worker.engine.runner.transfer import Download, upload
+from radixq_worker.models.interface import Model
+
+
+class _Unsampled(NamedTuple):
+    logits: Tensor
+    device_rows: Tensor
+    rows: Ints
+    positions: Ints  # of the tokens to be sampled
+
+
+class TokenHead:
+    _unsampled: _Unsampled  # from `forward` until `finish`
+
+    def __init__(self, model: Model, sampler: Sampler, last_tokens: Tensor) -> None:
+        self.sampler = sampler
+        self._model = model
+        self._last_tokens = last_tokens
+        self._top_counts = np.full(len(last_tokens), -1)  # by row; -1 if it wants no logprobs
+
+    def admit(self, new: NewRow) -> None:
+        self.sampler.admit(new)
+        count = new.sampling.top_logprobs
+        self._top_counts[new.row] = -1 if count is None else count
+
+    def forward(self, plan: StepPlan, hidden: Tensor, rows: Tensor) -> None:
+        for row, token_ids in plan.forced.items():
+            self.sampler.count(row, token_ids)
+        hidden, rows = select_sampled(plan, hidden, rows)
+        logits = self._model.logits(hidden) if len(hidden) else hidden
+        positions = plan.positions[plan.sampled] + 1
+        self._unsampled = _Unsampled(logits, rows, plan.rows[plan.sampled], positions)
+
+    def finish(self, constraints: Constraints | None) -> Download[StepResult]:
+        logits, device_rows, rows, positions = self._unsampled
+        del self._unsampled
+        if constraints and len(constraints.kept) < len(rows):
+            kept = upload(constraints.kept, logits.device)
+            logits, device_rows = logits.index_select(0, kept), device_rows.index_select(0, kept)
+            rows, positions = rows[constraints.kept], positions[constraints.kept]
+        if not len(rows):
+            return Download(partial(_result, []), device_rows)
+
+        mask_rules = constraints.mask_rules if constraints else None
+        tokens = self.sampler.sample(logits, rows, positions, mask_rules)
+        self._last_tokens[device_rows] = tokens  # so the next step need not wait for the host
+        counts = self._top_counts[rows].tolist()
+        logprobs = top_logprobs(logits, tokens, most) if (most := max(counts)) >= 0 else ()
+        if logits.dtype == torch.float16:  # some models overflow it; amax finds NaN as well as inf
+            tokens = tokens.masked_fill(~logits.amax(-1).isfinite(), NO_TOKEN)
+        return Download(partial(_result, counts), tokens, *logprobs)
+
+
+def _result(counts: list[int], tokens: Ints, *columns: NDArray[Any]) -> StepResult:
+    read = read_logprobs(counts, *columns) if columns else []
+    logprobs = {index: [each] for index, each in enumerate(read) if counts[index] >= 0}
+    return StepResult(tokens[:, None].tolist(), logprobs)

@@ -1,0 +1,142 @@
+"""Turns the scheduler's chunks into a `StepPlan`, and remembers whom its results are for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from radixq_worker.engine.kv_cache.manager import KVCacheManager
+from radixq_worker.engine.plan import CachedPrefix, ImageSlice, Ints, NewRow, ScoredTokens, StepPlan
+from radixq_worker.engine.scheduling.sequence import Sequence
+
+
+class Chunk(NamedTuple):
+    """Positions `start:end` of a sequence. If they reach its last token, the step samples."""
+
+    sequence: Sequence
+    start: int
+    end: int
+    samples: bool
+    scored: range | None = None  # the prompt positions that the chunk is the first to predict
+
+
+class Step(NamedTuple):
+    plan: StepPlan
+    sampled: list[Chunk]  # in the order of `plan.sampled`
+    scored: list[Sequence]  # the owner of each of `plan.scored`
+
+
+def build_step(
+    chunks: list[Chunk], admitted: list[Chunk], cache: KVCacheManager, uses_mrope: bool
+) -> Step:
+    """`admitted` are the first chunks of the sequences that got a row in this step."""
+    decodes: list[Chunk] = []
+    prefills: list[Chunk] = []
+    for chunk in chunks:
+        is_decode = chunk.end - chunk.start == 1 and chunk.end >= chunk.sequence.num_prompt_tokens
+        (decodes if is_decode else prefills).append(chunk)
+    chunks, starts = decodes + prefills, [len(decodes)]
+    for chunk in prefills:
+        starts.append(starts[-1] + chunk.end - chunk.start)
+    offsets = [*range(len(decodes)), *starts]  # where each chunk begins, and where the last ends
+
+    columns = _columns(decodes, prefills, starts, len(cache.groups))
+    scored, owners = _scored_tokens(prefills, starts)
+    plan = StepPlan(
+        new_rows=[_new_row(chunk) for chunk in admitted],
+        token_ids=columns[0],
+        positions=columns[1],
+        rows=columns[2],
+        slots=columns[3:],
+        mrope_positions=_mrope_positions(decodes, prefills) if uses_mrope else None,
+        chunk_starts=np.array(starts, np.int32),
+        sampled=np.array([offsets[i + 1] - 1 for i, c in enumerate(chunks) if c.samples], np.int32),
+        shared_prefixes=cache.shared_prefixes([chunk.sequence.kv for chunk in decodes]),
+        images=_image_slices(chunks, offsets),
+        scored=scored,
+        forced=_take_forced(chunks),
+    )
+    return Step(plan, [chunk for chunk in chunks if chunk.samples], owners)
+
+
+def _new_row(chunk: Chunk) -> NewRow:
+    sequence, request = chunk.sequence, chunk.sequence.request
+    prefixes = [
+        CachedPrefix(own.start, own.slots[own.start : chunk.start]) for own in sequence.kv.groups
+    ]
+    return NewRow(
+        row=sequence.row,
+        sequence_id=sequence.id,
+        token_ids=sequence.token_ids[: sequence.num_known],
+        num_prompt_tokens=sequence.num_prompt_tokens,
+        prefixes=prefixes,
+        sampling=request.sampling,
+        stop_token_ids=request.stop_token_ids,
+        seed=request.seed,
+        choice=sequence.choice,
+    )
+
+
+def _columns(decodes: list[Chunk], prefills: list[Chunk], starts: list[int], groups: int) -> Ints:
+    """Each token's id, position and row, and then its slot in each cache group."""
+    columns = np.empty((3 + groups, starts[-1]), np.int32)
+    if decodes:
+        last = [(chunk.sequence, chunk.start) for chunk in decodes]
+        columns[:, : len(decodes)] = [
+            [sequence.token_ids.item(at) for sequence, at in last],
+            [at for _, at in last],
+            [sequence.row for sequence, _ in last],
+            *([s.kv.groups[group].slots.item(at) for s, at in last] for group in range(groups)),
+        ]
+    for (sequence, start, end, *_), offset in zip(prefills, starts, strict=False):
+        own = columns[:, offset : offset + end - start]
+        own[0], own[1], own[2] = sequence.token_ids[start:end], np.arange(start, end), sequence.row
+        for index, group in enumerate(sequence.kv.groups):
+            own[3 + index] = group.slots[start:end]
+    return columns
+
+
+def _mrope_positions(decodes: list[Chunk], prefills: list[Chunk]) -> Ints:
+    decoded = np.array([c.sequence.mrope_positions.at(c.start) for c in decodes], np.int32)
+    prefilled = [c.sequence.mrope_positions.between(c.start, c.end) for c in prefills]
+    return np.concatenate([decoded.reshape(-1, 3).T, *prefilled], axis=1)
+
+
+def _image_slices(chunks: list[Chunk], offsets: list[int]) -> list[ImageSlice]:
+    slices = []
+    for chunk, offset in zip(chunks, offsets, strict=False):
+        if chunk.start >= chunk.sequence.num_prompt_tokens:
+            continue
+        for image in chunk.sequence.request.images:
+            first, last = max(chunk.start, image.start), min(chunk.end, image.end)
+            if first < last:
+                source = slice(first - image.start, last - image.start)
+                target = slice(offset + first - chunk.start, offset + last - chunk.start)
+                slices.append(ImageSlice(image, source, target))
+    return slices
+
+
+def _scored_tokens(
+    prefills: list[Chunk], starts: list[int]
+) -> tuple[ScoredTokens | None, list[Sequence]]:
+    owners: list[Sequence] = []
+    indices, token_ids = [], []
+    for (sequence, start, _, _, scored), offset in zip(prefills, starts, strict=False):
+        if scored:
+            owners += [sequence] * len(scored)
+            # A token's logprob comes from the position before it.
+            indices.append(
+                np.arange(scored.start, scored.stop, dtype=np.int32) - 1 - start + offset
+            )
+            token_ids.append(sequence.token_ids[scored.start : scored.stop])
+    if not owners:
+        return None, []
+    top_logprobs = [sequence.request.sampling.top_logprobs or 0 for sequence in owners]
+    return ScoredTokens(np.concatenate(indices), np.concatenate(token_ids), top_logprobs), owners
+
+
+def _take_forced(chunks: list[Chunk]) -> dict[int, list[int]]:
+    forced = {}
+    for chunk in chunks:
+        if (sequence := chunk.sequence).forced:
+            forced[sequence.row], sequence.forced = sequence.forced, []
+    return forced
