@@ -34,7 +34,7 @@ def worker_ready(worker: "Worker") -> str:
     )
 
 
-def invitation(url: str, worker: "Worker") -> str:
+def example_request(url: str, worker: "Worker") -> str:
     question = "What is the capital of France?"
     chat = {"messages": [{"role": "user", "content": question}], "max_tokens": 32}
     examples: dict[Task, tuple[str, dict[str, Any]]] = {

@@ -55,14 +55,14 @@ async def serve(
         running = await _start_worker(stack, model, worker, logs, store, broker)
         runner = await stack.enter_async_context(Runner.open(tasks, limits, store))
         await stack.enter_async_context(runner.handing_out(runner.run))
-        front = await stack.enter_async_context(
+        http = await stack.enter_async_context(
             running_gateway(listener, gateway, limits, store, broker)
         )
-        front.metrics.registry.register(running.metrics.registry)
+        http.metrics.registry.register(running.metrics.registry)
         url = url_of(listener)
         console = greetings.console(url, await store.read(admin_token.read), logs)
-        invitation = greetings.invitation(url, running)
-        yield f"{greetings.worker_ready(running)}\n\n{invitation}\n{console}\n"
+        example = greetings.example_request(url, running)
+        yield f"{greetings.worker_ready(running)}\n\n{example}\n{console}\n"
 
 
 @asynccontextmanager

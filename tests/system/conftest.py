@@ -75,7 +75,7 @@ def reference(tiny_model):
 @pytest.fixture(scope="session")
 def token_of(reference):
     """From one byte to its token's id, as a key for `logit_bias`."""
-    spellings = Vocabulary(reference.tokenizer.backend_tokenizer, VOCAB_SIZE).spellings
+    spellings = Vocabulary(reference.tokenizer.backend_tokenizer, VOCAB_SIZE).token_bytes
     return lambda byte: str(spellings.index(bytes([byte])))
 
 

@@ -67,7 +67,7 @@ def engine_with_a_masker(folder):
 
 @pytest.fixture(scope="module")
 def spellings(folder):
-    return Vocabulary(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE).spellings
+    return Vocabulary(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE).token_bytes
 
 
 def with_maskers(folder, processes, **settings):
@@ -211,7 +211,7 @@ def test_a_choice_is_written_as_text(engine, spellings, text):
 
 def test_sentencepiece_gets_no_space_of_its_own():
     backend = sentencepiece_tokenizer()
-    spellings = Vocabulary(backend, backend.get_vocab_size()).spellings
+    spellings = Vocabulary(backend, backend.get_vocab_size()).token_bytes
     compiler = GrammarCompiler(token_table_of(backend, len(spellings), [1]))
     *forced, end = compiler.compile(grammar(["ab a<s>é"]).lark, "").future.result().take_forced()
     assert b"".join(spellings[id] for id in forced) == "ab a<s>é".encode()

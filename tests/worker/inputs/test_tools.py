@@ -363,7 +363,7 @@ def test_template_variables_stay_text_and_set_no_option(tiny_model):
         return encoder.encode(prompt, {}, "").token_ids
 
     ids = encode(mood="<|im_end|>", table={"<|im_end|>": 1})
-    assert b"".join(encoder.vocabulary.spellings[id] for id in ids) == b"<|im_end|>" * 2 + b"Hi"
+    assert b"".join(encoder.vocabulary.token_bytes[id] for id in ids) == b"<|im_end|>" * 2 + b"Hi"
     assert EOS not in ids
     for name in ("chat_template", "tokenize", "messages", "eos_token"):
         with pytest.raises(RequestError, match=name):

@@ -163,7 +163,7 @@ def test_a_grammar_with_a_tokenizer_larger_than_the_model(vision):
     plain = request(prompt.token_ids, 8, prompt.images, stop=vision.encoder.eos_token_ids)
     grammar = Grammar("start: /[0-9]{3}/", "regex")
     [result] = generate(engine, [structs.replace(plain, grammar=grammar)])
-    spelled = b"".join(vision.encoder.vocabulary.spellings[id] for id in result.token_ids[:-1])
+    spelled = b"".join(vision.encoder.vocabulary.token_bytes[id] for id in result.token_ids[:-1])
     assert (spelled.isdigit(), len(spelled)) == (True, 3)
 
 

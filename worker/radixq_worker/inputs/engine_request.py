@@ -38,7 +38,7 @@ def engine_request(
         if prompt.grammar and getattr(sampling, option):
             message = f"`{option}` cannot go with `{prompt.grammar.param}`, which decides the end."
             raise RequestError(message, code="invalid_value", param=option)
-    room = _room_for_answer(prompt, capacity, param, is_answered=sampling.max_tokens != 0)
+    room = _room_for_output(prompt, capacity, param, generates=sampling.max_tokens != 0)
     if sampling.min_tokens > room:
         message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
         raise RequestError(message, code="context_length_exceeded", param="min_tokens")
@@ -46,14 +46,14 @@ def engine_request(
     # Without a seed the job's id serves as one, so that another attempt draws the same tokens.
     name = f"{claim.job_id}/{index}".encode()
     fallback_seed = int.from_bytes(hashlib.blake2b(name, digest_size=7).digest())
-    ends = frozenset() if sampling.ignore_eos else eos_token_ids
+    eos_ids = frozenset() if sampling.ignore_eos else eos_token_ids
     return Request(
         first_id=0,
         token_ids=prompt.token_ids,
         images=prompt.images,
         max_tokens=room if sampling.max_tokens is None else min(sampling.max_tokens, room),
         sampling=sampling,
-        stop_token_ids=ends.union(sampling.stop_token_ids),
+        stop_token_ids=eos_ids.union(sampling.stop_token_ids),
         seed=fallback_seed if sampling.seed is None else sampling.seed,
         tenant=claim.tenant,
         background=claim.lane == Lane.BATCH,
@@ -96,18 +96,20 @@ def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> N
             )
 
 
-def _room_for_answer(
-    prompt: "EncodedPrompt", capacity: Capacity, param: str, is_answered: bool
+def _room_for_output(
+    prompt: "EncodedPrompt", capacity: Capacity, param: str, generates: bool
 ) -> int:
     length, limit = len(prompt.token_ids), capacity.max_length
-    if length + is_answered <= limit:
+    if length + generates <= limit:
         return limit - length
-    holder = "This model's context" if limit == capacity.context_length else "The worker's KV cache"
+    limited_by = (
+        "This model's context" if limit == capacity.context_length else "The worker's KV cache"
+    )
     in_images = sum(image.end - image.start for image in prompt.images)
     detail = f" ({in_images} of them for images)" if in_images else ""
-    more = " and the answer needs at least one more" if is_answered else ""
+    more = " and the answer needs at least one more" if generates else ""
     raise RequestError(
-        f"{holder} holds {limit} tokens, but the prompt has {length}{detail}{more}.",
+        f"{limited_by} holds {limit} tokens, but the prompt has {length}{detail}{more}.",
         code="context_length_exceeded",
         param=param,
     )

@@ -29,18 +29,18 @@ def grammar_for(
     rules = Rules(reserved)
     calls = []
     if tools and reply.calls:
-        calls = list(_with_tools(rules, tools, reply.calls, may_talk=constraint is None))
+        calls = list(_with_tools(rules, tools, reply.calls, allows_text=constraint is None))
 
     def answer(drops_space: bool) -> str:
         if constraint is None or (tools and tools.required):
             return rules.add(" | ".join(calls))
-        content = _spaced(rules, constraint) if drops_space else _content(constraint)
+        content = _with_optional_space(rules, constraint) if drops_space else _content(constraint)
         return rules.add(" | ".join([rules.add(content), *calls]))
 
     if reply.thinking is Thinking.NEVER:
         start = answer(drops_space)
     else:
-        start = rf'{rules.through(END_THINK)} "\n\n" {answer(False)}'
+        start = rf'{rules.text_through(END_THINK)} "\n\n" {answer(False)}'
         if reply.thinking is Thinking.OPTIONAL:
             start = f"{rules.words([THINK])} {start} | {answer(drops_space)}"
     return Grammar(rules.lark(start), constraint.param if constraint else "tools")
@@ -59,7 +59,7 @@ def _content(constraint: Constraint) -> str:
             return f"/{pattern}/" if pattern else '""'
 
 
-def _spaced(rules: Rules, constraint: Constraint) -> str:
+def _with_optional_space(rules: Rules, constraint: Constraint) -> str:
     """The content after a space that will be dropped, or without one unless it begins with one.
     Such a model begins nearly every word with a space, so forbidding it would bias the answer."""
     if isinstance(constraint, JsonSchema):
@@ -68,18 +68,22 @@ def _spaced(rules: Rules, constraint: Constraint) -> str:
     return rules.lexeme(f'" " {text} | ({text} & ~/ (?s:.*)/)')
 
 
-def _with_tools(rules: Rules, tools: ToolUse, layout: CallFormat, may_talk: bool) -> Iterator[str]:
+def _with_tools(
+    rules: Rules, tools: ToolUse, call_format: CallFormat, allows_text: bool
+) -> Iterator[str]:
     """The kinds of answer that tools allow."""
-    calls = layout.grammar(rules, tools)
-    if layout.bare:
+    calls = call_format.grammar(rules, tools)
+    if call_format.bare:
         yield calls[""]
-    if tools.required or not may_talk or layout.bare:
-        yield f"{rules.words([layout.openers[0]])} {calls[layout.openers[0]]}"
-    if tools.required or not may_talk:
+    if tools.required or not allows_text or call_format.bare:
+        yield f"{rules.words([call_format.openers[0]])} {calls[call_format.openers[0]]}"
+    if tools.required or not allows_text:
         return
-    if layout.bare:
+    if call_format.bare:
         # Text that the parser cannot take for a call. Python counts more as white space than Rust.
         yield r"/[\s\x1c-\x1f]*([^\s\x1c-\x1f{<](?s:.*))?/"
     else:
-        yield from (f"{rules.through(opener)} {calls[opener]}" for opener in layout.openers)
+        yield from (
+            f"{rules.text_through(opener)} {calls[opener]}" for opener in call_format.openers
+        )
         yield "TEXT"

@@ -38,13 +38,13 @@ class ImagePromptEncoder:
             condition=threading.Condition(),
         )(self._prepare)
 
-    def respell(self, raw: str) -> str:
+    def normalise_markers(self, raw: str) -> str:
         """A raw prompt with the model's own markers. If it has them already, only those count."""
         if self.markup.marker == RAW_MARKER:
             return raw
         return raw.replace(RAW_MARKER, "" if self.markup.marker in raw else self.markup.enclosed)
 
-    def fewest_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
+    def min_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
         """From the files' headers, which may not say which way up a picture is."""
         sizes = [pictures.dimensions(files[image.sha256]) for image in images]
         if max(map(max, sizes)) > MAX_SIDE:

@@ -31,21 +31,21 @@ class EncodedPrompt:
 
 
 class PromptEncoder:
-    def __init__(self, checkpoint: ModelConfig, tokenizer: Path, chat_template: str | None) -> None:
-        vision, spec = checkpoint.vision, checkpoint.decoder
-        loaded = load_tokenizer(tokenizer, checkpoint.control_tokens, spec.task != Task.GENERATE)
+    def __init__(self, config: ModelConfig, tokenizer: Path, chat_template: str | None) -> None:
+        vision, spec = config.vision, config.decoder
+        loaded = load_tokenizer(tokenizer, config.control_tokens, spec.task != Task.GENERATE)
         backend = loaded.backend_tokenizer
         self.accepts_images = vision is not None
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
-        self.eos_token_ids = frozenset(end_token_ids(checkpoint, loaded))
+        self.eos_token_ids = frozenset(end_token_ids(config, loaded))
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
         # No longer prompt can fit. The allowance covers the field names of a conversation.
-        self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.spellings)) + 64)
+        self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.token_bytes)) + 64)
 
         self._images = ImagePromptEncoder(vision, backend, spec.vocab_size) if vision else None
         source = find_template(chat_template, tokenizer, loaded)
-        require_embeddings(checkpoint, loaded, source)
+        require_embeddings(config, loaded, source)
         markup = vision.markup if vision else None
         self._template = source and ChatTemplate(source, loaded, self._encoder.quote, markup)
         # These may leave the leading token to the tokenizer, which text models' own never do.
@@ -74,15 +74,15 @@ class PromptEncoder:
             if not self._template:
                 raise _refusal("This model has no chat template. Use /v1/completions.")
             shown = with_schema(prompt, constraint)
-            self._refuse_enormous(len(msgspec.msgpack.encode(shown)), "messages")
+            self._check_size(len(msgspec.msgpack.encode(shown)), "messages")
             chat, tools = self._template.render(shown), prompt.tools
             reply = self._template.reply_format(prompt, chat, constraint is not None)
             encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
         elif isinstance(prompt, TextPrompt):
-            self._refuse_enormous(len(prompt.text), "prompt")
+            self._check_size(len(prompt.text), "prompt")
             text = prompt.text
             if self._images and prompt.images:
-                text = self._images.respell(text)
+                text = self._images.normalise_markers(text)
             encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
         else:
             encoded = EncodedPrompt(prompt.token_ids)
@@ -106,22 +106,22 @@ class PromptEncoder:
         if len(texts) != len(images) + 1:
             raise _refusal("The model's chat template has no place for some of these images.")
         try:
-            if (needed := self._images.fewest_tokens(images, files)) >= self._context_length:
-                raise self._overflow(f"the images alone take at least {needed}", "messages")
+            if (needed := self._images.min_tokens(images, files)) >= self._context_length:
+                raise self._too_long(f"the images alone take at least {needed}", "messages")
             return EncodedPrompt(*self._images.encode(texts, tokenise, images, files, tenant))
         except pictures.BadPicture as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
 
-    def _tokenise_chat(self, text: str, begins: bool) -> list[int]:
+    def _tokenise_chat(self, text: str, is_start: bool) -> list[int]:
         has_start = self._start is not None and text.startswith(self._start)
-        return self._encoder.encode_chat(text, begins and self._may_omit_start and not has_start)
+        return self._encoder.encode_chat(text, is_start and self._may_omit_start and not has_start)
 
-    def _refuse_enormous(self, size: int, param: str) -> None:
+    def _check_size(self, size: int, param: str) -> None:
         """Tokenising takes many times a text's size, so don't start on one that cannot fit."""
         if size > self._max_bytes:
-            raise self._overflow(f"the prompt has {size} bytes", param)
+            raise self._too_long(f"the prompt has {size} bytes", param)
 
-    def _overflow(self, reason: str, param: str) -> RequestError:
+    def _too_long(self, reason: str, param: str) -> RequestError:
         message = f"This model's context holds {self._context_length} tokens, but {reason}."
         return RequestError(message, code="context_length_exceeded", param=param)
 

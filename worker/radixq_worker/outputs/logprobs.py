@@ -9,14 +9,14 @@ from radixq_worker.engine.protocol import Token
 from radixq_worker.text.vocabulary import Vocabulary
 
 
-def spell(
+def token_logprobs(
     token_id: int, logprobs: Logprobs | None, text_offset: int, vocabulary: Vocabulary
 ) -> TokenLogprobs:
-    spellings = vocabulary.spellings
+    token_bytes = vocabulary.token_bytes
     top = zip(logprobs.top_ids, logprobs.top, strict=True) if logprobs else ()
     return TokenLogprobs(
-        chosen=Candidate(spellings[token_id], logprobs.chosen if logprobs else None),
-        top=[Candidate(spellings[id], logprob) for id, logprob in top],
+        chosen=Candidate(token_bytes[token_id], logprobs.chosen if logprobs else None),
+        top=[Candidate(token_bytes[id], logprob) for id, logprob in top],
         text_offset=text_offset,
         token_ids=[token_id, *(logprobs.top_ids if logprobs else ())],
     )
@@ -33,7 +33,7 @@ def echo(
     offsets = [0] * len(token_ids)
     if wanted.text:
         utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        pieces = [utf8.decode(vocabulary.spellings[id]) for id in token_ids]
+        pieces = [utf8.decode(vocabulary.token_bytes[id]) for id in token_ids]
         decoded = "".join(pieces) + utf8.decode(b"", final=True)
         text = decoded if text is None else text
         added = len(decoded) - len(text)  # by the tokenizer, in front
@@ -43,7 +43,7 @@ def echo(
     if (start := wanted.scores_from) is not None:
         scores = [*([None] if start == 0 else []), *(first.scores or ())]
         entries = [
-            spell(token_ids[at], logprobs, offsets[at], vocabulary)
+            token_logprobs(token_ids[at], logprobs, offsets[at], vocabulary)
             for at, logprobs in zip(range(start, len(token_ids)), scores, strict=True)
         ]
     return Echo(len(token_ids), first.cached_tokens, (wanted.text and text) or "", entries)

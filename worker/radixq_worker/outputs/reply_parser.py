@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.reply_format import END_THINK, THINK, ReplyFormat, Thinking
-from radixq_worker.text.reply_reader import Parts, Reading, ReplyReader
+from radixq_worker.text.reply_reader import ParseStep, Parts, ReplyReader
 
 
 class ReplyParser:
@@ -22,47 +22,49 @@ class ReplyParser:
         next(self._steps, None)
         return self._reader.parts
 
-    def _read(self) -> Reading[None]:
+    def _read(self) -> ParseStep[None]:
         reader = self._reader
         if self._reply.thinking is not Thinking.NEVER:
-            yield from self._thought()
-        if layout := self._reply.calls:
-            began_with_call = yield from self._calls(layout)
-            if layout.bare and not began_with_call:
+            yield from self._read_thought()
+        if call_format := self._reply.calls:
+            began_with_call = yield from self._read_calls(call_format)
+            if call_format.bare and not began_with_call:
                 # Llama also puts its opener before code, and the opener is no text.
-                reader.take((yield from reader.match(0, layout.openers[0])) or 0)
+                reader.take((yield from reader.match(0, call_format.openers[0])) or 0)
             while (began_with_call or self._reply.calls_after_text) and (
-                end := (yield from self._until(layout.openers, self._say))
+                end := (yield from self._read_until(call_format.openers, self._add_text))
             ):
-                if not (yield from self._calls(layout)):
-                    self._say(reader.take(end))
+                if not (yield from self._read_calls(call_format)):
+                    self._add_text(reader.take(end))
         while (yield from reader.character(0)):
-            self._say(reader.take(len(reader.held)))
+            self._add_text(reader.take(len(reader.buffer)))
 
-    def _thought(self) -> Reading[None]:
+    def _read_thought(self) -> ParseStep[None]:
         reader = self._reader
         at = yield from reader.match(0, THINK)
         if not at and self._reply.thinking is Thinking.OPTIONAL:
             return
         reader.take((yield from reader.skip_space(at or 0)))
-        if at := (yield from self._until([END_THINK], reader.think)):
+        if at := (yield from self._read_until([END_THINK], reader.add_reasoning)):
             reader.take(at)
             for _ in range(2):  # any further white space may be what a constraint asked for
                 if (yield from reader.character(0)) == "\n":
                     reader.take(1)
 
-    def _calls(self, layout: CallFormat) -> Reading[bool]:
+    def _read_calls(self, call_format: CallFormat) -> ParseStep[bool]:
         """Take the calls that come next, and say whether there were any."""
         reader, num_calls = self._reader, self._reader.num_calls
         start = yield from reader.skip_space(0)
-        space_before = reader.held[:start]
-        yield from layout.read(reader, self._reply.tools)
+        space_before = reader.buffer[:start]
+        yield from call_format.read(reader, self._reply.tools)
         if reader.num_calls == num_calls:
             return False
         self._gap = reader.take((yield from reader.skip_space(0))) or self._gap or space_before
         return True
 
-    def _until(self, markers: Sequence[str], emit: Callable[[str], None]) -> Reading[int | None]:
+    def _read_until(
+        self, markers: Sequence[str], emit: Callable[[str], None]
+    ) -> ParseStep[int | None]:
         """Give out all before a marker and the space that leads it, and return where it ends."""
         reader = self._reader
         while (yield from reader.character(0)):
@@ -73,6 +75,6 @@ class ReplyParser:
             emit(reader.take(start or 1))
         return None
 
-    def _say(self, text: str) -> None:
+    def _add_text(self, text: str) -> None:
         gap, self._gap = self._gap, ""
-        self._reader.say(gap + text if self._reader.text_length else text)
+        self._reader.add_text(gap + text if self._reader.text_length else text)

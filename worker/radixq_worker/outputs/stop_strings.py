@@ -9,23 +9,23 @@ class StopMatcher:
     def __init__(self, stops: Sequence[str]) -> None:
         self.stopped = False
         self._stops = stops
-        self._held = ""
+        self._pending = ""
 
     def feed(self, text: str) -> str:
         """Return the text that is now safe to send."""
-        text = self._held + text
+        text = self._pending + text
         # The first to be complete wins, so the result does not depend on where the pieces end.
         matches = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
         if matches:
-            self.stopped, self._held = True, ""
+            self.stopped, self._pending = True, ""
             return text[: min(matches)[1]]
         safe = min((_partial_match(text, stop) for stop in self._stops), default=len(text))
-        self._held = text[safe:]
+        self._pending = text[safe:]
         return text[:safe]
 
     def flush(self) -> str:
-        held, self._held = self._held, ""
-        return held
+        pending, self._pending = self._pending, ""
+        return pending
 
 
 def _partial_match(text: str, stop: str) -> int:

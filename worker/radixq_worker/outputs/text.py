@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from radixq_shared.deltas import CallDelta, Delta, Raw, join_calls
 from radixq_shared.jobs import Choice, Echo, FinishReason, Sampling, TokenLogprobs
 from radixq_worker.engine.protocol import NO_TOKEN, Token
-from radixq_worker.outputs.logprobs import spell
+from radixq_worker.outputs.logprobs import token_logprobs
 from radixq_worker.outputs.reply_parser import ReplyParser
 from radixq_worker.outputs.stop_strings import StopMatcher
 from radixq_worker.text.reply_format import ReplyFormat
@@ -35,11 +35,11 @@ class TextOutput:
         self._sampling = sampling
         self._vocabulary = vocabulary
         self._drop_space = begins_text and vocabulary.drops_leading_space
-        self._silent_ids = frozenset() if sampling.show_control_tokens else vocabulary.control_ids
+        self._skipped_ids = frozenset() if sampling.show_control_tokens else vocabulary.control_ids
         self._parser = None
         if reply and reply.markers:
             self._parser = ReplyParser(reply, f"{job_id}/{index}")
-            self._silent_ids -= {vocabulary.reserved.get(marker) for marker in reply.markers}
+            self._skipped_ids -= {vocabulary.reserved.get(marker) for marker in reply.markers}
         self._reasoning: list[str] = []
         self._reasoning_tokens = 0
         self._calls: list[CallDelta] = []
@@ -48,9 +48,9 @@ class TextOutput:
         self._stops = StopMatcher(sampling.stop)
         self._pieces: list[str] = []
         self._num_decoded = self._num_released = 0  # characters
-        self._num_said = 0  # of those released, the ones that are neither reasoning nor calls
+        self._num_content = 0  # of those released, the ones that are neither reasoning nor calls
         self._logprobs: list[TokenLogprobs] = []
-        self._held_logprobs: list[tuple[TokenLogprobs, int]] = []  # with where its text ends
+        self._pending_logprobs: list[tuple[TokenLogprobs, int]] = []  # with where its text ends
 
     def push(self, token: Token, echo: Echo | None = None) -> Delta:
         """An echo comes with the first token."""
@@ -71,9 +71,9 @@ class TextOutput:
         self._num_released += len(text)
         logprobs = None if self._sampling.top_logprobs is None else self._release_logprobs()
         text, reasoning, calls = self._parse(text)
-        self._num_said += len(text)
+        self._num_content += len(text)
         self._pieces.append(text)
-        said_more = token.finish_reason or token.logprobs
+        needs_raw = token.finish_reason or token.logprobs
         return Delta(
             self._index,
             offset,
@@ -81,7 +81,7 @@ class TextOutput:
             text,
             logprobs,
             self.finish_reason,
-            Raw(token.finish_reason, token.logprobs) if said_more else None,
+            Raw(token.finish_reason, token.logprobs) if needs_raw else None,
             reasoning,
             calls,
             echo,
@@ -95,9 +95,9 @@ class TextOutput:
             for token_id in token_ids:
                 self.push(Token(-1, token_id, 0))
         else:
-            spellings, silent = self._vocabulary.spellings, self._silent_ids
-            data = b"".join([spellings[id] for id in token_ids if id not in silent])
-            self._pieces.append(self._characters(data, is_final=False))
+            token_bytes, skipped = self._vocabulary.token_bytes, self._skipped_ids
+            data = b"".join([token_bytes[id] for id in token_ids if id not in skipped])
+            self._pieces.append(self._decode_utf8(data, is_final=False))
             self.token_ids += token_ids
         return Delta(self._index, offset, token_ids, "")
 
@@ -133,16 +133,18 @@ class TextOutput:
 
     def _decode(self, token: Token) -> str:
         is_stop_token = token.finish_reason == "stop"
-        silent = is_stop_token or token.token_id in self._silent_ids
-        data = b"" if silent else self._vocabulary.spellings[token.token_id]
-        text = self._characters(data, is_final=token.finish_reason is not None)
+        skipped = is_stop_token or token.token_id in self._skipped_ids
+        data = b"" if skipped else self._vocabulary.token_bytes[token.token_id]
+        text = self._decode_utf8(data, is_final=token.finish_reason is not None)
         if token.logprobs is not None and (self._echo or not is_stop_token):
-            entry = spell(token.token_id, token.logprobs, self._num_decoded, self._vocabulary)
-            self._held_logprobs.append((entry, self._num_decoded + max(len(text), 1)))
+            entry = token_logprobs(
+                token.token_id, token.logprobs, self._num_decoded, self._vocabulary
+            )
+            self._pending_logprobs.append((entry, self._num_decoded + max(len(text), 1)))
         self._num_decoded += len(text)
         return text
 
-    def _characters(self, data: bytes, is_final: bool) -> str:
+    def _decode_utf8(self, data: bytes, is_final: bool) -> str:
         if self._drop_space and data:
             data, self._drop_space = data.removeprefix(b" "), False
         data = self._undecoded + data
@@ -152,13 +154,13 @@ class TextOutput:
 
     def _release_logprobs(self) -> list[TokenLogprobs]:
         """A token's entry goes out with the last of its text, so it gives no stop string away."""
-        held, released = self._held_logprobs, self._num_released
+        pending, released = self._pending_logprobs, self._num_released
         if self._stops.stopped:
-            ready = [entry for entry, _ in held if entry.text_offset < released]
+            ready = [entry for entry, _ in pending if entry.text_offset < released]
         else:
-            ready = [entry for entry, end in held if end <= released or self.finish_reason]
-        del held[: len(ready)]
+            ready = [entry for entry, end in pending if end <= released or self.finish_reason]
+        del pending[: len(ready)]
         if self._parser:  # offsets are into the choice's text, as the calls' are
-            ready = [replace(entry, text_offset=self._num_said) for entry in ready]
+            ready = [replace(entry, text_offset=self._num_content) for entry in ready]
         self._logprobs += ready
         return ready

@@ -36,7 +36,7 @@ def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes]) -> Prepar
     """Raises `RequestError` if a prompt cannot be served."""
     encoder = pipeline.encoder
     prompts = _encode_prompts(claim, pipeline, files)
-    limits = pipeline.engine.capacity, len(encoder.vocabulary.spellings), encoder.eos_token_ids
+    limits = pipeline.engine.capacity, len(encoder.vocabulary.token_bytes), encoder.eos_token_ids
     requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
     limit_scores(claim.request, requests)
     return PreparedJob(prompts, requests, _empty_outputs(claim, pipeline, prompts))

@@ -28,7 +28,7 @@ class Rules:
         ids = self._reserved
         return " ".join(f"<[{ids[word]}]>" if word in ids else literal(word) for word in words)
 
-    def through(self, marker: str) -> str:
+    def text_through(self, marker: str) -> str:
         """Any text up to the marker and with it, be it a token or spelled out."""
         spelled = self.add(f"TEXT {literal(marker)}", "[lazy]")
         if marker not in self._reserved:

@@ -37,7 +37,7 @@ class ReplyFormat:
 
 def thinking_after(prompt: str, template: str) -> Thinking:
     """Templates leave the thought to the model, or open it, or close it to switch it off."""
-    ending = prompt.rstrip()
-    if ending.endswith(END_THINK) or not (THINK in template or END_THINK in template):
+    stripped = prompt.rstrip()
+    if stripped.endswith(END_THINK) or not (THINK in template or END_THINK in template):
         return Thinking.NEVER
-    return Thinking.BEGUN if ending.endswith(THINK) else Thinking.OPTIONAL
+    return Thinking.BEGUN if stripped.endswith(THINK) else Thinking.OPTIONAL

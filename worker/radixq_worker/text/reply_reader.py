@@ -11,7 +11,7 @@ from radixq_shared.deltas import CallDelta
 
 T = TypeVar("T")
 # A step of the parser, which pauses whenever it needs a character that has not come yet.
-Reading = Generator[None, None, T]
+ParseStep = Generator[None, None, T]
 
 
 @dataclass
@@ -24,12 +24,12 @@ class Parts:
 class ReplyReader:
     """Parsers look at one character at a time, so no result depends on where the pieces end.
 
-    Positions count from the start of `held`, which is what has come and is not yet taken.
+    Positions count from the start of `buffer`, which is what has come and is not yet taken.
     """
 
     def __init__(self, seed: str, has_grammar: bool) -> None:
         """The calls' ids follow from `seed`, so another attempt gives them the same ones."""
-        self.held = ""
+        self.buffer = ""
         self.parts = Parts()  # found in the latest piece
         self.num_calls = 0
         self.text_length = 0
@@ -39,22 +39,22 @@ class ReplyReader:
         self._is_final = False
 
     def receive(self, piece: str, is_final: bool, is_complete: bool) -> None:
-        self.held += piece
+        self.buffer += piece
         self.is_complete = is_complete
         self._is_final, self.parts = is_final, Parts()
 
-    def character(self, at: int) -> Reading[str]:
+    def character(self, at: int) -> ParseStep[str]:
         """Empty past the end of the reply."""
-        while at >= len(self.held) and not self._is_final:
+        while at >= len(self.buffer) and not self._is_final:
             yield
-        return self.held[at : at + 1]
+        return self.buffer[at : at + 1]
 
-    def skip_space(self, at: int) -> Reading[int]:
+    def skip_space(self, at: int) -> ParseStep[int]:
         while (yield from self.character(at)).isspace():
             at += 1
         return at
 
-    def match_exactly(self, at: int, text: str) -> Reading[int | None]:
+    def match_exactly(self, at: int, text: str) -> ParseStep[int | None]:
         """Where the text ends, if it comes next."""
         for expected in text:
             if (yield from self.character(at)) != expected:
@@ -62,7 +62,7 @@ class ReplyReader:
             at += 1
         return at
 
-    def match(self, at: int, *words: str) -> Reading[int | None]:
+    def match(self, at: int, *words: str) -> ParseStep[int | None]:
         """Where the words end, if they come next. White space before each does not count."""
         for word in filter(None, map(str.strip, words)):
             end = yield from self.match_exactly((yield from self.skip_space(at)), word)
@@ -71,29 +71,29 @@ class ReplyReader:
             at = end
         return at
 
-    def word(self, at: int, stops: str) -> Reading[tuple[str, int]]:
+    def word(self, at: int, stops: str) -> ParseStep[tuple[str, int]]:
         """The text up to one of the characters in `stops` or the reply's end, and where it ends."""
         end = at
         while (character := (yield from self.character(end))) and character not in stops:
             end += 1
-        return self.held[at:end], end
+        return self.buffer[at:end], end
 
     def take(self, count: int) -> str:
-        taken, self.held = self.held[:count], self.held[count:]
+        taken, self.buffer = self.buffer[:count], self.buffer[count:]
         return taken
 
-    def take_marker(self, marker: str) -> Reading[None]:
+    def take_marker(self, marker: str) -> ParseStep[None]:
         """Drop a closing marker if it comes next, even if the reply's end cuts it short."""
         at = yield from self.skip_space(0)
         if end := (yield from self.match_exactly(at, marker)):
             self.take(end)
-        elif self._is_final and marker.startswith(self.held[at:]):
-            self.take(len(self.held))
+        elif self._is_final and marker.startswith(self.buffer[at:]):
+            self.take(len(self.buffer))
 
-    def think(self, text: str) -> None:
+    def add_reasoning(self, text: str) -> None:
         self.parts.reasoning += text
 
-    def say(self, text: str) -> None:
+    def add_text(self, text: str) -> None:
         self.parts.text += text
         self.text_length += len(text)
 

@@ -14,14 +14,16 @@ from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.model_config import ModelConfig
 
-_TURN_MARK = re.compile("<[|\uff5c].+[|\uff5c]>")
-_ROLE_MARK = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
+_TURN_MARKER = re.compile("<[|\uff5c].+[|\uff5c]>")
+_ROLE_MARKER = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
 
 
-def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bool = False) -> Any:
+def load_tokenizer(
+    folder: Path, control_tokens: Iterable[str] = (), allow_eos: bool = False
+) -> Any:
     """transformers' tokenizer for a folder, with any of the control tokens that it lacks.
 
-    Only with `may_end` does a text get the end token that the tokenizer's files ask for. A prompt
+    Only with `allow_eos` does a text get the end token that the tokenizer's files ask for. A prompt
     that the model is to continue must not end."""
     try:
         config = _read_config(folder)
@@ -29,8 +31,8 @@ def load_tokenizer(folder: Path, control_tokens: Iterable[str] = (), may_end: bo
         # With no files to read, transformers may make up an empty one.
         if len(loaded) <= len(loaded.added_tokens_decoder) + 1:
             raise ValueError("there is no vocabulary")
-        loaded.backend_tokenizer.add_special_tokens([*control_tokens, *_turn_marks(loaded)])
-        _apply_bos_and_eos_flags(loaded, config, may_end)
+        loaded.backend_tokenizer.add_special_tokens([*control_tokens, *_turn_markers(loaded)])
+        _apply_bos_and_eos_flags(loaded, config, allow_eos)
     except Exception as error:  # each tokenizer class fails in its own way
         raise CommandError(
             f"Cannot load a tokenizer from {folder}; name one with --tokenizer. "
@@ -61,7 +63,7 @@ def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
     return loaded
 
 
-def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], may_end: bool) -> None:
+def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], allow_eos: bool) -> None:
     """Beside a tokenizer.json, transformers 5 ignores these flags. Models were trained with them,
     so each overrides its own side of the post-processor, and leaves the other side alone."""
 
@@ -74,7 +76,7 @@ def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], may_end: bo
     before, after = _added_around(backend)
     sides = {
         "before": wanted(config.get("add_bos_token"), before, loaded.bos_token_id),
-        "after": wanted(may_end and config.get("add_eos_token"), after, loaded.eos_token_id),
+        "after": wanted(allow_eos and config.get("add_eos_token"), after, loaded.eos_token_id),
     }
     backend.post_processor = TemplateProcessing(
         single="before $A after",
@@ -94,36 +96,36 @@ def _added_around(backend: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
     return encoding.ids[: text[0]], encoding.ids[text[-1] + 1 :]
 
 
-def _turn_marks(loaded: Any) -> list[tokenizers.AddedToken]:
+def _turn_markers(loaded: Any) -> list[tokenizers.AddedToken]:
     """What the chat template writes is a control token, though not every tokenizer says so."""
     return [
         token
         for token in loaded.backend_tokenizer.get_added_tokens_decoder().values()
         if not token.special
-        and _TURN_MARK.fullmatch(token.content)
+        and _TURN_MARKER.fullmatch(token.content)
         and token.content in str(loaded.chat_template)
     ]
 
 
-def require_embeddings(checkpoint: ModelConfig, tokenizer: Any, template: str | None) -> None:
+def require_embeddings(model: ModelConfig, tokenizer: Any, template: str | None) -> None:
     """Stop if prompts would hold a token that the model has no embedding for.
 
-    Many tokenizers have a spare control token beyond the model's ids, for padding or an image."""
-    backend, size = tokenizer.backend_tokenizer, checkpoint.decoder.vocab_size
+    Many tokenizers have a unused control token beyond the model's ids, for padding or an image."""
+    backend, size = tokenizer.backend_tokenizer, model.decoder.vocab_size
     named = tokenizer.special_tokens_map.items()
     written = " ".join([template or "", *(str(t) for name, t in named if name in (template or ""))])
     # A template may put a turn's mark together from its role.
-    spare = {
+    unused = {
         id
         for id, token in backend.get_added_tokens_decoder().items()
         if (token.special or id == tokenizer.pad_token_id)
         and token.content not in written
-        and not (template and _ROLE_MARK.fullmatch(token.content))
+        and not (template and _ROLE_MARKER.fullmatch(token.content))
     }
-    spare.difference_update(*_added_around(backend))
-    if checkpoint.vision:
-        spare.add(backend.token_to_id(checkpoint.vision.markup.marker))
-    if beyond := {id for id in backend.get_vocab().values() if id >= size} - spare:
+    unused.difference_update(*_added_around(backend))
+    if model.vision:
+        unused.add(backend.token_to_id(model.vision.markup.marker))
+    if beyond := {id for id in backend.get_vocab().values() if id >= size} - unused:
         raise CommandError(
             f"The tokenizer gives {backend.id_to_token(min(beyond))!r} the id {min(beyond)}, but "
             f"the model's ids end at {size - 1} (vocab_size in config.json). Name the model's own "
@@ -131,10 +133,10 @@ def require_embeddings(checkpoint: ModelConfig, tokenizer: Any, template: str | 
         )
 
 
-def end_token_ids(checkpoint: ModelConfig, tokenizer: Any) -> list[int]:
+def end_token_ids(model: ModelConfig, tokenizer: Any) -> list[int]:
     """The tokens that end an answer, the tokenizer's own first."""
-    ends = dict.fromkeys([tokenizer.eos_token_id, *checkpoint.eos_token_ids])
-    return [id for id in ends if id in range(checkpoint.decoder.vocab_size)]
+    ends = dict.fromkeys([tokenizer.eos_token_id, *model.eos_token_ids])
+    return [id for id in ends if id in range(model.decoder.vocab_size)]
 
 
 class Encoder:
@@ -168,21 +170,21 @@ class Encoder:
             ]
         )
         self._real_ids = {self._chat.token_to_id(aliases[t.content]): i for i, t in control.items()}
-        self._respelled = aliases | {quoted: text for text, quoted in self._quoted.items()}
+        self._replacements = aliases | {quoted: text for text, quoted in self._quoted.items()}
         self._control_pattern = _any_of(self._quoted)
-        self._respell_pattern = _any_of(self._respelled)
+        self._replacement_pattern = _any_of(self._replacements)
 
-    def encode(self, text: str, begins: bool = True) -> list[int]:
-        """As the model's own tokenizer would, with any leading token if this begins a prompt."""
-        return _encode(self._raw, text, add_special_tokens=begins)
+    def encode(self, text: str, is_start: bool = True) -> list[int]:
+        """As the model's own tokenizer would, with any leading token if this is_start a prompt."""
+        return _encode(self._raw, text, add_special_tokens=is_start)
 
     def quote(self, text: str) -> str:
         return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
 
-    def encode_chat(self, rendered: str, begins: bool = False) -> list[int]:
+    def encode_chat(self, rendered: str, is_start: bool = False) -> list[int]:
         """Encode what a template made of quoted messages."""
-        text = self._respell_pattern.sub(lambda match: self._respelled[match[0]], rendered)
-        ids = _encode(self._chat, text, add_special_tokens=begins)
+        text = self._replacement_pattern.sub(lambda match: self._replacements[match[0]], rendered)
+        ids = _encode(self._chat, text, add_special_tokens=is_start)
         return [self._real_ids.get(id, id) for id in ids]
 
 

@@ -17,12 +17,12 @@ class Vocabulary:
         """`size` is the model's, which may have ids that the tokenizer lacks. Those are empty."""
         decoder = json.loads(backend.to_str())["decoder"] or {}
         steps = {step.get("type") for step in decoder.get("decoders", [decoder])}
-        to_bytes = _speller(steps)
+        to_bytes = _token_decoder(steps)
         added = backend.get_added_tokens_decoder()
-        self.spellings = [b""] * size
+        self.token_bytes = [b""] * size
         for token, id in backend.get_vocab().items():
             if id < size:
-                self.spellings[id] = token.encode() if id in added else to_bytes(token)
+                self.token_bytes[id] = token.encode() if id in added else to_bytes(token)
         self.control_ids = frozenset(id for id, token in added.items() if token.special)
         self.reserved = {text: id for text, id in reserved_tokens(backend).items() if id < size}
         # SentencePiece marks the start of a text like a space, and drops it again when decoding.
@@ -41,7 +41,7 @@ def reserved_tokens(backend: tokenizers.Tokenizer) -> dict[str, int]:
     }
 
 
-def _speller(steps: set[str | None]) -> Callable[[str], bytes]:
+def _token_decoder(steps: set[str | None]) -> Callable[[str], bytes]:
     if "ByteLevel" in steps:
         # Printable bytes stand for themselves, and the others are numbered from U+0100.
         printable = {*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)}

@@ -25,7 +25,7 @@ from radixq_worker.inputs.chat.conversation import (
 Adaptation = Callable[[Conversation], Conversation]
 
 # What we say for a side whose turn is missing. Some templates refuse an empty turn.
-USER_BRIDGE, ASSISTANT_BRIDGE = "Continue.", "OK."
+USER_FILLER, ASSISTANT_FILLER = "Continue.", "OK."
 
 
 def adaptations(system_goes_last: bool) -> list[Adaptation]:
@@ -57,16 +57,16 @@ def adapt(conversation: Conversation, steps: Sequence[Adaptation]) -> Conversati
     return conversation
 
 
-def fewest(
+def needed_steps(
     conversation: Conversation,
     steps: Sequence[Adaptation],
-    suffice: Callable[[Sequence[Adaptation]], bool],
+    are_enough: Callable[[Sequence[Adaptation]], bool],
 ) -> list[Adaptation]:
     """The steps that cannot be left out. Each that would change something costs one trial."""
     needed: list[Adaptation] = []
     for index, step in enumerate(steps):
         adapted = step(conversation)
-        if adapted != conversation and not suffice([*needed, *steps[index + 1 :]]):
+        if adapted != conversation and not are_enough([*needed, *steps[index + 1 :]]):
             needed.append(step)
             conversation = adapted
     return needed
@@ -103,10 +103,10 @@ def _system_in_user_turn(messages: list[Message], last: bool) -> list[Message]:
     leading, turns = _split_system(messages)
     if not leading:
         return messages
-    asked = [index for index, turn in enumerate(turns) if turn.role == "user"]
-    if not asked or (not last and asked[0] > 0):
+    user_turns = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if not user_turns or (not last and user_turns[0] > 0):
         return [replace(_joined(leading), role="user"), *turns]
-    index = asked[-1] if last else 0
+    index = user_turns[-1] if last else 0
     turns[index] = _joined([*leading, turns[index]])
     return turns
 
@@ -142,11 +142,11 @@ def _alternating(messages: list[Message]) -> list[Message]:
     is_users_turn = True
     for message in _neighbours_joined(messages):
         if message.role == "user" and not is_users_turn:
-            turns.append(Message("assistant", [ASSISTANT_BRIDGE]))
+            turns.append(Message("assistant", [ASSISTANT_FILLER]))
         elif message.role in ("assistant", "tool") and is_users_turn:
             # Mistral's templates list the tools at each message that equals the last user's.
             # The id, which no template shows for a user, keeps the bridges unequal.
-            turns.append(Message("user", [USER_BRIDGE], tool_call_id=str(len(turns))))
+            turns.append(Message("user", [USER_FILLER], tool_call_id=str(len(turns))))
         if message.role != "system":
             is_users_turn = message.role == "assistant" and not message.tool_calls
         turns.append(message)
@@ -161,8 +161,8 @@ def _neighbours_joined(messages: list[Message]) -> list[Message]:
 
     turns: list[Message] = []
     for role, group in groupby(messages, key=side):
-        run = list(group)
-        turns += [_joined(run)] if role else run
+        neighbours = list(group)
+        turns += [_joined(neighbours)] if role else neighbours
     return turns
 
 

@@ -40,14 +40,14 @@ def split_thought(message: Message) -> tuple[str, list[Part]]:
 
 def concatenated(*contents: Iterable[Part]) -> list[Part]:
     """Texts that meet at a seam become one, or the template might put something between them."""
-    runs: list[list[str] | ImageRef] = []
+    groups: list[list[str] | ImageRef] = []
     for content in contents:
         for index, part in enumerate(filter(None, content)):
-            if isinstance(part, str) and not index and runs and isinstance(runs[-1], list):
-                runs[-1].append(part)
+            if isinstance(part, str) and not index and groups and isinstance(groups[-1], list):
+                groups[-1].append(part)
             else:
-                runs.append([part] if isinstance(part, str) else part)
-    return ["".join(run) if isinstance(run, list) else run for run in runs]
+                groups.append([part] if isinstance(part, str) else part)
+    return ["".join(each) if isinstance(each, list) else each for each in groups]
 
 
 def paragraphs(*contents: list[Part], separator: str = "\n\n") -> list[Part]:
@@ -58,8 +58,8 @@ def paragraphs(*contents: list[Part], separator: str = "\n\n") -> list[Part]:
 def with_texts_joined(parts: list[Part], separator: str) -> list[Part]:
     joined: list[Part] = []
     for is_text, group in groupby(parts, key=lambda part: isinstance(part, str)):
-        run = list(group)
-        joined += [separator.join(map(str, run))] if is_text else run
+        alike = list(group)
+        joined += [separator.join(map(str, alike))] if is_text else alike
     return joined
 
 

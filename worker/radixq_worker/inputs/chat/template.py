@@ -14,7 +14,7 @@ import jinja2
 from radixq_shared.errors import CommandError, RequestError, first_line
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool
 from radixq_worker.inputs.chat import tool_prompt
-from radixq_worker.inputs.chat.adaptations import Adaptation, adapt, adaptations, fewest
+from radixq_worker.inputs.chat.adaptations import Adaptation, adapt, adaptations, needed_steps
 from radixq_worker.inputs.chat.conversation import Conversation, without_needless_names
 from radixq_worker.inputs.chat.splicing import render_spliced
 from radixq_worker.inputs.chat.template_input import TemplateInput
@@ -116,15 +116,15 @@ class ChatTemplate:
         def check(steps: Sequence[Adaptation]) -> None:
             trace.check(self._render(adapt(marked, steps), variables))
 
-        def suffice(steps: Sequence[Adaptation]) -> bool:
+        def are_enough(steps: Sequence[Adaptation]) -> bool:
             try:
                 check(steps)
             except Exception:
                 return False
             return True
 
-        is_whole = suffice([])
-        steps = [] if is_whole else fewest(plain, self._adaptations, suffice)
+        is_whole = are_enough([])
+        steps = [] if is_whole else needed_steps(plain, self._adaptations, are_enough)
         adapted = adapt(plain, steps)
         text = self._render(adapted, variables)
         if not is_whole:
@@ -143,12 +143,12 @@ class ChatTemplate:
         return dataclasses.replace(conversation, messages=messages)
 
     def _render(self, conversation: Conversation, variables: dict[str, Any]) -> str:
-        render, calls = partial(self._render_as_it_is, variables=variables), self._own_calls
+        render, calls = partial(self._render_directly, variables=variables), self._own_calls
         if conversation.splices_texts and calls and calls.hides_text:
             return render_spliced(conversation, render, self._input.quote_all, calls.openers[0])
         return render(conversation)
 
-    def _render_as_it_is(self, conversation: Conversation, variables: dict[str, Any]) -> str:
+    def _render_directly(self, conversation: Conversation, variables: dict[str, Any]) -> str:
         messages, tools = self._input.messages(conversation), self._input.tools(conversation)
         return self._input.reveal_tags(self._apply(messages, tools=tools, **variables))
 
@@ -178,8 +178,10 @@ class ChatTemplate:
 
     def _places_tools(self) -> bool:
         tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
-        asked = Conversation([Message("user", ["Hello"])], [tool])
-        return tool.name in self._probe(self._input.messages(asked), tools=self._input.tools(asked))
+        conversation = Conversation([Message("user", ["Hello"])], [tool])
+        return tool.name in self._probe(
+            self._input.messages(conversation), tools=self._input.tools(conversation)
+        )
 
     def _shows_assistants_name(self) -> bool:
         name = "a_name_to_look_for"

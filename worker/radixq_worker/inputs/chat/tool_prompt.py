@@ -80,12 +80,12 @@ def results_in_call_order(messages: list[Message]) -> list[Message]:
     turns: list[Message] = []
     places: dict[str | None, int] = {}  # of the latest calls, by their ids
     for are_results, group in groupby(messages, key=_is_result):
-        run = list(group)
+        neighbours = list(group)
         if are_results:
-            run.sort(key=lambda result: places.get(result.tool_call_id, len(places)))
+            neighbours.sort(key=lambda result: places.get(result.tool_call_id, len(places)))
         else:
-            places = {c.id: n for n, c in enumerate(c for m in run for c in m.tool_calls)}
-        turns += run
+            places = {c.id: n for n, c in enumerate(c for m in neighbours for c in m.tool_calls)}
+        turns += neighbours
     return turns
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.lark_rules import Rules
-from radixq_worker.text.reply_reader import Reading, ReplyReader
+from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 
 
 class CallFormat(ABC):
@@ -16,11 +16,11 @@ class CallFormat(ABC):
     hides_text = False  # the templates drop a turn's text, which the model writes before the opener
 
     @abstractmethod
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         """Whether a chat template with this source writes calls in this format."""
 
     @abstractmethod
-    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> Reading[None]:
+    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> ParseStep[None]:
         """Take one or more calls with their opener, or take nothing if no call comes next."""
 
     @abstractmethod

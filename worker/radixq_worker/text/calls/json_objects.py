@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
-from radixq_worker.text.reply_reader import Reading, ReplyReader
+from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 from radixq_worker.text.schemas import arguments_schema
 
 _HEAD = re.compile(
@@ -25,7 +25,7 @@ class _JsonObjects(CallFormat):
     end: tuple[str, ...] = ()
     arguments_key = "arguments"
 
-    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> Reading[None]:
+    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> ParseStep[None]:
         start = yield from reader.match(0, self.openers[0], *self.start)
         num_calls = reader.num_calls
         while start is not None or self.bare:  # between bare calls, a new line will do
@@ -58,7 +58,7 @@ class Hermes(_JsonObjects):
     between = ("\n", "</tool_call>", "\n", "<tool_call>", "\n")
     end = ("\n", "</tool_call>")
 
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         has_other_format = "<function=" in template or "<arg_key>" in template
         return self.openers[0] in template and not has_other_format
 
@@ -69,7 +69,7 @@ class Llama3(_JsonObjects):
     arguments_key = "parameters"
     bare = True
 
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         return self.openers[0] in template or "ipython" in template
 
 
@@ -81,7 +81,7 @@ class MistralList(_JsonObjects):
     short_ids = True
     hides_text = True
 
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         return self.openers[0] in template
 
 
@@ -104,7 +104,7 @@ class Nesting:
         return self.depth
 
 
-def stream_arguments(reader: ReplyReader, name: str) -> Reading[None]:
+def stream_arguments(reader: ReplyReader, name: str) -> ParseStep[None]:
     """Give out a call whose arguments are a JSON object. Their opening brace has been taken."""
     reader.begin_call(name, "{")
     nesting = Nesting(1)
@@ -113,13 +113,13 @@ def stream_arguments(reader: ReplyReader, name: str) -> Reading[None]:
         reader.add_arguments(character)
 
 
-def drop_stray_braces(reader: ReplyReader) -> Reading[None]:
+def drop_stray_braces(reader: ReplyReader) -> ParseStep[None]:
     """A model may close a call with more braces than it opened."""
     while end := (yield from reader.match(0, "}")):
         reader.take(end)
 
 
-def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> Reading[bool]:
+def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> ParseStep[bool]:
     """Take everything up to the end of the call at `at`, or nothing if there is none."""
     start = end = yield from reader.skip_space(at)
     for key in _FIRST_KEYS:  # other JSON should not have to wait for its end
@@ -133,7 +133,7 @@ def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> Readi
         depth = nesting.feed(character)
         if not depth:
             return _whole_call(reader, start, end, tools)
-        head = character == "{" and depth == 2 and _HEAD.fullmatch(reader.held, start, end)
+        head = character == "{" and depth == 2 and _HEAD.fullmatch(reader.buffer, start, end)
         if head and head[1] in tools:
             reader.take(end)
             yield from stream_arguments(reader, head[1])
@@ -142,7 +142,7 @@ def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> Readi
     return False
 
 
-def _close_call(reader: ReplyReader) -> Reading[None]:
+def _close_call(reader: ReplyReader) -> ParseStep[None]:
     """Take any further fields and the last brace, which a model may forget."""
     if (yield from reader.character((yield from reader.skip_space(0)))) in (",", "}"):
         nesting = Nesting(1)
@@ -153,7 +153,7 @@ def _close_call(reader: ReplyReader) -> Reading[None]:
 def _whole_call(reader: ReplyReader, start: int, end: int, tools: Mapping[str, Tool]) -> bool:
     """A call that cannot be streamed, as when its name comes last."""
     try:
-        call = json.loads(reader.held[start:end])
+        call = json.loads(reader.buffer[start:end])
         name, given = call["name"], call["arguments" if "arguments" in call else "parameters"]
         arguments = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
     except (ValueError, KeyError, RecursionError):

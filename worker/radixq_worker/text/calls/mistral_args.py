@@ -6,7 +6,7 @@ from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import drop_stray_braces, stream_arguments
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
-from radixq_worker.text.reply_reader import Reading, ReplyReader
+from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 from radixq_worker.text.schemas import arguments_schema
 
 _OPENER, _CALL_ID, _ARGS = "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"
@@ -20,10 +20,10 @@ class MistralArgs(CallFormat):
     markers = (_OPENER, _CALL_ID, _ARGS)
     short_ids = True
 
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         return _OPENER in template and _ARGS in template
 
-    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> Reading[None]:
+    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> ParseStep[None]:
         if not (start := (yield from reader.match(0, _OPENER))):
             return
         name, at = yield from reader.word((yield from reader.skip_space(start)), _WORD_ENDS)

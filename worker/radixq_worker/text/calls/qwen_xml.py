@@ -18,7 +18,7 @@ from radixq_worker.text.calls.json_objects import Nesting
 from radixq_worker.text.calls.xml_grammar import ParameterGrammar
 from radixq_worker.text.calls.xml_values import ValueType, parameters_of
 from radixq_worker.text.lark_rules import Rules, literal
-from radixq_worker.text.reply_reader import Reading, ReplyReader
+from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 
 _CALL, _END_CALL = "<tool_call>", "</tool_call>"
 _FUNCTION, _END_FUNCTION = "<function=", "</function>"
@@ -29,10 +29,10 @@ class QwenXml(CallFormat):
     openers = (_CALL, _FUNCTION)  # these models sometimes leave out the outer tag
     markers = (_CALL, _END_CALL)
 
-    def is_taught_by(self, template: str) -> bool:
+    def is_used_by(self, template: str) -> bool:
         return all(tag in template for tag in (_CALL, _FUNCTION, _PARAMETER))
 
-    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> Reading[None]:
+    def read(self, reader: ReplyReader, tools: Mapping[str, Tool]) -> ParseStep[None]:
         start = yield from reader.match(0, _CALL)
         function = yield from _named_tag(reader, start or 0, _FUNCTION)
         if function is None or function[0] not in tools:
@@ -66,7 +66,7 @@ class QwenXml(CallFormat):
         return {_CALL: rules.add(rf'"\n" {literal(_FUNCTION)} {calls}'), _FUNCTION: calls}
 
 
-def _read_parameters(reader: ReplyReader, tool: Tool) -> Reading[bool]:
+def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
     """Says whether the last value ended before the reply did."""
     root = json.loads(tool.parameters)
     schema = parameters_of(root)
@@ -85,7 +85,7 @@ def _read_parameters(reader: ReplyReader, tool: Tool) -> Reading[bool]:
     return has_ended
 
 
-def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -> Reading[bool]:
+def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -> ParseStep[bool]:
     """A string is given out as it comes, since it may be a whole file. Other values must end
     before their type is known."""
     if kind.is_plain_text and "null" not in kind.types:
@@ -107,7 +107,7 @@ def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -
 
 def _until_end_of_value(
     reader: ReplyReader, missing: Container[str], emit: Callable[[str], None], may_be_json: bool
-) -> Reading[bool]:
+) -> ParseStep[bool]:
     """Give out the value's characters, and say whether it ended before the reply did."""
     nesting = Nesting()
     while character := (yield from reader.character(0)):
@@ -124,7 +124,7 @@ def _until_end_of_value(
     return False
 
 
-def _end_of_value(reader: ReplyReader, at: int, missing: Container[str]) -> Reading[int | None]:
+def _end_of_value(reader: ReplyReader, at: int, missing: Container[str]) -> ParseStep[int | None]:
     """A value may hold XML of its own, so a tag ends it only if the call goes on from there."""
     if (yield from reader.character(at)) != "<":
         return None
@@ -140,14 +140,14 @@ def _end_of_value(reader: ReplyReader, at: int, missing: Container[str]) -> Read
     return at if parameter and parameter[0] in missing else None
 
 
-def _continues_call(reader: ReplyReader, at: int) -> Reading[bool]:
+def _continues_call(reader: ReplyReader, at: int) -> ParseStep[bool]:
     for tag in (_PARAMETER, _END_FUNCTION, _END_CALL):
         if (yield from reader.match(at, tag)):
             return True
     return False
 
 
-def _named_tag(reader: ReplyReader, at: int, opening: str) -> Reading[tuple[str, int] | None]:
+def _named_tag(reader: ReplyReader, at: int, opening: str) -> ParseStep[tuple[str, int] | None]:
     """The name in a tag such as `<function=name>`, and where the tag ends."""
     if not (start := (yield from reader.match(at, opening))):
         return None

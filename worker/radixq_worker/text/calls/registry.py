@@ -16,4 +16,4 @@ _FORMATS = (MISTRAL_ARGS, MISTRAL_LIST, QWEN_XML, HERMES, LLAMA3)
 
 
 def call_format_of(template: str) -> CallFormat | None:
-    return next((layout for layout in _FORMATS if layout.is_taught_by(template)), None)
+    return next((each for each in _FORMATS if each.is_used_by(template)), None)
