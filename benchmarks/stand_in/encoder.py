@@ -22,7 +22,7 @@ class Encoded:
 
 
 class ByteEncoder:
-    """It takes the place of a `PromptEncoder`."""
+    """Stands in for a `PromptEncoder`."""
 
     accepts_images = True
     eos_token_ids: frozenset[int] = frozenset()

@@ -1,4 +1,4 @@
-"""What the long-running commands are made of. Quick checks come before slow work."""
+"""Starts and stops the parts of each long-running command. Quick checks come before slow work."""
 
 import asyncio
 import importlib

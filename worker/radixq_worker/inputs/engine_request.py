@@ -1,4 +1,4 @@
-"""The last check before the engine, where an index out of range would end every request."""
+"""Builds and validates the engine's requests. In the engine, one bad index would crash them all."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,10 +10,10 @@ from radixq_shared.jobs import ChatPrompt, JobRequest, Task
 from radixq_shared.store.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 
-if TYPE_CHECKING:  # it brings in torch, which nothing else here needs
+if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt
 
-# How many logprobs a job's echoes may hold. A stream's must fit in one message of the broker.
+# The most prompt logprobs in one job. Those of a stream must fit in one message of the broker.
 MAX_SCORES = 1 << 21
 MAX_STREAMED_SCORES = 1 << 17
 
@@ -26,7 +26,7 @@ def engine_request(
     vocab_size: int,
     eos_token_ids: frozenset[int],
 ) -> Request:
-    """The request for a job's prompt number `index`, or a `RequestError`."""
+    """The request for a job's prompt number `index`. Raises `RequestError` if it is invalid."""
     sampling, echo = claim.request.sampling, claim.request.echo
     param = _param(claim.request, index)
     if not prompt.token_ids:
@@ -36,14 +36,17 @@ def engine_request(
     _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
     for option in ("min_tokens", "ignore_eos"):
         if prompt.grammar and getattr(sampling, option):
-            message = f"`{option}` cannot go with `{prompt.grammar.param}`, which decides the end."
+            message = (
+                f"`{option}` cannot go with `{prompt.grammar.param}`, because the grammar "
+                "decides where the answer ends."
+            )
             raise RequestError(message, code="invalid_value", param=option)
     room = _room_for_output(prompt, capacity, param, generates=sampling.max_tokens != 0)
     if sampling.min_tokens > room:
         message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
         raise RequestError(message, code="context_length_exceeded", param="min_tokens")
 
-    # Without a seed the job's id serves as one, so that another attempt draws the same tokens.
+    # By default the job's id is the seed, so that another attempt draws the same tokens.
     name = f"{claim.job_id}/{index}".encode()
     fallback_seed = int.from_bytes(hashlib.blake2b(name, digest_size=7).digest())
     eos_ids = frozenset() if sampling.ignore_eos else eos_token_ids
@@ -65,7 +68,7 @@ def engine_request(
 
 
 def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
-    """The engine scores any length in bounded memory, but the result is held whole."""
+    """The engine scores any length in bounded memory, but the result must fit in ours."""
     positions = sum(max(len(r.token_ids) - r.scores_from, 0) for r in requests if r.scores_from)
     count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
@@ -74,8 +77,8 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
 
 
 def streams_tokens(claim: Claim) -> bool:
-    """Whether each token matters as it comes. After a crash it does: a trial is short, so it must
-    start from the very token at which the engine next fails."""
+    """Whether the engine must send each token at once, and not buffer it. After a crash it must:
+    a suspect's trial is short, so its checkpoint has to reach the token where the engine fails."""
     job, sampling = claim.request, claim.request.sampling
     return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
 

@@ -20,9 +20,9 @@ def grammar_for(
     reserved: Mapping[str, int],
     drops_space: bool = False,
 ) -> Grammar | None:
-    """`None` if the model is free. `reserved` has the tokens that only their ids can name.
+    """`None` if nothing is enforced. `reserved` has the tokens that a grammar must name by id.
 
-    `drops_space` says that a space at the very start is no part of the answer, as in SentencePiece.
+    `drops_space` says that decoding drops a leading space, as SentencePiece does.
     """
     if constraint is None and not (tools and tools.is_enforced):
         return None
@@ -55,13 +55,16 @@ def _content(constraint: Constraint) -> str:
         case Regex():
             if re.sub(r"(?s)\\.", "", constraint.pattern).endswith("\\"):
                 raise unenforceable(constraint.param, "it ends in a lone backslash")
-            pattern = regex_to_lark(constraint.pattern, "d")  # whose digits are only 0 to 9
+            pattern = regex_to_lark(constraint.pattern, "d")  # so that \d is only 0 to 9
             return f"/{pattern}/" if pattern else '""'
 
 
 def _with_optional_space(rules: Rules, constraint: Constraint) -> str:
-    """The content after a space that will be dropped, or without one unless it begins with one.
-    Such a model begins nearly every word with a space, so forbidding it would bias the answer."""
+    """Allow a leading space, which decoding drops. It is required if the content begins with one.
+
+    A SentencePiece model begins nearly every word with a space, so forbidding it would bias the
+    answer.
+    """
     if isinstance(constraint, JsonSchema):
         return f'" "? {rules.add(_content(constraint))}'
     text = rules.lexeme(_content(constraint))
@@ -71,7 +74,7 @@ def _with_optional_space(rules: Rules, constraint: Constraint) -> str:
 def _with_tools(
     rules: Rules, tools: ToolUse, call_format: CallFormat, allows_text: bool
 ) -> Iterator[str]:
-    """The kinds of answer that tools allow."""
+    """A rule for each kind of answer that the tools allow."""
     calls = call_format.grammar(rules, tools)
     if call_format.bare:
         yield calls[""]

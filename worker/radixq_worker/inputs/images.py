@@ -14,9 +14,9 @@ from radixq_worker.engine.protocol import ImageSpan
 from radixq_worker.models.vision.interface import Detail, Prepared, Vision
 
 PIXEL_CACHE_BYTES = 128 << 20
-MAX_PROMPT_BYTES = 256 << 20  # of prepared pixels, which a small file can have many of
-MAX_SIDE = 1_000_000  # resizing takes tens of bytes for each pixel of a side, however thin
-RAW_MARKER = "<image>"  # in a prompt that is not a conversation, whatever the model
+MAX_PROMPT_BYTES = 256 << 20  # of resized pixels: a small file can decode to very many
+MAX_SIDE = 1_000_000  # resizing needs tens of bytes for each pixel of a side, even in a strip
+RAW_MARKER = "<image>"  # marks an image in a raw prompt, for every model
 
 
 class ImagePromptEncoder:
@@ -29,9 +29,9 @@ class ImagePromptEncoder:
         if any(ids[token] >= vocab_size for token in self.markup.other_tokens):
             raise CommandError("The model's vocabulary has no room for the image tokens.")
         self._marker_id: int = ids[self.markup.marker]
-        # Features replace its embedding, so the model need not have one.
+        # Image features replace the marker's embedding, so the model need not have one.
         self._filler_id = self._marker_id if self._marker_id < vocab_size else 0
-        # Requests that bring one image at the same moment wait for the first to prepare it.
+        # Concurrent requests with the same image wait for the first to prepare it.
         self._prepared = cached(
             LRUCache(PIXEL_CACHE_BYTES, _bytes_in),
             key=lambda identity, data: identity,
@@ -39,13 +39,13 @@ class ImagePromptEncoder:
         )(self._prepare)
 
     def normalise_markers(self, raw: str) -> str:
-        """A raw prompt with the model's own markers. If it has them already, only those count."""
+        """Replace `RAW_MARKER` with the model's marker, or drop it if the prompt has that too."""
         if self.markup.marker == RAW_MARKER:
             return raw
         return raw.replace(RAW_MARKER, "" if self.markup.marker in raw else self.markup.enclosed)
 
     def min_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
-        """From the files' headers, which may not say which way up a picture is."""
+        """A lower bound from the files' headers, which may not give an image's orientation."""
         sizes = [pictures.dimensions(files[image.sha256]) for image in images]
         if max(map(max, sizes)) > MAX_SIDE:
             raise pictures.BadPicture(f"is more than {MAX_SIDE:,} pixels long")
@@ -62,7 +62,7 @@ class ImagePromptEncoder:
         files: Mapping[str, bytes],
         tenant: str,
     ) -> tuple[list[int], tuple[ImageSpan, ...]]:
-        """The images go between the texts. `tokenise` is told whether its text is the first."""
+        """Images go between the texts. `tokenise` is told whether its text is the first."""
         first, *between = texts
         parts, text, size = [], first, 0
         for image, detail, after in zip(images, self._details(images), between, strict=True):

@@ -1,4 +1,4 @@
-"""From a job's prompts to token ids and pixels, in a pool of threads."""
+"""From a job's prompts to token ids and pixels. Several threads share one encoder."""
 
 import hashlib
 import json
@@ -40,7 +40,7 @@ class PromptEncoder:
         self.eos_token_ids = frozenset(end_token_ids(config, loaded))
         self._encoder = Encoder(backend)
         self._context_length = spec.context_length
-        # No longer prompt can fit. The allowance covers the field names of a conversation.
+        # A prompt with more bytes cannot fit. The 64 allows for a conversation's field names.
         self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.token_bytes)) + 64)
 
         self._images = ImagePromptEncoder(vision, backend, spec.vocab_size) if vision else None
@@ -48,7 +48,7 @@ class PromptEncoder:
         require_embeddings(config, loaded, source)
         markup = vision.markup if vision else None
         self._template = source and ChatTemplate(source, loaded, self._encoder.quote, markup)
-        # These may leave the leading token to the tokenizer, which text models' own never do.
+        # Vision and named templates may leave BOS to the tokenizer. A text model's own never does.
         self._may_omit_start = vision is not None or chat_template in NAMED_TEMPLATES
         self._start: str | None = loaded.bos_token
         # Encoders that agree on this turn a request into the same tokens.
@@ -117,7 +117,7 @@ class PromptEncoder:
         return self._encoder.encode_chat(text, is_start and self._may_omit_start and not has_start)
 
     def _check_size(self, size: int, param: str) -> None:
-        """Tokenising takes many times a text's size, so don't start on one that cannot fit."""
+        """Tokenising takes many times a text's size in memory, so refuse a hopeless text first."""
         if size > self._max_bytes:
             raise self._too_long(f"the prompt has {size} bytes", param)
 

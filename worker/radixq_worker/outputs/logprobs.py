@@ -1,4 +1,4 @@
-"""The engine's logprobs with their tokens spelled out, for answers and for prompts."""
+"""Adds each token's bytes to the engine's logprobs, for generated tokens and echoed prompts."""
 
 import codecs
 from itertools import accumulate
@@ -29,14 +29,15 @@ def echo(
     first: Token,
     vocabulary: Vocabulary,
 ) -> Echo:
-    """`text` is the prompt as it was typed, if it was. The `first` token brings its scores."""
+    """`text` is None unless the prompt was sent as text. `first` is the first generated token,
+    which carries the prompt's logprobs."""
     offsets = [0] * len(token_ids)
     if wanted.text:
         utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         pieces = [utf8.decode(vocabulary.token_bytes[id]) for id in token_ids]
         decoded = "".join(pieces) + utf8.decode(b"", final=True)
         text = decoded if text is None else text
-        added = len(decoded) - len(text)  # by the tokenizer, in front
+        added = len(decoded) - len(text)  # characters that the tokenizer put in front
         offsets = [max(offset, 0) for offset in accumulate(map(len, pieces), initial=-added)]
 
     entries = []

@@ -29,7 +29,7 @@ class ReplyParser:
         if call_format := self._reply.calls:
             began_with_call = yield from self._read_calls(call_format)
             if call_format.bare and not began_with_call:
-                # Llama also puts its opener before code, and the opener is no text.
+                # Llama also puts its opener before code, where it must not show as text.
                 reader.take((yield from reader.match(0, call_format.openers[0])) or 0)
             while (began_with_call or self._reply.calls_after_text) and (
                 end := (yield from self._read_until(call_format.openers, self._add_text))
@@ -52,7 +52,7 @@ class ReplyParser:
                     reader.take(1)
 
     def _read_calls(self, call_format: CallFormat) -> ParseStep[bool]:
-        """Take the calls that come next, and say whether there were any."""
+        """Consume the calls that come next, and return whether there were any."""
         reader, num_calls = self._reader, self._reader.num_calls
         start = yield from reader.skip_space(0)
         space_before = reader.buffer[:start]
@@ -65,7 +65,8 @@ class ReplyParser:
     def _read_until(
         self, markers: Sequence[str], emit: Callable[[str], None]
     ) -> ParseStep[int | None]:
-        """Give out all before a marker and the space that leads it, and return where it ends."""
+        """Emit the text before the next marker, less its trailing white space. Returns where the
+        marker ends, or None if the reply ends first."""
         reader = self._reader
         while (yield from reader.character(0)):
             start = yield from reader.skip_space(0)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 class StopMatcher:
-    """Holds text back for as long as it could be the start of a stop string."""
+    """Delays text for as long as it could be the start of a stop string."""
 
     def __init__(self, stops: Sequence[str]) -> None:
         self.stopped = False
@@ -14,7 +14,7 @@ class StopMatcher:
     def feed(self, text: str) -> str:
         """Return the text that is now safe to send."""
         text = self._pending + text
-        # The first to be complete wins, so the result does not depend on where the pieces end.
+        # The match that ends first wins, so the result does not depend on how the text is split.
         matches = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
         if matches:
             self.stopped, self._pending = True, ""
@@ -29,7 +29,7 @@ class StopMatcher:
 
 
 def _partial_match(text: str, stop: str) -> int:
-    """Where the longest end of `text` that begins `stop` starts."""
+    """The start of the longest suffix of `text` that is a prefix of `stop`."""
     at = text.find(stop[0])
     while at >= 0 and not stop.startswith(text[at:]):
         at = text.find(stop[0], at + 1)

@@ -1,4 +1,4 @@
-"""One choice, built up from the engine's tokens."""
+"""Detokenises one choice incrementally: its text, stop strings, reasoning, calls and logprobs."""
 
 import codecs
 from collections.abc import Sequence
@@ -28,7 +28,8 @@ class TextOutput:
         reply: ReplyFormat | None = None,
         job_id: str = "",
     ) -> None:
-        """`begins_text` is whether a SentencePiece token's leading space would mean nothing."""
+        """If the choice `begins_text` and continues no prompt, SentencePiece's leading space is
+        dropped."""
         self.token_ids: list[int] = []
         self.finish_reason: FinishReason | None = None
         self._index = index
@@ -44,13 +45,13 @@ class TextOutput:
         self._reasoning_tokens = 0
         self._calls: list[CallDelta] = []
         self._echo: Echo | None = None
-        self._undecoded = b""  # the start of a character
+        self._undecoded = b""  # an incomplete UTF-8 character
         self._stops = StopMatcher(sampling.stop)
         self._pieces: list[str] = []
         self._num_decoded = self._num_released = 0  # characters
-        self._num_content = 0  # of those released, the ones that are neither reasoning nor calls
+        self._num_content = 0  # released characters that are neither reasoning nor calls
         self._logprobs: list[TokenLogprobs] = []
-        self._pending_logprobs: list[tuple[TokenLogprobs, int]] = []  # with where its text ends
+        self._pending_logprobs: list[tuple[TokenLogprobs, int]] = []  # with its text's end
 
     def push(self, token: Token, echo: Echo | None = None) -> Delta:
         """An echo comes with the first token."""
@@ -88,10 +89,10 @@ class TextOutput:
         )
 
     def extend(self, token_ids: list[int]) -> Delta:
-        """Take tokens that end nothing, for an answer without stop strings or logprobs. Nobody
-        is shown the delta, which has only what a successor needs."""
+        """Add many tokens at once, none of which ends the choice. Only for a choice without stop
+        strings or logprobs. The delta is for a checkpoint, not a client, so it has no text."""
         offset = len(self.token_ids)
-        if self._parser:  # it counts the tokens of the reasoning
+        if self._parser:  # one by one, so that the reasoning's tokens are counted
             for token_id in token_ids:
                 self.push(Token(-1, token_id, 0))
         else:
@@ -102,7 +103,7 @@ class TextOutput:
         return Delta(self._index, offset, token_ids, "")
 
     def replay(self, delta: Delta) -> None:
-        """Take a token from an earlier attempt, and end up as that attempt's answer was."""
+        """Add a token from a checkpoint, which restores the earlier attempt's state."""
         [token_id], raw = delta.token_ids or [NO_TOKEN], delta.raw or Raw(None, None)
         self.push(Token(-1, token_id, 0, raw.finish_reason, raw.logprobs), delta.echo)
 
@@ -120,7 +121,7 @@ class TextOutput:
         )
 
     def _parse(self, text: str) -> tuple[str, str, Sequence[CallDelta]]:
-        """What of it is text, reasoning and calls."""
+        """Split a piece into text, reasoning and calls."""
         if self._parser is None:
             return text, "", ()
         is_complete = self.finish_reason == "stop" and not self._stops.stopped
@@ -153,7 +154,7 @@ class TextOutput:
         return text
 
     def _release_logprobs(self) -> list[TokenLogprobs]:
-        """A token's entry goes out with the last of its text, so it gives no stop string away."""
+        """A token's entry waits for all of its text, or it could reveal part of a stop string."""
         pending, released = self._pending_logprobs, self._num_released
         if self._stops.stopped:
             ready = [entry for entry, _ in pending if entry.text_offset < released]

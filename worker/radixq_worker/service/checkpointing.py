@@ -19,8 +19,8 @@ from radixq_worker.service.event_batcher import EventBatcher
 
 # How long a gateway has to write its checkpoint. After that it is presumed dead.
 HANDOVER_SECONDS = 10.0
-# How often SQL gets a job's tokens. Clients may read a stream from its checkpoint, whereas another
-# job's checkpoint only saves work.
+# How often SQL gets a job's tokens. Clients may read a stream from its checkpoint. For any other
+# job, a checkpoint only saves work.
 STREAM_INTERVAL_SECONDS = 0.05
 NON_STREAM_INTERVAL_SECONDS = 10.0
 

@@ -1,9 +1,8 @@
 """How much work a worker takes from each of its queues: what it has slots for, and no more.
 
 A consumer's prefetch limit cannot change, and RabbitMQ has no limit across queues. So each queue
-gets a few consumers, each for a share of the slots, which are added and cancelled as the load
-shifts. Under a steady load they stay as they are, and each ack brings the next job with no
-further round trip.
+gets a few consumers, each for a share of the slots. Consumers are added and cancelled as the load
+shifts. Under a steady load they stay, and each ack brings the next job with no further round trip.
 """
 
 import asyncio
@@ -118,6 +117,7 @@ class QueueConsumers:
         return await self._broker.consume(route, prefetch, on_delivery, worker)
 
     def _wanted(self, queue: WorkQueue) -> int:
+        """How many consumers the queue should have."""
         if not self._takes_jobs():
             return 0
         free = self._free_slots(queue.lane)
@@ -129,6 +129,6 @@ class QueueConsumers:
         return wanted
 
     def _free_slots(self, lane: Lane) -> int:
-        """Free slots. A batch's jobs give way in the engine, so they take none from other lanes."""
+        """A batch's jobs give way in the engine, so they take no slots from other lanes."""
         competing = (q for q in QUEUES if lane == Lane.BATCH or q.lane != Lane.BATCH)
         return self._slots - sum(self._used_slots[queue] for queue in competing)

@@ -14,7 +14,7 @@ from radixq_worker.service.attempt_stats import Timings
 from radixq_worker.service.engine_client import EngineClient
 
 _LANES = ("interactive", "batch")
-# The ends that are no outcome of the job, and their label in metrics and logs.
+# The ends that leave an attempt without an outcome, and their labels in metrics and logs.
 INTERRUPTIONS = {
     AttemptEnd.CRASHED: "crashed",
     AttemptEnd.HANDED_OVER: "released",

@@ -20,7 +20,7 @@ from radixq_worker.service.engine_client import EngineClient
 MAX_CRASHES = 3
 TRIAL_TOKENS = 8  # for each choice, doubled with every further crash
 # Suspects go to other workers if a restart takes this much longer than the first load did.
-# They may crash together there too, so the wait doubles with every crash until a trial fits in it.
+# They may crash together there too, so the wait doubles with every crash, until a trial happens.
 RESTART_WAIT_SECONDS = 10.0
 
 

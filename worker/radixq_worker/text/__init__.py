@@ -1,1 +1,1 @@
-"""Between text and token ids, in both directions."""
+"""What inputs, outputs and the engine share: the tokenizer, and the formats of replies."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-# With no choice of white space, a model cannot lose itself in it, and keys become forced runs.
+# With fixed white space a model cannot loop on it, and jump-forward decoding can write the keys.
 _JSON_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
@@ -29,7 +29,7 @@ class Rules:
         return " ".join(f"<[{ids[word]}]>" if word in ids else literal(word) for word in words)
 
     def text_through(self, marker: str) -> str:
-        """Any text up to the marker and with it, be it a token or spelled out."""
+        """Any text up to and including the marker, which may be one token or plain text."""
         spelled = self.add(f"TEXT {literal(marker)}", "[lazy]")
         if marker not in self._reserved:
             return spelled

@@ -18,17 +18,17 @@ class Thinking(Enum):
 
 @dataclass(frozen=True)
 class ReplyFormat:
-    """What one reply may hold besides text."""
+    """What one reply may contain besides text."""
 
     thinking: Thinking = Thinking.NEVER
     calls: CallFormat | None = None
     tools: Mapping[str, Tool] = field(default_factory=dict)  # those that may be called, by name
     calls_after_text: bool = False
-    has_grammar: bool = False  # which the calls are held to
+    has_grammar: bool = False  # whether a grammar enforces the calls
 
     @property
     def markers(self) -> set[str]:
-        """What the parser must be shown, even where it is a control token."""
+        """The strings that the parser must see, even if they are control tokens."""
         markers = set() if self.thinking is Thinking.NEVER else {THINK, END_THINK}
         if self.calls:
             markers |= {*self.calls.markers}
@@ -36,7 +36,7 @@ class ReplyFormat:
 
 
 def thinking_after(prompt: str, template: str) -> Thinking:
-    """Templates leave the thought to the model, or open it, or close it to switch it off."""
+    """A template lets the model open a thought, opens one itself, or closes one to disable it."""
     stripped = prompt.rstrip()
     if stripped.endswith(END_THINK) or not (THINK in template or END_THINK in template):
         return Thinking.NEVER

@@ -1,4 +1,4 @@
-"""A reply that is still arriving: what a parser looks at, and what it has made of it so far."""
+"""The input and output of a reply's parser: the text that has arrived, and the parts found."""
 
 import hashlib
 from collections.abc import Generator
@@ -22,9 +22,9 @@ class Parts:
 
 
 class ReplyReader:
-    """Parsers look at one character at a time, so no result depends on where the pieces end.
+    """Parsers look at one character at a time, so no result depends on how the text is split.
 
-    Positions count from the start of `buffer`, which is what has come and is not yet taken.
+    Positions count from the start of `buffer`, which is the text that no parser has taken yet.
     """
 
     def __init__(self, seed: str, has_grammar: bool) -> None:
@@ -44,7 +44,7 @@ class ReplyReader:
         self._is_final, self.parts = is_final, Parts()
 
     def character(self, at: int) -> ParseStep[str]:
-        """Empty past the end of the reply."""
+        """Wait for the character at `at`. It is empty past the end of the reply."""
         while at >= len(self.buffer) and not self._is_final:
             yield
         return self.buffer[at : at + 1]
@@ -55,7 +55,7 @@ class ReplyReader:
         return at
 
     def match_exactly(self, at: int, text: str) -> ParseStep[int | None]:
-        """Where the text ends, if it comes next."""
+        """If `text` starts at `at`, the position after it."""
         for expected in text:
             if (yield from self.character(at)) != expected:
                 return None
@@ -63,7 +63,7 @@ class ReplyReader:
         return at
 
     def match(self, at: int, *words: str) -> ParseStep[int | None]:
-        """Where the words end, if they come next. White space before each does not count."""
+        """If the words start at `at`, the position after them. White space may precede each."""
         for word in filter(None, map(str.strip, words)):
             end = yield from self.match_exactly((yield from self.skip_space(at)), word)
             if end is None:

@@ -12,11 +12,12 @@ from radixq_shared.jobs import Tool
 
 Schema = dict[str, Any]
 
-# llguidance's own limits miss these two: the depth of its recursion, and a state per remainder.
+# llguidance's own limits miss two costs: the depth of its recursion, and a state for each remainder
+# of a `multipleOf`.
 MAX_SCHEMA_OBJECTS = 20_000
 MAX_MULTIPLE = 100_000
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
-_BEYOND_AUTOMATA = re.compile(r"\(\?<?[=!]|\\[bB1-9]")  # look-around, edges and back-references
+_BEYOND_AUTOMATA = re.compile(r"\(\?<?[=!]|\\[bB1-9]")  # look-around, \b and back-references
 _NAMED_SUBSCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _DATA = {"const", "default", "enum", "examples"}
 
@@ -27,7 +28,7 @@ def unenforceable(param: str, reason: str) -> RequestError:
 
 
 def subschemas(root: object) -> Iterator[Schema]:
-    """A schema and all those inside it. A map of properties is no schema, nor is a default."""
+    """A schema and all those inside it. Property maps and default values are not schemas."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -43,7 +44,7 @@ def subschemas(root: object) -> Iterator[Schema]:
 
 
 def arguments_schema(tool: Tool) -> Schema:
-    """A tool that is not strict may use keywords that no grammar can hold it to."""
+    """A tool that is not strict may use keywords that no grammar can enforce."""
     schema = parse_schema(tool.parameters, "tools", tool.strict) | {"type": "object"}
     if _lists_all_properties(schema):  # a function takes no argument that it did not declare
         schema.setdefault("additionalProperties", False)
@@ -73,7 +74,7 @@ def parse_schema(text: str, param: str, strict: bool = True) -> Schema:
         raise unenforceable(param, "a schema must be a JSON object")
     if len(objects) > MAX_SCHEMA_OBJECTS:
         raise unenforceable(param, f"it is too costly, with over {MAX_SCHEMA_OBJECTS} objects")
-    states = 1  # steps can meet in one value, where their cost is their common multiple
+    states = 1  # several steps on one value cost their least common multiple
     for step in (each.get("multipleOf") for each in objects):
         if (
             type(step) in (int, float)
@@ -84,11 +85,9 @@ def parse_schema(text: str, param: str, strict: bool = True) -> Schema:
 
 
 def _without_the_unenforceable(schema: Schema) -> Schema:
-    """Drop what llguidance refuses even when it is lenient. A property of such a name stays,
-    because its value is a schema, not a string or a number."""
-    if _BEYOND_AUTOMATA.search(
-        pattern if isinstance(pattern := schema.get("pattern"), str) else ""
-    ):
+    """Drop what llguidance refuses even when it is lenient. A property that is named like such
+    a keyword stays, because its value is a schema, not a string or a number."""
+    if isinstance(pattern := schema.get("pattern"), str) and _BEYOND_AUTOMATA.search(pattern):
         del schema["pattern"]
     if isinstance(schema.get("patternProperties"), dict) and "type" in schema:
         del schema["patternProperties"]

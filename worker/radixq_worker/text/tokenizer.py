@@ -21,10 +21,10 @@ _ROLE_MARKER = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
 def load_tokenizer(
     folder: Path, control_tokens: Iterable[str] = (), allow_eos: bool = False
 ) -> Any:
-    """transformers' tokenizer for a folder, with any of the control tokens that it lacks.
+    """transformers' tokenizer for a folder, with any missing `control_tokens` added.
 
-    Only with `allow_eos` does a text get the end token that the tokenizer's files ask for. A prompt
-    that the model is to continue must not end."""
+    EOS is appended to a text only if the tokenizer's files ask for it and `allow_eos` is set. A
+    prompt that the model is to continue must not end in EOS."""
     try:
         config = _read_config(folder)
         loaded = _from_files(folder, config)
@@ -55,7 +55,7 @@ def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
         decoder = read_json(folder / "tokenizer.json").get("decoder") or {}
         if decoder.get("type") == "ByteLevel":
             return PreTrainedTokenizerFast.from_pretrained(folder)
-    # Beside a tekken.json it would otherwise use mistral-common, which has no `tokenizers` backend.
+    # Given a tekken.json, the default is mistral-common, which has no `tokenizers` backend.
     loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, mistral_format=False)
     for name in ("bos_token", "eos_token"):
         if getattr(loaded, name) is None and isinstance(config.get(name), str):
@@ -64,7 +64,7 @@ def _from_files(folder: Path, config: Mapping[str, Any]) -> Any:
 
 
 def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], allow_eos: bool) -> None:
-    """Beside a tokenizer.json, transformers 5 ignores these flags. Models were trained with them,
+    """Given a tokenizer.json, transformers 5 ignores these flags. Models were trained with them,
     so each overrides its own side of the post-processor, and leaves the other side alone."""
 
     def wanted(flag: bool | None, added: list[int], token_id: int | None) -> list[int]:
@@ -97,7 +97,7 @@ def _added_around(backend: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
 
 
 def _turn_markers(loaded: Any) -> list[tokenizers.AddedToken]:
-    """What the chat template writes is a control token, though not every tokenizer says so."""
+    """Turn markers that the chat template writes, but that the tokenizer fails to flag special."""
     return [
         token
         for token in loaded.backend_tokenizer.get_added_tokens_decoder().values()
@@ -108,13 +108,13 @@ def _turn_markers(loaded: Any) -> list[tokenizers.AddedToken]:
 
 
 def require_embeddings(model: ModelConfig, tokenizer: Any, template: str | None) -> None:
-    """Stop if prompts would hold a token that the model has no embedding for.
+    """Raise `CommandError` if prompts could contain a token that the model has no embedding for.
 
-    Many tokenizers have a unused control token beyond the model's ids, for padding or an image."""
+    Many tokenizers have an unused control token beyond the model's ids, for padding or an image."""
     backend, size = tokenizer.backend_tokenizer, model.decoder.vocab_size
     named = tokenizer.special_tokens_map.items()
     written = " ".join([template or "", *(str(t) for name, t in named if name in (template or ""))])
-    # A template may put a turn's mark together from its role.
+    # A template may build a turn marker from the role, so its source need not contain the marker.
     unused = {
         id
         for id, token in backend.get_added_tokens_decoder().items()
@@ -175,7 +175,7 @@ class Encoder:
         self._replacement_pattern = _any_of(self._replacements)
 
     def encode(self, text: str, is_start: bool = True) -> list[int]:
-        """As the model's own tokenizer would, with any leading token if this is_start a prompt."""
+        """As the model's own tokenizer would, with BOS only at the start of a prompt."""
         return _encode(self._raw, text, add_special_tokens=is_start)
 
     def quote(self, text: str) -> str:

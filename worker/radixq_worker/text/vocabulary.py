@@ -32,7 +32,7 @@ class Vocabulary:
 
 
 def reserved_tokens(backend: tokenizers.Tokenizer) -> dict[str, int]:
-    """Control tokens and tags such as `<tool_call>`, which no text in a grammar can stand for."""
+    """Control tokens and tags such as `<tool_call>`, which a grammar must name by id."""
     return {
         token.content: id
         for id, token in backend.get_added_tokens_decoder().items()

@@ -1,6 +1,6 @@
 """Ways to rewrite a conversation that a chat template refuses, or would not show in full.
 
-With all of them applied, the user and the assistant take turns and say only plain text.
+With all of them applied, the user and the assistant take turns, and every turn is plain text.
 """
 
 import dataclasses
@@ -24,7 +24,8 @@ from radixq_worker.inputs.chat.conversation import (
 
 Adaptation = Callable[[Conversation], Conversation]
 
-# What we say for a side whose turn is missing. Some templates refuse an empty turn.
+# The text of a turn that is inserted to make the roles alternate.
+# Some templates refuse an empty turn.
 USER_FILLER, ASSISTANT_FILLER = "Continue.", "OK."
 
 
@@ -62,7 +63,7 @@ def needed_steps(
     steps: Sequence[Adaptation],
     are_enough: Callable[[Sequence[Adaptation]], bool],
 ) -> list[Adaptation]:
-    """The steps that cannot be left out. Each that would change something costs one trial."""
+    """The steps that cannot be left out. Each step that changes something costs a rendering."""
     needed: list[Adaptation] = []
     for index, step in enumerate(steps):
         adapted = step(conversation)
@@ -79,7 +80,7 @@ def _rewrite(
 
 
 def _images_in_user_turns(messages: list[Message]) -> list[Message]:
-    """Others' images follow in a user's turn, after any results or further system messages."""
+    """Move other roles' images to a new user turn, after any tool results or system messages."""
     turns: list[Message] = []
     images: list[Part] = []
     for message in messages:
@@ -94,7 +95,7 @@ def _images_in_user_turns(messages: list[Message]) -> list[Message]:
 
 
 def _late_system_as_user(messages: list[Message]) -> list[Message]:
-    """It stays in its place, since it may speak of what came before it."""
+    """A late system message stays in its place, since it may refer to earlier turns."""
     leading, rest = _split_system(messages)
     return leading + [replace(m, role="user") if m.role == "system" else m for m in rest]
 
@@ -136,7 +137,7 @@ def _one_call_each(messages: list[Message]) -> list[Message]:
 
 
 def _alternating(messages: list[Message]) -> list[Message]:
-    """Join one side's neighbouring turns, and bridge the gaps that remain. Calls and results
+    """Join neighbouring turns of one role, and fill the gaps that remain. Calls and results
     belong to the assistant's turn, which ends with a message that has only text."""
     turns: list[Message] = []
     is_users_turn = True
@@ -145,7 +146,7 @@ def _alternating(messages: list[Message]) -> list[Message]:
             turns.append(Message("assistant", [ASSISTANT_FILLER]))
         elif message.role in ("assistant", "tool") and is_users_turn:
             # Mistral's templates list the tools at each message that equals the last user's.
-            # The id, which no template shows for a user, keeps the bridges unequal.
+            # The id, which no template shows for a user, keeps the fillers unequal.
             turns.append(Message("user", [USER_FILLER], tool_call_id=str(len(turns))))
         if message.role != "system":
             is_users_turn = message.role == "assistant" and not message.tool_calls

@@ -19,10 +19,10 @@ _THOUGHT = re.compile(rf"\s*{THINK}.*?{END_THINK}|(?:(?!{THINK}).)*?{END_THINK}\
 @dataclass(frozen=True)
 class Conversation:
     messages: list[Message]
-    tools: list[Tool]  # those that the template is to list
-    has_tools_in_text: bool = False  # so the model is taught the Hermes format
-    hides_tags: bool = False  # from the template, which would cut a text at one
-    splices_texts: bool = False  # before their turns' calls, where the template would drop them
+    tools: list[Tool]  # for the template to list
+    has_tools_in_text: bool = False  # the text lists the tools, and asks for the Hermes format
+    hides_tags: bool = False  # hide `<` from a template that would cut a text at a tag
+    splices_texts: bool = False  # put back the text that the template drops beside calls
 
     @property
     def images(self) -> list[ImageRef]:
@@ -39,7 +39,7 @@ def split_thought(message: Message) -> tuple[str, list[Part]]:
 
 
 def concatenated(*contents: Iterable[Part]) -> list[Part]:
-    """Texts that meet at a seam become one, or the template might put something between them."""
+    """Join the texts where two contents meet, or the template might put something between them."""
     groups: list[list[str] | ImageRef] = []
     for content in contents:
         for index, part in enumerate(filter(None, content)):
@@ -71,8 +71,8 @@ def with_name_in_text(message: Message) -> Message:
 
 
 def without_needless_names(messages: list[Message]) -> list[Message]:
-    """Models copy a name that begins their past answers. So an assistant keeps its name only if
-    there is another to tell it from, and a text to put it before."""
+    """Models copy a name that begins their past answers. So an assistant's message keeps its name
+    only if it has text, and the conversation has assistants with different names."""
     names = {message.name for message in messages if message.role == "assistant" and message.name}
 
     def is_needed(message: Message) -> bool:

@@ -12,7 +12,7 @@ _INSTRUCTION = "Give your answer as JSON that follows this schema:\n"
 
 
 def with_schema(prompt: ChatPrompt, constraint: Constraint | None) -> ChatPrompt:
-    """A schema that has descriptions ends the last user's turn. All before that stays cached."""
+    """Append a schema that has descriptions to the last user turn, so the prefix stays cached."""
     if not isinstance(constraint, JsonSchema):
         return prompt
     schema = parse_schema(constraint.schema, constraint.param)

@@ -1,6 +1,6 @@
 """Puts a turn's text before its calls, for templates that would show only the calls.
 
-A turn of its own would need an invented user's turn after it, in every round of an agent's loop.
+As a separate turn, the text would need a filler user turn in every round of an agent's loop.
 """
 
 import dataclasses

@@ -53,9 +53,9 @@ def _tokenizers_template(tokenizer: Any) -> str | None:
 
 @dataclass(frozen=True)
 class Rendering:
-    text: str  # all that the user wrote is quoted, and each image is one marker
+    text: str  # the user's control tokens are quoted, and each image is one marker
     images: list[ImageRef]  # in the order of their markers
-    calls: CallFormat  # the format that the text teaches
+    calls: CallFormat  # the format in which the text asks for calls
 
 
 class ChatTemplate:
@@ -73,7 +73,7 @@ class ChatTemplate:
         self._adaptations = adaptations(self._puts_system_last())
         self._switches = switches_of(source)
         self._shows_names = self._shows_assistants_name()
-        # What transformers would take for an option, or gives the template itself.
+        # Names that transformers takes as its own options, or passes to the template itself.
         self._reserved_names = {
             *inspect.signature(tokenizer.apply_chat_template).parameters,
             *tokenizer.special_tokens_map,
@@ -81,7 +81,7 @@ class ChatTemplate:
         }
 
     def render(self, prompt: ChatPrompt) -> Rendering:
-        """A text with every part of the conversation, which is adapted only as far as need be."""
+        """Render every part of the conversation, with as few adaptations as the template needs."""
         variables = json.loads(prompt.template_variables)
         if reserved := sorted(self._reserved_names & variables.keys()):
             message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
@@ -157,7 +157,7 @@ class ChatTemplate:
         return str(self._tokenizer.apply_chat_template(messages, **options, **variables))
 
     def _probe(self, messages: list[dict[str, Any]], **variables: Any) -> str:
-        """Empty if the template refuses the messages."""
+        """Render a test conversation. Returns an empty text if the template refuses it."""
         try:
             return self._apply(messages, **variables)
         except jinja2.TemplateSyntaxError:

@@ -71,7 +71,7 @@ class TemplateInput:
             if self._could_spell_control_token(parts):
                 parts = [f"{part}\n" if isinstance(part, str) else part for part in parts]
         parts = [self._quote(part) if isinstance(part, str) else part for part in parts]
-        if hides_tags:  # but not those of a past thought, which the template should strip
+        if hides_tags:  # except in past reasoning, which the template should strip
             thought, parts = split_thought(
                 Message(message.role, parts, reasoning=message.reasoning)
             )
@@ -88,7 +88,7 @@ class TemplateInput:
         ]
 
     def _could_spell_control_token(self, parts: list[Part]) -> bool:
-        """Whether texts that are quoted one by one would, once the template puts them together."""
+        """Whether joining the texts forms a control token that quoting each alone would miss."""
         texts = [part for part in parts if isinstance(part, str)]
         return len(texts) > 1 and any(
             self._quote("".join(pieces)) != "".join(map(self._quote, pieces))

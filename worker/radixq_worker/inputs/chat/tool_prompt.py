@@ -48,7 +48,7 @@ def tools_as_text(conversation: Conversation) -> Conversation:
     turns = calls_as_text(results_as_text(conversation.messages))
     if not conversation.tools:
         return dataclasses.replace(conversation, messages=turns)
-    # They go in a turn that is there already, since not every template takes a system turn.
+    # The tools go in an existing turn, since not every template takes a system turn.
     listed = (json.dumps(definition(tool), ensure_ascii=False) for tool in conversation.tools)
     instructions = _INSTRUCTIONS.format(tools="\n".join(listed))
     first = with_name_in_text(turns[0])
@@ -76,7 +76,7 @@ def results_as_text(messages: list[Message]) -> list[Message]:
 
 
 def results_in_call_order(messages: list[Message]) -> list[Message]:
-    """Where ids are not shown, only its place says which call a result answers."""
+    """If the template shows no ids, only a result's position says which call it answers."""
     turns: list[Message] = []
     places: dict[str | None, int] = {}  # of the latest calls, by their ids
     for are_results, group in groupby(messages, key=_is_result):
@@ -107,5 +107,5 @@ def _is_result(message: Message) -> bool:
 def _with_calls_as_text(message: Message) -> Message:
     calls = ({"name": call.name, "arguments": arguments_of(call)} for call in message.tool_calls)
     texts = (f"<tool_call>\n{json.dumps(call, ensure_ascii=False)}\n</tool_call>" for call in calls)
-    text = "\n".join(texts).encode(errors="replace").decode()  # an escape can be half a pair
+    text = "\n".join(texts).encode(errors="replace").decode()  # an escape may be a lone surrogate
     return replace(message, parts=paragraphs(message.parts, [text], separator="\n"), tool_calls=[])

@@ -20,7 +20,7 @@ _SWITCH = re.compile(r"/\w+")
 
 
 class LostPart(Exception):
-    """Its message names the part."""
+    """The template left out a part of the conversation. The message names the part."""
 
 
 def switches_of(template: str) -> frozenset[str]:
@@ -35,7 +35,7 @@ class Trace:
         self._num_images = len(conversation.images)
         self._secret = secrets.randbits(64)
         self._switches = switches
-        self._parts: list[tuple[str, int]] = []  # what each is called, and its least size
+        self._parts: list[tuple[str, int]] = []  # each part's label and smallest size
         self._called = {call.name for m in conversation.messages for call in m.tool_calls}
         self.conversation = Conversation(
             [self._message(m, number) for number, m in enumerate(conversation.messages, start=1)],
@@ -78,7 +78,7 @@ class Trace:
         if thought:
             parts[0] = f"{thought}{parts[0]}"
         name = message.name
-        if name and not (message.role == "tool" and name in self._called):  # the call shows that
+        if name and not (message.role == "tool" and name in self._called):  # the call shows it
             name = self._mark(name, f"the name of {where}")
         calls = [self._call(call, f"a tool call of {where}") for call in message.tool_calls]
         return replace(message, parts=parts, name=name, tool_calls=calls)

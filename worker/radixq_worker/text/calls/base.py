@@ -1,4 +1,4 @@
-"""What the prompt, the grammar and the parser need to know of a format of tool calls."""
+"""What the prompt, the grammar and the parser need to know about a tool call format."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 
 class CallFormat(ABC):
     openers: tuple[str, ...]  # what a call can begin with, the usual one first
-    markers: tuple[str, ...]  # what `read` must be shown, even where it is a control token
+    markers: tuple[str, ...]  # the strings that `read` must see, even if they are control tokens
     bare = False  # the opener may be left out at the start of a reply
     short_ids = False  # the templates want ids of nine letters and digits
     hides_text = False  # the templates drop a turn's text, which the model writes before the opener

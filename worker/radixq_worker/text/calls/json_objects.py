@@ -47,7 +47,7 @@ class _JsonObjects(CallFormat):
         # The lexer never backs up, so these must end where the lexemes of a JSON answer would.
         name, key = json.dumps(tool.name), json.dumps(self.arguments_key)
         head = " ".join(map(literal, ["{", '"name"', ": ", name, ", ", key, ": "]))
-        # The model may write an id as its history shows them. It is not used.
+        # The model may imitate the ids of past calls. We ignore the id that it writes.
         call_id = r'(", " "\"id\"" ": " /"[a-zA-Z0-9]{9}"/)?' if self.short_ids else ""
         return f'{head} {arguments} {call_id} "}}"'
 
@@ -86,7 +86,7 @@ class MistralList(_JsonObjects):
 
 
 class Nesting:
-    """How deep in braces some JSON is, which is all that it takes to find its end."""
+    """Tracks the depth of braces in JSON, which is enough to find an object's end."""
 
     def __init__(self, depth: int = 0) -> None:
         self.depth = depth
@@ -105,7 +105,7 @@ class Nesting:
 
 
 def stream_arguments(reader: ReplyReader, name: str) -> ParseStep[None]:
-    """Give out a call whose arguments are a JSON object. Their opening brace has been taken."""
+    """Emit a call whose arguments are a JSON object. Their opening brace has been taken."""
     reader.begin_call(name, "{")
     nesting = Nesting(1)
     while nesting.depth and (character := (yield from reader.character(0))):
@@ -122,7 +122,7 @@ def drop_stray_braces(reader: ReplyReader) -> ParseStep[None]:
 def _read_call(reader: ReplyReader, at: int, tools: Mapping[str, Tool]) -> ParseStep[bool]:
     """Take everything up to the end of the call at `at`, or nothing if there is none."""
     start = end = yield from reader.skip_space(at)
-    for key in _FIRST_KEYS:  # other JSON should not have to wait for its end
+    for key in _FIRST_KEYS:  # JSON that is no call should stream at once
         if (yield from reader.match(start, "{", key)):
             break
     else:

@@ -44,7 +44,7 @@ class QwenXml(CallFormat):
         reader.begin_call(name, "{")
         has_whole_values = yield from _read_parameters(reader, tools[name])
         is_last = not (yield from reader.character((yield from reader.skip_space(0))))
-        # A call that is cut short is left open, so that nobody takes it for a whole one.
+        # A call that is cut short is left open, so that no client takes it for complete.
         if (
             (has_whole_values and is_last and reader.is_complete)
             or (yield from reader.match(0, _END_FUNCTION))
@@ -67,7 +67,7 @@ class QwenXml(CallFormat):
 
 
 def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
-    """Says whether the last value ended before the reply did."""
+    """Returns whether the last value ended before the reply did."""
     root = json.loads(tool.parameters)
     schema = parameters_of(root)
     declared = found if isinstance(found := schema.get("properties"), dict) else {}
@@ -86,7 +86,7 @@ def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
 
 
 def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -> ParseStep[bool]:
-    """A string is given out as it comes, since it may be a whole file. Other values must end
+    """A string is emitted as it comes, since it may be a whole file. Other values must end
     before their type is known."""
     if kind.is_plain_text and "null" not in kind.types:
 
@@ -108,7 +108,7 @@ def _read_value(reader: ReplyReader, kind: ValueType, missing: Container[str]) -
 def _until_end_of_value(
     reader: ReplyReader, missing: Container[str], emit: Callable[[str], None], may_be_json: bool
 ) -> ParseStep[bool]:
-    """Give out the value's characters, and say whether it ended before the reply did."""
+    """Emit the value's characters, and return whether it ended before the reply did."""
     nesting = Nesting()
     while character := (yield from reader.character(0)):
         if character == "\n":

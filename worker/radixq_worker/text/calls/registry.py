@@ -1,11 +1,11 @@
-"""Which format a chat template teaches."""
+"""Finds the tool call format that a chat template uses."""
 
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import Hermes, Llama3, MistralList
 from radixq_worker.text.calls.mistral_args import MistralArgs
 from radixq_worker.text.calls.qwen_xml import QwenXml
 
-HERMES = Hermes()  # also what we teach a model whose template has none of these
+HERMES = Hermes()  # also the format that we ask for if the template has none of these
 LLAMA3 = Llama3()
 MISTRAL_ARGS = MistralArgs()
 MISTRAL_LIST = MistralList()

@@ -13,7 +13,7 @@ MAX_COPIED_CHARACTERS = 4 << 20
 
 _END = literal("\n</parameter>\n")
 _HAS_NO_TAG = r"~/(?s:.*)<\/?(parameter|function)[=>](?s:.*)/"  # which would end the value early
-# Keywords that relate parameters to each other, which a list of separate blocks cannot follow.
+# Keywords that relate parameters to each other, which separate blocks cannot enforce.
 _RELATIONS = {
     *("$ref", "allOf", "anyOf", "oneOf", "not", "if", "enum", "const"),
     *("minProperties", "maxProperties", "patternProperties", "propertyNames"),
@@ -32,7 +32,9 @@ class ParameterGrammar:
         """The declared parameters in their order, and then any others that are allowed."""
         schema = parameters_of(self._root)
         if self._tool.strict and (found := sorted(schema.keys() & _RELATIONS)):
-            raise unenforceable("tools", f"this model's format of calls cannot follow `{found[0]}`")
+            raise unenforceable(
+                "tools", f"this model's tool call format does not support `{found[0]}`"
+            )
         declared, required = schema.get("properties", {}), schema.get("required", [])
         if not isinstance(declared, dict) or not isinstance(required, list):
             raise unenforceable("tools", "`properties` must be an object, and `required` a list")
@@ -72,9 +74,7 @@ class ParameterGrammar:
             return schema
         self._copied += len(self._tool.parameters)
         if self._copied > MAX_COPIED_CHARACTERS:
-            raise unenforceable(
-                "tools", "it is too costly, with so many parameters that use `$ref`"
-            )
+            raise unenforceable("tools", "too many parameters use `$ref`")
         root = {keyword: value for keyword, value in self._root.items() if keyword != "$id"}
         copy: Schema = json.loads(json.dumps(schema | {"$defs": {"tool": root}}))
         for each in subschemas(copy):

@@ -26,7 +26,7 @@ _MAX_ALTERNATIVES = 256  # references can form a cycle, or multiply
 @dataclass(frozen=True)
 class ValueType:
     alternatives: list[Schema]  # with no `$ref` or union at their top
-    is_exact: bool  # whether the alternatives say all that the schema does
+    is_exact: bool  # whether the alternatives are equivalent to the schema
 
     @classmethod
     def of(cls, schema: object, root: Schema) -> "ValueType":
@@ -51,8 +51,8 @@ class ValueType:
 
     @property
     def is_plain_text(self) -> bool:
-        """Whether this is a string (or null) that a grammar can check without quotes. Grammars
-        have any other string written as JSON."""
+        """Whether this is a string (or null) that a grammar can check without quotes. A grammar
+        makes the model write any other string as JSON."""
         has_plain_keywords = all(each.keys() <= _PLAIN_KEYWORDS for each in self.alternatives)
         return self.is_exact and has_plain_keywords and self.types - {"null"} == {"string"}
 
@@ -61,13 +61,15 @@ class ValueType:
         return ValueType([{"type": sorted(self.types)}], is_exact=True)
 
     def as_json(self, text: str) -> str:
-        """What the text stands for. If it fits none of the types, it stays a string."""
+        """The value's JSON. If the text fits none of the types, it stays a string."""
         types = self.types - {"string"} if self.is_plain_text else self.types
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = _parse(text.strip(), may_be_python="string" not in types)
             if _JSON_TYPES.get(type(value)) in types or "string" not in self.types:
                 written = json.dumps(value, ensure_ascii=False, allow_nan=False)
-                return written.encode(errors="replace").decode()  # an escape can be half a pair
+                return written.encode(
+                    errors="replace"
+                ).decode()  # an escape may be a lone surrogate
         return json.dumps(text, ensure_ascii=False)
 
 
