@@ -177,7 +177,7 @@ def test_text_stays_in_the_turn_of_its_calls(render):
     assert text.count("(user:") == 1
 
 
-def test_bridges_keep_the_templates_own_calls_and_list_the_tools_once(render):
+def test_filler_turns_keep_the_templates_own_calls_and_list_the_tools_once(render):
     messages = [user("@a")]
     for id in "123":
         messages += [assistant("Next"), assistant(calls=id), result(id, "Done")]
@@ -185,13 +185,13 @@ def test_bridges_keep_the_templates_own_calls_and_list_the_tools_once(render):
     assert (text.count("[TOOL_CALLS]"), text.count("@does"), text.count("Next")) == (3, 1, 3)
 
 
-def test_an_assistants_name_that_tells_nobody_apart_is_not_written(render):
+def test_a_single_assistants_name_is_not_added_to_its_text(render):
     messages = [user("a"), assistant("b", name="geo"), user("c"), assistant("d"), user("e")]
     assert "geo" not in render("drops results", messages)
     assert "(assistant:geob)" in render("shows everything", messages)
 
 
-def test_no_turn_holds_only_a_name(render):
+def test_no_turn_has_only_a_name(render):
     messages = [user("a"), assistant("b", name="ann"), user("c")]
     messages += [assistant(calls="1", name="geo"), result("1", "d")]
     text = render("takes one call, without text", messages, TOOLS)

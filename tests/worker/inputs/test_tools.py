@@ -1,7 +1,7 @@
-"""Tools and thinking in each format: what the template is shown, and what the grammar lets out."""
+"""Tools and thinking in each format: what the template is shown, and what the grammar allows."""
 
 import json
-from dataclasses import dataclass
+from functools import cache
 
 import pytest
 import transformers
@@ -83,69 +83,70 @@ CALLS = {
 CALLS["hermes"] = CALLS["plain"]
 
 
-@dataclass
 class Rig:
-    family: str
-    encoder: PromptEncoder
-    engine: object
-    tokenizer: object
-    grammars: GrammarCompiler
+    def __init__(self, family, model, folder):
+        tokenizer = byte_tokenizer(TEMPLATES[family])
+        if family != "plain":  # as published, only some markers are control tokens
+            tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
+            tokenizer.add_tokens(
+                ["<|python_tag|>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]"], special_tokens=True
+            )
+        tokenizer.save_pretrained(folder)
+        self.family = family
+        self.encoder = PromptEncoder(ModelConfig.read(model), folder, None)
+        self.engine = make_engine(model, tokenizer=folder)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        tokens = token_table_of(self.tokenizer.backend_tokenizer, VOCAB_SIZE, [EOS])
+        self.grammars = GrammarCompiler(tokens)
 
     def encode(self, tools=AUTO, constraint=None, messages=None, **variables):
         prompt = ChatPrompt(messages or [Message("user", ["Hi"])], tools, json.dumps(variables))
         return self.encoder.encode(prompt, {}, "", constraint)
 
-    def answer(self, prompt):
+    def output(self, prompt):
         vocabulary = self.encoder.vocabulary
         return TextOutput(0, Sampling(), vocabulary, begins_text=True, reply=prompt.reply)
 
     def sample(self, prompt, max_tokens=150, **options):
         asked = request(prompt.token_ids, max_tokens, stop=[EOS], temperature=20, n=8, **options)
         for result in generate(self.engine, [replace(asked, grammar=prompt.grammar)]):
-            answer = self.answer(prompt)
+            output = self.output(prompt)
             for token in result.tokens:
-                answer.push(token)
-            if answer.finish_reason == "stop":
-                yield answer.choice()
+                output.push(token)
+            if output.finish_reason == "stop":
+                yield output.choice()
 
     def read(self, prompt, text):
         """As if the model had written this with no grammar."""
-        answer = self.answer(prompt)
+        output = self.output(prompt)
         for id in self.tokenizer.encode(text + "<|im_end|>"):
-            answer.push(Token(0, id, 0, "stop" if id == EOS else None))
-        return answer.choice()
+            output.push(Token(0, id, 0, "stop" if id == EOS else None))
+        return output.choice()
 
     def dictate(self, prompt, text):
         """As if the model had written this. Raises `GrammarError` if it could not have."""
-        guide = self.grammars.compile(prompt.grammar.lark, "").future.result().fork()
-        answer, ids, rest = self.answer(prompt), [], self.tokenizer.encode(text + "<|im_end|>")
+        state = self.grammars.compile(prompt.grammar.lark, "").future.result().fork()
+        output, ids, rest = self.output(prompt), [], self.tokenizer.encode(text + "<|im_end|>")
         while rest:
-            if guide.next_forced not in (None, rest[0]):  # the same text, cut elsewhere
-                left, forced = self.tokenizer.decode(rest), self.tokenizer.decode(guide.next_forced)
+            if state.next_forced not in (None, rest[0]):  # the same text, cut elsewhere
+                left, forced = self.tokenizer.decode(rest), self.tokenizer.decode(state.next_forced)
                 if left.startswith(forced):
-                    rest = [guide.next_forced, *self.tokenizer.encode(left.removeprefix(forced))]
+                    rest = [state.next_forced, *self.tokenizer.encode(left.removeprefix(forced))]
             ids.append(rest.pop(0))
-            guide.advance(ids[-1])
-        return answer, [answer.push(Token(0, id, 0, "stop" if id == EOS else None)) for id in ids]
+            state.advance(ids[-1])
+        return output, [output.push(Token(0, id, 0, "stop" if id == EOS else None)) for id in ids]
 
 
-@pytest.fixture(scope="module", params=TEMPLATES)
-def rig(request, tiny_model, tmp_path_factory):
-    folder, tokenizer = (
-        tmp_path_factory.mktemp("tokenizer"),
-        byte_tokenizer(TEMPLATES[request.param]),
-    )
-    if request.param != "plain":  # as published, only some markers are control tokens
-        tokenizer.add_tokens(["<tool_call>", "</tool_call>", "<think>", "</think>"])
-        tokenizer.add_tokens(
-            ["<|python_tag|>", "[TOOL_CALLS]", "[ARGS]", "[CALL_ID]"], special_tokens=True
-        )
-    tokenizer.save_pretrained(folder)
+@pytest.fixture(scope="module")
+def rigs(tiny_model, tmp_path_factory):
+    """Each family's rig is built once, in whatever order the tests run."""
     model = tiny_model("llama")
-    encoder = PromptEncoder(ModelConfig.read(model), folder, None)
-    loaded = transformers.AutoTokenizer.from_pretrained(folder)
-    grammars = GrammarCompiler(token_table_of(loaded.backend_tokenizer, VOCAB_SIZE, [EOS]))
-    return Rig(request.param, encoder, make_engine(model, tokenizer=folder), loaded, grammars)
+    return cache(lambda family: Rig(family, model, tmp_path_factory.mktemp("tokenizer")))
+
+
+@pytest.fixture(params=TEMPLATES)
+def rig(request, rigs):
+    return rigs(request.param)
 
 
 def test_tools_calls_and_results_reach_the_model_as_text(rig):
@@ -173,7 +174,7 @@ def test_a_random_model_makes_valid_calls(rig, allowed):
     assert any(len(choice.tool_calls) > 1 for choice in choices) == tools.parallel
 
 
-def test_with_auto_the_model_may_talk_and_a_strict_call_is_held_to_its_schema(rig):
+def test_with_auto_the_model_may_talk_and_a_strict_call_follows_its_schema(rig):
     prompt, call = rig.encode(), CALLS[rig.family]
     assert rig.dictate(prompt, "Just {text} <3")[0].choice().text == "Just {text} <3"
     said = "" if rig.family == "llama3" else "One moment."
@@ -262,7 +263,7 @@ def test_an_xml_grammar_takes_values_as_the_model_writes_them(rig):
 
 
 @pytest.mark.parametrize("rig", ["qwen-xml"], indirect=True)
-def test_an_xml_call_without_its_outer_tag_is_held_to_the_grammar(rig):
+def test_an_xml_call_without_its_outer_tag_follows_the_grammar(rig):
     call = CALLS["qwen-xml"].removeprefix("<tool_call>\n")
     assert rig.dictate(rig.encode(), "So " + call)[0].choice().tool_calls
     with pytest.raises(GrammarError):
@@ -335,11 +336,11 @@ def test_thinking_is_free_and_the_answer_is_not(rig):
 @pytest.mark.parametrize("rig", ["hermes"], indirect=True)
 def test_a_reply_survives_a_cut_at_any_token(rig):
     prompt, call = rig.encode(), CALLS["hermes"]
-    answer, deltas = rig.dictate(prompt, f"<think>Hé</think>\n\nWait.\n{call}\n{call}")
-    whole = answer.choice()
+    output, deltas = rig.dictate(prompt, f"<think>Hé</think>\n\nWait.\n{call}\n{call}")
+    whole = output.choice()
     assert (whole.reasoning, whole.text, len(whole.tool_calls)) == ("Hé", "Wait.", 2)
     for cut in range(len(deltas)):
-        successor, transcript = rig.answer(prompt), Transcript()
+        successor, transcript = rig.output(prompt), Transcript()
         for delta in deltas[:cut]:
             successor.replay(delta)
             transcript.extend(delta)

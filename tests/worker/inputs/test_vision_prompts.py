@@ -24,7 +24,7 @@ from tests.support.vision_rig import QWENS, SMALL, WIDE, chat, noise, png
 @example(width=30, height=1, images=1)
 @example(width=1, height=30, images=1)
 @example(width=40, height=3, images=2)
-def test_pixels_and_counts_are_transformers(vision_rigs, family, width, height, images):
+def test_pixels_and_token_counts_match_transformers(vision_rigs, family, width, height, images):
     vision, picture = vision_rigs(family), noise(width, height)
     if family == "llava" and max(picture.size) > 32 * min(picture.size):
         picture = noise(32 * min(picture.size), min(picture.size))  # a longer one is cut first

@@ -16,9 +16,9 @@ from radixq_worker.text.reply_format import ReplyFormat, Thinking
 
 seeded = settings(max_examples=100, derandomize=True, deadline=None)
 each_format = pytest.mark.parametrize(
-    "layout",
+    "call_format",
     [HERMES, LLAMA3, MISTRAL_LIST, MISTRAL_ARGS, QWEN_XML],
-    ids=lambda layout: type(layout).__name__,
+    ids=lambda call_format: type(call_format).__name__,
 )
 
 NAMES = ["get_weather", "f"]
@@ -43,8 +43,8 @@ prose = made_of(["It", " is", "\n", " ", "<", "<tool", "[TOOL", "</", "é"]).map
 cuts = st.lists(st.integers(0, 400), max_size=40)
 
 
-def reply_format(layout, thinking=Thinking.NEVER):
-    return ReplyFormat(thinking, layout, TOOLS, calls_after_text=not layout.bare)
+def reply_format(call_format, thinking=Thinking.NEVER):
+    return ReplyFormat(thinking, call_format, TOOLS, calls_after_text=not call_format.bare)
 
 
 def parse(reply, text, ends=()):
@@ -54,21 +54,21 @@ def parse(reply, text, ends=()):
     return "".join(p.reasoning for p in parts), "".join(p.text for p in parts), found
 
 
-def write(layout, calls, name_last=False, marked=True, **style):
+def write(call_format, calls, name_last=False, marked=True, **style):
     """As the families' templates write calls."""
-    if layout is MISTRAL_ARGS:
+    if call_format is MISTRAL_ARGS:
         call_id = "[CALL_ID]abc123XYZ" * name_last
         return "".join(f"[TOOL_CALLS]{n}{call_id}[ARGS]{json.dumps(a, **style)}" for n, a in calls)
-    if layout is QWEN_XML:
+    if call_format is QWEN_XML:
         return "\n".join(write_xml(name, arguments, marked, **style) for name, arguments in calls)
-    key = "parameters" if layout is LLAMA3 else "arguments"
+    key = "parameters" if call_format is LLAMA3 else "arguments"
     fields = [[("name", name), (key, arguments)] for name, arguments in calls]
     texts = [json.dumps(dict(f[::-1] if name_last else f), **style) for f in fields]
     if not texts:
         return ""
-    if layout is HERMES:
+    if call_format is HERMES:
         return "\n".join(f"<tool_call>\n{text}\n</tool_call>" for text in texts)
-    if layout is MISTRAL_LIST:
+    if call_format is MISTRAL_LIST:
         return f"[TOOL_CALLS] [{', '.join(texts)}]"
     return "<|python_tag|>" * marked + "; ".join(texts)
 
@@ -83,21 +83,23 @@ def write_xml(name, arguments, marked, **style):
 @each_format
 @seeded
 @given(st.data(), st.none() | prose, prose, st.lists(calls, max_size=3), cuts)
-def test_what_a_model_writes_is_what_the_client_gets(layout, data, thought, text, wanted, ends):
+def test_what_a_model_writes_is_what_the_client_gets(
+    call_format, data, thought, text, wanted, ends
+):
     style = {
         "name_last": data.draw(st.booleans()),
         "marked": data.draw(st.booleans()),
         "indent": data.draw(st.sampled_from([None, 1])),
         "ensure_ascii": data.draw(st.booleans()),
     }
-    text = "" if wanted and layout.bare else text
-    written = text + ("\n" if wanted else "") + write(layout, wanted, **style)
+    text = "" if wanted and call_format.bare else text
+    written = text + ("\n" if wanted else "") + write(call_format, wanted, **style)
     if wanted and (after := data.draw(prose)):
         written += f"\n{after}"
         text = f"{text}\n{after}".lstrip()
     if thought is not None:
         written = f"<think>\n{thought}\n</think>\n\n{written}"
-    reasoning, said, found = parse(reply_format(layout, Thinking.OPTIONAL), written, ends)
+    reasoning, said, found = parse(reply_format(call_format, Thinking.OPTIONAL), written, ends)
     assert (reasoning, said) == (thought or "", text)
     assert [(call.name, json.loads(call.arguments)) for call in found] == wanted
     assert len({call.id for call in found}) == len(found)
@@ -106,35 +108,37 @@ def test_what_a_model_writes_is_what_the_client_gets(layout, data, thought, text
 @each_format
 @seeded
 @given(st.sampled_from(Thinking), st.lists(made_of(TRAPS), max_size=4).map("".join), cuts)
-def test_any_text_parses_the_same_in_pieces_and_none_is_lost(layout, thinking, text, ends):
-    reply = reply_format(layout, thinking)
+def test_any_text_parses_the_same_in_pieces_and_none_is_lost(call_format, thinking, text, ends):
+    reply = reply_format(call_format, thinking)
     _, said, found = whole = parse(reply, text)
     assert parse(reply, text, ends) == parse(reply, text, range(len(text))) == whole
     if thinking is Thinking.NEVER and not found:
-        assert said == (re.sub(r"^\s*<\|python_tag\|>", "", text) if layout is LLAMA3 else text)
+        assert said == (
+            re.sub(r"^\s*<\|python_tag\|>", "", text) if call_format is LLAMA3 else text
+        )
 
 
 @each_format
-def test_arguments_stream_before_the_call_ends(layout):
-    parser = ReplyParser(reply_format(layout), "job")
-    head, _, tail = write(layout, [("f", {"city": "Paris"})]).partition("ris")
+def test_arguments_stream_before_the_call_ends(call_format):
+    parser = ReplyParser(reply_format(call_format), "job")
+    head, _, tail = write(call_format, [("f", {"city": "Paris"})]).partition("ris")
     [first], [second] = parser.feed(head, False).calls, parser.feed("ris" + tail, False).calls
     assert (first.name, first.arguments) == ("f", '{"city": "Pa')
     assert (second.index, second.name, second.arguments) == (0, "", 'ris"}')
 
 
 @each_format
-def test_a_call_to_no_known_tool_stays_text(layout):
-    text = write(layout, [("launch", {})])
+def test_a_call_to_no_known_tool_stays_text(call_format):
+    text = write(call_format, [("launch", {})])
     said = text.removeprefix("<|python_tag|>")
-    assert parse(reply_format(layout), text) == ("", said, [])
+    assert parse(reply_format(call_format), text) == ("", said, [])
 
 
 @each_format
-def test_a_reply_that_is_cut_short_in_a_call_has_no_stray_text(layout):
-    text = write(layout, [("f", {"city": "Paris"})])
+def test_a_reply_that_is_cut_short_in_a_call_has_no_stray_text(call_format):
+    text = write(call_format, [("f", {"city": "Paris"})])
     for end in range(text.index("Paris"), len(text)):
-        _, said, [call] = parse(reply_format(layout), text[:end])
+        _, said, [call] = parse(reply_format(call_format), text[:end])
         assert (said, call.name) == ("", "f")
 
 
@@ -144,11 +148,11 @@ def test_a_call_that_lacks_its_last_brace_swallows_nothing():
     assert (said, call.arguments) == ("Done.", "{}")
 
 
-@pytest.mark.parametrize("layout", [HERMES, LLAMA3, MISTRAL_LIST, MISTRAL_ARGS])
+@pytest.mark.parametrize("call_format", [HERMES, LLAMA3, MISTRAL_LIST, MISTRAL_ARGS])
 @pytest.mark.parametrize("name_last", [False, True])
-def test_a_brace_too_many_is_no_text(layout, name_last):
-    head, _, tail = write(layout, [("f", {})], name_last).rpartition("}")
-    _, said, [call] = parse(reply_format(layout), head + "}}" + tail)
+def test_an_extra_brace_is_dropped(call_format, name_last):
+    head, _, tail = write(call_format, [("f", {})], name_last).rpartition("}")
+    _, said, [call] = parse(reply_format(call_format), head + "}}" + tail)
     assert (said, call.arguments) == ("", "{}")
 
 
@@ -162,10 +166,10 @@ def test_llamas_calls_may_be_on_lines_of_their_own():
     assert (text, [each.name for each in calls]) == ("", ["f", "f"])
 
 
-def test_a_json_answer_is_not_held_back_or_searched_for_calls():
+def test_a_json_answer_is_not_delayed_or_searched_for_calls():
     text = json.dumps({"note": "<tool_call>"})[:-2] + '{"name": "f", "arguments": {}}'
-    for layout in (HERMES, LLAMA3):
-        parser = ReplyParser(ReplyFormat(calls=layout, tools=TOOLS), "job")
+    for call_format in (HERMES, LLAMA3):
+        parser = ReplyParser(ReplyFormat(calls=call_format, tools=TOOLS), "job")
         assert parser.feed(text, False).text == text
 
 

@@ -15,11 +15,13 @@ from radixq_worker.engine.protocol import Request
 from radixq_worker.service import engine_client
 from radixq_worker.service.engine_client import EngineClient
 
-# The stand-in, unless the folder has a file, of which each failure uses up one.
+# The stand-in engine. Each file in the folder makes one start fail: it hangs, or else exits.
 FLAKY = """
-import pathlib, runpy, sys
+import pathlib, runpy, sys, time
 if failure := next(pathlib.Path(sys.argv.pop(1)).iterdir(), None):
     failure.unlink()
+    if failure.name.startswith("hang"):
+        time.sleep(300)
     sys.exit(3)
 runpy.run_module("benchmarks.stand_in.engine", run_name="__main__")
 """
@@ -34,7 +36,7 @@ class Listener(asyncio.Queue):
         self.put_nowait("crashed")
 
 
-async def fate(engine, prompt):
+async def outcome_of(engine, prompt):
     request = Request(first_id=0, token_ids=[*prompt], max_tokens=100, sampling=Sampling())
     engine.submit(request, listener := Listener(), 0)
     return await listener.get()
@@ -42,16 +44,16 @@ async def fate(engine, prompt):
 
 @pytest.fixture
 async def crash(tmp_path, monkeypatch):
-    """A function that crashes an engine, whose next starts fail. It returns it and its task."""
+    """Crashes an engine, and makes its next starts fail. Returns the client and its task."""
     monkeypatch.setattr(engine_client, "RESTART_PAUSES", (0, 0, 0))
     with closing(EngineClient([sys.executable, "-c", FLAKY, str(tmp_path), "0"])) as engine:
         await engine.load(Path(), WorkerSettings())
         running = asyncio.create_task(engine.run(on_change=lambda: None))
 
-        async def crash(failures):
+        async def crash(failures, kind="exit"):
             for number in range(failures):
-                (tmp_path / str(number)).touch()
-            assert await fate(engine, CRASH) == "crashed"
+                (tmp_path / f"{kind}{number}").touch()
+            assert await outcome_of(engine, CRASH) == "crashed"
             return engine, running
 
         yield crash
@@ -61,12 +63,21 @@ async def crash(tmp_path, monkeypatch):
 async def test_the_third_try_may_succeed(crash, caplog):
     engine, _ = await crash(failures=2)
     await asyncio.wait_for(engine.ready.wait(), 60)
-    assert await fate(engine, b"Hello") == "answered"
+    assert await outcome_of(engine, b"Hello") == "answered"
     assert caplog.text.count("it exited with status 3. Trying again.") == 2
 
 
-async def test_there_is_no_fourth(crash, tmp_path):
+async def test_there_is_no_fourth_try(crash, tmp_path):
     engine, running = await crash(failures=4)
     with pytest.raises(CommandError, match="could not start: it exited with status 3"):
         await asyncio.wait_for(running, 60)
     assert (engine.ready.is_set(), len([*tmp_path.iterdir()])) == (False, 1)
+
+
+async def test_a_restart_that_hangs_counts_as_failed(crash, monkeypatch, caplog):
+    monkeypatch.setattr(engine_client, "RESTART_FACTOR", 0)
+    monkeypatch.setattr(engine_client, "RESTART_MARGIN_SECONDS", 0.2)
+    _, running = await crash(failures=3, kind="hang")
+    with pytest.raises(CommandError, match="could not start within"):
+        await asyncio.wait_for(running, 20)
+    assert caplog.text.count("Trying again") == 2

@@ -19,13 +19,12 @@ from radixq_gateway.dispatcher import Dispatcher
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Lane, MemoryBroker, Route
-from radixq_shared.errors import CommandError
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
 from radixq_shared.store import checkpoints, jobs, workers
 from radixq_shared.store.clock import now
-from radixq_worker.service import checkpointing, engine_client, quarantine, status
+from radixq_worker.service import checkpointing, quarantine, status
 from radixq_worker.service.consumers import WorkQueue
 from radixq_worker.service.engine_client import EngineClient
 from radixq_worker.service.pipeline import Pipeline
@@ -122,17 +121,6 @@ async def test_a_worker_that_is_cut_off_from_sql_gives_its_messages_back(rig, mo
         await rig.reaches(later, status="completed")
 
 
-async def test_a_restart_that_hangs_counts_as_failed(rig, monkeypatch, caplog):
-    monkeypatch.setattr(engine_client, "RESTART_PAUSES", (0, 0))
-    monkeypatch.setattr(engine_client, "RESTART_FACTOR", 0)
-    monkeypatch.setattr(engine_client, "RESTART_MARGIN_SECONDS", 0.2)
-    rig.hang_at_restart()
-    rig.engine._process.kill()
-    with pytest.raises(CommandError, match="could not start within"):
-        await asyncio.wait_for(rig.engine.run(on_change=lambda: None), 20)
-    assert caplog.text.count("Trying again") == 1
-
-
 async def test_a_suspect_does_not_wait_out_a_slow_restart(rig, monkeypatch):
     monkeypatch.setattr(quarantine, "RESTART_WAIT_SECONDS", 0)
     rig.hang_at_restart()
@@ -161,11 +149,11 @@ async def test_a_trial_begins_at_the_crash_even_if_the_job_does_not_stream(rig):
 
 
 async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
-    begun, may_end, encode = threading.Event(), threading.Event(), rig.encoder.encode
+    begun, may_finish, encode = threading.Event(), threading.Event(), rig.encoder.encode
 
     def slowly(*arguments):
         begun.set()
-        may_end.wait(30)
+        may_finish.wait(30)
         return encode(*arguments)
 
     rig.encoder.encode = slowly
@@ -175,11 +163,11 @@ async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
         await until(begun.is_set)
         rig.engine._process.kill()
         await until(lambda: not rig.engine.ready.is_set())
-        may_end.set()
+        may_finish.set()
         await rig.reaches(work, status="queued", crashes=0, attempts=1)
 
 
-async def test_a_gateway_says_that_a_streams_client_has_gone(rig, monkeypatch):
+async def test_a_stream_resumes_at_once_if_its_gateway_has_lost_the_client(rig, monkeypatch):
     monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
     gateway = Dispatcher(rig.store, rig.broker, None, None, None, Background())
     await gateway.start()
@@ -198,7 +186,7 @@ async def test_a_stream_without_a_gateway_is_tried_from_where_it_crashed(rig, mo
     assert row.attempts == 3
 
 
-async def test_suspects_that_wait_for_their_gateways_hold_up_no_other(rig, monkeypatch):
+async def test_suspects_that_wait_for_their_gateways_delay_no_other_suspect(rig, monkeypatch):
     monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
     async with rig.serving():
         for _ in range(8):
