@@ -1,5 +1,7 @@
 """Comparing an engine's logprobs with a reference's."""
 
+from functools import cache
+
 import pytest
 
 from tests.support.engines import Reference, request
@@ -24,6 +26,7 @@ def worst_error(reference, requests, results):
 def decoder_family(tiny_model, tmp_path_factory):
     """A function from a name in CONFIGS or PLAIN_MODELS to a folder and its reference's class."""
 
+    @cache
     def get(name):
         if plain := PLAIN_MODELS.get(name):
             return plain.save(tmp_path_factory.mktemp(name)), plain

@@ -29,6 +29,17 @@ def dtype(request):
 
 
 @pytest.fixture
+def interpret_only_in(dtype):
+    """The interpreter is slow, so a costly case picks one dtype for it. A GPU runs them all."""
+
+    def pick(chosen):
+        if DEVICE == "cpu" and dtype != chosen:
+            pytest.skip("needs a CUDA device: the interpreter runs this case in another dtype")
+
+    return pick
+
+
+@pytest.fixture
 def assert_close(dtype):
     """Each row must be within two of the type's roundings of PyTorch's result in float32."""
     tolerance = 1e-5 if dtype == torch.float32 else 2 * torch.finfo(dtype).eps

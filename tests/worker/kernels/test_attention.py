@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 
 import pytest
@@ -19,6 +20,12 @@ CONTEXT = 700
 SHAPES = [(6, 2, 64), (2, 2, 80), (20, 1, 128)]
 # Full-sized shapes, which would take the interpreter minutes.
 GPU_SHAPES = [pytest.param(shape, marks=pytest.mark.gpu) for shape in [(32, 8, 128), (8, 4, 256)]]
+
+
+@pytest.fixture
+def target_programs(triton_kernels, monkeypatch):
+    """Sets the number that decides into how many splits a decode's keys are cut."""
+    return partial(monkeypatch.setattr, triton_kernels.decode_attention, "TARGET_PROGRAMS")
 
 
 @pytest.fixture(params=SHAPES + GPU_SHAPES, ids=str)
@@ -57,7 +64,9 @@ def widened(cache):
 
 
 @pytest.fixture
-def check_attention(triton_kernels, shape, dtype, assert_close):
+def check_attention(triton_kernels, shape, dtype, assert_close, interpret_only_in):
+    interpret_only_in(torch.float16 if shape == SHAPES[2] else torch.float32)
+
     def check(batch, **params):
         cache = make_cache(batch, shape, dtype)
         params = AttentionParams(shape[2] ** -0.5, **params)
@@ -70,8 +79,8 @@ def check_attention(triton_kernels, shape, dtype, assert_close):
 
 
 @pytest.mark.parametrize("programs", [1, 12, 40], ids=["whole", "few splits", "many splits"])
-def test_decode(check_attention, monkeypatch, programs):
-    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+def test_decode(check_attention, target_programs, programs):
+    target_programs(programs)
     check_attention(make_batch([0, 690] if programs == 40 else [63, 64, 300]))
 
 
@@ -79,23 +88,23 @@ def test_prefill_with_and_without_a_cached_prefix(check_attention):
     check_attention(make_batch([], [(0, 70), (200, 201), (127, 150), (0, 2)]))
 
 
-def test_decodes_and_chunks_in_one_batch(check_attention, monkeypatch):
-    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
+def test_decodes_and_chunks_in_one_batch(check_attention, target_programs):
+    target_programs(8)
     check_attention(make_batch([5, 130], [(256, 270), (3, 9)]))
 
 
 @pytest.mark.parametrize(
     "params", [{"window": 3}, {"window": 100, "cap": 3.0}, {"cap": 3.0}], ids=str
 )
-def test_windows_and_caps(check_attention, monkeypatch, params):
+def test_windows_and_caps(check_attention, target_programs, params):
     """With the short window, a tile's last rows see nothing in its first block of keys."""
-    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 8)
+    target_programs(8)
     check_attention(make_batch([1, 230], [(0, 5), (150, 220)]), **params)
 
 
 @pytest.mark.parametrize("programs", [1, 40], ids=["whole", "split"])
-def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeypatch, programs):
-    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", programs)
+def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, target_programs, programs):
+    target_programs(programs)
     batch = make_batch([5, 130], [(256, 270), (3, 9), (0, 8)])
     cache, queries = make_cache(batch, SHAPES[0], dtype), torch.randn(30, 6, 64, dtype=dtype)
     expected = pytorch.attention(queries.float(), widened(cache), batch, AttentionParams(1 / 8))
@@ -106,8 +115,8 @@ def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, monkeyp
 
 
 @pytest.mark.parametrize("window", [None, 20])
-def test_shared_prefixes_agree_with_plain_attention(check_attention, monkeypatch, window):
-    monkeypatch.setattr("radixq_worker.kernels.triton.decode_attention.TARGET_PROGRAMS", 1)
+def test_shared_prefixes_agree_with_plain_attention(check_attention, target_programs, window):
+    target_programs(1)
     groups = {300: [9, 0, 1, 2, 3, 4, 5, 10], 17: [6, 8]}  # token 7 shares nothing
     batch = make_batch([300, 301, 310, 400, 305, 306, 17, 40, 90, 307, 333])
     lengths, members = torch.zeros_like(batch.rows), torch.full((3, 8), -1, dtype=torch.int32)

@@ -25,8 +25,10 @@ def widened(experts):
 
 @pytest.mark.parametrize("grok", [False, True], ids=["mixtral", "grok"])
 @pytest.mark.parametrize("sizes", [pytest.param(s, id=n) for n, s in SIZES.items()] + FULL_SIZES)
-def test_fused_moe(triton_kernels, dtype, assert_close, sizes, grok):
+def test_fused_moe(triton_kernels, dtype, assert_close, interpret_only_in, sizes, grok):
     tokens, count, _, hidden, _ = sizes
+    if tokens > 1:
+        interpret_only_in(torch.float16 if grok else torch.float32)
     experts = make_experts(*sizes[1:], dtype, grok)
     x, router_logits = (
         torch.randn(tokens, hidden, dtype=dtype),

@@ -6,7 +6,7 @@ from radixq_worker.kernels.packed import pack_codes, pack_scales
 from radixq_worker.kernels.pytorch import packed_matmul
 
 # (outputs, inputs, group size). Neither side is a whole number of tiles.
-SHAPES = {"short last group": (76, 576, 128), "small groups": (16, 96, 32), "rows": (12, 160, 160)}
+SHAPES = {"short last group": (76, 576, 128), "small groups": (16, 96, 32), "rows": (10, 160, 160)}
 # Llama 8B's, and one that no tile divides.
 FULL_SHAPES = [(6144, 4096, 128), (4096, 14336, 128), (28672, 4096, 4096), (1000, 11008, 32)]
 ON_A_GPU = [pytest.param(shape, marks=pytest.mark.gpu, id=str(shape)) for shape in FULL_SHAPES]
@@ -56,7 +56,8 @@ def test_the_pytorch_kernel_is_the_dense_product(monkeypatch, bits, shape):
 def test_every_code_is_read_exactly(triton_kernels, bits):
     """FP8's subnormal numbers are too small to show in a product of random ones."""
     if bits == 8:
-        codes = torch.tensor(FINITE_FP8, dtype=torch.uint8)[:, None].repeat(1, 32)
+        # Two more rows make whole tiles, which the interpreter runs four times as fast.
+        codes = torch.tensor([*FINITE_FP8, 0, 0], dtype=torch.uint8)[:, None].repeat(1, 32)
         weight = Packed(codes, torch.ones(len(codes), 1), 32)
         expected = codes[:, 0].view(torch.float8_e4m3fn).float()
     else:
@@ -82,6 +83,12 @@ def check(triton_kernels, dtype, assert_close, bits):
     return check
 
 
+@pytest.fixture
+def _one_dtype_for_each_width(interpret_only_in, bits):
+    """`test_every_shape` reads both widths in both dtypes."""
+    interpret_only_in(torch.float32 if bits == 4 else torch.float16)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 260])
 @pytest.mark.parametrize("shape", [pytest.param(s, id=n) for n, s in SHAPES.items()] + ON_A_GPU)
 def test_every_shape(check, rows, shape):
@@ -92,6 +99,7 @@ def test_every_shape(check, rows, shape):
 @pytest.mark.parametrize(
     "names", ["", "bias norm swiglu", "norm geglu", "centred bias gelu add_to"]
 )
+@pytest.mark.usefixtures("_one_dtype_for_each_width")
 def test_every_fused_operation(check, rows, names):
     check(rows, (72, 192, 64), names)
 
@@ -106,6 +114,7 @@ def test_a_row_longer_than_a_tile(check):
     check(1, (16, 4096 + 640, 128), "norm")
 
 
+@pytest.mark.usefixtures("_one_dtype_for_each_width")
 def test_more_tokens_than_a_tile(check):
     check(66, (16, 64, 32), "bias")
 
@@ -115,6 +124,7 @@ def test_more_tokens_than_a_tile(check):
     [(2, 3, 96, 32), (40, 3, 64, 96), pytest.param((300, 16, 2048, 768), marks=pytest.mark.gpu)],
     ids=["narrow tiles", "wide tiles", "full size"],
 )
+@pytest.mark.usefixtures("_one_dtype_for_each_width")
 def test_packed_experts(triton_kernels, dtype, assert_close, bits, sizes):
     tokens, count, hidden, size = sizes
     up, down = matrix(bits, count * 2 * size, hidden, 64), matrix(bits, count * hidden, size, 64)

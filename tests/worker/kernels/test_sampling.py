@@ -22,7 +22,8 @@ def keys(count):
 
 
 @pytest.mark.parametrize("vocab", [300, 9001, pytest.param(151_936, marks=pytest.mark.gpu)])
-def test_the_kernel_picks_pytorchs_tokens(triton_kernels, dtype, vocab):
+def test_the_kernel_picks_pytorchs_tokens(triton_kernels, dtype, interpret_only_in, vocab):
+    interpret_only_in(torch.float32 if vocab == 300 else torch.float16)  # where logits often tie
     options = torch.tensor(OPTIONS).repeat(6 if vocab == 300 else 2, 1)
     logits, noise = 2 * torch.randn(len(options), vocab, dtype=dtype), keys(len(options))
     logits[:, ::7] = -torch.inf

@@ -38,7 +38,7 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
     monkeypatch.setattr(kernels.decode_attention, "TARGET_PROGRAMS", 1)
     monkeypatch.setattr(kernels.matmul, "_matvec_tile", lambda *shape: (64, 128, 4))
     folder, reference = decoder_family(family)
-    requests = [scored(random_tokens(22, 0), 2)]
+    requests = [scored(random_tokens(22 if family == "qwen2" else 8, 0), 2)]  # past qwen2's window
     results = generate(make_engine(folder), requests)
     assert worst_error(reference(folder), requests, results) < TOLERANCE
 

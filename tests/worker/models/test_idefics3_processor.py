@@ -17,29 +17,30 @@ from tests.support.tiny_models import TOKENS_PER_TILE
     params=[{}, {"size": {"longest_edge": 111}, "resample": 2}, {"do_image_splitting": False}],
     ids=str,
 )
-def folder(request, tiny_model, tmp_path_factory):
+def processors(request, tiny_model, tmp_path_factory):
+    """Ours, and transformers'."""
     folder = tmp_path_factory.mktemp("processor")
     shutil.copy(tiny_model("idefics3") / "config.json", folder)
     options = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 32}}
     (folder / "preprocessor_config.json").write_text(json.dumps(options | request.param))
-    return folder
+    ours = ModelConfig.read(folder).vision.processor
+    return ours, Idefics3ImageProcessorPil.from_pretrained(folder)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.integers(1, 400), st.integers(1, 400), st.booleans())
 @example(700, 1, False)
 @example(77, 77, False)
-def test_tiles_are_transformers_pixel_for_pixel(folder, width, height, one_tile):
+def test_tiles_are_transformers_pixel_for_pixel(processors, width, height, one_tile):
     noise = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
-    picture, processor = Image.fromarray(noise), Idefics3ImageProcessorPil.from_pretrained(folder)
-    expected = processor(
+    picture, (ours, theirs) = Image.fromarray(noise), processors
+    expected = theirs(
         [[picture]],
-        do_image_splitting=processor.do_image_splitting and not one_tile,
+        do_image_splitting=theirs.do_image_splitting and not one_tile,
         do_rescale=False,
         do_normalize=False,
         do_pad=False,
     )["pixel_values"][0]
-    ours = ModelConfig.read(folder).vision.processor
     detail = ours.detail(one_tile, images=1)
     assert ours.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
     tiles = [part.data for part in ours.prepare(picture, detail).parts]

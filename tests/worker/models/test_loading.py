@@ -19,6 +19,7 @@ from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat
 from tests.support.engines import Reference, generate, make_engine, request
+from tests.support.pooling_models import amend
 from tests.support.tiny_models import byte_tokenizer, sentencepiece_tokenizer
 
 
@@ -49,8 +50,7 @@ def folder(tiny_model, tmp_path):
     ids=lambda value: str(value)[:30],
 )
 def test_a_config_that_cannot_be_served(folder, change, message):
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | change))
+    amend(folder / "config.json", **change)
     with pytest.raises(CommandError, match=message):
         make_engine(folder)
 
@@ -191,12 +191,8 @@ def test_a_shard_is_not_opened_for_each_tensor(folder, monkeypatch, mapped, open
     assert spy.call_count in opens
 
 
-def edit(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
 def test_a_head_in_the_architectures_name_means_generating(folder):
-    edit(folder / "config.json", architectures=["GPTBigCodeLMHeadModel"])
+    amend(folder / "config.json", architectures=["GPTBigCodeLMHeadModel"])
     assert ModelConfig.read(folder).task == Task.GENERATE
 
 
@@ -209,7 +205,7 @@ def test_an_end_token_that_only_the_tokenizers_config_asks_for(folder, tmp_path,
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names).save_pretrained(
         tmp_path
     )
-    edit(tmp_path / "tokenizer_config.json", add_eos_token=True)
+    amend(tmp_path / "tokenizer_config.json", add_eos_token=True)
     encoder = PromptEncoder(ModelConfig.read(folder, task=task), tmp_path, None)
     assert encoder.encode(TextPrompt("a"), {}, "").token_ids == ids
 
@@ -217,7 +213,7 @@ def test_an_end_token_that_only_the_tokenizers_config_asks_for(folder, tmp_path,
 def test_a_byte_level_tokenizer_that_calls_itself_llamas(folder):
     text = TextPrompt("the  end\n\n")
     expected = PromptEncoder(ModelConfig.read(folder), folder, None).encode(text, {}, "")
-    edit(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")
+    amend(folder / "tokenizer_config.json", tokenizer_class="LlamaTokenizerFast")
     assert PromptEncoder(ModelConfig.read(folder), folder, None).encode(text, {}, "") == expected
 
 

@@ -19,19 +19,14 @@ pytestmark = pytest.mark.slow
 PROSE = Path(__file__).with_name("prose.txt")  # written by a model
 
 
-def perplexities(ours, theirs, passages):
-    """In float32: the engine's on the model `ours`, and transformers' on `theirs`."""
-    expected = list(Reference(theirs, "float32", "cpu").logits(passages))
-    found = scenarios.run(make_engine(ours), scenarios.SCENARIOS["prefill"], passages).logits
-    return [compare(expected, each, passages.targets).perplexity for each in (found, expected)]
-
-
 @pytest.fixture(scope="module")
 def original():
+    """The unquantised model's folder, the text, and transformers' perplexity on that text."""
     folder = locate("HuggingFaceTB/SmolLM2-135M-Instruct", weights=True)
     ids = AutoTokenizer.from_pretrained(folder).encode(PROSE.read_text())[:128]
     passages = Passages([], [ids[:-1]], [ids[1:]])
-    return folder, passages, perplexities(folder, folder, passages)[0]
+    logits = list(Reference(folder, "float32", "cpu").logits(passages))
+    return folder, passages, compare(logits, logits, passages.targets).perplexity
 
 
 # Rounding to nearest is hard on so small a model. A wrong layout would be off by thousands.
@@ -41,7 +36,9 @@ def original():
 def test_perplexity_stays_near_the_originals(original, tmp_path, layout, most):
     folder, passages, unquantised = original
     packed, rounded = quantise(folder, LAYOUTS[layout], tmp_path / "models")
-    found, expected = perplexities(packed, rounded, passages)
+    theirs = list(Reference(rounded, "float32", "cpu").logits(passages))
+    ours = scenarios.run(make_engine(packed), scenarios.SCENARIOS["prefill"], passages).logits
+    found, expected = (compare(theirs, x, passages.targets).perplexity for x in (ours, theirs))
     shutil.rmtree(tmp_path / "models")
     assert found == pytest.approx(expected, rel=1e-4)
     assert found < most * unquantised

@@ -18,8 +18,7 @@ from tests.support.comparisons import TOLERANCE, scored, worst_error
 from tests.support.engines import Reference, generate, make_engine, random_tokens
 from tests.support.pooling_models import amend
 from tests.support.tiny_models import DECODER, EOS, save_model
-from tests.support.vision_models import llava, qwen2_5_vl
-from tests.support.vision_rig import CHATS, Rig
+from tests.support.vision_rig import CHATS
 from tests.worker.engine.test_gpu import compare, gpu_engine, nothing_compiled
 
 # More than one block of 128 each way, and the last of them short.
@@ -106,13 +105,12 @@ def test_other_families(decoder_family, tmp_path, family, layout):
     assert error(packed, reference_class(rounded)) < TOLERANCE
 
 
-@pytest.mark.parametrize("build", [llava, qwen2_5_vl])
-def test_a_vision_models_tower_stays_dense(tmp_path, build):
+@pytest.mark.parametrize("family", ["llava", "qwen2_5_vl"])
+def test_a_vision_models_tower_stays_dense(vision, tmp_path):
     """The dense decoder behind a tower is compared with transformers elsewhere."""
-    rig, chats = Rig(build(tmp_path)), CHATS[1:2]
     layout = LAYOUTS["awq"].but("visual|vision", modules_to_not_convert=["visual", "vision_tower"])
-    folders = quantise(rig.published.folder, layout, tmp_path / "quantised")
-    [packed], [rounded] = (rig.run(make_engine(folder), chats) for folder in folders)
+    folders = quantise(vision.published.folder, layout, tmp_path)
+    [packed], [rounded] = (vision.run(make_engine(folder), CHATS[1:2]) for folder in folders)
     assert (packed.logprobs - rounded.logprobs).abs().max() < TOLERANCE
 
 

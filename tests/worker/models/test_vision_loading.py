@@ -1,6 +1,5 @@
 """The layouts that vision models come in, and the options that stop a load."""
 
-import json
 import shutil
 
 import pytest
@@ -14,22 +13,14 @@ from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
 from tests.support.deployments import embedded
 from tests.support.engines import make_engine
+from tests.support.pooling_models import amend
 from tests.support.vision_models import renamed
-from tests.support.vision_rig import (
-    CHATS,
-    QWENS,
-    noise,
-)
+from tests.support.vision_rig import CHATS, QWENS, noise
 
 
 @pytest.fixture
 def copy(vision, tmp_path):
     return shutil.copytree(vision.published.folder, tmp_path / "model")
-
-
-def change_config(folder, changes):
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | changes))
 
 
 @pytest.mark.parametrize("family", ["llava", "llava_next", "llava_onevision", *QWENS])
@@ -63,7 +54,7 @@ def test_the_names_that_transformers_saves_today_load_too(vision, copy):
     ids=lambda value: str(value)[:30],
 )
 def test_a_config_that_cannot_be_served(copy, changes, message):
-    change_config(copy, changes)
+    amend(copy / "config.json", **changes)
     with pytest.raises(CommandError, match=message):
         make_engine(copy)
 
@@ -84,7 +75,7 @@ def test_a_towers_weight_may_not_be_missing_or_unknown(copy):
 @pytest.mark.parametrize(("mode", "reduce"), [("average", torch.mean), ("max", torch.amax)])
 @pytest.mark.parametrize("family", ["original_onevision"])
 def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
-    change_config(copy, {"mm_spatial_pool_mode": mode})
+    amend(copy / "config.json", mm_spatial_pool_mode=mode)
     processor, images = ModelConfig.read(copy).vision.processor, make_engine(copy).images
     details = Detail.ONE_TILE, Detail.POOLED
     parts = [processor.prepare(noise(30, 20), detail).parts[0] for detail in details]
@@ -99,7 +90,7 @@ def test_a_tower_saved_alone_beside_the_model(vision, copy):
     tower = vision.published.folder.parent / "tower"
     vision.reference.model.model.vision_tower.save_pretrained(copy / "clip")
     shutil.copy(tower / "preprocessor_config.json", copy / "clip")
-    change_config(copy, {"mm_vision_tower": "clip"})
+    amend(copy / "config.json", mm_vision_tower="clip")
     vision.check(make_engine(copy), CHATS[1:2])
 
 
