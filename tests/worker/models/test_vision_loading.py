@@ -76,7 +76,7 @@ def test_a_towers_weight_may_not_be_missing_or_unknown(copy):
 @pytest.mark.parametrize("family", ["original_onevision"])
 def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
     amend(copy / "config.json", mm_spatial_pool_mode=mode)
-    processor, images = ModelConfig.read(copy).vision.processor, make_engine(copy).images
+    processor, images = ModelConfig.read(copy).vision.processor, make_engine(copy).runner.images
     details = Detail.ONE_TILE, Detail.POOLED
     parts = [processor.prepare(noise(30, 20), detail).parts[0] for detail in details]
     [whole], [pooled] = images.encode(parts, torch.device("cpu"))

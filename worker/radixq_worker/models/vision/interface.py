@@ -62,7 +62,7 @@ class Markup:
     """How an image is written in a prompt's text."""
 
     marker: str = "<image>"  # a control token, repeated for each position that features fill
-    # These go around the marker when we place it, and not the chat template or the client.
+    # These go around a marker that we place. A chat template or a client writes its own.
     opening: str = ""
     closing: str = ""
     separator: str = ""  # follows `closing` in a conversation

@@ -33,9 +33,7 @@ class LlavaProcessor:
     side: int  # a tile's side, in pixels
     patches: int  # a tile's side, in patches
     fit: Fit  # how a picture becomes one tile
-    resolutions: Sequence[
-        Size
-    ] = ()  # the sizes that an AnyRes grid may have, or none for no AnyRes
+    resolutions: Sequence[Size] = ()  # the sizes that an AnyRes grid may have, if any
     max_tiles: int | None = None  # a grid's features are shrunk to about this many tiles' worth
     anyres_for_several: bool = False  # AnyRes is also used in a prompt with several images
     pooling: str | None = None  # for the frames of a video: "bilinear", "average" or "max"

@@ -77,9 +77,8 @@ class _Tower(ABC):
         side, frames = self._config.patch_size, self._config.temporal_patch_size
         rows = image.view(grid.rows * self._merge, side, -1, side, 3)
         patches = self._normalise(self._by_token(rows.transpose(1, 2)))
-        return (
-            patches[:, :, None].expand(-1, -1, frames, -1, -1).flatten(1)
-        )  # every frame is the same
+        # The tower takes video, so every frame is this image.
+        return patches[:, :, None].expand(-1, -1, frames, -1, -1).flatten(1)
 
     def _angles(self, grid: Grid) -> Tensor:
         steps = (torch.arange(n * self._merge, device=self._frequencies.device) for n in grid)
