@@ -68,7 +68,7 @@ def engine_request(
 
 
 def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
-    """The engine scores any length in bounded memory, but the result must fit in ours."""
+    """The engine scores any length in bounded memory, but the service keeps the whole result."""
     positions = sum(max(len(r.token_ids) - r.scores_from, 0) for r in requests if r.scores_from)
     count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):

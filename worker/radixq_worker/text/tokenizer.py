@@ -107,11 +107,11 @@ def _turn_markers(loaded: Any) -> list[tokenizers.AddedToken]:
     ]
 
 
-def require_embeddings(model: ModelConfig, tokenizer: Any, template: str | None) -> None:
+def require_embeddings(model_config: ModelConfig, tokenizer: Any, template: str | None) -> None:
     """Raise `CommandError` if prompts could contain a token that the model has no embedding for.
 
     Many tokenizers have an unused control token beyond the model's ids, for padding or an image."""
-    backend, size = tokenizer.backend_tokenizer, model.decoder.vocab_size
+    backend, size = tokenizer.backend_tokenizer, model_config.decoder.vocab_size
     named = tokenizer.special_tokens_map.items()
     written = " ".join([template or "", *(str(t) for name, t in named if name in (template or ""))])
     # A template may build a turn marker from the role, so its source need not contain the marker.
@@ -123,8 +123,8 @@ def require_embeddings(model: ModelConfig, tokenizer: Any, template: str | None)
         and not (template and _ROLE_MARKER.fullmatch(token.content))
     }
     unused.difference_update(*_added_around(backend))
-    if model.vision:
-        unused.add(backend.token_to_id(model.vision.markup.marker))
+    if model_config.vision:
+        unused.add(backend.token_to_id(model_config.vision.markup.marker))
     if beyond := {id for id in backend.get_vocab().values() if id >= size} - unused:
         raise CommandError(
             f"The tokenizer gives {backend.id_to_token(min(beyond))!r} the id {min(beyond)}, but "
@@ -133,10 +133,10 @@ def require_embeddings(model: ModelConfig, tokenizer: Any, template: str | None)
         )
 
 
-def end_token_ids(model: ModelConfig, tokenizer: Any) -> list[int]:
+def end_token_ids(model_config: ModelConfig, tokenizer: Any) -> list[int]:
     """The tokens that end an answer, the tokenizer's own first."""
-    ends = dict.fromkeys([tokenizer.eos_token_id, *model.eos_token_ids])
-    return [id for id in ends if id in range(model.decoder.vocab_size)]
+    ends = dict.fromkeys([tokenizer.eos_token_id, *model_config.eos_token_ids])
+    return [id for id in ends if id in range(model_config.decoder.vocab_size)]
 
 
 class Encoder:
@@ -174,17 +174,17 @@ class Encoder:
         self._control_pattern = _any_of(self._quoted)
         self._replacement_pattern = _any_of(self._replacements)
 
-    def encode(self, text: str, is_start: bool = True) -> list[int]:
-        """As the model's own tokenizer would, with BOS only at the start of a prompt."""
-        return _encode(self._raw, text, add_special_tokens=is_start)
+    def encode(self, text: str, add_bos: bool = True) -> list[int]:
+        """Encode as the model's own tokenizer would. Only a prompt's start needs `add_bos`."""
+        return _encode(self._raw, text, add_special_tokens=add_bos)
 
     def quote(self, text: str) -> str:
         return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
 
-    def encode_chat(self, rendered: str, is_start: bool = False) -> list[int]:
+    def encode_chat(self, rendered: str, add_bos: bool = False) -> list[int]:
         """Encode what a template made of quoted messages."""
         text = self._replacement_pattern.sub(lambda match: self._replacements[match[0]], rendered)
-        ids = _encode(self._chat, text, add_special_tokens=is_start)
+        ids = _encode(self._chat, text, add_special_tokens=add_bos)
         return [self._real_ids.get(id, id) for id in ids]
 
 

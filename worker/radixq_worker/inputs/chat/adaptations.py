@@ -24,8 +24,8 @@ from radixq_worker.inputs.chat.conversation import (
 
 Adaptation = Callable[[Conversation], Conversation]
 
-# The text of a turn that is inserted to make the roles alternate.
-# Some templates refuse an empty turn.
+# The text of a turn that is inserted to make the roles alternate. It is not empty, because
+# some templates refuse an empty turn.
 USER_FILLER, ASSISTANT_FILLER = "Continue.", "OK."
 
 

@@ -179,9 +179,8 @@ class ChatTemplate:
     def _places_tools(self) -> bool:
         tool = Tool("a_tool_to_look_for", "", '{"type": "object", "properties": {}}')
         conversation = Conversation([Message("user", ["Hello"])], [tool])
-        return tool.name in self._probe(
-            self._input.messages(conversation), tools=self._input.tools(conversation)
-        )
+        messages, tools = self._input.messages(conversation), self._input.tools(conversation)
+        return tool.name in self._probe(messages, tools=tools)
 
     def _shows_assistants_name(self) -> bool:
         name = "a_name_to_look_for"

@@ -67,9 +67,8 @@ class ValueType:
             value = _parse(text.strip(), may_be_python="string" not in types)
             if _JSON_TYPES.get(type(value)) in types or "string" not in self.types:
                 written = json.dumps(value, ensure_ascii=False, allow_nan=False)
-                return written.encode(
-                    errors="replace"
-                ).decode()  # an escape may be a lone surrogate
+                # An escape may have been a lone surrogate.
+                return written.encode(errors="replace").decode()
         return json.dumps(text, ensure_ascii=False)
 
 
