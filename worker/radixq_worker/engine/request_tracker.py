@@ -81,10 +81,10 @@ class RequestTracker:
                 if logprobs:
                     logprobs_of[sequence] = logprobs[0]
             else:
-                for place, token_id in enumerate(token_ids):
-                    own = logprobs[place] if logprobs else None
-                    tokens.append(self._append(sequence, token_id, own))
-                    if tokens[-1].finish_reason:
+                for token_id in token_ids:
+                    token = self._append(sequence, token_id, logprobs.pop(0) if logprobs else None)
+                    tokens.append(token)
+                    if token.finish_reason:
                         break
         return tokens + self._advance_grammars(constrained, logprobs_of) if constrained else tokens
 

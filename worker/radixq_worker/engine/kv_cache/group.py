@@ -12,6 +12,9 @@ from radixq_worker.engine.kv_cache.cached_slots import CachedSlots
 from radixq_worker.engine.kv_cache.radix_tree import Node, RadixTree
 from radixq_worker.models.cache_spec import CacheSpec
 
+# A full pool evicts at least this share at once, because hundreds of slots cost the same as one.
+MIN_EVICTION = 1 / 2048
+
 
 class GroupAllocation:
     """A running sequence's slots in one group, by position."""
@@ -81,7 +84,8 @@ class GroupManager(ABC):
 
     def allocate(self, own: GroupAllocation, start: int, amount: int) -> None:
         if self.allocator.num_free < amount:
-            self.evict(amount - self.allocator.num_free)
+            least = min(int(self.allocator.capacity * MIN_EVICTION), self.cached.num_evictable)
+            self.evict(max(amount - self.allocator.num_free, least))
         if amount == 1:
             own.slots[start] = self.allocator.allocate_one()
         else:

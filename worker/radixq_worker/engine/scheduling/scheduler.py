@@ -76,12 +76,9 @@ class Scheduler:
                 continue
             if sequence.num_tokens == sequence.max_length:
                 continue  # it only waits for its last token to be read
-            amount = self._chunk_size(sequence, draft)
-            is_answering = sequence.kv.num_computed >= sequence.num_prompt_tokens
-            if amount > 1 and sequence.request.grammar and is_answering:
-                draft.num_jumps += 1
-                amount = amount if draft.num_jumps <= MAX_JUMPS_PER_STEP else 1
-            if not amount or not self._add_chunk(draft, sequence, amount):
+            is_decoding = sequence.num_tokens - sequence.kv.num_computed == 1
+            amount = 1 if is_decoding else self._chunk_size(sequence, draft)
+            if not draft.budget or not self._add_chunk(draft, sequence, amount):
                 return
 
     def _serve_waiting(self, draft: _Draft, background: bool) -> None:
@@ -125,8 +122,12 @@ class Scheduler:
         return sequence
 
     def _chunk_size(self, sequence: Sequence, draft: _Draft) -> int:
-        amount = min(sequence.num_tokens - sequence.kv.num_computed, draft.budget)
-        return min(amount, self.cache.largest_chunk(sequence.kv)) if amount > 1 else amount
+        gap = sequence.num_tokens - sequence.kv.num_computed
+        if sequence.request.grammar and sequence.kv.num_computed >= sequence.num_prompt_tokens:
+            draft.num_jumps += gap > 1
+            if draft.num_jumps > MAX_JUMPS_PER_STEP:
+                return 1
+        return min(gap, draft.budget, self.cache.largest_chunk(sequence.kv))
 
     def _add_chunk(self, draft: _Draft, sequence: Sequence, amount: int) -> bool:
         """Preempt the newest sequences until there is room. False if that takes this one too."""

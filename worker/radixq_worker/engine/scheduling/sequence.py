@@ -41,7 +41,8 @@ class Sequence:
         self.next_scored = scores_from or self.num_prompt_tokens
 
         self.token_ids = np.empty(self.max_length, np.int32)
-        self.token_ids[: self.num_known] = request.token_ids
+        # Without images the keys are the ids, and an array copies far faster than a list.
+        self.token_ids[: self.num_known] = request.token_ids if request.images else prompt_keys
         self.keys = np.empty(self.max_length, np.int64)
         self.keys[: self.num_known] = prompt_keys
         for token_id in request.resumed.get(choice, ()):
@@ -65,7 +66,8 @@ class Sequence:
         """Add a token, in place of a pending one if any, and say whether it ends the sequence."""
         self.token_ids[self.num_known] = self.keys[self.num_known] = token_id
         self.num_known += 1
-        self.num_tokens = max(self.num_tokens, self.num_known)
+        if self.num_tokens < self.num_known:
+            self.num_tokens = self.num_known
         if token_id in self.request.stop_token_ids:
             return "stop"
         return "length" if self.num_known == self.max_length else None

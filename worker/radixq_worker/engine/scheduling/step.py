@@ -1,5 +1,6 @@
 """Turns the scheduler's chunks into a `StepPlan`, and remembers whom its results are for."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from radixq_worker.engine.plan import CachedPrefix, ImageSlice, Ints, NewRow, Sc
 from radixq_worker.engine.scheduling.sequence import Sequence
 
 
-class Chunk(NamedTuple):
+@dataclass(slots=True)
+class Chunk:
     """Positions `start:end` of a sequence. If they reach its last token, the step samples."""
 
     sequence: Sequence
@@ -80,14 +82,14 @@ def _columns(decodes: list[Chunk], prefills: list[Chunk], starts: list[int], gro
     """Each token's id, position and row, and then its slot in each cache group."""
     columns = np.empty((3 + groups, starts[-1]), np.int32)
     if decodes:
-        last = [(chunk.sequence, chunk.start) for chunk in decodes]
-        columns[:, : len(decodes)] = [
-            [sequence.token_ids.item(at) for sequence, at in last],
-            [at for _, at in last],
-            [sequence.row for sequence, _ in last],
-            *([s.kv.groups[group].slots.item(at) for s, at in last] for group in range(groups)),
-        ]
-    for (sequence, start, end, *_), offset in zip(prefills, starts, strict=False):
+        own = columns[:, : len(decodes)]
+        own[0] = [chunk.sequence.token_ids.item(chunk.start) for chunk in decodes]
+        own[1] = [chunk.start for chunk in decodes]
+        own[2] = [chunk.sequence.row for chunk in decodes]
+        for index in range(groups):
+            own[3 + index] = [c.sequence.kv.groups[index].slots.item(c.start) for c in decodes]
+    for chunk, offset in zip(prefills, starts, strict=False):
+        sequence, start, end = chunk.sequence, chunk.start, chunk.end
         own = columns[:, offset : offset + end - start]
         own[0], own[1], own[2] = sequence.token_ids[start:end], np.arange(start, end), sequence.row
         for index, group in enumerate(sequence.kv.groups):
@@ -120,13 +122,12 @@ def _scored_tokens(
 ) -> tuple[ScoredTokens | None, list[Sequence]]:
     owners: list[Sequence] = []
     indices, token_ids = [], []
-    for (sequence, start, _, _, scored), offset in zip(prefills, starts, strict=False):
-        if scored:
+    for chunk, offset in zip(prefills, starts, strict=False):
+        if scored := chunk.scored:
+            sequence, shift = chunk.sequence, offset - chunk.start
             owners += [sequence] * len(scored)
             # A token's logprob comes from the position before it.
-            indices.append(
-                np.arange(scored.start, scored.stop, dtype=np.int32) - 1 - start + offset
-            )
+            indices.append(np.arange(scored.start, scored.stop, dtype=np.int32) - 1 + shift)
             token_ids.append(sequence.token_ids[scored.start : scored.stop])
     if not owners:
         return None, []
