@@ -1,6 +1,7 @@
 """Real gateways and stand-in workers, as processes around one broker and one database."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from uuid import uuid4
 from sqlalchemy import Row, text
 
 import radixq_migrations
-from benchmarks.processes import Role
+from benchmarks.processes import Launcher, Role
 from radixq_shared.store import Database
 
 _STAND_IN = (sys.executable, "-m", "benchmarks.stand_in")
@@ -18,13 +19,16 @@ _RADIXQ = (sys.executable, "-m", "radixq")
 
 
 class Cluster:
-    def __init__(self, broker_url: str, database_url: str, folder: Path) -> None:
+    def __init__(
+        self, broker_url: str, database_url: str, folder: Path, launch: Launcher = subprocess.Popen
+    ) -> None:
         self.model = f"stand-in/{uuid4().hex[:6]}"
         self.broker_url = broker_url
         self.database_url = database_url
         self.database = Database(database_url)
         self.roles: list[Role] = []  # all that were ever started
         self._folder = folder
+        self._launch = launch
         radixq_migrations.upgrade(self.database)
 
     def worker(self, *flags: object, model: str | None = None) -> Role:
@@ -62,5 +66,5 @@ class Cluster:
             "RADIXQ_DATABASE": self.database_url,
         }
         log = self._folder / f"{len(self.roles):03}-{role[0]}-{uuid4().hex[:4]}.log"
-        self.roles.append(started := Role([*role, *flags], log, command, environment))
+        self.roles.append(started := Role([*role, *flags], log, command, environment, self._launch))
         return started

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +14,8 @@ import psutil
 _READY = re.compile(r"radixq is serving at (?P<url>\S+)\. ")
 _WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
 _TASKS = re.compile("The background tasks are running")
+
+Launcher = Callable[..., subprocess.Popen[bytes]]
 
 
 class Role:
@@ -25,11 +27,12 @@ class Role:
         log: Path,
         command: Sequence[str] = (sys.executable, "-m", "radixq"),
         environment: Mapping[str, str] | None = None,
+        launch: Launcher = subprocess.Popen,
     ) -> None:
         self.log = log
         self._greeting = {"worker": _WORKER, "tasks": _TASKS}.get(str(arguments[0]), _READY)
         with log.open("wb") as output:
-            self.process = subprocess.Popen(
+            self.process = launch(
                 [*command, *map(str, arguments)],
                 cwd=log.parent,
                 env=environment,

@@ -6,6 +6,8 @@ import sys
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 from uuid import uuid4
 
 import httpx2
@@ -17,6 +19,7 @@ from radixq_shared.store import Database, keys
 from radixq_shared.store.keys import Quota
 from radixq_shared.store.workers import WorkerState
 from tests.support.credentials import admin_token, bearer
+from tests.support.forks import Fork
 from tests.support.servers import eventually
 from tests.support.stores import Harness
 
@@ -24,17 +27,21 @@ from tests.support.stores import Harness
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
-def run_radixq(*arguments, **environment):
+def run_radixq(*arguments, launch=Fork, **environment):
     command = [sys.executable, "-m", "radixq", *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, timeout=300, env=ENVIRONMENT | environment
-    )
+    with NamedTemporaryFile() as stdout, NamedTemporaryFile() as stderr:
+        process = launch(command, env=ENVIRONMENT | environment, stdout=stdout, stderr=stderr)
+        try:
+            status = process.wait(300)
+        finally:
+            process.kill()
+        output = (Path(file.name).read_text() for file in (stdout, stderr))
+        return subprocess.CompletedProcess(command, status, *output)
 
 
-def start_role(arguments, folder):
-    return Role(
-        arguments, folder / f"{arguments[0]}-{uuid4().hex[:6]}.log", environment=ENVIRONMENT
-    )
+def start_role(arguments, folder, launch=Fork):
+    log = folder / f"{arguments[0]}-{uuid4().hex[:6]}.log"
+    return Role(arguments, log, environment=ENVIRONMENT, launch=launch)
 
 
 @dataclass
@@ -126,6 +133,7 @@ def fleet(
     workers=2,
     task_flags=None,
     name=None,
+    launch=Fork,
 ):
     """A gateway and workers, as separate processes. `task_flags` adds a gateway and the tasks."""
     assert run_radixq("db", "upgrade", "--database", database_url).returncode == 0
@@ -136,7 +144,7 @@ def fleet(
     extras = [] if task_flags is None else [gateway, ["tasks", *task_flags]]
     with ExitStack() as stack:
         first, *roles = [
-            stack.enter_context(start_role([*arguments, *backends], folder))
+            stack.enter_context(start_role([*arguments, *backends], folder, launch))
             for arguments in [gateway, *[worker] * workers, *extras]
         ]
         for role in roles:

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -35,7 +36,14 @@ def server(request, tiny_model, tmp_path_factory):
         if request.param == "fleet":
             database = request.getfixturevalue("postgresql").new_database()
             deployment = fleet(
-                model, folder, broker, database, watched, gateway_flags, task_flags=gateway_flags
+                model,
+                folder,
+                broker,
+                database,
+                watched,
+                gateway_flags,
+                task_flags=gateway_flags,
+                launch=subprocess.Popen,  # as in production, its processes have nothing in common
             )
         else:
             flags = ["--device", "cuda", "--dtype", "float32", "--kv-cache-tokens", 50_000]

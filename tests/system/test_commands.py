@@ -12,8 +12,8 @@ from tests.support.deployments import run_radixq
 from tests.support.servers import find_program, free_port
 
 
-def complaint(*arguments, **environment):
-    done = run_radixq(*arguments, **environment)
+def complaint(*arguments, **options):
+    done = run_radixq(*arguments, **options)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr, done.stderr
     line = done.stderr.splitlines()[-1]
@@ -56,7 +56,7 @@ def test_an_unreachable_broker_or_database(tmp_path):
     ids=str,
 )
 def test_mistaken_flags(tmp_path, arguments, advice):
-    assert advice in complaint(*arguments, "--data-dir", tmp_path)
+    assert advice in complaint(*arguments, "--data-dir", tmp_path, launch=subprocess.Popen)
 
 
 @pytest.mark.slow
@@ -70,10 +70,11 @@ def test_split_roles_refuse_a_missing_schema_and_a_wrong_password(rabbitmq, tmp_
 
 @pytest.mark.slow
 def test_models_that_cannot_be_served(tiny_model, tmp_path):
-    def serve(model, *flags, **environment):
-        return complaint("serve", model, "--port", 0, "--data-dir", tmp_path, *flags, **environment)
+    def serve(model, *flags, **options):
+        return complaint("serve", model, "--port", 0, "--data-dir", tmp_path, *flags, **options)
 
-    assert "'nobody/no-such-model' is not" in serve("nobody/no-such-model", HF_HUB_OFFLINE="1")
+    offline = {"HF_HUB_OFFLINE": "1", "launch": subprocess.Popen}  # it is read at import
+    assert "'nobody/no-such-model' is not" in serve("nobody/no-such-model", **offline)
     (tmp_path / "config.json").write_text('{"model_type": "bert"}')
     assert "'bert' is not supported" in serve(tmp_path)
     assert "Too little memory" in serve(tiny_model("llama"), "--kv-cache-tokens", 10**12)

@@ -12,6 +12,7 @@ from benchmarks.stand_in.language import HANG, is_whole
 from radixq_shared.store import checkpoints
 from radixq_worker.engine.protocol import FLUSH_SECONDS
 from tests.support.deployments import Deployment
+from tests.support.forks import Fork
 from tests.support.observing import Scrape, grep
 from tests.support.servers import eventually
 
@@ -22,7 +23,8 @@ FAST = ["--step-ms", 5, "--max-running", 8]
 
 @pytest.fixture(scope="module")
 def cluster(rabbitmq, postgresql, tmp_path_factory):
-    with Cluster(rabbitmq.url, postgresql.new_database(), tmp_path_factory.mktemp("fleet")) as ours:
+    folder = tmp_path_factory.mktemp("fleet")
+    with Cluster(rabbitmq.url, postgresql.new_database(), folder, Fork) as ours:
         ours.gateway("--worker-wait", 2)
         yield ours
 

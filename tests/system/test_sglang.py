@@ -2,18 +2,15 @@
 
 import base64
 import json
-from contextlib import closing, contextmanager
 
 import pytest
 import sglang as sgl
 import torch
 
-from benchmarks.processes import Role
 from examples import sglang_choices, sglang_image_fork, sglang_regex, sglang_stream
-from radixq_shared.store import Database
 from radixq_worker.models.loading.hub import locate
 from tests.support.chats import PICTURES, picture
-from tests.support.deployments import Deployment
+from tests.support.deployments import embedded
 from tests.support.engines import Reference
 from tests.support.servers import eventually
 from tests.support.tiny_models import TOKENS_PER_TILE
@@ -25,19 +22,10 @@ TEXT_MODEL, VISION_MODEL = (
 CONTEXT = 200
 
 
-@contextmanager
-def serving(model, folder, *flags):
-    arguments = ["serve", model, "--served-model-name", "alias", "--port", 0, "--data-dir", folder]
-    with Role([*arguments, "--device", "cpu", *flags], folder / "serve.log") as role:
-        role.wait_until_ready()
-        with closing(Database(f"sqlite:///{folder}/radixq.db")) as database:
-            yield Deployment(role, [role], "alias", database)
-
-
 @pytest.fixture(scope="module")
 def backend(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sglang")
-    with serving(TEXT_MODEL, folder, "--context-length", CONTEXT) as server:
+    with embedded(TEXT_MODEL, folder, "--context-length", CONTEXT) as server:
         yield sgl.RuntimeEndpoint(server.url)
 
 
@@ -58,7 +46,7 @@ def test_forks_share_their_image(tmp_path):
             (model / file.name).symlink_to(file)
 
     red, blue = (str(PICTURES / f"{name}.png") for name in ("red_circle", "blue_square"))
-    with serving(model, tmp_path) as server:
+    with embedded(model, tmp_path) as server:
         backend, describe = sgl.RuntimeEndpoint(server.url), sglang_image_fork.describe
         states = describe.run_batch([{"picture": red}, {"picture": blue}], backend=backend)
         states.append(describe.run(picture=red, backend=backend))

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.cluster import Cluster
 from tests.support import batches
 from tests.support.deployments import Deployment
+from tests.support.forks import Fork
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -18,7 +19,7 @@ ENDLESS = {"prompt": "abc", "max_tokens": 30_000}
 @pytest.fixture(scope="module")
 def cluster(rabbitmq, postgresql, tmp_path_factory):
     folder = tmp_path_factory.mktemp("counts")
-    with Cluster(rabbitmq.url, postgresql.new_database(), folder) as cluster:
+    with Cluster(rabbitmq.url, postgresql.new_database(), folder, Fork) as cluster:
         cluster.gateway()
         yield cluster
 

@@ -1,0 +1,18 @@
+"""What the parent of the forks imports, so that they need not."""
+
+import gc
+import importlib
+
+MODULES = (
+    "pytest",  # multiprocessing has each fork import the main script
+    "psycopg",
+    "radixq.main",
+    "radixq.roles",
+    "radixq_worker.service.lifecycle",
+)
+
+gc.disable()
+for module in MODULES:
+    importlib.import_module(module)
+gc.freeze()  # or a fork's first full collection would copy every page
+gc.enable()
