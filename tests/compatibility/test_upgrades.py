@@ -6,11 +6,15 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.cluster import Cluster
 from radixq_shared.store import Database
 from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, contains, view_rows
-from tests.support.deployments import embedded, run_radixq
+from tests.support.deployments import Deployment, embedded, run_radixq
+from tests.support.forks import Fork
 
 pytestmark = pytest.mark.long
+
+REVISIONS = sorted(DATABASES.iterdir())
 
 
 def restore(database, script):
@@ -24,8 +28,8 @@ def restore(database, script):
             driver.commit()
 
 
-@pytest.mark.parametrize("folder", sorted(DATABASES.iterdir()), ids=lambda folder: folder.name)
-def test_it_migrates_and_reads_back_whole(folder, database_url, tiny_model, tmp_path):
+def upgraded(folder, database_url):
+    """Restore a revision's database and migrate it. Returns what was recorded with it."""
     kind = database_url.partition(":")[0]
     then = json.loads((folder / f"{kind}.json").read_text())
     with closing(Database(database_url)) as database:
@@ -35,13 +39,33 @@ def test_it_migrates_and_reads_back_whole(folder, database_url, tiny_model, tmp_
     for name, rows in then["views"].items():
         assert rows
         assert contains(views[name], rows), name
+    return then
 
-    flags = ["--database", database_url, "--served-model-name", WAITING_MODEL]
+
+def assert_answers_as_then(server, then):
+    assert server.http.get("/v1/jobs").status_code == 401
+    server = replace(server, key=then["key"])
+    for path, answer in then["answers"].items():
+        assert contains(answer_to(server, path), answer), path
+    [waiting] = [row for row in then["views"]["request_log"] if row["status"] == "queued"]
+    job = server.http.get(f"/v1/jobs/{waiting['id']}?wait=50").json()
+    assert job["result"]["usage"]["completion_tokens"] == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", REVISIONS, ids=lambda folder: folder.name)
+def test_it_migrates_and_reads_back_whole(folder, database_url, rabbitmq, tmp_path):
+    then = upgraded(folder, database_url)
+    with Cluster(rabbitmq.url, database_url, tmp_path, Fork) as cluster:
+        worker = cluster.worker(model=WAITING_MODEL).wait_until_ready()
+        server = Deployment(
+            cluster.gateway(), [worker], WAITING_MODEL, cluster.database, key="none"
+        )
+        assert_answers_as_then(server, then)
+
+
+def test_serve_goes_on_with_the_oldest(tiny_model, tmp_path):
+    then = upgraded(REVISIONS[0], f"sqlite:///{tmp_path}/radixq.db")
+    flags = ["--served-model-name", WAITING_MODEL]
     with embedded(tiny_model("llama"), tmp_path, *flags, key="none") as server:
-        assert server.http.get("/v1/jobs").status_code == 401
-        server = replace(server, key=then["key"])
-        for path, answer in then["answers"].items():
-            assert contains(answer_to(server, path), answer), path
-        [waiting] = [row for row in then["views"]["request_log"] if row["status"] == "queued"]
-        job = server.http.get(f"/v1/jobs/{waiting['id']}?wait=50").json()
-        assert job["result"]["usage"]["completion_tokens"] == 3
+        assert_answers_as_then(server, then)
