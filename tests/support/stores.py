@@ -1,9 +1,10 @@
 """A migrated database of each kind, and jobs to put in it."""
 
+import shutil
 from contextlib import closing
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import make_url, text
 
 import radixq_migrations
 from radixq_shared.ids import new_id
@@ -85,10 +86,22 @@ def new_job(**changes):
     return jobs.NewJob(**fields | {"pool": changes.get("model", "m")} | changes)
 
 
-@pytest.fixture
-def database(database_url):
-    with closing(Database(database_url)) as database:
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    """An SQLite database to copy, since migrating takes longer than most tests do."""
+    file = tmp_path_factory.mktemp("migrated") / "radixq.db"
+    with closing(Database(f"sqlite:///{file}")) as database:
         radixq_migrations.upgrade(database)
+    return file
+
+
+@pytest.fixture
+def database(database_url, migrated_file):
+    if is_sqlite := database_url.startswith("sqlite"):
+        shutil.copy(migrated_file, make_url(database_url).database)
+    with closing(Database(database_url)) as database:
+        if not is_sqlite:
+            radixq_migrations.upgrade(database)
         yield database
 
 
