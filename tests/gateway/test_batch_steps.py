@@ -89,12 +89,17 @@ class Bench:
 
 
 @pytest.fixture
-def bench(db, store, monkeypatch):
+def small_steps(monkeypatch):
+    """A short file takes many steps at each stage."""
     monkeypatch.setattr(batch_checking, "BLOCK_BYTES", 300)
     monkeypatch.setattr(batch_loading, "MAX_LINES", 7)
     monkeypatch.setattr(batch_writing, "MAX_LINES", 5)
     monkeypatch.setattr(batch_writing, "MAX_BYTES", 1000)  # three outcomes
-    return Bench(db, store, Intake(max_batch_lines=150))
+
+
+@pytest.fixture
+def bench(db, store, small_steps):
+    return Bench(db, store, Intake(max_batch_lines=41))
 
 
 async def test_every_step_is_safe_to_run_twice(bench):
@@ -130,7 +135,7 @@ async def test_cancelling_during_validation(bench, stage, errors):
 
 
 @pytest.mark.parametrize(
-    ("ids", "why"), [([*range(40), 2], "that of line 3"), (range(151), "--max-batch-lines")]
+    ("ids", "why"), [([*range(40), 2], "that of line 3"), (range(42), "--max-batch-lines")]
 )
 async def test_faults_that_only_the_whole_file_shows(bench, ids, why):
     id = bench.create(jsonl(line(str(i), "m") for i in ids))
@@ -138,7 +143,9 @@ async def test_faults_that_only_the_whole_file_shows(bench, ids, why):
     assert (error.line, why in error.message) == (len(ids), True)
 
 
-async def test_a_later_batch_gets_half_of_the_work(bench):
+async def test_a_later_batch_gets_half_of_the_work(db, store):
+    bench = Bench(db, store, Intake())
+
     def data():
         return jsonl(line(str(i), "m") for i in range(150))
 
@@ -179,7 +186,8 @@ async def test_failures_count_only_in_a_row_and_cost_no_answer(bench, monkeypatc
     assert bench.db.sql(kept) == [(5,)]
 
 
-async def test_lines_reach_the_queue_in_the_order_of_their_prefixes(bench):
+async def test_lines_reach_the_queue_in_the_order_of_their_prefixes(db, store, small_steps):
+    bench = Bench(db, store, Intake())
     topics = [number % 8 for number in range(96)]
     lines = (line(str(i), "m", f"document {topic} " * 50) for i, topic in enumerate(topics))
     await bench.advance(bench.create(jsonl(lines)), Stage.RUNNING)

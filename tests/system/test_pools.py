@@ -88,7 +88,7 @@ def test_a_prompt_that_is_too_long_for_one_worker_runs_on_another(mixed):
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_answer_that_outgrows_its_worker_goes_on_elsewhere(mixed, stream):
     job_ids = []
-    for number in range(20):
+    for number in range(40):
         answer = mixed.complete(f"{number}", max_tokens=80, stream=stream)
         chunks = list(answer) if stream else [answer]
         job_ids.append(chunks[0].id)
@@ -96,6 +96,8 @@ def test_an_answer_that_outgrows_its_worker_goes_on_elsewhere(mixed, stream):
         # The short worker cannot even begin this one.
         undisturbed = mixed.complete(f"{number}", max_tokens=80, min_tokens=80)
         assert text_of(chunks) == undisturbed.choices[0].text
+        if len(attempts_on(mixed, mixed.workers[1], job_ids)) >= 3:
+            break
     assert attempts_on(mixed, mixed.workers[1], job_ids)
 
 
