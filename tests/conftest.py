@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 
@@ -13,7 +14,22 @@ pytest_plugins = [
     "tests.support.vision_rig",
 ]
 
-LONGEST = ("test_real_models", "test_default_model", "test_pools", "fleet", "embedded")
+# The longest groups go first, so that parallel processes end at about the same time. The shared
+# deployments are the last of them: they poll until the session ends, and the groups before them
+# crash the broker and the database.
+FIRST = (
+    "test_real_models",
+    "test_default_model",
+    "test_pools",
+    "test_batch_restart",
+    "test_chaos",
+    "test_failures",
+    "test_sglang",
+    "test_fleet",
+    "guarded",
+    "fleet",
+    "embedded",
+)
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Read when a kernel is defined, so it must be set before any test imports one.
@@ -24,20 +40,43 @@ def pytest_configure():
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # pages for each refused connection
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make a million lasting objects, which every full collection would traverse."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # extension modules take frozen objects for leaks, and say so at exit
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # The longest groups go first, so that parallel processes end at about the same time.
-    items.sort(key=lambda item: (_group(item) not in LONGEST, item.path.parent.name != "system"))
+    items.sort(key=_rank)
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item)))
-        if item.path.parent.name == "system" and _group(item) != "embedded":
+        if _is_system(item) and _group(item) != "embedded":
             item.add_marker(pytest.mark.long)  # it needs a fleet, or a server of its own
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
 
+def _rank(item):
+    group = _group(item)
+    return FIRST.index(group) if group in FIRST else len(FIRST), not _is_system(item)
+
+
 def _group(item):
     """Tests that share something slow to start run in the same process."""
-    if "server" in item.fixturenames and hasattr(item, "callspec"):
-        return item.callspec.params.get("server", item.path.stem)
+    if _is_system(item) and "server" in item.fixturenames:
+        return item.callspec.params["server"]
     return "guarded" if "guarded" in item.fixturenames else item.path.stem
+
+
+def _is_system(item):
+    return item.path.parent.name == "system"
