@@ -17,10 +17,10 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
-from radixq_worker.service.attempt_end import EndSignal
-from radixq_worker.service.checkpointing import GatewayCheckpointer
-from radixq_worker.service.engine_client import EngineClient
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.attempts.checkpointing import GatewayCheckpointer
+from radixq_worker.service.attempts.end import EndSignal
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
 

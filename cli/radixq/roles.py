@@ -29,7 +29,7 @@ from radixq_shared.settings import (
     WorkerSettings,
 )
 from radixq_shared.store import Database, Store, admin_token
-from radixq_worker.service.engine_client import COMMAND, EngineClient
+from radixq_worker.service.engine_client.client import COMMAND, EngineClient
 
 if TYPE_CHECKING:
     from radixq_worker.service.worker import Worker

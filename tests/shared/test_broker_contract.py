@@ -122,12 +122,12 @@ async def test_work_that_is_given_back_comes_again(broker, route):
     await publish(broker, route, 1)
     [delivery] = await first.take()
     await first.subscription.cancel()
-    assert await delivery.is_held()
+    assert await delivery.is_unacked()
     delivery.give_back()
     delivery.ack()
-    assert not await delivery.is_held()
+    assert not await delivery.is_unacked()
     [again] = await (await consume(broker, route, 1)).take()
-    assert (again.body, await again.is_held()) == (b"0", True)
+    assert (again.body, await again.is_unacked()) == (b"0", True)
 
 
 async def test_a_workers_own_work_spills_if_it_is_full_or_unknown(broker, route):
@@ -191,7 +191,7 @@ async def test_a_consumer_that_wakes_up_late_finds_its_work_gone(rabbitmq, conne
     # This blocks the event loop, so the client has yet to read that its connections are closed.
     rabbitmq.evaluate('rabbit_networking:close_all_connections("frozen")')
     assert broker.ready
-    assert not await delivery.is_held()
+    assert not await delivery.is_unacked()
 
 
 @pytest.mark.slow

@@ -16,8 +16,8 @@ from benchmarks.stand_in.language import is_whole
 from radixq_gateway import server
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.settings import GatewaySettings, Intake, WorkerSettings
-from radixq_worker.service.engine_client import EngineClient
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
 from tests.support.servers import eventually

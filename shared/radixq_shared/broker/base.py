@@ -48,7 +48,7 @@ class Delivery(Protocol):
     def give_back(self) -> None:
         """Settle it by returning it to its queue."""
 
-    async def is_held(self) -> bool:
+    async def is_unacked(self) -> bool:
         """Ask the broker whether it is still ours. If not, settling it does nothing."""
 
 

@@ -43,7 +43,7 @@ class _Delivery:
             self.queue.messages.appendleft(self.body)
             self.ack()
 
-    async def is_held(self) -> bool:
+    async def is_unacked(self) -> bool:
         return not self.is_settled
 
 

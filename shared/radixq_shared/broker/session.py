@@ -123,7 +123,7 @@ class SessionDelivery:
     def give_back(self) -> None:
         self._settle(partial(self.session.deliveries.basic_reject, requeue=True))
 
-    async def is_held(self) -> bool:
+    async def is_unacked(self) -> bool:
         # A process that has just woken up may read a message before it reads that the channel died.
         try:
             await self.session.declare(DEAD_LETTERS)

@@ -6,7 +6,7 @@ import subprocess
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import LogSettings, WorkerSettings
 from radixq_worker.engine.protocol import FRAME_LENGTH, LoadModel, Request, frame
-from radixq_worker.service.engine_client import COMMAND
+from radixq_worker.service.engine_client.client import COMMAND
 
 
 def test_a_write_to_a_lost_service_is_not_a_crash(tiny_model):

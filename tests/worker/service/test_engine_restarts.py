@@ -12,8 +12,8 @@ from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
-from radixq_worker.service import engine_client
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.engine_client import client
+from radixq_worker.service.engine_client.client import EngineClient
 
 # The stand-in engine. Each file in the folder makes one start fail: it hangs, or else exits.
 FLAKY = """
@@ -45,7 +45,7 @@ async def outcome_of(engine, prompt):
 @pytest.fixture
 async def crash(tmp_path, monkeypatch):
     """Crashes an engine, and makes its next starts fail. Returns the client and its task."""
-    monkeypatch.setattr(engine_client, "RESTART_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(client, "RESTART_PAUSES", (0, 0, 0))
     with closing(EngineClient([sys.executable, "-c", FLAKY, str(tmp_path), "0"])) as engine:
         await engine.load(Path(), WorkerSettings())
         running = asyncio.create_task(engine.run(on_change=lambda: None))
@@ -75,8 +75,8 @@ async def test_there_is_no_fourth_try(crash, tmp_path):
 
 
 async def test_a_restart_that_hangs_counts_as_failed(crash, monkeypatch, caplog):
-    monkeypatch.setattr(engine_client, "RESTART_FACTOR", 0)
-    monkeypatch.setattr(engine_client, "RESTART_MARGIN_SECONDS", 0.2)
+    monkeypatch.setattr(client, "RESTART_FACTOR", 0)
+    monkeypatch.setattr(client, "RESTART_MARGIN_SECONDS", 0.2)
     _, running = await crash(failures=3, kind="hang")
     with pytest.raises(CommandError, match="could not start within"):
         await asyncio.wait_for(running, 20)

@@ -24,10 +24,11 @@ from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
 from radixq_shared.store import checkpoints, jobs, workers
 from radixq_shared.store.clock import now
-from radixq_worker.service import checkpointing, quarantine, status
+from radixq_worker.service import quarantine, status
+from radixq_worker.service.attempts import checkpointing
+from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.consumers import WorkQueue
-from radixq_worker.service.engine_client import EngineClient
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.worker import Worker
 from tests.support.observing import Scrape
 from tests.support.servers import eventually

@@ -13,9 +13,9 @@ from radixq_shared.pools import Needs
 from radixq_shared.store import Store, jobs, usage
 from radixq_shared.store.attempts import Claim
 from radixq_shared.store.workers import WorkerState
-from radixq_worker.service.attempt import Attempt
-from radixq_worker.service.attempt_end import AttemptEnd
-from radixq_worker.service.attempt_log import AttemptLog
+from radixq_worker.service.attempts.attempt import Attempt
+from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.consumers import QueueConsumers
 from radixq_worker.service.event_batcher import EventBatcher
 from radixq_worker.service.pool import OtherPools

@@ -7,8 +7,8 @@ from radixq_shared.broker import Lane
 from radixq_shared.pools import Pool
 from radixq_shared.store import Store, workers
 from radixq_shared.store.workers import WorkerReport
-from radixq_worker.service.attempt_end import AttemptEnd
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.receiver import JobReceiver, UnackedJob
 from radixq_worker.service.status import WorkerStatus
 

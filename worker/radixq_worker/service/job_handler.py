@@ -11,14 +11,14 @@ from radixq_shared.logs import about
 from radixq_shared.pools import Needs, Pool
 from radixq_shared.store import Store, images, jobs
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt import Attempt
-from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
-from radixq_worker.service.attempt_log import AttemptLog
-from radixq_worker.service.checkpointing import checkpointer_for
+from radixq_worker.service.attempts.attempt import Attempt
+from radixq_worker.service.attempts.checkpointing import checkpointer_for
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
+from radixq_worker.service.attempts.log import AttemptLog
+from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_batcher import EventBatcher
 from radixq_worker.service.metrics import INTERRUPTIONS
-from radixq_worker.service.pipeline import Pipeline
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Quarantine, judge, with_trial_limit
 from radixq_worker.service.receiver import JobReceiver, UnackedJob

@@ -16,8 +16,8 @@ from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.identity import model_digest
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
-from radixq_worker.service.engine_client import EngineClient
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.pool import describe_pool
 from radixq_worker.service.worker import Worker
 

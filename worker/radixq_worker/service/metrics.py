@@ -9,9 +9,9 @@ from prometheus_client.registry import Collector
 
 from radixq_shared.jobs import Failure, Outcome, Status
 from radixq_shared.metrics import SECONDS
-from radixq_worker.service.attempt_end import AttemptEnd
-from radixq_worker.service.attempt_stats import Timings
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.attempts.stats import Timings
+from radixq_worker.service.engine_client.client import EngineClient
 
 _LANES = ("interactive", "batch")
 # The ends that leave an attempt without an outcome, and their labels in metrics and logs.

@@ -4,9 +4,9 @@ import logging
 
 from radixq_shared import messages
 from radixq_shared.messages import Cancel, FlushCaches, MalformedMessage
-from radixq_worker.service.attempt_end import AttemptEnd
-from radixq_worker.service.checkpointing import GatewayCheckpointer
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.attempts.checkpointing import GatewayCheckpointer
+from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.receiver import JobReceiver
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ import msgspec
 from radixq_shared.jobs import JobRequest
 from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
 from radixq_shared.store import Store, workers
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.attempts.pipeline import Pipeline
 
 
 async def describe_pool(

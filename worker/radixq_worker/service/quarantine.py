@@ -14,8 +14,8 @@ from typing import Any
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
+from radixq_worker.service.engine_client.client import EngineClient
 
 MAX_CRASHES = 3
 TRIAL_TOKENS = 8  # for each choice, doubled with every further crash

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from radixq_shared import messages
 from radixq_shared.broker import Broker, Delivery
 from radixq_shared.messages import MalformedMessage, Work
-from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
-from radixq_worker.service.checkpointing import Checkpointer
+from radixq_worker.service.attempts.checkpointing import Checkpointer
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.consumers import QueueConsumers, WorkQueue
 from radixq_worker.service.status import WorkerStatus
 
@@ -29,7 +29,7 @@ class UnackedJob:
 
     async def has_message(self) -> bool:
         """Ask the broker whether the message is still this worker's."""
-        while not await (delivery := self.delivery).is_held():
+        while not await (delivery := self.delivery).is_unacked():
             if delivery is self.delivery:  # no other copy has come in the meantime
                 return False
         return True

@@ -4,7 +4,7 @@ import time
 
 from radixq_shared.broker import Broker
 from radixq_shared.store.workers import WorkerState
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.quarantine import Quarantine
 
 # A worker whose heartbeats have not reached SQL for this long could not claim a job either.

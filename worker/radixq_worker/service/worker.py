@@ -14,15 +14,15 @@ from radixq_shared.broker import Broker
 from radixq_shared.pools import Pool
 from radixq_shared.store import Store, StoreUnavailable, workers
 from radixq_shared.store.workers import WorkerState
-from radixq_worker.service.attempt_end import AttemptEnd
-from radixq_worker.service.attempt_log import AttemptLog
+from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.attempts.log import AttemptLog
+from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_batcher import EventBatcher
 from radixq_worker.service.heartbeat import Heartbeat
 from radixq_worker.service.job_handler import JobHandler
 from radixq_worker.service.metrics import WorkerMetrics
 from radixq_worker.service.notices import handle_notice
-from radixq_worker.service.pipeline import Pipeline
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Quarantine
 from radixq_worker.service.receiver import JobReceiver, UnackedJob

@@ -14,7 +14,7 @@ from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints, jobs
 from radixq_shared.store.attempts import Claim
-from radixq_worker.service.attempt_end import EndSignal
+from radixq_worker.service.attempts.end import EndSignal
 from radixq_worker.service.event_batcher import EventBatcher
 
 # How long a gateway has to write its checkpoint. After that it is presumed dead.

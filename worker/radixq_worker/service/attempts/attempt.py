@@ -8,11 +8,11 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, Choice, Usage
 from radixq_shared.store.attempts import Claim
 from radixq_worker.engine.protocol import Request
-from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
-from radixq_worker.service.attempt_stats import AttemptStats, Timings
-from radixq_worker.service.output_processor import OutputProcessor
-from radixq_worker.service.pipeline import Pipeline
-from radixq_worker.service.preparation import Output, PreparedJob, prepare, resume
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
+from radixq_worker.service.attempts.output_processor import OutputProcessor
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.attempts.preparation import Output, PreparedJob, prepare, resume
+from radixq_worker.service.attempts.stats import AttemptStats, Timings
 
 
 class Attempt:

@@ -22,9 +22,9 @@ from radixq_worker.engine.protocol import (
     Request,
     StepOutput,
 )
-from radixq_worker.service.engine_process import EngineProcess
-from radixq_worker.service.token_router import TokenListener, TokenRouter
-from radixq_worker.service.watchdog import Watchdog
+from radixq_worker.service.engine_client.process import EngineProcess
+from radixq_worker.service.engine_client.token_router import TokenListener, TokenRouter
+from radixq_worker.service.engine_client.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 

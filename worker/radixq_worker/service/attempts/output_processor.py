@@ -13,10 +13,10 @@ from radixq_worker.engine.protocol import NOT_FINITE, Token
 from radixq_worker.inputs.engine_request import streams_tokens
 from radixq_worker.outputs.logprobs import echo
 from radixq_worker.outputs.text import TextOutput
-from radixq_worker.service.attempt_end import AttemptEnd, EndSignal
-from radixq_worker.service.attempt_stats import AttemptStats
-from radixq_worker.service.pipeline import Pipeline
-from radixq_worker.service.preparation import PreparedJob
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.attempts.preparation import PreparedJob
+from radixq_worker.service.attempts.stats import AttemptStats
 from radixq_worker.text.schemas import unenforceable
 
 NOT_FINITE_FAILURE = Failure(

@@ -17,7 +17,7 @@ from radixq_worker.inputs.engine_request import engine_request, limit_scores
 from radixq_worker.inputs.pooling import encode_inputs
 from radixq_worker.outputs.pooled import PooledOutput
 from radixq_worker.outputs.text import TextOutput
-from radixq_worker.service.pipeline import Pipeline
+from radixq_worker.service.attempts.pipeline import Pipeline
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt

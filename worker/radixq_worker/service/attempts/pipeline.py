@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from radixq_worker.service.engine_client import EngineClient
+from radixq_worker.service.engine_client.client import EngineClient
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import PromptEncoder

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from radixq_shared.jobs import Usage
-from radixq_worker.service.preparation import Output, PreparedJob
+from radixq_worker.service.attempts.preparation import Output, PreparedJob
 
 
 class Timings(NamedTuple):

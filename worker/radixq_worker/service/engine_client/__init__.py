@@ -1,0 +1,1 @@
+"""The service's side of the engine's process."""
