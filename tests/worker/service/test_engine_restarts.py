@@ -1,6 +1,8 @@
 """An engine that fails to start again is tried a few more times, and then the worker gives up."""
 
 import asyncio
+import os
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -81,3 +83,14 @@ async def test_a_restart_that_hangs_counts_as_failed(crash, monkeypatch, caplog)
     with pytest.raises(CommandError, match="could not start within"):
         await asyncio.wait_for(running, 20)
     assert caplog.text.count("Trying again") == 2
+
+
+async def test_a_hang_is_noticed_if_the_request_came_before_the_client_began_to_listen():
+    with closing(EngineClient([sys.executable, "-m", "benchmarks.stand_in.engine", "0"])) as engine:
+        await engine.load(Path(), WorkerSettings(engine_timeout=0.5))
+        os.kill(engine._process._child.pid, signal.SIGSTOP)
+        outcome = asyncio.create_task(outcome_of(engine, b"Hello"))
+        await asyncio.sleep(0)
+        running = asyncio.create_task(engine.run(on_change=lambda: None))
+        assert await asyncio.wait_for(outcome, 30) == "crashed"
+        running.cancel()

@@ -120,6 +120,7 @@ class EngineClient:
         self._send(LoadModel(str(self._folder), self._settings.model_dump_json()))
         match await self._process.receive():
             case Capacity() as capacity:
+                self._watchdog.on_output(has_more_work=False)
                 return capacity
             case CannotStart(reason):
                 raise CommandError(reason)

@@ -30,7 +30,6 @@ class Watchdog:
     async def wait_for_hang(self, device: str, step_timeout: float | None) -> None:
         default = CPU_TIMEOUT_SECONDS if device == "cpu" else GPU_TIMEOUT_SECONDS
         timeout = (step_timeout or default) + FLUSH_SECONDS
-        self._expects_output, self._silent_ticks = False, 0
         while not self.has_fired:
             expected_output = self._expects_output
             await asyncio.sleep(timeout / TICKS)
