@@ -68,11 +68,11 @@ def main() -> None:
         return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
     rows = {
-        f"{name} keys, {'runs at once' if at_once else 'token by token'}": median(
-            _constrained(keys, at_once, ends)
+        f"{name} keys, {'jump-forward' if jumps else 'token by token'}": median(
+            _constrained(keys, jumps, ends)
         )
         for name, keys in (("short", SHORT_KEYS), ("long", LONG_KEYS))
-        for at_once in (False, True)
+        for jumps in (False, True)
     }
     length = rows["short keys, token by token"].tokens // options.requests
     free = median(Request(first_id=0, token_ids=[], max_tokens=length, sampling=Sampling()))
@@ -87,7 +87,7 @@ def main() -> None:
         )
 
 
-def _constrained(keys: list[str], at_once: bool, ends: frozenset[int]) -> Request:
+def _constrained(keys: list[str], jumps: bool, ends: frozenset[int]) -> Request:
     properties = {key: VALUES[index % len(VALUES)] for index, key in enumerate(keys)}
     schema = {"type": "object", "properties": properties, "required": keys}
     constraint = JsonSchema(json.dumps(schema | {"additionalProperties": False}), "schema")
@@ -98,7 +98,7 @@ def _constrained(keys: list[str], at_once: bool, ends: frozenset[int]) -> Reques
         sampling=Sampling(),
         stop_token_ids=ends,
         grammar=grammar_for(constraint, None, ReplyFormat(), {}),
-        jump_forward=at_once,
+        jump_forward=jumps,
     )
 
 

@@ -100,7 +100,7 @@ def _outcome_problems(record: Record, job: Stored, outcome: Outcome) -> Iterator
     stored = {index: choice.text for index, choice in enumerate(outcome.choices)}
     if record.fate == Fate.ANSWERED and record.texts != stored:
         yield f"received {dict(record.texts)}, but {stored} is stored"
-    # A stream whose client and worker are both gone has no witness, and may start again.
+    # A stream whose client and worker are both gone has no checkpoint, and may start again.
     is_continued = outcome.status == Status.COMPLETED and job.attempts == 1
     if is_continued and not all(stored[i].startswith(text) for i, text in record.texts.items()):
         yield f"received {dict(record.texts)}, which does not begin {stored}"

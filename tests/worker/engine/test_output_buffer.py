@@ -51,8 +51,8 @@ def test_every_token_comes_once_and_in_order_and_a_watched_one_at_once(step_seco
         now += seconds
         ending = "length" if step == len(step_seconds) else None
         tokens = [Token(id, step, 0, ending) for id in (STREAMED, BUFFERED)]
-        watched, *others = buffer.push(tokens, 0, 0, now).tokens
-        assert watched == tokens[0]
+        streamed, *others = buffer.push(tokens, 0, 0, now).tokens
+        assert streamed == tokens[0]
         for each in others:
             heard += each.token_ids if isinstance(each, TokenBatch) else [each.token_id]
     assert heard == list(range(1, len(step_seconds) + 1))

@@ -83,7 +83,7 @@ def test_embeddings_cold_and_again(folder, mode, settings):
         assert distance(vectors, embeddings(folder, PROMPTS, other)) > 1000 * TOLERANCE
 
 
-def test_a_mean_begins_again_after_stepping_back(folder):
+def test_a_mean_begins_again_after_preemption(folder):
     describe_modules(folder, "mean")
     engine, tokens = make_engine(folder, max_batch_tokens=16, max_running=1), []
     engine.add(replace(request(LONG, 0), background=True))

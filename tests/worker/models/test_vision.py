@@ -96,7 +96,7 @@ def test_an_image_larger_than_the_feature_cache_is_encoded_once(vision, monkeypa
     assert (engine.runner.images.tiles_encoded, len(engine.runner.images.cache)) == (1, 0)
 
 
-def _no_axes(engine):
+def _no_mrope(engine):
     return mock.patch.object(Sequence, "mrope_positions", MRopePositions([]))
 
 
@@ -104,7 +104,7 @@ def _no_windows(engine):
     return mock.patch.object(engine.runner.images.tower._config, "fullatt_block_indexes", [0, 1, 2])
 
 
-def _no_boosts(engine):
+def _no_deepstack(engine):
     last = engine.runner.images.tower._model.deepstack_merger_list[-1]
     return mock.patch.object(last, "forward", lambda x: x.new_zeros(len(x) // 4, 64))
 
@@ -143,10 +143,10 @@ def _not_interpolated(engine):
         ("original_llava", _earlier_layer, CHATS[1]),
         ("original_next", _no_newline, CHATS[5]),
         ("original_onevision", _not_interpolated, FRAMES),
-        ("qwen2_5_vl", _no_axes, CHATS[1]),
+        ("qwen2_5_vl", _no_mrope, CHATS[1]),
         ("qwen2_5_vl", _no_windows, CHATS[1]),
-        ("qwen3_vl", _no_axes, CHATS[1]),
-        ("qwen3_vl", _no_boosts, CHATS[1]),
+        ("qwen3_vl", _no_mrope, CHATS[1]),
+        ("qwen3_vl", _no_deepstack, CHATS[1]),
     ],
 )
 def test_the_comparison_notices_a_missing_feature(vision, switch_off, shown_by):
