@@ -162,7 +162,7 @@ class WorkerSettings(Settings):
     served_model_name: str | None = Field(
         None, min_length=1, max_length=200, description="The name clients use. Default: MODEL."
     )
-    task: Task | None = Field(None, description="Default: what the checkpoint was saved for.")
+    task: Task | None = Field(None, description="Default: what the model was saved for.")
     device: str = Field("auto", description="cpu, cuda or cuda:N. auto takes a GPU if it can.")
     dtype: DType = Field(
         DType.AUTO, description="auto is float32 on a CPU and the model's 16-bit type on a GPU."
@@ -202,7 +202,7 @@ class WorkerSettings(Settings):
         "a CPU; beside a GPU, all cores but two, up to 16.",
     )
     load_format: LoadFormat = Field(
-        LoadFormat.AUTO, description="dummy uses random weights, and needs no checkpoint."
+        LoadFormat.AUTO, description="dummy uses random weights, and needs no weight files."
     )
     engine_timeout: float | None = Field(
         None,

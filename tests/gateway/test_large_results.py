@@ -16,7 +16,7 @@ from radixq_shared.broker import MemoryBroker
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store import jobs, records
 from radixq_shared.store.paging import Window
-from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.event_sender import EventSender
 
 WIDTH = 4096
 
@@ -60,7 +60,7 @@ async def test_other_requests_get_a_turn_between_the_pieces(encoding):
 async def test_the_broker_carries_only_word_that_it_has_ended():
     broker, heard = MemoryBroker(), asyncio.Queue()
     await broker.listen("gateway", heard.put_nowait)
-    EventBatcher(broker).announce("gateway", "embd-1", embedded(3))
+    EventSender(broker).announce("gateway", "embd-1", embedded(3))
     assert messages.decode_events(await heard.get()).events == [messages.Ended("embd-1")]
 
 

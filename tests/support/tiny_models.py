@@ -1,4 +1,4 @@
-"""Tiny random checkpoints in the published layouts, made without a network.
+"""Tiny random models in the published layouts, made without a network.
 
 Their weights are large enough for attention to be selective, so a wrong position or mask changes
 the logits by far more than rounding does.
@@ -186,7 +186,7 @@ def save_model(config, folder):
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """A function from a name in CONFIGS to its checkpoint's folder."""
+    """A function from a name in CONFIGS to the model's folder."""
     folders = {}
 
     def get(name):

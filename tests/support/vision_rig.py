@@ -52,9 +52,9 @@ FRAMES = chat([*(png(noise(30, 20, seed)) for seed in range(17)), "What happens?
 class Rig:
     def __init__(self, published):
         self.published = published
-        checkpoint = ModelConfig.read(published.folder)
-        self.processor, self.vocab_size = checkpoint.vision.processor, checkpoint.decoder.vocab_size
-        self.encoder = PromptEncoder(checkpoint, published.tokenizer, published.chat_template)
+        config = ModelConfig.read(published.folder)
+        self.processor, self.vocab_size = config.vision.processor, config.decoder.vocab_size
+        self.encoder = PromptEncoder(config, published.tokenizer, published.chat_template)
         self.reference = VisionReference(published)
 
     def engine(self, **settings):

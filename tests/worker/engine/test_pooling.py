@@ -47,17 +47,17 @@ def pool(engine, prompts, dimensions=None):
     """The vectors, the labels, and how many of each prompt's tokens were cached."""
     choices, results = [], generate(engine, [request(prompt, 0) for prompt in prompts])
     for result in results:
-        [token], readout = result.tokens, PooledOutput(0, engine.capacity.pooling, dimensions)
-        readout.push(token)
-        choices.append(readout.choice())
+        [token], output = result.tokens, PooledOutput(0, engine.capacity.pooling, dimensions)
+        output.push(token)
+        choices.append(output.choice())
     vectors = torch.tensor(np.stack([np.frombuffer(choice.vector, "<f4") for choice in choices]))
     return vectors, [c.label for c in choices], [result.cached_tokens for result in results]
 
 
 def encode(folder, prompts):
-    checkpoint = ModelConfig.read(folder)
-    job, encoder = JobRequest(prompts, Sampling()), PromptEncoder(checkpoint, folder, None)
-    return [each.token_ids for each in encode_inputs(job, read_pooling(checkpoint), encoder, "")]
+    config = ModelConfig.read(folder)
+    job, encoder = JobRequest(prompts, Sampling()), PromptEncoder(config, folder, None)
+    return [each.token_ids for each in encode_inputs(job, read_pooling(config), encoder, "")]
 
 
 def distance(vectors, expected):
@@ -98,7 +98,7 @@ def test_a_mean_begins_again_after_preemption(folder):
 
 
 @pytest.mark.parametrize("dimensions", [None, 5])
-def test_a_plain_checkpoint_gives_its_last_token_at_unit_length(embedder, tiny_model, dimensions):
+def test_a_plain_model_gives_its_last_token_at_unit_length(embedder, tiny_model, dimensions):
     expected = embeddings(embedder, PROMPTS, dimensions=dimensions)
     for engine in (make_engine(embedder), make_engine(tiny_model("llama"), task="embed")):
         assert distance(pool(engine, PROMPTS, dimensions)[0], expected) < TOLERANCE

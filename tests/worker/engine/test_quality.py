@@ -79,7 +79,7 @@ def test_a_cache_that_never_hits_fails(benchmark_on, monkeypatch):
         benchmark_on("--scenarios", "cached-prefill")
 
 
-def test_a_quantised_checkpoint_is_compared_with_a_separate_reference(
+def test_a_quantised_model_is_compared_with_a_separate_reference(
     benchmark_on, tiny_model, tmp_path, capsys
 ):
     def divergence(model, *flags):

@@ -1,4 +1,4 @@
-"""Tools and thinking in each format: what the template is shown, and what the grammar allows."""
+"""Tools and reasoning in each format: what the template is shown, and what the grammar allows."""
 
 import json
 from functools import cache

@@ -1,4 +1,4 @@
-"""Finding thinking and tool calls in a reply, wherever its pieces happen to end."""
+"""Finding reasoning and tool calls in a reply, wherever its pieces happen to end."""
 
 import json
 import re

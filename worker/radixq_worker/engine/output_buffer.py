@@ -5,14 +5,14 @@ A sequence's first token and its last always go at once, so no answer begins or 
 
 from collections.abc import Iterable
 
-from radixq_worker.engine.protocol import FLUSH_SECONDS, Request, StepOutput, Token, TokenBatch
+from radixq_worker.engine.protocol import FLUSH_SECONDS, BufferedTokens, Request, StepOutput, Token
 
 
 class OutputBuffer:
     def __init__(self) -> None:
         self._not_begun: set[int] = set()
         self._buffers: dict[int, list[int]] = {}  # by sequence, from its first token until it ends
-        self._aborted: list[TokenBatch] = []
+        self._aborted: list[BufferedTokens] = []
         self._next_flush = 0.0
 
     def add(self, request: Request) -> None:
@@ -23,28 +23,30 @@ class OutputBuffer:
         """Their buffered tokens go with the next output, so that the service can count them."""
         for id in sequence_ids:
             if id in self._not_begun or id in self._buffers:
-                self._aborted.append(TokenBatch(id, self._forget(id), is_last=True))
+                self._aborted.append(BufferedTokens(id, self._forget(id), is_last=True))
 
     def push(
         self, tokens: list[Token], kv_used: int, preemptions: int, now: float
     ) -> StepOutput | None:
         """What to send after a step, if anything. The service takes silence for a hang, so an
         output goes at least every `FLUSH_SECONDS`, even if it has no tokens."""
-        due: list[Token | TokenBatch] = [*self._aborted]
+        due: list[Token | BufferedTokens] = [*self._aborted]
         self._aborted.clear()
         for token in tokens:
             buffered = self._buffers.get(token.sequence_id)
             if buffered is not None and not token.finish_reason:
                 buffered.append(token.token_id)
                 continue
-            due += [TokenBatch(token.sequence_id, buffered), token] if buffered else [token]
+            due += [BufferedTokens(token.sequence_id, buffered), token] if buffered else [token]
             if token.finish_reason:
                 self._forget(token.sequence_id)
             elif token.sequence_id in self._not_begun:
                 self._not_begun.remove(token.sequence_id)
                 self._buffers[token.sequence_id] = []
         if now >= self._next_flush:
-            due += [TokenBatch(id, buffered) for id, buffered in self._buffers.items() if buffered]
+            due += [
+                BufferedTokens(id, buffered) for id, buffered in self._buffers.items() if buffered
+            ]
             self._buffers = {id: [] for id in self._buffers}
             self._next_flush = now + FLUSH_SECONDS
         elif self._buffers and not due and not preemptions:

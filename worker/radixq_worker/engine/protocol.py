@@ -51,7 +51,7 @@ class Request(Struct, frozen=True, tag=True, kw_only=True):
     grammar: Grammar | None = None
     jump_forward: bool = True  # forced tokens skip the sampler, so they have no logprobs
     scores_from: int | None = None  # the first position of the prompt to score; at least 1
-    streams_tokens: bool = True  # if not, most of its tokens come in a `TokenBatch`
+    streams_tokens: bool = True  # if not, most of its tokens come in a `BufferedTokens`
     # From a checkpoint: the tokens that choices have already, and the choices that have ended.
     resumed: dict[int, list[int]] = field(default_factory=dict)
     finished: frozenset[int] = frozenset()
@@ -87,7 +87,7 @@ class Token(Struct, frozen=True, array_like=True, gc=False, tag=0):
     vector: bytes = b""  # from an engine that pools, in place of a token: little-endian float32
 
 
-class TokenBatch(Struct, frozen=True, array_like=True, gc=False, tag=1):
+class BufferedTokens(Struct, frozen=True, array_like=True, gc=False, tag=1):
     """Buffered tokens. None of them ends its sequence."""
 
     sequence_id: int
@@ -96,7 +96,7 @@ class TokenBatch(Struct, frozen=True, array_like=True, gc=False, tag=1):
 
 
 class StepOutput(Struct, frozen=True, tag=True):
-    tokens: list[Token | TokenBatch]
+    tokens: list[Token | BufferedTokens]
     kv_used: int  # of `Capacity.kv_tokens`, the slots that running sequences own or lock
     preemptions: int = 0  # in this step
 

@@ -33,7 +33,7 @@ class Decoder:
         )
         self._rotary, self._positions = None, None
         if spec.rope:
-            self._rotary = RotaryTable(spec.rope, spec.head_dim, spec.context_length, self.device)
+            self._rotary = RotaryTable(spec.rope, spec.rope_dim, spec.context_length, self.device)
         else:
             name = f"{names.prefix}{names.positions}.weight"
             self._positions = factory.tensor(name, spec.learned_positions, hidden)

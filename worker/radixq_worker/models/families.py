@@ -84,7 +84,7 @@ def qwen2_5_vl(config: Any) -> DecoderSpec:
 def qwen3_vl(config: Any) -> DecoderSpec:
     """Time, height and width alternate, so that each axis gets high and low frequencies."""
     spec, sections = qwen3(config), config.rope_parameters.get("mrope_section", (24, 20, 20))
-    axes = [i % 3 if i // 3 < sections[i % 3] else 0 for i in range(spec.head_dim // 2)]
+    axes = [i % 3 if i // 3 < sections[i % 3] else 0 for i in range(spec.rope_dim // 2)]
     return _with_mrope(spec, axes, interleaved=True)
 
 
@@ -137,7 +137,7 @@ def gpt_bigcode(config: Any) -> DecoderSpec:
         context_length=config.n_positions,
         context_is_fixed=True,
         rope=None,
-        head_dim=attention.head_dim,
+        rope_dim=attention.head_dim,
         learned_positions=config.n_positions,
         tied_embeddings=config.tie_word_embeddings,
         names=Names(prefix="transformer.", embeddings="wte", layers="h", final_norm="ln_f"),
@@ -296,7 +296,7 @@ def _windowed(
 
 
 def _with_mrope(spec: DecoderSpec, axes: list[int], interleaved: bool) -> DecoderSpec:
-    if spec.rope is None or len(axes) != spec.head_dim // 2 or max(axes) > 2:
+    if spec.rope is None or len(axes) != spec.rope_dim // 2 or max(axes) > 2:
         raise CommandError(
             "mrope_section must have at most three sizes, which add up to half of head_dim."
         )

@@ -39,7 +39,7 @@ class DecoderSpec:
 
     embedding_scale: float = 1
     rope: Rope | None
-    head_dim: int  # the width of the RoPE table, which all layers share
+    rope_dim: int  # the width of the RoPE table, which all layers share
     learned_positions: int = 0  # how many position embeddings a model without RoPE has
 
     task: Task = Task.GENERATE

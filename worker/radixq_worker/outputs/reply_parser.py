@@ -1,4 +1,4 @@
-"""Splits a reply into thinking, text and tool calls, as it arrives."""
+"""Splits a reply into reasoning, text and tool calls, as it arrives."""
 
 from collections.abc import Callable, Sequence
 

@@ -17,7 +17,7 @@ from radixq_worker.service.attempts.attempt import Attempt
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.consumers import QueueConsumers
-from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Verdict, culprit_failure
 from radixq_worker.service.status import WorkerStatus
@@ -30,7 +30,7 @@ class Committer:
         self,
         store: Store,
         broker: Broker,
-        events: EventBatcher,
+        events: EventSender,
         consumers: QueueConsumers,
         other_pools: OtherPools,
         status: WorkerStatus,

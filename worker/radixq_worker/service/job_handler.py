@@ -17,7 +17,7 @@ from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.committer import Committer
-from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.metrics import INTERRUPTIONS
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Quarantine, judge, with_trial_limit
@@ -36,7 +36,7 @@ class JobHandler:
         pool: Pool,
         pipeline: Pipeline,
         store: Store,
-        events: EventBatcher,
+        events: EventSender,
         receiver: JobReceiver,
         quarantine: Quarantine,
         committer: Committer,

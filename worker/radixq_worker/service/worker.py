@@ -18,7 +18,7 @@ from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.committer import Committer
-from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.heartbeat import Heartbeat
 from radixq_worker.service.job_handler import JobHandler
 from radixq_worker.service.metrics import WorkerMetrics
@@ -48,7 +48,7 @@ class Worker:
         self._other_pools = OtherPools(pool, store)
         self._background = Background()
 
-        events, attempt_log = EventBatcher(broker), AttemptLog(self.id, self.metrics)
+        events, attempt_log = EventSender(broker), AttemptLog(self.id, self.metrics)
         has_peer = partial(store.read_patiently, workers.has_peer, pool, self.id)
         quarantine = Quarantine(engine, has_peer)
         self._status = status = WorkerStatus(engine, broker, quarantine)

@@ -1,4 +1,4 @@
-"""How models mark their thinking and their tool calls. Grammars and the parser both read this."""
+"""How models mark their reasoning and their tool calls. Grammars and the parser both read this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

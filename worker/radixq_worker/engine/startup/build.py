@@ -29,6 +29,7 @@ from radixq_worker.engine.startup.warm_up import warm_up
 from radixq_worker.kernels import kernels_for
 from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.interface import Model
+from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading import loader
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
@@ -65,8 +66,8 @@ def _build(
 ) -> Engine[ModelRunner]:
     device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, config), device.type == "cuda"
-    kernels, like = kernels_for(device), torch.empty(0, dtype=dtype, device=device)
-    outline = loader.ModelAndTower.allocate(config, kernels, like.to("meta"))
+    kernels = kernels_for(device)
+    outline = loader.ModelAndTower.allocate(config, Backend(kernels, torch.device("meta"), dtype))
     limits = _limits(config, outline.decoder, settings, device)
     groups = cache_groups(outline.decoder.cache_specs)
     sizer = PoolSizer(groups, dtype.itemsize, limits)
@@ -74,13 +75,13 @@ def _build(
 
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
     # The rotary table and the slot tables grow with the context, whatever the pools' sizes.
-    table_width = config.decoder.head_dim + len(groups) * limits.max_running
+    table_width = config.decoder.rope_dim + len(groups) * limits.max_running
     cache_bytes = sizer.num_bytes(kv_tokens) + 4 * limits.context_length * table_width
     require_memory(weight_bytes, cache_bytes, available_bytes(device, settings.mem_fraction))
 
     grammars, masks = _start_grammars(config, settings, tokenizer, limits, device)
     log.info("Loading %s of %s weights on %s", format_size(weight_bytes), limits.dtype, device)
-    loaded = loader.ModelAndTower.allocate(config, kernels, like)
+    loaded = loader.ModelAndTower.allocate(config, Backend(kernels, device, dtype))
     if settings.load_format == LoadFormat.DUMMY:
         loader.randomise(loaded)
     else:
@@ -169,4 +170,4 @@ def _dtype(choice: DType, device: torch.device, config: ModelConfig) -> torch.dt
     if device.type == "cpu":
         return torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native and config.config.dtype != torch.float16 else torch.float16
+    return torch.bfloat16 if native and config.hf_config.dtype != torch.float16 else torch.float16

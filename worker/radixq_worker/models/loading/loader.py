@@ -10,7 +10,6 @@ from torch import Tensor
 
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
-from radixq_worker.kernels import Kernels
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading import weights
@@ -32,9 +31,8 @@ class ModelAndTower:
     vision_names: WeightNames | None = None
 
     @classmethod
-    def allocate(cls, config: ModelConfig, kernels: Kernels, like: Tensor) -> Self:
-        """Unfilled weights with the device and dtype of `like`."""
-        backend = Backend(kernels, like.device, like.dtype)
+    def allocate(cls, config: ModelConfig, backend: Backend) -> Self:
+        """With unfilled weights."""
         decoder, vision = Decoder(config.decoder, backend), config.vision
         return cls(decoder, vision.tower(backend), vision.names) if vision else cls(decoder)
 

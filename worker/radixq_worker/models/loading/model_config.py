@@ -27,7 +27,7 @@ from radixq_worker.models.vision.llava import original as llava_original
 @dataclass(frozen=True)
 class ModelConfig:
     folder: Path
-    config: Any
+    hf_config: Any  # the decoder's, as transformers reads it
     decoder: DecoderSpec
     vision: Vision | None
     sampling_defaults: dict[str, float | int]
@@ -68,7 +68,7 @@ class ModelConfig:
     def eos_token_ids(self) -> list[int]:
         ids = read_json(self.folder / "generation_config.json").get("eos_token_id")
         if ids is None:
-            ids = self.config.get_text_config().eos_token_id
+            ids = self.hf_config.get_text_config().eos_token_id
         return [ids] if isinstance(ids, int) else list(ids or [])
 
 

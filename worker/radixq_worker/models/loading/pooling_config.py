@@ -27,7 +27,7 @@ def read_pooling(config: ModelConfig) -> Pooling | None:
     raw = read_json(config.folder / "config.json")
     _require_standard_code(raw)
     if config.task == Task.CLASSIFY:
-        return _classifier(config.config, _cross_encoder_activation(config.folder, raw))
+        return _classifier(config.hf_config, _cross_encoder_activation(config.folder, raw))
     width = config.decoder.hidden_size
     if (config.folder / "modules.json").exists():
         return _sentence_transformer(config.folder, width)

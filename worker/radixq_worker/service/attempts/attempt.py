@@ -11,7 +11,7 @@ from radixq_worker.engine.protocol import Request
 from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.output_processor import OutputProcessor
 from radixq_worker.service.attempts.pipeline import Pipeline
-from radixq_worker.service.attempts.preparation import Output, PreparedJob, prepare, resume
+from radixq_worker.service.attempts.preparation import ChoiceOutput, PreparedJob, prepare, resume
 from radixq_worker.service.attempts.stats import AttemptStats, Timings
 
 
@@ -33,7 +33,7 @@ class Attempt:
         self._on_delta = on_delta
         self._has_longer_context = has_longer_context
         self._stats = AttemptStats(claim.waited)
-        self._outputs: list[Output] = []
+        self._outputs: list[ChoiceOutput] = []
 
     @property
     def prefill_ms(self) -> float | None:

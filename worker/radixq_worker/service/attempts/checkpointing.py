@@ -15,7 +15,7 @@ from radixq_shared.messages import Progress, Resumed, Resuming
 from radixq_shared.store import Store, checkpoints, jobs
 from radixq_shared.store.attempts import Claim
 from radixq_worker.service.attempts.end import EndSignal
-from radixq_worker.service.event_batcher import EventBatcher
+from radixq_worker.service.event_sender import EventSender
 
 # How long a gateway has to write its checkpoint. After that it is presumed dead.
 HANDOVER_SECONDS = 10.0
@@ -36,7 +36,7 @@ class Checkpointer(Protocol):
 
 
 def checkpointer_for(
-    claim: Claim, fingerprint: str, store: Store, events: EventBatcher
+    claim: Claim, fingerprint: str, store: Store, events: EventSender
 ) -> Checkpointer:
     if claim.request.stream and claim.reply_to:
         return GatewayCheckpointer(claim, claim.reply_to, fingerprint, store, events)
@@ -50,7 +50,7 @@ class GatewayCheckpointer:
     """
 
     def __init__(
-        self, claim: Claim, gateway: str, fingerprint: str, store: Store, events: EventBatcher
+        self, claim: Claim, gateway: str, fingerprint: str, store: Store, events: EventSender
     ) -> None:
         self._claim = claim
         self._gateway = gateway

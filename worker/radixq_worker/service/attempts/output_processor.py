@@ -116,7 +116,7 @@ class OutputProcessor:
             self.error = unenforceable(grammar.param, reason)
         else:
             self.error = RequestError.from_failure(NOT_FINITE_FAILURE)
-        self._end_signal.set(AttemptEnd.COMPLETED)
+        self._end_signal.set(AttemptEnd.COMPLETED)  # the attempt then raises `error`
 
     def _echo(self, index: int, first: Token) -> Echo | None:
         if (wanted := self._claim.request.echo) is None:

@@ -22,14 +22,16 @@ from radixq_worker.service.attempts.pipeline import Pipeline
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt
 
-Output = TextOutput | PooledOutput
+ChoiceOutput = TextOutput | PooledOutput
 
 
 @dataclasses.dataclass(frozen=True)
 class PreparedJob:
     prompts: list["EncodedPrompt"]
     requests: list[Request]  # one for each prompt
-    outputs: list[Output]  # one for each choice: the first prompt's `n`, then the second's, ...
+    outputs: list[
+        ChoiceOutput
+    ]  # one for each choice: the first prompt's `n`, then the second's, ...
 
 
 def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes]) -> PreparedJob:
@@ -64,7 +66,7 @@ def _encode_prompts(
 
 def _empty_outputs(
     claim: Claim, pipeline: Pipeline, prompts: list["EncodedPrompt"]
-) -> list[Output]:
+) -> list[ChoiceOutput]:
     job, n = claim.request, claim.request.sampling.n
     if pooling := pipeline.engine.capacity.pooling:
         return [PooledOutput(choice, pooling, job.dimensions) for choice in range(job.num_choices)]
@@ -81,7 +83,7 @@ def _empty_outputs(
     ]
 
 
-def _resumed_request(request: Request, outputs: list[Output]) -> Request:
+def _resumed_request(request: Request, outputs: list[ChoiceOutput]) -> Request:
     finished = frozenset(i for i, output in enumerate(outputs) if output.finish_reason)
     resumed = {i: list(output.token_ids) for i, output in enumerate(outputs) if i not in finished}
     if any(ids and len(ids) >= request.max_tokens for ids in resumed.values()):

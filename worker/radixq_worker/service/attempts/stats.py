@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from radixq_shared.jobs import Usage
-from radixq_worker.service.attempts.preparation import Output, PreparedJob
+from radixq_worker.service.attempts.preparation import ChoiceOutput, PreparedJob
 
 
 class Timings(NamedTuple):
@@ -37,11 +37,11 @@ class AttemptStats:
         if cached_tokens <= self._cached_tokens.get(prompt, cached_tokens):
             self._cached_tokens[prompt] = cached_tokens
 
-    def usage(self, outputs: Sequence[Output]) -> Usage:
+    def usage(self, outputs: Sequence[ChoiceOutput]) -> Usage:
         completion_tokens = sum(len(output.token_ids) for output in outputs)
         return Usage(self._prompt_tokens, sum(self._cached_tokens.values()), completion_tokens)
 
-    def timings(self, outputs: Sequence[Output]) -> Timings:
+    def timings(self, outputs: Sequence[ChoiceOutput]) -> Timings:
         """Takes the current time for the attempt's end."""
         queue, elapsed = self._queue_seconds, time.monotonic() - self._started
         if self.prefill_ms is None:
@@ -51,5 +51,5 @@ class AttemptStats:
         return Timings(queue, queue + prefill, per_token, queue + elapsed)
 
 
-def _longest(outputs: Sequence[Output]) -> int:
+def _longest(outputs: Sequence[ChoiceOutput]) -> int:
     return max((len(output.token_ids) for output in outputs), default=0)

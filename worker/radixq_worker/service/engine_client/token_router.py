@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from radixq_worker.engine.protocol import Request, Token, TokenBatch
+from radixq_worker.engine.protocol import BufferedTokens, Request, Token
 
 
 class TokenListener(Protocol):
@@ -43,12 +43,12 @@ class TokenRouter:
     def unfinished(self, sequence_ids: Iterable[int]) -> set[int]:
         return self._routes.keys() & sequence_ids
 
-    def deliver(self, tokens: list[Token | TokenBatch]) -> None:
+    def deliver(self, tokens: list[Token | BufferedTokens]) -> None:
         for token in tokens:
             if not (route := self._routes.get(token.sequence_id)):
                 continue
             listener, choice = route
-            if isinstance(token, TokenBatch):
+            if isinstance(token, BufferedTokens):
                 if token.is_last:
                     del self._routes[token.sequence_id]
                 if token.token_ids:

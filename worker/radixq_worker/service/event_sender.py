@@ -1,4 +1,4 @@
-"""Batches events into one message for each gateway and engine step."""
+"""Sends events to gateways, in one message for each gateway and engine step."""
 
 import asyncio
 from collections import defaultdict
@@ -15,7 +15,7 @@ MAX_EVENTS = 256
 MAX_INLINE_BYTES = 32 << 10
 
 
-class EventBatcher:
+class EventSender:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._pending: defaultdict[str, list[Event]] = defaultdict(list)
