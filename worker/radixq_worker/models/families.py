@@ -252,7 +252,7 @@ def _decoder(
         context_length=max(rope.context_length, stated),
         context_is_fixed=rope.is_bounded,
         rope=rope,
-        head_dim=_head_dim(config),
+        rope_dim=_head_dim(config),
         tied_embeddings=getattr(config, "tie_word_embeddings", False),
     )
 
