@@ -180,7 +180,7 @@ class WorkerSettings(Settings):
         None, ge=2, description="The most tokens in a prompt and its answer. Default: the model's."
     )
     kv_cache_tokens: int | None = Field(
-        None, ge=2, description="Slots in the KV pool. Default: sized from memory."
+        None, ge=2, description="Tokens that the KV cache holds. Default: sized from memory."
     )
     mem_fraction: float = Field(
         0.9, gt=0, le=1, description="The share of the GPU's memory that the worker may take."

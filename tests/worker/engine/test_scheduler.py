@@ -96,6 +96,23 @@ def test_the_newest_sequence_is_preempted_and_goes_first_afterwards():
     assert (ids(simulation.scheduler.running), ids(simulation.scheduler.waiting)) == ([0], [1, 2])
 
 
+def test_a_sequence_waits_if_it_would_take_the_slots_that_others_need_next():
+    simulation = Simulation({FULL: 12}, 2, 100)
+    simulation.add([3] * 5, 3)
+    simulation.add([4] * 7, 3)
+    assert [new.sequence_id for new in simulation.step().new_rows] == [0]
+
+
+def test_a_prompt_longer_than_a_windowed_pool_runs_in_smaller_chunks_beside_an_answer():
+    simulation = Simulation({window(16): 50}, 4, 200)
+    simulation.add([3] * 5, 100, stops=False)
+    simulation.step()
+    simulation.add([4] * 120, 1)
+    for _ in range(20):
+        simulation.step()
+    assert (list(simulation.live), simulation.scheduler.preemptions) == ([0], 0)
+
+
 def test_steps_are_smaller_while_an_answer_is_under_way():
     simulation = Simulation({FULL: 400}, 4, 40, overlap=True)
     simulation.add([1] * 50, 5, stops=False)

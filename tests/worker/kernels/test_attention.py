@@ -118,7 +118,7 @@ def test_a_batch_padded_for_a_graph(triton_kernels, assert_close, dtype, target_
 def test_shared_prefixes_agree_with_plain_attention(check_attention, target_programs, window):
     target_programs(1)
     groups = {300: [9, 0, 1, 2, 3, 4, 5, 10], 17: [6, 8]}  # token 7 shares nothing
-    batch = make_batch([300, 301, 310, 400, 305, 306, 17, 40, 90, 307, 333])
+    batch = make_batch([299, 300, 310, 400, 305, 306, 17, 40, 90, 307, 333])  # 299 has no own keys
     lengths, members = torch.zeros_like(batch.rows), torch.full((3, 8), -1, dtype=torch.int32)
     for index, (length, tokens) in enumerate(groups.items()):
         rows = batch.rows[tokens]

@@ -96,7 +96,7 @@ class Constraints(NamedTuple):
 class StepResult(NamedTuple):
     """What each sampled row gets, in the plan's order. With constraints, only the kept rows."""
 
-    token_ids: list[list[int]]  # `NO_TOKEN` where the model's output is not finite
+    token_ids: list[list[int]]  # at least one; `NO_TOKEN` if the model's output is not finite
     logprobs: dict[int, list[Logprobs]]  # by index into `token_ids`, for rows that ask
     vectors: NDArray[np.float32] | None = None  # from an engine that pools, which has no tokens
     prompt_logprobs: list[Logprobs] | None = None  # one for each of the plan's `scored`

@@ -222,6 +222,25 @@ def test_a_window_loses_the_start_of_a_prefix_first_and_its_end_still_hits(specs
     assert [hit(cache, range(length)) for length in (30, 59, 60, 70)] == [0, 0, 60, 60]
 
 
+def test_prefixes_within_a_window_are_evicted_from_their_ends():
+    cache, prefixes = KVCacheManager([window(100)], [125]), [[1] * 60, [2] * 60]
+    for turn in range(10):
+        prefix = prefixes[turn % 2]
+        assert hit(cache, prefix) >= (55 if turn >= 2 else 0)
+        store(cache, [*prefix, *[10 + turn] * 10])
+
+
+def test_one_groups_shorter_hit_can_shorten_anothers_again():
+    cache = KVCacheManager([window(8), window(4)], [99, 99])
+    store(cache, range(40))
+    leaf = cache.tree.match(cache.tree.root(""), np.arange(40))
+    for group, start, end in [(cache.groups[0], 30, 36), (cache.groups[1], 27, 29)]:
+        for node in cache.tree.between(leaf, start, end):
+            group.evict_from(node, end - start)
+    assert [group.longest_hit(leaf) for group in cache.groups] == [30, 40]
+    assert hit(cache, range(40)) == 27
+
+
 def test_a_recomputed_window_returns_to_the_tree_while_another_sequence_uses_the_prefix():
     cache, system = KVCacheManager([FULL, window(8)], [200, 100]), list(range(30))
     start(cache, [*system, *[100] * 30])

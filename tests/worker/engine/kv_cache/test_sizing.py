@@ -34,8 +34,7 @@ def sizer(*windows):
         ([48], 53, (53,), CONTEXT),
         ([48], 52, (52,), 52),
         ([48, None], 300, (300, 300), 300),
-        ([48, None], 1500, (1500, 10 * 52 + 500), 1500),
-        ([48, None], 8000, (8000, 4000), 8000),
+        ([48, 400], 300, (300, 300), 300),
     ],
 )
 def test_pools_and_the_longest_sequence(windows, kv_tokens, pools, max_length):
@@ -43,12 +42,7 @@ def test_pools_and_the_longest_sequence(windows, kv_tokens, pools, max_length):
     assert (capacity.pool_sizes, capacity.max_length) == (pools, max_length)
 
 
-def test_windowed_layers_leave_more_memory_for_long_sequences():
-    memory = 6 * LAYER_BYTES * 4200
-    assert sizer(*[None] * 6).gpu_tokens(memory) == 4200
-    assert sizer(None, *[48] * 5).gpu_tokens(memory) == 7200
-
-
 def test_machines_whose_free_memory_differs_a_little_get_the_same_pool():
-    model = sizer(*[None] * 32)
-    assert model.gpu_tokens((5 << 30) + (2 << 20)) == model.gpu_tokens((5 << 30) + (90 << 20))
+    model = sizer(*[None, 48] * 16)
+    assert [model.gpu_tokens((5 << 30) + extra) for extra in (2 << 20, 90 << 20)] == [40_960] * 2
+    assert model.gpu_tokens(3000 * 32 * LAYER_BYTES) == 3000

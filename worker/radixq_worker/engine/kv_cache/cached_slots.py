@@ -11,7 +11,7 @@ from radixq_worker.engine.kv_cache.radix_tree import Node
 
 @dataclass(slots=True)
 class Entry:
-    slots: Slots  # of the node's last positions: never none, and all of them while it is locked
+    slots: Slots  # for the node's last positions: never empty, and complete while locked
     locks: int  # running sequences that need these positions
     last_used: int = 0
 

@@ -12,7 +12,7 @@ from radixq_worker.engine.kv_cache.cached_slots import CachedSlots
 from radixq_worker.engine.kv_cache.radix_tree import Node, RadixTree
 from radixq_worker.models.cache_spec import CacheSpec
 
-# A full pool evicts at least this share at once, because hundreds of slots cost the same as one.
+# A full pool evicts at least this share at once, since evicting hundreds takes no longer than one.
 MIN_EVICTION = 1 / 2048
 
 
@@ -94,18 +94,25 @@ class GroupManager(ABC):
     def publish(self, own: GroupAllocation, leaf: Node, start: int) -> None:
         """Lock the leaf's path from `start` on, and hand the tree the sequence's slots for it."""
         for node in self.tree.between(leaf, max(start, own.start), leaf.end):
-            if self.cached.is_locked(node):  # others read the tree's copy, so ours stays ours
+            if self.cached.is_locked(node):  # others read those slots, so we keep our own copy
                 self.cached.lock(node)
             else:
                 self.cached.put(node, own.slots[node.start : node.end])
                 own.in_tree[node.start : node.end] = True
 
-    def release(self, own: GroupAllocation, node: Node, end: int) -> None:
-        """Let go of the positions before `end`. `node` is the end of the published ones."""
-        for each in self.tree.between(node, own.start, min(end, node.end)):
+    def slide(self, own: GroupAllocation, node: Node, start: int) -> None:
+        """Let go of the positions before `start`. `node` is the end of the published ones."""
+        for each in self.tree.between(node, own.start, min(start, node.end)):
             self.cached.unlock(each)
-        self.allocator.free(own.owned(end))
-        own.start = end
+        self.allocator.free(own.owned(start))
+        own.start = start
+
+    def release(self, own: GroupAllocation, node: Node) -> None:
+        """Let go of a sequence that is published up to `node`, where it ends."""
+        # The deepest node becomes the oldest, so that shared prefixes are evicted last.
+        for each in reversed(self.tree.between(node, own.start, node.end)):
+            self.cached.unlock(each)
+        self.allocator.free(own.owned(node.end))
 
     def evict(self, amount: int) -> None:
         """Free exactly `amount` cached slots, from the least recently used nodes."""

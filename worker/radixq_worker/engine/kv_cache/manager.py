@@ -1,4 +1,4 @@
-"""The scheduler's one door to the KV cache: the radix tree, and a manager for each cache group."""
+"""The scheduler's interface to the KV cache: the radix tree, and a manager for each cache group."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from radixq_worker.engine.kv_cache.group import GroupAllocation
 from radixq_worker.engine.kv_cache.radix_tree import Keys, Node, RadixTree
 from radixq_worker.engine.kv_cache.registry import GROUP_MANAGERS
-from radixq_worker.engine.kv_cache.shared_prefixes import find_groups
+from radixq_worker.engine.kv_cache.shared_prefixes import SharedPrefixFinder
 from radixq_worker.engine.plan import PrefixGroups
 from radixq_worker.models.cache_spec import CacheSpec
 
@@ -30,6 +30,7 @@ class KVCacheManager:
         # The groups that keep only part of a sequence, by index, with the most that they keep.
         kept = [group.max_kept(group.spec) for group in self.groups]
         self._bounded = {index: most for index, most in enumerate(kept) if most is not None}
+        self._shared_prefixes = SharedPrefixFinder()
 
     @property
     def num_used(self) -> int:
@@ -44,22 +45,20 @@ class KVCacheManager:
         self.tree.add_user(node)
         return Allocation([each.take_hit(node, max_length) for each in self.groups], node, node.end)
 
-    def has_room(self, allocation: Allocation, length: int, chunk: int, spare: int) -> bool:
-        """Whether the sequence could grow to `length`, `chunk` tokens at a time, and still leave
+    def has_room(self, allocation: Allocation, length: int, spare: int) -> bool:
+        """Whether the sequence could grow to `length`, in chunks however small, and still leave
         `spare` slots in each group."""
         for index, (group, own) in enumerate(zip(self.groups, allocation.groups, strict=True)):
-            peak = length - own.start
-            if index in self._bounded:
-                peak = min(peak, self._bounded[index] + chunk, group.allocator.capacity)
+            peak = min(length - own.start, self._bounded.get(index, length) + 1)
             if peak - (allocation.num_computed - own.start) + spare > group.num_available:
                 return False
         return True
 
-    def largest_chunk(self, allocation: Allocation) -> int:
-        """The most that the sequence could `allocate` if it ran alone."""
-        pairs = zip(self.groups, allocation.groups, strict=True)
-        ends = [own.start + group.allocator.capacity for group, own in pairs]
-        return min(ends) - allocation.num_computed
+    def fit_chunk(self, amount: int, spare: int) -> int:
+        """Shrink a chunk to the room in groups that get their slots back after each step."""
+        for index in self._bounded:
+            amount = min(amount, max(self.groups[index].num_available - spare, 1))
+        return amount
 
     def allocate(self, allocation: Allocation, amount: int) -> bool:
         """Give slots to the next `amount` positions, with eviction. False if too few are left."""
@@ -89,7 +88,7 @@ class KVCacheManager:
             for allocation in allocations:
                 own = allocation.groups[index]
                 if (start := group.first_kept(allocation.num_computed)) > own.start:
-                    group.release(own, allocation.node, start)
+                    group.slide(own, allocation.node, start)
 
     def truncate(self, allocation: Allocation, length: int) -> None:
         """Take back the positions from `length` on. None may have been published or slid past."""
@@ -105,7 +104,7 @@ class KVCacheManager:
         """End a sequence. What it has computed stays cached."""
         self.publish(allocation, keys)
         for group, own in zip(self.groups, allocation.groups, strict=True):
-            group.release(own, allocation.node, allocation.num_computed)
+            group.release(own, allocation.node)
         self.tree.remove_user(allocation.node)
 
     def clear(self) -> None:
@@ -114,4 +113,6 @@ class KVCacheManager:
             group.evict(group.cached.num_evictable)
 
     def shared_prefixes(self, allocations: Sequence[Allocation]) -> PrefixGroups | None:
-        return find_groups([allocation.node for allocation in allocations])
+        if len(self._bounded) == len(self.groups):
+            return None  # only full attention reads a whole prefix
+        return self._shared_prefixes.find([allocation.node for allocation in allocations])

@@ -14,7 +14,21 @@ MIN_GROUP_SAVING = 2048
 MIN_STEP_SAVING = 16384
 
 
-def find_groups(nodes: Sequence[Node | None]) -> PrefixGroups | None:
+class SharedPrefixFinder:
+    """Most steps decode the same sequences as the step before, so it remembers its last answer."""
+
+    def __init__(self) -> None:
+        self._asked: tuple[list[Node], list[int]] = [], []
+        self._groups: PrefixGroups | None = None
+
+    def find(self, nodes: list[Node]) -> PrefixGroups | None:
+        asked = nodes, [node.end for node in nodes]  # a leaf may be trimmed between two users
+        if asked != self._asked:
+            self._asked, self._groups = asked, _find_groups(nodes)
+        return self._groups
+
+
+def _find_groups(nodes: Sequence[Node | None]) -> PrefixGroups | None:
     """Group sequences, each given as its last node in the tree, by their best common ancestor."""
     members: defaultdict[Node, list[int]] = defaultdict(list)
     for index, node in enumerate(nodes):

@@ -13,7 +13,7 @@ RELEASES_PER_WINDOW = 8
 
 
 class SlidingWindowManager(GroupManager):
-    """Any node may lose its slots. The first go first, since a hit most often needs the last."""
+    """Any node may lose its slots, the earliest first, because a hit usually needs the latest."""
 
     def __init__(self, spec: CacheSpec, capacity: int, tree: RadixTree) -> None:
         super().__init__(spec, capacity, tree)
@@ -34,8 +34,11 @@ class SlidingWindowManager(GroupManager):
         return True
 
     def evict_from(self, node: Node, amount: int) -> None:
-        self.cached.drop_first(node, amount)
-        self.tree.prune(node)
+        if node.end < self._window and not node.children and not node.users:
+            self.tree.trim(node, amount)  # every hit here needs the start, as in full attention
+        else:
+            self.cached.drop_first(node, amount)
+            self.tree.prune(node)
 
 
 def _window_and_stride(spec: CacheSpec) -> tuple[int, int]:

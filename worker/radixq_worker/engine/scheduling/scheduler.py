@@ -84,7 +84,8 @@ class Scheduler:
     def _serve_waiting(self, draft: _Draft, background: bool) -> None:
         while draft.budget and (queue := self._queues[background]):
             if sequence := self._admit(queue):
-                self._add_chunk(draft, sequence, self._chunk_size(sequence, draft))
+                fits = self._add_chunk(draft, sequence, self._chunk_size(sequence, draft))
+                assert fits, "it was admitted because there is room"
                 draft.admitted.append(draft.chunks[-1])
             elif not background and self.running and self.running[-1].request.background:
                 self._preempt()
@@ -110,8 +111,7 @@ class Scheduler:
         reusable = sequence.keys[: sequence.num_reusable if capacity.reuses_prefixes else 0]
         kv = self.cache.match(sequence.request.tenant, reusable, sequence.max_length)
         # Leave the others a slot each, or the next step would only undo this.
-        spare = len(self.running)
-        if not self.cache.has_room(kv, sequence.num_tokens, capacity.max_batch_tokens, spare):
+        if not self.cache.has_room(kv, sequence.num_tokens, spare=len(self.running)):
             self.cache.release(kv, reusable)
             return None
         sequence.kv, sequence.row, sequence.forced = kv, self._free_rows.pop(), []
@@ -127,7 +127,7 @@ class Scheduler:
             draft.num_jumps += gap > 1
             if draft.num_jumps > MAX_JUMPS_PER_STEP:
                 return 1
-        return min(gap, draft.budget, self.cache.largest_chunk(sequence.kv))
+        return self.cache.fit_chunk(min(gap, draft.budget), spare=len(self.running) - 1)
 
     def _add_chunk(self, draft: _Draft, sequence: Sequence, amount: int) -> bool:
         """Preempt the newest sequences until there is room. False if that takes this one too."""
@@ -137,7 +137,7 @@ class Scheduler:
                 return False
         end, scored = start + amount, None
         if start < sequence.num_prompt_tokens:
-            # Each layer writes the whole batch's keys before any token attends, so even a sequence
+            # Each layer writes the whole step's keys before any token attends, so even a sequence
             # admitted later in this step can use these. Requests that arrive together therefore
             # compute their common prefix once, and none waits for another.
             self.cache.publish(sequence.kv, sequence.keys)

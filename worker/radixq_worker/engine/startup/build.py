@@ -76,7 +76,7 @@ def _build(
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
     # The rotary table and the slot tables grow with the context, whatever the pools' sizes.
     table_width = config.decoder.rope_dim + len(groups) * limits.max_running
-    cache_bytes = sizer.num_bytes(kv_tokens) + 4 * limits.context_length * table_width
+    cache_bytes = kv_tokens * sizer.token_bytes + 4 * limits.context_length * table_width
     require_memory(weight_bytes, cache_bytes, available_bytes(device, settings.mem_fraction))
 
     grammars, masks = _start_grammars(config, settings, tokenizer, limits, device)
@@ -102,9 +102,9 @@ def _build(
     warm_up(engine_with(trial_tokens))
     # PyTorch still holds what that run took at its peak, so it is not counted as available.
     spare = available_bytes(device, settings.mem_fraction) - GPU_MARGIN_BYTES
-    spare += sizer.num_bytes(trial_tokens) - (GPU_IMAGE_CACHE_BYTES if images else 0)
+    spare += trial_tokens * sizer.token_bytes - (GPU_IMAGE_CACHE_BYTES if images else 0)
     kv_tokens = kv_tokens or sizer.gpu_tokens(spare)
-    require_memory(weight_bytes, sizer.num_bytes(kv_tokens), weight_bytes + spare)
+    require_memory(weight_bytes, kv_tokens * sizer.token_bytes, weight_bytes + spare)
 
     torch.cuda.empty_cache()
     engine = engine_with(kv_tokens)

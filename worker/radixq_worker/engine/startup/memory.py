@@ -1,6 +1,5 @@
 """How much memory the KV cache needs, and how much the device has for it."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ import torch
 from msgspec.structs import replace
 
 from radixq_shared.errors import CommandError
-from radixq_worker.engine.kv_cache.sizing import max_length, pool_sizes
+from radixq_worker.engine.kv_cache.sizing import max_length
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.startup.machine import available_memory
 from radixq_worker.models.cache_spec import CacheGroup
@@ -24,35 +23,33 @@ GPU_POOL_STEP_TOKENS = 1024
 
 @dataclass(frozen=True)
 class PoolSizer:
-    """Sizes the pools of one model's cache groups. `limits` gives all else that they depend on."""
+    """Every cache group gets the same number of slots. A prefix hit needs slots in all groups, so
+    a smaller pool for windowed layers would shrink the prefix cache with it."""
 
     groups: Sequence[CacheGroup]
     itemsize: int
-    limits: Capacity
+    limits: Capacity  # without pools
+
+    @property
+    def token_bytes(self) -> int:
+        return sum(group.slot_bytes(self.itemsize) for group in self.groups)
 
     def capacity(self, kv_tokens: int) -> Capacity:
-        limits, specs = self.limits, [group.spec for group in self.groups]
-        sizes = pool_sizes(specs, kv_tokens, limits.max_running, limits.max_batch_tokens)
-        longest = max_length(specs, sizes, limits.context_length)
-        return replace(limits, pool_sizes=sizes, max_length=longest)
-
-    def num_bytes(self, kv_tokens: int) -> int:
-        pools = zip(self.groups, self.capacity(kv_tokens).pool_sizes, strict=True)
-        return sum(group.slot_bytes(self.itemsize) * size for group, size in pools)
+        specs, sizes = [group.spec for group in self.groups], (kv_tokens,) * len(self.groups)
+        longest = max_length(specs, sizes, self.limits.context_length)
+        return replace(self.limits, pool_sizes=sizes, max_length=longest)
 
     def cpu_tokens(self) -> int:
         context = self.limits.context_length
-        modest = min(self._tokens_in(CPU_POOL_BYTES), 16 * context)
+        modest = min(CPU_POOL_BYTES // self.token_bytes, 16 * context)
         return max(modest, min(CPU_MIN_POOL_TOKENS, context))
 
     def gpu_tokens(self, spare_bytes: int) -> int:
         """Free memory varies a little between identical machines, whose workers should still
         advertise the same length. So round down, unless the pool is too small to spare that."""
-        tokens, step = max(self._tokens_in(spare_bytes), GPU_MIN_POOL_TOKENS), GPU_POOL_STEP_TOKENS
+        tokens = max(spare_bytes // self.token_bytes, GPU_MIN_POOL_TOKENS)
+        step = GPU_POOL_STEP_TOKENS
         return tokens - tokens % step if tokens >= 8 * step else tokens
-
-    def _tokens_in(self, num_bytes: int) -> int:
-        return bisect_right(range(1, num_bytes), num_bytes, key=self.num_bytes)
 
 
 def available_bytes(device: torch.device, fraction: float) -> int:
