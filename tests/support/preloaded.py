@@ -5,7 +5,6 @@ import importlib
 
 MODULES = (
     "pytest",  # multiprocessing has each fork import the main script
-    "psycopg",
     "radixq.main",
     "radixq.roles",
     "radixq_worker.service.lifecycle",
