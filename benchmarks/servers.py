@@ -151,12 +151,12 @@ class RabbitMQ:
         return {name: int(count) for name, count in map(str.split, listing.splitlines())}
 
     def deaths(self, queue: str) -> list[str]:
-        """For each of its messages, the queues that have dead-lettered it and why."""
+        """For each of its messages, the queues that have dead-lettered it, why and when."""
         with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:
             channel, found = connection.channel(), []
             while properties := channel.basic_get(queue)[1]:  # closing puts them all back
                 deaths = (properties.headers or {}).get("x-death", ())
-                found.append(", ".join(f"{d['reason']} in {d['queue']}" for d in deaths))
+                found.append(", ".join("{reason} in {queue} at {time}".format(**d) for d in deaths))
         return found
 
     def _is_listening(self) -> bool:

@@ -19,7 +19,7 @@ MAX_JUMPS_PER_STEP = 24
 
 
 @dataclass
-class _Draft:
+class _PartialStep:
     """A step while it is being filled."""
 
     budget: int  # tokens
@@ -60,33 +60,33 @@ class Scheduler:
     def schedule(self) -> Step | None:
         """Plan a step. Tokens from the step before may still be pending, but no older ones."""
         self.cache.slide([sequence.kv for sequence in self.running])
-        draft, at_start = _Draft(self._budget()), self.preemptions
+        step, at_start = _PartialStep(self._budget()), self.preemptions
         for background in (False, True):
-            self._serve_running(draft, background)
+            self._serve_running(step, background)
             # A sequence that has just been preempted may still have a token pending.
             if self.preemptions == at_start:
-                self._serve_waiting(draft, background)
-        if not draft.chunks:
+                self._serve_waiting(step, background)
+        if not step.chunks:
             return None
-        return build_step(draft.chunks, draft.admitted, self.cache, self._capacity.uses_mrope)
+        return build_step(step.chunks, step.admitted, self.cache, self._capacity.uses_mrope)
 
-    def _serve_running(self, draft: _Draft, background: bool) -> None:
+    def _serve_running(self, step: _PartialStep, background: bool) -> None:
         for sequence in self.running:  # preemption shortens the list from the end
             if sequence.request.background != background:
                 continue
             if sequence.num_tokens == sequence.max_length:
                 continue  # it only waits for its last token to be read
             is_decoding = sequence.num_tokens - sequence.kv.num_computed == 1
-            amount = 1 if is_decoding else self._chunk_size(sequence, draft)
-            if not draft.budget or not self._add_chunk(draft, sequence, amount):
+            amount = 1 if is_decoding else self._chunk_size(sequence, step)
+            if not step.budget or not self._add_chunk(step, sequence, amount):
                 return
 
-    def _serve_waiting(self, draft: _Draft, background: bool) -> None:
-        while draft.budget and (queue := self._queues[background]):
+    def _serve_waiting(self, step: _PartialStep, background: bool) -> None:
+        while step.budget and (queue := self._queues[background]):
             if sequence := self._admit(queue):
-                fits = self._add_chunk(draft, sequence, self._chunk_size(sequence, draft))
+                fits = self._add_chunk(step, sequence, self._chunk_size(sequence, step))
                 assert fits, "it was admitted because there is room"
-                draft.admitted.append(draft.chunks[-1])
+                step.admitted.append(step.chunks[-1])
             elif not background and self.running and self.running[-1].request.background:
                 self._preempt()
             else:
@@ -121,15 +121,15 @@ class Scheduler:
         insort_right(self.running, sequence, key=lambda each: each.request.background)
         return sequence
 
-    def _chunk_size(self, sequence: Sequence, draft: _Draft) -> int:
+    def _chunk_size(self, sequence: Sequence, step: _PartialStep) -> int:
         gap = sequence.num_tokens - sequence.kv.num_computed
         if sequence.request.grammar and sequence.kv.num_computed >= sequence.num_prompt_tokens:
-            draft.num_jumps += gap > 1
-            if draft.num_jumps > MAX_JUMPS_PER_STEP:
+            step.num_jumps += gap > 1
+            if step.num_jumps > MAX_JUMPS_PER_STEP:
                 return 1
-        return self.cache.fit_chunk(min(gap, draft.budget), spare=len(self.running) - 1)
+        return self.cache.fit_chunk(min(gap, step.budget), spare=len(self.running) - 1)
 
-    def _add_chunk(self, draft: _Draft, sequence: Sequence, amount: int) -> bool:
+    def _add_chunk(self, step: _PartialStep, sequence: Sequence, amount: int) -> bool:
         """Preempt the newest sequences until there is room. False if that takes this one too."""
         start = sequence.kv.num_computed
         while not self.cache.allocate(sequence.kv, amount):
@@ -145,8 +145,8 @@ class Scheduler:
             sequence.next_scored += len(scored)
         if samples := end == sequence.num_tokens:
             sequence.expect_token()
-        draft.chunks.append(Chunk(sequence, start, end, samples, scored))
-        draft.budget -= amount
+        step.chunks.append(Chunk(sequence, start, end, samples, scored))
+        step.budget -= amount
         return True
 
     def _preempt(self) -> Sequence:
