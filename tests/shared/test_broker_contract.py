@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from uuid import uuid4
 
 import pytest
 
 from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, RabbitBroker, Route
 from radixq_shared.broker.queues import DEAD_LETTERS, work_queue
-from radixq_shared.broker.session import Session
+from radixq_shared.broker.session import Session, SessionDelivery
 
 
 @pytest.fixture
@@ -254,3 +254,35 @@ async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
     assert last - before_last > 0.3
     monkeypatch.setattr(Session, "subscribe", subscribe)
     assert await received.bodies() == [b"0"]
+
+
+@pytest.mark.slow
+@pytest.mark.long
+@pytest.mark.parametrize("attempt", range(6))  # it is a race within RabbitMQ
+async def test_a_queue_that_is_deleted_under_load_bounces_no_message(connect, route, attempt):
+    worker, gateway, admin = await connect(), await connect(), await connect()
+    consumers = [await worker.consume(route, 6, SessionDelivery.ack) for _ in range(3)]
+    dead_letters, is_over = await admin._session.declare(DEAD_LETTERS), False
+
+    async def repeat(action):
+        while not is_over:
+            with suppress(BrokerUnavailable):
+                await action()
+            await asyncio.sleep(0.002)
+
+    async def add_and_cancel():
+        consumer = await worker.consume(route, 6, SessionDelivery.ack)
+        await asyncio.sleep(0.01)
+        await consumer.cancel()
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(repeat(add_and_cancel))
+        tasks.create_task(repeat(lambda: gateway.publish(route, b"work")))
+        await asyncio.sleep(0.2)
+        session = admin._session
+        await session.incoming.call(session.deliveries.queue_delete, queue=work_queue(route).name)
+        await asyncio.sleep(1.5)
+        is_over = True
+    for consumer in consumers:
+        await consumer.cancel()
+    assert await admin._session.declare(DEAD_LETTERS) == dead_letters

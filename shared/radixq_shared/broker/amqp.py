@@ -54,6 +54,19 @@ class Connection:
             raise _unavailable(error) from error
         return await self.wait(reply)
 
+    async def count_messages(self, queue: str) -> int | None:
+        """None if there is no such queue. That closes a channel, so this opens one of its own."""
+        channel: Channel = await self.call(lambda callback: self._pika.channel(None, callback))
+
+        def ask(callback: Callable[[object], None]) -> None:
+            channel.add_on_close_callback(lambda *_: callback(None))
+            channel.queue_declare(queue, passive=True, callback=callback)
+
+        frame = await self.call(ask)
+        with suppress(AMQPError):
+            channel.close()
+        return None if frame is None else int(frame.method.message_count)
+
     def expect(self) -> asyncio.Future[Any]:
         """A future that fails if the connection closes first."""
         reply = asyncio.get_running_loop().create_future()

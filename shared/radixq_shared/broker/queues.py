@@ -15,6 +15,10 @@ class Queue:
     name: str
     arguments: dict[str, Any]
 
+    @property
+    def is_quorum(self) -> bool:
+        return bool(self.arguments["x-queue-type"] == "quorum")
+
 
 # Nothing needs to read this one: the sweep republishes any job whose message ended up here. It
 # keeps the latest such messages for an operator to look at.

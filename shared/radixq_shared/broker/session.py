@@ -15,6 +15,10 @@ from radixq_shared.broker.amqp import ConfirmedChannel, Connection
 from radixq_shared.broker.base import BrokerUnavailable
 from radixq_shared.broker.queues import DEAD_LETTERS, Queue
 
+# A missing work queue may have just been deleted. If it is back too soon, RabbitMQ 3.10 does not
+# cancel its old consumers. They get nothing more, and bounce messages into the dead letters.
+CREATION_PAUSE_SECONDS = 0.5
+
 
 @dataclass(eq=False)
 class Consumer:
@@ -55,12 +59,23 @@ class Session:
             session = cls(
                 outgoing, incoming, work, await outgoing.channel(), await incoming.channel()
             )
-            await session.declare(DEAD_LETTERS)
+            await session._create(DEAD_LETTERS)
             on_failure.pop_all()
             return session
 
     async def declare(self, queue: Queue) -> int:
         """Create the queue if it is missing, and return how many messages wait in it."""
+        if queue.is_quorum:
+            if (count := await self.incoming.count_messages(queue.name)) is not None:
+                return count
+            await asyncio.sleep(CREATION_PAUSE_SECONDS)
+        return await self._create(queue)
+
+    async def round_trip(self) -> None:
+        """Wait until the broker has handled all that was sent on the deliveries' channel."""
+        await self._create(DEAD_LETTERS)
+
+    async def _create(self, queue: Queue) -> int:
         frame = await self.incoming.call(
             self.deliveries.queue_declare, queue=queue.name, durable=True, arguments=queue.arguments
         )
@@ -93,7 +108,7 @@ class Session:
             if consumer.prefetch is None:
                 # pika takes no callback for a consumer without acks, so wait for a later reply.
                 self.deliveries.basic_cancel(consumer.tag)
-                await self.declare(DEAD_LETTERS)
+                await self.round_trip()
             else:
                 await self.incoming.call(self.deliveries.basic_cancel, consumer_tag=consumer.tag)
 
@@ -126,7 +141,7 @@ class SessionDelivery:
     async def is_unacked(self) -> bool:
         # A process that has just woken up may read a message before it reads that the channel died.
         try:
-            await self.session.declare(DEAD_LETTERS)
+            await self.session.round_trip()
         except BrokerUnavailable:
             self.is_settled = True
             await self.session.close()  # if the broker is only slow, this makes it deliver again
