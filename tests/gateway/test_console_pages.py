@@ -69,10 +69,11 @@ async def test_an_empty_fleet_says_what_to_do_and_an_outage_is_reported(console,
     await expect(card(page, "Workers")).to_contain_text("radixq worker MODEL")
     await expect(page.get_by_role("alert")).to_have_text(re.compile("Down. No worker"))
 
+    # The page's polls fail and recover one by one. A list waits until there is only one alert.
     await page.context.set_offline(True)
-    await expect(page.get_by_role("alert")).to_have_text(re.compile("gateway does not answer"))
+    await expect(page.get_by_role("alert")).to_have_text([re.compile("gateway does not answer")])
     await page.context.set_offline(False)
-    await expect(page.get_by_role("alert")).to_have_text(re.compile("Down. No worker"))
+    await expect(page.get_by_role("alert")).to_have_text([re.compile("Down. No worker")])
 
 
 async def test_the_overview_shows_load_and_keeps_the_focus_as_it_changes(console, page, db):
