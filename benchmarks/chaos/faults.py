@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import psutil
 from pika import URLParameters
 
-from benchmarks.chaos.arena import ENGINE_TIMEOUT, MAX_QUEUED, Arena, Member
+from benchmarks.chaos.arena import MAX_QUEUED, Arena, Member
 from benchmarks.chaos.clients import Clients, Fate
 from benchmarks.stand_in.language import CRASH, HANG
 from radixq_shared.broker.amqp import Connection
+from radixq_worker.service.engine_client.client import RESTART_MARGIN_SECONDS
 
 # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
 QUEUE_SETTLING_SECONDS = 12
@@ -179,7 +180,8 @@ async def _signal_engine(scene: Scene, number: int) -> None:
         await asyncio.sleep(0.1)
     with suppress(psutil.NoSuchProcess):
         engine.send_signal(number)
-    await asyncio.to_thread(psutil.wait_procs, [engine], 20 * ENGINE_TIMEOUT)
+    # An engine that is just restarting is given longer than one that hangs in a step.
+    await asyncio.to_thread(psutil.wait_procs, [engine], 2 * RESTART_MARGIN_SECONDS)
     if engine.is_running():
         engine.kill()
         raise RuntimeError(f"A worker kept its hung engine; see {role.log}")
