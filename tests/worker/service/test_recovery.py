@@ -141,6 +141,24 @@ async def test_suspects_with_nowhere_to_go_are_tried_after_a_slow_restart(rig, m
         assert (row.attempts, rig.row(neighbour).crashes) == (2, 2)
 
 
+async def test_a_job_that_becomes_a_suspect_while_its_worker_stops_is_handed_over(rig, monkeypatch):
+    is_retrying, write = asyncio.Event(), rig.store.write
+
+    async def retry_after_the_stop(function, *arguments):
+        if function is jobs.retry_after_crash:
+            is_retrying.set()
+            await until(lambda: worker._status.state == workers.WorkerState.DRAINING)
+            await asyncio.sleep(0.2)  # for the worker to hand over the attempts that it has
+        return await write(function, *arguments)
+
+    monkeypatch.setattr(rig.store, "write", retry_after_the_stop)
+    rig.hang_at_restart()
+    async with rig.serving() as worker:
+        work = await rig.publish(rig.accept(CRASH, crashes=1))
+        await asyncio.wait_for(is_retrying.wait(), 20)
+    assert (rig.row(work).status, rig.row(work).crashes) == ("queued", 2)
+
+
 async def test_a_trial_begins_at_the_crash_even_if_the_job_does_not_stream(rig):
     rig.hang_at_restart()
     async with rig.serving():

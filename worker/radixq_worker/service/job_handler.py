@@ -13,7 +13,7 @@ from radixq_shared.store import Store, images, jobs
 from radixq_shared.store.attempts import Claim
 from radixq_worker.service.attempts.attempt import Attempt
 from radixq_worker.service.attempts.checkpointing import checkpointer_for
-from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
+from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.committer import Committer
@@ -34,6 +34,7 @@ class JobHandler:
         self,
         worker_id: str,
         pool: Pool,
+        other_pools: OtherPools,
         pipeline: Pipeline,
         store: Store,
         events: EventSender,
@@ -44,6 +45,7 @@ class JobHandler:
     ) -> None:
         self._worker_id = worker_id
         self._pool = pool
+        self._other_pools = other_pools
         self._pipeline = pipeline
         self._store = store
         self._events = events
@@ -51,7 +53,6 @@ class JobHandler:
         self._quarantine = quarantine
         self._committer = committer
         self._attempt_log = attempt_log
-        self._other_pools = OtherPools(pool, store)
 
     async def handle(self, job: UnackedJob) -> None:
         try:
@@ -59,7 +60,8 @@ class JobHandler:
             is_suspect = False
             while claim and await self._begin_attempt(job, claim, is_suspect):
                 if claim := await self._run_attempt(job, claim, is_suspect):
-                    job.end_signal, is_suspect = EndSignal(), True
+                    self._receiver.renew_end_signal(job)
+                    is_suspect = True
         except Exception:
             # The sweep leaves a live worker's jobs alone, so the job must end here.
             fields = about(job_id=job.work.job_id, attempt=job.attempt, worker=self._worker_id)

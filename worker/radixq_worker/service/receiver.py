@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from radixq_shared import messages
 from radixq_shared.broker import Broker, Delivery
 from radixq_shared.messages import MalformedMessage, Work
+from radixq_shared.store.workers import WorkerState
 from radixq_worker.service.attempts.checkpointing import Checkpointer
 from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.consumers import QueueConsumers, WorkQueue
@@ -63,6 +64,12 @@ class JobReceiver:
         slots = min(num_choices, max(self._slots // 2, 1))
         self.consumers.count(job.queue, 0, slots - job.slots)
         job.slots = slots
+
+    def renew_end_signal(self, job: UnackedJob) -> None:
+        """Call it between a job's attempts. A stop in the meantime has reached neither of them."""
+        job.end_signal = EndSignal()
+        if self._status.state != WorkerState.READY:
+            job.end_signal.set(AttemptEnd.HANDED_OVER)
 
     def remove(self, job: UnackedJob) -> None:
         del self._jobs[job.work]

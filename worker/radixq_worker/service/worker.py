@@ -67,7 +67,16 @@ class Worker:
             self._background,
         )
         self._handler = JobHandler(
-            self.id, pool, pipeline, store, events, receiver, quarantine, committer, attempt_log
+            self.id,
+            pool,
+            self._other_pools,
+            pipeline,
+            store,
+            events,
+            receiver,
+            quarantine,
+            committer,
+            attempt_log,
         )
 
     @asynccontextmanager
