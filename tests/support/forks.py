@@ -1,7 +1,7 @@
 """Python commands as forks of a process that has already imported their libraries.
 
 A worker's imports take longer than most tests do. A fork is still a process of its own, with its
-own environment, output, signals and exit status, and its engine starts as any other does.
+own environment, output, signals and exit status. So is a worker's engine: see `forked_engine`.
 
 Forks share what is settled at import, such as the seed of `hash`. A test about starting, exiting or
 a library's environment variables needs `subprocess.Popen`.
@@ -15,6 +15,8 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+
+from tests.support.forked_engine import fork_first_engine
 
 _PRELOADED = "tests.support.preloaded"
 _FORKSERVER = multiprocessing.get_context("forkserver")
@@ -62,5 +64,7 @@ def _run(module, arguments, environment, folder, stdout, stderr):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    if module == "radixq" and arguments[0] in ("serve", "worker"):
+        fork_first_engine()
     sys.argv[1:] = arguments
     runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -1,6 +1,7 @@
 """Real engines and their workers die under running requests, and no answer changes."""
 
 import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,7 +113,7 @@ def test_a_request_that_faults_the_device_fails_alone(
     paths = os.pathsep.join(filter(None, [str(FAULTS), os.environ.get("PYTHONPATH")]))
     monkeypatch.setitem(deployments.ENVIRONMENT, "PYTHONPATH", paths)
     flags = ["--device", device, "--dtype", "float32", "--kv-cache-tokens", 20_000]
-    with embedded(tiny_model("llama"), tmp_path, *flags) as server:
+    with embedded(tiny_model("llama"), tmp_path, *flags, launch=subprocess.Popen) as server:
         requests = [LONG | {"seed": seed} for seed in range(3)]
         with ThreadPoolExecutor() as pool:
             expected = list(pool.map(lambda request: stored(server.chat(**request)), requests))
