@@ -41,18 +41,22 @@ def wheel(tmp_path_factory):
 def install(folder, *arguments):
     venv.create(folder / "venv")
     python = folder / "venv/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", *arguments, cwd=folder)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-compile",
+        *arguments,
+        cwd=folder,
+    )
     return python
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_serves_an_image(request, tiny_model, tmp_path, source):
-    if source == "git":
-        find_program("git", "git")
-        if not (CHECKOUT / ".git").exists():
-            pytest.skip("this is not a git checkout")
-    origin = request.getfixturevalue("wheel") if source == "wheel" else f"git+file://{CHECKOUT}"
-    python = install(tmp_path, "--no-deps", origin)
+def test_an_installed_copy_serves_an_image(wheel, tiny_model, tmp_path):
+    python = install(tmp_path, "--no-deps", wheel)
     # Borrow the dependencies, which take gigabytes. The checkout's own link is not followed.
     packages = next(tmp_path.glob("venv/lib/*/site-packages"))
     (packages / "dependencies.pth").write_text("\n".join(site.getsitepackages()))
@@ -67,6 +71,18 @@ def test_an_installed_copy_serves_an_image(request, tiny_model, tmp_path, source
             server = Deployment(role, [role], str(model), database)
             answer = server.chat(Chat([[picture("stop"), "What is it?"]]).for_openai())
             assert (server.ended(answer.id).images, answer.usage.completion_tokens) == (1, 12)
+
+
+def test_a_copy_installed_from_git_has_every_file(tmp_path):
+    find_program("git", "git")
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    install(tmp_path, "--no-deps", f"git+file://{CHECKOUT}")
+    packages = next(tmp_path.glob("venv/lib/*/site-packages"))
+    committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=CHECKOUT)
+    wanted = re.findall(r"^\w+/(radixq\w*/.+)", committed, re.M)
+    assert "radixq_gateway/console/static/index.html" in wanted
+    assert [name for name in wanted if not (packages / name).exists()] == []
 
 
 def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path):
