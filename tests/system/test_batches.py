@@ -173,15 +173,16 @@ def test_a_batch_that_is_cut_short_keeps_what_completed(server, ending):
 
 
 def test_a_cancelled_batch_has_the_usage_of_the_lines_that_were_running(server):
-    client = server.client
-    batch = start(client, jsonl(line(str(i), server.model, max_tokens=400) for i in range(60)))
+    # The lines must outlast a step of the batch and a heartbeat, which tells their worker.
+    client, length = server.client, 2000
+    batch = start(client, jsonl(line(str(i), server.model, max_tokens=length) for i in range(60)))
     running = "SELECT id FROM request_log WHERE batch_id = :id AND status = 'running'"
     eventually(lambda: server.sql(running, id=batch.id))
     client.batches.cancel(batch.id)
     batch = ended(client, batch)
     counts = batch.request_counts
     assert (counts.failed, counts.completed + counts.cancelled) == (0, 60)
-    assert batch.usage.output_tokens > 400 * counts.completed
+    assert batch.usage.output_tokens > length * counts.completed
 
 
 def test_the_command_finds_a_batch_whose_creation_it_never_heard_of(server, tmp_path, monkeypatch):
