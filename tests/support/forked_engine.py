@@ -1,4 +1,4 @@
-"""A forked worker's first engine, as another fork that has PyTorch's imports behind it.
+"""A forked worker's first engine, as another fork that has already imported PyTorch.
 
 The engine is the worker's own child, with its own process group, as in production. It is forked
 before the worker starts any thread. An engine that replaces it starts in the usual way.
@@ -28,12 +28,15 @@ def fork_first_engine():
         sys.exit()
     theirs.close()
     os.setpgid(pid, pid)
+    inherited = dict(os.environ)
 
     def start(command, pass_fds, **_):
         process.subprocess = subprocess
         assert tuple(command[: len(COMMAND)]) == COMMAND, command
-        with ours:  # the last argument is the socket's number, which changes on the way
-            socket.send_fds(ours, [json.dumps(command[len(COMMAND) : -1]).encode()], pass_fds)
+        arguments = command[len(COMMAND) : -1]  # the socket's number changes on the way
+        added = dict(os.environ.items() - inherited.items())
+        with ours:
+            socket.send_fds(ours, [json.dumps([arguments, added]).encode()], pass_fds)
         return _Child(pid)
 
     process.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": start})
@@ -41,9 +44,11 @@ def fork_first_engine():
 
 def _run_when_told(worker):
     with worker:
-        arguments, sockets, *_ = socket.recv_fds(worker, 4096, 1)
-    if arguments:  # or else the worker has ended without starting an engine
-        sys.argv[1:] = [*json.loads(arguments), str(*sockets)]
+        message, sockets, *_ = socket.recv_fds(worker, 4096, 1)
+    if message:  # or else the worker has ended without starting an engine
+        arguments, added = json.loads(message)
+        os.environ.update(added)
+        sys.argv[1:] = [*arguments, str(*sockets)]
         runpy.run_module(COMMAND[-1], run_name="__main__", alter_sys=True)
 
 

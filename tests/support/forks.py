@@ -1,7 +1,7 @@
 """Python commands as forks of a process that has already imported their libraries.
 
 A worker's imports take longer than most tests do. A fork is still a process of its own, with its
-own environment, output, signals and exit status. So is a worker's engine: see `forked_engine`.
+own environment, output, signals and exit status. A worker's first engine is forked too.
 
 Forks share what is settled at import, such as the seed of `hash`. A test about starting, exiting or
 a library's environment variables needs `subprocess.Popen`.

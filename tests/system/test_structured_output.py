@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Annotated, Literal
 
 import openai
-import psutil
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response
@@ -215,9 +214,7 @@ def test_calls_constraints_and_scores_survive_a_crash(tiny_model, tmp_path):
         undisturbed = [gist(list(ask())) for ask in asks]
         streams = [ask() for ask in asks]
         beginnings = [list(islice(stream, 30)) for stream in streams]
-        children = psutil.Process(server.gateway.process.pid).children()
-        [engine] = [child for child in children if "radixq_worker.engine" in child.cmdline()]
-        engine.kill()
+        server.gateway.engine().kill()
         for begun, stream, wanted in zip(beginnings, streams, undisturbed, strict=True):
             assert gist([*begun, *stream]) == wanted
             assert server.ended(begun[0].id).attempts == 2

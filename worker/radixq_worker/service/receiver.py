@@ -66,7 +66,7 @@ class JobReceiver:
         job.slots = slots
 
     def renew_end_signal(self, job: UnackedJob) -> None:
-        """Call it between a job's attempts. A stop in the meantime has reached neither of them."""
+        """Give the job's next attempt its own signal, already set if the worker is stopping."""
         job.end_signal = EndSignal()
         if self._status.state != WorkerState.READY:
             job.end_signal.set(AttemptEnd.HANDED_OVER)
