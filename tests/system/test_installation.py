@@ -41,17 +41,8 @@ def wheel(tmp_path_factory):
 def install(folder, *arguments):
     venv.create(folder / "venv")
     python = folder / "venv/bin/python"
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        python,
-        "install",
-        "--no-compile",
-        *arguments,
-        cwd=folder,
-    )
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    run(*pip, "install", "--no-compile", *arguments, cwd=folder)
     return python
 
 
