@@ -9,7 +9,7 @@ from benchmarks.chaos.clients import Fate, Record
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import is_whole
 from radixq_shared.jobs import Outcome, Status
-from radixq_shared.store import codec
+from radixq_shared.store.sql import codec
 
 # The database itself counts the results that are written for each job.
 _COUNT_ENDINGS = """

@@ -15,7 +15,8 @@ import httpx2
 from benchmarks.cluster import Cluster
 from benchmarks.history import filling
 from benchmarks.servers import PostgreSQL, RabbitMQ
-from radixq_shared.store import keys, read_only
+from radixq_shared.store.reports import read_only
+from radixq_shared.store.tenants import keys
 
 READS = 9
 ADMISSIONS = 300

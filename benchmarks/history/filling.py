@@ -18,7 +18,9 @@ from radixq_shared.jobs import (
     Usage,
 )
 from radixq_shared.messages import Work
-from radixq_shared.store import Database, codec, jobs, labels, schema, transcripts
+from radixq_shared.store import Database, schema
+from radixq_shared.store.jobs import labels, lifecycle, search_text
+from radixq_shared.store.sql import codec
 
 DAYS = 30
 KEYS = [f"team-{n}" for n in range(20)]  # each is used less than the one before
@@ -34,8 +36,8 @@ def fill(database: Database, count: int, model: str, tenants: dict[str, str]) ->
     """Every fourth run of 50,000 is a batch, the newest among them. One job in 10,000 expired."""
     rows = _history(_real_row(database, model), count, tenants)
     content = {"request": codec.encode(_REQUEST), "metadata": "{}", "options": "{}"}
-    content |= {"prompt": transcripts.of_request(_REQUEST), "outcome": codec.encode(_DONE)}
-    content |= {"answer": transcripts.of_outcome(_DONE)}
+    content |= {"prompt": search_text.of_request(_REQUEST), "outcome": codec.encode(_DONE)}
+    content |= {"answer": search_text.of_outcome(_DONE)}
     while some := list(islice(rows, _SLICE)):
         with database.writing() as connection:
             connection.execute(schema.jobs.insert(), some)
@@ -49,14 +51,14 @@ def fill(database: Database, count: int, model: str, tenants: dict[str, str]) ->
 
 
 def _real_row(database: Database, model: str) -> dict[str, Any]:
-    job = jobs.NewJob(
+    job = lifecycle.NewJob(
         id="model-row", endpoint="/v1/chat/completions", model=model, request=_REQUEST
     )
     with database.writing() as connection:
-        jobs.accept(connection, job, "gateway")
-        claim = jobs.claim(connection, Work(job.id, jobs.FIRST_DISPATCH), "worker")
+        lifecycle.accept(connection, job, "gateway")
+        claim = lifecycle.claim(connection, Work(job.id, lifecycle.FIRST_DISPATCH), "worker")
         assert claim
-        jobs.finish(connection, claim, _DONE, prefill_ms=20)
+        lifecycle.finish(connection, claim, _DONE, prefill_ms=20)
         row = connection.execute(schema.jobs.select().filter_by(id=job.id)).one()._asdict()
         connection.rollback()
     return row

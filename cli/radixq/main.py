@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from radixq import batch_command, job_commands, key_commands, status_command, token_command
+from radixq.commands import batch, jobs, keys, status, token
 from radixq.databases import opened
 from radixq.flags import with_flags
 from radixq.tables import Format, FormatOption, print_rows
@@ -15,9 +15,9 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import (
     Backends,
     GatewaySettings,
-    Intake,
     LogSettings,
     MetricsSettings,
+    RequestLimits,
     TaskSettings,
     WorkerSettings,
 )
@@ -36,11 +36,11 @@ app = typer.Typer(
 )
 db = typer.Typer(help="Manage the database.", no_args_is_help=True)
 app.add_typer(db, name="db")
-app.add_typer(key_commands.app, name="keys")
-app.add_typer(job_commands.app, name="jobs")
-app.command()(batch_command.batch)
-app.command()(status_command.status)
-app.command()(token_command.token)
+app.add_typer(keys.app, name="keys")
+app.add_typer(jobs.app, name="jobs")
+app.command()(batch.batch)
+app.command()(status.status)
+app.command()(token.token)
 
 
 @app.command()
@@ -50,7 +50,7 @@ def serve(
     model: Model = DEFAULT_MODEL,
     gateway: GatewaySettings,
     worker: WorkerSettings,
-    limits: Intake,
+    limits: RequestLimits,
     tasks: TaskSettings,
     backends: Backends,
     logs: LogSettings,
@@ -64,7 +64,7 @@ def serve(
 @app.command()
 @with_flags
 def gateway(
-    settings: GatewaySettings, limits: Intake, backends: Backends, logs: LogSettings
+    settings: GatewaySettings, limits: RequestLimits, backends: Backends, logs: LogSettings
 ) -> None:
     """Run only the HTTP side, for workers on the same broker and database."""
     from radixq import process, roles
@@ -89,7 +89,9 @@ def worker(
 
 @app.command()
 @with_flags
-def tasks(settings: TaskSettings, limits: Intake, backends: Backends, logs: LogSettings) -> None:
+def tasks(
+    settings: TaskSettings, limits: RequestLimits, backends: Backends, logs: LogSettings
+) -> None:
     """Run a fleet's background work on Celery: batches, webhooks and retention."""
     from radixq import process, roles
 
@@ -121,7 +123,7 @@ def sql(
     ] = 30,
 ) -> None:
     """Run a read-only query."""
-    from radixq_shared.store import read_only
+    from radixq_shared.store.reports import read_only
 
     with opened(backends) as database:
         print_rows(*read_only.query(database, query, timeout), format)

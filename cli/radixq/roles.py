@@ -14,21 +14,22 @@ from sqlalchemy import make_url
 import radixq_migrations
 from radixq import greetings
 from radixq.metrics_server import serving_metrics
+from radixq_gateway.fleet.sweep import refill
 from radixq_gateway.server import listen, require_protection, running_gateway, url_of
-from radixq_gateway.sweep import refill
-from radixq_gateway.tasks.runner import Runner
+from radixq_gateway.tasks.runner import TaskRunner
 from radixq_shared.broker import Broker, MemoryBroker, RabbitBroker
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import (
     Backends,
     GatewaySettings,
-    Intake,
     LogSettings,
     MetricsSettings,
+    RequestLimits,
     TaskSettings,
     WorkerSettings,
 )
-from radixq_shared.store import Database, Store, admin_token
+from radixq_shared.store import Database, Store
+from radixq_shared.store.tenants import admin_token
 from radixq_worker.service.engine_client.client import COMMAND, EngineClient
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ async def serve(
     model: str,
     gateway: GatewaySettings,
     worker: WorkerSettings,
-    limits: Intake,
+    limits: RequestLimits,
     tasks: TaskSettings,
     backends: Backends,
     logs: LogSettings,
@@ -53,7 +54,7 @@ async def serve(
         store, broker = await _connect(stack, backends, self_contained=True)
         await require_protection(listener, gateway, store)
         running = await _start_worker(stack, model, worker, logs, store, broker)
-        runner = await stack.enter_async_context(Runner.open(tasks, limits, store))
+        runner = await stack.enter_async_context(TaskRunner.open(tasks, limits, store))
         await stack.enter_async_context(runner.handing_out(runner.run))
         http = await stack.enter_async_context(
             running_gateway(listener, gateway, limits, store, broker)
@@ -67,7 +68,7 @@ async def serve(
 
 @asynccontextmanager
 async def gateway(
-    settings: GatewaySettings, limits: Intake, backends: Backends, logs: LogSettings
+    settings: GatewaySettings, limits: RequestLimits, backends: Backends, logs: LogSettings
 ) -> AsyncIterator[str]:
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(listen(settings))
@@ -97,13 +98,15 @@ async def worker(
 
 
 @asynccontextmanager
-async def tasks(settings: TaskSettings, limits: Intake, backends: Backends) -> AsyncIterator[str]:
+async def tasks(
+    settings: TaskSettings, limits: RequestLimits, backends: Backends
+) -> AsyncIterator[str]:
     from radixq_gateway.tasks.celery_app import running_on_celery
 
     async with AsyncExitStack() as stack:
         store, broker = await _connect(stack, backends, self_contained=False)
         await broker.close()  # it has shown that the URL works; Celery makes its own connections
-        runner = await stack.enter_async_context(Runner.open(settings, limits, store))
+        runner = await stack.enter_async_context(TaskRunner.open(settings, limits, store))
         name = Path(make_url(backends.database_url).database or "").name
         await stack.enter_async_context(running_on_celery(runner, str(backends.broker), name))
         yield "The background tasks are running."

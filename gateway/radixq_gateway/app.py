@@ -4,23 +4,21 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from radixq_gateway.console import site
-from radixq_gateway.gateway import Gateway
-from radixq_gateway.http import errors, openapi
-from radixq_gateway.http.middleware import Authentication, CommonHeaders
-from radixq_gateway.http.observation import Observation
-from radixq_gateway.http.query import check_query
-from radixq_gateway.routes import (
+from radixq_gateway.dialects.openai.routes import (
     batches,
     files,
     inference,
-    jobs,
-    metrics,
-    sglang,
-    status,
     stored_completions,
     stored_responses,
     webhook_endpoints,
 )
+from radixq_gateway.dialects.sglang import routes as sglang
+from radixq_gateway.gateway import Gateway
+from radixq_gateway.http import errors, openapi
+from radixq_gateway.http.middleware import Authentication, CommonHeaders
+from radixq_gateway.http.query import check_query
+from radixq_gateway.observability.middleware import Observation
+from radixq_gateway.routes import jobs, metrics, status
 
 
 def create_app(gateway: Gateway) -> ASGIApp:

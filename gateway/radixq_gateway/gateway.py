@@ -5,38 +5,39 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from radixq_gateway import access, following
-from radixq_gateway.access import Keyring
-from radixq_gateway.admission import Admission
-from radixq_gateway.affinity import Affinity
-from radixq_gateway.dispatcher import Dispatcher
-from radixq_gateway.feeder import FEED_SECONDS, Feeder
-from radixq_gateway.fleet import Fleet
-from radixq_gateway.following import Watcher
+from radixq_gateway.auth import keyring
+from radixq_gateway.auth.keyring import Keyring
+from radixq_gateway.fleet.backlog import PUBLISH_SECONDS, BacklogPublisher
+from radixq_gateway.fleet.cache_affinity import Affinity
+from radixq_gateway.fleet.directory import Fleet
+from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
+from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
 from radixq_gateway.http.body import BodyReader
-from radixq_gateway.idempotency import FirstCopies
-from radixq_gateway.metrics import GatewayMetrics
-from radixq_gateway.outbound import Outbound
-from radixq_gateway.preparation import Preparer
-from radixq_gateway.rebalancer import REBALANCE_SECONDS, Rebalancer
-from radixq_gateway.sweep import SWEEP_SECONDS, Sweep
+from radixq_gateway.http.outbound import Outbound
+from radixq_gateway.jobs import following
+from radixq_gateway.jobs.admission import Admission
+from radixq_gateway.jobs.builder import JobBuilder
+from radixq_gateway.jobs.dispatcher import Dispatcher
+from radixq_gateway.jobs.following import Watcher
+from radixq_gateway.jobs.idempotency import FirstCopies
+from radixq_gateway.observability.metrics import GatewayMetrics
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
-from radixq_shared.settings import GatewaySettings, Intake
+from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store, workers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gateway:
     settings: GatewaySettings
-    limits: Intake
+    limits: RequestLimits
     store: Store
     broker: Broker
     keyring: Keyring
     bodies: BodyReader
     fleet: Fleet
-    preparer: Preparer
+    builder: JobBuilder
     dispatcher: Dispatcher
     watcher: Watcher
     outbound: Outbound
@@ -49,14 +50,14 @@ class Gateway:
     async def open(
         cls,
         settings: GatewaySettings,
-        limits: Intake,
+        limits: RequestLimits,
         store: Store,
         broker: Broker,
         may_be_open: bool,
     ) -> AsyncIterator[Self]:
         background, fleet = Background(), Fleet(store, broker, settings.worker_wait)
-        feeder = Feeder(store, broker, fleet, settings.max_queued)
-        admission = Admission(store, broker, feeder, background)
+        backlog = BacklogPublisher(store, broker, fleet, settings.max_queued)
+        admission = Admission(store, broker, backlog, background)
         affinity = Affinity(fleet, enabled=not settings.no_cache_affinity)
         gateway = cls(
             settings=settings,
@@ -66,7 +67,7 @@ class Gateway:
             keyring=Keyring(store, may_be_open),
             bodies=BodyReader(limits),
             fleet=fleet,
-            preparer=Preparer(limits, store),
+            builder=JobBuilder(limits, store),
             dispatcher=Dispatcher(store, broker, fleet, admission, affinity, background),
             watcher=Watcher(store),
             outbound=Outbound.within(limits),
@@ -78,9 +79,9 @@ class Gateway:
             await gateway.keyring.refresh()
             await fleet.refresh()
             await gateway.dispatcher.start()
-            background.repeat(gateway.keyring.refresh, every=access.REFRESH_SECONDS)
+            background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
             background.repeat(affinity.refresh, every=1)
-            background.repeat(feeder.run, every=FEED_SECONDS)
+            background.repeat(backlog.run, every=PUBLISH_SECONDS)
             background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
             background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)
             background.repeat(Rebalancer(store, broker, fleet).run, every=REBALANCE_SECONDS)
@@ -88,7 +89,7 @@ class Gateway:
             yield gateway
         finally:
             await background.close(grace=2)
-            await gateway.preparer.close()
+            await gateway.builder.close()
             await gateway.outbound.close()
 
     async def flush_caches(self, model: str) -> None:

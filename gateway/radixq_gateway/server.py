@@ -14,8 +14,9 @@ from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import GatewaySettings, Intake
-from radixq_shared.store import Store, keys
+from radixq_shared.settings import GatewaySettings, RequestLimits
+from radixq_shared.store import Store
+from radixq_shared.store.tenants import keys
 
 BACKLOG = 4096
 # How long open requests get to finish when the gateway stops.
@@ -68,7 +69,11 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def running_gateway(
-    listener: socket.socket, settings: GatewaySettings, limits: Intake, store: Store, broker: Broker
+    listener: socket.socket,
+    settings: GatewaySettings,
+    limits: RequestLimits,
+    store: Store,
+    broker: Broker,
 ) -> AsyncIterator[Gateway]:
     may_be_open = _may_be_open(listener, settings)
     async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:

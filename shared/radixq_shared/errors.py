@@ -1,5 +1,7 @@
 """The errors that reach people: an API client's and an operator's."""
 
+from typing import NoReturn
+
 from radixq_shared.jobs import Failure, Task
 
 _USES = {
@@ -32,6 +34,10 @@ class RequestError(Exception):
 
 class CommandError(Exception):
     """A command cannot go on. The message is one line that says why, and what to do about it."""
+
+
+def refuse(param: str, problem: str, code: str = "invalid_value") -> NoReturn:
+    raise RequestError(f"`{param}` {problem}.", code=code, param=param)
 
 
 def wrong_task(served: Task) -> RequestError:

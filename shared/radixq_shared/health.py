@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from radixq_shared.store.activity import Activity
-from radixq_shared.store.overview import LOST, Queue, WorkerStatus
+from radixq_shared.store.reports.activity import Activity
+from radixq_shared.store.reports.overview import LOST, Queue, WorkerStatus
 from radixq_shared.store.workers import WorkerState
 
 LONG_WAIT_SECONDS = 30

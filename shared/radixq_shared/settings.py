@@ -64,7 +64,7 @@ class MetricsSettings(Settings):
     metrics_host: str = Field("127.0.0.1", description="That port's address. It asks for no key.")
 
 
-class Intake(Settings):
+class RequestLimits(Settings):
     """What a client may send, in a request or as a line of a batch."""
 
     model_config = ConfigDict(title="Limits")

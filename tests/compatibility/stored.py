@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import inspect
 
-from radixq_shared.store import read_only
+from radixq_shared.store.reports import read_only
 
 DATABASES = Path(__file__).with_name("databases")
 WAITING_MODEL = "later"  # one job is left in its queue

@@ -6,7 +6,8 @@ from alembic import command
 from sqlalchemy import text
 
 import radixq_migrations
-from radixq_shared.store import Database, Store, keys
+from radixq_shared.store import Database, Store
+from radixq_shared.store.tenants import keys
 from tests.support.local_gateways import local_gateway
 from tests.support.stores import Harness
 

@@ -6,14 +6,15 @@ import logging
 import httpx2
 import pytest
 
-from radixq_gateway import fleet_metrics
 from radixq_gateway.app import create_app
+from radixq_gateway.fleet.sweep import Sweep
 from radixq_gateway.gateway import Gateway
-from radixq_gateway.sweep import Sweep
+from radixq_gateway.observability import fleet_metrics
 from radixq_shared.broker import MemoryBroker
-from radixq_shared.settings import GatewaySettings, Intake
-from radixq_shared.store import jobs, keys
-from radixq_shared.store.clock import now
+from radixq_shared.settings import GatewaySettings, RequestLimits
+from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants import keys
 from radixq_shared.store.workers import WorkerState
 from tests.support.observing import Scrape
 from tests.support.servers import eventually
@@ -26,7 +27,9 @@ def database_url(tmp_path):
 
 @pytest.fixture
 async def gateway(store):
-    async with Gateway.open(GatewaySettings(), Intake(), store, MemoryBroker(), True) as gateway:
+    async with Gateway.open(
+        GatewaySettings(), RequestLimits(), store, MemoryBroker(), True
+    ) as gateway:
         yield gateway
 
 
@@ -51,7 +54,7 @@ async def test_queues_and_workers_are_there_at_zero_and_without_each_other(http,
     db.change(db.accept(model=odd), created_at=now(-100))
     db.accept(model=odd, held=True)
     db.accept(model=odd, held=True, batch_id="batch")
-    db(jobs.claim, db.accept(), "w1")
+    db(lifecycle.claim, db.accept(), "w1")
 
     value = await scrape(http)
     models = ("m", "scaled to zero", odd)

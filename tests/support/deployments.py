@@ -15,8 +15,9 @@ import openai
 from sqlalchemy import text
 
 from benchmarks.processes import Role
-from radixq_shared.store import Database, keys
-from radixq_shared.store.keys import Quota
+from radixq_shared.store import Database
+from radixq_shared.store.tenants import keys
+from radixq_shared.store.tenants.keys import Quota
 from radixq_shared.store.workers import WorkerState
 from tests.support.credentials import admin_token, bearer
 from tests.support.forks import Fork

@@ -7,12 +7,14 @@ import httpx2
 
 from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
-from radixq_gateway.tasks.batch import BatchTask
+from radixq_gateway.tasks.batch.task import BatchTask
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.messages import Work
-from radixq_shared.settings import GatewaySettings, Intake
-from radixq_shared.store import batches, jobs, schema
-from radixq_shared.store.batches import Stage
+from radixq_shared.settings import GatewaySettings, RequestLimits
+from radixq_shared.store import schema
+from radixq_shared.store.batch import batches
+from radixq_shared.store.batch.batches import Stage
+from radixq_shared.store.jobs import lifecycle
 from tests.support.batches import CHAT, jsonl
 from tests.support.stores import DONE
 
@@ -20,14 +22,14 @@ from tests.support.stores import DONE
 class InProcess:
     def __init__(self, db, gateway, http):
         self.db, self.gateway, self.store, self.http = db, gateway, gateway.store, http
-        self.task = BatchTask(gateway.store, gateway.limits, gateway.preparer)
+        self.task = BatchTask(gateway.store, gateway.limits, gateway.builder)
 
     @classmethod
     @asynccontextmanager
     async def open(cls, db, store):
         db.heartbeat("w")
         settings = GatewaySettings()
-        async with Gateway.open(settings, Intake(), store, MemoryBroker(), True) as gateway:
+        async with Gateway.open(settings, RequestLimits(), store, MemoryBroker(), True) as gateway:
             transport = httpx2.ASGITransport(create_app(gateway))
             async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
                 yield cls(db, gateway, http)
@@ -60,14 +62,14 @@ class InProcess:
         """Start the oldest queued jobs."""
         queued = schema.jobs.select().filter_by(status="queued").order_by("rank", "created_at")
         rows = self.db(lambda connection: connection.execute(queued.limit(count)).all())
-        self.db(jobs.redispatch, schema.jobs.c.id.in_([row.id for row in rows]))
+        self.db(lifecycle.redispatch, schema.jobs.c.id.in_([row.id for row in rows]))
         fresh = schema.jobs.select().where(schema.jobs.c.id.in_([row.id for row in rows]))
         rows = self.db(lambda connection: connection.execute(fresh.order_by("rank")).all())
-        return [self.db(jobs.claim, Work(row.id, row.dispatch), "w") for row in rows]
+        return [self.db(lifecycle.claim, Work(row.id, row.dispatch), "w") for row in rows]
 
     def complete(self, count, outcome=DONE):
         claims = self.claim(count)
-        assert all(self.db(jobs.finish, claim, outcome) for claim in claims)
+        assert all(self.db(lifecycle.finish, claim, outcome) for claim in claims)
         return [claim.job_id for claim in claims]
 
     async def results(self, file_id):

@@ -10,7 +10,7 @@ from radixq.main import app
 from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
 from radixq_shared.broker import MemoryBroker
-from radixq_shared.settings import GatewaySettings, Intake
+from radixq_shared.settings import GatewaySettings, RequestLimits
 from tests.support.credentials import bearer
 
 
@@ -67,7 +67,7 @@ class LocalGateway:
 
 @asynccontextmanager
 async def local_gateway(store, database_url, **settings):
-    settings, limits = GatewaySettings(**settings), Intake(allow_private_urls=True)
+    settings, limits = GatewaySettings(**settings), RequestLimits(allow_private_urls=True)
     async with Gateway.open(settings, limits, store, MemoryBroker(), True) as gateway:
         transport = httpx2.ASGITransport(create_app(gateway))
         async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:

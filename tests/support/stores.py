@@ -21,8 +21,9 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.messages import Work
 from radixq_shared.pools import Pool
-from radixq_shared.store import Database, Store, jobs, schema, workers
-from radixq_shared.store.clock import now
+from radixq_shared.store import Database, Store, schema, workers
+from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.sql.clock import now
 
 REQUEST = JobRequest([ChatPrompt([Message("user", ["nul \0 and 😀"])])], Sampling(seed=2**63 - 1))
 DONE = Outcome(Status.COMPLETED, [Choice("a\0b", [5, 6], None, "stop")], Usage(10, 4, 2))
@@ -46,12 +47,12 @@ class Harness:
 
     def accept(self, timeout=60, **changes):
         job = new_job(timeout=timeout, **changes)
-        self(jobs.accept, job, "gateway")
-        return Work(job.id, jobs.FIRST_DISPATCH)
+        self(lifecycle.accept, job, "gateway")
+        return Work(job.id, lifecycle.FIRST_DISPATCH)
 
     def complete(self, outcome=DONE, **changes):
         work = self.accept(**changes)
-        self(jobs.finish, self(jobs.claim, work, "w"), outcome)
+        self(lifecycle.finish, self(lifecycle.claim, work, "w"), outcome)
         return work
 
     def change(self, work, **values):
@@ -83,7 +84,7 @@ def new_pool(model="m", **changes):
 
 def new_job(**changes):
     fields = {"id": new_id("job-"), "endpoint": "/e", "model": "m", "request": REQUEST}
-    return jobs.NewJob(**fields | {"pool": changes.get("model", "m")} | changes)
+    return lifecycle.NewJob(**fields | {"pool": changes.get("model", "m")} | changes)
 
 
 @pytest.fixture(scope="session")

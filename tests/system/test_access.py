@@ -15,7 +15,7 @@ import pytest
 from radixq_shared import messages
 from radixq_shared.broker import Lane, RabbitBroker, Route
 from radixq_shared.messages import Work
-from radixq_shared.store import webhooks
+from radixq_shared.store.tenants import webhooks
 from tests.support.batches import ended, jsonl, line, start
 from tests.support.chats import Chat, picture
 from tests.support.servers import eventually

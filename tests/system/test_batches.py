@@ -11,7 +11,7 @@ import pytest
 from openai.types import Batch, FileObject
 
 from radixq.api_client import ApiClient
-from radixq.batch_run import run_batch
+from radixq.commands.batch_run import run_batch
 from radixq_shared.errors import CommandError
 from tests.support.batches import answers, ended, jsonl, line, results, start, until
 from tests.support.chats import Chat, picture

@@ -11,7 +11,7 @@ from benchmarks.chaos.clients import Fate, Record
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, play
 from radixq_shared.jobs import Choice, Outcome, Status
-from radixq_shared.store import jobs, purging
+from radixq_shared.store.jobs import lifecycle, purging
 
 
 @pytest.mark.slow
@@ -61,6 +61,6 @@ def test_a_purged_job_is_not_hidden_from_the_audit(db):
     cluster = SimpleNamespace(database=db.database, sql=db.sql)
     count_endings(cluster)
     work = db.accept()
-    db(jobs.cancel, work.job_id)
+    db(lifecycle.cancel, work.job_id)
     db(purging.purge, [work.job_id])
     assert [*violations([], stored_jobs(cluster), [])] == [f"{work.job_id} is no client's job"]

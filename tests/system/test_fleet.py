@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import HANG, is_whole
-from radixq_shared.store import checkpoints
+from radixq_shared.store.jobs import checkpoints
 from radixq_worker.engine.protocol import FLUSH_SECONDS
 from tests.support.deployments import Deployment
 from tests.support.forks import Fork

@@ -2,7 +2,7 @@
 
 import pytest
 
-from radixq_shared.store import webhooks
+from radixq_shared.store.tenants import webhooks
 from tests.support.batches import ended, jsonl, line, start
 from tests.support.fuzzing import fuzz
 from tests.support.stores import Harness

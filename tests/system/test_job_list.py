@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from radixq.main import app
-from radixq_shared.store import records
+from radixq_shared.store.jobs import records
 
 
 @pytest.mark.parametrize("limit", [4, 100])

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from radixq_shared.store import checkpoints
+from radixq_shared.store.jobs import checkpoints
 from tests.support.batches import ended, jsonl, results, start
 from tests.support.deployments import start_role
 from tests.support.engines import random_tokens

@@ -15,7 +15,7 @@ from benchmarks.stand_in.encoder import ByteEncoder
 from benchmarks.stand_in.language import is_whole
 from radixq_gateway import server
 from radixq_shared.broker import MemoryBroker
-from radixq_shared.settings import GatewaySettings, Intake, WorkerSettings
+from radixq_shared.settings import GatewaySettings, RequestLimits, WorkerSettings
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.pool import describe_pool
@@ -57,7 +57,7 @@ async def serving(store, broker, **worker):
         await stack.enter_async_context(Worker(pool, "m", pipeline, store, broker).serving(0))
         listener = stack.enter_context(server.listen(settings))
         await stack.enter_async_context(
-            server.running_gateway(listener, settings, Intake(), store, broker)
+            server.running_gateway(listener, settings, RequestLimits(), store, broker)
         )
         yield listener.getsockname()
 

@@ -7,8 +7,9 @@ from typer.testing import CliRunner
 
 from radixq.main import app
 from radixq_shared.jobs import CANCELLED, INTERRUPTED, Outcome, Status
-from radixq_shared.store import batches, files, jobs
-from radixq_shared.store.clock import now
+from radixq_shared.store.batch import batches, files
+from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.sql.clock import now
 from radixq_shared.store.workers import WorkerState
 
 
@@ -39,7 +40,7 @@ def test_an_empty_database_says_how_to_begin(status):
 def test_a_fleet_at_work(db, status):
     db.heartbeat("w1", fingerprint="0123456789ab")
     db.change(db.accept(model="[red]\x1b[2J"), created_at=now(-7200))
-    db(jobs.claim, db.accept(), "w1")
+    db(lifecycle.claim, db.accept(), "w1")
     for _ in range(3):
         end(db, key_name="alice")
     db(files.begin, "file", "", "lines.jsonl", "batch")

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
-from radixq_shared.store import Store, activity
-from radixq_shared.store.activity import SETTLE_SECONDS, Activity
+from radixq_shared.store import Store
+from radixq_shared.store.reports import activity
+from radixq_shared.store.reports.activity import SETTLE_SECONDS, Activity
 
 READING_SECONDS = 1.0  # for one call. What it leaves unread, the next one reads.
 READS_PER_BUCKET = 15  # while it is open, so that a wide one is not read at every refresh

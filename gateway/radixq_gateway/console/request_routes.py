@@ -13,14 +13,15 @@ from radixq_gateway.console import transcript
 from radixq_gateway.dialects.base import Json
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of, not_found
-from radixq_gateway.routes.pages import Name
-from radixq_shared import pictures
+from radixq_gateway.routes.pagination import Name
+from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id
 from radixq_shared.jobs import Status
-from radixq_shared.store import attempts, images, overview, records, search
-from radixq_shared.store.jobs import Content
-from radixq_shared.store.search import Criteria, Hit, Place
+from radixq_shared.store.jobs import attempts, images, records
+from radixq_shared.store.jobs.lifecycle import Content
+from radixq_shared.store.reports import overview, search
+from radixq_shared.store.reports.search import Criteria, Hit, Place
 
 router = APIRouter(prefix="/requests")
 
@@ -86,7 +87,7 @@ async def preview_image(job_id: str, sha256: str, request: Request) -> Response:
     try:
         async with request.app.state.decoding:
             preview = await asyncio.to_thread(_jpeg, data)
-    except pictures.BadPicture as error:  # such as one that a gateway with higher limits took
+    except image_files.BadImage as error:  # such as one that a gateway with higher limits took
         raise RequestError(f"The image {error}.", code="invalid_image") from error
     return Response(preview, media_type="image/jpeg", headers=_PRIVATE)
 
@@ -115,7 +116,7 @@ def _image(connection: Connection, job_id: str, sha256: str) -> bytes | None:
 
 
 def _jpeg(data: bytes) -> bytes:
-    picture, file = pictures.decode(data), io.BytesIO()
+    picture, file = image_files.decode(data), io.BytesIO()
     picture.thumbnail(PREVIEW_PIXELS)
     picture.save(file, "JPEG", quality=88, subsampling=0)
     return file.getvalue()

@@ -20,7 +20,7 @@ from radixq_shared.jobs import (
     TextPrompt,
     ToolCall,
 )
-from radixq_shared.store.records import StoredJob
+from radixq_shared.store.jobs.records import StoredJob
 
 # Beyond these, the middle is left out.
 MAX_TURNS = 100

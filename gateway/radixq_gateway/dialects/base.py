@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import TUNABLE_OPTIONS, ImageRef, JobRequest, Outcome
-from radixq_shared.settings import Intake
+from radixq_shared.jobs import TUNABLE_OPTIONS, Failure, ImageRef, JobRequest, Outcome
+from radixq_shared.settings import RequestLimits
 
 Json = dict[str, Any]
 
@@ -65,6 +65,9 @@ class Stream(Protocol):
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
         """After the last delta. The outcome may be a failure."""
 
+    def interrupt(self, failure: Failure) -> bytes:
+        """The last event of a connection that has failed, although the job may go on."""
+
 
 class Strict(BaseModel):
     """A null means the default. An unknown field is an error: it might have changed the answer."""
@@ -88,7 +91,7 @@ def open_options(request: BaseModel) -> frozenset[str]:
 
 class ApiRequest(Strict):
     @abstractmethod
-    def draft(self, limits: Intake) -> Draft: ...
+    def draft(self, limits: RequestLimits) -> Draft: ...
 
 
 def _never_streams(heading: Heading) -> Stream:

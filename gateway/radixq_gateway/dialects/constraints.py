@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from radixq_gateway.dialects.base import Json, Strict
-from radixq_gateway.dialects.parameters import Parameters, refuse
+from radixq_gateway.dialects.parameters import Parameters
 from radixq_gateway.dialects.parsing import enforce
+from radixq_shared.errors import refuse
 from radixq_shared.jobs import Choices, Constraint, JsonSchema, Regex
-from radixq_shared.settings import Intake
+from radixq_shared.settings import RequestLimits
 
 Options = Annotated[list[str], Field(min_length=1, fail_fast=True)]
 
@@ -59,7 +60,7 @@ class ConstrainedParameters(Parameters):
     structured_outputs: StructuredOutputs = StructuredOutputs()
 
     def constraint(
-        self, limits: Intake, own: Constraint | None, prompts: int = 1
+        self, limits: RequestLimits, own: Constraint | None, prompts: int = 1
     ) -> Constraint | None:
         """`own` is the one that the dialect has a spelling of its own for."""
         nested = self.structured_outputs
@@ -92,7 +93,7 @@ def choices(options: list[str] | None, param: str) -> Choices | None:
     return None if options is None else Choices(options, param)
 
 
-def only_one(limits: Intake, prompts: int, *given: Constraint | None) -> Constraint | None:
+def only_one(limits: RequestLimits, prompts: int, *given: Constraint | None) -> Constraint | None:
     constraints = [constraint for constraint in given if constraint]
     if len(constraints) > 1:
         refuse(constraints[1].param, f"cannot go with `{constraints[0].param}`")

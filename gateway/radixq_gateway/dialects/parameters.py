@@ -1,12 +1,12 @@
 """What OpenAI's chat and text completions have in common."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, NoReturn
+from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from radixq_gateway.dialects.base import ApiRequest, Json, Strict
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import refuse
 from radixq_shared.jobs import Failure, Sampling, Usage
 
 MAX_TOP_LOGPROBS = 20
@@ -94,10 +94,6 @@ class Parameters(ApiRequest):
             ignore_eos=self.ignore_eos,
             top_logprobs=top_logprobs,
         )
-
-
-def refuse(param: str, problem: str, code: str = "invalid_value") -> NoReturn:
-    raise RequestError(f"`{param}` {problem}.", code=code, param=param)
 
 
 def usage(counts: Usage) -> Json:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from radixq_shared.errors import RequestError, first_line
 from radixq_shared.jobs import Failure
-from radixq_shared.settings import Intake
+from radixq_shared.settings import RequestLimits
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -20,7 +20,7 @@ _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 _UNION_TAGS = ("text", "image_url", "refusal", "input_text", "output_text", "input_image")
 
 
-def enforce(limits: Intake, name: str, amount: int, param: str | None = None) -> None:
+def enforce(limits: RequestLimits, name: str, amount: int, param: str | None = None) -> None:
     """Refuse an amount that is past the limit of that name."""
     if amount > (limit := getattr(limits, name)):
         subject, flag = f"`{param}`" if param else "The body", name.replace("_", "-")
@@ -28,7 +28,7 @@ def enforce(limits: Intake, name: str, amount: int, param: str | None = None) ->
         raise RequestError(message, code="limit_exceeded", param=param)
 
 
-def parse_json(data: bytes, limits: Intake, what: str = "body") -> Any:
+def parse_json(data: bytes, limits: RequestLimits, what: str = "body") -> Any:
     """It also takes a byte order mark, UTF-16, and half a surrogate pair, as U+FFFD."""
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
@@ -52,7 +52,7 @@ def parse_json(data: bytes, limits: Intake, what: str = "body") -> Any:
         ) from error
 
 
-def validate(kind: type[Model], body: Any, limits: Intake) -> Model:
+def validate(kind: type[Model], body: Any, limits: RequestLimits) -> Model:
     if isinstance(body, dict):
         _limit_lists(body, limits)
     try:
@@ -83,7 +83,7 @@ def describe(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failu
     return Failure(400, "invalid_value", f"`{param}` is invalid: {reason}.", param)
 
 
-def _limit_structure(data: bytes, limits: Intake) -> None:
+def _limit_structure(data: bytes, limits: RequestLimits) -> None:
     """Parsed, `[],` takes twenty times its size, so values are counted while they are bytes."""
     containers, commas = _count(data, b"[") + _count(data, b"{"), _count(data, b",")
     if containers <= limits.max_json_depth and commas < limits.max_json_values // 2:
@@ -105,7 +105,7 @@ def _count(data: bytes, byte: bytes) -> int:
     return found + (data.count(byte, start) if start else 0)
 
 
-def _limit_lists(body: dict[str, Any], limits: Intake) -> None:
+def _limit_lists(body: dict[str, Any], limits: RequestLimits) -> None:
     """These come before validation, which makes an object of each item."""
     enforce(limits, "max_stop_strings", _length(body.get("stop")), "stop")
     for param in ("messages", "input"):

@@ -11,7 +11,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from radixq_gateway.dialects.parameters import refuse
+from radixq_shared.errors import refuse
 from radixq_shared.jobs import Prompt, TextPrompt, TokenPrompt
 
 TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]

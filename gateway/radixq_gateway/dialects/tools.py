@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field
 
 from radixq_gateway.dialects.base import Json, Strict
 from radixq_gateway.dialects.constraints import json_text, size
-from radixq_gateway.dialects.parameters import refuse
 from radixq_gateway.dialects.parsing import enforce
+from radixq_shared.errors import refuse
 from radixq_shared.jobs import Tool, ToolUse
-from radixq_shared.settings import Intake
+from radixq_shared.settings import RequestLimits
 
 MAX_TOOLS = 128
 
@@ -69,7 +69,7 @@ ToolChoice = Annotated[_Choice, BeforeValidator(_in_one_form, json_schema_input_
 
 
 def tool_use(
-    functions: Sequence[Function], choice: _Choice | None, parallel: bool, limits: Intake
+    functions: Sequence[Function], choice: _Choice | None, parallel: bool, limits: RequestLimits
 ) -> ToolUse | None:
     choice, names = choice or _Choice(), [function.name for function in functions]
     if len(set(names)) < len(names):

@@ -7,7 +7,7 @@ from fastapi import Request
 
 from radixq_gateway.dialects.parsing import Model, parse_json, validate
 from radixq_shared.errors import RequestError
-from radixq_shared.settings import Intake
+from radixq_shared.settings import RequestLimits
 
 BODIES_PER_TURN = 8
 LARGE_BODY_BYTES = 1 << 20
@@ -32,7 +32,7 @@ def _too_large(limit: int, flag: str) -> RequestError:
 
 
 class BodyReader:
-    def __init__(self, limits: Intake) -> None:
+    def __init__(self, limits: RequestLimits) -> None:
         self._limits = limits
         self._turn = asyncio.Semaphore(BODIES_PER_TURN)
         self._large_turn = asyncio.Lock()

@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect
 
 from radixq_gateway.dialects.parameters import error_body
 from radixq_gateway.dialects.parsing import describe
-from radixq_gateway.http.observation import note
 from radixq_gateway.http.responses import INTERNAL_ERROR, JsonResponse
+from radixq_gateway.observability.middleware import note
 from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure

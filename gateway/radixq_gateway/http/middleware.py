@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from radixq_gateway import permissions
-from radixq_gateway.access import Keyring, Role
+from radixq_gateway.auth import permissions
+from radixq_gateway.auth.keyring import Keyring, Role
 from radixq_gateway.http import errors
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable

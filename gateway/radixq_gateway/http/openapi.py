@@ -5,18 +5,21 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from radixq_gateway.http import shapes
+from radixq_gateway.http import schemas
 
 
 def described(
     answer: Any, takes: type[BaseModel] | None = None, *, streams: bool = False, job: bool = False
 ) -> dict[str, Any]:
     """Arguments for a route's decorator. A `job` route can also answer with one."""
-    responses: dict[int | str, Any] = {200: {"model": answer}, "default": {"model": shapes.Error}}
+    responses: dict[int | str, Any] = {
+        200: {"model": answer},
+        "default": {"model": schemas.Error},
+    }
     if streams:
         responses[200]["content"] = {"text/event-stream": {}}
     if job:
-        responses[202] = {"model": shapes.Job}
+        responses[202] = {"model": schemas.Job}
     if takes is None:
         return {"responses": responses}
     schema = takes.model_json_schema(ref_template="#/components/schemas/{model}")

@@ -6,7 +6,7 @@ A filter that is ignored lists everything, and a script then acts on all of it.
 from fastapi import Request
 from fastapi.routing import APIRoute
 
-from radixq_gateway.dialects.parameters import refuse
+from radixq_shared.errors import refuse
 
 METADATA_FILTER = "metadata[NAME]"
 

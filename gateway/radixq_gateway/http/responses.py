@@ -10,8 +10,8 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from radixq_gateway.dialects.base import Stream
-from radixq_gateway.dialects.chunks import data_event
-from radixq_gateway.dialects.encoding import json_pieces
+from radixq_gateway.dialects.json_pieces import json_pieces
+from radixq_gateway.dialects.openai.chunks import data_event
 from radixq_gateway.dialects.parameters import error_body
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError

@@ -7,14 +7,14 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from radixq_shared.pictures import BadPicture
+from radixq_shared.image_files import BadImage
 
 
 def decode_data_url(url: str) -> bytes:
     """The URL's bytes. Its media type is ignored, since the bytes say more reliably what it is."""
     header, comma, payload = url.partition(",")
     if not comma:
-        raise BadPicture("is a data URL with no comma before its data")
+        raise BadImage("is a data URL with no comma before its data")
     if not header.strip().lower().endswith("base64"):
         return unquote_to_bytes(payload)
     with suppress(msgspec.ValidationError):  # most are flawless, and this is many times faster
@@ -24,4 +24,4 @@ def decode_data_url(url: str) -> bytes:
     try:
         return base64.b64decode(data + b"=" * (-len(data) % 4), validate=True)
     except binascii.Error as error:
-        raise BadPicture(f"is not valid base64 ({error})") from error
+        raise BadImage(f"is not valid base64 ({error})") from error

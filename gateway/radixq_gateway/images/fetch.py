@@ -4,8 +4,8 @@ import asyncio
 
 import httpx2
 
-from radixq_gateway.outbound import Outbound, Unreachable
-from radixq_shared.pictures import BadPicture
+from radixq_gateway.http.outbound import Outbound, Unreachable
+from radixq_shared.image_files import BadImage
 
 MAX_REDIRECTS = 5
 
@@ -21,11 +21,11 @@ class Fetcher:
             async with asyncio.timeout(self._timeout):
                 return await self._follow(url)
         except TimeoutError:
-            raise BadPicture(
+            raise BadImage(
                 f"did not download within {self._timeout:g} s (--fetch-timeout)"
             ) from None
         except Unreachable as error:
-            raise BadPicture(f"could not be downloaded: {error}") from error
+            raise BadImage(f"could not be downloaded: {error}") from error
 
     async def _follow(self, url: str) -> bytes:
         for _ in range(MAX_REDIRECTS + 1):
@@ -33,11 +33,11 @@ class Fetcher:
                 if not response.has_redirect_location:
                     return await self._read(response)
                 url = str(httpx2.URL(url).join(response.headers["location"]))
-        raise BadPicture(f"is behind more than {MAX_REDIRECTS} redirects")
+        raise BadImage(f"is behind more than {MAX_REDIRECTS} redirects")
 
     async def _read(self, response: httpx2.Response) -> bytes:
         if response.status_code != 200:
-            raise BadPicture(f"could not be downloaded: the server answered {response.status_code}")
+            raise BadImage(f"could not be downloaded: the server answered {response.status_code}")
         too_large = too_many_bytes(self._max_bytes)
         if int(response.headers.get("content-length", 0)) > self._max_bytes:
             raise too_large
@@ -49,5 +49,5 @@ class Fetcher:
         return bytes(data)
 
 
-def too_many_bytes(limit: int) -> BadPicture:
-    return BadPicture(f"is larger than the limit of {limit} bytes (--max-image-bytes)")
+def too_many_bytes(limit: int) -> BadImage:
+    return BadImage(f"is larger than the limit of {limit} bytes (--max-image-bytes)")

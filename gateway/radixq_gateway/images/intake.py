@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from radixq_gateway.dialects.base import Draft, ImageSource
 from radixq_gateway.dialects.parsing import enforce
+from radixq_gateway.http.outbound import Outbound
 from radixq_gateway.images.data_url import decode_data_url
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
 from radixq_gateway.images.pages import extract_page, find_pages
-from radixq_gateway.outbound import Outbound
-from radixq_shared import pictures
+from radixq_shared import image_files
 from radixq_shared.errors import RequestError
+from radixq_shared.image_files import BadImage
 from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Prompt, TextPrompt
-from radixq_shared.pictures import BadPicture
-from radixq_shared.settings import Intake
+from radixq_shared.settings import RequestLimits
 
 IMAGES_AT_ONCE = 4  # of one request, which bounds what it can make us download
 
@@ -47,7 +47,7 @@ class _Received:
 class _Files(dict[str, bytes]):
     """One request's files by SHA-256, which together may be as large as a body."""
 
-    def __init__(self, limits: Intake, param: str) -> None:
+    def __init__(self, limits: RequestLimits, param: str) -> None:
         self._limits = limits
         self._param = param
 
@@ -59,9 +59,9 @@ class _Files(dict[str, bytes]):
 
 
 class ImageIntake:
-    def __init__(self, limits: Intake) -> None:
+    def __init__(self, limits: RequestLimits) -> None:
         self._limits = limits
-        pictures.limit_pixels(limits.max_image_pixels)
+        image_files.limit_pixels(limits.max_image_pixels)
         self._outbound = Outbound.within(limits)
         self._fetcher = Fetcher(self._outbound, limits.max_image_bytes, limits.fetch_timeout)
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "images")
@@ -122,7 +122,7 @@ class ImageIntake:
         """Decodes the file, and gives the SHA-256 of each image that it becomes."""
         if not file.page_frames:
             with _blaming(file.number, file.source):
-                await self._in_pool(pictures.check, file.data)
+                await self._in_pool(image_files.check, file.data)
             stored.add(file.sha256, file.data)
             return [file.sha256]
         keys = []
@@ -163,7 +163,7 @@ async def _each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item]
 def _blaming(number: int, source: ImageSource, prefix: str = "") -> Iterator[None]:
     try:
         yield
-    except BadPicture as error:
+    except BadImage as error:
         raise _refusal(number, source, f"{prefix}{error}") from error
 
 

@@ -7,8 +7,8 @@ from PIL import Image
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
-from radixq_shared import pictures
-from radixq_shared.pictures import BadPicture
+from radixq_shared import image_files
+from radixq_shared.image_files import BadImage
 
 MAX_FRAMES = 1024  # Pillow finds each one more slowly than the last
 # In the other formats, further frames are depth maps, previews or a second eye's view, and the
@@ -20,22 +20,22 @@ _REDUCED = 2  # the value of SubfileType, which is older
 
 def find_pages(data: bytes, max_pixels: int) -> list[int]:
     """The frames to extract, found from headers alone. It is empty if the file is one picture."""
-    with pictures.opened(data) as image:
+    with image_files.opened(data) as image:
         if image.format in _ANIMATION_FORMATS and getattr(image, "is_animated", False):
-            raise BadPicture("is an animation. Send the frames that matter as separate images")
+            raise BadImage("is an animation. Send the frames that matter as separate images")
         frames = _tiff_pages(image, max_pixels) if isinstance(image, TiffImageFile) else []
     return [] if frames == [0] else frames
 
 
 def extract_page(data: bytes, frame: int) -> bytes:
     """The frame as a file of its own: a PNG, or a JPEG if it was one, to keep a scan small."""
-    with pictures.opened(data) as image:
+    with image_files.opened(data) as image:
         if frame:
             image.info.clear()  # Pillow would keep the first frame's resolution and profile
             image.seek(frame)
         is_grey = image.mode in ("1", "L")
         is_jpeg = "jpeg" in image.info["compression"]
-        page = pictures.shown(image).convert("L" if is_grey else "RGB")
+        page = image_files.shown(image).convert("L" if is_grey else "RGB")
     page.info.clear()  # the profile and the orientation have been applied
     file = io.BytesIO()
     if is_jpeg:
@@ -58,7 +58,7 @@ def _tiff_pages(tiff: TiffImageFile, max_pixels: int) -> list[int]:
         if _is_page(tiff):
             frames.append(frame)
             _limit_pixels(tiff, len(frames), max_pixels)
-    raise BadPicture(f"has more than {MAX_FRAMES} pages. Send fewer at a time (--max-images)")
+    raise BadImage(f"has more than {MAX_FRAMES} pages. Send fewer at a time (--max-images)")
 
 
 def _is_page(tiff: TiffImageFile) -> bool:
@@ -71,6 +71,6 @@ def _is_page(tiff: TiffImageFile) -> bool:
 def _limit_pixels(page: Image.Image, number: int, limit: int) -> None:
     """Pillow would check a later page only when it is decoded, after those before it."""
     if (pixels := page.width * page.height) > limit:
-        raise BadPicture(
+        raise BadImage(
             f"has too many pixels: page {number} has {pixels}, and --max-image-pixels is {limit}"
         )

@@ -6,7 +6,7 @@ from typing import TypeVar
 from fastapi import Request
 from sqlalchemy import Connection
 
-from radixq_gateway.access import Caller
+from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.gateway import Gateway
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id

@@ -4,17 +4,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from radixq_gateway.http import shapes
+from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.results import job_json
+from radixq_gateway.jobs.results import job_json
 from radixq_gateway.routes.context import caller_of, find, gateway_of
-from radixq_gateway.routes.pages import Limit, Name, Order, page_response
+from radixq_gateway.routes.pagination import Limit, Name, Order, page_response
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
-from radixq_shared.store import purging, records
-from radixq_shared.store.paging import Window
-from radixq_shared.store.records import JobFilter, StoredJob
+from radixq_shared.store.jobs import purging, records
+from radixq_shared.store.jobs.records import JobFilter, StoredJob
+from radixq_shared.store.sql.paging import Window
 
 router = APIRouter(prefix="/v1/jobs")
 
@@ -23,7 +23,7 @@ MAX_WAIT_SECONDS = 300
 CANCEL_WAIT_SECONDS = 3
 
 
-@router.get("", **described(shapes.Page[shapes.Job]))
+@router.get("", **described(schemas.Page[schemas.Job]))
 async def list_jobs(
     request: Request,
     status: Status | None = None,
@@ -40,7 +40,7 @@ async def list_jobs(
     return page_response([job_json(job, caller.admin) for job in found], has_more)
 
 
-@router.get("/{job_id}", **described(shapes.Job))
+@router.get("/{job_id}", **described(schemas.Job))
 async def retrieve_job(
     job_id: str, request: Request, wait: Annotated[float, Query(ge=0, allow_inf_nan=False)] = 0
 ) -> Response:
@@ -51,13 +51,13 @@ async def retrieve_job(
     return JsonResponse(job_json(job, caller_of(request).admin))
 
 
-@router.post("/{job_id}/cancel", **described(shapes.Job))
+@router.post("/{job_id}/cancel", **described(schemas.Job))
 async def cancel_job(job_id: str, request: Request) -> Response:
     job = await cancelled(request, await find(request, "job", records.read, job_id))
     return JsonResponse(job_json(job, caller_of(request).admin))
 
 
-@router.delete("/{job_id}", **described(shapes.Deleted))
+@router.delete("/{job_id}", **described(schemas.Deleted))
 async def delete_job(job_id: str, request: Request) -> Response:
     """Remove its prompt, images and answer. Its status and usage stay."""
     await erase(request, await find(request, "job", records.read, job_id))

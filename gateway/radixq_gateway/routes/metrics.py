@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from radixq_gateway.fleet_metrics import FleetGauges
+from radixq_gateway.observability.fleet_metrics import FleetGauges
 from radixq_gateway.routes.context import gateway_of
 
 router = APIRouter()

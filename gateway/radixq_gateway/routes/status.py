@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.dialects.base import Json
-from radixq_gateway.fleet import model_not_found
-from radixq_gateway.http import shapes
+from radixq_gateway.fleet.directory import model_not_found
+from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
@@ -14,13 +14,13 @@ from radixq_shared.store import StoreUnavailable
 router = APIRouter()
 
 
-@router.get("/v1/models", **described(shapes.Models))
+@router.get("/v1/models", **described(schemas.Models))
 async def list_models(request: Request) -> Response:
     models = await gateway_of(request).fleet.refresh()
     return JsonResponse({"object": "list", "data": [_model(model) for model in models]})
 
 
-@router.get("/v1/models/{name:path}", **described(shapes.Model))
+@router.get("/v1/models/{name:path}", **described(schemas.Model))
 async def retrieve_model(name: str, request: Request) -> Response:
     models = await gateway_of(request).fleet.refresh()
     for model in models:
@@ -29,13 +29,13 @@ async def retrieve_model(name: str, request: Request) -> Response:
     raise model_not_found(name, models)
 
 
-@router.get("/health", responses={200: {"model": shapes.Health}})
+@router.get("/health", responses={200: {"model": schemas.Health}})
 async def health() -> Response:
     """The process is alive."""
     return JsonResponse({"status": "ok"})
 
 
-@router.get("/ready", responses={status: {"model": shapes.Readiness} for status in (200, 503)})
+@router.get("/ready", responses={status: {"model": schemas.Readiness} for status in (200, 503)})
 async def ready(request: Request) -> Response:
     """The store, the broker and a worker are all up."""
     gateway = gateway_of(request)

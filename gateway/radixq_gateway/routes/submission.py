@@ -12,11 +12,8 @@ from itertools import repeat
 from fastapi import Request, Response
 from starlette.types import Send
 
-from radixq_gateway.admission import Repeated
 from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft, Heading
-from radixq_gateway.dialects.parameters import refuse
-from radixq_gateway.following import Follower
-from radixq_gateway.http.observation import note
+from radixq_gateway.fleet.placement import place
 from radixq_gateway.http.responses import (
     Feed,
     JsonResponse,
@@ -24,17 +21,19 @@ from radixq_gateway.http.responses import (
     completion,
     send_stream,
 )
-from radixq_gateway.idempotency import Idempotency, key_reused, read_idempotency
-from radixq_gateway.placement import place
-from radixq_gateway.results import heading_of, job_json, response_of
+from radixq_gateway.jobs.admission import Repeated
+from radixq_gateway.jobs.following import Follower
+from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
+from radixq_gateway.jobs.results import heading_of, job_json, response_of
+from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, gateway_of
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import ImageRef, JobRequest
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs
-from radixq_shared.store import records
-from radixq_shared.store.jobs import NewJob
-from radixq_shared.store.records import StoredJob
+from radixq_shared.store.jobs import records
+from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.jobs.records import StoredJob
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +90,7 @@ class _Submission:
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
         model = await gateway.fleet.find(draft.model)
-        job = await gateway.preparer.prepare(self._dialect, draft, model, self._caller)
+        job = await gateway.builder.prepare(self._dialect, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
         # A detached job waits in its queue instead, for as long as its deadline allows.

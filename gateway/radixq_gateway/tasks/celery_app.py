@@ -11,16 +11,18 @@ from celery import Celery
 from kombu import Exchange, Queue
 from kombu.exceptions import OperationalError
 
-from radixq_gateway.tasks.runner import CONCURRENCY, Runner
+from radixq_gateway.tasks.runner import CONCURRENCY, TaskRunner
 from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import first_line
-from radixq_shared.store.schedule import Lease
+from radixq_shared.store.task_schedule import Lease
 
 log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def running_on_celery(runner: Runner, broker_url: str, database: str) -> AsyncIterator[None]:
+async def running_on_celery(
+    runner: TaskRunner, broker_url: str, database: str
+) -> AsyncIterator[None]:
     """A Celery worker in a thread, whose tasks run on this loop, and the schedule that feeds it.
 
     The queue is named after the database, since a lease means nothing in any other.

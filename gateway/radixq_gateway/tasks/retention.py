@@ -1,6 +1,8 @@
 """Removing what has grown old."""
 
-from radixq_shared.store import Store, files, purging
+from radixq_shared.store import Store
+from radixq_shared.store.batch import files
+from radixq_shared.store.jobs import purging
 
 IDLE_SECONDS = 5.0
 

@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
-from radixq_gateway.outbound import Outbound
-from radixq_gateway.preparation import Preparer
-from radixq_gateway.tasks import announcements, retention
-from radixq_gateway.tasks.batch import BatchTask
+from radixq_gateway.http.outbound import Outbound
+from radixq_gateway.jobs.builder import JobBuilder
+from radixq_gateway.tasks import retention, webhook_delivery
+from radixq_gateway.tasks.batch.task import BatchTask
 from radixq_shared.background import Background
-from radixq_shared.settings import Intake, TaskSettings
-from radixq_shared.store import Store, StoreUnavailable, schedule
-from radixq_shared.store.schedule import LEASE_SECONDS, Lease, TaskKind
+from radixq_shared.settings import RequestLimits, TaskSettings
+from radixq_shared.store import Store, StoreUnavailable, task_schedule
+from radixq_shared.store.task_schedule import LEASE_SECONDS, Lease, TaskKind
 
 Task = Callable[[str], Awaitable[float | None]]
 
@@ -24,7 +24,7 @@ CONCURRENCY = {TaskKind.BATCH: (8, 2), TaskKind.WEBHOOK: (32, 8)}
 TURN_SECONDS = 2.0
 
 
-class Runner:
+class TaskRunner:
     def __init__(self, store: Store, tasks: dict[TaskKind, Task]) -> None:
         self._store = store
         self._tasks = tasks
@@ -32,21 +32,21 @@ class Runner:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: TaskSettings, limits: Intake, store: Store
+        cls, settings: TaskSettings, limits: RequestLimits, store: Store
     ) -> AsyncIterator[Self]:
-        preparer, outbound = Preparer(limits, store), Outbound.within(limits)
+        builder, outbound = JobBuilder(limits, store), Outbound.within(limits)
         tasks: dict[TaskKind, Task] = {
-            TaskKind.BATCH: BatchTask(store, limits, preparer).step,
-            TaskKind.ANNOUNCEMENTS: lambda _: announcements.announce_ended_jobs(store),
-            TaskKind.WEBHOOK: partial(announcements.deliver, store, outbound),
+            TaskKind.BATCH: BatchTask(store, limits, builder).step,
+            TaskKind.ANNOUNCEMENTS: lambda _: webhook_delivery.announce_ended_jobs(store),
+            TaskKind.WEBHOOK: partial(webhook_delivery.deliver, store, outbound),
             TaskKind.RETENTION: lambda _: retention.remove_some(store, settings.retention_days),
         }
         try:
             for kind in (TaskKind.ANNOUNCEMENTS, TaskKind.RETENTION):
-                await store.write(schedule.add, kind)
+                await store.write(task_schedule.add, kind)
             yield cls(store, tasks)
         finally:
-            await preparer.close()
+            await builder.close()
             await outbound.close()
 
     @asynccontextmanager
@@ -58,9 +58,9 @@ class Runner:
 
         async def poll() -> None:
             with suppress(StoreUnavailable):  # or an outage would fill the log
-                for kind in await self._store.read(schedule.due_kinds):
+                for kind in await self._store.read(task_schedule.due_kinds):
                     most, each = CONCURRENCY.get(kind, (1, 1))
-                    for lease in await self._store.write(schedule.lease_due, kind, most, each):
+                    for lease in await self._store.write(task_schedule.lease_due, kind, most, each):
                         background.spawn(start(lease))
 
         background.repeat(poll, every=POLL_SECONDS)
@@ -82,7 +82,7 @@ class Runner:
                 pass
         finally:
             await renewals.close()
-        await self._store.write(schedule.release, lease, delay)
+        await self._store.write(task_schedule.release, lease, delay)
 
     async def _renew(self, lease: Lease) -> bool:
-        return await self._store.write(schedule.renew, lease)
+        return await self._store.write(task_schedule.renew, lease)

@@ -4,7 +4,7 @@ Operations are plain functions of a connection, so that one transaction can hold
 Synchronous code runs them on a `Database`, and asynchronous code through a `Store`.
 """
 
-from radixq_shared.store.database import Database
-from radixq_shared.store.group_commit import CommitInDoubt, Store, StoreUnavailable
+from radixq_shared.store.sql.database import Database
+from radixq_shared.store.sql.group_commit import CommitInDoubt, Store, StoreUnavailable
 
 __all__ = ["CommitInDoubt", "Database", "Store", "StoreUnavailable"]

@@ -10,10 +10,10 @@ from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, 
 
 from radixq_shared.jobs import Task
 from radixq_shared.pools import Occupancy, Pool, PoolStatus, ServedModel
-from radixq_shared.store import codec
-from radixq_shared.store.clock import now
-from radixq_shared.store.database import upsert
 from radixq_shared.store.schema import ACTIVE, fleet, jobs, workers
+from radixq_shared.store.sql import codec
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.sql.database import upsert
 
 HEARTBEAT_SECONDS = 1.0
 STALE_SECONDS = 15.0

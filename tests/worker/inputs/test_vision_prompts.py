@@ -85,7 +85,7 @@ def test_low_detail_is_one_tile_with_its_own_cache_key(vision, tokens):
 def test_images_that_overflow_the_context_are_refused_undecoded(vision):
     many = chat([png(noise(200, 200))] * 12)
     with (
-        mock.patch("radixq_shared.pictures.decode", None),
+        mock.patch("radixq_shared.image_files.decode", None),
         pytest.raises(RequestError, match=r"holds 2048 tokens, but the images alone take at least"),
     ):
         vision.encode(many)

@@ -15,15 +15,16 @@ from sqlalchemy import text
 from benchmarks.chaos.audit import leaked_slots
 from benchmarks.stand_in.encoder import ByteEncoder
 from benchmarks.stand_in.language import CRASH
-from radixq_gateway.dispatcher import Dispatcher
+from radixq_gateway.jobs.dispatcher import Dispatcher
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Lane, MemoryBroker, Route
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
-from radixq_shared.store import checkpoints, jobs, workers
-from radixq_shared.store.clock import now
+from radixq_shared.store import workers
+from radixq_shared.store.jobs import checkpoints, lifecycle
+from radixq_shared.store.sql.clock import now
 from radixq_worker.service import quarantine, status
 from radixq_worker.service.attempts import checkpointing
 from radixq_worker.service.attempts.pipeline import Pipeline
@@ -64,10 +65,10 @@ class Rig:
         job = new_job(
             request=JobRequest([TextPrompt(prompt.decode())], sampling, stream=bool(gateway))
         )
-        self.db(jobs.accept, job, gateway)
+        self.db(lifecycle.accept, job, gateway)
         crashed = text(f"UPDATE jobs SET crashes = {crashes} WHERE id = '{job.id}'")
         self.db(lambda connection: connection.execute(crashed))
-        return Work(job.id, jobs.FIRST_DISPATCH)
+        return Work(job.id, lifecycle.FIRST_DISPATCH)
 
     async def publish(self, work):
         await self.broker.publish(ROUTE, messages.encode(work))
@@ -145,7 +146,7 @@ async def test_a_job_that_becomes_a_suspect_while_its_worker_stops_is_handed_ove
     is_retrying, write = asyncio.Event(), rig.store.write
 
     async def retry_after_the_stop(function, *arguments):
-        if function is jobs.retry_after_crash:
+        if function is lifecycle.retry_after_crash:
             is_retrying.set()
             await until(lambda: worker._status.state == workers.WorkerState.DRAINING)
             await asyncio.sleep(0.2)  # for the worker to hand over the attempts that it has
@@ -191,7 +192,7 @@ async def test_a_stream_resumes_at_once_if_its_gateway_has_lost_the_client(rig, 
     gateway = Dispatcher(rig.store, rig.broker, None, None, None, Background())
     await gateway.start()
     work = rig.accept(gateway=gateway.address)
-    rig.db(jobs.claim, work, "lost")
+    rig.db(lifecycle.claim, work, "lost")
     async with rig.serving():
         await rig.reaches(await rig.publish(work), status="completed", attempts=2)
 
@@ -221,7 +222,7 @@ async def test_a_stale_copy_of_a_message_takes_no_job_from_its_owner(rig):
     await rig.publish(work)
     stale = await deliveries.get()
     stale.give_back()
-    rig.db(jobs.claim, work, "successor")
+    rig.db(lifecycle.claim, work, "successor")
     async with rig.serving() as worker:
         worker._receiver._on_delivery(WorkQueue(ROUTE.lane), stale)
         await until(lambda: not worker._receiver.jobs)

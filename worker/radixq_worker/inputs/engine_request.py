@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, JobRequest, Task
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 import tokenizers
 from cachetools import LRUCache, cached
 
-from radixq_shared import pictures
+from radixq_shared import image_files
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import ImageRef
 from radixq_worker.engine.protocol import ImageSpan
@@ -20,7 +20,7 @@ RAW_MARKER = "<image>"  # marks an image in a raw prompt, for every model
 
 
 class ImagePromptEncoder:
-    """Its methods raise `BadPicture`."""
+    """Its methods raise `BadImage`."""
 
     def __init__(self, vision: Vision, backend: tokenizers.Tokenizer, vocab_size: int) -> None:
         self.markup = vision.markup
@@ -46,9 +46,9 @@ class ImagePromptEncoder:
 
     def min_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
         """A lower bound from the files' headers, which may not give an image's orientation."""
-        sizes = [pictures.dimensions(files[image.sha256]) for image in images]
+        sizes = [image_files.dimensions(files[image.sha256]) for image in images]
         if max(map(max, sizes)) > MAX_SIDE:
-            raise pictures.BadPicture(f"is more than {MAX_SIDE:,} pixels long")
+            raise image_files.BadImage(f"is more than {MAX_SIDE:,} pixels long")
         return sum(
             min(self._processor.count_tokens(turned, detail) for turned in (size, size[::-1]))
             for size, detail in zip(sizes, self._details(images), strict=True)
@@ -70,7 +70,7 @@ class ImagePromptEncoder:
             prepared = self._prepared(identity, files[image.sha256])
             if (size := size + _bytes_in(prepared)) > MAX_PROMPT_BYTES:
                 limit = f"{MAX_PROMPT_BYTES >> 20} MiB"
-                raise pictures.BadPicture(f"takes the prompt past {limit} of resized pixels")
+                raise image_files.BadImage(f"takes the prompt past {limit} of resized pixels")
             text += prepared.text + after
             for number, part in enumerate(prepared.parts):
                 parts.append((hashlib.sha256(repr((identity, number)).encode()).digest(), part))
@@ -90,7 +90,7 @@ class ImagePromptEncoder:
         return [self._processor.detail(image.detail == "low", len(images)) for image in images]
 
     def _prepare(self, identity: tuple[str, str, Detail], data: bytes) -> Prepared:
-        return self._processor.prepare(pictures.decode(data), identity[-1])
+        return self._processor.prepare(image_files.decode(data), identity[-1])
 
     def _tokenise(self, text: str, tokenise: Callable[[str, bool], list[int]]) -> list[int]:
         first, *others = text.split(self.markup.marker) if self.markup.cuts_text else [text]

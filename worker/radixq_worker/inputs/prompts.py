@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from radixq_shared import pictures
+from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, Task, TextPrompt
 from radixq_worker.engine.protocol import Grammar, ImageSpan
@@ -109,7 +109,7 @@ class PromptEncoder:
             if (needed := self._images.min_tokens(images, files)) >= self._context_length:
                 raise self._too_long(f"the images alone take at least {needed}", "messages")
             return EncodedPrompt(*self._images.encode(texts, tokenise, images, files, tenant))
-        except pictures.BadPicture as error:
+        except image_files.BadImage as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
 
     def _tokenise_chat(self, text: str, is_start: bool) -> list[int]:

@@ -7,11 +7,12 @@ import logging
 
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
-from radixq_shared.handoff import enqueue
+from radixq_shared.enqueue import enqueue
 from radixq_shared.jobs import CANCELLED, EXPIRED, Failure, Outcome, Status, Usage
 from radixq_shared.pools import Needs
-from radixq_shared.store import Store, jobs, usage
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store import Store
+from radixq_shared.store.jobs import lifecycle, usage
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_shared.store.workers import WorkerState
 from radixq_worker.service.attempts.attempt import Attempt
 from radixq_worker.service.attempts.end import AttemptEnd
@@ -69,7 +70,7 @@ class Committer:
             case AttemptEnd.CRASHED if (
                 verdict == Verdict.SUSPECT and self._status.state == WorkerState.READY
             ):
-                return await self._store.write_patiently(jobs.retry_after_crash, claim)
+                return await self._store.write_patiently(lifecycle.retry_after_crash, claim)
             case AttemptEnd.CRASHED | AttemptEnd.HANDED_OVER:
                 await self.hand_over(claim, attempt.usage(), crashed=reason is AttemptEnd.CRASHED)
         return None
@@ -80,7 +81,7 @@ class Committer:
         choices = [] if status == Status.FAILED else attempt.choices()
         outcome = Outcome(status, choices, attempt.usage(), error)
         prefill_ms, timings = attempt.prefill_ms, attempt.timings()
-        if not await self._store.write_patiently(jobs.finish, claim, outcome, prefill_ms):
+        if not await self._store.write_patiently(lifecycle.finish, claim, outcome, prefill_ms):
             self._attempt_log.interrupted(claim, AttemptEnd.DISOWNED)
             await self._store.write_patiently(usage.record, claim.job_id, outcome.usage)
             return
@@ -91,11 +92,13 @@ class Committer:
     async def hand_over(self, claim: Claim, used: Usage | None, crashed: bool = False) -> None:
         """Queue the job again in this pool."""
         await self._consumers.adjust()  # or the job might come straight back
-        if requeued := await self._store.write_patiently(jobs.release, claim, crashed, used):
+        if requeued := await self._store.write_patiently(lifecycle.release, claim, crashed, used):
             self._background.spawn(enqueue(self._store, self._broker, *requeued))
 
     async def forward(self, claim: Claim, needs: Needs, used: Usage | None) -> None:
         """Queue the job in another pool, which meets its needs."""
         pool = await self._other_pools.choose(needs)
-        if requeued := await self._store.write_patiently(jobs.forward, claim, needs, pool, used):
+        if requeued := await self._store.write_patiently(
+            lifecycle.forward, claim, needs, pool, used
+        ):
             self._background.spawn(enqueue(self._store, self._broker, *requeued))

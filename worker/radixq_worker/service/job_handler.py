@@ -9,8 +9,9 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs, Pool
-from radixq_shared.store import Store, images, jobs
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store import Store
+from radixq_shared.store.jobs import images, lifecycle
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.attempt import Attempt
 from radixq_worker.service.attempts.checkpointing import checkpointer_for
 from radixq_worker.service.attempts.end import AttemptEnd
@@ -67,7 +68,7 @@ class JobHandler:
             fields = about(job_id=job.work.job_id, attempt=job.attempt, worker=self._worker_id)
             log.exception("The job could not be read or stored", extra=fields)
             job.delivery.set_aside()
-            await self._store.write_patiently(jobs.give_up, job.work, INTERNAL_ERROR)
+            await self._store.write_patiently(lifecycle.give_up, job.work, INTERNAL_ERROR)
             self._attempt_log.gave_up(INTERNAL_ERROR)
         else:
             job.delivery.ack()
@@ -84,8 +85,8 @@ class JobHandler:
         """
         store, rival = self._store, None
         claimant = job.work, self._worker_id, self._pool.fingerprint
-        while not (claim := await store.write_patiently(jobs.claim, *claimant, rival)):
-            rival = await store.read_patiently(jobs.running_attempt, job.work)
+        while not (claim := await store.write_patiently(lifecycle.claim, *claimant, rival)):
+            rival = await store.read_patiently(lifecycle.running_attempt, job.work)
             if rival is None or not await job.has_message():
                 break
         return claim

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 
-from radixq_shared import pictures
+from radixq_shared import image_files
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
@@ -53,7 +53,7 @@ async def running_worker(
         engine.load(folder, settings, check_model),
     )
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
-    pictures.reuse_memory(threads)
+    image_files.reuse_memory(threads)
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
     name, defaults = settings.served_model_name or model, config.sampling_defaults
     with ThreadPoolExecutor(threads, "prompts") as executor:

@@ -13,7 +13,7 @@ from typing import Any
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.engine_client.client import EngineClient
 

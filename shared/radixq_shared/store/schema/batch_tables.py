@@ -13,8 +13,8 @@ from sqlalchemy import (
     text,
 )
 
-from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.sql.clock import Timestamp
 
 # The condition of a partial index. A query finds the index only if it repeats this literally.
 UNPURGED = text("purged_at IS NULL")

@@ -2,8 +2,8 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Integer, Table, Text
 
-from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.sql.clock import Timestamp
 
 # It has one row.
 fleet = Table(

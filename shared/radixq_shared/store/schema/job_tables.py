@@ -18,8 +18,8 @@ from sqlalchemy import (
     text,
 )
 
-from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.sql.clock import Timestamp
 
 # The conditions of partial indexes. A query finds its index only if it repeats one literally.
 ACTIVE = text("finished_at IS NULL AND dispatch > 0")  # in a queue, or running

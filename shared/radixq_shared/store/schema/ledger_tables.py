@@ -2,8 +2,8 @@
 
 from sqlalchemy import BigInteger, Column, Table, Text
 
-from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
+from radixq_shared.store.sql.clock import Timestamp
 
 # One row for each process that writes. Every transaction of that process raises its counter.
 commit_ledger = Table(

@@ -2,9 +2,9 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text, false, text
 
-from radixq_shared.store.clock import Timestamp
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.schema.job_tables import jobs
+from radixq_shared.store.sql.clock import Timestamp
 
 # The `tenant` of jobs, files, batches and webhook endpoints is this id, which is never reused.
 tenants = Table(

@@ -35,7 +35,7 @@ class Processor(Protocol):
         """How many tokens an image of this size becomes, without decoding it."""
 
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
-        """Raises `BadPicture` if the model cannot take the picture."""
+        """Raises `BadImage` if the model cannot take the picture."""
 
 
 class Tower(Protocol):

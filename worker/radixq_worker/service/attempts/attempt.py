@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, Choice, Usage
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
 from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.output_processor import OutputProcessor

@@ -12,8 +12,9 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED
 from radixq_shared.messages import Progress, Resumed, Resuming
-from radixq_shared.store import Store, checkpoints, jobs
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store import Store
+from radixq_shared.store.jobs import checkpoints, lifecycle
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import EndSignal
 from radixq_worker.service.event_sender import EventSender
 
@@ -68,7 +69,7 @@ class GatewayCheckpointer:
         if end_signal.done():
             return deltas or []
         if deltas is None:
-            await self._store.write_patiently(jobs.detach, claim.job_id, claim.attempt)
+            await self._store.write_patiently(lifecycle.detach, claim.job_id, claim.attempt)
             self._fallback = SqlCheckpointer(claim, self._fingerprint, self._store)
             return await self._fallback.recover(end_signal)
         if claim.fingerprint != self._fingerprint:
@@ -105,7 +106,7 @@ class GatewayCheckpointer:
                 self._events.put(self._gateway, Resuming(claim.job_id, claim.attempt))
             await asyncio.sleep(pause)
             deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
-            if deltas is not None or await self._store.read_patiently(jobs.is_detached, claim):
+            if deltas is not None or await self._store.read_patiently(lifecycle.is_detached, claim):
                 return deltas
             waited += pause if self._events.is_connected else 0
             pause = min(pause * 1.5, 0.5)

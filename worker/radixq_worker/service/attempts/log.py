@@ -4,7 +4,7 @@ import logging
 
 from radixq_shared import logs
 from radixq_shared.jobs import Failure, Outcome
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.stats import Timings
 from radixq_worker.service.metrics import INTERRUPTIONS, WorkerMetrics

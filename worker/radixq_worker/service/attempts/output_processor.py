@@ -8,7 +8,7 @@ from radixq_shared.background import Background
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Echo, Failure, TextPrompt
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import NOT_FINITE, Token
 from radixq_worker.inputs.engine_request import streams_tokens
 from radixq_worker.outputs.logprobs import echo

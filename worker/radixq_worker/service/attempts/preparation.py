@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, ChatPrompt
-from radixq_shared.store.attempts import Claim
+from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
 from radixq_worker.inputs.engine_request import engine_request, limit_scores
 from radixq_worker.inputs.pooling import encode_inputs

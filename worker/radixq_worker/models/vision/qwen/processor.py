@@ -7,7 +7,7 @@ from PIL import Image
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
 from radixq_shared.errors import CommandError
-from radixq_shared.pictures import BadPicture
+from radixq_shared.image_files import BadImage
 from radixq_worker.models.vision.interface import Detail, Prepared, Size
 from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.models.vision.preprocessing import Preprocessing
@@ -57,7 +57,7 @@ class QwenProcessor:
 
     def _grid(self, size: Size, detail: Detail) -> Grid:
         if max(size) > MAX_RATIO * min(size):
-            raise BadPicture(f"is more than {MAX_RATIO} times as long as it is wide")
+            raise BadImage(f"is more than {MAX_RATIO} times as long as it is wide")
         most = self._area(detail)
         height, width = smart_resize(*size[::-1], self.unit, min(self._min_pixels, most), most)
         return Grid(height // self.unit, width // self.unit)

@@ -1,0 +1,1 @@
+"""Who is calling, and which routes they may call."""

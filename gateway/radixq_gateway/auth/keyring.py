@@ -1,0 +1,99 @@
+"""Who is calling."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from sqlalchemy import Connection
+
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import DEFAULT_TENANT
+from radixq_shared.store import Store
+from radixq_shared.store.tenants import admin_token, keys
+from radixq_shared.store.tenants.tenants import Quota
+
+REFRESH_SECONDS = 1.0
+# An unknown key may be a new one, so it causes a look in SQL, but not more often than this.
+MIN_REFRESH_SECONDS = 0.05
+
+
+class Role(Enum):
+    ANONYMOUS = auto()  # anyone who reaches an open gateway
+    METRICS = auto()
+    USER = auto()
+    ADMIN = auto()
+
+
+@dataclass(frozen=True)
+class Caller:
+    tenant: str
+    key_name: str | None
+    admin: bool
+    quota: Quota
+    metrics_only: bool = False
+
+    @property
+    def role(self) -> Role:
+        if self.metrics_only:
+            return Role.METRICS
+        if self.admin:
+            return Role.ADMIN
+        return Role.USER if self.key_name else Role.ANONYMOUS
+
+    @property
+    def sees(self) -> str | None:
+        """The tenant whose things it may see. None is every tenant."""
+        return None if self.admin else self.tenant
+
+
+# They share a tenant, so that the admin's webhooks hear of anonymous callers' jobs.
+ANONYMOUS = Caller(DEFAULT_TENANT, None, admin=False, quota=Quota())
+TOKEN_HOLDER = Caller(DEFAULT_TENANT, None, admin=True, quota=Quota())
+
+
+class Keyring:
+    def __init__(self, store: Store, may_be_open: bool) -> None:
+        self.is_open = False
+        self._store = store
+        self._may_be_open = may_be_open
+        self._callers: dict[str, Caller] = {}  # by their secret's digest
+        self._refreshed = 0.0
+        self._refreshing = asyncio.Lock()
+
+    async def refresh(self) -> None:
+        asked = time.monotonic()
+        async with self._refreshing:
+            if self._refreshed < asked:
+                await asyncio.sleep(self._refreshed + MIN_REFRESH_SECONDS - time.monotonic())
+                self._refreshed = time.monotonic()
+                self._callers = await self._store.read(_read_callers)
+                self.is_open = self._may_be_open and TOKEN_HOLDER in self._callers.values()
+
+    async def identify(self, authorization: str) -> Caller:
+        scheme, _, secret = authorization.strip().partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        digest = keys.digest(secret)
+        if digest not in self._callers and keys.is_well_formed(secret):
+            await self.refresh()
+        if caller := self._callers.get(digest):
+            return caller
+        if self.is_open:
+            return ANONYMOUS  # whatever it sent, since SDKs insist on sending some key
+        problem = "The API key is wrong or revoked." if secret else "An API key is required."
+        raise RequestError(
+            f"{problem} Send `Authorization: Bearer KEY`.",
+            code="invalid_api_key",
+            status=401,
+            headers={"www-authenticate": "Bearer"},
+        )
+
+
+def _read_callers(connection: Connection) -> dict[str, Caller]:
+    if token := admin_token.read(connection):
+        return {keys.digest(token): TOKEN_HOLDER}
+    return {
+        digest: Caller(key.tenant, key.name, key.admin, key.quota, key.metrics_only)
+        for key in keys.read_all(connection)
+        for digest in key.digests
+    }

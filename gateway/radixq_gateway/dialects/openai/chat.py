@@ -1,0 +1,171 @@
+"""OpenAI's /v1/chat/completions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json, open_options
+from radixq_gateway.dialects.constraints import ResponseFormat, json_text
+from radixq_gateway.dialects.openai.chat_messages import ChatMessage
+from radixq_gateway.dialects.openai.chunks import ChunkStream
+from radixq_gateway.dialects.openai.conversation import ConversationParameters
+from radixq_gateway.dialects.parameters import MaxTokens, token_text, usage
+from radixq_gateway.dialects.tools import MAX_TOOLS, ChatTool, ToolChoice, tool_use
+from radixq_shared.deltas import CallDelta, Delta
+from radixq_shared.errors import refuse
+from radixq_shared.jobs import (
+    Candidate,
+    ChatPrompt,
+    Choice,
+    FinishReason,
+    ImageRef,
+    JobRequest,
+    Outcome,
+    TokenLogprobs,
+    ToolCall,
+)
+from radixq_shared.settings import RequestLimits
+
+
+class ChatRequest(ConversationParameters):
+    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
+        "audio": (),
+        "function_call": ("none", "auto"),
+        "functions": ([],),
+        "modalities": (["text"],),
+        "moderation": (),
+        "reasoning_effort": (),
+        "verbosity": ("medium",),
+        "web_search_options": (),
+    }
+
+    messages: Annotated[list[ChatMessage], Field(min_length=1, fail_fast=True)]
+    max_tokens: MaxTokens | None = None
+    max_completion_tokens: MaxTokens | None = None
+    logprobs: bool = False
+    response_format: ResponseFormat = ResponseFormat(type="text")
+    tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = Field(
+        default_factory=list
+    )
+    tool_choice: ToolChoice | None = None
+    prediction: Json = Field(default_factory=dict)  # a hint, which changes no answer
+
+    def draft(self, limits: RequestLimits) -> Draft:
+        if self.top_logprobs and not self.logprobs:
+            refuse("top_logprobs", "needs `logprobs` to be true")
+        sampling = self.sampling(
+            self.max_completion_tokens or self.max_tokens,
+            self.top_logprobs if self.logprobs else None,
+        )
+        constraint = self.constraint(limits, self.response_format.constraint("response_format"))
+        functions = [tool.function for tool in self.tools]
+        tools = tool_use(functions, self.tool_choice, self.parallel_tool_calls, limits)
+        sources: list[ImageSource] = []
+        for index, message in enumerate(self.messages):
+            message.check(f"messages[{index}]")
+            sources += message.image_sources(f"messages[{index}]")
+
+        def build(images: Iterator[ImageRef]) -> JobRequest:
+            messages = [message.to_message(images) for message in self.messages]
+            prompt = ChatPrompt(messages, tools, json_text(self.chat_template_kwargs))
+            return JobRequest([prompt], sampling, self.stream, constraint=constraint)
+
+        return Draft(
+            model=self.model,
+            build=build,
+            images=sources,
+            metadata=self.metadata,
+            options={"include_usage": self.stream_options.include_usage},
+            open_options=open_options(self),
+            keep_content=self.store,
+            cache_key=self.prompt_cache_key,
+        )
+
+
+class _ChunkChoices:
+    def __init__(self) -> None:
+        self._num_begun = 0
+        self._calling: set[int] = set()  # the choices that have called a tool
+
+    def __call__(self, delta: Delta) -> Iterator[Json]:
+        def choice(change: Json, logprobs: Json | None, finish_reason: str | None) -> Json:
+            fields = {"index": delta.choice, "delta": change, "logprobs": logprobs}
+            return fields | {"finish_reason": finish_reason}
+
+        # Choices can start in any order, but the SDK's helper must meet them by their numbers.
+        while self._num_begun <= delta.choice:
+            role = choice({"role": "assistant", "content": ""}, None, None)
+            yield role | {"index": self._num_begun}
+            self._num_begun += 1
+        if delta.reasoning:
+            yield choice({"reasoning_content": delta.reasoning}, None, None)
+        if delta.text or delta.logprobs:
+            yield choice({"content": delta.text}, _logprobs(delta.logprobs), None)
+        for call in delta.calls:
+            self._calling.add(delta.choice)
+            yield choice({"tool_calls": [_call_delta(call)]}, None, None)
+        if delta.finish_reason:
+            yield choice({}, None, _ending(delta.finish_reason, delta.choice in self._calling))
+
+
+def _call_delta(call: CallDelta) -> Json:
+    more = tool_call(call) if call.id else {"function": {"arguments": call.arguments}}
+    return {"index": call.index} | more
+
+
+def tool_call(call: ToolCall | CallDelta) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _ending(reason: FinishReason | None, has_calls: bool) -> str | None:
+    return "tool_calls" if has_calls and reason == "stop" else reason
+
+
+def _message(choice: Choice) -> Json:
+    message: Json = {"role": "assistant", "content": choice.text, "refusal": None}
+    if choice.reasoning:
+        message["reasoning_content"] = choice.reasoning
+    if choice.tool_calls:
+        message["content"] = choice.text or None
+        message["tool_calls"] = [tool_call(call) for call in choice.tool_calls]
+    return message
+
+
+def _body(heading: Heading, outcome: Outcome) -> Json:
+    choices = [
+        {
+            "index": index,
+            "message": _message(choice),
+            "logprobs": _logprobs(choice.logprobs),
+            "finish_reason": _ending(choice.finish_reason, bool(choice.tool_calls)),
+        }
+        for index, choice in enumerate(outcome.choices)
+    ]
+    answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": heading.metadata}
+    return heading.json("chat.completion") | answer
+
+
+def _logprobs(entries: list[TokenLogprobs] | None) -> Json | None:
+    if entries is None:
+        return None
+    content = [
+        _candidate(entry.chosen) | {"top_logprobs": [_candidate(other) for other in entry.top]}
+        for entry in entries
+    ]
+    return {"content": content, "refusal": None}
+
+
+def _candidate(candidate: Candidate) -> Json:
+    token = candidate.token
+    return {"token": token_text(token), "logprob": candidate.logprob, "bytes": list(token)}
+
+
+CHAT = Dialect(
+    endpoint="/v1/chat/completions",
+    id_prefix="chatcmpl-",
+    request=ChatRequest,
+    body=_body,
+    stream=lambda heading: ChunkStream(heading, "chat.completion.chunk", _ChunkChoices()),
+)

@@ -1,0 +1,97 @@
+"""OpenAI's /v1/completions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json, open_options
+from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat
+from radixq_gateway.dialects.openai.chunks import ChunkStream
+from radixq_gateway.dialects.parameters import MAX_TOP_LOGPROBS, Count, token_text, usage
+from radixq_gateway.dialects.prompts import Prompts, as_prompt, listed
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import refuse
+from radixq_shared.jobs import Choice, EchoRequest, JobRequest, Outcome, TokenLogprobs
+from radixq_shared.settings import RequestLimits
+
+MAX_SEQUENCES = 1024
+
+
+class CompletionRequest(ConstrainedParameters):
+    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
+        "best_of": (1,),
+        "suffix": ("",),
+    }
+
+    prompt: Prompts
+    max_tokens: Count = 16
+    echo: bool = False
+    response_format: ResponseFormat = ResponseFormat(type="text")
+    logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
+
+    def draft(self, limits: RequestLimits) -> Draft:
+        prompts = [as_prompt(item) for item in listed(self.prompt)]
+        if not prompts:
+            refuse("prompt", "is empty")
+        if len(prompts) * self.n > MAX_SEQUENCES:
+            refuse("prompt", f"and `n` ask for more than {MAX_SEQUENCES} choices")
+        if not self.max_tokens and not self.echo:
+            refuse("max_tokens", "can only be 0 with `echo`")
+        request = JobRequest(
+            prompts,
+            self.sampling(self.max_tokens, self.logprobs),
+            self.stream,
+            constraint=self.constraint(
+                limits, self.response_format.constraint("response_format"), len(prompts)
+            ),
+            echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
+        )
+        return Draft(
+            model=self.model,
+            build=lambda _images: request,
+            options={"include_usage": self.stream_options.include_usage},
+            open_options=open_options(self),
+            keep_content=self.store,
+        )
+
+
+def _body(heading: Heading, outcome: Outcome) -> Json:
+    choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
+    return heading.json("text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
+
+
+def _chunk_choices(delta: Delta) -> Iterator[Json]:
+    if delta.echo or delta.text or delta.logprobs or delta.finish_reason:
+        yield _choice(delta.choice, delta)
+
+
+def _choice(index: int, part: Choice | Delta) -> Json:
+    text, scores = (part.echo.text, part.echo.logprobs) if part.echo else ("", [])
+    logprobs = None if part.logprobs is None else _logprobs(scores + part.logprobs)
+    fields = {"index": index, "text": text + part.text, "logprobs": logprobs}
+    return fields | {"finish_reason": part.finish_reason}
+
+
+def _logprobs(entries: list[TokenLogprobs]) -> Json:
+    return {
+        "tokens": [token_text(entry.chosen.token) for entry in entries],
+        "token_logprobs": [entry.chosen.logprob for entry in entries],
+        # As at OpenAI, the chosen token is listed even when it is not among the top ones.
+        "top_logprobs": [
+            {token_text(c.token): c.logprob for c in (*entry.top, entry.chosen)}
+            if entry.chosen.logprob is not None
+            else None
+            for entry in entries
+        ],
+        "text_offset": [entry.text_offset for entry in entries],
+    }
+
+
+COMPLETIONS = Dialect(
+    endpoint="/v1/completions",
+    id_prefix="cmpl-",
+    request=CompletionRequest,
+    body=_body,
+    stream=lambda heading: ChunkStream(heading, "text_completion", _chunk_choices),
+)

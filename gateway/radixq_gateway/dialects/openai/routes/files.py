@@ -1,0 +1,146 @@
+"""OpenAI's Files, which here hold batches' input and output."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import FormData, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from radixq_gateway.dialects.base import Json, Strict
+from radixq_gateway.dialects.openai.batches import Lifetime
+from radixq_gateway.dialects.parsing import enforce, validate
+from radixq_gateway.http import schemas
+from radixq_gateway.http.body import bounded_stream
+from radixq_gateway.http.openapi import described
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.jobs.results import seconds
+from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.pagination import Name, Order, page_response
+from radixq_shared.errors import RequestError, first_line, refuse
+from radixq_shared.ids import new_id
+from radixq_shared.store.batch import files
+from radixq_shared.store.batch.files import CHUNK_BYTES, File
+from radixq_shared.store.sql.paging import Window
+
+router = APIRouter(prefix="/v1/files")
+
+FORM_BYTES = 16 << 10  # what an upload may have besides its file
+_FORM_SCHEMA = {
+    "type": "object",
+    "required": ["file", "purpose"],
+    "properties": {"file": {"type": "string", "format": "binary"}, "purpose": {"const": "batch"}},
+}
+
+
+class UploadFields(Strict):
+    purpose: Literal["batch"]
+    anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
+    lifetime: Lifetime | None = Field(None, alias="expires_after[seconds]")
+
+
+@router.post(
+    "",
+    **described(schemas.File),
+    openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM_SCHEMA}}}},
+)
+async def upload_file(request: Request) -> Response:
+    """The upload passes through a temporary file on its way to the store."""
+    gateway, form = gateway_of(request), await _form(request)
+    try:
+        if not isinstance(upload := form.get("file"), UploadFile):
+            refuse("file", "must be a file in the form", code="missing_required_parameter")
+        fields = validate(
+            UploadFields, {k: v for k, v in form.items() if k != "file"}, gateway.limits
+        )
+        enforce(gateway.limits, "max_file_bytes", upload.size or 0, "file")
+        file_id, name = new_id("file-"), (upload.filename or "file")[:255]
+        await gateway.store.write(
+            files.begin, file_id, caller_of(request).tenant, name, fields.purpose
+        )
+        while chunk := await upload.read(CHUNK_BYTES):
+            await gateway.store.write(files.append, file_id, chunk)
+        return JsonResponse(
+            _json(await gateway.store.write(files.publish, file_id, fields.lifetime))
+        )
+    finally:
+        await form.close()
+
+
+@router.get("", **described(schemas.Page[schemas.File]))
+async def list_files(
+    request: Request,
+    purpose: Name = None,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 10_000,
+    after: str | None = None,
+    order: Order = "desc",
+) -> Response:
+    store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
+    found, has_more = await store.read(files.list_files, caller_of(request).sees, purpose, window)
+    return page_response([_json(file) for file in found], has_more)
+
+
+@router.get("/{file_id}", **described(schemas.File))
+async def retrieve_file(file_id: str, request: Request) -> Response:
+    return JsonResponse(_json(await find(request, "file", files.read, file_id)))
+
+
+@router.get(
+    "/{file_id}/content",
+    response_class=Response,
+    responses={
+        200: {"content": {"application/octet-stream": {}}},
+        "default": {
+            "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
+        },
+    },
+)
+async def download_file(file_id: str, request: Request) -> Response:
+    store, file = gateway_of(request).store, await find(request, "file", files.read, file_id)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        for start in range(0, file.size, CHUNK_BYTES):
+            # The status has been sent, so it is too late to answer an outage with a 503.
+            yield await store.read_patiently(files.read_range, file.id, start, CHUNK_BYTES)
+
+    # With the length known, a client can tell that a download was cut short.
+    disposition = f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}"
+    headers = {"content-length": str(file.size), "content-disposition": disposition}
+    return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")
+
+
+@router.delete("/{file_id}", **described(schemas.Deleted))
+async def delete_file(file_id: str, request: Request) -> Response:
+    file = await find(request, "file", files.read, file_id)
+    await gateway_of(request).store.write(files.remove, file.id)
+    return JsonResponse({"id": file.id, "object": "file", "deleted": True})
+
+
+async def _form(request: Request) -> FormData:
+    limit = gateway_of(request).limits.max_file_bytes + FORM_BYTES
+    pieces = bounded_stream(request, limit, "--max-file-bytes")
+    try:
+        if "multipart/form-data" not in request.headers.get("content-type", "").lower():
+            raise MultiPartException("it must be multipart/form-data")
+        limits = {"max_files": 1, "max_fields": 8, "max_part_size": FORM_BYTES}
+        return await MultiPartParser(request.headers, pieces, **limits).parse()
+    except (MultiPartException, FormParserError, ValueError, LookupError) as error:
+        reason = first_line(error).removesuffix(".")
+        raise RequestError(f"The form is invalid: {reason}.", code="invalid_form") from error
+
+
+def _json(file: File) -> Json:
+    return {
+        "id": file.id,
+        "object": "file",
+        "bytes": file.size,
+        "created_at": seconds(file.created_at),
+        "expires_at": seconds(file.expires_at),
+        "filename": file.filename,
+        "purpose": file.purpose,
+        "status": "processed",
+    }

@@ -1,0 +1,111 @@
+"""OpenAI's stored chat completions."""
+
+from fastapi import APIRouter, Request, Response
+
+from radixq_gateway.dialects.base import Strict
+from radixq_gateway.dialects.openai.chat import CHAT
+from radixq_gateway.dialects.openai.stored_messages import stored_message
+from radixq_gateway.dialects.parameters import Metadata
+from radixq_gateway.http import schemas
+from radixq_gateway.http.openapi import described
+from radixq_gateway.http.query import metadata_name
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.images.stored import image_urls
+from radixq_gateway.jobs.results import body_of
+from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
+from radixq_gateway.routes.pagination import Limit, Name, Order, numbered_page, page_response
+from radixq_shared.errors import refuse
+from radixq_shared.jobs import ChatPrompt, Status
+from radixq_shared.store.jobs import purging, records
+from radixq_shared.store.jobs.lifecycle import Content
+from radixq_shared.store.jobs.records import JobFilter, StoredJob
+from radixq_shared.store.sql.paging import Window
+
+router = APIRouter(prefix=CHAT.endpoint)
+
+MAX_FILTERS = 16
+
+
+class CompletionUpdate(Strict):
+    metadata: Metadata = {}
+
+
+@router.get("", **described(schemas.Page[schemas.ChatCompletion]))
+async def list_chat_completions(
+    request: Request,
+    model: Name = None,
+    limit: Limit = 20,
+    after: str | None = None,
+    order: Order = "asc",
+) -> Response:
+    """Each `metadata[NAME]=VALUE` narrows the list."""
+    pairs = ((metadata_name(key), value) for key, value in request.query_params.items())
+    metadata = {name: value for name, value in pairs if name is not None}
+    if len(metadata) > MAX_FILTERS:
+        refuse("metadata", f"has more than {MAX_FILTERS} pairs")
+    wanted = JobFilter(
+        endpoint=CHAT.endpoint,
+        status=Status.COMPLETED,
+        content=Content.KEPT,
+        model=model,
+        metadata=metadata,
+    )
+    store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
+    found, has_more = await store.read(records.list_jobs, caller_of(request).sees, wanted, window)
+    return page_response([body_of(job) for job in found], has_more)
+
+
+@router.get("/{completion_id}", **described(schemas.ChatCompletion))
+async def retrieve_chat_completion(completion_id: str, request: Request) -> Response:
+    return JsonResponse(body_of(await _completed(request, completion_id)))
+
+
+@router.post("/{completion_id}", **described(schemas.ChatCompletion, CompletionUpdate))
+async def update_chat_completion(completion_id: str, request: Request) -> Response:
+    gateway, job = gateway_of(request), await _completed(request, completion_id)
+    update = await gateway.bodies.read(request, CompletionUpdate)
+    await gateway.store.write(records.set_metadata, job.id, update.metadata)
+    return JsonResponse(body_of(await _completed(request, job.id)))
+
+
+@router.delete("/{completion_id}", **described(schemas.Deleted))
+async def delete_chat_completion(completion_id: str, request: Request) -> Response:
+    """It also deletes the prompt of a request that did not complete."""
+    job = await _ended(request, completion_id)
+    await gateway_of(request).store.write(purging.purge, [job.id])
+    return JsonResponse({"id": job.id, "object": "chat.completion.deleted", "deleted": True})
+
+
+@router.get("/{completion_id}/messages", **described(schemas.Page[schemas.StoredMessage]))
+async def list_messages(
+    completion_id: str,
+    request: Request,
+    limit: Limit = 20,
+    after: str | None = None,
+    order: Order = "asc",
+) -> Response:
+    store, job = gateway_of(request).store, await _ended(request, completion_id)
+    if (asked := await store.read(records.read_request, job.id)) is None:
+        raise not_found("completion", job.id)
+    [prompt] = asked.prompts
+    assert isinstance(prompt, ChatPrompt)
+    entries, has_more = numbered_page(job.id, len(prompt.messages), limit, after, order)
+    messages = {id: prompt.messages[index] for id, index in entries}
+    urls = await store.read(image_urls, {i.sha256 for i in ChatPrompt([*messages.values()]).images})
+    return page_response([stored_message(*entry, urls) for entry in messages.items()], has_more)
+
+
+async def _ended(request: Request, id: str) -> StoredJob:
+    job = await find(request, "completion", records.read, id)
+    if job.endpoint != CHAT.endpoint or job.content != Content.KEPT:
+        raise not_found("completion", id)
+    if job.outcome is None:
+        raise not_found("completion", id, "has not finished yet")
+    return job
+
+
+async def _completed(request: Request, id: str) -> StoredJob:
+    job = await _ended(request, id)
+    if job.outcome and (error := job.outcome.error):
+        raise not_found("completion", id, f"has no result: {error.message.removesuffix('.')}")
+    return job

@@ -1,0 +1,292 @@
+"""SGLang's /generate."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from radixq_gateway.dialects.base import (
+    ApiRequest,
+    Dialect,
+    Draft,
+    Heading,
+    ImageSource,
+    Json,
+    Strict,
+    open_options,
+)
+from radixq_gateway.dialects.constraints import only_one, regex, schema
+from radixq_gateway.dialects.openai.chunks import data_event
+from radixq_gateway.dialects.openai.completions import MAX_SEQUENCES
+from radixq_gateway.dialects.parameters import (
+    MAX_TOP_LOGPROBS,
+    Count,
+    Penalty,
+    StopStrings,
+    TokenId,
+    error_body,
+)
+from radixq_gateway.dialects.parsing import enforce
+from radixq_gateway.dialects.prompts import TokenIds
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import refuse
+from radixq_shared.jobs import (
+    Choice,
+    Echo,
+    EchoRequest,
+    Failure,
+    ImageRef,
+    JobRequest,
+    Outcome,
+    Prompt,
+    Sampling,
+    TextPrompt,
+    TokenLogprobs,
+    TokenPrompt,
+)
+from radixq_shared.settings import RequestLimits
+
+IMAGE_MARKER = "<image>"
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[str], Field(fail_fast=True)]
+
+
+class SamplingParams(Strict):
+    max_new_tokens: Count = 128
+    min_new_tokens: Count = 0
+    n: Annotated[int, Field(ge=1)] = 1
+    stop: StopStrings = []
+    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = []
+    stop_regex: str | Texts = []
+    temperature: Annotated[float, Field(ge=0, le=100)] = 1
+    top_p: Annotated[float, Field(ge=0, le=1)] = 1
+    top_k: Annotated[int, Field(ge=-1, lt=2**31)] = -1
+    min_p: Annotated[float, Field(ge=0, le=1)] = 0
+    sampling_seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    frequency_penalty: Penalty = 0
+    presence_penalty: Penalty = 0
+    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
+    ignore_eos: bool = False
+    regex: str | None = None
+    json_schema: str | None = None
+    skip_special_tokens: bool = True
+    spaces_between_special_tokens: bool = True  # it means nothing to a fast tokenizer
+
+    def sampling(self, limits: RequestLimits, top_logprobs: int | None) -> Sampling:
+        enforce(limits, "max_choices", self.n, "sampling_params.n")
+        enforce(limits, "max_stop_strings", len(self.stop), "sampling_params.stop")
+        if self.stop_regex:
+            refuse("sampling_params.stop_regex", "is not supported", code="unsupported_parameter")
+        if self.min_new_tokens > self.max_new_tokens:
+            refuse("sampling_params.min_new_tokens", "is more than `max_new_tokens`")
+        return Sampling(
+            n=self.n,
+            max_tokens=self.max_new_tokens,
+            min_tokens=self.min_new_tokens,
+            temperature=self.temperature,
+            top_p=self.top_p,
+            top_k=max(self.top_k, 0),
+            min_p=self.min_p,
+            seed=self.sampling_seed,
+            frequency_penalty=self.frequency_penalty,
+            presence_penalty=self.presence_penalty,
+            repetition_penalty=self.repetition_penalty,
+            stop=[stop for stop in self.stop if stop],
+            stop_token_ids=self.stop_token_ids,
+            ignore_eos=self.ignore_eos,
+            top_logprobs=top_logprobs,
+            show_control_tokens=not self.skip_special_tokens,
+        )
+
+
+class GenerateRequest(ApiRequest):
+    model: Annotated[str, Field(max_length=1000)] = ""  # the client names none; the route finds it
+    text: str | Texts | None = None
+    input_ids: TokenIds | Annotated[list[TokenIds], Field(fail_fast=True)] | None = None
+    image_data: Annotated[Texts, BeforeValidator(_as_list, json_schema_input_type=str | Texts)] = []
+    sampling_params: SamplingParams = SamplingParams()
+    stream: bool = False
+    return_logprob: bool = False
+    logprob_start_len: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
+    top_logprobs_num: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
+    return_text_in_logprobs: bool = False
+
+    def draft(self, limits: RequestLimits) -> Draft:
+        params, (items, is_list) = self.sampling_params, self._items()
+        if len(items) * params.n > MAX_SEQUENCES:
+            refuse(
+                "sampling_params.n", f"and the prompts ask for more than {MAX_SEQUENCES} answers"
+            )
+        enforce(limits, "max_images", len(self.image_data), "image_data")
+        sampling = params.sampling(limits, self.top_logprobs_num if self.return_logprob else None)
+        constraint = only_one(
+            limits,
+            len(items),
+            regex(params.regex, "sampling_params.regex"),
+            schema(params.json_schema, "sampling_params.json_schema"),
+        )
+        echo = EchoRequest(scores_from=self._scores_from())
+
+        def build(images: Iterator[ImageRef]) -> JobRequest:
+            prompts = _prompts(items, list(images), is_list)
+            return JobRequest(prompts, sampling, self.stream, constraint=constraint, echo=echo)
+
+        images = [] if self._asks_for_unconditional_scores(is_list) else self.image_data
+        if images and self.input_ids is not None:
+            refuse("image_data", "has no place among `input_ids`. Send the prompt as `text`")
+        return Draft(
+            model=self.model,
+            build=build,
+            images=[ImageSource(_url(image), "auto", "image_data") for image in images],
+            options={"is_list": is_list or params.n > 1, "spell": self.return_text_in_logprobs},
+            open_options=open_options(params),
+        )
+
+    def _items(self) -> tuple[list[Any], bool]:
+        if (self.text is None) == (self.input_ids is None):
+            refuse("text", "or `input_ids` is required, and not both")
+        given = self.text if self.input_ids is None else self.input_ids
+        if not given:
+            refuse("text" if self.input_ids is None else "input_ids", "is empty")
+        if isinstance(given, str) or isinstance(given[0], int):
+            return [given], False
+        return given, True
+
+    def _asks_for_unconditional_scores(self, is_list: bool) -> bool:
+        """This is how SGLang's client scores a `select`'s choices without their context.
+
+        It attaches the program's image to every request, and this one must not see it.
+        """
+        only_scores = self.return_logprob and self.sampling_params.max_new_tokens == 0
+        is_whole_list = is_list and self.input_ids is not None and self.logprob_start_len is None
+        return only_scores and is_whole_list and len(self.image_data) == 1
+
+    def _scores_from(self) -> int | None:
+        """Scores begin after the start: the client does arithmetic on the first, so no null."""
+        if not self.return_logprob or self.logprob_start_len == -1:
+            return None
+        return 0 if self.logprob_start_len is None else self.logprob_start_len + 1
+
+
+def _url(image: str) -> str:
+    is_url = image.startswith(("data:", "http://", "https://"))
+    return image if is_url else f"data:;base64,{image}"
+
+
+def _prompts(items: list[Any], images: list[ImageRef], is_list: bool) -> list[Prompt]:
+    if not is_list or len(images) <= 1:
+        return [_prompt(item, images) for item in items]
+    if len(images) != len(items):
+        refuse("image_data", "must be one image, or one for each text")
+    return [_prompt(item, [image]) for item, image in zip(items, images, strict=True)]
+
+
+def _prompt(item: str | list[int], images: list[ImageRef]) -> Prompt:
+    if not isinstance(item, str):
+        return TokenPrompt(item)
+    if not (markers := item.count(IMAGE_MARKER)):
+        return TextPrompt(IMAGE_MARKER * len(images) + item, images)
+    if images and markers != len(images):
+        refuse("image_data", f"has {len(images)} images for {markers} {IMAGE_MARKER} markers")
+    return TextPrompt(item, images)
+
+
+def _body(heading: Heading, outcome: Outcome) -> Json | list[Json]:
+    answers = [_answer(heading, choice) for choice in outcome.choices]
+    # No other dialect answers with an array, and whatever takes a body only passes it on.
+    return answers if heading.options["is_list"] or not answers else answers[0]
+
+
+def _answer(heading: Heading, choice: Choice) -> Json:
+    meta = _meta_info(heading, choice.echo, len(choice.token_ids))
+    if choice.finish_reason == "length":
+        meta["finish_reason"] = {"type": "length", "length": len(choice.token_ids)}
+    else:
+        meta["finish_reason"] = {"type": choice.finish_reason or "abort"}
+    if choice.logprobs is not None:
+        scores = choice.echo.logprobs if choice.echo else []
+        known = [e.chosen.logprob for e in scores if e.chosen.logprob is not None]
+        meta["normalized_prompt_logprob"] = fmean(known) if known else None
+        meta |= _logprobs("input", scores, heading.options["spell"])
+        meta |= _logprobs("output", choice.logprobs, heading.options["spell"])
+    return {"text": choice.text, "output_ids": choice.token_ids, "meta_info": meta}
+
+
+def _meta_info(heading: Heading, echo: Echo | None, completion_tokens: int) -> Json:
+    return {
+        "id": heading.id,
+        "prompt_tokens": echo.num_tokens if echo else 0,
+        "cached_tokens": echo.cached_tokens if echo else 0,
+        "completion_tokens": completion_tokens,
+        "finish_reason": None,
+    }
+
+
+def _logprobs(side: str, entries: list[TokenLogprobs], spell: bool) -> Json:
+    rows = [
+        [
+            [each.logprob, id, each.token.decode(errors="replace") if spell else None]
+            for each, id in zip([entry.chosen, *entry.top], entry.token_ids, strict=True)
+        ]
+        for entry in entries
+    ]
+    return {
+        f"{side}_token_logprobs": [row[0] for row in rows],
+        f"{side}_top_logprobs": [row[1:] or None for row in rows],
+    }
+
+
+@dataclass
+class _SoFar:
+    text: str = ""
+    echo: Echo | None = None
+    token_ids: list[int] = field(default_factory=list)
+    logprobs: list[TokenLogprobs] = field(default_factory=list)
+
+
+class _Stream:
+    """Every event has all of a choice's text so far. Only its last has the logprobs."""
+
+    def __init__(self, heading: Heading) -> None:
+        self._heading = heading
+        self._choices: defaultdict[int, _SoFar] = defaultdict(_SoFar)
+
+    def start(self) -> Iterator[bytes]:
+        return iter(())
+
+    def advance(self, delta: Delta) -> Iterator[bytes]:
+        so_far = self._choices[delta.choice]
+        so_far.text += delta.text
+        so_far.echo = so_far.echo or delta.echo
+        so_far.token_ids += delta.token_ids
+        so_far.logprobs += delta.logprobs or ()
+        if delta.finish_reason:
+            logprobs = None if delta.logprobs is None else so_far.logprobs
+            whole = Choice(
+                so_far.text, so_far.token_ids, logprobs, delta.finish_reason, echo=so_far.echo
+            )
+            yield data_event(_answer(self._heading, whole) | {"index": delta.choice})
+        elif delta.text:
+            meta = _meta_info(self._heading, so_far.echo, len(so_far.token_ids))
+            yield data_event({"text": so_far.text, "meta_info": meta, "index": delta.choice})
+
+    def finish(self, outcome: Outcome) -> Iterator[bytes]:
+        if outcome.error:  # it has no text, which makes the client raise
+            yield data_event(error_body(outcome.error))
+        yield b"data: [DONE]\n\n"
+
+    def interrupt(self, failure: Failure) -> bytes:
+        return data_event(error_body(failure))
+
+
+SGLANG = Dialect(
+    endpoint="/generate", id_prefix="gen-", request=GenerateRequest, body=_body, stream=_Stream
+)

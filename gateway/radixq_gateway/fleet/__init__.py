@@ -1,0 +1,1 @@
+"""Getting jobs to workers: which pools exist, which one gets a job, and recovering lost jobs."""

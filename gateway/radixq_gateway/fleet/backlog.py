@@ -1,0 +1,90 @@
+"""Keeps the queues short, because a queue can be neither fair nor bounded by itself.
+
+A batch's lines, and a key's jobs beyond what the fleet can run at once, are held in SQL. Every
+gateway moves them to their queue as earlier ones end.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from math import ceil
+
+from radixq_gateway.fleet.directory import Fleet
+from radixq_shared.broker import Broker
+from radixq_shared.enqueue import enqueue
+from radixq_shared.errors import RequestError
+from radixq_shared.store import Store, StoreUnavailable
+from radixq_shared.store.jobs import backlog
+from radixq_shared.store.jobs.backlog import Flow, Load
+from radixq_shared.store.jobs.lifecycle import NewJob
+
+PUBLISH_SECONDS = 0.05
+CENSUS_SECONDS = 0.25  # while nothing is held
+MIN_WINDOW = 64
+
+
+class BacklogPublisher:
+    def __init__(self, store: Store, broker: Broker, fleet: Fleet, max_queued: int) -> None:
+        self._store = store
+        self._broker = broker
+        self._fleet = fleet
+        self._max_queued = max_queued
+        self._loads: dict[Flow, Load] = {}
+        self._counted_at = 0.0
+        # What this gateway has added since the census.
+        self._new_jobs: Counter[Flow] = Counter()
+        self._new_slots: Counter[Flow] = Counter()
+        self._holding = False
+
+    def must_hold(self, job: NewJob) -> bool:
+        """Count a job that is about to be accepted, or refuse it because too many are waiting."""
+        flow = Flow(job.model, job.tenant)
+        load = self._loads.get(flow) or Load()
+        if load.queued + load.held + self._new_jobs[flow] >= self._max_queued:
+            raise RequestError(
+                f"{self._max_queued} of your requests for {job.model!r} are waiting already "
+                "(--max-queued).",
+                code="queue_full",
+                status=429,
+                headers={"retry-after": "2"},
+            )
+        taken = load.slots + self._new_slots[flow]
+        self._new_jobs[flow] += 1
+        self._new_slots[flow] += job.request.num_choices
+        is_over_share = bool(load.held) or taken >= self._window(job.model)
+        # Without keys there is nobody else to be fair to.
+        hold = job.pool is None or (job.key_name is not None and is_over_share)
+        self._holding |= hold
+        return hold
+
+    async def run(self) -> None:
+        if not self._holding and time.monotonic() - self._counted_at < CENSUS_SECONDS:
+            return
+        self._counted_at = time.monotonic()
+        counted_jobs, counted_slots = self._new_jobs.copy(), self._new_slots.copy()
+        try:
+            self._loads = await self._store.read(backlog.census, self._fleet.stranded_pools())
+        except StoreUnavailable:
+            return  # the gateway's slower loops report it
+        finally:
+            self._new_jobs -= counted_jobs
+            self._new_slots -= counted_slots
+        waiting = [flow for flow, load in self._loads.items() if load.held]
+        self._holding = bool(waiting)
+        if self._broker.ready:
+            batches = Counter(flow.model for flow in waiting if flow.batch_id)
+            await asyncio.gather(
+                *(self._publish(f, batches[f.model] if f.batch_id else 1) for f in waiting)
+            )
+
+    async def _publish(self, flow: Flow, sharers: int) -> None:
+        room = ceil(self._window(flow.model) / sharers) - self._loads[flow].slots
+        if room > 0:
+            held = await self._store.write(
+                backlog.queue_held, flow, room, self._fleet.known(flow.model)
+            )
+            await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in held))
+
+    def _window(self, model: str) -> int:
+        """Enough for every slot to be busy and to have its next job waiting."""
+        return max(2 * self._fleet.slots(model), MIN_WINDOW)

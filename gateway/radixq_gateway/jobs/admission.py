@@ -1,0 +1,103 @@
+"""The last refusals, and the commit after which a job will run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from radixq_gateway.fleet.backlog import BacklogPublisher
+from radixq_gateway.jobs import rate_limits
+from radixq_shared.background import Background
+from radixq_shared.broker import Broker, BrokerUnavailable
+from radixq_shared.errors import RequestError
+from radixq_shared.store import CommitInDoubt, Store
+from radixq_shared.store.jobs import lifecycle, recovery
+from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.sql.merging import mergeable
+from radixq_shared.store.tenants import spending
+from radixq_shared.store.tenants.keys import Quota
+
+
+class Repeated(Exception):
+    """Another request has taken the job's idempotency key."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    created_at: datetime
+    held: bool  # the backlog publisher will queue it
+    headers: dict[str, str]
+
+
+class Admission:
+    def __init__(
+        self, store: Store, broker: Broker, backlog: BacklogPublisher, background: Background
+    ) -> None:
+        self._store = store
+        self._broker = broker
+        self._backlog = backlog
+        self._background = background
+
+    async def accept(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
+        if not self._broker.ready:
+            raise BrokerUnavailable("The broker is unavailable")
+        if self._backlog.must_hold(job):
+            job = replace(job, held=True, worker=None)
+        try:
+            answer = await self._store.write(_accept, quota, job, reply_to)
+        except CommitInDoubt:
+            # With an idempotency key, the client's next try finds the job if there is one.
+            if job.idempotency_key is None:
+                self._background.spawn(self._store.write_patiently(recovery.withdraw, job.id))
+            raise
+        except IntegrityError as error:
+            if job.idempotency_key is None:
+                raise
+            raise Repeated from error
+        if isinstance(answer, RequestError):
+            raise answer
+        return answer
+
+
+@dataclass(eq=False)
+class _Acceptance:
+    quota: Quota
+    job: NewJob
+    reply_to: str | None
+
+    @property
+    def is_limited(self) -> bool:
+        return bool(self.job.key_name) and self.quota != Quota()
+
+
+@mergeable(_Acceptance)
+def _accept(
+    connection: Connection, acceptances: Sequence[_Acceptance]
+) -> list[Receipt | RequestError]:
+    """Only jobs that depend on nothing in SQL share a statement."""
+    plain = [each for each in acceptances if not each.is_limited]
+    arrivals = [lifecycle.Arrival(each.job, each.reply_to) for each in plain]
+    created_at = (
+        dict(zip(plain, lifecycle.accept.run_all(connection, arrivals), strict=True))
+        if plain
+        else {}
+    )
+    return [
+        Receipt(created_at[each], each.job.held, {})
+        if each in created_at
+        else _accept_alone(connection, each)
+        for each in acceptances
+    ]
+
+
+def _accept_alone(connection: Connection, acceptance: _Acceptance) -> Receipt | RequestError:
+    """A refusal is returned, because raising it would undo the commit that it shares."""
+    job, quota, headers = acceptance.job, acceptance.quota, {}
+    if job.key_name and acceptance.is_limited:
+        spent = spending.lock_and_count(connection, job.tenant)
+        if refusal := rate_limits.refusal(quota, spent):
+            return refusal
+        headers = rate_limits.headers(quota, spent.plus(job.estimated_tokens))
+    return Receipt(lifecycle.accept(connection, job, acceptance.reply_to), job.held, headers)

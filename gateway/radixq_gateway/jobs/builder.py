@@ -1,0 +1,49 @@
+"""From a dialect's draft to a job that can be stored, for requests and batch lines alike."""
+
+from dataclasses import replace
+
+from radixq_gateway.auth.keyring import Caller
+from radixq_gateway.dialects.base import Dialect, Draft
+from radixq_gateway.fleet.placement import place, takes_no_images
+from radixq_gateway.images.intake import ImageIntake
+from radixq_gateway.jobs.continuation import continue_from
+from radixq_gateway.jobs.rate_limits import estimate_tokens
+from radixq_shared.ids import new_id
+from radixq_shared.pools import ServedModel
+from radixq_shared.settings import RequestLimits
+from radixq_shared.store import Store
+from radixq_shared.store.jobs.lifecycle import NewJob
+
+
+class JobBuilder:
+    def __init__(self, limits: RequestLimits, store: Store) -> None:
+        self._limits = limits
+        self._store = store
+        self._images = ImageIntake(limits)
+
+    async def prepare(
+        self, dialect: Dialect, draft: Draft, model: ServedModel, caller: Caller
+    ) -> NewJob:
+        if draft.images and not model.accepts_images:
+            raise takes_no_images(model, draft.images[0].param)
+        request, files = await self._images.resolve(draft)
+        job = NewJob(
+            id=new_id(dialect.id_prefix),
+            endpoint=dialect.endpoint,
+            model=model.name,
+            request=request,
+            images=files,
+            metadata=draft.metadata,
+            options=draft.options,
+            open_options=draft.open_options,
+            keep_content=draft.keep_content,
+            cache_key=draft.cache_key,
+            tenant=caller.tenant,
+            key_name=caller.key_name,
+        )
+        if draft.continues is not None:
+            job = await continue_from(job, draft.continues, caller, self._store, self._limits)
+        return place(replace(job, estimated_tokens=estimate_tokens(job.request)), model)
+
+    async def close(self) -> None:
+        await self._images.close()

@@ -1,0 +1,55 @@
+"""A key's limits, in the words of OpenAI's rate-limit headers."""
+
+from math import ceil
+
+import msgspec
+
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import JobRequest
+from radixq_shared.store.tenants.spending import Spending
+from radixq_shared.store.tenants.tenants import Quota
+
+BYTES_PER_TOKEN = 4
+ASSUMED_ANSWER_TOKENS = 256
+
+
+def estimate_tokens(request: JobRequest) -> int:
+    """A gateway has no tokenizer. The true count replaces this when the job ends."""
+    prompts = len(msgspec.msgpack.encode(request.prompts)) // BYTES_PER_TOKEN
+    limit = request.sampling.max_tokens
+    return prompts + request.num_choices * (ASSUMED_ANSWER_TOKENS if limit is None else limit)
+
+
+def refusal(quota: Quota, spent: Spending) -> RequestError | None:
+    """A request may take its key past the token limit, or a large one could never run."""
+    for what, limit, used, wait in (
+        (
+            "requests a minute",
+            quota.requests_per_minute,
+            spent.requests.amount,
+            spent.requests.falls_in,
+        ),
+        ("tokens a minute", quota.tokens_per_minute, spent.tokens.amount, spent.tokens.falls_in),
+        ("jobs in flight", quota.max_in_flight, spent.in_flight, 0),
+    ):
+        if limit is not None and used >= limit:
+            return RequestError(
+                f"This key has reached its limit of {limit} {what}.",
+                code="rate_limit_exceeded",
+                status=429,
+                headers=headers(quota, spent) | {"retry-after": str(max(ceil(wait), 1))},
+            )
+    return None
+
+
+def headers(quota: Quota, spent: Spending) -> dict[str, str]:
+    found = {}
+    for unit, limit, used in (
+        ("requests", quota.requests_per_minute, spent.requests),
+        ("tokens", quota.tokens_per_minute, spent.tokens),
+    ):
+        if limit is not None:
+            found[f"x-ratelimit-limit-{unit}"] = str(limit)
+            found[f"x-ratelimit-remaining-{unit}"] = str(max(limit - used.amount, 0))
+            found[f"x-ratelimit-reset-{unit}"] = f"{ceil(used.resets_in)}s"
+    return found

@@ -1,0 +1,66 @@
+"""Stored jobs and batches on the wire."""
+
+from datetime import datetime
+
+from radixq_gateway.dialects.base import Heading, Json
+from radixq_gateway.dialects.openai.responses.output import pending_response, response
+from radixq_gateway.dialects.parameters import error_body
+from radixq_gateway.dialects.registry import DIALECTS
+from radixq_shared.jobs import Failure, Status
+from radixq_shared.store.batch.batches import Batch, Stage
+from radixq_shared.store.jobs.lifecycle import Content
+from radixq_shared.store.jobs.records import StoredJob
+
+_STATUS_OF_STAGE = {
+    Stage.CHECKING: "validating",
+    Stage.LOADING: "validating",
+    Stage.RUNNING: "in_progress",
+    Stage.WRITING: "finalizing",
+}
+
+
+def heading_of(job: StoredJob) -> Heading:
+    return Heading(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
+
+
+def body_of(job: StoredJob) -> Json | list[Json]:
+    """What the plain call returned, or would have."""
+    assert job.outcome
+    return DIALECTS[job.endpoint].body(heading_of(job), job.outcome)
+
+
+def response_of(job: StoredJob) -> Json:
+    """A job of the Responses API, which has a body before it has ended too."""
+    heading = heading_of(job)
+    return response(heading, job.outcome) if job.outcome else pending_response(heading, job.status)
+
+
+def job_json(job: StoredJob, sees_fleet: bool) -> Json:
+    outcome = job.outcome if job.content == Content.KEPT else None
+    failure = outcome.error if outcome else None
+    if job.error_code and not failure:
+        failure = Failure(400, job.error_code, "The details are no longer stored.")
+    return {
+        "id": job.id,
+        "object": "job",
+        "status": job.status,
+        "endpoint": job.endpoint,
+        "model": job.model,
+        "created_at": seconds(job.created_at),
+        "expires_at": seconds(job.deadline),
+        "finished_at": seconds(job.finished_at),
+        "attempts": job.attempts,
+        "worker": job.worker if sees_fleet else None,
+        "result": body_of(job) if outcome and not failure else None,
+        "error": failure and error_body(failure)["error"],
+    }
+
+
+def seconds(moment: datetime | None) -> int | None:
+    return int(moment.timestamp()) if moment else None
+
+
+def batch_status(batch: Batch) -> str:
+    if batch.stage == Stage.ENDED:
+        return str(batch.ending)
+    return "cancelling" if batch.ending == Status.CANCELLED else _STATUS_OF_STAGE[batch.stage]

@@ -1,0 +1,1 @@
+"""The gateway's metrics, and its log of HTTP requests."""

@@ -1,0 +1,35 @@
+"""OpenAI's lists: `limit`, `after` and `order` in, and a page out."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Response
+
+from radixq_gateway.http.responses import JsonResponse
+from radixq_shared.errors import refuse
+
+Limit = Annotated[int, Query(ge=1, le=100)]
+Order = Literal["asc", "desc"]
+# A value to look for in SQL, where PostgreSQL would refuse a NUL.
+Name = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
+
+
+def page_response(items: Sequence[Any], has_more: bool) -> Response:
+    first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
+    ends = {"first_id": first, "last_id": last, "has_more": has_more}
+    return JsonResponse({"object": "list", "data": items, **ends})
+
+
+def numbered_page(
+    prefix: str, total: int, limit: int, after: str | None, order: Order
+) -> tuple[list[tuple[str, int]], bool]:
+    """The ids and indexes on one page of a job's messages, and whether there are more."""
+    entries = [(f"{prefix}-{index}", index) for index in range(total)]
+    if order == "desc":
+        entries.reverse()
+    if after is not None:
+        ids = [id for id, _ in entries]
+        if after not in ids:
+            refuse("after", "is not in this list")
+        entries = entries[ids.index(after) + 1 :]
+    return entries[:limit], len(entries) > limit

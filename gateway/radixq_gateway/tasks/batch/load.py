@@ -1,0 +1,125 @@
+"""A batch's second stage: a held job for each line, or the refusal that a plain call would get."""
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from itertools import takewhile
+
+from sqlalchemy import Connection
+
+from radixq_gateway.auth.keyring import Caller
+from radixq_gateway.dialects.base import Draft
+from radixq_gateway.dialects.openai.batches import parse_line
+from radixq_gateway.dialects.parsing import validate
+from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.fleet.directory import model_not_found
+from radixq_gateway.jobs.builder import JobBuilder
+from radixq_gateway.tasks.batch.prefix_order import rank
+from radixq_shared.errors import RequestError, refuse
+from radixq_shared.jobs import Failure
+from radixq_shared.logs import about
+from radixq_shared.pools import ServedModel
+from radixq_shared.settings import RequestLimits
+from radixq_shared.store import Store, workers
+from radixq_shared.store.batch import batch_lines, batches, files
+from radixq_shared.store.batch.batch_lines import Line
+from radixq_shared.store.batch.batches import Batch, Stage
+from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants.keys import Quota
+
+log = logging.getLogger(__name__)
+
+# One step ends at whichever of these comes first.
+MAX_LINES = 128
+MAX_BYTES = 4 << 20
+MAX_SECONDS = 2.0
+LINES_AT_ONCE = 8  # whose images are being fetched
+
+
+class Loader:
+    def __init__(self, store: Store, limits: RequestLimits, builder: JobBuilder) -> None:
+        self._store = store
+        self._limits = limits
+        self._preparer = builder
+
+    async def load_some(self, batch: Batch) -> None:
+        store = self._store
+        if not (texts := await store.read(_next_lines, batch)):
+            await store.write(batches.advance, batch, stage=Stage.RUNNING, in_progress_at=now())
+            return
+        models = await store.read(workers.served_models)
+        drafts = await asyncio.to_thread(lambda: [self._draft(batch, text) for _, text in texts])
+        waiting = [(line, draft) for (line, _), draft in zip(texts, drafts, strict=True)]
+        made: list[tuple[Line, NewJob | Failure]] = []
+        deadline, size = time.monotonic() + MAX_SECONDS, 0
+        while waiting and size < MAX_BYTES and (not made or time.monotonic() < deadline):
+            group, waiting = waiting[:LINES_AT_ONCE], waiting[LINES_AT_ONCE:]
+            results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
+            made += zip((line for line, _ in group), results, strict=True)
+            size += sum(len(i) for j in results if isinstance(j, NewJob) for i in j.images.values())
+        for job in await store.write(_record, batch, made):
+            fields = about(job_id=job.id, batch_id=batch.id, model=job.model, key_name=job.key_name)
+            log.info("Accepted", extra=fields)
+
+    def _draft(self, batch: Batch, text: bytes) -> Draft | Failure:
+        try:
+            _, body = parse_line(text, batch.endpoint, self._limits)
+            for name in ("stream", "background"):
+                if body.pop(name, None):
+                    refuse(name, "cannot be used in a batch")
+            return validate(DIALECTS[batch.endpoint].request, body, self._limits).draft(
+                self._limits
+            )
+        except RequestError as error:
+            return error.failure
+
+    async def _job(
+        self, batch: Batch, line: Line, draft: Draft | Failure, models: dict[str, ServedModel]
+    ) -> NewJob | Failure:
+        if isinstance(draft, Failure):
+            return draft
+        if draft.model not in models:
+            return model_not_found(draft.model, [m for m in models.values() if m.available]).failure
+        owner = Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
+        try:
+            dialect = DIALECTS[batch.endpoint]
+            job = await self._preparer.prepare(dialect, draft, models[draft.model], owner)
+        except RequestError as error:
+            return error.failure
+        timeout = batch.expires_at.timestamp() - time.time()
+        place = rank(job.request, line.number)
+        return replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
+
+
+def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:
+    if not (lines := batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)):
+        return []
+    start = lines[0].start
+    lines[1:] = takewhile(lambda line: line.start + line.size - start <= MAX_BYTES, lines[1:])
+    data = files.read_range(
+        connection, batch.input_file_id, start, lines[-1].start + lines[-1].size - start
+    )
+    return [(line, data[line.start - start : line.start - start + line.size]) for line in lines]
+
+
+def _record(
+    connection: Connection, batch: Batch, made: list[tuple[Line, NewJob | Failure]]
+) -> list[NewJob]:
+    accepted = [job for _, job in made if isinstance(job, NewJob)]
+    models = sorted({*batch.models, *(job.model for job in accepted)})
+    refused = batch.refused + len(made) - len(accepted)
+    if not batches.advance(
+        connection, batch, cursor=made[-1][0].number, refused=refused, models=models
+    ):
+        return []
+    for job in accepted:
+        lifecycle.accept(connection, job)
+    settled = [
+        replace(line, job_id=job.id) if isinstance(job, NewJob) else replace(line, refusal=job)
+        for line, job in made
+    ]
+    batch_lines.settle(connection, batch.id, settled)
+    return accepted

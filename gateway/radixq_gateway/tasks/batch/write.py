@@ -1,0 +1,150 @@
+"""A batch's last stage: one line of the output or error file for each line of the input."""
+
+from itertools import takewhile
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from radixq_gateway.dialects.openai.batches import answer_line, unanswered_line
+from radixq_gateway.jobs.following import PURGED
+from radixq_gateway.jobs.results import body_of
+from radixq_shared.ids import new_id
+from radixq_shared.jobs import Failure, Status
+from radixq_shared.store import Store
+from radixq_shared.store.batch import batch_lines, batches, files
+from radixq_shared.store.batch.batch_lines import Line
+from radixq_shared.store.batch.batches import Batch, Stage, Totals
+from radixq_shared.store.jobs import purging, records
+from radixq_shared.store.jobs.lifecycle import Content
+from radixq_shared.store.jobs.records import StoredJob
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants import webhooks
+
+MAX_LINES = 256
+MAX_BYTES = 4 << 20  # of their stored outcomes
+
+UNANSWERED = {
+    Status.CANCELLED: Failure(
+        400, "batch_cancelled", "The batch was cancelled before this request finished."
+    ),
+    Status.EXPIRED: Failure(
+        504, "batch_expired", "The batch expired before this request finished."
+    ),
+}
+
+
+def begin(connection: Connection, batch: Batch, ending: Status) -> None:
+    """Every job has ended."""
+    totals = batches.count(connection, batch, with_usage=True)
+    if ending == Status.COMPLETED and totals.expired:  # the workers saw the deadline pass first
+        ending = Status.EXPIRED
+    never_loaded = batch.lines - totals.ended
+    if ending == Status.CANCELLED:
+        totals = replace(totals, cancelled=totals.cancelled + never_loaded)
+    else:
+        totals = replace(totals, expired=totals.expired + never_loaded)
+    changes = {"stage": Stage.WRITING, "cursor": 0, "ending": ending, "finalizing_at": now()}
+    _advance(connection, batch, totals, **changes)
+
+
+async def write_some(store: Store, batch: Batch) -> None:
+    if (piece := await store.read(_Piece, batch)).last_number:
+        await store.write(piece.record)
+    else:
+        await store.write(finish, batch)
+
+
+def finish(connection: Connection, batch: Batch) -> None:
+    """Publish the files, which are whole."""
+    assert batch.ending
+    assert batch.totals
+    # The output is empty if every answer was deleted before it was written.
+    output_id = batch.output_file_id if batch.totals.completed else None
+    if _end(connection, batch, batch.ending, output_file_id=output_id):
+        for file_id in filter(None, (output_id, batch.error_file_id)):
+            files.publish(connection, file_id, batch.output_lifetime)
+        if batch.output_file_id and not output_id:
+            files.remove(connection, batch.output_file_id)
+
+
+def abandon(connection: Connection, /, batch: Batch, ending: Status, **changes: Any) -> None:
+    """End a batch without results. A file that is partly written would pass for a whole one."""
+    if _end(connection, batch, ending, output_file_id=None, error_file_id=None, **changes):
+        for file_id in filter(None, (batch.output_file_id, batch.error_file_id)):
+            files.remove(connection, file_id)
+
+
+def _advance(connection: Connection, batch: Batch, totals: Totals, **changes: Any) -> Batch | None:
+    """Change the batch if it is still as it was read, and begin the files that its totals need."""
+    lines = {"output": totals.completed, "error": totals.ended - totals.completed}
+    begun = {"output": batch.output_file_id, "error": batch.error_file_id}
+    new = {use: new_id("file-") for use in lines if lines[use] and not begun[use]}
+    changes |= {f"{use}_file_id": file_id for use, file_id in new.items()}
+    if not batches.advance(connection, batch, totals=totals, **changes):
+        return None
+    for use, file_id in new.items():
+        files.begin(connection, file_id, batch.tenant, f"{batch.id}_{use}.jsonl", "batch_output")
+    return batches.read(connection, batch.id)
+
+
+def _end(connection: Connection, /, batch: Batch, ending: Status, **changes: Any) -> bool:
+    changes |= {"stage": Stage.ENDED, "ending": ending, "ended_at": now()}
+    if has_ended := batches.advance(connection, batch, **changes):
+        batch_lines.discard(connection, batch.id)
+        webhooks.announce(connection, batch.tenant, f"batch.{ending}", batch.id)
+    return has_ended
+
+
+class _Piece:
+    """The next lines of both files."""
+
+    def __init__(self, connection: Connection, batch: Batch) -> None:
+        self.last_number = 0
+        self._batch = batch
+        self._output: list[bytes] = []
+        self._errors: list[bytes] = []
+        self._transient: list[str] = []
+        self._deleted = 0  # lines that completed, but whose answers have been deleted since
+        lines = batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)
+        job_ids = [line.job_id for line in lines if line.job_id]
+        jobs = {job.id: job for job in records.read_some(connection, job_ids, MAX_BYTES)}
+        for line in takewhile(lambda line: not line.job_id or line.job_id in jobs, lines):
+            self._add(line, jobs.get(line.job_id or ""))
+
+    def record(self, connection: Connection) -> None:
+        totals = self._batch.totals
+        assert totals
+        completed, failed = totals.completed - self._deleted, totals.failed + self._deleted
+        totals = replace(totals, completed=completed, failed=failed)
+        if not (batch := _advance(connection, self._batch, totals, cursor=self.last_number)):
+            return
+        for file_id, pieces in (
+            (batch.output_file_id, self._output),
+            (batch.error_file_id, self._errors),
+        ):
+            if pieces:
+                assert file_id
+                files.append(connection, file_id, b"".join(pieces))
+        purging.purge(connection, self._transient)
+        batch_lines.discard(connection, batch.id, up_to=self.last_number)
+
+    def _add(self, line: Line, job: StoredJob | None) -> None:
+        batch, self.last_number = self._batch, line.number
+        assert batch.ending
+        names = (f"{batch.id.replace('batch_', 'batch_req_')}-{line.number}", line.custom_id)
+        if job and job.content == Content.TRANSIENT:
+            self._transient.append(job.id)
+        if line.refusal:
+            self._errors += answer_line(*names, None, line.refusal)
+        elif job is None:
+            self._errors += unanswered_line(*names, UNANSWERED[batch.ending])
+        elif job.status == Status.EXPIRED or job.status == batch.ending == Status.CANCELLED:
+            self._errors += unanswered_line(*names, UNANSWERED[job.status])
+        elif job.outcome is None:
+            self._deleted += job.status == Status.COMPLETED
+            self._errors += answer_line(*names, job.id, PURGED)
+        elif job.outcome.error:
+            self._errors += answer_line(*names, job.id, job.outcome.error)
+        else:
+            self._output += answer_line(*names, job.id, body_of(job))

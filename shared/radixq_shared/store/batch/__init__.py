@@ -1,0 +1,1 @@
+"""Batches, with their lines and files."""

@@ -1,0 +1,1 @@
+"""Jobs: their lifecycle, their content and their recovery."""

@@ -1,0 +1,97 @@
+"""Who has how many jobs under way, and moving held jobs on to their queue."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
+
+from radixq_shared.broker import Route
+from radixq_shared.jobs import Status
+from radixq_shared.messages import Work
+from radixq_shared.pools import ServedModel, choose_pool
+from radixq_shared.store.batch import batches
+from radixq_shared.store.jobs.lifecycle import redispatch
+from radixq_shared.store.jobs.routing import NEEDS, needs_of
+from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs
+from radixq_shared.store.tenants import spending
+
+
+class Flow(NamedTuple):
+    """Jobs that take their turns together: a batch's, or a tenant's other ones, for one model."""
+
+    model: str
+    tenant: str
+    batch_id: str | None = None
+
+
+@dataclass
+class Load:
+    slots: int = 0  # that its queued and running jobs take, or will
+    queued: int = 0
+    held: int = 0  # for a batch, 1 if it has any
+
+
+_FLOW = jobs.c["model", "tenant", "batch_id"]
+_QUEUED = func.count().filter(jobs.c.status == Status.QUEUED)
+_COUNT_ACTIVE = (
+    select(func.sum(jobs.c.choices), _QUEUED, jobs.c.pool, *_FLOW)
+    .where(ACTIVE)
+    .group_by(jobs.c.pool, *_FLOW)
+)
+_COUNT_HELD = select(func.count(), *_FLOW).where(HELD, DIRECT).group_by(*_FLOW)
+
+
+def census(connection: Connection, stranded_pools: Collection[str] = ()) -> dict[Flow, Load]:
+    """Requests in `stranded_pools` take no slots, or they would hold up those that can run."""
+    loads: defaultdict[Flow, Load] = defaultdict(Load)
+    for slots, count, pool, *name in connection.execute(_COUNT_ACTIVE):
+        flow = Flow(*name)
+        loads[flow].queued += count
+        if flow.batch_id or pool not in stranded_pools:
+            loads[flow].slots += slots
+    for count, *name in connection.execute(_COUNT_HELD):
+        loads[Flow(*name)].held = count
+    for batch in batches.running(connection):
+        for model in batch.models:
+            lines = Flow(model, batch.tenant, batch.id)
+            loads[lines].held = int(bool(connection.scalar(select(exists().where(_held(lines))))))
+    return dict(loads)
+
+
+def queue_held(
+    connection: Connection, flow: Flow, slots: int, model: ServedModel | None = None
+) -> list[tuple[Route, Work]]:
+    """Take a flow's next held jobs until they fill that many slots, and return what to publish."""
+    # A key's other jobs were checked against its limits when they were accepted.
+    allowance = spending.batch_allowance(connection, flow.tenant) if flow.batch_id else None
+    first = select(*jobs.c["id", "choices", "pool", "estimated_tokens"], *NEEDS).where(_held(flow))
+    first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
+    rows = connection.execute(first.with_for_update(skip_locked=True)).all()
+    if allowance:
+        rows = rows[: allowance.affordable([row.estimated_tokens for row in rows])]
+    by_pool: defaultdict[str | None, list[str]] = defaultdict(list)
+    for row in rows:
+        if slots <= 0:
+            break
+        slots -= row.choices
+        by_pool[_pool_for(row, model) if model else row.pool].append(row.id)
+    return [
+        message
+        for pool, job_ids in by_pool.items()
+        for message in redispatch(connection, jobs.c.id.in_(job_ids), pool=pool)
+    ]
+
+
+def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:
+    """The job has its own pool's sampling defaults, so it leaves only a pool that has gone."""
+    own, others = model.status_of(row.pool), model.live(needs_of(row))
+    stays = not others or (own is not None and own.is_live)
+    pool: str | None = row.pool if stays else choose_pool(others).pool.name
+    return pool
+
+
+def _held(flow: Flow) -> ColumnElement[bool]:
+    ours = (jobs.c.model == flow.model) & (jobs.c.tenant == flow.tenant)
+    return and_(HELD, jobs.c.batch_id == flow.batch_id, ours)

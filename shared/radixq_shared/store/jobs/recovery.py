@@ -1,0 +1,99 @@
+"""The sweep's queries: what to do about jobs that the ordinary path has dropped."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, or_, select, tuple_
+
+from radixq_shared.broker import Lane, Route
+from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
+from radixq_shared.messages import Work
+from radixq_shared.store import task_schedule
+from radixq_shared.store.jobs import attempts, purging
+from radixq_shared.store.jobs.attempts import Interruption
+from radixq_shared.store.jobs.lifecycle import cancel, end_where, redispatch
+from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, workers
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.workers import is_alive
+
+# A model stays known, and requests for it wait rather than fail, this long after its last worker.
+WORKER_MEMORY_SECONDS = 7 * 86_400
+# A worker ends its own overdue jobs, with their usage. It gets this long to do so.
+EXPIRY_GRACE_SECONDS = 5
+MAX_ORPHANS = 20_000  # in one sweep, since a statement takes only so many parameters
+
+
+def expire_overdue(connection: Connection) -> list[str]:
+    """But for a batch's jobs: the batch ends them itself."""
+    expired = Outcome(Status.EXPIRED, error=EXPIRED)
+    overdue = (jobs.c.deadline < now()) & (
+        (jobs.c.status == Status.QUEUED) | (jobs.c.deadline < now(-EXPIRY_GRACE_SECONDS))
+    )
+    conditions = (and_(state, DIRECT, overdue) for state in (ACTIVE, HELD))
+    return [id for condition in conditions for id in end_where(connection, condition, expired)]
+
+
+def end_cancelled(connection: Connection) -> list[str]:
+    """Jobs that were cancelled while they ran, and whose worker was lost before it heard."""
+    abandoned = and_(ACTIVE, jobs.c.cancel_requested, jobs.c.status == Status.QUEUED)
+    return end_where(connection, abandoned, Outcome(Status.CANCELLED, error=CANCELLED))
+
+
+def routes_with_waiting_jobs(connection: Connection, grace: float) -> list[Route]:
+    waiting = select(jobs.c.pool, jobs.c.lane).where(ACTIVE, _waited(grace)).distinct()
+    return [Route(row.pool, Lane(row.lane)) for row in connection.execute(waiting)]
+
+
+def redispatch_stranded(
+    connection: Connection, grace: float, empty_queues: Collection[Route]
+) -> list[tuple[Route, Work]]:
+    """Requeue jobs that nobody would otherwise run, and return what to publish.
+
+    A job is stranded if its publish was never confirmed, if its owner has gone silent, or if its
+    queue has lost it: the queue is empty, or has delivered jobs that were put in well after it.
+    One that merely waits or runs is left alone.
+    """
+    route = tuple_(jobs.c.pool, jobs.c.lane)
+    heads = select(jobs.c.pool, jobs.c.lane, func.max(jobs.c.dispatched_at))
+    heads = heads.where(ACTIVE, jobs.c.status == Status.RUNNING).group_by(*jobs.c["pool", "lane"])
+    overtaken = [
+        route.in_([(pool, lane)]) & (jobs.c.dispatched_at < head - timedelta(seconds=grace))
+        for pool, lane, head in connection.execute(heads)
+    ]
+    unsent = _waited(grace) & or_(~jobs.c.confirmed, route.in_(empty_queues), *overtaken)
+    owner_is_alive = exists().where(workers.c.id == jobs.c.worker, is_alive())
+    running = (jobs.c.status == Status.RUNNING) & (jobs.c.started_at <= now(-grace))
+    orphans = select(jobs.c.id).where(ACTIVE, running, ~owner_is_alive).limit(MAX_ORPHANS)
+    if orphan_ids := connection.scalars(orphans.with_for_update()).all():
+        orphaned = jobs.c.id.in_(orphan_ids)
+        attempts.interrupt(connection, orphaned, Interruption.LOST)
+        return redispatch(connection, ACTIVE, unsent | orphaned)
+    return redispatch(connection, ACTIVE, unsent)
+
+
+def withdraw(connection: Connection, job_id: str) -> None:
+    """Undo an accept that was committed although its client was told that it had failed."""
+    cancel(connection, job_id)
+    connection.execute(jobs.update().where(jobs.c.id == job_id).values(announce=False))
+    if purging.purge(connection, [job_id]):
+        connection.execute(delete(jobs).where(jobs.c.id == job_id, jobs.c.attempts == 0))
+
+
+def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:
+    """For a process that is the whole fleet: forget its predecessors and requeue all their jobs."""
+    connection.execute(delete(workers))
+    connection.execute(
+        jobs.update().where(ACTIVE, jobs.c.reply_to.is_not(None)).values(reply_to=None)
+    )
+    task_schedule.void_leases(connection)
+    attempts.interrupt(connection, and_(ACTIVE), Interruption.LOST)
+    return redispatch(connection, ACTIVE)
+
+
+def forget_old_workers(connection: Connection) -> None:
+    connection.execute(delete(workers).where(workers.c.last_seen < now(-WORKER_MEMORY_SECONDS)))
+
+
+def _waited(seconds: float) -> ColumnElement[bool]:
+    in_a_queue = (jobs.c.status == Status.QUEUED) & jobs.c.pool.is_not(None)
+    return in_a_queue & (jobs.c.dispatched_at <= now(-seconds))

@@ -1,0 +1,195 @@
+"""The statements that every job passes through, each for any number of jobs at once.
+
+They are built once, since building costs more than running them. PostgreSQL writes a job's state
+and its content in one round trip. SQLite cannot, and has no round trips to save.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Float,
+    FromClause,
+    Row,
+    Select,
+    Table,
+    Text,
+    Update,
+    case,
+    false,
+    func,
+    insert,
+    literal_column,
+    select,
+    true,
+    update,
+)
+from sqlalchemy.types import TypeEngine
+
+from radixq_shared.jobs import Status
+from radixq_shared.store.schema import job_contents, jobs
+from radixq_shared.store.sql import codec
+from radixq_shared.store.sql.clock import now, today
+from radixq_shared.store.sql.json_rows import Rows, json_rows, portions
+
+_STATE = (
+    *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
+    *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
+    *("estimated_tokens", "pool", "task", "job_version"),
+)
+_CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
+_SUMMARY = (
+    *("status", "error_code", "error_status", "prefill_ms", "outcome_bytes"),
+    *("prompt_tokens", "cached_tokens", "completion_tokens"),
+)
+_OUTCOME = {"id": Text(), "outcome": Text(), "answer": Text()}
+
+
+def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[str, datetime]:
+    """Returns when each was created."""
+    first, *rest = _insertion(connection.dialect.name)
+    created_at: dict[str, datetime] = {}
+    for some in portions(contents):
+        values = {"states": codec.encode(states[some]), "contents": codec.encode(contents[some])}
+        created_at.update(connection.execute(first, values).all())
+        for statement in rest:
+            connection.execute(statement, values)
+    return created_at
+
+
+def confirm_dispatches(connection: Connection, dispatches: Rows) -> None:
+    statement = _confirmation(connection.dialect.name)
+    connection.execute(statement, {"dispatches": codec.encode(dispatches)})
+
+
+def start_attempts(connection: Connection, offers: Rows) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Returns the jobs that were won, with their requests."""
+    statement = _start(connection.dialect.name)
+    return connection.execute(statement, {"offers": codec.encode(offers)}).all()
+
+
+def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
+    """Returns the id and the attempt of those that were still running."""
+    dialect = connection.dialect.name
+    ended: set[tuple[str, int]] = set()
+    for some in portions(endings):
+        rows = connection.execute(_end(dialect), {"endings": codec.encode(endings[some])})
+        ended |= {(id, attempt) for id, attempt in rows}
+    if dialect == "sqlite":
+        write_outcomes(
+            connection, [row for row in endings if (row["id"], row["attempts"]) in ended]
+        )
+    return ended
+
+
+def write_outcomes(connection: Connection, outcomes: Rows) -> None:
+    statement = _outcomes(connection.dialect.name)
+    for some in portions(outcomes):
+        connection.execute(statement, {"outcomes": codec.encode(outcomes[some])})
+
+
+def read_unfinished(connection: Connection, wanted: Rows) -> Sequence[Row[str, str]]:
+    """Returns ids and statuses."""
+    statement = _unfinished(connection.dialect.name)
+    return connection.execute(statement, {"wanted": codec.encode(wanted)}).all()
+
+
+@cache
+def _insertion(dialect: str) -> list[Executable]:
+    states = json_rows(dialect, "states", _types(jobs, *_STATE) | {"timeout": Float()})
+    contents = json_rows(dialect, "contents", _types(job_contents, *_CONTENT))
+    values: dict[str, ColumnElement[Any]] = {
+        **{name: states.c[name] for name in _STATE},
+        **dict.fromkeys(("created_at", "dispatched_at"), now()),
+        **dict.fromkeys(("confirmed", "cancel_requested"), false()),
+        **dict.fromkeys(("attempts", "crashes"), literal_column("0")),
+        "status": _constant(Status.QUEUED),
+        "day": today(),
+        "deadline": now(states.c.timeout),
+    }
+    of_jobs = insert(jobs).from_select(list(values), select(*values.values()))
+    of_contents = insert(job_contents).from_select(_CONTENT, select(contents))
+    created = of_jobs.returning(jobs.c.id, jobs.c.created_at)
+    return [created, of_contents] if dialect == "sqlite" else [created.add_cte(of_contents.cte())]
+
+
+@cache
+def _confirmation(dialect: str) -> Executable:
+    given = json_rows(dialect, "dispatches", _types(jobs, "id", "dispatch"))
+    current = update(jobs).where(jobs.c.id == given.c.id, jobs.c.dispatch == given.c.dispatch)
+    return current.values(confirmed=true())
+
+
+@cache
+def _start(dialect: str) -> Executable:
+    types = _types(jobs, "id", "dispatch", "worker", "fingerprint")
+    offers = json_rows(dialect, "offers", types | {"rival": jobs.c.attempts.type})
+    request = select(job_contents.c.request).where(
+        job_contents.c.job_id == literal_column("jobs.id")
+    )
+    return (
+        update(jobs)
+        .where(jobs.c.id == offers.c.id, jobs.c.dispatch == offers.c.dispatch)
+        .where(jobs.c.finished_at.is_(None))
+        .where((jobs.c.status == _constant(Status.QUEUED)) | (jobs.c.attempts == offers.c.rival))
+        .values(
+            status=_constant(Status.RUNNING),
+            worker=offers.c.worker,
+            attempts=jobs.c.attempts + literal_column("1"),
+            started_at=now(),
+            fingerprint=func.coalesce(jobs.c.fingerprint, offers.c.fingerprint),
+        )
+        .returning(
+            *jobs.c["id", "dispatch", "worker", "attempts", "tenant", "lane", "reply_to"],
+            *jobs.c["cancel_requested", "crashes", "fingerprint", "batch_id"],
+            *jobs.c["created_at", "started_at"],
+            request.label("request"),
+        )
+    )
+
+
+@cache
+def _end(dialect: str) -> Executable:
+    endings = json_rows(dialect, "endings", _OUTCOME | _types(jobs, "attempts", *_SUMMARY))
+    of_jobs = (
+        update(jobs)
+        .where(jobs.c.id == endings.c.id, jobs.c.attempts == endings.c.attempts)
+        .where(jobs.c.status == _constant(Status.RUNNING))
+        .values(finished_at=now(), **{name: endings.c[name] for name in _SUMMARY})
+    )
+    if dialect == "sqlite":
+        return of_jobs.returning(jobs.c.id, jobs.c.attempts)
+    ended = of_jobs.returning(*endings.c["attempts", *_OUTCOME]).cte()
+    return _writing(ended).returning(ended.c.id, ended.c.attempts)
+
+
+@cache
+def _outcomes(dialect: str) -> Executable:
+    return _writing(json_rows(dialect, "outcomes", _OUTCOME))
+
+
+@cache
+def _unfinished(dialect: str) -> Select[str, str]:
+    wanted = json_rows(dialect, "wanted", _types(jobs, "id"))
+    theirs = select(jobs.c.id, jobs.c.status).where(jobs.c.id == wanted.c.id)
+    return theirs.where(jobs.c.finished_at.is_(None))
+
+
+def _writing(outcomes: FromClause) -> Update:
+    answer = case((job_contents.c.prompt.is_not(None), outcomes.c.answer))
+    theirs = update(job_contents).where(job_contents.c.job_id == outcomes.c.id)
+    return theirs.values(outcome=outcomes.c.outcome, answer=answer)
+
+
+def _types(table: Table, *names: str) -> dict[str, TypeEngine[Any]]:
+    return {name: table.c[name].type for name in names}
+
+
+def _constant(status: Status) -> ColumnElement[str]:
+    """A parameter would be converted, sent and parsed with every call."""
+    return literal_column(f"'{status}'", Text)

@@ -1,0 +1,184 @@
+"""Finding requests for an operator, among millions and by things that no index holds.
+
+A search reads one bounded slice of the history at a time, newest first, and says where to go on.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    ScalarSelect,
+    Text,
+    case,
+    column,
+    func,
+    literal,
+    select,
+    table,
+    true,
+    tuple_,
+)
+
+from radixq_shared.ids import is_id
+from radixq_shared.jobs import Status
+from radixq_shared.store.schema import DIRECT, UNSUCCESSFUL, job_contents
+from radixq_shared.store.sql.clock import Timestamp, now
+
+SLICE = 20_000
+TEXT_SLICE = 1_000  # since each of these may be a long prompt
+EXCERPT = 160  # characters, of which `LEAD` come before a match
+LEAD = 30
+UNSUCCESSFUL_STATUSES = (Status.FAILED, Status.CANCELLED, Status.EXPIRED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogEntry:
+    """A row of the view `request_log`."""
+
+    id: str
+    created_at: datetime
+    finished_at: datetime | None
+    endpoint: str
+    model: str
+    key_name: str | None
+    batch_id: str | None
+    status: str
+    error_code: str | None
+    worker: str | None
+    attempts: int
+    images: int
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    completion_tokens: int | None
+    queue_ms: float | None
+    first_token_ms: float | None
+    total_ms: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit(LogEntry):
+    # Excerpts, which are None if the content is not stored.
+    prompt: str | None
+    answer: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Criteria:
+    text: str = ""  # in the prompt or the answer, in any case
+    statuses: tuple[Status, ...] = ()
+    model: str | None = None
+    key_name: str | None = None
+    worker: str | None = None
+    batch_id: str | None = None
+    with_batches: bool = False  # their lines, even without a `batch_id`
+    slower_than: float | None = None  # in seconds; a job that has not ended counts by its age
+
+
+@dataclass(frozen=True)
+class Place:
+    """Just before a job in the order of creation, or without an id, before all of that moment."""
+
+    before: datetime
+    before_id: str = ""
+
+
+_log = table(
+    "request_log",
+    *(
+        column(name, Timestamp if name.endswith("_at") else None)
+        for name in LogEntry.__annotations__
+    ),
+)
+_NEWEST_FIRST = _log.c.created_at.desc(), _log.c.id.desc()
+
+
+def entry(connection: Connection, job_id: str) -> LogEntry | None:
+    row = connection.execute(select(_log).where(_log.c.id == job_id)).one_or_none()
+    return LogEntry(**row._asdict()) if row else None
+
+
+def find(
+    connection: Connection, wanted: Criteria, start: Place | None, limit: int
+) -> tuple[list[Hit], Place | None]:
+    """At most `limit` hits in the slice that begins at `start`, and where to go on, if anywhere."""
+    if is_id(wanted.text) and entry(connection, wanted.text):
+        return _hits(connection, [wanted.text], ""), None
+    scope = _indexed(wanted)
+    if start:
+        mark = tuple_(literal(start.before, Timestamp), literal(start.before_id))
+        scope.append(tuple_(_log.c.created_at, _log.c.id) < mark)
+    moments = select(_log.c.created_at).where(*scope).order_by(_log.c.created_at.desc())
+    floor = connection.scalar(moments.offset(TEXT_SLICE if wanted.text else SLICE).limit(1))
+    in_slice = _log.c.created_at >= floor if floor else true()
+    matches = select(_log.c.id).where(*scope, in_slice, *_unindexed(connection, wanted))
+    ids = connection.scalars(matches.order_by(*_NEWEST_FIRST).limit(limit + 1)).all()
+    hits = _hits(connection, list(ids[:limit]), wanted.text)
+    if len(ids) > limit:
+        return hits, Place(hits[-1].created_at, hits[-1].id)
+    return hits, Place(floor) if floor else None
+
+
+def _indexed(wanted: Criteria) -> list[Any]:
+    """The conditions that an index answers. A slice counts only the jobs that meet them."""
+    if wanted.batch_id:
+        return [_log.c.batch_id == wanted.batch_id]
+    if wanted.statuses and set(wanted.statuses) <= set(UNSUCCESSFUL_STATUSES):
+        return [UNSUCCESSFUL, _log.c.status.in_(wanted.statuses)]
+    return []
+
+
+def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
+    names = ("model", "key_name", "worker")
+    conditions: list[Any] = [_log.c[n] == value for n in names if (value := getattr(wanted, n))]
+    if not wanted.with_batches and not wanted.batch_id:
+        conditions.append(DIRECT)
+    if wanted.statuses:
+        conditions.append(_log.c.status.in_(wanted.statuses))
+    if (seconds := wanted.slower_than) is not None:
+        is_overdue = _log.c.total_ms.is_(None) & (_log.c.created_at < now(-seconds))
+        conditions.append((_log.c.total_ms > 1000 * seconds) | is_overdue)
+    if wanted.text:
+        prompt, answer = (
+            _position(connection, wanted.text, each) > 0
+            for each in job_contents.c["prompt", "answer"]
+        )
+        conditions.append(_of_content(prompt | answer))
+    return conditions
+
+
+def _position(connection: Connection, text: str, whole: ColumnElement[str]) -> ColumnElement[int]:
+    """Where the text first occurs, in any case, counting from 1. It is 0 if it does not."""
+    if connection.dialect.name != "sqlite":
+        return func.strpos(func.lower(whole), func.lower(text))
+    # SQLite's own `lower` knows only ASCII.
+    driver: Any = connection.connection.dbapi_connection
+    driver.create_function("unicode_lower", 1, lambda value: value and value.lower())
+    return func.instr(func.unicode_lower(whole), text.lower())
+
+
+def _of_content(value: ColumnElement[Any]) -> ScalarSelect[Any]:
+    """Not a join, which a planner might answer by reading every prompt that there is."""
+    return select(value).where(job_contents.c.job_id == _log.c.id).scalar_subquery()
+
+
+def _hits(connection: Connection, ids: list[str], text: str) -> list[Hit]:
+    """Without a match, a prompt's end is shown: its start is often the same in every request."""
+
+    def excerpt(whole: ColumnElement[str], otherwise: Any) -> ScalarSelect[Any]:
+        at = _position(connection, text, whole)
+        wanted = case((at > 0, at - LEAD), else_=otherwise) if text else otherwise
+        start = case((wanted > 1, wanted), else_=1)
+        ellipsis = case((wanted > 1, "…"), else_="")
+        return _of_content(ellipsis.concat(func.substr(whole, start, EXCERPT, type_=Text)))
+
+    prompt, answer = job_contents.c["prompt", "answer"]
+    query = select(
+        _log,
+        excerpt(prompt, func.length(prompt) - EXCERPT + 1).label("prompt"),
+        excerpt(answer, literal(1)).label("answer"),
+    )
+    rows = connection.execute(query.where(_log.c.id.in_(ids)).order_by(*_NEWEST_FIRST))
+    return [Hit(**row._asdict()) for row in rows]

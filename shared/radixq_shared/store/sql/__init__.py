@@ -1,0 +1,1 @@
+"""Connections, transactions and portable SQL. Nothing here knows what a job is."""

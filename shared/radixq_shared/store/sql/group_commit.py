@@ -1,0 +1,239 @@
+"""The store for asynchronous callers, whose writes share commits."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+
+from sqlalchemy import Connection, exc
+
+from radixq_shared.errors import first_line
+from radixq_shared.store.sql.database import Database
+from radixq_shared.store.sql.ledger import Commit, Ledger
+from radixq_shared.store.sql.merging import Mergeable
+from radixq_shared.store.sql.pacing import Pacer
+from radixq_shared.store.sql.scrubbing import Scrubber
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_RunAll = Callable[[Connection, Sequence[Any]], Sequence[Any]]
+
+MAX_GROUP = 64
+BROWSE_SECONDS = 5
+_OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+
+
+class StoreUnavailable(ConnectionError):
+    """The database cannot be reached, or cannot do the work just now."""
+
+
+class CommitInDoubt(StoreUnavailable):
+    """The database went away during the commit, so the write may have happened.
+
+    After any other `StoreUnavailable`, the write certainly did not happen.
+    """
+
+    def __init__(self, commit: Commit, value: Any) -> None:
+        super().__init__("The database is unavailable: it did not answer a commit")
+        self.commit = commit
+        self.value = value  # what the write returned
+
+
+@dataclass(slots=True)
+class _Write:
+    run_all: _RunAll  # writes that share it are merged
+    call: Any
+    answer: asyncio.Future[Any]
+    value: Any = None
+    error: Exception | None = None
+
+
+class Store:
+    """One thread commits whatever writes are waiting, in order. A lone write waits for nothing.
+
+    A write that was submitted happens even if its caller is cancelled. It is committed at most
+    once, but may be rolled back and run again, so it must do nothing but SQL. Writes of a
+    `Mergeable` operation run with the first of their kind, so they may overtake others, but are
+    overtaken by no plain write.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._ledger = Ledger(database)
+        self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
+        self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
+        self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
+        self._writer.start()
+        self._scrubber = Scrubber(database) if database.is_sqlite else None
+
+    async def write(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        if isinstance(operation, Mergeable):
+            write = _Write(operation.run_all, operation.describe(*args, **kwargs), answer)
+        else:
+            write = _Write(lambda sql, _: [operation(sql, *args, **kwargs)], None, answer)
+        self._writes.put(write)
+        return await answer
+
+    async def read(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._readers,
+            _read,
+            self._database.reading,
+            lambda connection: operation(connection, *args, **kwargs),
+        )
+
+    async def browse(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A read for an operator. No request waits behind it, and a slow one is unavailable."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._browsers,
+            _read,
+            lambda: self._database.browsing(BROWSE_SECONDS),
+            lambda connection: operation(connection, *args, **kwargs),
+        )
+
+    async def write_patiently(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Wait out an outage, and leave it to others to report."""
+
+        async def write_once() -> T:
+            try:
+                return await self.write(operation, *args, **kwargs)
+            except CommitInDoubt as doubt:
+                await _until_available(lambda: self.write(lambda _: None))  # this settles the doubt
+                if doubt.commit.happened:
+                    return cast(T, doubt.value)
+                raise
+
+        return await _until_available(write_once)
+
+    async def read_patiently(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await _until_available(lambda: self.read(operation, *args, **kwargs))
+
+    def close(self) -> None:
+        """Commit what is waiting, then stop."""
+        self._writes.put(None)
+        self._writer.join()
+        self._readers.shutdown()
+        self._browsers.shutdown(cancel_futures=True)
+        if self._scrubber:
+            self._scrubber.close()
+
+    def _write_forever(self) -> None:
+        pacer = Pacer()
+        while True:
+            group = [self._writes.get()]
+            while len(group) < MAX_GROUP and not self._writes.empty():
+                group.append(self._writes.get())
+            if writes := [write for write in group if write is not None]:
+                self._commit(writes)
+            if len(writes) < len(group):
+                return
+            rest = pacer.rest(time.monotonic(), time.thread_time())
+            # Nobody would join a caller that writes alone, nor a group that is full.
+            if rest and len(writes) > 1 and self._writes.qsize() < MAX_GROUP:
+                time.sleep(rest)
+
+    def _commit(self, writes: list[_Write]) -> None:
+        try:
+            self._run_together(writes)
+        except Exception:
+            self._commit_separately(writes)
+        else:
+            _answer_from_thread(writes)
+
+    def _run_together(self, writes: list[_Write]) -> None:
+        if not (commit := self._ledger.run(partial(_run_merged, writes))).happened:
+            for write in writes:
+                write.error = CommitInDoubt(commit, write.value)
+
+    def _commit_separately(self, writes: list[_Write]) -> None:
+        """Let one bad write, or a deadlock between two groups, fail nobody else."""
+        for index, write in enumerate(writes):
+            try:
+                _reconnecting(partial(self._run_together, [write]))
+            except StoreUnavailable as outage:
+                for doomed in writes[index:]:  # each would only wait for the same timeout
+                    doomed.error = outage
+                _answer_from_thread(writes[index:])
+                return
+            except Exception as error:
+                write.error = error
+            _answer_from_thread([write])
+
+
+def _run_merged(writes: list[_Write], connection: Connection) -> None:
+    kinds: defaultdict[_RunAll, list[_Write]] = defaultdict(list)
+    for write in writes:
+        kinds[write.run_all].append(write)
+    for run_all, alike in kinds.items():
+        values = run_all(connection, [write.call for write in alike])
+        for write, value in zip(alike, values, strict=True):
+            write.value = value
+
+
+def _answer_from_thread(writes: list[_Write]) -> None:
+    """Wake the callers' loop once for them all."""
+    for loop, theirs in groupby(writes, key=lambda write: write.answer.get_loop()):
+        with suppress(RuntimeError):  # it has closed
+            loop.call_soon_threadsafe(_answer, list(theirs))
+
+
+def _answer(writes: list[_Write]) -> None:
+    for write in writes:
+        if write.answer.cancelled():
+            continue
+        if write.error:
+            write.answer.set_exception(write.error)
+        else:
+            write.answer.set_result(write.value)
+
+
+async def _until_available(call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await call()
+        except StoreUnavailable:
+            await asyncio.sleep(0.5)
+
+
+def _read(
+    connect: Callable[[], AbstractContextManager[Connection]], operation: Callable[[Connection], T]
+) -> T:
+    def read() -> T:
+        with connect() as connection:
+            return operation(connection)
+
+    return _reconnecting(read)
+
+
+def _reconnecting(call: Callable[[], T], retry: bool = True) -> T:
+    """Try once more if the connection was dead, and report an outage as `StoreUnavailable`."""
+    try:
+        return call()
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        is_cut_off = getattr(error, "connection_invalidated", False)
+        if not is_cut_off and not isinstance(error, _OUTAGES):
+            raise
+        if retry and is_cut_off:
+            return _reconnecting(call, retry=False)
+        reason = first_line(getattr(error, "orig", error))
+        raise StoreUnavailable(f"The database is unavailable: {reason}") from error

@@ -1,0 +1,1 @@
+"""Tenants, with their keys, spending and webhooks."""

@@ -1,0 +1,191 @@
+"""The console in Chromium, over a store that is put in the states which real traffic seldom is."""
+
+import json
+import re
+from contextlib import closing
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import expect
+
+from radixq_gateway import server
+from radixq_gateway.console import request_routes
+from radixq_shared.broker import MemoryBroker
+from radixq_shared.jobs import Failure, JobRequest, Outcome, Sampling, Status, TextPrompt
+from radixq_shared.settings import GatewaySettings, RequestLimits
+from radixq_shared.store import schema, workers
+from radixq_shared.store.batch import batches
+from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.reports import search
+from radixq_shared.store.sql.clock import now
+from tests.support.browsers import MARKUP, card
+from tests.support.credentials import admin_token
+from tests.support.stores import DONE
+
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
+
+HOLD_THE_ANSWER = """
+const realFetch = fetch;
+window.fetch = async (url, options) => {
+  if (!String(url).endsWith("/chat/completions")) return realFetch(url, options);
+  window.asked = JSON.parse(options.body);
+  const start = (stream) => (window.arrive = (text) => stream.enqueue(text));
+  return new Response(new ReadableStream({ start }).pipeThrough(new TextEncoderStream()));
+};
+"""
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    return f"sqlite:///{tmp_path / 'radixq.db'}"
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def console(database, store, page, monkeypatch):
+    """Its address. The page has followed the link that signs it in."""
+    monkeypatch.setattr(workers, "STALE_SECONDS", 300)  # nothing here keeps a heartbeat going
+    settings = GatewaySettings(port=0)
+    with closing(server.listen(settings)) as listener:
+        async with server.running_gateway(
+            listener, settings, RequestLimits(), store, MemoryBroker()
+        ):
+            address = f"{server.url_of(listener)}/console"
+            await page.goto(f"{address}#token={admin_token(database)}")
+            await expect(page).to_have_title("Overview · radixq")
+            await page.goto("about:blank")
+            yield address
+
+
+def asking(text):
+    return JobRequest([TextPrompt(text)], Sampling())
+
+
+async def test_an_empty_fleet_says_what_to_do_and_an_outage_is_reported(console, page):
+    main = page.get_by_role("main")
+    for place, advice in (
+        ("#/requests", "No requests yet"),
+        ("#/requests/chatcmpl-1", "There is no such request"),
+        ("#/playground", "No worker serves a model that can chat"),
+        ("#/nothing", "There is no such page"),
+        ("#/", "No request ended in this time"),
+    ):
+        await page.goto(console + place)
+        await expect(main).to_contain_text(advice)
+    await expect(card(page, "Workers")).to_contain_text("radixq worker MODEL")
+    await expect(page.get_by_role("alert")).to_have_text(re.compile("Down. No worker"))
+
+    # The page's polls fail and recover one by one. A list waits until there is only one alert.
+    await page.context.set_offline(True)
+    await expect(page.get_by_role("alert")).to_have_text([re.compile("gateway does not answer")])
+    await page.context.set_offline(False)
+    await expect(page.get_by_role("alert")).to_have_text([re.compile("Down. No worker")])
+
+
+async def test_the_overview_shows_load_and_keeps_the_focus_as_it_changes(console, page, db):
+    db.heartbeat("busy", model=MARKUP)
+    db.heartbeat("gone", model=MARKUP)
+    db.silence("gone", 400)
+    db.complete(key_name="ann")
+    await page.goto(console)
+    await expect(page.get_by_text("Worker gone has gone silent")).to_be_visible()
+    await expect(card(page, "Cache hit rate")).to_contain_text("Cached 40%")
+    await expect(card(page, "Usage today")).to_contain_text("ann")
+    await (link := page.get_by_role("link", name="busy")).focus()
+
+    db.change(db.accept(model=MARKUP, held=True), created_at=now(-20))
+    full = schema.workers.update().filter_by(id="busy").values(running=4, kv_used=48)
+    db(lambda connection: connection.execute(full))
+    await expect(page.get_by_text(f"{MARKUP} is at capacity")).to_be_visible()
+    await expect(page.get_by_role("row").filter(has=link)).to_contain_text("4 / 448 / 64")
+    await expect(link).to_be_focused()
+
+
+async def test_a_batchs_cancelled_lines_are_not_shown_as_failed(console, page, db):
+    order = {"endpoint": "/e", "input_file_id": "f", "completion_window": "24h", "metadata": {}}
+    new = batches.NewBatch(id="b", tenant="default", key_name=None, output_lifetime=None, **order)
+    batch = db(batches.create, new, 60)
+    db(lambda connection: batches.advance(connection, batch, stage=batches.Stage.RUNNING, lines=4))
+    db.complete(batch_id="b")
+    for _ in range(2):
+        db(lifecycle.cancel, db.accept(batch_id="b").job_id)
+    await page.goto(console)
+    await expect(card(page, "Batches").locator(".meter")).to_have_text("3 / 4, 2 cancelled")
+
+
+async def test_the_timeline_shows_each_attempt_as_it_happens(console, page, db):
+    work = db.accept(request=asking("Hello"))
+    db.change(work, created_at=now(-1000))
+    first = db(lifecycle.claim, work, "first")
+    db.change(work, started_at=now(-900))
+    _, again = db(lifecycle.release, first, True)
+    second = db(lifecycle.claim, again, "second")
+    await page.goto(f"{console}#/requests/{work.job_id}")
+    steps = card(page, "Timeline").get_by_role("listitem")
+    await expect(steps.last).to_contain_text("Attempt 2 on second running")
+    await expect(card(page, "Answer")).to_contain_text("No answer yet")
+
+    db(lifecycle.finish, second, DONE, 1.0)
+    expected = ["Queued", "Attempt 1 on first crashed", "on second completed", "Prefill", "Decode"]
+    await expect(steps).to_contain_text(expected)
+    await expect(card(page, "Timeline")).to_contain_text("went to an attempt whose engine crashed")
+    await expect(card(page, "Answer")).not_to_contain_text("No answer yet")
+
+
+async def test_a_search_goes_further_back_by_keyboard(console, page, db, monkeypatch):
+    monkeypatch.setattr(search, "TEXT_SLICE", 2)
+    monkeypatch.setattr(request_routes, "SEARCH_SECONDS", 0)
+    failure = Outcome(Status.FAILED, error=Failure(500, "broken", MARKUP))
+    works = [db.complete(failure, request=asking("a needle"), metadata={MARKUP: MARKUP})]
+    works += [db.complete(request=asking("straw")) for _ in range(3)]
+    for age, work in enumerate(reversed(works)):
+        db.change(work, created_at=now(-1000 * age))
+    await page.goto(f"{console}#/requests")
+    await page.get_by_label("Text or id").fill("NEEDLE")
+    await page.keyboard.press("Enter")
+    await expect(card(page, "Results")).to_contain_text("No match so far")
+    await page.reload()
+    await page.get_by_role("button", name="Search further back").press("Enter")
+    await expect(page.get_by_role("link", name="a needle")).to_be_focused()
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("alert")).to_have_text(f"broken {MARKUP}")
+    await expect(card(page, "Metadata")).to_contain_text(MARKUP * 2)
+
+
+async def test_the_playground_shows_an_answer_while_it_arrives(console, page, db):
+    db.heartbeat("w1")
+    await page.add_init_script(HOLD_THE_ANSWER)
+    await page.goto(f"{console}#/playground")
+    await page.get_by_label("Message").fill("Hello")
+    await page.get_by_role("button", name="Send").click()
+    await page.wait_for_function("() => window.arrive")
+    assert await page.evaluate("asked.stream") is True
+
+    first, second = (
+        f"data: {json.dumps({'id': 'a', 'choices': [{'delta': {'content': text}}]})}\n\n"
+        for text in ("One", " two")
+    )
+    answer = page.locator(".log .text").last
+    await page.evaluate("text => arrive(text)", first + second[:20])
+    await expect(answer).to_have_text("One")
+    await page.evaluate("text => arrive(text)", second[20:] + "data: [DONE]\n\n")
+    await expect(answer).to_have_text("One two")
+    await expect(page.get_by_role("button", name="Send")).to_be_visible()
+
+
+async def test_every_page_fits_a_phone_and_the_theme_is_remembered(console, page, db):
+    db.heartbeat("w" * 60, model="m" * 200)
+    work = db.complete(request=asking("x" * 500), model="m" * 200)
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.emulate_media(color_scheme="dark")
+    for place in ("", "requests", f"requests/{work.job_id}", "playground"):
+        await page.goto(f"{console}#/{place}")
+        await expect(page.get_by_role("heading", level=1)).to_contain_text(
+            place.rpartition("/")[2] or "overview", ignore_case=True
+        )
+        await expect(page.get_by_role("main")).to_contain_text("m" * 200)
+        assert await page.evaluate("document.documentElement.scrollWidth") == 360, place
+
+    await expect(page.get_by_role("banner")).to_have_css("background-color", "rgb(24, 27, 34)")
+    await page.get_by_label("Switch between light and dark").click()
+    await page.reload()
+    await expect(page.get_by_role("banner")).to_have_css("background-color", "rgb(255, 255, 255)")

@@ -1,0 +1,76 @@
+"""Which worker a job is offered to."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+from radixq_gateway.fleet.cache_affinity import Affinity
+from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
+from radixq_shared.pools import Occupancy
+from tests.support.stores import new_job
+
+MANUAL = "Follow these rules. " * 200
+
+
+class FixedFleet:
+    def __init__(self, count=4, running=0):
+        self.members = [Occupancy(f"w{number}", "m", 32, running) for number in range(count)]
+
+    def workers(self, _):
+        return self.members
+
+
+def chat(system, *turns, **changes):
+    messages = [Message("system", [system])]
+    for index, turn in enumerate(turns):
+        parts = turn if isinstance(turn, list) else [turn]
+        messages.append(Message("assistant" if index % 2 else "user", parts))
+    return new_job(request=JobRequest([ChatPrompt(messages)], Sampling()), **changes)
+
+
+def choices(jobs, fleet=None):
+    affinity = Affinity(fleet or FixedFleet(), enabled=True)
+    return [affinity.assign(job).worker for job in jobs]
+
+
+def test_a_conversation_stays_with_its_worker_however_long_it_gets():
+    turns = [f"Turn {number}. " * 30 for number in range(201)]
+    assert len(set(choices(chat("Be brief.", *turns[:n]) for n in range(1, 202, 2)))) == 1
+
+
+def test_documents_images_and_keys_each_have_a_worker():
+    for job in (
+        lambda subject, question: chat("Be brief.", f"{subject} " * 300 + question),
+        lambda subject, question: chat("", [question, ImageRef(f"{subject:064}")]),
+        lambda subject, question: chat("", question, cache_key=str(subject)),
+    ):
+        chosen = choices(job(subject, f"{n}?") for n in range(10) for subject in range(40))
+        assert chosen == chosen[:40] * 10
+        assert len(set(chosen)) == 4
+
+
+def test_a_common_prefix_spreads_and_conversations_behind_it_still_stay():
+    first = [chat(MANUAL, f"Question {number}") for number in range(400)]
+    second = [chat(MANUAL, f"Question {number}", "Answer", "And?") for number in range(400)]
+    chosen = choices(first + second)
+    assert min(Counter(chosen[50:400]).values()) > 60
+    assert chosen[50:400] == chosen[450:]
+
+
+def test_a_worker_that_leaves_moves_only_its_own_keys():
+    jobs = [chat("", f"Question {number}") for number in range(200)]
+    moves = set(zip(choices(jobs), choices(jobs, FixedFleet(3)), strict=True))
+    assert {before for before, after in moves if before != after} == {"w3"}
+
+
+def test_a_full_or_crowded_worker_is_passed_over():
+    job = chat("", "Hello")
+    assert choices([job], FixedFleet(running=32)) == [None]
+    affinity = Affinity(FixedFleet(), enabled=True)
+    with ExitStack() as open_requests:
+        for _ in range(8):
+            worker = affinity.assign(job).worker
+            assert worker
+            open_requests.enter_context(affinity.placed(replace(job, worker=worker)))
+        assert affinity.assign(job).worker is None
+    assert affinity.assign(job).worker == worker

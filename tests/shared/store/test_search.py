@@ -1,0 +1,98 @@
+"""The console's search, on both databases."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from radixq_shared.jobs import (
+    EXPIRED,
+    Choice,
+    JobRequest,
+    Outcome,
+    Sampling,
+    Status,
+    TextPrompt,
+)
+from radixq_shared.store.jobs import purging
+from radixq_shared.store.reports import search
+from radixq_shared.store.reports.search import Criteria, Place
+from radixq_shared.store.sql.clock import now
+
+
+def said(db, prompt, answer="", **changes):
+    outcome = Outcome(Status.COMPLETED, [Choice(answer, [], None, "stop")])
+    return db.complete(outcome, request=JobRequest([TextPrompt(prompt)], Sampling()), **changes)
+
+
+def slices(db, limit=100, start=None, **wanted):
+    while True:
+        hits, start = db(search.find, Criteria(**wanted), start, limit)
+        yield hits
+        if start is None:
+            return
+
+
+def found(db, **wanted):
+    return [hit.id for hits in slices(db, **wanted) for hit in hits]
+
+
+def ids(*works):
+    return [work.job_id for work in works]
+
+
+def test_text_is_found_as_typed_in_whatever_is_stored(db):
+    long = said(db, f"{'a' * 500} 50%_Off {'b' * 500}the end")
+    answered = said(db, "50 and off", "It is 50%_off")
+    transient = said(db, "50%_off", "50%_off", keep_content=False)
+    purged = said(db, "50%_off", "50%_off")
+    db(purging.purge, [purged.job_id])
+
+    [[in_answer, in_prompt]] = slices(db, text="50%_OFF")
+    assert [in_answer.id, in_prompt.id] == ids(answered, long)
+    assert (in_answer.prompt, in_answer.answer) == ("50 and off", "It is 50%_off")
+    assert in_prompt.prompt == f"…{'a' * 29} 50%_Off {'b' * 122}"
+    assert found(db, text="50%and") == []
+
+    [everything] = slices(db)
+    assert [(hit.prompt, hit.answer) for hit in everything[:2]] == [(None, None)] * 2
+    assert everything[3].prompt == f"…{'b' * 153}the end"
+    assert found(db, text=transient.job_id) == ids(transient)
+
+
+def test_case_is_ignored_beyond_ascii(db):
+    work = said(db, f"{'a' * 500} Überweisung {'b' * 500}", "Привет")
+    assert found(db, text="привет") == ids(work)
+    [[hit]] = slices(db, text="überWEISUNG")
+    assert hit.prompt.startswith(f"…{'a' * 29} Überweisung")
+
+
+def test_each_criterion_narrows_it(db):
+    stuck, slow = db.accept(), db.complete(model="other", key_name="k")
+    expired = db.complete(Outcome(Status.EXPIRED, error=EXPIRED))
+    line = db.complete(batch_id="b")
+    db.change(stuck, created_at=now(-2000))
+    db.change(slow, created_at=now(-1000), worker="elsewhere")
+
+    assert found(db) == ids(expired, slow, stuck)
+    assert found(db, with_batches=True) == ids(line, expired, slow, stuck)
+    assert found(db, batch_id="b") == ids(line)
+    assert found(db, slower_than=500) == ids(slow, stuck)
+    assert found(db, slower_than=1500) == ids(stuck)
+    assert found(db, statuses=(Status.QUEUED,)) == ids(stuck)
+    for statuses in ((Status.EXPIRED,), search.UNSUCCESSFUL_STATUSES):
+        assert found(db, statuses=statuses) == ids(expired)
+    for wanted in ({"model": "other"}, {"key_name": "k"}, {"worker": "elsewhere"}):
+        assert found(db, **wanted) == ids(slow)
+    assert found(db, start=Place(db(search.entry, slow.job_id).created_at)) == ids(stuck)
+
+
+@pytest.mark.parametrize("limit", [1, 100])
+def test_slices_and_pages_neither_skip_nor_repeat_jobs_of_one_moment(db, monkeypatch, limit):
+    monkeypatch.setattr(search, "TEXT_SLICE", 3)
+    works = [said(db, "straw" if number % 4 == 1 else "needle") for number in range(20)]
+    for number, work in enumerate(works):
+        db.change(work, created_at=datetime(2020, 1, 1, 0, 0, number // 3, tzinfo=UTC))
+    pieces = [*slices(db, limit, text="needle")]
+    needles = [work.job_id for number, work in enumerate(works) if number % 4 != 1]
+    assert [hit.id for hits in pieces for hit in hits] == needles[::-1]
+    assert len(pieces) >= 4
