@@ -111,6 +111,8 @@ class ResponsesRequest(ConversationParameters):
             cache_key=self.prompt_cache_key,
             background=self.background,
             continues=self.previous_response_id,
+            continues_param="previous_response_id",
+            num_instructions=1 if self.instructions else 0,
         )
 
 
