@@ -3,12 +3,12 @@
 import json
 
 import pytest
-from tests.gateway.tasks.test_batch_steps import Bench
 
 from radixq_gateway.dialects.openai import batches as batch_dialect
 from radixq_gateway.tasks.batch.validate import Scan, scan
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store.batch.batches import Stage
+from tests.gateway.tasks.test_batch_steps import Bench
 from tests.support.batches import CHAT, jsonl, line
 
 
