@@ -20,9 +20,14 @@ _RADIXQ = (sys.executable, "-m", "radixq")
 
 class Cluster:
     def __init__(
-        self, broker_url: str, database_url: str, folder: Path, launch: Launcher = subprocess.Popen
+        self,
+        broker_url: str,
+        database_url: str,
+        folder: Path,
+        launch: Launcher = subprocess.Popen,
+        model: str | None = None,
     ) -> None:
-        self.model = f"stand-in/{uuid4().hex[:6]}"
+        self.model = model or f"stand-in/{uuid4().hex[:6]}"
         self.broker_url = broker_url
         self.database_url = database_url
         self.database = Database(database_url)
@@ -37,8 +42,8 @@ class Cluster:
     def gateway(self, *flags: object) -> Role:
         return self._start(_RADIXQ, ["gateway", "--port", 0], flags)
 
-    def tasks(self) -> Role:
-        return self._start(_RADIXQ, ["tasks"], ())
+    def tasks(self, *flags: object) -> Role:
+        return self._start(_RADIXQ, ["tasks"], flags)
 
     def wait_until_ready(self) -> None:
         for role in self.roles:

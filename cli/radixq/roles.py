@@ -6,10 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-from sqlalchemy import make_url
 
 import radixq_migrations
 from radixq import greetings
@@ -28,7 +25,7 @@ from radixq_shared.settings import (
     TaskSettings,
     WorkerSettings,
 )
-from radixq_shared.store import Database, Store
+from radixq_shared.store import Database, Store, workers
 from radixq_shared.store.tenants import admin_token
 from radixq_worker.service.engine_client.client import COMMAND, EngineClient
 
@@ -107,8 +104,8 @@ async def tasks(
         store, broker = await _connect(stack, backends, self_contained=False)
         await broker.close()  # it has shown that the URL works; Celery makes its own connections
         runner = await stack.enter_async_context(TaskRunner.open(settings, limits, store))
-        name = Path(make_url(backends.database_url).database or "").name
-        await stack.enter_async_context(running_on_celery(runner, str(backends.broker), name))
+        fleet_id = await store.read(workers.fleet_id)
+        await stack.enter_async_context(running_on_celery(runner, str(backends.broker), fleet_id))
         yield "The background tasks are running."
 
 

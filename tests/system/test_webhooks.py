@@ -1,8 +1,4 @@
-"""Only this module's own loopback server is contacted."""
-
-import queue
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""Only the tests' own loopback server is contacted."""
 
 import openai
 import pytest
@@ -10,34 +6,13 @@ from openai.types.webhooks import WebhookEndpointWithSecret
 
 from tests.support.batches import jsonl, line, start
 from tests.support.observing import grep
-
-
-class Receiver(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/hook?token=s3cret"
-        self.received = queue.Queue()
-        self.refusals = 0
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        self.server.refusals -= 1
-        self.send_response(500 if self.server.refusals >= 0 else 204)
-        self.end_headers()
-        self.server.received.put((body, dict(self.headers)))
-
-    def log_message(self, *_):
-        pass
+from tests.support.webhooks import receiving
 
 
 @pytest.fixture
 def receiver(server):
-    with Receiver() as receiver:
-        threading.Thread(target=receiver.serve_forever, args=(0.05,), daemon=True).start()
+    with receiving() as receiver:
         yield receiver
-        receiver.shutdown()
     for endpoint in server.client.webhooks.list():
         assert server.client.webhooks.delete(endpoint.id).deleted
 

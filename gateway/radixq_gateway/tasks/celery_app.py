@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def running_on_celery(
-    runner: TaskRunner, broker_url: str, database: str
+    runner: TaskRunner, broker_url: str, fleet_id: str
 ) -> AsyncIterator[None]:
     """A Celery worker in a thread, whose tasks run on this loop, and the schedule that feeds it.
 
-    The queue is named after the database, since a lease means nothing in any other.
+    The queue and its exchange are named by the fleet's id, since a lease is valid in one database.
     """
-    app, loop = _app(broker_url, f"radixq.tasks.{database}"), asyncio.get_running_loop()
+    app, loop = _app(broker_url, f"radixq.tasks.{fleet_id}"), asyncio.get_running_loop()
     app.set_default()  # the pool's threads look their tasks up there
     stopping = threading.Event()
 
@@ -56,7 +56,7 @@ async def running_on_celery(
         without_heartbeat=True,
         without_mingle=True,
     )
-    # Nothing that it holds needs saving, so it simply ends with the process.
+    # The worker holds only leases, which run out, so it can end with the process.
     threading.Thread(target=worker.start, name="celery", daemon=True).start()
     try:
         async with runner.handing_out(send):

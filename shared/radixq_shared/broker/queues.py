@@ -1,7 +1,10 @@
 """The queues on RabbitMQ.
 
-Redeclaring a queue with other arguments fails, so those below must never change, and nothing
-tunable belongs among them.
+Redeclaring a queue with other arguments fails, so the arguments below must never change, and
+nothing tunable belongs among them.
+
+Several fleets can share a virtual host. A pool's name includes a hash of the fleet's id, and the
+name of a worker or an inbox has a random part. Only the dead letters are common to all fleets.
 """
 
 from dataclasses import dataclass
@@ -20,8 +23,8 @@ class Queue:
         return bool(self.arguments["x-queue-type"] == "quorum")
 
 
-# Nothing needs to read this one: the sweep republishes any job whose message ended up here. It
-# keeps the latest such messages for an operator to look at.
+# No process reads this queue: the sweep republishes any job whose message ends up here. The latest
+# messages are kept for an operator, and each names the queue that it came from.
 DEAD_LETTERS = Queue("radixq.dead", {"x-queue-type": "quorum", "x-max-length": 10_000})
 
 
