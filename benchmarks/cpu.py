@@ -1,4 +1,4 @@
-"""The CPU benchmark: `python -m benchmarks.cpu`. See docs/performance.md.
+"""The CPU benchmark: `python -m benchmarks.cpu`. See docs/reference/performance.md.
 
 radixq is measured through HTTP. transformers runs in this process and so pays for none: `generate`
 for one stream, and the continuous batching that its server uses for the others.

@@ -1,4 +1,7 @@
-"""The GPU benchmark: `python -m benchmarks.gpu --broker amqp://...`. See docs/performance.md."""
+"""The GPU benchmark: `python -m benchmarks.gpu --broker amqp://...`.
+
+See docs/reference/performance.md.
+"""
 
 import argparse
 import gc

@@ -1,4 +1,4 @@
-"""What a JSON schema costs: `python -m benchmarks.grammars`. See docs/structured-output.md."""
+"""What a JSON schema costs: `python -m benchmarks.grammars`. See docs/reference/performance.md."""
 
 import argparse
 import gc

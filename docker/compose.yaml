@@ -1,4 +1,4 @@
-# A fleet on one machine. docs/docker.md says how to start it.
+# A fleet on one machine. docs/how-to/run-with-docker.md says how to start it.
 name: radixq
 
 x-common: &common

@@ -11,7 +11,8 @@ from tests.support.batches import ended, jsonl, line, results, start
 from tests.support.observing import Scrape, grep
 from tests.support.servers import eventually
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "monitoring.md").read_text()
+PAGES = ("docs/reference/metrics.md", "docs/how-to/monitor-a-fleet.md")
+MANUAL = "".join((Path(__file__).parents[2] / page).read_text() for page in PAGES)
 
 
 def scrape(server):

@@ -108,7 +108,7 @@ def test_brackets_in_strings_do_not_count(value, padding):
 
 
 def test_the_manual_has_every_limit():
-    manual = (Path(__file__).parents[3] / "docs" / "security.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/cli.md").read_text()
     documented = set(re.findall(r"`--([a-z-]+)`", manual))
     assert {name.replace("_", "-") for name in RequestLimits.model_fields} <= documented
 

@@ -1,4 +1,4 @@
-"""The queries in docs/sql.md, run as they are printed."""
+"""The manual's SQL, run as it is printed."""
 
 import re
 from contextlib import closing
@@ -17,8 +17,10 @@ from radixq_shared.store.reports import overview, read_only
 from radixq_shared.store.workers import WorkerState
 from tests.support.stores import Harness
 
-MANUAL = (Path(__file__).parents[3] / "docs/sql.md").read_text()
-*QUERIES, (_, ROLE) = re.findall(r"^##+ ([^\n]+)\n[^#]*?```sql\n(.*?)```", MANUAL, re.M | re.S)
+ROOT = Path(__file__).parents[3]
+HOW_TO = (ROOT / "docs/how-to/query-history.md").read_text()
+VIEWS = (ROOT / "docs/reference/sql-views.md").read_text()
+*QUERIES, (_, ROLE) = re.findall(r"^##+ ([^\n]+)\n[^#]*?```sql\n(.*?)```", HOW_TO, re.M | re.S)
 
 
 def write_history(db):
@@ -73,7 +75,7 @@ def test_the_queries_answer_their_questions(db):
 def test_every_column_is_described(database):
     schema = inspect(database.engine)
     for view in schema.get_view_names():
-        section = MANUAL.split(f"### `{view}`")[1].split("\n#")[0]
+        section = VIEWS.split(f"## `{view}`")[1].split("\n#")[0]
         assert [
             c["name"] for c in schema.get_columns(view) if f"`{c['name']}`" not in section
         ] == []
