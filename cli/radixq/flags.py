@@ -21,16 +21,20 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         if inspect.isclass(p.annotation) and issubclass(p.annotation, Settings)
     }
 
+    # A field that two groups have is one flag, and sets both.
+    flags = {name: _flag(group, name) for group in groups.values() for name in group.model_fields}
+
     @functools.wraps(command)
     def run(**values: Any) -> None:
+        given = {field: values.pop(field) for field in flags}
         for name, group in groups.items():
-            values[name] = _build(group, {field: values.pop(field) for field in group.model_fields})
+            values[name] = _build(group, {field: given[field] for field in group.model_fields})
         command(**values)
 
     plain = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]
-    flags = [_flag(group, field) for group in groups.values() for field in group.model_fields]
-    run.__signature__ = inspect.Signature(plain + flags)  # type: ignore[attr-defined]
-    run.__annotations__ = {p.name: p.annotation for p in plain + flags}
+    everything = [*plain, *flags.values()]
+    run.__signature__ = inspect.Signature(everything)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in everything}
     return run
 
 

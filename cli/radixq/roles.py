@@ -56,6 +56,7 @@ async def serve(
         http = await stack.enter_async_context(
             running_gateway(listener, gateway, limits, store, broker)
         )
+        stack.callback(running.start_drain_clock)  # the gateway and the worker share the timeout
         http.metrics.registry.register(running.metrics.registry)
         url = url_of(listener)
         console = greetings.console(url, await store.read(admin_token.read), logs)

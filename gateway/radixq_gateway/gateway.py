@@ -7,6 +7,7 @@ from typing import Self
 
 from radixq_gateway.auth import keyring
 from radixq_gateway.auth.keyring import Keyring
+from radixq_gateway.drain import Drain
 from radixq_gateway.fleet.backlog import PUBLISH_SECONDS, BacklogPublisher
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
@@ -14,11 +15,10 @@ from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
 from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
 from radixq_gateway.http.body import BodyReader
 from radixq_gateway.http.outbound import Outbound
-from radixq_gateway.jobs import following
 from radixq_gateway.jobs.admission import Admission
 from radixq_gateway.jobs.builder import JobBuilder
 from radixq_gateway.jobs.dispatcher import Dispatcher
-from radixq_gateway.jobs.following import Watcher
+from radixq_gateway.jobs.feeds import Feeds
 from radixq_gateway.jobs.idempotency import FirstCopies
 from radixq_gateway.observability.metrics import GatewayMetrics
 from radixq_shared import messages
@@ -39,7 +39,8 @@ class Gateway:
     fleet: Fleet
     builder: JobBuilder
     dispatcher: Dispatcher
-    watcher: Watcher
+    feeds: Feeds
+    drain: Drain
     outbound: Outbound
     metrics: GatewayMetrics
     background: Background
@@ -57,7 +58,8 @@ class Gateway:
     ) -> AsyncIterator[Self]:
         background, fleet = Background(), Fleet(store, broker, settings.worker_wait)
         backlog = BacklogPublisher(store, broker, fleet, settings.max_queued)
-        admission = Admission(store, broker, backlog, background)
+        admission = Admission(store, broker, backlog)
+        feeds, drain = Feeds(store, broker, background), Drain()
         affinity = Affinity(fleet, enabled=not settings.no_cache_affinity)
         gateway = cls(
             settings=settings,
@@ -68,8 +70,11 @@ class Gateway:
             bodies=BodyReader(limits),
             fleet=fleet,
             builder=JobBuilder(limits, store),
-            dispatcher=Dispatcher(store, broker, fleet, admission, affinity, background),
-            watcher=Watcher(store),
+            dispatcher=Dispatcher(
+                store, broker, fleet, admission, affinity, feeds, drain, background
+            ),
+            feeds=feeds,
+            drain=drain,
             outbound=Outbound.within(limits),
             metrics=GatewayMetrics(),
             background=background,
@@ -78,12 +83,11 @@ class Gateway:
         try:
             await gateway.keyring.refresh()
             await fleet.refresh()
-            await gateway.dispatcher.start()
+            await feeds.start()
             background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
+            background.repeat(feeds.poll, every=0)
             background.repeat(affinity.refresh, every=1)
             background.repeat(backlog.run, every=PUBLISH_SECONDS)
-            background.repeat(gateway.watcher.look, every=following.POLL_SECONDS)
-            background.repeat(gateway.dispatcher.check_on_silent_jobs, every=1)
             background.repeat(Rebalancer(store, broker, fleet).run, every=REBALANCE_SECONDS)
             background.repeat(Sweep(store, broker, gateway.metrics).run, every=SWEEP_SECONDS)
             yield gateway

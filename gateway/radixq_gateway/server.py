@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -19,8 +20,8 @@ from radixq_shared.store import Store
 from radixq_shared.store.tenants import keys
 
 BACKLOG = 4096
-# How long open requests get to finish when the gateway stops.
-DRAIN_SECONDS = 10
+# How long the requests that a drain interrupts get to send their errors.
+FAREWELL_SECONDS = 2
 # A client that takes nothing of its answer for this long loses its connection.
 STALL_SECONDS = 120
 
@@ -85,7 +86,7 @@ async def running_gateway(
             access_log=False,  # it has paths and no ids; see `Observation`
             backlog=BACKLOG,
             timeout_keep_alive=75,  # longer than clients keep a connection, so they close first
-            timeout_graceful_shutdown=DRAIN_SECONDS + 2,
+            timeout_graceful_shutdown=math.ceil(settings.drain_timeout) + FAREWELL_SECONDS,
         )
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))
@@ -93,7 +94,7 @@ async def running_gateway(
             yield gateway
         finally:
             server.should_exit = True
-            gateway.watcher.close()  # its clients can ask any other gateway
-            await asyncio.wait([serving], timeout=DRAIN_SECONDS)
-            gateway.dispatcher.detach_all()
+            gateway.drain.start.expire()
+            await asyncio.wait([serving], timeout=settings.drain_timeout)
+            gateway.drain.end.expire()
             await serving

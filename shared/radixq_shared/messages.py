@@ -59,6 +59,14 @@ class Resumed(Struct, frozen=True, array_like=True, tag="resumed"):
     position: int
 
 
+class Checkpointed(Struct, frozen=True, array_like=True, tag="checkpointed"):
+    """A checkpoint is committed. Its deltas come along if they are small."""
+
+    job_id: str
+    position: int  # how many of the job's deltas come before these
+    deltas: list[Delta]
+
+
 class Ended(Struct, frozen=True, array_like=True, tag="ended"):
     """The outcome is committed. It comes along if it is small, and is in SQL in any case."""
 
@@ -66,7 +74,7 @@ class Ended(Struct, frozen=True, array_like=True, tag="ended"):
     outcome: Outcome | None = None
 
 
-Event = Progress | Resuming | Resumed | Ended
+Event = Progress | Resuming | Resumed | Checkpointed | Ended
 
 
 class Events(Struct, frozen=True, tag="events"):

@@ -97,7 +97,13 @@ class RequestLimits(Settings):
     max_batch_lines: int = Field(50_000, ge=1, description="The most requests in one batch.")
 
 
-class GatewaySettings(Settings):
+class _DrainSettings(Settings):
+    drain_timeout: float = Field(
+        20, ge=0, description="Seconds that open requests and running jobs get to finish on a stop."
+    )
+
+
+class GatewaySettings(_DrainSettings):
     model_config = ConfigDict(title="Gateway")
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
@@ -156,7 +162,7 @@ class SamplingDefaults(StrEnum):
     OPENAI = "openai"
 
 
-class WorkerSettings(Settings):
+class WorkerSettings(_DrainSettings):
     model_config = ConfigDict(title="Worker")
 
     served_model_name: str | None = Field(
@@ -208,7 +214,4 @@ class WorkerSettings(Settings):
         None,
         gt=0,
         description="Seconds after which a step counts as hung. Default: 30, or 300 on a CPU.",
-    )
-    drain_timeout: float = Field(
-        20, ge=0, description="Seconds that running jobs get to finish when the worker is stopped."
     )

@@ -31,7 +31,7 @@ async def handle(request: Request, error: Exception) -> Response:
     failure = _failure(request, error)
     note(request, code=failure.code)
     headers = dict(error.headers or {}) if isinstance(error, RequestError | HTTPException) else {}
-    if failure.code in ("unavailable", "no_worker"):
+    if failure.status == 503:
         headers["retry-after"] = "2"
     elif failure.status >= 500 or failure.status == 409:
         # Or the SDK would repeat a job that is still running, or one that crashes engines.

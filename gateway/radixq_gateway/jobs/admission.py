@@ -9,11 +9,10 @@ from sqlalchemy.exc import IntegrityError
 
 from radixq_gateway.fleet.backlog import BacklogPublisher
 from radixq_gateway.jobs import rate_limits
-from radixq_shared.background import Background
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
-from radixq_shared.store import CommitInDoubt, Store
-from radixq_shared.store.jobs import lifecycle, recovery
+from radixq_shared.store import Store
+from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.sql.merging import mergeable
 from radixq_shared.store.tenants import spending
@@ -32,13 +31,10 @@ class Receipt:
 
 
 class Admission:
-    def __init__(
-        self, store: Store, broker: Broker, backlog: BacklogPublisher, background: Background
-    ) -> None:
+    def __init__(self, store: Store, broker: Broker, backlog: BacklogPublisher) -> None:
         self._store = store
         self._broker = broker
         self._backlog = backlog
-        self._background = background
 
     async def accept(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
         if not self._broker.ready:
@@ -47,11 +43,6 @@ class Admission:
             job = replace(job, held=True, worker=None)
         try:
             answer = await self._store.write(_accept, quota, job, reply_to)
-        except CommitInDoubt:
-            # With an idempotency key, the client's next try finds the job if there is one.
-            if job.idempotency_key is None:
-                self._background.spawn(self._store.write_patiently(recovery.withdraw, job.id))
-            raise
         except IntegrityError as error:
             if job.idempotency_key is None:
                 raise

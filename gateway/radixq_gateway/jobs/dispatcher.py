@@ -1,35 +1,28 @@
-"""The gateway's side of the job protocol: accept, follow and cancel."""
+"""The gateway's side of the job protocol: accept a job, publish it, and cancel or withdraw it."""
 
+import asyncio
 import logging
-import secrets
-import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
+from radixq_gateway.drain import SHUTTING_DOWN, Drain
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
-from radixq_gateway.jobs.admission import Admission, Receipt, Repeated
-from radixq_gateway.jobs.attachment import Attachment
-from radixq_gateway.jobs.following import PURGED
+from radixq_gateway.jobs.admission import Admission, Receipt
+from radixq_gateway.jobs.feed import Feed
+from radixq_gateway.jobs.feeds import Feeds, Source
 from radixq_shared import messages
 from radixq_shared.background import Background
-from radixq_shared.broker import Broker, BrokerUnavailable
+from radixq_shared.broker import Broker
 from radixq_shared.enqueue import enqueue
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Failure, Status
+from radixq_shared.jobs import Failure, Usage
 from radixq_shared.logs import about
-from radixq_shared.messages import (
-    Cancel,
-    MalformedMessage,
-    Progress,
-    Resend,
-    Resumed,
-    Resuming,
-    Work,
-)
+from radixq_shared.messages import Cancel, Work
 from radixq_shared.pools import Needs
-from radixq_shared.store import Store, StoreUnavailable
-from radixq_shared.store.jobs import checkpoints, lifecycle, purging, records, usage
+from radixq_shared.store import Store
+from radixq_shared.store.jobs import lifecycle, purging, recovery, usage
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.tenants.keys import Quota
 
@@ -44,143 +37,129 @@ class Dispatcher:
         fleet: Fleet,
         admission: Admission,
         affinity: Affinity,
+        feeds: Feeds,
+        drain: Drain,
         background: Background,
     ) -> None:
-        self.address = f"gateway-{socket.gethostname()}-{secrets.token_hex(4)}"
         self._store = store
         self._broker = broker
         self._fleet = fleet
         self._admission = admission
         self._affinity = affinity
+        self._feeds = feeds
+        self._drain = drain
         self._background = background
-        self._attached: dict[str, Attachment] = {}
-        self._closing = False
-
-    async def start(self) -> None:
-        await self._broker.listen(self.address, self._on_events)
+        # For each attached job, the message that the broker has taken and SQL does not know of.
+        self._unconfirmed: dict[str, Work | None] = {}
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
-        """Accept a job that runs whether or not anyone waits for it."""
-        job = self._affinity.assign(job)
-        receipt = await self._admission.accept(job, quota, None)
-        if not receipt.held:
-            work = Work(job.id, lifecycle.FIRST_DISPATCH)
-            self._background.spawn(enqueue(self._store, self._broker, job.route, work, job.worker))
-        return receipt
+        """Accept a detached job, which runs whether or not anyone waits for it."""
+        return await self._accept_for_good(self._affinity.assign(job), quota, None)
 
     @asynccontextmanager
-    async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
-        """Accept a job and follow it. Leaving the block before it has ended cancels it."""
+    async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Feed, Receipt]]:
+        """Accept a job and follow it. Leaving the block early cancels a job that has no
+        idempotency key. A refusal that is raised in the block removes the job first."""
         job = self._affinity.assign(job)
         with self._affinity.placed(job):
-            async with self._attach(job, quota) as attached:
-                yield attached
-
-    @asynccontextmanager
-    async def _attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Attachment, Receipt]]:
-        # A client that has named its request may ask again, so the job and its result must stay.
-        may_be_repeated = job.idempotency_key is not None
-        attachment = Attachment(job.id, job.model, Needs.of(job.request), job.keep_content)
-        self._attached[job.id] = attachment
-        may_exist = True
-        try:
-            try:
-                receipt = await self._admission.accept(job, quota, self.address)
-            except (RequestError, Repeated, BrokerUnavailable, StoreUnavailable):
-                may_exist = False
-                raise
-            attachment.accepted = True
-            if not receipt.held:
-                # The job will run whatever happens to this publish, so the client need not wait.
-                self._background.spawn(self._publish(job, attachment))
-            yield attachment, receipt
-        finally:
-            del self._attached[job.id]
-            if uncounted := attachment.uncounted:  # their worker may have been killed
-                self._background.spawn(self._store.write_patiently(usage.record, job.id, uncounted))
-            if may_exist and attachment.outcome is None and not (self._closing or may_be_repeated):
-                self._background.spawn(self._abandon(job.id, attachment.failure))
-            if may_exist and not (job.keep_content or may_be_repeated):
-                self._background.spawn(self._store.write(purging.purge, [job.id]))
+            if job.idempotency_key:
+                receipt = await self._accept_for_good(job, quota, self._feeds.inbox)
+            else:
+                receipt = await self._accept_for_client(job, quota)
+            with self._feeds.follow(
+                job.id,
+                _source(job),
+                is_transient=not job.keep_content,
+                on_queued=partial(self._on_queued, job),
+            ) as feed:
+                try:
+                    yield feed, receipt
+                except RequestError as error:
+                    if _is_refusal(job, error.failure):
+                        self._notify_cancelled(
+                            await self._store.write_patiently(recovery.withdraw, job.id), job.id
+                        )
+                    raise
+                finally:
+                    self._on_detached(job, feed)
 
     async def cancel(self, job_id: str) -> None:
         log.info("Cancelling, as a client has asked", extra=about(job_id=job_id))
-        if worker := await self._store.write(lifecycle.cancel, job_id):
-            self._broker.send(worker, messages.encode(Cancel(job_id)))
+        self._notify_cancelled(await self._store.write(lifecycle.cancel, job_id), job_id)
 
-    async def check_on_silent_jobs(self) -> None:
-        """Find jobs whose events were lost, and those that still wait for a worker."""
-        attached = [a for a in self._attached.values() if a.accepted and not a.is_over]
-        if not attached:
-            return
-        unfinished = await self._store.read(lifecycle.unfinished, [a.job_id for a in attached])
-        for attachment in attached:
-            model, needs = attachment.model, attachment.needs
-            status = unfinished.get(attachment.job_id)
-            if attachment.is_over:
-                continue
-            if status is None:
-                await self._read_outcome(attachment)
-            elif status == Status.QUEUED and self._fleet.is_deserted(model, needs):
-                attachment.fail(self._fleet.no_worker(model))
-            elif gap := attachment.take_gap():
-                self._background.spawn(self._ask_again(gap))
-            elif status == Status.QUEUED and (work := attachment.unrecorded):
-                attachment.unrecorded = None
-                self._background.spawn(self._store.write(lifecycle.confirm, work))
+    async def _accept_for_good(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
+        """The job is published even if its client leaves during the commit."""
 
-    def detach_all(self) -> None:
-        """Send the clients away, but let their jobs run on: the results can be fetched later."""
-        self._closing = True
-        for attachment in self._attached.values():
-            if not attachment.is_over:
-                message = f"The gateway is shutting down. The job {attachment.job_id} goes on."
-                attachment.fail(RequestError(message, code="shutting_down", status=503))
+        async def accept() -> Receipt:
+            receipt = await self._admission.accept(job, quota, reply_to)
+            if not receipt.held:
+                message = job.route, Work(job.id, lifecycle.FIRST_DISPATCH), job.worker
+                self._background.spawn(enqueue(self._store, self._broker, *message))
+            return receipt
 
-    async def _ask_again(self, gap: Resend) -> None:
-        if worker := await self._store.read(lifecycle.owner, gap.job_id):
-            self._broker.send(worker, messages.encode(gap))
+        return await asyncio.shield(accept())
 
-    async def _abandon(self, job_id: str, failure: Failure | None) -> None:
-        log.info("Cancelling, as no client waits for it", extra=about(job_id=job_id))
-        if worker := await self._store.write_patiently(lifecycle.cancel, job_id, failure):
-            self._broker.send(worker, messages.encode(Cancel(job_id)))
+    async def _accept_for_client(self, job: NewJob, quota: Quota) -> Receipt:
+        try:
+            receipt = await self._admission.accept(job, quota, self._feeds.inbox)
+        except asyncio.CancelledError:  # the commit happens all the same
+            self._background.spawn(self._abandon(job, None))
+            raise
+        self._unconfirmed[job.id] = None
+        if not receipt.held:
+            # The job will run whatever happens to this publish, so the client need not wait.
+            self._background.spawn(self._publish(job))
+        return receipt
 
-    async def _publish(self, job: NewJob, attachment: Attachment) -> None:
+    async def _publish(self, job: NewJob) -> None:
+        """Most jobs are claimed at once, so SQL is told only of those that are found waiting."""
         work = Work(job.id, lifecycle.FIRST_DISPATCH)
         await self._broker.publish(job.route, messages.encode(work), job.worker)
-        # A claim makes it moot, so SQL hears of this only if the job is later found waiting.
-        attachment.unrecorded = work
+        if job.id in self._unconfirmed:
+            self._unconfirmed[job.id] = work
 
-    def _on_events(self, body: bytes) -> None:
-        try:
-            events = messages.decode_events(body).events
-        except MalformedMessage as error:
-            log.warning("Ignoring a message: %s", error)
+    def _on_queued(self, job: NewJob, feed: Feed) -> None:
+        if self._fleet.is_deserted(job.model, Needs.of(job.request)):
+            feed.fail(self._fleet.no_worker(job.model).failure)
+        elif work := self._unconfirmed.get(job.id):
+            self._unconfirmed[job.id] = None
+            self._background.spawn(self._store.write(lifecycle.confirm, work))
+
+    def _on_detached(self, job: NewJob, feed: Feed) -> None:
+        if job.idempotency_key:  # the client may come back, and SQL has all that it was shown
             return
-        for event in events:
-            if (attachment := self._attached.get(event.job_id)) is None:
-                if isinstance(event, Resuming):  # or its worker would wait for a checkpoint
-                    attempt = event.job_id, event.attempt
-                    self._background.spawn(self._store.write(lifecycle.detach, *attempt))
-            elif isinstance(event, Progress):
-                attachment.on_progress(event)
-            elif isinstance(event, Resuming):
-                if (deltas := attachment.on_resuming(event)) is not None:
-                    checkpoint = event.job_id, event.attempt, deltas
-                    self._background.spawn(self._store.write(checkpoints.hand_over, *checkpoint))
-            elif isinstance(event, Resumed):
-                attachment.on_resumed(event)
-            elif event.outcome is not None:
-                attachment.on_outcome(event.outcome)
-            else:
-                self._background.spawn(self._read_outcome(attachment))
+        del self._unconfirmed[job.id]
+        received = sum(feed.transcript.offsets.values())
+        if received > (feed.outcome.usage.completion_tokens if feed.outcome else 0):
+            used = Usage(completion_tokens=received)  # their worker may have been killed
+            self._background.spawn(self._store.write_patiently(usage.record, job.id, used))
+        # If a drain cuts a stream, the client has the job's id, and can fetch the result.
+        if feed.outcome is None and not (self._drain.end.has_passed and job.keep_content):
+            self._background.spawn(self._abandon(job, feed.failure))
+        elif not job.keep_content:
+            self._background.spawn(self._store.write(purging.purge, [job.id]))
 
-    async def _read_outcome(self, attachment: Attachment) -> None:
-        if not attachment.wants_outcome:
-            return  # a later look for silent jobs comes back to it
-        job = await self._store.read(records.read, attachment.job_id)
-        if job is not None and job.outcome is not None:
-            attachment.on_outcome(job.outcome)
-        elif not attachment.is_over:
-            attachment.fail(RequestError.from_failure(PURGED))
+    async def _abandon(self, job: NewJob, failure: Failure | None) -> None:
+        log.info("Cancelling, as no client waits for it", extra=about(job_id=job.id))
+        self._notify_cancelled(
+            await self._store.write_patiently(lifecycle.cancel, job.id, failure), job.id
+        )
+        if not job.keep_content:
+            await self._store.write(purging.purge, [job.id])
+
+    def _notify_cancelled(self, worker: str | None, job_id: str) -> None:
+        """Its next heartbeat would tell the worker too, but later."""
+        if worker:
+            self._broker.send(worker, messages.encode(Cancel(job_id)))
+
+
+def _source(job: NewJob) -> Source:
+    if not job.request.stream:
+        return Source.OUTCOME
+    return Source.CHECKPOINTS if job.idempotency_key else Source.WORKER
+
+
+def _is_refusal(job: NewJob, failure: Failure) -> bool:
+    """Clients repeat a request after a 503. With a key, the repeat picks up the job that a
+    stopping gateway left running."""
+    return failure.status == 503 and not (job.idempotency_key and failure == SHUTTING_DOWN)

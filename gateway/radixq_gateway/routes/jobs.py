@@ -1,12 +1,16 @@
 """/v1/jobs: every request as a job, whichever route made it."""
 
+import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.results import job_json
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Limit, Name, Order, page_response
@@ -80,5 +84,13 @@ async def cancelled(request: Request, job: StoredJob) -> StoredJob:
 
 
 async def _after_waiting(request: Request, job: StoredJob, seconds: float) -> StoredJob:
-    await gateway_of(request).watcher.wait(job.id, seconds)
+    """The job, once it has ended, the time is up or the gateway is stopping."""
+    with suppress(RequestError, TimeoutError):
+        await asyncio.wait_for(_end_of(gateway_of(request), job.id), seconds)
     return await find(request, "job", records.read, job.id)
+
+
+async def _end_of(gateway: Gateway, job_id: str) -> None:
+    with gateway.feeds.follow(job_id, Source.OUTCOME) as feed:
+        async with gateway.drain.start.enforced():
+            await feed.result()

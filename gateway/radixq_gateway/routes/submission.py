@@ -3,26 +3,21 @@
 import logging
 import math
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 
 from fastapi import Request, Response
 from starlette.types import Send
 
-from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft, Heading
+from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft
 from radixq_gateway.fleet.placement import place
-from radixq_gateway.http.responses import (
-    Feed,
-    JsonResponse,
-    WhileConnected,
-    completion,
-    send_stream,
-)
+from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
+from radixq_gateway.http.responses import JsonResponse, WhileConnected
+from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
-from radixq_gateway.jobs.following import Follower
+from radixq_gateway.jobs.feed import Feed
+from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
 from radixq_gateway.jobs.results import heading_of, job_json, response_of
 from radixq_gateway.observability.middleware import note
@@ -32,12 +27,11 @@ from radixq_shared.jobs import ImageRef, JobRequest
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs
 from radixq_shared.store.jobs import records
-from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.jobs.lifecycle import Content, NewJob
 from radixq_shared.store.jobs.records import StoredJob
 
 log = logging.getLogger(__name__)
 
-_Reply = Callable[[], Awaitable[None]]  # sends the answer to a request that has a job
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 
@@ -51,6 +45,16 @@ def submit(request: Request, dialect: Dialect, body: ApiRequest, draft: Draft) -
     return WhileConnected(lambda send: _Submission(request, dialect, draft, send).answer(body))
 
 
+@dataclass(frozen=True)
+class _Accepted:
+    """A request's job, which an earlier request with the same idempotency key may have made."""
+
+    job: StoredJob
+    is_stream: bool
+    headers: dict[str, str] = field(default_factory=dict)
+    feed: Feed | None = None  # if this request is attached to the job
+
+
 class _Submission:
     def __init__(self, request: Request, dialect: Dialect, draft: Draft, send: Send) -> None:
         self._request, self._send = request, send
@@ -59,33 +63,36 @@ class _Submission:
         self._as_job = any(map(_RESPOND_ASYNC.search, request.headers.getlist("prefer")))
         self._detached = self._as_job or draft.background
         self._timeout = _timeout(request, self._gateway.settings.job_timeout)
+        self._resume_from = Cursor.from_headers(request.headers)
+        self._stack = AsyncExitStack()  # holds the feed until the answer has been sent
         if self._detached and not draft.keep_content:
             refuse("store", "must be true for a result that is collected later")
 
     async def answer(self, body: ApiRequest) -> None:
         idempotency = await read_idempotency(self._request, body)
-        async with AsyncExitStack() as attachment:
-            if idempotency is None:
-                reply = await self._accept(await self._prepare(), attachment)
-            else:
+        async with self._stack:
+            if idempotency:
                 async with self._gateway.first_copies.turn(self._caller.tenant, idempotency):
-                    reply = await self._accept_once(idempotency, attachment)
-            await reply()
+                    accepted = await self._accept_once(idempotency)
+            elif self._resume_from:
+                refuse(LAST_EVENT_ID, "needs the Idempotency-Key that the stream was started with")
+            else:
+                accepted = await self._accept(None)
+            await self._reply(accepted, is_resumable=self._detached or idempotency is not None)
 
-    async def _accept_once(self, idempotency: Idempotency, attachment: AsyncExitStack) -> _Reply:
+    async def _accept_once(self, idempotency: Idempotency) -> _Accepted:
         store, wanted = self._gateway.store, (self._caller.tenant, idempotency.key)
         if not (first := await store.read(records.with_idempotency_key, *wanted)):
+            if self._resume_from:  # a new job would continue the client's text with another
+                message = f"No stream has this Idempotency-Key. Leave out `{LAST_EVENT_ID}`."
+                raise RequestError(message, code="stream_not_found", status=404)
             try:
-                job = await self._prepare()
-                job = replace(
-                    job, idempotency_key=idempotency.key, request_digest=idempotency.request
-                )
-                return await self._accept(job, attachment)
+                return await self._accept(idempotency)
             except (Repeated, RequestError):
                 # Another gateway may have accepted a copy meanwhile, and so used up a limit.
                 if not (first := await store.read(records.with_idempotency_key, *wanted)):
                     raise
-        return partial(self._repeat, first, idempotency)
+        return await self._repeat(first, idempotency)
 
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
@@ -100,28 +107,29 @@ class _Submission:
                 job = place(job, await gateway.fleet.wait_for(model.name, needs))
         return replace(job, timeout=self._timeout)
 
-    async def _accept(self, job: NewJob, attachment: AsyncExitStack) -> _Reply:
-        dispatcher, quota, stream = self._gateway.dispatcher, self._caller.quota, job.request.stream
+    async def _accept(self, idempotency: Idempotency | None) -> _Accepted:
+        dispatcher, quota, feed = self._gateway.dispatcher, self._caller.quota, None
+        async with self._gateway.drain.end.enforced():
+            job = await self._prepare()
+        if idempotency:
+            job = replace(job, idempotency_key=idempotency.key, request_digest=idempotency.request)
         if self._detached:
             receipt = await dispatcher.submit(job, quota)
-            self._accepted(job)
-            stored = records.just_accepted(job, receipt.created_at)
-            return partial(self._acknowledge, stored, stream, receipt.headers)
-        feed, receipt = await attachment.enter_async_context(dispatcher.attach(job, quota))
-        self._accepted(job)
-        created = int(receipt.created_at.timestamp())
-        heading = Heading(job.id, created, job.model, job.metadata, job.options)
-        return partial(self._deliver, feed, heading, stream, receipt.headers)
+        else:
+            feed, receipt = await self._stack.enter_async_context(dispatcher.attach(job, quota))
+        self._report(job)
+        stored = records.just_accepted(job, receipt.created_at)
+        return _Accepted(stored, job.request.stream, receipt.headers, feed)
 
-    def _accepted(self, job: NewJob) -> None:
+    def _report(self, job: NewJob) -> None:
         self._gateway.metrics.accepted.labels(job.model).inc()
         note(self._request, job_id=job.id)
         request_id = self._request.scope["request_id"]
         fields = about(job_id=job.id, request_id=request_id, model=job.model, key_name=job.key_name)
         log.info("Accepted", extra=fields)
 
-    async def _repeat(self, first: StoredJob, idempotency: Idempotency) -> None:
-        """Answer for the job that an earlier request made."""
+    async def _repeat(self, first: StoredJob, idempotency: Idempotency) -> _Accepted:
+        """Check that this request is the one that made the job."""
         note(self._request, job_id=first.id)
         store = self._gateway.store
         digest = await store.read(records.request_digest, first.id)
@@ -130,12 +138,9 @@ class _Submission:
             raise RequestError(message, code="idempotency_conflict", status=409)
         if not (digest == idempotency.request if digest else self._matches(first, asked)):
             raise key_reused()
-        if self._as_job or first.options.get("background"):
-            await self._acknowledge(first, asked.stream, {})
-        else:
-            await self._deliver(
-                self._follow(first, live=False), heading_of(first), asked.stream, {}
-            )
+        if self._resume_from and not asked.stream:
+            refuse(LAST_EVENT_ID, "goes only with a stream")
+        return _Accepted(first, asked.stream)
 
     def _matches(self, first: StoredJob, asked: JobRequest) -> bool:
         """For a job that was stored without a digest. An image matches nothing here."""
@@ -144,35 +149,32 @@ class _Submission:
         built = draft.build(repeat(ImageRef("")))
         return theirs == (self._dialect.endpoint, draft.model, draft.options, built)
 
-    async def _acknowledge(self, job: StoredJob, stream: bool, headers: dict[str, str]) -> None:
+    async def _reply(self, accepted: _Accepted, is_resumable: bool) -> None:
+        job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
         if self._as_job:
-            headers = headers | {
-                "location": f"/v1/jobs/{job.id}",
-                "preference-applied": "respond-async",
-            }
-            await self._respond(JsonResponse(job_json(job, self._caller.admin), 202, headers))
-        elif stream:
-            events = self._dialect.stream(heading_of(job))
-            await send_stream(
-                self._follow(job, live=True), events, self._send, headers, resumable=True
-            )
+            applied = {"location": f"/v1/jobs/{job.id}", "preference-applied": "respond-async"}
+            await self._respond(job_json(job, self._caller.admin), 202, headers | applied)
+        elif accepted.is_stream:
+            feed = accepted.feed or self._follow(job, Source.CHECKPOINTS)
+            cursor = (self._resume_from or Cursor()) if is_resumable else None
+            stream = self._dialect.stream(heading_of(job))
+            events = EventStream(feed, stream, cursor, self._send, headers)
+            await events.send(deadline, at_once=self._detached)
+        elif self._detached:
+            await self._respond(response_of(job), 200, headers)
         else:
-            await self._respond(JsonResponse(response_of(job), headers=headers))
+            async with deadline.enforced():
+                outcome = await (accepted.feed or self._follow(job, Source.OUTCOME)).result()
+            await self._respond(self._dialect.body(heading_of(job), outcome), 200, headers)
 
-    async def _deliver(
-        self, feed: Feed, heading: Heading, stream: bool, headers: dict[str, str]
-    ) -> None:
-        if stream:
-            await send_stream(feed, self._dialect.stream(heading), self._send, headers)
-        else:
-            body = self._dialect.body(heading, await completion(feed))
-            await self._respond(JsonResponse(body, headers=headers))
-
-    async def _respond(self, response: Response) -> None:
+    async def _respond(self, body: object, status: int, headers: dict[str, str]) -> None:
+        response = JsonResponse(body, status, headers)
         await response(self._request.scope, self._request.receive, self._send)
 
-    def _follow(self, job: StoredJob, live: bool) -> Follower:
-        return Follower(job.id, self._gateway.store, self._gateway.watcher, live)
+    def _follow(self, job: StoredJob, source: Source) -> Feed:
+        is_transient = job.content == Content.TRANSIENT
+        feeds = self._gateway.feeds
+        return self._stack.enter_context(feeds.follow(job.id, source, is_transient=is_transient))
 
 
 def _timeout(request: Request, longest: float) -> float:

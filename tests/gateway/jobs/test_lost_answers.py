@@ -1,5 +1,6 @@
 """Routes that write, when the database's answer to a commit is lost or an outage follows it."""
 
+import asyncio
 import random
 from contextlib import closing
 
@@ -14,6 +15,7 @@ from tests.support.batches import line
 from tests.support.commit_faults import CommitCutter, CommitFaults
 from tests.support.credentials import as_admin
 from tests.support.in_process import InProcess
+from tests.support.servers import eventually
 from tests.support.stores import Harness
 
 DATA = random.Random(0).randbytes(2_500_000)
@@ -56,7 +58,7 @@ async def test_behind_a_proxy_that_cuts_postgresqls_answer(postgresql, table, cu
         assert proxy.cuts == cuts
 
 
-async def test_a_batch_does_not_run_if_its_client_was_told_of_an_outage(db, database_url):
+async def test_a_batch_whose_commit_is_in_doubt_is_answered_after_the_outage(db, database_url):
     with closing(Database(database_url)) as faulty, closing(Store(faulty)) as store:
         faults = CommitFaults(faulty)
         async with InProcess.open(db, store) as server:
@@ -69,9 +71,12 @@ async def test_a_batch_does_not_run_if_its_client_was_told_of_an_outage(db, data
 
             with pytest.MonkeyPatch.context() as patch:
                 patch.setattr(batches, "create", create_unanswered)
-                assert (await server.http.post("/v1/batches", json=wanted)).status_code == 503
+                creating = asyncio.create_task(server.call("POST", "/batches", json=wanted))
+                await asyncio.to_thread(eventually, lambda: faults.is_down)
+                assert not (await asyncio.wait([creating], timeout=0.3))[0]
             faults.mend()
-    assert db.sql("SELECT ending FROM batches") == [("cancelled",)]
+            batch = await creating
+    assert db.sql("SELECT id, ending FROM batches") == [(batch["id"], None)]
 
 
 def fail_reads_after(operation, store, monkeypatch):

@@ -16,7 +16,7 @@ def test_a_jobs_life(db):
     assert (db.row(work).status, db(records.read, work.job_id).outcome) == ("queued", None)
     claim = db(lifecycle.claim, work, "w1")
     assert (claim.attempt, claim.request, claim.reply_to) == (1, REQUEST, "gateway")
-    assert db(lifecycle.unfinished, [work.job_id]) == {work.job_id: Status.RUNNING}
+    assert db(records.read, work.job_id).status == Status.RUNNING
     assert db(lifecycle.finish, claim, DONE, 1234.0)
 
     stored, row = db(records.read, work.job_id), db.row(work)
@@ -25,7 +25,7 @@ def test_a_jobs_life(db):
     assert (row.prompt_tokens, row.cached_tokens, row.completion_tokens) == (10, 4, 2)
     assert 0 <= row.queue_ms <= row.total_ms < 10_000
     assert row.first_token_ms == row.queue_ms + 1234
-    assert db(lifecycle.unfinished, [work.job_id]) == {}
+    assert db(records.read, work.job_id).finished_at
 
 
 def test_stale_messages_and_ended_jobs_cannot_be_claimed(db):

@@ -17,6 +17,7 @@ import radixq_migrations
 from radixq_shared.store import Database, Store, StoreUnavailable
 from radixq_shared.store.sql.merging import mergeable
 from tests.support.commit_faults import CommitFaults
+from tests.support.servers import eventually
 
 
 def create_table(connection):
@@ -67,7 +68,7 @@ async def test_a_commit_that_never_arrived_is_run_again(store, faults):
 async def test_a_patient_write_keeps_its_doubt_through_an_outage(store, faults, fault):
     fault(faults, then_outage=True)
     patient = asyncio.create_task(store.write_patiently(mark))
-    await asyncio.sleep(0)
+    await asyncio.to_thread(eventually, lambda: faults.is_down)
     with pytest.raises(StoreUnavailable):
         await store.write(lambda _: None)
     assert not patient.done()
@@ -76,14 +77,14 @@ async def test_a_patient_write_keeps_its_doubt_through_an_outage(store, faults, 
     assert sorted(values) == await store.read(marks) == [1, 2]
 
 
-async def test_only_a_write_that_may_have_happened_is_said_to_be_in_doubt(store, faults):
+async def test_only_a_write_that_did_not_happen_fails(store, faults):
     faults.lose_answers(then_outage=True)
-    with pytest.raises(StoreUnavailable) as first:
+    in_doubt = asyncio.create_task(store.write(mark))
+    await asyncio.to_thread(eventually, lambda: faults.is_down)
+    with pytest.raises(StoreUnavailable):
         await store.write(mark)
-    with pytest.raises(StoreUnavailable) as second:
-        await store.write(mark)
-    assert (first.typename, second.typename) == ("CommitInDoubt", "StoreUnavailable")
-    assert await store.read(marks) == [1]
+    faults.mend()
+    assert [await in_doubt] == await store.read(marks) == [1]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from sqlalchemy import text
 from benchmarks.chaos.audit import leaked_slots
 from benchmarks.stand_in.encoder import ByteEncoder
 from benchmarks.stand_in.language import CRASH
-from radixq_gateway.jobs.dispatcher import Dispatcher
+from radixq_gateway.jobs.feeds import Feeds
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Lane, MemoryBroker, Route
@@ -189,9 +189,9 @@ async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
 
 async def test_a_stream_resumes_at_once_if_its_gateway_has_lost_the_client(rig, monkeypatch):
     monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
-    gateway = Dispatcher(rig.store, rig.broker, None, None, None, Background())
+    gateway = Feeds(rig.store, rig.broker, Background())
     await gateway.start()
-    work = rig.accept(gateway=gateway.address)
+    work = rig.accept(gateway=gateway.inbox)
     rig.db(lifecycle.claim, work, "lost")
     async with rig.serving():
         await rig.reaches(await rig.publish(work), status="completed", attempts=2)

@@ -87,7 +87,7 @@ class Committer:
             return
         self._attempt_log.ended(claim, outcome, timings)
         if claim.reply_to:
-            self._events.announce(claim.reply_to, claim.job_id, outcome)
+            self._events.ended(claim.reply_to, claim.job_id, outcome)
 
     async def hand_over(self, claim: Claim, used: Usage | None, crashed: bool = False) -> None:
         """Queue the job again in this pool."""

@@ -7,8 +7,9 @@ import msgspec
 
 from radixq_shared import messages
 from radixq_shared.broker import Broker
+from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Outcome
-from radixq_shared.messages import Ended, Event, Events
+from radixq_shared.messages import Checkpointed, Ended, Event, Events
 
 # Together these keep a message well under RabbitMQ's 16 MiB.
 MAX_EVENTS = 256
@@ -30,9 +31,11 @@ class EventSender:
             asyncio.get_running_loop().call_soon(self._flush)
         self._pending[gateway].append(event)
 
-    def announce(self, gateway: str, job_id: str, outcome: Outcome) -> None:
-        is_small = len(msgspec.msgpack.encode(outcome)) <= MAX_INLINE_BYTES
-        self.put(gateway, Ended(job_id, outcome if is_small else None))
+    def checkpointed(self, gateway: str, job_id: str, position: int, deltas: list[Delta]) -> None:
+        self.put(gateway, Checkpointed(job_id, position, deltas if _is_small(deltas) else []))
+
+    def ended(self, gateway: str, job_id: str, outcome: Outcome) -> None:
+        self.put(gateway, Ended(job_id, outcome if _is_small(outcome) else None))
 
     def _flush(self) -> None:
         pending, self._pending = self._pending, defaultdict(list)
@@ -40,3 +43,7 @@ class EventSender:
             for first in range(0, len(events), MAX_EVENTS):
                 message = Events(events[first : first + MAX_EVENTS])
                 self._broker.send(gateway, messages.encode(message))
+
+
+def _is_small(value: object) -> bool:
+    return len(msgspec.msgpack.encode(value)) <= MAX_INLINE_BYTES

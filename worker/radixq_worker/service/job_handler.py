@@ -126,14 +126,13 @@ class JobHandler:
             if is_suspect:
                 await self._quarantine.wait_for_turn(claim, job.end_signal)
             reason = await attempt.run(files, checkpoint)
-        except RequestError as error:
-            await self._committer.finish(attempt, Status.FAILED, error.failure)
+        except Exception as error:
+            if not isinstance(error, RequestError):
+                log.exception("The attempt failed", extra=self._attempt_log.about(claim))
+            failure = error.failure if isinstance(error, RequestError) else INTERNAL_ERROR
+            await checkpointer.close(resumable=False)
+            await self._committer.finish(attempt, Status.FAILED, failure)
             return None
-        except Exception:
-            log.exception("The attempt failed", extra=self._attempt_log.about(claim))
-            await self._committer.finish(attempt, Status.FAILED, INTERNAL_ERROR)
-            return None
-
         if reason in INTERRUPTIONS:
             self._attempt_log.interrupted(claim, reason)
         # Judge before the next await, during which another crash could change `jobs_lost`.

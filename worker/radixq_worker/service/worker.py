@@ -5,12 +5,14 @@ import logging
 import os
 import secrets
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
+from radixq_shared.errors import first_line
 from radixq_shared.pools import Pool
 from radixq_shared.store import Store, StoreUnavailable, workers
 from radixq_shared.store.workers import WorkerState
@@ -31,6 +33,7 @@ from radixq_worker.service.status import WorkerStatus
 log = logging.getLogger(__name__)
 
 CUT_OFF_CHECK_SECONDS = 0.5
+LAST_HEARTBEAT_SECONDS = 5
 
 
 class Worker:
@@ -47,6 +50,7 @@ class Worker:
         self._broker = broker
         self._other_pools = OtherPools(pool, store)
         self._background = Background()
+        self._drain_began: float | None = None
 
         events, attempt_log = EventSender(broker), AttemptLog(self.id, self.metrics)
         has_peer = partial(store.read_patiently, workers.has_peer, pool, self.id)
@@ -92,6 +96,10 @@ class Worker:
         finally:
             await self._stop()
 
+    def start_drain_clock(self) -> None:
+        """Count the drain's timeout from now, although the worker still takes jobs."""
+        self._drain_began = time.monotonic()
+
     async def _start(self) -> None:
         await self._broker.listen(self.id, partial(handle_notice, self._engine, self._receiver))
         await self._receiver.consumers.start()
@@ -109,11 +117,13 @@ class Worker:
 
     async def _drain(self, timeout_seconds: float) -> None:
         """Take no more jobs, and give the running ones some time to finish."""
+        if self._drain_began is not None:
+            timeout_seconds = max(self._drain_began + timeout_seconds - time.monotonic(), 0)
         self._status.state = WorkerState.DRAINING
         log.info("Stopping, with %d jobs in %d slots", *self._receiver.consumers.load)
         await self._receiver.consumers.adjust()
         if end_signals := [job.end_signal for job in self._receiver.jobs]:
-            log.info("Waiting up to %g s for them", timeout_seconds)
+            log.info("Waiting up to %.0f s for them", timeout_seconds)
             await asyncio.wait(end_signals, timeout=timeout_seconds)
         await self._finish_streams()
 
@@ -139,6 +149,6 @@ class Worker:
         await self._background.close(grace=5)
         self._status.state = WorkerState.STOPPED
         try:
-            await self._heartbeat.send()
-        except StoreUnavailable as error:
-            log.warning("%s", error)
+            await asyncio.wait_for(self._heartbeat.send(), LAST_HEARTBEAT_SECONDS)
+        except (StoreUnavailable, TimeoutError) as error:
+            log.warning("Could not leave the fleet: %s", first_line(error))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from radixq_gateway.dialects.openai.batches import answer_line, unanswered_line
-from radixq_gateway.jobs.following import PURGED
+from radixq_gateway.jobs.feeds import PURGED
 from radixq_gateway.jobs.results import body_of
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Failure, Status

@@ -32,6 +32,7 @@ class Claim:
     request: JobRequest
     batch_id: str | None = None
     waited: float = 0  # seconds from the job's acceptance to this attempt's start
+    has_idempotency_key: bool = False
 
 
 class Interruption(StrEnum):

@@ -4,45 +4,63 @@ A row replaces whatever earlier rows hold from its position on. A worker's rows 
 last, and a gateway's holds all that its client has been given.
 """
 
-from sqlalchemy import Connection, delete, select, update
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, delete, select, update
 
 from radixq_shared.deltas import Delta
+from radixq_shared.jobs import Status
 from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim
 from radixq_shared.store.schema import checkpoints, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.database import upsert
+from radixq_shared.store.sql.json_rows import json_rows, portions
+from radixq_shared.store.sql.merging import mergeable
 
-# The lock makes a claim wait for a write that has passed this fence, so it then reads that write.
-_FENCE = select(jobs.c.id).where(THIS_ATTEMPT).with_for_update(read=True)
+
+class _Checkpoint(NamedTuple):
+    job_id: str
+    attempt: int
+    position: int
+    deltas: list[Delta]
 
 
-def write(
-    connection: Connection, job_id: str, attempt: int, position: int, deltas: list[Delta]
-) -> None:
-    """Store deltas, unless the job has ended or has a later attempt."""
-    if connection.scalar(_FENCE, {"job": job_id, "attempt": attempt}):
-        row = {"job_id": job_id, "attempt": attempt, "position": position}
-        statement = upsert(connection, checkpoints).on_conflict_do_nothing()
-        connection.execute(statement, row | {"deltas": codec.encode(deltas)})
+@mergeable(_Checkpoint)
+def write(connection: Connection, written: Sequence[_Checkpoint]) -> list[bool]:
+    """Store each job's deltas and return True, unless the job has ended or has a later attempt."""
+    rows = [each._asdict() | {"deltas": codec.encode(each.deltas)} for each in written]
+    insert = upsert(connection, checkpoints).from_select(
+        _Checkpoint._fields, _fenced(connection.dialect.name)
+    )
+    statement = insert.on_conflict_do_update(
+        index_elements=checkpoints.primary_key, set_={"deltas": insert.excluded.deltas}
+    ).returning(checkpoints.c.job_id, checkpoints.c.attempt)
+    stored = {
+        (job_id, attempt)
+        for some in portions(rows)
+        for job_id, attempt in connection.execute(statement, {"given": codec.encode(rows[some])})
+    }
+    return [(each.job_id, each.attempt) in stored for each in written]
 
 
 def hand_over(connection: Connection, job_id: str, attempt: int, deltas: list[Delta]) -> None:
     """Store a gateway's deltas, unless the worker has stopped waiting and writes its own."""
-    is_attached = _FENCE.where(jobs.c.reply_to.is_not(None))
-    if connection.scalar(is_attached, {"job": job_id, "attempt": attempt}):
+    attached = select(jobs.c.id).where(THIS_ATTEMPT, jobs.c.reply_to.is_not(None))
+    if connection.scalar(attached.with_for_update(read=True), {"job": job_id, "attempt": attempt}):
         write(connection, job_id, attempt, 0, deltas)
 
 
-def read(connection: Connection, job_id: str, position: int = 0) -> list[Delta]:
-    """The deltas from a position at which an earlier call ended."""
+def read(connection: Connection, job_id: str) -> list[Delta]:
     rows = connection.execute(
         select(checkpoints.c.position, checkpoints.c.deltas)
-        .where(checkpoints.c.job_id == job_id, checkpoints.c.position >= position)
+        .where(checkpoints.c.job_id == job_id)
         .order_by(checkpoints.c.attempt, checkpoints.c.position)
     )
     deltas: list[Delta] = []
     for row in rows:
-        deltas[row.position - position :] = codec.decode(row.deltas, list[Delta])
+        deltas[row.position :] = codec.decode(row.deltas, list[Delta])
     return deltas
 
 
@@ -62,3 +80,14 @@ def start_over(connection: Connection, claim: Claim, fingerprint: str) -> None:
 
 def discard(connection: Connection, job_id: str) -> None:
     connection.execute(delete(checkpoints).where(checkpoints.c.job_id == job_id))
+
+
+@cache
+def _fenced(dialect: str) -> Select[*tuple[Any, ...]]:
+    """The given rows whose attempts still run. The lock makes a claim wait for a write that has
+    passed this fence, so the next attempt reads that write."""
+    types = {name: checkpoints.c[name].type for name in _Checkpoint._fields}
+    given = json_rows(dialect, "given", types)
+    is_current = (jobs.c.attempts == given.c.attempt) & (jobs.c.status == Status.RUNNING)
+    query = select(given).where(jobs.c.id == given.c.job_id, is_current)
+    return query.with_for_update(read=True, of=jobs)

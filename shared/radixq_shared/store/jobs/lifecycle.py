@@ -289,18 +289,6 @@ def redispatch(
     return [(Route(r.pool, Lane(r.lane)), Work(r.id, r.dispatch)) for r in in_order if r.pool]
 
 
-def owner(connection: Connection, job_id: str) -> str | None:
-    query = select(jobs.c.worker).where(jobs.c.id == job_id, UNFINISHED)
-    worker: str | None = connection.scalar(query)
-    return worker
-
-
-def unfinished(connection: Connection, job_ids: Sequence[str]) -> dict[str, Status]:
-    """The status of each of these jobs that has not ended."""
-    rows = statements.read_unfinished(connection, [{"id": id} for id in job_ids])
-    return {id: Status(status) for id, status in rows}
-
-
 def _current(work: Work) -> ColumnElement[bool]:
     return (jobs.c.id == work.job_id) & (jobs.c.dispatch == work.dispatch)
 
@@ -362,6 +350,7 @@ def _claim_of(row: Row[*tuple[Any, ...]]) -> Claim:
         codec.decode(row.request, JobRequest),
         row.batch_id,
         (row.started_at - row.created_at).total_seconds(),
+        row.idempotency_key is not None,
     )
 
 

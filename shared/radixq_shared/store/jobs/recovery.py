@@ -12,7 +12,7 @@ from radixq_shared.store import task_schedule
 from radixq_shared.store.jobs import attempts, purging
 from radixq_shared.store.jobs.attempts import Interruption
 from radixq_shared.store.jobs.lifecycle import cancel, end_where, redispatch
-from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, workers
+from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, past_attempts, workers
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.workers import is_alive
 
@@ -71,12 +71,14 @@ def redispatch_stranded(
     return redispatch(connection, ACTIVE, unsent)
 
 
-def withdraw(connection: Connection, job_id: str) -> None:
-    """Undo an accept that was committed although its client was told that it had failed."""
-    cancel(connection, job_id)
-    connection.execute(jobs.update().where(jobs.c.id == job_id).values(announce=False))
-    if purging.purge(connection, [job_id]):
-        connection.execute(delete(jobs).where(jobs.c.id == job_id, jobs.c.attempts == 0))
+def withdraw(connection: Connection, job_id: str) -> str | None:
+    """Remove a job whose request is about to be refused. Returns its worker, if it has one."""
+    worker = cancel(connection, job_id)
+    end_where(connection, jobs.c.id == job_id, Outcome(Status.CANCELLED, error=CANCELLED))
+    purging.purge(connection, [job_id])
+    connection.execute(delete(past_attempts).where(past_attempts.c.job_id == job_id))
+    connection.execute(delete(jobs).where(jobs.c.id == job_id))
+    return worker
 
 
 def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:

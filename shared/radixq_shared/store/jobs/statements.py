@@ -16,7 +16,6 @@ from sqlalchemy import (
     Float,
     FromClause,
     Row,
-    Select,
     Table,
     Text,
     Update,
@@ -93,12 +92,6 @@ def write_outcomes(connection: Connection, outcomes: Rows) -> None:
         connection.execute(statement, {"outcomes": codec.encode(outcomes[some])})
 
 
-def read_unfinished(connection: Connection, wanted: Rows) -> Sequence[Row[str, str]]:
-    """Returns ids and statuses."""
-    statement = _unfinished(connection.dialect.name)
-    return connection.execute(statement, {"wanted": codec.encode(wanted)}).all()
-
-
 @cache
 def _insertion(dialect: str) -> list[Executable]:
     states = json_rows(dialect, "states", _types(jobs, *_STATE) | {"timeout": Float()})
@@ -147,7 +140,7 @@ def _start(dialect: str) -> Executable:
         .returning(
             *jobs.c["id", "dispatch", "worker", "attempts", "tenant", "lane", "reply_to"],
             *jobs.c["cancel_requested", "crashes", "fingerprint", "batch_id"],
-            *jobs.c["created_at", "started_at"],
+            *jobs.c["created_at", "started_at", "idempotency_key"],
             request.label("request"),
         )
     )
@@ -171,13 +164,6 @@ def _end(dialect: str) -> Executable:
 @cache
 def _outcomes(dialect: str) -> Executable:
     return _writing(json_rows(dialect, "outcomes", _OUTCOME))
-
-
-@cache
-def _unfinished(dialect: str) -> Select[str, str]:
-    wanted = json_rows(dialect, "wanted", _types(jobs, "id"))
-    theirs = select(jobs.c.id, jobs.c.status).where(jobs.c.id == wanted.c.id)
-    return theirs.where(jobs.c.finished_at.is_(None))
 
 
 def _writing(outcomes: FromClause) -> Update:

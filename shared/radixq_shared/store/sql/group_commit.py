@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, exc
 
@@ -28,23 +28,12 @@ _RunAll = Callable[[Connection, Sequence[Any]], Sequence[Any]]
 
 MAX_GROUP = 64
 BROWSE_SECONDS = 5
+RETRY_SECONDS = 0.5
 _OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 
 
 class StoreUnavailable(ConnectionError):
-    """The database cannot be reached, or cannot do the work just now."""
-
-
-class CommitInDoubt(StoreUnavailable):
-    """The database went away during the commit, so the write may have happened.
-
-    After any other `StoreUnavailable`, the write certainly did not happen.
-    """
-
-    def __init__(self, commit: Commit, value: Any) -> None:
-        super().__init__("The database is unavailable: it did not answer a commit")
-        self.commit = commit
-        self.value = value  # what the write returned
+    """The database cannot be reached, or cannot work just now. The write did not happen."""
 
 
 @dataclass(slots=True)
@@ -54,6 +43,7 @@ class _Write:
     answer: asyncio.Future[Any]
     value: Any = None
     error: Exception | None = None
+    in_doubt: Commit | None = None  # the database went away during this commit
 
 
 class Store:
@@ -78,13 +68,21 @@ class Store:
     async def write(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """If the database goes away during the commit, this waits until it is back, as only the
+        database can say whether the write happened."""
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         if isinstance(operation, Mergeable):
             write = _Write(operation.run_all, operation.describe(*args, **kwargs), answer)
         else:
             write = _Write(lambda sql, _: [operation(sql, *args, **kwargs)], None, answer)
         self._writes.put(write)
-        return await answer
+        value = await answer
+        if commit := write.in_doubt:
+            if commit.happened is None:  # the writer's next transaction finds out
+                await self.write_patiently(lambda _: None)
+            if not commit.happened:
+                raise StoreUnavailable("The database is unavailable: it lost a commit")
+        return value
 
     async def read(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -111,17 +109,7 @@ class Store:
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Wait out an outage, and leave it to others to report."""
-
-        async def write_once() -> T:
-            try:
-                return await self.write(operation, *args, **kwargs)
-            except CommitInDoubt as doubt:
-                await _until_available(lambda: self.write(lambda _: None))  # this settles the doubt
-                if doubt.commit.happened:
-                    return cast(T, doubt.value)
-                raise
-
-        return await _until_available(write_once)
+        return await _until_available(lambda: self.write(operation, *args, **kwargs))
 
     async def read_patiently(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -163,7 +151,7 @@ class Store:
     def _run_together(self, writes: list[_Write]) -> None:
         if not (commit := self._ledger.run(partial(_run_merged, writes))).happened:
             for write in writes:
-                write.error = CommitInDoubt(commit, write.value)
+                write.in_doubt = commit
 
     def _commit_separately(self, writes: list[_Write]) -> None:
         """Let one bad write, or a deadlock between two groups, fail nobody else."""
@@ -212,7 +200,7 @@ async def _until_available(call: Callable[[], Awaitable[T]]) -> T:
         try:
             return await call()
         except StoreUnavailable:
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(RETRY_SECONDS)
 
 
 def _read(

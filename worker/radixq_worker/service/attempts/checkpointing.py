@@ -20,7 +20,7 @@ from radixq_worker.service.event_sender import EventSender
 
 # How long a gateway has to write its checkpoint. After that it is presumed dead.
 HANDOVER_SECONDS = 10.0
-# How often SQL gets a job's tokens. Clients may read a stream from its checkpoint. For any other
+# How often SQL gets a job's tokens. Clients read a stream from its checkpoints. For any other
 # job, a checkpoint only saves work.
 STREAM_INTERVAL_SECONDS = 0.05
 NON_STREAM_INTERVAL_SECONDS = 10.0
@@ -39,13 +39,14 @@ class Checkpointer(Protocol):
 def checkpointer_for(
     claim: Claim, fingerprint: str, store: Store, events: EventSender
 ) -> Checkpointer:
-    if claim.request.stream and claim.reply_to:
+    """A client that resumes a stream may come back to any gateway, so SQL must have its tokens."""
+    if claim.request.stream and claim.reply_to and not claim.has_idempotency_key:
         return GatewayCheckpointer(claim, claim.reply_to, fingerprint, store, events)
-    return SqlCheckpointer(claim, fingerprint, store)
+    return SqlCheckpointer(claim, fingerprint, store, events)
 
 
 class GatewayCheckpointer:
-    """For a stream with a client attached. Nothing is written to SQL until a worker is lost.
+    """For a stream that its client cannot resume. Nothing is written to SQL until a worker is lost.
 
     If the client or the gateway turns out to be gone too, SQL takes the gateway's place.
     """
@@ -70,7 +71,7 @@ class GatewayCheckpointer:
             return deltas or []
         if deltas is None:
             await self._store.write_patiently(lifecycle.detach, claim.job_id, claim.attempt)
-            self._fallback = SqlCheckpointer(claim, self._fingerprint, self._store)
+            self._fallback = SqlCheckpointer(claim, self._fingerprint, self._store, self._events)
             return await self._fallback.recover(end_signal)
         if claim.fingerprint != self._fingerprint:
             if deltas:
@@ -114,13 +115,15 @@ class GatewayCheckpointer:
 
 
 class SqlCheckpointer:
-    def __init__(self, claim: Claim, fingerprint: str, store: Store) -> None:
+    """A stream's clients are shown each checkpoint once it is committed."""
+
+    def __init__(self, claim: Claim, fingerprint: str, store: Store, events: EventSender) -> None:
         self._claim = claim
         self._fingerprint = fingerprint
         self._store = store
+        self._events = events
         self._is_stream = claim.request.stream
-        self._interval = STREAM_INTERVAL_SECONDS if self._is_stream else NON_STREAM_INTERVAL_SECONDS
-        self._last_write = time.monotonic()
+        self._is_scheduled = False
         self._position = 0
         self._unwritten: list[Delta] = []
         self._writing = asyncio.Lock()
@@ -141,9 +144,9 @@ class SqlCheckpointer:
 
     def record(self, delta: Delta) -> None:
         self._unwritten.append(delta)
-        if time.monotonic() - self._last_write >= self._interval and not self._writing.locked():
-            self._last_write = time.monotonic()
-            self._background.spawn(self._write())
+        if not self._is_scheduled:
+            self._is_scheduled = True
+            self._background.spawn(self._write_periodically())
 
     async def close(self, resumable: bool) -> None:
         if not resumable and not self._is_stream:
@@ -151,13 +154,26 @@ class SqlCheckpointer:
         await self._write()
         await self._background.close()
 
+    async def _write_periodically(self) -> None:
+        while self._unwritten:
+            if not self._is_stream:
+                await asyncio.sleep(NON_STREAM_INTERVAL_SECONDS)
+            elif self._position:  # a stream's first token waits for nothing
+                # All streams wake together, so one statement writes their checkpoints.
+                await asyncio.sleep(-time.monotonic() % STREAM_INTERVAL_SECONDS)
+            await self._write()
+        self._is_scheduled = False
+
     async def _write(self) -> None:
         async with self._writing:
             if deltas := [piece for delta in self._unwritten for piece in _split_by_token(delta)]:
                 self._unwritten = []
-                place = (self._claim.job_id, self._claim.attempt, self._position)
-                await self._store.write_patiently(checkpoints.write, *place, deltas)
+                claim, position = self._claim, self._position
+                place = claim.job_id, claim.attempt, position
+                is_stored = await self._store.write_patiently(checkpoints.write, *place, deltas)
                 self._position += len(deltas)
+                if is_stored and self._is_stream and claim.reply_to:
+                    self._events.checkpointed(claim.reply_to, claim.job_id, position, deltas)
 
 
 def _split_by_token(delta: Delta) -> list[Delta]:

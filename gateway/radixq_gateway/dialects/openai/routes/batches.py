@@ -16,7 +16,7 @@ from radixq_gateway.routes.pagination import Limit, page_response
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Status
-from radixq_shared.store import CommitInDoubt, Store
+from radixq_shared.store import Store
 from radixq_shared.store.batch import batches, files
 from radixq_shared.store.batch.batches import Batch, NewBatch, Stage, Totals
 from radixq_shared.store.sql.paging import Window
@@ -82,12 +82,7 @@ async def _create(request: Request, wanted: BatchRequest, idempotency: Idempoten
         idempotency_key=idempotency.key if idempotency else None,
         request_digest=idempotency.request if idempotency else None,
     )
-    try:
-        return await gateway.store.write(batches.create, new, wanted.window_seconds)
-    except CommitInDoubt:
-        if idempotency is None:  # the client's next try would make a second batch
-            gateway.background.spawn(gateway.store.write_patiently(batches.cancel, new.id))
-        raise
+    return await gateway.store.write(batches.create, new, wanted.window_seconds)
 
 
 def _require_same_request(batch: Batch, idempotency: Idempotency) -> None:

@@ -9,10 +9,12 @@ from radixq_gateway.dialects.openai.responses.history import conversation
 from radixq_gateway.dialects.openai.responses.input import input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.http import schemas
+from radixq_gateway.http.cursor import Cursor
 from radixq_gateway.http.openapi import described
-from radixq_gateway.http.responses import JsonResponse, WhileConnected, send_stream
+from radixq_gateway.http.responses import JsonResponse, WhileConnected
+from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.images.stored import image_urls
-from radixq_gateway.jobs.following import Follower
+from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.results import heading_of, response_of
 from radixq_gateway.routes.context import find, gateway_of, not_found
 from radixq_gateway.routes.jobs import cancelled, erase
@@ -38,11 +40,12 @@ async def retrieve_response(
         return JsonResponse(response_of(job))
     if not job.options["background"] or not (await _asked(request, job)).stream:
         refuse("stream", "needs a response that was created with `background` and `stream`")
+    cursor = Cursor.from_headers(request.headers) or Cursor(starting_after)
 
     async def resume(send: Send) -> None:
-        feed = Follower(job.id, gateway.store, gateway.watcher, live=True)
-        events = RESPONSES.stream(heading_of(job))
-        await send_stream(feed, events, send, {}, resumable=True, skip=starting_after + 1)
+        with gateway.feeds.follow(job.id, Source.CHECKPOINTS) as feed:
+            events = EventStream(feed, RESPONSES.stream(heading_of(job)), cursor, send, {})
+            await events.send(gateway.drain.end, at_once=True)
 
     return WhileConnected(resume)
 
