@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.console.history import Bucket, History, Span
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import batch_status
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.translation.draft import Json
 from radixq_shared import health
 from radixq_shared.jobs import Task
 from radixq_shared.store.reports import overview

@@ -10,10 +10,10 @@ from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
 from radixq_gateway.console import transcript
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of, not_found
 from radixq_gateway.routes.pagination import Name
+from radixq_gateway.translation.draft import Json
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id

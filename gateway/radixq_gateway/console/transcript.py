@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from radixq_gateway.dialects.base import Json
+from radixq_gateway.translation.draft import Json
 from radixq_shared.jobs import (
     ChatPrompt,
     Choice,

@@ -7,6 +7,6 @@ from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.dialects.sglang.generate import SGLANG
 
 DIALECTS = {
-    dialect.endpoint: dialect
+    dialect.path: dialect
     for dialect in (CHAT, COMPLETIONS, RESPONSES, EMBEDDINGS, CLASSIFY, SGLANG)
 }

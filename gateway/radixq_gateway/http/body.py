@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 
 from fastapi import Request
 
-from radixq_gateway.dialects.parsing import Model, parse_json, validate
+from radixq_gateway.translation.parsing import Model, parse_json, validate
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
 

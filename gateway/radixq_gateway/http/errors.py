@@ -8,10 +8,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from radixq_gateway.dialects.parameters import error_body
-from radixq_gateway.dialects.parsing import describe
+from radixq_gateway.dialects.openai.errors import error_body
 from radixq_gateway.http.responses import INTERNAL_ERROR, JsonResponse
 from radixq_gateway.observability.middleware import note
+from radixq_gateway.translation.parsing import validation_failure
 from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
@@ -45,7 +45,7 @@ def _failure(request: Request, error: Exception) -> Failure:
             return error.failure
         case RequestValidationError():
             problem = error.errors()[0]
-            return describe(problem, problem["loc"][1:])
+            return validation_failure(problem, problem["loc"][1:])
         case HTTPException(status_code=status):
             message = f"{error.detail}: {request.method} {request.url.path}"
             return Failure(status, HTTPStatus(status).name.lower(), message)

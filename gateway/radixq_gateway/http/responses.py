@@ -8,7 +8,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from radixq_gateway.dialects.json_pieces import json_pieces
+from radixq_gateway.translation.json_pieces import json_pieces
 from radixq_shared.jobs import Failure
 
 INTERNAL_ERROR = Failure(500, "internal_error", "The gateway failed on this request; see its log.")

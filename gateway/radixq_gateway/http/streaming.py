@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from starlette.types import Send
 
-from radixq_gateway.dialects.base import Stream
 from radixq_gateway.drain import Deadline
 from radixq_gateway.http.cursor import Cursor, unknown_event
 from radixq_gateway.http.responses import INTERNAL_ERROR
 from radixq_gateway.jobs.feed import Feed
+from radixq_gateway.translation.endpoint import Stream
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Status

@@ -3,24 +3,23 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from radixq_gateway.dialects.base import Draft, ImageSource
-from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.http.outbound import Outbound
 from radixq_gateway.images.data_url import decode_data_url
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
 from radixq_gateway.images.pages import extract_page, find_pages
+from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
+from radixq_gateway.translation.limits import enforce
+from radixq_gateway.translation.loader import Loaded
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.image_files import BadImage
-from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Prompt, TextPrompt
+from radixq_shared.jobs import ImageRef
 from radixq_shared.settings import RequestLimits
 
 IMAGES_AT_ONCE = 4  # of one request, which bounds what it can make us download
@@ -58,7 +57,7 @@ class _Files(dict[str, bytes]):
         return data
 
 
-class ImageIntake:
+class ImageLoader:
     def __init__(self, limits: RequestLimits) -> None:
         self._limits = limits
         image_files.limit_pixels(limits.max_image_pixels)
@@ -66,25 +65,29 @@ class ImageIntake:
         self._fetcher = Fetcher(self._outbound, limits.max_image_bytes, limits.fetch_timeout)
         self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "images")
 
-    async def resolve(self, draft: Draft) -> tuple[JobRequest, dict[str, bytes]]:
-        """The draft's request, with an image for each page, and the files that it refers to."""
-        if not draft.images:
-            return draft.build(iter(())), {}
-        param = draft.images[0].param.partition("[")[0]
-        enforce(self._limits, "max_images", len(draft.images), param)
+    async def load(
+        self, sources: Sequence[ImageSource], draft: Draft, tenant: str | None
+    ) -> Loaded:
+        """A source becomes one image, or an image for each of its pages."""
+        param = sources[0].param.partition("[")[0]
+        enforce(self._limits, "max_images", len(sources), param)
         sent, stored = _Files(self._limits, param), _Files(self._limits, param)
         received = await _each(
-            lambda numbered: self._receive(*numbered, sent), list(enumerate(draft.images, start=1))
+            lambda numbered: self._receive(*numbered, sent), list(enumerate(sources, start=1))
         )
-        request = draft.build(ImageRef(file.sha256, file.source.detail) for file in received)
-        self._check_room_for_pages(request, received)
+        self._check_room_for_pages(draft, received)
 
         distinct = {file.sha256: file for file in reversed(received)}
         files = sorted(distinct.values(), key=lambda file: file.number)
         keys = await _each(lambda file: self._store(file, stored), files)
         pages = {file.sha256: its_keys for file, its_keys in zip(files, keys, strict=True)}
-        prompts = [_with_pages(prompt, pages) for prompt in request.prompts]
-        return replace(request, prompts=prompts), dict(stored)
+        return Loaded(
+            [
+                [ImageRef(key, file.source.detail) for key in pages[file.sha256]]
+                for file in received
+            ],
+            dict(stored),
+        )
 
     async def close(self) -> None:
         await self._outbound.close()
@@ -104,17 +107,17 @@ class ImageIntake:
         frames = find_pages(data, self._limits.max_image_pixels)
         return data, hashlib.sha256(data).hexdigest(), frames
 
-    def _check_room_for_pages(self, request: JobRequest, received: list[_Received]) -> None:
+    def _check_room_for_pages(self, draft: Draft, received: list[_Received]) -> None:
         longest = max(received, key=lambda file: file.num_images)
         total, limit = sum(file.num_images for file in received), self._limits.max_images
         has_pages = f"has {longest.num_images} pages"
         if total > limit:
             problem = f"{has_pages}, which makes {total} images, and --max-images is {limit}"
             raise _refusal(longest.number, longest.source, problem, "limit_exceeded")
-        if longest.num_images > 1 and not all(isinstance(p, ChatPrompt) for p in request.prompts):
+        if longest.num_images > 1 and not all(isinstance(p, ChatDraft) for p in draft.prompts):
             problem = (
                 f"{has_pages}, and a raw prompt has one place for each file. "
-                "Send each page as an image of its own, or use /v1/chat/completions"
+                "Send each page as an image of its own, or send the file in a chat message"
             )
             raise _refusal(longest.number, longest.source, problem)
 
@@ -172,22 +175,3 @@ def _refusal(
 ) -> RequestError:
     message = f"Image {number} ({source.param}) {problem}."
     return RequestError(message, code=code, param=source.param)
-
-
-def _with_pages(prompt: Prompt, pages: Mapping[str, list[str]]) -> Prompt:
-    """Puts the stored images where the files that they came from stood."""
-
-    def images(file: ImageRef) -> list[ImageRef]:
-        return [ImageRef(sha256, file.detail) for sha256 in pages[file.sha256]]
-
-    def expanded(message: Message) -> Message:
-        parts: list[str | ImageRef] = []
-        for part in message.parts:
-            parts += images(part) if isinstance(part, ImageRef) else [part]
-        return replace(message, parts=parts)
-
-    if isinstance(prompt, ChatPrompt):
-        return replace(prompt, messages=[expanded(message) for message in prompt.messages])
-    if isinstance(prompt, TextPrompt):
-        return replace(prompt, images=[image for file in prompt.images for image in images(file)])
-    return prompt

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from radixq_gateway.auth.keyring import Caller
-from radixq_gateway.dialects.base import Dialect, Draft
 from radixq_gateway.fleet.placement import place, takes_no_images
-from radixq_gateway.images.intake import ImageIntake
+from radixq_gateway.images.intake import ImageLoader
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
+from radixq_gateway.jobs.resolver import Resolver
+from radixq_gateway.translation.draft import Draft, ImageSource
+from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.pools import ServedModel
 from radixq_shared.settings import RequestLimits
@@ -19,17 +21,19 @@ class JobBuilder:
     def __init__(self, limits: RequestLimits, store: Store) -> None:
         self._limits = limits
         self._store = store
-        self._images = ImageIntake(limits)
+        self._resolver = Resolver({ImageSource: ImageLoader(limits)})
 
     async def prepare(
-        self, dialect: Dialect, draft: Draft, model: ServedModel, caller: Caller
+        self, endpoint: Endpoint, draft: Draft, model: ServedModel, caller: Caller
     ) -> NewJob:
-        if draft.images and not model.accepts_images:
-            raise takes_no_images(model, draft.images[0].param)
-        request, files = await self._images.resolve(draft)
+        if not model.accepts_images:
+            for source in draft.sources:
+                if isinstance(source, ImageSource):
+                    raise takes_no_images(model, source.param)
+        request, files = await self._resolver.resolve(draft, caller.sees)
         job = NewJob(
-            id=new_id(dialect.id_prefix),
-            endpoint=dialect.endpoint,
+            id=new_id(endpoint.id_prefix),
+            endpoint=endpoint.path,
             model=model.name,
             request=request,
             images=files,
@@ -46,4 +50,4 @@ class JobBuilder:
         return place(replace(job, estimated_tokens=estimate_tokens(job.request)), model)
 
     async def close(self) -> None:
-        await self._images.close()
+        await self._resolver.close()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.dialects.openai.responses.history import continued, conversation
-from radixq_gateway.dialects.parsing import enforce
+from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import is_id
 from radixq_shared.jobs import ChatPrompt

@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from radixq_gateway.dialects.base import Heading, Json
+from radixq_gateway.dialects.openai.errors import error_body
 from radixq_gateway.dialects.openai.responses.output import pending_response, response
-from radixq_gateway.dialects.parameters import error_body
 from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.endpoint import JobInfo
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batches import Batch, Stage
 from radixq_shared.store.jobs.lifecycle import Content
@@ -19,19 +20,19 @@ _STATUS_OF_STAGE = {
 }
 
 
-def heading_of(job: StoredJob) -> Heading:
-    return Heading(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
+def job_info(job: StoredJob) -> JobInfo:
+    return JobInfo(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
 
 
 def body_of(job: StoredJob) -> Json | list[Json]:
     """What the plain call returned, or would have."""
     assert job.outcome
-    return DIALECTS[job.endpoint].body(heading_of(job), job.outcome)
+    return DIALECTS[job.endpoint].body(job_info(job), job.outcome)
 
 
 def response_of(job: StoredJob) -> Json:
     """A job of the Responses API, which has a body before it has ended too."""
-    heading = heading_of(job)
+    heading = job_info(job)
     return response(heading, job.outcome) if job.outcome else pending_response(heading, job.status)
 
 

@@ -2,12 +2,12 @@
 
 from fastapi import APIRouter, Request, Response
 
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.translation.draft import Json
 from radixq_shared.pools import ServedModel
 from radixq_shared.store import StoreUnavailable
 

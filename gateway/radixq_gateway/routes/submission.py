@@ -5,12 +5,10 @@ import math
 import re
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from itertools import repeat
 
 from fastapi import Request, Response
 from starlette.types import Send
 
-from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft
 from radixq_gateway.fleet.placement import place
 from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
@@ -19,11 +17,15 @@ from radixq_gateway.jobs.admission import Repeated
 from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
-from radixq_gateway.jobs.results import heading_of, job_json, response_of
+from radixq_gateway.jobs.resolver import expand
+from radixq_gateway.jobs.results import job_info, job_json, response_of
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, gateway_of
+from radixq_gateway.translation.draft import Draft
+from radixq_gateway.translation.endpoint import Endpoint
+from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.errors import RequestError, refuse
-from radixq_shared.jobs import ImageRef, JobRequest
+from radixq_shared.jobs import JobRequest
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs
 from radixq_shared.store.jobs import records
@@ -35,14 +37,14 @@ log = logging.getLogger(__name__)
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 
-async def read_and_submit(request: Request, dialect: Dialect) -> Response:
+async def read_and_submit(request: Request, endpoint: Endpoint) -> Response:
     gateway = gateway_of(request)
-    body = await gateway.bodies.read(request, dialect.request)
-    return submit(request, dialect, body, body.draft(gateway.limits))
+    body = await gateway.bodies.read(request, endpoint.request)
+    return submit(request, endpoint, body, endpoint.draft(body, gateway.limits))
 
 
-def submit(request: Request, dialect: Dialect, body: ApiRequest, draft: Draft) -> Response:
-    return WhileConnected(lambda send: _Submission(request, dialect, draft, send).answer(body))
+def submit(request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft) -> Response:
+    return WhileConnected(lambda send: _Submission(request, endpoint, draft, send).answer(body))
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,10 @@ class _Accepted:
 
 
 class _Submission:
-    def __init__(self, request: Request, dialect: Dialect, draft: Draft, send: Send) -> None:
+    def __init__(self, request: Request, endpoint: Endpoint, draft: Draft, send: Send) -> None:
         self._request, self._send = request, send
         self._gateway, self._caller = gateway_of(request), caller_of(request)
-        self._dialect, self._draft = dialect, draft
+        self._endpoint, self._draft = endpoint, draft
         self._as_job = any(map(_RESPOND_ASYNC.search, request.headers.getlist("prefer")))
         self._detached = self._as_job or draft.background
         self._timeout = _timeout(request, self._gateway.settings.job_timeout)
@@ -97,7 +99,7 @@ class _Submission:
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
         model = await gateway.fleet.find(draft.model)
-        job = await gateway.builder.prepare(self._dialect, draft, model, self._caller)
+        job = await gateway.builder.prepare(self._endpoint, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
         # A detached job waits in its queue instead, for as long as its deadline allows.
@@ -146,8 +148,8 @@ class _Submission:
         """For a job that was stored without a digest. An image matches nothing here."""
         draft = self._draft
         theirs = first.endpoint, first.model, first.options, asked
-        built = draft.build(repeat(ImageRef("")))
-        return theirs == (self._dialect.endpoint, draft.model, draft.options, built)
+        built = None if draft.sources else expand(draft, {})
+        return theirs == (self._endpoint.path, draft.model, draft.options, built)
 
     async def _reply(self, accepted: _Accepted, is_resumable: bool) -> None:
         job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
@@ -157,7 +159,7 @@ class _Submission:
         elif accepted.is_stream:
             feed = accepted.feed or self._follow(job, Source.CHECKPOINTS)
             cursor = (self._resume_from or Cursor()) if is_resumable else None
-            stream = self._dialect.stream(heading_of(job))
+            stream = self._endpoint.stream(job_info(job))
             events = EventStream(feed, stream, cursor, self._send, headers)
             await events.send(deadline, at_once=self._detached)
         elif self._detached:
@@ -165,7 +167,7 @@ class _Submission:
         else:
             async with deadline.enforced():
                 outcome = await (accepted.feed or self._follow(job, Source.OUTCOME)).result()
-            await self._respond(self._dialect.body(heading_of(job), outcome), 200, headers)
+            await self._respond(self._endpoint.body(job_info(job), outcome), 200, headers)
 
     async def _respond(self, body: object, status: int, headers: dict[str, str]) -> None:
         response = JsonResponse(body, status, headers)

@@ -9,7 +9,6 @@ from radixq_gateway.dialects.openai.embeddings import ClassificationRequest, Emb
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import TokenPrompt
-from radixq_shared.settings import RequestLimits
 
 
 @pytest.mark.parametrize(
@@ -22,14 +21,14 @@ from radixq_shared.settings import RequestLimits
 def test_template_variables_reach_the_job(kind, body):
     variables = {"enable_thinking": False, "persona": ["é"]}
     request = kind.model_validate({"model": "m", "chat_template_kwargs": variables, **body})
-    [prompt] = request.draft(RequestLimits()).build(iter(())).prompts
+    [prompt] = request.draft().prompts
     assert json.loads(prompt.template_variables) == variables
 
 
 @pytest.mark.parametrize("ids", [[9906, 1917], [[9906, 1917]]])
 def test_an_embeddings_token_ids_must_be_declared_the_models(ids):
     def prompts(kind, **fields):
-        return kind(model="m", input=ids, **fields).draft(RequestLimits()).build(iter(())).prompts
+        return kind(model="m", input=ids, **fields).draft().prompts
 
     with pytest.raises(RequestError, match=r"OpenAI's tokenizer.*check_embedding_ctx_length=False"):
         prompts(EmbeddingRequest)

@@ -6,12 +6,12 @@ import pytest
 
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
+from radixq_gateway.jobs.resolver import expand
 from radixq_shared.errors import RequestError
-from radixq_shared.settings import RequestLimits
 
 
 def job_of(kind, **body):
-    return kind.model_validate({"model": "m", **body}).draft(RequestLimits()).build(iter(()))
+    return expand(kind.model_validate({"model": "m", **body}).draft(), {})
 
 
 def past_turn(**fields):

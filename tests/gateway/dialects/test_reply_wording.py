@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from openai.types.responses import ResponseStreamEvent
 from pydantic import TypeAdapter
 
-from radixq_gateway.dialects.base import Heading
 from radixq_gateway.dialects.openai.chat import CHAT
 from radixq_gateway.dialects.openai.responses.request import RESPONSES, ResponsesRequest
+from radixq_gateway.translation.endpoint import JobInfo
 from radixq_shared.deltas import CallDelta, Delta, Transcript
 from radixq_shared.jobs import Candidate, Choice, Outcome, Status, TokenLogprobs, ToolCall
-from radixq_shared.settings import RequestLimits
 
 CALLS = [ToolCall("call_1", "f", '{"a": 1}'), ToolCall("call_2", "g", "{}")]
 TEXT = "Wait. And done."
@@ -35,9 +34,9 @@ DELTAS = [replace(delta, logprobs=[LOGPROBS[delta.offset]]) for delta in DELTAS]
 each_cut = pytest.mark.parametrize("heard", range(len(DELTAS) + 1))
 
 
-def client_of(dialect, heading, heard):
+def client_of(dialect, job, heard):
     """It gets the deltas that were heard, and the rest from the outcome."""
-    transcript, stream = Transcript(), dialect.stream(heading)
+    transcript, stream = Transcript(), dialect.stream(job)
     assert all(map(transcript.extend, DELTAS[:heard]))
     assert transcript.complete(OUTCOME)
     events = [*stream.start(), *(event for d in transcript.deltas for event in stream.advance(d))]
@@ -52,10 +51,10 @@ def client_that_gets(events):
 
 @each_cut
 def test_chat(heard):
-    heading = Heading("chatcmpl-1", 0, "m")
-    with client_of(CHAT, heading, heard).chat.completions.stream(model="m", messages=[]) as stream:
+    job = JobInfo("chatcmpl-1", 0, "m")
+    with client_of(CHAT, job, heard).chat.completions.stream(model="m", messages=[]) as stream:
         [streamed] = stream.get_final_completion().to_dict()["choices"]
-    [whole] = CHAT.body(heading, OUTCOME)["choices"]
+    [whole] = CHAT.body(job, OUTCOME)["choices"]
     for choice in (streamed, whole):
         message = choice["message"]
         assert (message["reasoning_content"], message["content"]) == ("Hm, so", TEXT)
@@ -65,7 +64,7 @@ def test_chat(heard):
 
 
 def test_choices_that_start_out_of_order():
-    stream = CHAT.stream(Heading("chatcmpl-1", 0, "m"))
+    stream = CHAT.stream(JobInfo("chatcmpl-1", 0, "m"))
     deltas = [Delta(index, 0, [0], str(index), finish_reason="stop") for index in (2, 0, 1)]
     client = client_that_gets(event for delta in deltas for event in stream.advance(delta))
     with client.chat.completions.stream(model="m", messages=[]) as events:
@@ -74,11 +73,11 @@ def test_choices_that_start_out_of_order():
 
 @each_cut
 def test_responses(heard):
-    options = ResponsesRequest(model="m", input="Hi").draft(RequestLimits()).options
-    heading = Heading("resp_1", 0, "m", options=options)
+    options = ResponsesRequest(model="m", input="Hi").draft().options
+    job = JobInfo("resp_1", 0, "m", options=options)
     client, output = (
-        client_of(RESPONSES, heading, heard),
-        RESPONSES.body(heading, OUTCOME)["output"],
+        client_of(RESPONSES, job, heard),
+        RESPONSES.body(job, OUTCOME)["output"],
     )
     assert [item["type"] for item in output] == [
         "reasoning",
@@ -102,9 +101,9 @@ def test_responses(heard):
 
 
 def test_a_responses_output_is_one_turn_when_it_is_sent_back():
-    output = RESPONSES.body(Heading("resp_1", 0, "m"), OUTCOME)["output"]
-    draft = ResponsesRequest(model="m", input=output).draft(RequestLimits())
-    [message] = draft.build(iter(())).prompts[0].messages
+    output = RESPONSES.body(JobInfo("resp_1", 0, "m"), OUTCOME)["output"]
+    draft = ResponsesRequest(model="m", input=output).draft()
+    [message] = draft.prompts[0].messages
     assert (message.reasoning, "".join(message.parts), message.tool_calls) == (
         "Hm, so",
         TEXT,
@@ -114,5 +113,5 @@ def test_a_responses_output_is_one_turn_when_it_is_sent_back():
 
 def test_a_result_that_does_not_place_its_calls_has_them_after_its_text():
     outcome = Outcome(Status.COMPLETED, [Choice("Wait.", [0], None, "stop", "", CALLS)])
-    output = RESPONSES.body(Heading("resp_1", 0, "m"), outcome)["output"]
+    output = RESPONSES.body(JobInfo("resp_1", 0, "m"), outcome)["output"]
     assert [item["id"] for item in output] == ["msg_1", "fc_1_1", "fc_2_1"]

@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radixq_gateway.dialects.openai.chat import ChatRequest
-from radixq_gateway.dialects.parsing import parse_json, validate
-from radixq_gateway.images.intake import ImageIntake
+from radixq_gateway.dialects.openai.chat import CHAT
+from radixq_gateway.images.intake import ImageLoader
+from radixq_gateway.jobs.resolver import Resolver
+from radixq_gateway.translation.draft import ImageSource
+from radixq_gateway.translation.parsing import parse_json, validate
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
 from tests.support.chats import Chat, picture
@@ -26,12 +28,12 @@ def nested(depth):
 
 async def take(limits, **fields):
     body = json.dumps({"model": "m", "messages": [HELLO]} | fields).encode()
-    draft = validate(ChatRequest, parse_json(body, limits), limits).draft(limits)
-    intake = ImageIntake(limits)
+    draft = CHAT.draft(validate(CHAT.request, parse_json(body, limits), limits), limits)
+    resolver = Resolver({ImageSource: ImageLoader(limits)})
     try:
-        await intake.resolve(draft)
+        await resolver.resolve(draft, None)
     finally:
-        await intake.close()
+        await resolver.close()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from PIL.ExifTags import Base as Tag
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
 from radixq_gateway.dialects.sglang.generate import GenerateRequest
-from radixq_gateway.images.intake import ImageIntake
+from radixq_gateway.images.intake import ImageLoader
+from radixq_gateway.jobs.resolver import Resolver
+from radixq_gateway.translation.draft import ImageSource
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
@@ -59,11 +61,11 @@ def resolve(monkeypatch):
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)  # to be restored afterwards
 
     async def resolve(request, **limits):
-        intake = ImageIntake(RequestLimits(**limits))
+        resolver = Resolver({ImageSource: ImageLoader(RequestLimits(**limits))})
         try:
-            return await intake.resolve(request.draft(RequestLimits(**limits)))
+            return await resolver.resolve(request.draft(), None)
         finally:
-            await intake.close()
+            await resolver.close()
 
     return resolve
 

@@ -7,10 +7,10 @@ import struct
 
 import pytest
 
-from radixq_gateway.dialects.base import Heading
-from radixq_gateway.dialects.json_pieces import PIECE_BYTES, json_pieces
 from radixq_gateway.dialects.openai.embeddings import EMBEDDINGS
 from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.json_pieces import PIECE_BYTES, json_pieces
 from radixq_shared import messages
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.jobs import Choice, Outcome, Status
@@ -34,7 +34,7 @@ def test_iterators_become_lists_wherever_they_are():
 
 @pytest.mark.parametrize("encoding", ["float", "base64"])
 async def test_other_requests_get_a_turn_between_the_pieces(encoding):
-    heading = Heading("embd-1", 0, "m", options={"encoding_format": encoding})
+    heading = JobInfo("embd-1", 0, "m", options={"encoding_format": encoding})
     response, sent, turns = JsonResponse(EMBEDDINGS.body(heading, embedded(128))), [], set()
 
     async def send(message):

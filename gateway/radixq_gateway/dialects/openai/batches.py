@@ -7,11 +7,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Json, Strict
-from radixq_gateway.dialects.json_pieces import json_pieces
-from radixq_gateway.dialects.parameters import Metadata, Parameters, error_body
-from radixq_gateway.dialects.parsing import parse_json
+from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.dialects.openai.parameters import Metadata, Parameters
 from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.json_pieces import json_pieces
+from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.parsing import parse_json
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
@@ -38,12 +40,12 @@ _OTHER_SPELLINGS = {
 Lifetime = Annotated[int, Field(ge=1, le=MAX_WINDOW_SECONDS)]
 
 
-class ExpiresAfter(Strict):
+class ExpiresAfter(StrictModel):
     anchor: Literal["created_at"] = "created_at"
     seconds: Lifetime
 
 
-class BatchRequest(Strict):
+class BatchRequest(StrictModel):
     input_file_id: Annotated[str, Field(max_length=200)]
     endpoint: Annotated[str, Field(json_schema_extra={"enum": [*DIALECTS]})]
     completion_window: Annotated[str, Field(pattern=r"^[1-9][0-9]{0,6}[smhd]$")] = "24h"

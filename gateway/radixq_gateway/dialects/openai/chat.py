@@ -5,22 +5,23 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Heading, ImageSource, Json, open_options
-from radixq_gateway.dialects.constraints import ResponseFormat, json_text
 from radixq_gateway.dialects.openai.chat_messages import ChatMessage
 from radixq_gateway.dialects.openai.chunks import ChunkStream
-from radixq_gateway.dialects.openai.conversation import ConversationParameters
-from radixq_gateway.dialects.parameters import MaxTokens, token_text, usage
-from radixq_gateway.dialects.tools import MAX_TOOLS, ChatTool, ToolChoice, tool_use
+from radixq_gateway.dialects.openai.constraints import ResponseFormat
+from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
+from radixq_gateway.dialects.openai.output import envelope, token_logprobs, usage
+from radixq_gateway.dialects.openai.parameters import PARAMS
+from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ChatTool, ToolChoice, tool_use
+from radixq_gateway.translation.constraints import json_text
+from radixq_gateway.translation.draft import ChatDraft, Draft, Json
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.fields import MaxTokens
+from radixq_gateway.translation.models import open_options
 from radixq_shared.deltas import CallDelta, Delta
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import (
-    Candidate,
-    ChatPrompt,
     Choice,
     FinishReason,
-    ImageRef,
-    JobRequest,
     Outcome,
     TokenLogprobs,
     ToolCall,
@@ -51,30 +52,28 @@ class ChatRequest(ConversationParameters):
     tool_choice: ToolChoice | None = None
     prediction: Json = Field(default_factory=dict)  # a hint, which changes no answer
 
-    def draft(self, limits: RequestLimits) -> Draft:
+    @classmethod
+    def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
+        super().check_lengths(body, limits)
+        check_message_counts(body, "messages", limits)
+
+    def draft(self) -> Draft:
         if self.top_logprobs and not self.logprobs:
             refuse("top_logprobs", "needs `logprobs` to be true")
         sampling = self.sampling(
             self.max_completion_tokens or self.max_tokens,
             self.top_logprobs if self.logprobs else None,
         )
-        constraint = self.constraint(limits, self.response_format.constraint("response_format"))
+        constraint = self.constraint(self.response_format.constraint("response_format"))
         functions = [tool.function for tool in self.tools]
-        tools = tool_use(functions, self.tool_choice, self.parallel_tool_calls, limits)
-        sources: list[ImageSource] = []
-        for index, message in enumerate(self.messages):
-            message.check(f"messages[{index}]")
-            sources += message.image_sources(f"messages[{index}]")
-
-        def build(images: Iterator[ImageRef]) -> JobRequest:
-            messages = [message.to_message(images) for message in self.messages]
-            prompt = ChatPrompt(messages, tools, json_text(self.chat_template_kwargs))
-            return JobRequest([prompt], sampling, self.stream, constraint=constraint)
-
+        tools = tool_use(functions, self.tool_choice, self.parallel_tool_calls)
+        messages = [m.to_message(f"messages[{index}]") for index, m in enumerate(self.messages)]
         return Draft(
             model=self.model,
-            build=build,
-            images=sources,
+            prompts=[ChatDraft(messages, tools, json_text(self.chat_template_kwargs))],
+            sampling=sampling,
+            stream=self.stream,
+            constraint=constraint,
             metadata=self.metadata,
             options={"include_usage": self.stream_options.include_usage},
             open_options=open_options(self),
@@ -106,7 +105,9 @@ class _ChunkChoices:
             self._calling.add(delta.choice)
             yield choice({"tool_calls": [_call_delta(call)]}, None, None)
         if delta.finish_reason:
-            yield choice({}, None, _ending(delta.finish_reason, delta.choice in self._calling))
+            yield choice(
+                {}, None, _finish_reason(delta.finish_reason, delta.choice in self._calling)
+            )
 
 
 def _call_delta(call: CallDelta) -> Json:
@@ -119,7 +120,7 @@ def tool_call(call: ToolCall | CallDelta) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-def _ending(reason: FinishReason | None, has_calls: bool) -> str | None:
+def _finish_reason(reason: FinishReason | None, has_calls: bool) -> str | None:
     return "tool_calls" if has_calls and reason == "stop" else reason
 
 
@@ -133,39 +134,29 @@ def _message(choice: Choice) -> Json:
     return message
 
 
-def _body(heading: Heading, outcome: Outcome) -> Json:
+def _body(job: JobInfo, outcome: Outcome) -> Json:
     choices = [
         {
             "index": index,
             "message": _message(choice),
             "logprobs": _logprobs(choice.logprobs),
-            "finish_reason": _ending(choice.finish_reason, bool(choice.tool_calls)),
+            "finish_reason": _finish_reason(choice.finish_reason, bool(choice.tool_calls)),
         }
         for index, choice in enumerate(outcome.choices)
     ]
-    answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": heading.metadata}
-    return heading.json("chat.completion") | answer
+    answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": job.metadata}
+    return envelope(job, "chat.completion") | answer
 
 
 def _logprobs(entries: list[TokenLogprobs] | None) -> Json | None:
-    if entries is None:
-        return None
-    content = [
-        _candidate(entry.chosen) | {"top_logprobs": [_candidate(other) for other in entry.top]}
-        for entry in entries
-    ]
-    return {"content": content, "refusal": None}
+    return None if entries is None else {"content": token_logprobs(entries), "refusal": None}
 
 
-def _candidate(candidate: Candidate) -> Json:
-    token = candidate.token
-    return {"token": token_text(token), "logprob": candidate.logprob, "bytes": list(token)}
-
-
-CHAT = Dialect(
-    endpoint="/v1/chat/completions",
+CHAT = Endpoint(
+    path="/v1/chat/completions",
     id_prefix="chatcmpl-",
     request=ChatRequest,
+    params=PARAMS | {"prompts": "messages"},
     body=_body,
-    stream=lambda heading: ChunkStream(heading, "chat.completion.chunk", _ChunkChoices()),
+    stream=lambda job: ChunkStream(job, "chat.completion.chunk", _ChunkChoices()),
 )

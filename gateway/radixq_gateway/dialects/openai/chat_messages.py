@@ -1,38 +1,32 @@
 """The `messages` of a chat request."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
-from radixq_gateway.dialects.base import ImageSource, Json, Strict
-from radixq_gateway.dialects.constraints import json_text
+from radixq_gateway.translation.constraints import json_text
+from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
+from radixq_gateway.translation.models import LenientModel
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import ImageRef, Message, ToolCall
+from radixq_shared.jobs import ToolCall
 
 
-class Tolerant(Strict):
-    """Clients send earlier answers back with whatever fields those came with."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
-class TextPart(Tolerant):
+class TextPart(LenientModel):
     type: Literal["text"]
     text: str
 
 
-class RefusalPart(Tolerant):
+class RefusalPart(LenientModel):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class ImageUrl(Tolerant):
+class ImageUrl(LenientModel):
     url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
-class ImagePart(Tolerant):
+class ImagePart(LenientModel):
     type: Literal["image_url"]
     image_url: Annotated[
         ImageUrl,
@@ -42,10 +36,12 @@ class ImagePart(Tolerant):
         ),
     ]
 
+    def source(self, param: str) -> ImageSource:
+        image = self.image_url
+        return ImageSource(param, image.url, "low" if image.detail == "low" else "auto")
+
 
 Part = Annotated[TextPart | ImagePart | RefusalPart, Field(discriminator="type")]
-
-# Lists stop at their first bad item, or a large body could cost an error for each of its bytes.
 Parts = Annotated[list[Part], Field(fail_fast=True)]
 
 
@@ -63,17 +59,17 @@ Arguments = Annotated[
 ]
 
 
-class FunctionCall(Tolerant):
+class FunctionCall(LenientModel):
     name: str
     arguments: Arguments = "{}"
 
 
-class ChatToolCall(Tolerant):
+class ChatToolCall(LenientModel):
     id: str
     function: FunctionCall
 
 
-class ChatMessage(Tolerant):
+class ChatMessage(LenientModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: (
         Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None
@@ -91,25 +87,13 @@ class ChatMessage(Tolerant):
     audio: Any = None
     images: Any = None
 
-    def check(self, param: str) -> None:
-        for field in ("prefix", "partial", "audio"):
-            if getattr(self, field):
-                refuse(f"{param}.{field}", "is not supported", code="unsupported_parameter")
-        if self.images:
-            reason = "is not supported. Send each image as an `image_url` part of `content`"
-            refuse(f"{param}.images", reason, code="unsupported_parameter")
-        if self.content is None and self.role != "assistant":
-            refuse(f"{param}.content", "is required", code="missing_required_parameter")
-
-    def image_sources(self, param: str) -> Iterator[ImageSource]:
-        for index, part in enumerate(self.content or ()):
-            if isinstance(part, ImagePart):
-                url, low = part.image_url.url, part.image_url.detail == "low"
-                yield ImageSource(url, "low" if low else "auto", f"{param}.content[{index}]")
-
-    def to_message(self, images: Iterator[ImageRef]) -> Message:
-        parts = [next(images) if isinstance(p, ImagePart) else p.text for p in self.content or ()]
-        return Message(
+    def to_message(self, param: str) -> DraftMessage:
+        self._check(param)
+        parts: list[str | PartSource] = [
+            part.source(f"{param}.content[{index}]") if isinstance(part, ImagePart) else part.text
+            for index, part in enumerate(self.content or ())
+        ]
+        return DraftMessage(
             role="system" if self.role == "developer" else self.role,
             parts=[*parts, self.refusal] if self.refusal else parts,
             name=self.name,
@@ -120,3 +104,13 @@ class ChatMessage(Tolerant):
             tool_call_id=self.tool_call_id,
             reasoning=self.reasoning_content or self.reasoning,
         )
+
+    def _check(self, param: str) -> None:
+        for field in ("prefix", "partial", "audio"):
+            if getattr(self, field):
+                refuse(f"{param}.{field}", "is not supported", code="unsupported_parameter")
+        if self.images:
+            reason = "is not supported. Send each image as an `image_url` part of `content`"
+            refuse(f"{param}.images", reason, code="unsupported_parameter")
+        if self.content is None and self.role != "assistant":
+            refuse(f"{param}.content", "is required", code="missing_required_parameter")

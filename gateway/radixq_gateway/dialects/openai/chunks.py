@@ -2,22 +2,21 @@
 
 from collections.abc import Callable, Iterator
 
-import msgspec
-
-from radixq_gateway.dialects.base import Heading, Json
-from radixq_gateway.dialects.parameters import error_body, usage
+from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.dialects.openai.output import envelope, usage
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure, Outcome
 
 
 class ChunkStream:
-    def __init__(
-        self, heading: Heading, kind: str, choices: Callable[[Delta], Iterator[Json]]
-    ) -> None:
-        """Each thing that `choices` makes of a delta gets a chunk of its own."""
+    def __init__(self, job: JobInfo, kind: str, choices: Callable[[Delta], Iterator[Json]]) -> None:
+        """Each item that `choices` yields for a delta is sent as a chunk of its own."""
         self._choices = choices
-        self._include_usage = bool(heading.options.get("include_usage"))
-        self._common = heading.json(kind) | ({"usage": None} if self._include_usage else {})
+        self._include_usage = bool(job.options.get("include_usage"))
+        self._common = envelope(job, kind) | ({"usage": None} if self._include_usage else {})
 
     def start(self) -> Iterator[bytes]:
         return iter(())
@@ -35,7 +34,3 @@ class ChunkStream:
 
     def interrupt(self, failure: Failure) -> bytes:
         return data_event(error_body(failure))
-
-
-def data_event(value: Json) -> bytes:
-    return b"data: %b\n\n" % msgspec.json.encode(value)

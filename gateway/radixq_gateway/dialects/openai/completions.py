@@ -1,21 +1,20 @@
 """OpenAI's /v1/completions."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
-from pydantic import Field
-
-from radixq_gateway.dialects.base import Dialect, Draft, Heading, Json, open_options
-from radixq_gateway.dialects.constraints import ConstrainedParameters, ResponseFormat
 from radixq_gateway.dialects.openai.chunks import ChunkStream
-from radixq_gateway.dialects.parameters import MAX_TOP_LOGPROBS, Count, token_text, usage
-from radixq_gateway.dialects.prompts import Prompts, as_prompt, listed
+from radixq_gateway.dialects.openai.constraints import ConstrainedParameters, ResponseFormat
+from radixq_gateway.dialects.openai.output import envelope, token_text, usage
+from radixq_gateway.dialects.openai.parameters import PARAMS
+from radixq_gateway.dialects.openai.prompts import Prompts, as_prompt, listed
+from radixq_gateway.translation.draft import Draft, Json
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.fields import Count, TopLogprobs
+from radixq_gateway.translation.models import open_options
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import Choice, EchoRequest, JobRequest, Outcome, TokenLogprobs
-from radixq_shared.settings import RequestLimits
-
-MAX_SEQUENCES = 1024
+from radixq_shared.jobs import Choice, EchoRequest, Outcome, TokenLogprobs
 
 
 class CompletionRequest(ConstrainedParameters):
@@ -28,37 +27,30 @@ class CompletionRequest(ConstrainedParameters):
     max_tokens: Count = 16
     echo: bool = False
     response_format: ResponseFormat = ResponseFormat(type="text")
-    logprobs: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] | None = None
+    logprobs: TopLogprobs | None = None
 
-    def draft(self, limits: RequestLimits) -> Draft:
+    def draft(self) -> Draft:
         prompts = [as_prompt(item) for item in listed(self.prompt)]
         if not prompts:
             refuse("prompt", "is empty")
-        if len(prompts) * self.n > MAX_SEQUENCES:
-            refuse("prompt", f"and `n` ask for more than {MAX_SEQUENCES} choices")
         if not self.max_tokens and not self.echo:
             refuse("max_tokens", "can only be 0 with `echo`")
-        request = JobRequest(
-            prompts,
-            self.sampling(self.max_tokens, self.logprobs),
-            self.stream,
-            constraint=self.constraint(
-                limits, self.response_format.constraint("response_format"), len(prompts)
-            ),
-            echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
-        )
         return Draft(
             model=self.model,
-            build=lambda _images: request,
+            prompts=prompts,
+            sampling=self.sampling(self.max_tokens, self.logprobs),
+            stream=self.stream,
+            constraint=self.constraint(self.response_format.constraint("response_format")),
+            echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
             options={"include_usage": self.stream_options.include_usage},
             open_options=open_options(self),
             keep_content=self.store,
         )
 
 
-def _body(heading: Heading, outcome: Outcome) -> Json:
+def _body(job: JobInfo, outcome: Outcome) -> Json:
     choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
-    return heading.json("text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
+    return envelope(job, "text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
 
 
 def _chunk_choices(delta: Delta) -> Iterator[Json]:
@@ -88,10 +80,11 @@ def _logprobs(entries: list[TokenLogprobs]) -> Json:
     }
 
 
-COMPLETIONS = Dialect(
-    endpoint="/v1/completions",
+COMPLETIONS = Endpoint(
+    path="/v1/completions",
     id_prefix="cmpl-",
     request=CompletionRequest,
+    params=PARAMS | {"prompts": "prompt", "num_choices": "prompt"},
     body=_body,
-    stream=lambda heading: ChunkStream(heading, "text_completion", _chunk_choices),
+    stream=lambda job: ChunkStream(job, "text_completion", _chunk_choices),
 )

@@ -6,18 +6,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import ApiRequest, Dialect, Draft, Heading, Json
-from radixq_gateway.dialects.parameters import usage
-from radixq_gateway.dialects.prompts import Prompts, as_prompt, listed
+from radixq_gateway.dialects.openai.output import envelope, usage
+from radixq_gateway.dialects.openai.parameters import PARAMS
+from radixq_gateway.dialects.openai.prompts import Prompts, as_prompt, listed
+from radixq_gateway.translation.draft import Draft, Json
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.fields import ModelName
+from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import JobRequest, Outcome, Sampling, Task
-from radixq_shared.settings import RequestLimits
+from radixq_shared.jobs import Outcome, Sampling, Task
 
 MAX_INPUTS = 2048
+_PARAMS = PARAMS | {"prompts": "input[{}]"}
 
 
 class _PoolingRequest(ApiRequest):
-    model: Annotated[str, Field(max_length=1000)]
+    model: ModelName
     input: Prompts
     store: bool = True
     user: str = ""  # names the end user, and changes no answer
@@ -30,11 +34,12 @@ class _PoolingRequest(ApiRequest):
             refuse("input", "is empty")
         if not all(items):
             refuse(f"input[{[*map(bool, items)].index(False)}]", "is empty")
-        prompts = [as_prompt(item) for item in items]
-        request = JobRequest(prompts, Sampling(max_tokens=0), task=task, dimensions=dimensions)
         return Draft(
             model=self.model,
-            build=lambda _images: request,
+            prompts=[as_prompt(item) for item in items],
+            sampling=Sampling(max_tokens=0),
+            task=task,
+            dimensions=dimensions,
             options=options,
             keep_content=self.store,
         )
@@ -43,9 +48,9 @@ class _PoolingRequest(ApiRequest):
 class EmbeddingRequest(_PoolingRequest):
     dimensions: Annotated[int, Field(ge=1, lt=2**31)] | None = None
     encoding_format: Literal["float", "base64"] = "float"
-    model_token_ids: bool = False  # the caller's word that its token ids are this model's
+    model_token_ids: bool = False  # confirms that the token ids are from this model's tokenizer
 
-    def draft(self, limits: RequestLimits) -> Draft:
+    def draft(self) -> Draft:
         draft = self._draft(Task.EMBED, {"encoding_format": self.encoding_format}, self.dimensions)
         if not self.model_token_ids and not isinstance(listed(self.input)[0], str):
             # Most of OpenAI's ids are in range for other models, so no later check would fail.
@@ -60,41 +65,51 @@ class EmbeddingRequest(_PoolingRequest):
 
 
 class ClassificationRequest(_PoolingRequest):
-    def draft(self, limits: RequestLimits) -> Draft:
+    def draft(self) -> Draft:
         return self._draft(Task.CLASSIFY, {})
 
 
-def _embeddings(heading: Heading, outcome: Outcome) -> Json:
+def _embeddings(job: JobInfo, outcome: Outcome) -> Json:
     # In JSON, bytes become base64.
-    spell = _floats if heading.options["encoding_format"] == "float" else bytes
+    encode = _floats if job.options["encoding_format"] == "float" else bytes
     data = (
-        {"object": "embedding", "index": index, "embedding": spell(choice.vector)}
+        {"object": "embedding", "index": index, "embedding": encode(choice.vector)}
         for index, choice in enumerate(outcome.choices)
     )
-    return _body(heading, outcome, data)
+    return _body(job, outcome, data)
 
 
-def _classes(heading: Heading, outcome: Outcome) -> Json:
+def _classes(job: JobInfo, outcome: Outcome) -> Json:
     data = (
         {"index": index, "label": choice.label, "probs": _floats(choice.vector)}
         for index, choice in enumerate(outcome.choices)
     )
-    return _body(heading, outcome, data)
+    return _body(job, outcome, data)
 
 
-def _body(heading: Heading, outcome: Outcome, data: Iterator[Json]) -> Json:
+def _body(job: JobInfo, outcome: Outcome, data: Iterator[Json]) -> Json:
     counts = usage(outcome.usage)
     del counts["completion_tokens"]
-    return heading.json("list") | {"data": data, "usage": counts}
+    return envelope(job, "list") | {"data": data, "usage": counts}
 
 
 def _floats(vector: bytes) -> tuple[float, ...]:
     return struct.unpack(f"<{len(vector) // 4}f", vector)
 
 
-EMBEDDINGS = Dialect(
-    endpoint="/v1/embeddings", id_prefix="embd-", request=EmbeddingRequest, body=_embeddings
+EMBEDDINGS = Endpoint(
+    path="/v1/embeddings",
+    id_prefix="embd-",
+    task=Task.EMBED,
+    request=EmbeddingRequest,
+    params=_PARAMS,
+    body=_embeddings,
 )
-CLASSIFY = Dialect(
-    endpoint="/v1/classify", id_prefix="clsf-", request=ClassificationRequest, body=_classes
+CLASSIFY = Endpoint(
+    path="/v1/classify",
+    id_prefix="clsf-",
+    task=Task.CLASSIFY,
+    request=ClassificationRequest,
+    params=_PARAMS,
+    body=_classes,
 )

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.openai.chat import tool_call
+from radixq_gateway.translation.draft import Json
 from radixq_shared.jobs import ImageRef, Message
 
 

@@ -8,29 +8,23 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from radixq_gateway.dialects.base import (
-    ApiRequest,
-    Dialect,
-    Draft,
-    Heading,
-    ImageSource,
-    Json,
-    Strict,
-    open_options,
-)
-from radixq_gateway.dialects.constraints import only_one, regex, schema
-from radixq_gateway.dialects.openai.chunks import data_event
-from radixq_gateway.dialects.openai.completions import MAX_SEQUENCES
-from radixq_gateway.dialects.parameters import (
-    MAX_TOP_LOGPROBS,
+from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.translation.constraints import only_one, regex, schema
+from radixq_gateway.translation.draft import Draft, DraftPrompt, ImageSource, Json, TextDraft
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.fields import (
     Count,
+    ModelName,
     Penalty,
+    Seed,
     StopStrings,
-    TokenId,
-    error_body,
+    StopTokenIds,
+    TokenIds,
+    TopLogprobs,
 )
-from radixq_gateway.dialects.parsing import enforce
-from radixq_gateway.dialects.prompts import TokenIds
+from radixq_gateway.translation.limits import enforce, list_length
+from radixq_gateway.translation.models import ApiRequest, StrictModel, open_options
+from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import (
@@ -38,12 +32,8 @@ from radixq_shared.jobs import (
     Echo,
     EchoRequest,
     Failure,
-    ImageRef,
-    JobRequest,
     Outcome,
-    Prompt,
     Sampling,
-    TextPrompt,
     TokenLogprobs,
     TokenPrompt,
 )
@@ -59,18 +49,18 @@ def _as_list(value: Any) -> Any:
 Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
-class SamplingParams(Strict):
+class SamplingParams(StrictModel):
     max_new_tokens: Count = 128
     min_new_tokens: Count = 0
     n: Annotated[int, Field(ge=1)] = 1
     stop: StopStrings = []
-    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = []
+    stop_token_ids: StopTokenIds = []
     stop_regex: str | Texts = []
     temperature: Annotated[float, Field(ge=0, le=100)] = 1
     top_p: Annotated[float, Field(ge=0, le=1)] = 1
     top_k: Annotated[int, Field(ge=-1, lt=2**31)] = -1
     min_p: Annotated[float, Field(ge=0, le=1)] = 0
-    sampling_seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    sampling_seed: Seed | None = None
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
@@ -80,9 +70,7 @@ class SamplingParams(Strict):
     skip_special_tokens: bool = True
     spaces_between_special_tokens: bool = True  # it means nothing to a fast tokenizer
 
-    def sampling(self, limits: RequestLimits, top_logprobs: int | None) -> Sampling:
-        enforce(limits, "max_choices", self.n, "sampling_params.n")
-        enforce(limits, "max_stop_strings", len(self.stop), "sampling_params.stop")
+    def sampling(self, top_logprobs: int | None) -> Sampling:
         if self.stop_regex:
             refuse("sampling_params.stop_regex", "is not supported", code="unsupported_parameter")
         if self.min_new_tokens > self.max_new_tokens:
@@ -108,7 +96,7 @@ class SamplingParams(Strict):
 
 
 class GenerateRequest(ApiRequest):
-    model: Annotated[str, Field(max_length=1000)] = ""  # the client names none; the route finds it
+    model: ModelName = ""  # the client names none; the route finds it
     text: str | Texts | None = None
     input_ids: TokenIds | Annotated[list[TokenIds], Field(fail_fast=True)] | None = None
     image_data: Annotated[Texts, BeforeValidator(_as_list, json_schema_input_type=str | Texts)] = []
@@ -116,36 +104,33 @@ class GenerateRequest(ApiRequest):
     stream: bool = False
     return_logprob: bool = False
     logprob_start_len: Annotated[int, Field(ge=-1, lt=2**31)] | None = None
-    top_logprobs_num: Annotated[int, Field(ge=0, le=MAX_TOP_LOGPROBS)] = 0
+    top_logprobs_num: TopLogprobs = 0
     return_text_in_logprobs: bool = False
 
-    def draft(self, limits: RequestLimits) -> Draft:
+    @classmethod
+    def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
+        enforce(limits, "max_images", list_length(body.get("image_data")), "image_data")
+        if isinstance(params := body.get("sampling_params"), dict):
+            stops = list_length(params.get("stop"))
+            enforce(limits, "max_stop_strings", stops, "sampling_params.stop")
+
+    def draft(self) -> Draft:
         params, (items, is_list) = self.sampling_params, self._items()
-        if len(items) * params.n > MAX_SEQUENCES:
-            refuse(
-                "sampling_params.n", f"and the prompts ask for more than {MAX_SEQUENCES} answers"
-            )
-        enforce(limits, "max_images", len(self.image_data), "image_data")
-        sampling = params.sampling(limits, self.top_logprobs_num if self.return_logprob else None)
+        sampling = params.sampling(self.top_logprobs_num if self.return_logprob else None)
         constraint = only_one(
-            limits,
-            len(items),
             regex(params.regex, "sampling_params.regex"),
             schema(params.json_schema, "sampling_params.json_schema"),
         )
-        echo = EchoRequest(scores_from=self._scores_from())
-
-        def build(images: Iterator[ImageRef]) -> JobRequest:
-            prompts = _prompts(items, list(images), is_list)
-            return JobRequest(prompts, sampling, self.stream, constraint=constraint, echo=echo)
-
         images = [] if self._asks_for_unconditional_scores(is_list) else self.image_data
         if images and self.input_ids is not None:
             refuse("image_data", "has no place among `input_ids`. Send the prompt as `text`")
         return Draft(
             model=self.model,
-            build=build,
-            images=[ImageSource(_url(image), "auto", "image_data") for image in images],
+            prompts=_prompts(items, [ImageSource("image_data", _url(i)) for i in images], is_list),
+            sampling=sampling,
+            stream=self.stream,
+            constraint=constraint,
+            echo=EchoRequest(scores_from=self._scores_from()),
             options={"is_list": is_list or params.n > 1, "spell": self.return_text_in_logprobs},
             open_options=open_options(params),
         )
@@ -181,7 +166,7 @@ def _url(image: str) -> str:
     return image if is_url else f"data:;base64,{image}"
 
 
-def _prompts(items: list[Any], images: list[ImageRef], is_list: bool) -> list[Prompt]:
+def _prompts(items: list[Any], images: list[ImageSource], is_list: bool) -> list[DraftPrompt]:
     if not is_list or len(images) <= 1:
         return [_prompt(item, images) for item in items]
     if len(images) != len(items):
@@ -189,24 +174,23 @@ def _prompts(items: list[Any], images: list[ImageRef], is_list: bool) -> list[Pr
     return [_prompt(item, [image]) for item, image in zip(items, images, strict=True)]
 
 
-def _prompt(item: str | list[int], images: list[ImageRef]) -> Prompt:
+def _prompt(item: str | list[int], images: list[ImageSource]) -> DraftPrompt:
     if not isinstance(item, str):
         return TokenPrompt(item)
     if not (markers := item.count(IMAGE_MARKER)):
-        return TextPrompt(IMAGE_MARKER * len(images) + item, images)
+        return TextDraft(IMAGE_MARKER * len(images) + item, images)
     if images and markers != len(images):
         refuse("image_data", f"has {len(images)} images for {markers} {IMAGE_MARKER} markers")
-    return TextPrompt(item, images)
+    return TextDraft(item, images)
 
 
-def _body(heading: Heading, outcome: Outcome) -> Json | list[Json]:
-    answers = [_answer(heading, choice) for choice in outcome.choices]
-    # No other dialect answers with an array, and whatever takes a body only passes it on.
-    return answers if heading.options["is_list"] or not answers else answers[0]
+def _body(job: JobInfo, outcome: Outcome) -> Json | list[Json]:
+    answers = [_answer(job, choice) for choice in outcome.choices]
+    return answers if job.options["is_list"] or not answers else answers[0]
 
 
-def _answer(heading: Heading, choice: Choice) -> Json:
-    meta = _meta_info(heading, choice.echo, len(choice.token_ids))
+def _answer(job: JobInfo, choice: Choice) -> Json:
+    meta = _meta_info(job, choice.echo, len(choice.token_ids))
     if choice.finish_reason == "length":
         meta["finish_reason"] = {"type": "length", "length": len(choice.token_ids)}
     else:
@@ -215,14 +199,14 @@ def _answer(heading: Heading, choice: Choice) -> Json:
         scores = choice.echo.logprobs if choice.echo else []
         known = [e.chosen.logprob for e in scores if e.chosen.logprob is not None]
         meta["normalized_prompt_logprob"] = fmean(known) if known else None
-        meta |= _logprobs("input", scores, heading.options["spell"])
-        meta |= _logprobs("output", choice.logprobs, heading.options["spell"])
+        meta |= _logprobs("input", scores, job.options["spell"])
+        meta |= _logprobs("output", choice.logprobs, job.options["spell"])
     return {"text": choice.text, "output_ids": choice.token_ids, "meta_info": meta}
 
 
-def _meta_info(heading: Heading, echo: Echo | None, completion_tokens: int) -> Json:
+def _meta_info(job: JobInfo, echo: Echo | None, completion_tokens: int) -> Json:
     return {
-        "id": heading.id,
+        "id": job.id,
         "prompt_tokens": echo.num_tokens if echo else 0,
         "cached_tokens": echo.cached_tokens if echo else 0,
         "completion_tokens": completion_tokens,
@@ -255,8 +239,8 @@ class _SoFar:
 class _Stream:
     """Every event has all of a choice's text so far. Only its last has the logprobs."""
 
-    def __init__(self, heading: Heading) -> None:
-        self._heading = heading
+    def __init__(self, job: JobInfo) -> None:
+        self._job = job
         self._choices: defaultdict[int, _SoFar] = defaultdict(_SoFar)
 
     def start(self) -> Iterator[bytes]:
@@ -273,9 +257,9 @@ class _Stream:
             whole = Choice(
                 so_far.text, so_far.token_ids, logprobs, delta.finish_reason, echo=so_far.echo
             )
-            yield data_event(_answer(self._heading, whole) | {"index": delta.choice})
+            yield data_event(_answer(self._job, whole) | {"index": delta.choice})
         elif delta.text:
-            meta = _meta_info(self._heading, so_far.echo, len(so_far.token_ids))
+            meta = _meta_info(self._job, so_far.echo, len(so_far.token_ids))
             yield data_event({"text": so_far.text, "meta_info": meta, "index": delta.choice})
 
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
@@ -287,6 +271,17 @@ class _Stream:
         return data_event(error_body(failure))
 
 
-SGLANG = Dialect(
-    endpoint="/generate", id_prefix="gen-", request=GenerateRequest, body=_body, stream=_Stream
+SGLANG = Endpoint(
+    path="/generate",
+    id_prefix="gen-",
+    request=GenerateRequest,
+    params={
+        "prompts": "prompt",
+        "n": "sampling_params.n",
+        "num_choices": "sampling_params.n",
+        "stop": "sampling_params.stop",
+        "top_logprobs": "logprobs",
+    },
+    body=_body,
+    stream=_Stream,
 )

@@ -9,12 +9,12 @@ from dataclasses import replace
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.sglang.generate import SGLANG
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.routes.submission import submit
+from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
 from radixq_shared.pools import ServedModel
@@ -40,13 +40,13 @@ class Flushed(BaseModel):
 
 
 @_routes.post(
-    SGLANG.endpoint,
+    SGLANG.path,
     **described(Generated | list[Generated], SGLANG.request, streams=True, job=True),
 )
 async def generate(request: Request) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, SGLANG.request)
-    draft = body.draft(gateway.limits)
+    draft = SGLANG.draft(body, gateway.limits)
     model = draft.model or (await _model(request)).name
     return submit(request, SGLANG, body, replace(draft, model=model))
 

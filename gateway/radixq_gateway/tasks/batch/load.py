@@ -9,13 +9,13 @@ from itertools import takewhile
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
-from radixq_gateway.dialects.base import Draft
 from radixq_gateway.dialects.openai.batches import parse_line
-from radixq_gateway.dialects.parsing import validate
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.jobs.builder import JobBuilder
 from radixq_gateway.tasks.batch.prefix_order import rank
+from radixq_gateway.translation.draft import Draft
+from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure
 from radixq_shared.logs import about
@@ -70,9 +70,8 @@ class Loader:
             for name in ("stream", "background"):
                 if body.pop(name, None):
                     refuse(name, "cannot be used in a batch")
-            return validate(DIALECTS[batch.endpoint].request, body, self._limits).draft(
-                self._limits
-            )
+            endpoint = DIALECTS[batch.endpoint]
+            return endpoint.draft(validate(endpoint.request, body, self._limits), self._limits)
         except RequestError as error:
             return error.failure
 

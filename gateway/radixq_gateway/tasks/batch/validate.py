@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from radixq_gateway.dialects.openai.batches import parse_line
-from radixq_gateway.dialects.parsing import enforce
 from radixq_gateway.tasks.batch import write
+from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
 from radixq_shared.settings import RequestLimits

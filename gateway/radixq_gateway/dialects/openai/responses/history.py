@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from radixq_gateway.dialects.base import Json
+from radixq_gateway.translation.draft import Json
 from radixq_shared.jobs import ChatPrompt, JobRequest, Message, Outcome
 
 

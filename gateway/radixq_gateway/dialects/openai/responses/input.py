@@ -6,26 +6,30 @@ from typing import Annotated, Any, Literal
 from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator
 
-from radixq_gateway.dialects.base import ImageSource, Json
-from radixq_gateway.dialects.openai.chat_messages import Arguments, Tolerant
+from radixq_gateway.dialects.openai.chat_messages import Arguments
 from radixq_gateway.dialects.openai.responses.output import call_item, reasoning_item
+from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
+from radixq_gateway.translation.models import LenientModel
 from radixq_shared.jobs import ImageRef, Message, ToolCall
 
 
-class InputText(Tolerant):
+class InputText(LenientModel):
     type: Literal["input_text", "output_text"]
     text: str
 
 
-class InputRefusal(Tolerant):
+class InputRefusal(LenientModel):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class InputImage(Tolerant):
+class InputImage(LenientModel):
     type: Literal["input_image"]
     image_url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"
+
+    def source(self, param: str) -> ImageSource:
+        return ImageSource(param, self.image_url, "low" if self.detail == "low" else "auto")
 
 
 Content = Annotated[InputText | InputImage | InputRefusal, Field(discriminator="type")]
@@ -42,12 +46,7 @@ Contents = Annotated[
 ]
 
 
-class _Item(Tolerant):
-    def image_sources(self, param: str) -> Iterator[ImageSource]:
-        return iter(())
-
-
-class InputMessage(_Item):
+class InputMessage(LenientModel):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Contents
@@ -59,50 +58,46 @@ class InputMessage(_Item):
         if calls:
             raise ValueError("send each call as a `function_call` item")
 
-    def image_sources(self, param: str) -> Iterator[ImageSource]:
-        return _image_sources(self.content, f"{param}.content")
-
-    def to_message(self, images: Iterator[ImageRef]) -> Message:
+    def to_message(self, param: str) -> DraftMessage:
         role = "system" if self.role == "developer" else self.role
-        return Message(role, _parts(self.content, images))
+        return DraftMessage(role, _parts(self.content, f"{param}.content"))
 
 
-class InputCall(_Item):
+class InputCall(LenientModel):
     type: Literal["function_call"]
     call_id: str
     name: str
     arguments: Arguments = "{}"
 
-    def to_message(self, images: Iterator[ImageRef]) -> Message:
+    def to_message(self, param: str) -> DraftMessage:
         call = ToolCall(self.call_id, self.name, self.arguments)
-        return Message("assistant", [], tool_calls=[call])
+        return DraftMessage("assistant", [], tool_calls=[call])
 
 
-class InputCallOutput(_Item):
+class InputCallOutput(LenientModel):
     type: Literal["function_call_output"]
     call_id: str
     output: Contents
 
-    def image_sources(self, param: str) -> Iterator[ImageSource]:
-        return _image_sources(self.output, f"{param}.output")
+    def to_message(self, param: str) -> DraftMessage:
+        return DraftMessage(
+            "tool", _parts(self.output, f"{param}.output"), tool_call_id=self.call_id
+        )
 
-    def to_message(self, images: Iterator[ImageRef]) -> Message:
-        return Message("tool", _parts(self.output, images), tool_call_id=self.call_id)
 
-
-class ReasoningText(Tolerant):
+class ReasoningText(LenientModel):
     text: str
 
 
-class InputReasoning(_Item):
+class InputReasoning(LenientModel):
     type: Literal["reasoning"]
     content: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
     summary: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
 
-    def to_message(self, images: Iterator[ImageRef]) -> Message:
+    def to_message(self, param: str) -> DraftMessage:
         thought = "".join(part.text for part in self.content)
         summary = "\n\n".join(part.text for part in self.summary)
-        return Message("assistant", [], reasoning=thought or summary)
+        return DraftMessage("assistant", [], reasoning=thought or summary)
 
 
 Item = InputMessage | InputCall | InputCallOutput | InputReasoning
@@ -131,22 +126,18 @@ Input = Annotated[
 ]
 
 
-def _image_sources(contents: list[Content], param: str) -> Iterator[ImageSource]:
-    for index, part in enumerate(contents):
-        if isinstance(part, InputImage):
-            low = part.detail == "low"
-            yield ImageSource(part.image_url, "low" if low else "auto", f"{param}[{index}]")
+def _parts(contents: list[Content], param: str) -> list[str | PartSource]:
+    return [
+        part.source(f"{param}[{index}]") if isinstance(part, InputImage) else part.text
+        for index, part in enumerate(contents)
+    ]
 
 
-def _parts(contents: list[Content], images: Iterator[ImageRef]) -> list[str | ImageRef]:
-    return [next(images) if isinstance(part, InputImage) else part.text for part in contents]
-
-
-def to_messages(items: list[Item], images: Iterator[ImageRef]) -> list[Message]:
+def to_messages(items: list[Item]) -> list[DraftMessage]:
     """One turn's thinking, text and calls are separate items here, and one message to a model."""
-    turns: list[list[Message]] = []
+    turns: list[list[DraftMessage]] = []
     has_text = has_calls = False  # the last turn
-    for message in (item.to_message(images) for item in items):
+    for message in (item.to_message(f"input[{index}]") for index, item in enumerate(items)):
         is_reply = turns and turns[-1][0].role == message.role == "assistant"
         # Text after a call stays in the call's turn, or it would part the call from its result.
         if not is_reply or (has_text and message.parts and not has_calls):
@@ -158,7 +149,7 @@ def to_messages(items: list[Item], images: Iterator[ImageRef]) -> list[Message]:
     return [_joined(turn) for turn in turns]
 
 
-def _joined(turn: list[Message]) -> Message:
+def _joined(turn: list[DraftMessage]) -> DraftMessage:
     return replace(
         turn[0],
         parts=[part for message in turn for part in message.parts],

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-import msgspec
-
-from radixq_gateway.dialects.base import Heading, Json
-from radixq_gateway.dialects.openai.chunks import data_event
-from radixq_gateway.dialects.parameters import error_body, token_text
+from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.dialects.openai.output import token_logprobs
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.sse import data_event, named_event
 from radixq_shared.deltas import CallDelta, Delta, placed_calls
 from radixq_shared.events import response_status
 from radixq_shared.jobs import (
-    Candidate,
     Choice,
     Failure,
     Outcome,
@@ -24,33 +23,33 @@ from radixq_shared.jobs import (
 )
 
 
-def pending_response(heading: Heading, status: Status) -> Json:
+def pending_response(job: JobInfo, status: Status) -> Json:
     """A response whose job has not ended."""
     return {
-        "id": heading.id,
+        "id": job.id,
         "object": "response",
-        "created_at": heading.created,
-        "model": heading.model,
+        "created_at": job.created,
+        "model": job.model,
         "status": "queued" if status == Status.QUEUED else "in_progress",
         "output": [],
         "usage": None,
         "error": None,
         "incomplete_details": None,
-        "metadata": heading.metadata,
+        "metadata": job.metadata,
         "text": {"format": {"type": "text"}},
         "tool_choice": "auto",
         "tools": [],
         "truncation": "disabled",
-        **heading.options,
+        **job.options,
     }
 
 
-def response(heading: Heading, outcome: Outcome) -> Json:
+def response(job: JobInfo, outcome: Outcome) -> Json:
     status = response_status(outcome)
     failure = outcome.error if status == "failed" else None
-    return pending_response(heading, Status.RUNNING) | {
+    return pending_response(job, Status.RUNNING) | {
         "status": status,
-        "output": [item for choice in outcome.choices for item in _output(heading, choice)],
+        "output": [item for choice in outcome.choices for item in _output(job, choice)],
         "usage": token_usage(outcome.usage, sum(c.reasoning_tokens for c in outcome.choices)),
         "error": failure and _error(failure),
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
@@ -80,18 +79,18 @@ def call_item(call: ToolCall) -> Json:
 class ResponseStream:
     """Items come in the order of `_output`, and each is done when the next begins."""
 
-    def __init__(self, heading: Heading) -> None:
-        self._heading = heading
+    def __init__(self, job: JobInfo) -> None:
+        self._job = job
         self._numbers = count()
-        self._places = _Places(heading)
+        self._places = _Places(job)
         self._item: Json = {}  # the open one, as far as it has come
-        self._logprobs: deque[TokenLogprobs] = deque()  # until their text, or the next, is said
+        self._logprobs: deque[TokenLogprobs] = deque()  # of text that has not been sent yet
         self._text_length = 0
 
     def start(self) -> Iterator[bytes]:
-        first = Status.QUEUED if self._heading.options["background"] else Status.RUNNING
-        yield self._event("response.created", response=pending_response(self._heading, first))
-        running = pending_response(self._heading, Status.RUNNING)
+        first = Status.QUEUED if self._job.options["background"] else Status.RUNNING
+        yield self._event("response.created", response=pending_response(self._job, first))
+        running = pending_response(self._job, Status.RUNNING)
         yield self._event("response.in_progress", response=running)
 
     def advance(self, delta: Delta) -> Iterator[bytes]:
@@ -102,10 +101,10 @@ class ResponseStream:
             self._item["content"][0]["text"] += delta.reasoning
             yield self._part_event("response.reasoning_text.delta", delta=delta.reasoning)
         for piece in _in_order(delta.text, self._text_length, delta.calls):
-            yield from self._say(piece) if isinstance(piece, str) else self._call(piece)
+            yield from self._text(piece) if isinstance(piece, str) else self._call(piece)
 
     def finish(self, outcome: Outcome) -> Iterator[bytes]:
-        whole = response(self._heading, outcome)
+        whole = response(self._job, outcome)
         if outcome.error:
             if outcome.status != Status.CANCELLED:
                 yield self._event("response.failed", response=whole)
@@ -121,12 +120,12 @@ class ResponseStream:
     def interrupt(self, failure: Failure) -> bytes:
         return data_event(error_body(failure))
 
-    def _say(self, text: str) -> Iterator[bytes]:
+    def _text(self, text: str) -> Iterator[bytes]:
         if self._item.get("type") != "message":
             yield from self._open(_message_item("", None))
         self._text_length += len(text)
         [part] = self._item["content"]
-        logprobs = _logprobs(_take_before(self._logprobs, self._text_length))
+        logprobs = token_logprobs(_take_before(self._logprobs, self._text_length))
         part["text"] += text
         part["logprobs"] += logprobs
         yield self._part_event("response.output_text.delta", delta=text, logprobs=logprobs)
@@ -165,8 +164,7 @@ class ResponseStream:
         )
 
     def _event(self, kind: str, **fields: Any) -> bytes:
-        event = {"type": kind, "sequence_number": next(self._numbers), **fields}
-        return b"event: %b\ndata: %b\n\n" % (kind.encode(), msgspec.json.encode(event))
+        return named_event(kind, {"type": kind, "sequence_number": next(self._numbers), **fields})
 
 
 def _in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[str | CallDelta]:
@@ -191,7 +189,7 @@ def _take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]
     return taken
 
 
-def _output(heading: Heading, choice: Choice) -> list[Json]:
+def _output(job: JobInfo, choice: Choice) -> list[Json]:
     items = [reasoning_item(choice.reasoning)] if choice.reasoning else []
     logprobs, end = deque(choice.logprobs or ()), 0
     pieces = list(_in_order(choice.text, 0, placed_calls(choice)))
@@ -206,7 +204,7 @@ def _output(heading: Heading, choice: Choice) -> list[Json]:
     if choice.token_ids and not items:
         items.append(_message_item("", choice.logprobs))
     cut_short = None if choice.finish_reason == "stop" else len(items) - 1
-    places = _Places(heading)
+    places = _Places(job)
     return [
         places.place(item, "incomplete" if index == cut_short else "completed")
         for index, item in enumerate(items)
@@ -216,9 +214,9 @@ def _output(heading: Heading, choice: Choice) -> list[Json]:
 class _Places:
     """Gives the items of a response their ids, in the order of the output."""
 
-    def __init__(self, heading: Heading) -> None:
+    def __init__(self, job: JobInfo) -> None:
         self.index = -1  # of the latest item
-        self._id = heading.id
+        self._id = job.id
         self._has_called = False
 
     def place(self, item: Json, status: str) -> Json:
@@ -231,16 +229,9 @@ class _Places:
 
 
 def _message_item(text: str, logprobs: list[TokenLogprobs] | None) -> Json:
-    part = {"type": "output_text", "text": text, "annotations": [], "logprobs": _logprobs(logprobs)}
+    entries = token_logprobs(logprobs or [])
+    part = {"type": "output_text", "text": text, "annotations": [], "logprobs": entries}
     return {"type": "message", "role": "assistant", "content": [part]}
-
-
-def _logprobs(entries: list[TokenLogprobs] | None) -> list[Json]:
-    def spelled(candidate: Candidate) -> Json:
-        token = candidate.token
-        return {"token": token_text(token), "logprob": candidate.logprob, "bytes": list(token)}
-
-    return [spelled(e.chosen) | {"top_logprobs": [*map(spelled, e.top)]} for e in entries or ()]
 
 
 def _error(failure: Failure) -> Json:

@@ -1,23 +1,27 @@
-"""OpenAI's /v1/responses: the request. `output.py` words the answer."""
+"""OpenAI's /v1/responses: the request. The response is in `output.py`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from radixq_gateway.dialects.base import Dialect, Draft, Json, Strict, open_options
-from radixq_gateway.dialects.constraints import (
-    NamedSchema,
-    json_text,
-    schema,
-)
-from radixq_gateway.dialects.openai.conversation import ConversationParameters
+from radixq_gateway.dialects.openai.constraints import NamedSchema
+from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
+from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.responses.input import Input, to_messages
-from radixq_gateway.dialects.openai.responses.output import ResponseStream, response
-from radixq_gateway.dialects.parameters import MaxTokens
-from radixq_gateway.dialects.tools import MAX_TOOLS, ResponsesTool, ToolChoice, tool_use
+from radixq_gateway.dialects.openai.responses.output import (
+    ResponseStream,
+    pending_response,
+    response,
+)
+from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ResponsesTool, ToolChoice, tool_use
+from radixq_gateway.translation.constraints import json_text, schema
+from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, Json
+from radixq_gateway.translation.endpoint import Endpoint
+from radixq_gateway.translation.fields import MaxTokens
+from radixq_gateway.translation.models import StrictModel, open_options
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, JobRequest, Message
+from radixq_shared.jobs import Constraint
 from radixq_shared.settings import RequestLimits
 
 # What a response repeats of its request.
@@ -41,7 +45,7 @@ class TextFormat(NamedSchema):
     def constraint(self) -> Constraint | None:
         if (self.type == "json_schema") != ("definition" in self.model_fields_set):
             refuse("text.format.schema", "goes with the type `json_schema`, and no other")
-        kinds = {"json_schema": self.described(), "json_object": {"type": "object"}}
+        kinds = {"json_schema": self.with_description(), "json_object": {"type": "object"}}
         return schema(kinds.get(self.type), "text.format")
 
     def echoed(self) -> Json:
@@ -49,7 +53,7 @@ class TextFormat(NamedSchema):
         return self.model_dump(by_alias=True, include=None if is_schema else {"type"})
 
 
-class TextOptions(Strict):
+class TextOptions(StrictModel):
     format: TextFormat = TextFormat()
     verbosity: Literal["medium"] = "medium"
 
@@ -76,34 +80,32 @@ class ResponsesRequest(ConversationParameters):
     tools: Annotated[list[ResponsesTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
     tool_choice: ToolChoice | None = None
 
-    def draft(self, limits: RequestLimits) -> Draft:
+    @classmethod
+    def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
+        super().check_lengths(body, limits)
+        check_message_counts(body, "input", limits)
+
+    def draft(self) -> Draft:
         if not self.input and not self.previous_response_id:
             refuse("input", "is required", code="missing_required_parameter")
         wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         sampling = self.sampling(
             self.max_output_tokens, self.top_logprobs if wants_logprobs else None
         )
-        constraint = self.constraint(limits, self.text.format.constraint())
-        tools = tool_use(self.tools, self.tool_choice, self.parallel_tool_calls, limits)
+        constraint = self.constraint(self.text.format.constraint())
+        tools = tool_use(self.tools, self.tool_choice, self.parallel_tool_calls)
         echoed = self.model_dump(include=_ECHOED) | {
             "text": {"format": self.text.format.echoed()},
             "tool_choice": self.tool_choice.for_responses() if self.tool_choice else "auto",
         }
-
-        def build(images: Iterator[ImageRef]) -> JobRequest:
-            messages = [Message("system", [self.instructions])] if self.instructions else []
-            messages += to_messages(self.input, images)
-            prompt = ChatPrompt(messages, tools, json_text(self.chat_template_kwargs))
-            return JobRequest([prompt], sampling, self.stream, constraint=constraint)
-
+        instructions = [DraftMessage("system", [self.instructions])] if self.instructions else []
+        messages = instructions + to_messages(self.input)
         return Draft(
             model=self.model,
-            build=build,
-            images=[
-                source
-                for index, item in enumerate(self.input)
-                for source in item.image_sources(f"input[{index}]")
-            ],
+            prompts=[ChatDraft(messages, tools, json_text(self.chat_template_kwargs))],
+            sampling=sampling,
+            stream=self.stream,
+            constraint=constraint,
             metadata=self.metadata,
             options=echoed,
             open_options=open_options(self),
@@ -112,14 +114,16 @@ class ResponsesRequest(ConversationParameters):
             background=self.background,
             continues=self.previous_response_id,
             continues_param="previous_response_id",
-            num_instructions=1 if self.instructions else 0,
+            num_instructions=len(instructions),
         )
 
 
-RESPONSES = Dialect(
-    endpoint="/v1/responses",
+RESPONSES = Endpoint(
+    path="/v1/responses",
     id_prefix="resp_",
     request=ResponsesRequest,
+    params=PARAMS | {"prompts": "input"},
     body=response,
     stream=ResponseStream,
+    pending_body=pending_response,
 )

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from radixq_gateway.dialects.base import Json
 from radixq_gateway.dialects.openai.batches import BatchRequest
 from radixq_gateway.dialects.openai.responses.output import token_usage
 from radixq_gateway.http import schemas
@@ -13,6 +12,7 @@ from radixq_gateway.jobs.results import batch_status, seconds
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Limit, page_response
+from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Status

@@ -11,9 +11,7 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from radixq_gateway.dialects.base import Json, Strict
 from radixq_gateway.dialects.openai.batches import Lifetime
-from radixq_gateway.dialects.parsing import enforce, validate
 from radixq_gateway.http import schemas
 from radixq_gateway.http.body import bounded_stream
 from radixq_gateway.http.openapi import described
@@ -21,6 +19,10 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Name, Order, page_response
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.limits import enforce
+from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, first_line, refuse
 from radixq_shared.ids import new_id
 from radixq_shared.store.batch import files
@@ -37,7 +39,7 @@ _FORM_SCHEMA = {
 }
 
 
-class UploadFields(Strict):
+class UploadFields(StrictModel):
     purpose: Literal["batch"]
     anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
     lifetime: Lifetime | None = Field(None, alias="expires_after[seconds]")

@@ -26,7 +26,7 @@ router = APIRouter(route_class=_PlainRoute)
 
 
 @router.post(
-    CHAT.endpoint,
+    CHAT.path,
     **described(schemas.ChatCompletion, CHAT.request, streams=True, job=True),
 )
 async def create_chat_completion(request: Request) -> Response:
@@ -34,7 +34,7 @@ async def create_chat_completion(request: Request) -> Response:
 
 
 @router.post(
-    COMPLETIONS.endpoint,
+    COMPLETIONS.path,
     **described(schemas.Completion, COMPLETIONS.request, streams=True, job=True),
 )
 async def create_completion(request: Request) -> Response:
@@ -42,7 +42,7 @@ async def create_completion(request: Request) -> Response:
 
 
 @router.post(
-    RESPONSES.endpoint,
+    RESPONSES.path,
     **described(schemas.Response, RESPONSES.request, streams=True, job=True),
 )
 async def create_response(request: Request) -> Response:
@@ -50,7 +50,7 @@ async def create_response(request: Request) -> Response:
 
 
 @router.post(
-    EMBEDDINGS.endpoint,
+    EMBEDDINGS.path,
     **described(schemas.Pooled[schemas.Embedding], EMBEDDINGS.request, job=True),
 )
 async def create_embeddings(request: Request) -> Response:
@@ -58,7 +58,7 @@ async def create_embeddings(request: Request) -> Response:
 
 
 @router.post(
-    CLASSIFY.endpoint,
+    CLASSIFY.path,
     **described(schemas.Pooled[schemas.Classification], CLASSIFY.request, job=True),
 )
 async def classify(request: Request) -> Response:

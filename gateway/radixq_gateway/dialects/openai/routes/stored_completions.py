@@ -2,10 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from radixq_gateway.dialects.base import Strict
 from radixq_gateway.dialects.openai.chat import CHAT
+from radixq_gateway.dialects.openai.parameters import Metadata
 from radixq_gateway.dialects.openai.stored_messages import stored_message
-from radixq_gateway.dialects.parameters import Metadata
 from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.query import metadata_name
@@ -14,6 +13,7 @@ from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.results import body_of
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.pagination import Limit, Name, Order, numbered_page, page_response
+from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatPrompt, Status
 from radixq_shared.store.jobs import purging, records
@@ -21,12 +21,12 @@ from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import JobFilter, StoredJob
 from radixq_shared.store.sql.paging import Window
 
-router = APIRouter(prefix=CHAT.endpoint)
+router = APIRouter(prefix=CHAT.path)
 
 MAX_FILTERS = 16
 
 
-class CompletionUpdate(Strict):
+class CompletionUpdate(StrictModel):
     metadata: Metadata = {}
 
 
@@ -44,7 +44,7 @@ async def list_chat_completions(
     if len(metadata) > MAX_FILTERS:
         refuse("metadata", f"has more than {MAX_FILTERS} pairs")
     wanted = JobFilter(
-        endpoint=CHAT.endpoint,
+        endpoint=CHAT.path,
         status=Status.COMPLETED,
         content=Content.KEPT,
         model=model,
@@ -97,7 +97,7 @@ async def list_messages(
 
 async def _ended(request: Request, id: str) -> StoredJob:
     job = await find(request, "completion", records.read, id)
-    if job.endpoint != CHAT.endpoint or job.content != Content.KEPT:
+    if job.endpoint != CHAT.path or job.content != Content.KEPT:
         raise not_found("completion", id)
     if job.outcome is None:
         raise not_found("completion", id, "has not finished yet")

@@ -15,7 +15,7 @@ from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.feeds import Source
-from radixq_gateway.jobs.results import heading_of, response_of
+from radixq_gateway.jobs.results import job_info, response_of
 from radixq_gateway.routes.context import find, gateway_of, not_found
 from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pagination import Limit, Order, numbered_page, page_response
@@ -25,7 +25,7 @@ from radixq_shared.store.jobs import records
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import StoredJob
 
-router = APIRouter(prefix=RESPONSES.endpoint)
+router = APIRouter(prefix=RESPONSES.path)
 
 
 @router.get("/{response_id}", **described(schemas.Response, streams=True))
@@ -44,7 +44,7 @@ async def retrieve_response(
 
     async def resume(send: Send) -> None:
         with gateway.feeds.follow(job.id, Source.CHECKPOINTS) as feed:
-            events = EventStream(feed, RESPONSES.stream(heading_of(job)), cursor, send, {})
+            events = EventStream(feed, RESPONSES.stream(job_info(job)), cursor, send, {})
             await events.send(gateway.drain.end, at_once=True)
 
     return WhileConnected(resume)
@@ -89,7 +89,7 @@ async def list_input_items(
 
 async def _stored(request: Request, id: str) -> StoredJob:
     job = await find(request, "response", records.read, id)
-    if job.endpoint != RESPONSES.endpoint or job.content != Content.KEPT:
+    if job.endpoint != RESPONSES.path or job.content != Content.KEPT:
         raise not_found("response", id)
     return job
 

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 from pydantic import AfterValidator, Field
 
-from radixq_gateway.dialects.base import Json, Strict
 from radixq_gateway.http import schemas
 from radixq_gateway.http.openapi import described
 from radixq_gateway.http.outbound import Unreachable
@@ -15,6 +14,8 @@ from radixq_gateway.jobs.results import seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.pagination import Limit, page_response
 from radixq_gateway.tasks.webhook_sender import EVENT_TYPES, post_event
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
 from radixq_shared.store.sql.paging import Window
@@ -40,23 +41,23 @@ Label = Annotated[str, Field(max_length=256)]
 Url = Annotated[str, Field(max_length=2048)]
 
 
-class NewEndpoint(Strict):
+class NewEndpoint(StrictModel):
     name: Label
     url: Url
     event_types: EventTypes
 
 
-class EndpointUpdate(Strict):
+class EndpointUpdate(StrictModel):
     name: Label | None = None
     url: Url | None = None
     event_types: EventTypes | None = None
 
 
-class Rotation(Strict):
+class Rotation(StrictModel):
     keep_old_secret_active_for_24_hours: bool = False
 
 
-class Trial(Strict):
+class Trial(StrictModel):
     event_type: EventType
 
 

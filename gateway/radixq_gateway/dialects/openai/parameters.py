@@ -1,35 +1,40 @@
-"""What OpenAI's chat and text completions have in common."""
+"""The parameters of all of OpenAI's requests that generate text."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from radixq_gateway.dialects.base import ApiRequest, Json, Strict
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.fields import (
+    Count,
+    ModelName,
+    Penalty,
+    Seed,
+    StopStrings,
+    StopTokenIds,
+    TokenId,
+)
+from radixq_gateway.translation.limits import enforce, list_length
+from radixq_gateway.translation.models import ApiRequest, StrictModel
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import Failure, Sampling, Usage
+from radixq_shared.jobs import Sampling
+from radixq_shared.settings import RequestLimits
 
-MAX_TOP_LOGPROBS = 20
+# The names of a draft's fields in OpenAI's requests; see `Endpoint.params`.
+PARAMS = {
+    "keep_content": "store",
+    "template_variables": "chat_template_kwargs",
+    "top_logprobs": "logprobs",
+}
 
-Count = Annotated[int, Field(ge=0, lt=2**31)]
-TokenId = Count
-MaxTokens = Annotated[int, Field(ge=1, lt=2**31)]
-Penalty = Annotated[float, Field(ge=-2, le=2)]
 Metadata = Annotated[
     dict[Annotated[str, Field(max_length=64)], Annotated[str, Field(max_length=512)]],
     Field(max_length=16, fail_fast=True),
 ]
-StopStrings = Annotated[
-    list[Annotated[str, Field(max_length=1000)]],
-    Field(fail_fast=True),
-    BeforeValidator(
-        lambda value: [value] if isinstance(value, str) else value,
-        json_schema_input_type=str | list[str],
-    ),
-]
 
 
-class StreamOptions(Strict):
+class StreamOptions(StrictModel):
     include_usage: bool = False
     include_obfuscation: bool = False  # padding against eavesdroppers; none is added
 
@@ -38,7 +43,7 @@ class Parameters(ApiRequest):
     # Parameters that radixq does not implement, with the values that ask for nothing.
     UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {}
 
-    model: Annotated[str, Field(max_length=1000)]
+    model: ModelName
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
     store: bool = True
@@ -48,7 +53,7 @@ class Parameters(ApiRequest):
     top_p: Annotated[float, Field(ge=0, le=1)] = 1
     top_k: Annotated[int, Field(ge=-1, lt=2**31)] = 0
     min_p: Annotated[float, Field(ge=0, le=1)] = 0
-    seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    seed: Seed | None = None
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
     repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
@@ -57,11 +62,13 @@ class Parameters(ApiRequest):
         Field(max_length=1024, fail_fast=True),
     ] = Field(default_factory=dict)
     stop: StopStrings = Field(default_factory=list)
-    stop_token_ids: Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)] = Field(
-        default_factory=list
-    )
+    stop_token_ids: StopTokenIds = Field(default_factory=list)
     ignore_eos: bool = False
     user: str = ""  # names the end user, and changes no answer
+
+    @classmethod
+    def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
+        enforce(limits, "max_stop_strings", list_length(body.get("stop")), "stop")
 
     @model_validator(mode="before")
     @classmethod
@@ -94,28 +101,3 @@ class Parameters(ApiRequest):
             ignore_eos=self.ignore_eos,
             top_logprobs=top_logprobs,
         )
-
-
-def usage(counts: Usage) -> Json:
-    return {
-        "prompt_tokens": counts.prompt_tokens,
-        "completion_tokens": counts.completion_tokens,
-        "total_tokens": counts.prompt_tokens + counts.completion_tokens,
-        "prompt_tokens_details": {"cached_tokens": counts.cached_tokens},
-    }
-
-
-def error_body(failure: Failure) -> Json:
-    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
-    if failure.status == 429:
-        kind = "rate_limit_error"
-    fields = {"message": failure.message, "type": kind, "param": failure.param}
-    return {"error": fields | {"code": failure.code}}
-
-
-def token_text(token: bytes) -> str:
-    """As OpenAI spells a token, also one that is only part of a character."""
-    try:
-        return token.decode()
-    except UnicodeDecodeError:
-        return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token)

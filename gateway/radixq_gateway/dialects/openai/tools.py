@@ -5,24 +5,23 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from radixq_gateway.dialects.base import Json, Strict
-from radixq_gateway.dialects.constraints import json_text, size
-from radixq_gateway.dialects.parsing import enforce
+from radixq_gateway.translation.constraints import json_text
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Tool, ToolUse
-from radixq_shared.settings import RequestLimits
 
 MAX_TOOLS = 128
 
 
-class Function(Strict):
+class Function(StrictModel):
     name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}, "additionalProperties": False}
     strict: bool = False
 
 
-class ChatTool(Strict):
+class ChatTool(StrictModel):
     type: Literal["function"]
     function: Function
 
@@ -31,7 +30,7 @@ class ResponsesTool(Function):
     type: Literal["function"]
 
 
-class _Choice(Strict):
+class _Choice(StrictModel):
     mode: Literal["none", "auto", "required"] = "auto"
     names: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
     is_single: bool = False
@@ -69,7 +68,7 @@ ToolChoice = Annotated[_Choice, BeforeValidator(_in_one_form, json_schema_input_
 
 
 def tool_use(
-    functions: Sequence[Function], choice: _Choice | None, parallel: bool, limits: RequestLimits
+    functions: Sequence[Function], choice: _Choice | None, parallel: bool
 ) -> ToolUse | None:
     choice, names = choice or _Choice(), [function.name for function in functions]
     if len(set(names)) < len(names):
@@ -83,8 +82,5 @@ def tool_use(
     if any(function.parameters.get("type", "object") != "object" for function in functions):
         refuse("tools", "has `parameters` whose type is not `object`")
     tools = [Tool(f.name, f.description, json_text(f.parameters), f.strict) for f in functions]
-    enforce(
-        limits, "max_schema_bytes", sum(size(t.description + t.parameters) for t in tools), "tools"
-    )
     allowed = sorted(set(choice.names or names))
     return ToolUse(tools, allowed, choice.mode == "required", parallel and not choice.is_single)

@@ -4,20 +4,19 @@ from typing import Annotated, Any
 
 from pydantic import (
     Field,
-    StrictInt,
     ValidationError,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
 )
 
+from radixq_gateway.translation.draft import DraftPrompt, TextDraft
+from radixq_gateway.translation.fields import TokenIds
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import Prompt, TextPrompt, TokenPrompt
-
-TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
+from radixq_shared.jobs import TokenPrompt
 
 
-def _one_complaint(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+def _with_one_error(value: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
     try:
         return handler(value)
     except ValidationError:
@@ -30,7 +29,7 @@ Prompts = Annotated[
     | TokenIds
     | Annotated[list[TokenIds], Field(fail_fast=True)],
     Field(union_mode="left_to_right"),  # or a long list that fits would be tried again
-    WrapValidator(_one_complaint),
+    WrapValidator(_with_one_error),
 ]
 
 
@@ -39,5 +38,5 @@ def listed(value: Any) -> list[str | list[int]]:
     return [value] if is_single else value
 
 
-def as_prompt(item: str | list[int]) -> Prompt:
-    return TextPrompt(item) if isinstance(item, str) else TokenPrompt(item)
+def as_prompt(item: str | list[int]) -> DraftPrompt:
+    return TextDraft(item) if isinstance(item, str) else TokenPrompt(item)

@@ -1,35 +1,28 @@
 """From bytes to a validated request, in one place for every route and for batch lines."""
 
 import json
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any, TypeVar
 
 import msgspec
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
+from radixq_gateway.translation.limits import enforce
+from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import RequestError, first_line
 from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound=StrictModel)
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
-# Steps that pydantic puts in a location, and that are not in the request.
-_UNION_TAGS = ("text", "image_url", "refusal", "input_text", "output_text", "input_image")
-
-
-def enforce(limits: RequestLimits, name: str, amount: int, param: str | None = None) -> None:
-    """Refuse an amount that is past the limit of that name."""
-    if amount > (limit := getattr(limits, name)):
-        subject, flag = f"`{param}`" if param else "The body", name.replace("_", "-")
-        message = f"{subject} is past a limit: {amount} is more than --{flag}, which is {limit}."
-        raise RequestError(message, code="limit_exceeded", param=param)
 
 
 def parse_json(data: bytes, limits: RequestLimits, what: str = "body") -> Any:
-    """It also takes a byte order mark, UTF-16, and half a surrogate pair, as U+FFFD."""
+    """Also takes a byte order mark, UTF-16, and half a surrogate pair, as U+FFFD."""
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
             data = data.decode(encoding).encode()
@@ -54,33 +47,44 @@ def parse_json(data: bytes, limits: RequestLimits, what: str = "body") -> Any:
 
 def validate(kind: type[Model], body: Any, limits: RequestLimits) -> Model:
     if isinstance(body, dict):
-        _limit_lists(body, limits)
+        kind.check_lengths(body, limits)
     try:
-        request = kind.model_validate(body)
+        return kind.model_validate(body)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        raise RequestError.from_failure(describe(problem, problem["loc"])) from None
-    enforce(limits, "max_choices", getattr(request, "n", 1), "n")
-    return request
+        location = _without_tags(problem["loc"], _union_tags(kind))
+        raise RequestError.from_failure(validation_failure(problem, location)) from None
 
 
-def describe(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failure:
-    """One of pydantic's errors, as OpenAI would put it."""
-    param, after_index = "", False
-    for step in location:
-        if isinstance(step, int):
-            param += f"[{step}]"
-        elif not (after_index and step in _UNION_TAGS) and step != "[key]":
-            param += f".{step[:100]}"
-        after_index = isinstance(step, int)
-    reason = problem["msg"][:500]
-    if not (param := param.removeprefix(".")):
+def validation_failure(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failure:
+    """One of pydantic's errors, with its location as a path into the request."""
+    steps = (f"[{s}]" if isinstance(s, int) else f".{s[:100]}" for s in location if s != "[key]")
+    param, reason = "".join(steps).removeprefix("."), problem["msg"][:500]
+    if not param:
         return Failure(400, "invalid_value", f"The body is invalid: {reason}.")
     if problem["type"] == "missing":
         return Failure(400, "missing_required_parameter", f"`{param}` is required.", param)
     if problem["type"] == "extra_forbidden":
         return Failure(400, "unknown_parameter", f"`{param}` is not a known parameter.", param)
     return Failure(400, "invalid_value", f"`{param}` is invalid: {reason}.", param)
+
+
+def _without_tags(location: Iterable[str | int], tags: Container[str | int]) -> list[str | int]:
+    """After the index of an item in a tagged union, pydantic inserts the item's tag."""
+    steps = pairwise(("", *location))
+    return [step for before, step in steps if not (isinstance(before, int) and step in tags)]
+
+
+@cache
+def _union_tags(kind: type[StrictModel]) -> frozenset[str]:
+    def tags(schema: Any) -> Iterator[str]:
+        if isinstance(schema, dict):
+            yield from schema.get("discriminator", {}).get("mapping", ())
+            schema = list(schema.values())
+        for member in schema if isinstance(schema, list) else ():
+            yield from tags(member)
+
+    return frozenset(tags(kind.model_json_schema()))
 
 
 def _limit_structure(data: bytes, limits: RequestLimits) -> None:
@@ -103,22 +107,3 @@ def _count(data: bytes, byte: bytes) -> int:
     while found < 64 and (start := data.find(byte, start) + 1):
         found += 1
     return found + (data.count(byte, start) if start else 0)
-
-
-def _limit_lists(body: dict[str, Any], limits: RequestLimits) -> None:
-    """These come before validation, which makes an object of each item."""
-    enforce(limits, "max_stop_strings", _length(body.get("stop")), "stop")
-    for param in ("messages", "input"):
-        # A list of token ids is no conversation.
-        if isinstance(messages := body.get(param), list) and dict in map(type, messages[:1]):
-            enforce(limits, "max_messages", len(messages), param)
-            parts = sum(
-                _length(message.get("content")) + _length(message.get("tool_calls"))
-                for message in messages
-                if isinstance(message, dict)
-            )
-            enforce(limits, "max_content_parts", parts, param)
-
-
-def _length(value: object) -> int:
-    return len(value) if isinstance(value, list) else 0

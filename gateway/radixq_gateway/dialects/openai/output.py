@@ -1,0 +1,35 @@
+"""The pieces that several of OpenAI's response bodies have in common."""
+
+from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.endpoint import JobInfo
+from radixq_shared.jobs import Candidate, TokenLogprobs, Usage
+
+
+def envelope(job: JobInfo, kind: str) -> Json:
+    return {"id": job.id, "object": kind, "created": job.created, "model": job.model}
+
+
+def usage(counts: Usage) -> Json:
+    return {
+        "prompt_tokens": counts.prompt_tokens,
+        "completion_tokens": counts.completion_tokens,
+        "total_tokens": counts.prompt_tokens + counts.completion_tokens,
+        "prompt_tokens_details": {"cached_tokens": counts.cached_tokens},
+    }
+
+
+def token_logprobs(entries: list[TokenLogprobs]) -> list[Json]:
+    return [_candidate(e.chosen) | {"top_logprobs": [*map(_candidate, e.top)]} for e in entries]
+
+
+def token_text(token: bytes) -> str:
+    """A token that is only part of a character is spelled as escaped bytes."""
+    try:
+        return token.decode()
+    except UnicodeDecodeError:
+        return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token)
+
+
+def _candidate(candidate: Candidate) -> Json:
+    token = candidate.token
+    return {"token": token_text(token), "logprob": candidate.logprob, "bytes": list(token)}

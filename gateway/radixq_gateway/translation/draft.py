@@ -1,0 +1,94 @@
+"""A request in no API's dialect, before the things that it refers to have been fetched."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from radixq_shared.jobs import (
+    Constraint,
+    EchoRequest,
+    Sampling,
+    Task,
+    TokenPrompt,
+    ToolCall,
+    ToolUse,
+)
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class PartSource:
+    """A part that the resolver replaces with text and images. Prompts may share one instance."""
+
+    param: str  # where the request has it, for error messages
+
+
+@dataclass(frozen=True, eq=False)
+class ImageSource(PartSource):
+    url: str
+    detail: Literal["low", "auto"] = "auto"
+
+
+class DraftMessage(Struct, frozen=True):
+    """A `Message` whose parts may be unresolved."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    parts: Sequence[str | PartSource]
+    name: str | None = None
+    tool_calls: Sequence[ToolCall] = ()
+    tool_call_id: str | None = None
+    reasoning: str = ""
+
+
+class ChatDraft(Struct, frozen=True):
+    """Becomes a `ChatPrompt`."""
+
+    messages: list[DraftMessage]
+    tools: ToolUse | None = None
+    template_variables: str = "{}"  # JSON
+
+    @property
+    def sources(self) -> list[PartSource]:
+        return [p for message in self.messages for p in message.parts if isinstance(p, PartSource)]
+
+
+class TextDraft(Struct, frozen=True):
+    """Becomes a `TextPrompt`. Each source must resolve to one image."""
+
+    text: str
+    sources: Sequence[PartSource] = ()
+
+
+DraftPrompt = ChatDraft | TextDraft | TokenPrompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    model: str
+    prompts: Sequence[DraftPrompt]
+    # These go into the `JobRequest` as they are.
+    sampling: Sampling
+    stream: bool = False
+    constraint: Constraint | None = None
+    echo: EchoRequest | None = None
+    task: Task = Task.GENERATE
+    dimensions: int | None = None
+
+    metadata: dict[str, str] = field(default_factory=dict)
+    options: Json = field(default_factory=dict)  # the dialect's own; see `JobInfo`
+    open_options: frozenset[str] = frozenset()  # of `Sampling`, which the model's defaults fill
+    keep_content: bool = True
+    cache_key: str = ""  # the client's name for the prefix that related requests share
+    background: bool = False  # answer at once, and run the job detached
+    continues: str | None = None  # the id of a job whose conversation comes first
+    continues_param: str = ""  # the request's name for `continues`, for error messages
+    num_instructions: int = 0  # leading messages that apply to this turn only
+
+    @property
+    def sources(self) -> list[PartSource]:
+        """Each source once, in the order of the request."""
+        prompts = (prompt for prompt in self.prompts if not isinstance(prompt, TokenPrompt))
+        return list(dict.fromkeys(source for prompt in prompts for source in prompt.sources))

@@ -1,0 +1,102 @@
+"""An endpoint translates one kind of request into a job, and the job into its response."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from radixq_gateway.translation.draft import Draft, Json
+from radixq_gateway.translation.limits import check_limits
+from radixq_gateway.translation.models import ApiRequest
+from radixq_shared.deltas import Delta
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Failure, Outcome, Status, Task
+from radixq_shared.settings import RequestLimits
+
+_PARAM = re.compile(r"(\w+)(?:\[(\d+)\])?")
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """What a response can say of a job besides its outcome. It is stored with the job."""
+
+    id: str
+    created: int
+    model: str
+    metadata: dict[str, str] = field(default_factory=dict)
+    options: Json = field(default_factory=dict)  # as the draft had them
+
+
+class Stream(Protocol):
+    """Formats one job's answer as server-sent events.
+
+    Each `bytes` is exactly one event, and the same deltas must always give the same events.
+    """
+
+    def start(self) -> Iterator[bytes]: ...
+
+    def advance(self, delta: Delta) -> Iterator[bytes]: ...
+
+    def finish(self, outcome: Outcome) -> Iterator[bytes]:
+        """After the last delta. The outcome may be a failure."""
+
+    def interrupt(self, failure: Failure) -> bytes:
+        """The last event of a connection that has failed, although the job may go on."""
+
+
+@dataclass(frozen=True)
+class EventSchema:
+    """What the `data` of a stream's events can be."""
+
+    json: Any  # a type that pydantic can describe
+    sentinel: str | None = None  # the data of a last event that is not JSON
+
+
+def _never_streams(job: JobInfo) -> Stream:
+    raise TypeError(f"The job {job.id} has no stream.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endpoint:
+    path: str  # stored with each job, so it never changes
+    id_prefix: str
+    task: Task = Task.GENERATE
+    request: type[ApiRequest]
+    # Behind the dialect, an error's `param` is a field of the draft, such as `prompts[2]`, `n` or
+    # `keep_content`. These are the request's names where they differ, with `{}` for the index.
+    params: Mapping[str, str] = field(default_factory=dict)
+    body: Callable[[JobInfo, Outcome], Json | list[Json]]  # for `json_pieces`
+    body_schema: Any = None
+    stream: Callable[[JobInfo], Stream] = _never_streams
+    event_schema: EventSchema | None = None
+    # Only for an endpoint whose drafts can be `background`: the body until the job has ended,
+    # and from the job's options and outcome, the type of a webhook event about its end.
+    pending_body: Callable[[JobInfo, Status], Json] | None = None
+    webhook_event: Callable[[Json, Outcome], str | None] | None = None
+
+    def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
+        draft = request.draft()
+        with self.renaming_params():
+            check_limits(draft, limits)
+        return draft
+
+    def rename_param(self, failure: Failure) -> Failure:
+        """A failure from behind the dialect, with the name that the request uses."""
+        match = _PARAM.fullmatch(failure.param or "")
+        if not match or match[1] not in self.params:
+            return failure
+        template = self.params[match[1]]
+        param = template.format(match[2]) if match[2] else template.removesuffix("[{}]")
+        message = failure.message.replace(f"`{failure.param}`", f"`{param}`")
+        return replace(failure, param=param, message=message)
+
+    @contextmanager
+    def renaming_params(self) -> Iterator[None]:
+        try:
+            yield
+        except RequestError as error:
+            error.failure = self.rename_param(error.failure)
+            raise

@@ -1,0 +1,26 @@
+"""Types for request fields, with the ranges that workers can handle.
+
+A list is `fail_fast`, or a large body could cost a validation error for each of its bytes.
+"""
+
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, StrictInt
+
+ModelName = Annotated[str, Field(max_length=1000)]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+MaxTokens = Annotated[int, Field(ge=1, lt=2**31)]
+Seed = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+Penalty = Annotated[float, Field(ge=-2, le=2)]
+TopLogprobs = Annotated[int, Field(ge=0, le=20)]
+TokenId = Count
+TokenIds = Annotated[list[Annotated[StrictInt, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
+StopTokenIds = Annotated[list[TokenId], Field(max_length=1024, fail_fast=True)]
+StopStrings = Annotated[
+    list[Annotated[str, Field(max_length=1000)]],
+    Field(fail_fast=True),
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value,
+        json_schema_input_type=str | list[str],
+    ),
+]
