@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import radixq_migrations
 from radixq import greetings
 from radixq.metrics_server import serving_metrics
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.fleet.sweep import refill
 from radixq_gateway.server import listen, require_protection, running_gateway, url_of
 from radixq_gateway.tasks.runner import TaskRunner
@@ -51,7 +52,7 @@ async def serve(
         store, broker = await _connect(stack, backends, self_contained=True)
         await require_protection(listener, gateway, store)
         running = await _start_worker(stack, model, worker, logs, store, broker)
-        runner = await stack.enter_async_context(TaskRunner.open(tasks, limits, store))
+        runner = await stack.enter_async_context(TaskRunner.open(tasks, limits, store, DIALECTS))
         await stack.enter_async_context(runner.handing_out(runner.run))
         http = await stack.enter_async_context(
             running_gateway(listener, gateway, limits, store, broker)
@@ -104,7 +105,7 @@ async def tasks(
     async with AsyncExitStack() as stack:
         store, broker = await _connect(stack, backends, self_contained=False)
         await broker.close()  # it has shown that the URL works; Celery makes its own connections
-        runner = await stack.enter_async_context(TaskRunner.open(settings, limits, store))
+        runner = await stack.enter_async_context(TaskRunner.open(settings, limits, store, DIALECTS))
         fleet_id = await store.read(workers.fleet_id)
         await stack.enter_async_context(running_on_celery(runner, str(backends.broker), fleet_id))
         yield "The background tasks are running."

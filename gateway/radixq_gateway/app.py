@@ -4,42 +4,48 @@ from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
 from radixq_gateway.console import site
-from radixq_gateway.dialects.openai.routes import (
-    batches,
-    files,
-    inference,
-    stored_completions,
-    stored_responses,
-    webhook_endpoints,
-)
-from radixq_gateway.dialects.sglang import routes as sglang
+from radixq_gateway.dialect import Dialect, Dialects
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import errors, openapi
 from radixq_gateway.http.middleware import Authentication, CommonHeaders
 from radixq_gateway.http.query import check_query
+from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.observability.middleware import Observation
-from radixq_gateway.routes import jobs, metrics, status
+from radixq_gateway.routes import health, jobs, metrics
+from radixq_gateway.routes.endpoints import PlainRoute
 
 
-def create_app(gateway: Gateway) -> ASGIApp:
-    app = create_api()
+def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
+    app = create_api(dialects)
     app.state.gateway = gateway
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.
-    guarded = Authentication(app, gateway.keyring, gateway.settings.allow_open_access)
+    routes, any_host = RouteTable(app, dialects), gateway.settings.allow_open_access
+    guarded = Authentication(app, routes, gateway.keyring, any_host)
     return Observation(CommonHeaders(guarded), gateway.metrics)
 
 
-def create_api() -> FastAPI:
-    # The interactive docs are off because they load scripts from other sites.
-    app = FastAPI(
-        title="radixq", docs_url=None, redoc_url=None, dependencies=[Depends(check_query)]
-    )
-    # The busiest routes come first, and directly: an included router matches each request twice.
-    app.router.routes[:0] = inference.router.routes
-    stored = (jobs, stored_completions, stored_responses, files, batches, webhook_endpoints)
-    for routes in (sglang, *stored, metrics, status):
-        app.include_router(routes.router)
+def create_api(dialects: Dialects = DIALECTS) -> FastAPI:
+    # The interactive docs are off because they load scripts from other sites. With a default
+    # response, FastAPI leaves its own validation error out of /openapi.json.
+    app = FastAPI(title="radixq", docs_url=None, redoc_url=None, responses={"default": {}})
+    app.state.dialects = dialects
+    app.include_router(jobs.router, dependencies=[Depends(check_query)])
+    for dialect in dialects:
+        _add_routes(app, dialect)
+    app.include_router(metrics.router)
+    app.include_router(health.router)
     site.install(app)
     errors.install(app)
-    openapi.install(app)
+    openapi.install(app, dialects)
     return app
+
+
+def _add_routes(app: FastAPI, dialect: Dialect) -> None:
+    checks = [Depends(check_query)] if dialect.checks_query else []
+    for router in dialect.routers:
+        if router.route_class is PlainRoute:
+            # The busiest routes come first, and directly: an included router matches twice.
+            app.router.routes[:0] = router.routes
+        else:
+            app.include_router(router, dependencies=checks)

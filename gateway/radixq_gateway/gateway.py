@@ -14,13 +14,13 @@ from radixq_gateway.fleet.directory import Fleet
 from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
 from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
 from radixq_gateway.http.body import BodyReader
-from radixq_gateway.http.outbound import Outbound
 from radixq_gateway.jobs.admission import Admission
 from radixq_gateway.jobs.builder import JobBuilder
 from radixq_gateway.jobs.dispatcher import Dispatcher
 from radixq_gateway.jobs.feeds import Feeds
 from radixq_gateway.jobs.idempotency import FirstCopies
 from radixq_gateway.observability.metrics import GatewayMetrics
+from radixq_gateway.outbound import Outbound
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker

@@ -2,17 +2,14 @@
 
 from typing import NoReturn
 
-from radixq_shared.jobs import Failure, Task
-
-_USES = {
-    Task.GENERATE: "generates text. Use /v1/chat/completions, /v1/responses or /v1/completions",
-    Task.EMBED: "makes embeddings. Use /v1/embeddings",
-    Task.CLASSIFY: "classifies. Use /v1/classify",
-}
+from radixq_shared.jobs import Failure
 
 
 class RequestError(Exception):
-    """A request cannot be answered. Becomes OpenAI's error body, whichever process raised it."""
+    """A request cannot be answered. Its client gets this error, whichever process raised it.
+
+    A worker's `param` names a field of the job, and the gateway puts the request's name for it.
+    """
 
     def __init__(
         self,
@@ -38,11 +35,6 @@ class CommandError(Exception):
 
 def refuse(param: str, problem: str, code: str = "invalid_value") -> NoReturn:
     raise RequestError(f"`{param}` {problem}.", code=code, param=param)
-
-
-def wrong_task(served: Task) -> RequestError:
-    message = f"This model is served with `--task {served}`, so it only {_USES[served]}."
-    return RequestError(message, code="wrong_task", param="model")
 
 
 def first_line(error: BaseException) -> str:

@@ -34,10 +34,17 @@ def http():
         for method, operation in operations.items():
             route = f"{method.upper()} {path}"
             yield from (f"parameter {route} {p['name']}" for p in operation.get("parameters", []))
-            sides = {"takes": operation.get("requestBody"), "gives": operation["responses"]["200"]}
+            content = operation["responses"]["200"].get("content", {})
+            event = content.get("text/event-stream", {}).get("itemSchema", {"properties": {}})
+            sides = {
+                f"{route} takes": operation.get("requestBody"),
+                f"{route} gives": content.get("application/json"),
+                f"{route} streams": event["properties"].get("data"),
+                "* fails": operation["responses"]["default"],
+            }
             for side, body in sides.items():
-                if names := sorted(set(_fields(body, document["components"]["schemas"]))):
-                    yield from (f"field {route} {side} {name}" for name in names)
+                names = _fields(body, document["components"]["schemas"])
+                yield from (f"field {side} {name}" for name in names)
 
 
 def _fields(schema, definitions, path=()):

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 import httpx2
 
 from radixq_gateway.app import create_app
+from radixq_gateway.dialects.openai.batches.task import BatchTask
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.gateway import Gateway
-from radixq_gateway.tasks.batch.task import BatchTask
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.messages import Work
 from radixq_shared.settings import GatewaySettings, RequestLimits
@@ -22,7 +23,7 @@ from tests.support.stores import DONE
 class InProcess:
     def __init__(self, db, gateway, http):
         self.db, self.gateway, self.store, self.http = db, gateway, gateway.store, http
-        self.task = BatchTask(gateway.store, gateway.limits, gateway.builder)
+        self.task = BatchTask(gateway.store, gateway.limits, gateway.builder, DIALECTS)
 
     @classmethod
     @asynccontextmanager

@@ -6,7 +6,7 @@ Every host is at a loopback address, which the gateway refuses by default.
 from ipaddress import ip_address
 
 from radixq.main import main
-from radixq_gateway.http.outbound import Outbound, is_public
+from radixq_gateway.outbound import Outbound, is_public
 
 
 async def resolve(_host):

@@ -95,7 +95,7 @@ def _endpoint(file: Path) -> str:
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         first = next((line for line in lines if line.strip()), "")
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        return DIALECTS[json.loads(first)["url"]].path
+        return DIALECTS.endpoints[json.loads(first)["url"]].path
     return DEFAULT_ENDPOINT
 
 

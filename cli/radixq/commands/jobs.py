@@ -59,12 +59,16 @@ def show(job_id: JobId, backends: Backends) -> None:
     """Print a job with its request and its result, as JSON."""
     import msgspec
 
+    from radixq_gateway.dialects.registry import DIALECTS
     from radixq_gateway.jobs.results import job_json
     from radixq_shared.store.jobs import records
 
     with opened(backends) as database, database.reading() as connection:
         job, request = _find(connection, job_id), records.read_request(connection, job_id)
-    whole = job_json(job, sees_fleet=True) | {"batch_id": job.batch_id, "request": request}
+    whole = job_json(job, DIALECTS, sees_fleet=True) | {
+        "batch_id": job.batch_id,
+        "request": request,
+    }
     print(json.dumps(msgspec.to_builtins(whole, enc_hook=list), indent=2))
 
 
@@ -84,6 +88,7 @@ def cancel(job_id: JobId, backends: Backends) -> None:
 @with_flags
 def retry(job_id: JobId, backends: Backends) -> None:
     """Run a failed, cancelled or expired job again, under the same id."""
+    from radixq_gateway.dialects.registry import DIALECTS
     from radixq_shared.store.jobs import records
 
     with opened(backends) as database, database.writing() as connection:
@@ -92,7 +97,7 @@ def retry(job_id: JobId, backends: Backends) -> None:
             raise CommandError("The job is a line of a batch. Send that line in a new batch.")
         if job.outcome is None and job.finished_at:
             raise CommandError("The job's prompt is no longer stored.")
-        if not records.retry(connection, job_id):
+        if not records.retry(connection, job_id, DIALECTS.end_events):
             raise CommandError(f"The job is {job.status}, so it cannot be retried.")
 
 

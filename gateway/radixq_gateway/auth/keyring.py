@@ -7,14 +7,13 @@ from enum import Enum, auto
 
 from sqlalchemy import Connection
 
-from radixq_shared.errors import RequestError
 from radixq_shared.jobs import DEFAULT_TENANT
 from radixq_shared.store import Store
 from radixq_shared.store.tenants import admin_token, keys
 from radixq_shared.store.tenants.tenants import Quota
 
 REFRESH_SECONDS = 1.0
-# An unknown key may be a new one, so it causes a look in SQL, but not more often than this.
+# An unknown key may be a new one, so it causes a refresh, but not more often than this.
 MIN_REFRESH_SECONDS = 0.05
 
 
@@ -47,7 +46,7 @@ class Caller:
         return None if self.admin else self.tenant
 
 
-# They share a tenant, so that the admin's webhooks hear of anonymous callers' jobs.
+# They share a tenant, so that the admin's webhooks get events about anonymous callers' jobs.
 ANONYMOUS = Caller(DEFAULT_TENANT, None, admin=False, quota=Quota())
 TOKEN_HOLDER = Caller(DEFAULT_TENANT, None, admin=True, quota=Quota())
 
@@ -70,23 +69,14 @@ class Keyring:
                 self._callers = await self._store.read(_read_callers)
                 self.is_open = self._may_be_open and TOKEN_HOLDER in self._callers.values()
 
-    async def identify(self, authorization: str) -> Caller:
-        scheme, _, secret = authorization.strip().partition(" ")
-        secret = secret.strip() if scheme.lower() == "bearer" else ""
+    async def identify(self, secret: str) -> Caller | None:
         digest = keys.digest(secret)
         if digest not in self._callers and keys.is_well_formed(secret):
             await self.refresh()
         if caller := self._callers.get(digest):
             return caller
-        if self.is_open:
-            return ANONYMOUS  # whatever it sent, since SDKs insist on sending some key
-        problem = "The API key is wrong or revoked." if secret else "An API key is required."
-        raise RequestError(
-            f"{problem} Send `Authorization: Bearer KEY`.",
-            code="invalid_api_key",
-            status=401,
-            headers={"www-authenticate": "Bearer"},
-        )
+        # An open gateway takes any key, since SDKs insist on sending one.
+        return ANONYMOUS if self.is_open else None
 
 
 def _read_callers(connection: Connection) -> dict[str, Caller]:

@@ -4,11 +4,12 @@ import asyncio
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.staticfiles import StaticFiles
 
 from radixq_gateway.console import overview_routes, request_routes
 from radixq_gateway.console.history import History
+from radixq_gateway.http.query import check_query
 
 POLICY = (
     "default-src 'none'",
@@ -43,7 +44,10 @@ def install(app: FastAPI) -> None:
         return await files.get_response("index.html", request.scope)
 
     app.add_api_route("/console", page, include_in_schema=False)
-    app.add_api_route("/console/api/session", _session, include_in_schema=False)
+    checks = [Depends(check_query)]
+    app.add_api_route(
+        "/console/api/session", _session, dependencies=checks, include_in_schema=False
+    )
     app.mount("/console/static", files)
     app.state.history = History()
     app.state.decoding = asyncio.Lock()  # one image at a time, since each may be huge
@@ -51,5 +55,6 @@ def install(app: FastAPI) -> None:
         app.include_router(
             routes.router,
             prefix="/console/api",
+            dependencies=checks,
             include_in_schema=False,  # they serve this version's page, and are no stable surface
         )

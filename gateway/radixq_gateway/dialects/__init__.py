@@ -1,1 +1,1 @@
-"""API dialects, as pure functions: a request to a job, and events or an outcome to the wire."""
+"""A folder for each vendor's API. The rest of the gateway gets them only from `registry`."""

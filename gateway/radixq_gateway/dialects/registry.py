@@ -1,12 +1,7 @@
-"""Every dialect, by the endpoint that is stored with its jobs."""
+"""The dialects that radixq speaks. The first is the default."""
 
-from radixq_gateway.dialects.openai.chat import CHAT
-from radixq_gateway.dialects.openai.completions import COMPLETIONS
-from radixq_gateway.dialects.openai.embeddings import CLASSIFY, EMBEDDINGS
-from radixq_gateway.dialects.openai.responses.request import RESPONSES
-from radixq_gateway.dialects.sglang.generate import SGLANG
+from radixq_gateway.dialect import Dialects
+from radixq_gateway.dialects.openai.dialect import OPENAI
+from radixq_gateway.dialects.sglang.dialect import SGLANG
 
-DIALECTS = {
-    dialect.path: dialect
-    for dialect in (CHAT, COMPLETIONS, RESPONSES, EMBEDDINGS, CLASSIFY, SGLANG)
-}
+DIALECTS = Dialects(OPENAI, SGLANG)

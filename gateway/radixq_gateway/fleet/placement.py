@@ -1,29 +1,43 @@
 """Choosing the pool for a new job, and taking the options that it left open from that pool."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
-from radixq_shared.errors import RequestError, wrong_task
-from radixq_shared.jobs import Sampling
+from radixq_gateway.dialect import Dialects
+from radixq_gateway.translation.endpoint import Endpoint
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Sampling, Task
 from radixq_shared.pools import Needs, ServedModel, choose_pool
 from radixq_shared.store.jobs.lifecycle import NewJob
 
-_OPENAI_DEFAULTS = Sampling()
+_DEFAULTS = Sampling()
+_ABILITIES = {
+    Task.GENERATE: "generates text",
+    Task.EMBED: "makes embeddings",
+    Task.CLASSIFY: "classifies",
+}
+
+
+def require_task(model: ServedModel, endpoint: Endpoint, dialects: Dialects) -> None:
+    """Refuse a request for another task than the model's, and name the endpoints that fit."""
+    if not model.capable(Needs(endpoint.task)):
+        raise _wrong_task(model, dialects.paths_for(model.task, beside=endpoint))
 
 
 def place(job: NewJob, model: ServedModel) -> NewJob:
     """A pool that has no worker just now is chosen only if no other can run the job."""
     needs = Needs.of(job.request)
     if not model.capable(Needs(needs.task)):
-        raise wrong_task(model.task)
+        raise _wrong_task(model)
     if not model.capable(Needs(needs.task, needs.images)):
-        raise takes_no_images(model, "input")
+        raise takes_no_images(model, "prompts")
     if not (capable := model.capable(needs)):
         return job  # it waits for a worker of this release
     pool = choose_pool(capable).pool
     chosen = {
-        name: pool.sampling_defaults.get(name, getattr(_OPENAI_DEFAULTS, name))
+        name: pool.sampling_defaults.get(name, getattr(_DEFAULTS, name))
         for name in job.open_options
     }
     sampling = structs.replace(job.request.sampling, **chosen)
@@ -40,3 +54,13 @@ def place(job: NewJob, model: ServedModel) -> NewJob:
 def takes_no_images(model: ServedModel, param: str) -> RequestError:
     message = f"The model {model.name!r} does not take images."
     return RequestError(message, code="invalid_value", param=param)
+
+
+def _wrong_task(model: ServedModel, paths: Sequence[str] = ()) -> RequestError:
+    message = (
+        f"This model is served with `--task {model.task}`, so it only {_ABILITIES[model.task]}."
+    )
+    if paths:
+        *others, last = paths
+        message += f" Use {', '.join(others)} or {last}." if others else f" Use {last}."
+    return RequestError(message, code="wrong_task", param="model")

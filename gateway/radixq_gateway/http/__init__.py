@@ -1,1 +1,1 @@
-"""The mechanics of HTTP: bodies, responses, errors and the server."""
+"""The mechanics of HTTP: middleware, bodies, responses, errors and /openapi.json."""

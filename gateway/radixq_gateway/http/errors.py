@@ -1,4 +1,4 @@
-"""Every failure as OpenAI's error body."""
+"""Every failure as an error body in the dialect of the request's path."""
 
 import logging
 from http import HTTPStatus
@@ -8,7 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.dialect import Dialect
 from radixq_gateway.http.responses import INTERNAL_ERROR, JsonResponse
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.translation.parsing import validation_failure
@@ -34,9 +34,10 @@ async def handle(request: Request, error: Exception) -> Response:
     if failure.status == 503:
         headers["retry-after"] = "2"
     elif failure.status >= 500 or failure.status == 409:
-        # Or the SDK would repeat a job that is still running, or one that crashes engines.
+        # Or an SDK would repeat a job that is still running, or one that crashes engines.
         headers["x-should-retry"] = "false"
-    return JsonResponse(error_body(failure), failure.status, headers)
+    dialect: Dialect = request.scope["dialect"]
+    return JsonResponse(dialect.error_body(failure), failure.status, headers)
 
 
 def _failure(request: Request, error: Exception) -> Failure:

@@ -3,16 +3,16 @@
 import re
 import secrets
 
-from fastapi import FastAPI
-from fastapi.routing import iter_route_contexts
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from radixq_gateway.auth import permissions
 from radixq_gateway.auth.keyring import Keyring, Role
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialect import Dialect
 from radixq_gateway.http import errors
+from radixq_gateway.http.route_table import RouteTable
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable
 
@@ -40,41 +40,50 @@ class CommonHeaders:
 
 
 class Authentication:
-    """Identifies the caller and applies `permissions`, so that no route can forget to."""
+    """Identifies the caller and checks the route's `Access`, so that no route can forget to.
 
-    PUBLIC = frozenset({"/health", "/ready", "/console", "/console/"})
+    It also puts the request's dialect in the scope, since it is the first to need it.
+    """
+
     # A browser sends no key when it opens a page. These files hold no data.
+    PUBLIC_PAGES = frozenset({"/console", "/console/"})
     PUBLIC_FOLDER = "/console/static/"
 
-    def __init__(self, app: FastAPI, keyring: Keyring, any_host: bool) -> None:
+    def __init__(self, app: ASGIApp, routes: RouteTable, keyring: Keyring, any_host: bool) -> None:
         self._app = app
-        self._routes = list(iter_route_contexts(app.routes))
+        self._routes = routes
         self._keyring = keyring
         self._any_host = any_host
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"] not in self.PUBLIC and not scope["path"].startswith(self.PUBLIC_FOLDER):
+        path, entry = scope["path"], self._routes.match(scope)
+        dialect = scope["dialect"] = entry.dialect if entry else self._routes.nearest_dialect(path)
+        access = entry.operation.access if entry else None
+        is_page = path in self.PUBLIC_PAGES or path.startswith(self.PUBLIC_FOLDER)
+        if access is not Access.PUBLIC and not is_page:
             try:
-                await self._authorize(scope)
+                await self._authorize(scope, dialect, access)
             except (RequestError, StoreUnavailable) as error:
                 await (await errors.handle(Request(scope), error))(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
-    async def _authorize(self, scope: Scope) -> None:
+    async def _authorize(self, scope: Scope, dialect: Dialect, access: Access | None) -> None:
         headers = Headers(scope=scope)
-        caller = scope["user"] = await self._keyring.identify(headers.get("authorization", ""))
-        if route := self._route(scope):  # without one, the router answers 404 or 405
-            permissions.require(caller.role, route)
+        key = dialect.key_in(headers)
+        if (caller := await self._keyring.identify(key)) is None:
+            problem = "The API key is wrong or revoked." if key else "An API key is required."
+            raise RequestError(
+                f"{problem} Send `{dialect.key_headers[0].example}`.",
+                code="invalid_api_key",
+                status=401,
+                headers={"www-authenticate": "Bearer"},
+            )
+        scope["user"] = caller
+        if access:  # without a route, the router answers 404 or 405
+            permissions.require(caller.role, access)
         if caller.role is Role.ANONYMOUS:
             self._refuse_other_sites(headers)
-
-    def _route(self, scope: Scope) -> str | None:
-        """The route that the router will choose."""
-        for route in self._routes:
-            if route.matches(scope)[0] is Match.FULL:
-                return f"{scope['method']} {route.path_format}"
-        return None
 
     def _refuse_other_sites(self, headers: Headers) -> None:
         """Any web page can make its visitor's browser call a local server that asks for no key."""

@@ -3,54 +3,43 @@
 A filter that is ignored lists everything, and a script then acts on all of it.
 """
 
+import re
+
 from fastapi import Request
 from fastapi.routing import APIRoute
 
+from radixq_gateway.http.operation import operation_of
 from radixq_shared.errors import refuse
 
-METADATA_FILTER = "metadata[NAME]"
-
-# Probes, scrapers and links to the console's page add parameters of their own.
-_CHECKED_PATHS = ("/v1/", "/console/api/")
-# Clients add these by themselves, and they narrow nothing.
-_ALWAYS_HARMLESS = ("api-version",)
-_HARMLESS = {
-    "/v1/models": ("client_version", "limit"),  # the list has one page
-    # A stored response comes with all that it has.
-    "/v1/responses/{response_id}": ("include", "include[]", "include_obfuscation"),
-    "/v1/responses/{response_id}/input_items": ("include", "include[]"),
-}
-# FastAPI cannot declare a family of names, so this route reads them itself.
-_UNDECLARED = {("GET", "/v1/chat/completions"): (METADATA_FILTER,)}
-# An empty one of these does not match everything.
-_MAY_BE_EMPTY = (METADATA_FILTER, "before_id")
+_MAP_ENTRY = re.compile(r"(?P<map>\w+)\[(?P<key>.*)\]", re.DOTALL)
+# When empty, this does not match everything. Nor does the entry of a map.
+_MAY_BE_EMPTY = ("before_id",)
 
 
 async def check_query(request: Request) -> None:
-    """A dependency of the application. It compares the query with what the route declares."""
-    if not request.scope["path"].startswith(_CHECKED_PATHS):
-        return
+    """A dependency of routes. It compares the query with what the route declares."""
     route: APIRoute = request.scope["route"]
+    operation = operation_of(route.endpoint)
     known = [field.alias for field in route.dependant.query_params]
-    known += _UNDECLARED.get((request.method, route.path), ())
-    harmless = _ALWAYS_HARMLESS + _HARMLESS.get(route.path, ())
+    ignored = (*request.scope["dialect"].ignored_query, *operation.ignored_query)
     first_values: dict[str, str] = {}
     for name, value in request.query_params.multi_items():
-        if name in harmless:
+        if name in ignored:
             continue
-        kind = name if metadata_name(name) is None else METADATA_FILTER
-        shown = name[:100]
-        if kind not in known:
-            takes = ", ".join(f"`{each}`" for each in known) or "none"
+        shown, entry = name[:100], _MAP_ENTRY.fullmatch(name)
+        is_entry = entry is not None and entry["map"] in operation.query_maps
+        if not is_entry and name not in known:
+            maps = (f"{each}[NAME]" for each in operation.query_maps)
+            takes = ", ".join(f"`{each}`" for each in (*known, *maps)) or "none"
             problem = f"is not a query parameter of this route, which takes {takes}"
             refuse(shown, problem, code="unknown_parameter")
-        if not value and kind not in _MAY_BE_EMPTY:
+        if not value and not is_entry and name not in _MAY_BE_EMPTY:
             refuse(shown, "is empty. Give it a value, or leave it out")
         if first_values.setdefault(name, value) != value:
             refuse(shown, "takes one value, and was given several")
 
 
-def metadata_name(parameter: str) -> str | None:
-    """The NAME in `metadata[NAME]`."""
-    is_filter = parameter.startswith("metadata[") and parameter.endswith("]")
-    return parameter.removeprefix("metadata[").removesuffix("]") if is_filter else None
+def query_map(request: Request, name: str) -> dict[str, str]:
+    """The pairs that the query gives as `name[KEY]=VALUE`."""
+    entries = ((_MAP_ENTRY.fullmatch(each), value) for each, value in request.query_params.items())
+    return {entry["key"]: value for entry, value in entries if entry and entry["map"] == name}

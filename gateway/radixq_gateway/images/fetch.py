@@ -4,7 +4,7 @@ import asyncio
 
 import httpx2
 
-from radixq_gateway.http.outbound import Outbound, Unreachable
+from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_shared.image_files import BadImage
 
 MAX_REDIRECTS = 5

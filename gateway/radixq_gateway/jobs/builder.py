@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.fleet.placement import place, takes_no_images
-from radixq_gateway.images.intake import ImageLoader
+from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver

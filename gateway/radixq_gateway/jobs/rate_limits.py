@@ -1,4 +1,4 @@
-"""A key's limits, in the words of OpenAI's rate-limit headers."""
+"""A key's limits, and the `x-ratelimit-*` headers that report them."""
 
 from math import ceil
 

@@ -2,11 +2,9 @@
 
 from datetime import datetime
 
-from radixq_gateway.dialects.openai.errors import error_body
-from radixq_gateway.dialects.openai.responses.output import pending_response, response
-from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.dialect import Dialects
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batches import Batch, Stage
 from radixq_shared.store.jobs.lifecycle import Content
@@ -24,22 +22,21 @@ def job_info(job: StoredJob) -> JobInfo:
     return JobInfo(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
 
 
-def body_of(job: StoredJob) -> Json | list[Json]:
-    """What the plain call returned, or would have."""
-    assert job.outcome
-    return DIALECTS[job.endpoint].body(job_info(job), job.outcome)
+def body_of(job: StoredJob, endpoint: Endpoint) -> Json | list[Json]:
+    """What the plain call returned, or would have. Only a background job may be unfinished."""
+    if job.outcome:
+        return endpoint.respond(job_info(job), job.outcome)
+    assert endpoint.pending_body
+    return endpoint.pending_body(job_info(job), job.status)
 
 
-def response_of(job: StoredJob) -> Json:
-    """A job of the Responses API, which has a body before it has ended too."""
-    heading = job_info(job)
-    return response(heading, job.outcome) if job.outcome else pending_response(heading, job.status)
-
-
-def job_json(job: StoredJob, sees_fleet: bool) -> Json:
+def job_json(job: StoredJob, dialects: Dialects, sees_fleet: bool) -> Json:
+    endpoint = dialects.endpoints.get(job.endpoint)  # a later release may have more endpoints
     outcome = job.outcome if job.content == Content.KEPT else None
     failure = outcome.error if outcome else None
-    if job.error_code and not failure:
+    if failure and endpoint:
+        failure = endpoint.rename_param(failure)
+    elif job.error_code and not failure:
         failure = Failure(400, job.error_code, "The details are no longer stored.")
     return {
         "id": job.id,
@@ -52,8 +49,8 @@ def job_json(job: StoredJob, sees_fleet: bool) -> Json:
         "finished_at": seconds(job.finished_at),
         "attempts": job.attempts,
         "worker": job.worker if sees_fleet else None,
-        "result": body_of(job) if outcome and not failure else None,
-        "error": failure and error_body(failure)["error"],
+        "result": body_of(job, endpoint) if endpoint and outcome and not failure else None,
+        "error": failure and dialects.default.error_body(failure)["error"],
     }
 
 

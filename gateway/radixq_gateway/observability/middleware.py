@@ -14,12 +14,6 @@ from radixq_shared.logs import about
 log = logging.getLogger(__name__)
 
 CLIENT_LEFT = 499  # as nginx reports a request that got no answer
-_FIELD_OF_PARAMETER = {
-    "job_id": "job_id",
-    "completion_id": "job_id",
-    "response_id": "job_id",
-    "batch_id": "batch_id",
-}
 
 
 def note(request: Request, **fields: str) -> None:
@@ -54,16 +48,16 @@ class Observation:
         level = logging.ERROR if crash else logging.INFO if notes else logging.DEBUG
         if log.isEnabledFor(level):
             fields = about(
-                **_named_in_path(scope) | notes,
+                **_ids_in_path(scope) | notes,
                 request_id=scope["request_id"],
                 ms=round(1000 * seconds),
             )
             log.log(level, "%s %s %d", method, route, status, extra=fields, exc_info=crash)
 
 
-def _named_in_path(scope: Scope) -> dict[str, str]:
-    return {
-        _FIELD_OF_PARAMETER[name]: value
-        for name, value in scope.get("path_params", {}).items()
-        if name in _FIELD_OF_PARAMETER and is_id(value)
-    }
+def _ids_in_path(scope: Scope) -> dict[str, str]:
+    if not (params := scope.get("path_params")):
+        return {}
+    fields = dict.fromkeys(("job_id", *scope["dialect"].job_id_params), "job_id")
+    fields["batch_id"] = "batch_id"
+    return {fields[name]: id for name, id in params.items() if name in fields and is_id(id)}

@@ -7,6 +7,7 @@ from fastapi import Request
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
+from radixq_gateway.dialect import Dialects
 from radixq_gateway.gateway import Gateway
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id
@@ -17,6 +18,11 @@ T = TypeVar("T")
 def gateway_of(request: Request) -> Gateway:
     gateway: Gateway = request.app.state.gateway
     return gateway
+
+
+def dialects_of(request: Request) -> Dialects:
+    dialects: Dialects = request.app.state.dialects
+    return dialects
 
 
 def caller_of(request: Request) -> Caller:

@@ -6,14 +6,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from radixq_gateway.auth.permissions import Access
 from radixq_gateway.gateway import Gateway
-from radixq_gateway.http import schemas
-from radixq_gateway.http.openapi import described
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.results import job_json
-from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.context import caller_of, dialects_of, find, gateway_of
 from radixq_gateway.routes.pagination import Limit, Name, Order, page_response
+from radixq_gateway.routes.schemas import Deleted, Job, Page
+from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
 from radixq_shared.store.jobs import purging, records
@@ -27,7 +29,8 @@ MAX_WAIT_SECONDS = 300
 CANCEL_WAIT_SECONDS = 3
 
 
-@router.get("", **described(schemas.Page[schemas.Job]))
+@router.get("")
+@Operation(Access.KEY_HOLDER, returns=Page[Job])
 async def list_jobs(
     request: Request,
     status: Status | None = None,
@@ -41,10 +44,11 @@ async def list_jobs(
     window = Window(limit, after, newest_first=order == "desc")
     store = gateway_of(request).store
     found, has_more = await store.read(records.list_jobs, caller.sees, wanted, window)
-    return page_response([job_json(job, caller.admin) for job in found], has_more)
+    return page_response([_json(request, job) for job in found], has_more)
 
 
-@router.get("/{job_id}", **described(schemas.Job))
+@router.get("/{job_id}")
+@Operation(Access.CLIENT, returns=Job)
 async def retrieve_job(
     job_id: str, request: Request, wait: Annotated[float, Query(ge=0, allow_inf_nan=False)] = 0
 ) -> Response:
@@ -52,16 +56,18 @@ async def retrieve_job(
     job = await find(request, "job", records.read, job_id)
     if wait and not job.finished_at:
         job = await _after_waiting(request, job, min(wait, MAX_WAIT_SECONDS))
-    return JsonResponse(job_json(job, caller_of(request).admin))
+    return JsonResponse(_json(request, job))
 
 
-@router.post("/{job_id}/cancel", **described(schemas.Job))
+@router.post("/{job_id}/cancel")
+@Operation(Access.CLIENT, returns=Job)
 async def cancel_job(job_id: str, request: Request) -> Response:
     job = await cancelled(request, await find(request, "job", records.read, job_id))
-    return JsonResponse(job_json(job, caller_of(request).admin))
+    return JsonResponse(_json(request, job))
 
 
-@router.delete("/{job_id}", **described(schemas.Deleted))
+@router.delete("/{job_id}")
+@Operation(Access.CLIENT, returns=Deleted)
 async def delete_job(job_id: str, request: Request) -> Response:
     """Remove its prompt, images and answer. Its status and usage stay."""
     await erase(request, await find(request, "job", records.read, job_id))
@@ -70,9 +76,9 @@ async def delete_job(job_id: str, request: Request) -> Response:
 
 async def erase(request: Request, job: StoredJob) -> None:
     if not (await cancelled(request, job)).finished_at:
-        message = "It is cancelled, but its worker has not let go of it yet."
+        message = "It is cancelled, but its worker has not stopped it yet."
         raise RequestError(message, code="unavailable", status=503)
-    await gateway_of(request).store.write(purging.purge, [job.id])
+    await gateway_of(request).store.write(purging.purge, [job.id], dialects_of(request).end_events)
 
 
 async def cancelled(request: Request, job: StoredJob) -> StoredJob:
@@ -94,3 +100,7 @@ async def _end_of(gateway: Gateway, job_id: str) -> None:
     with gateway.feeds.follow(job_id, Source.OUTCOME) as feed:
         async with gateway.drain.start.enforced():
             await feed.result()
+
+
+def _json(request: Request, job: StoredJob) -> Json:
+    return job_json(job, dialects_of(request), sees_fleet=caller_of(request).admin)

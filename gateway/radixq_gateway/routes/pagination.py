@@ -1,4 +1,4 @@
-"""OpenAI's lists: `limit`, `after` and `order` in, and a page out."""
+"""Paged lists: `limit`, `after` and `order` in, and a page out."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from fastapi import Request, Response
 from starlette.types import Send
 
-from radixq_gateway.fleet.placement import place
+from radixq_gateway.fleet.placement import place, require_task
 from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
@@ -18,9 +18,9 @@ from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
 from radixq_gateway.jobs.resolver import expand
-from radixq_gateway.jobs.results import job_info, job_json, response_of
+from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
-from radixq_gateway.routes.context import caller_of, gateway_of
+from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.models import ApiRequest
@@ -35,12 +35,6 @@ from radixq_shared.store.jobs.records import StoredJob
 log = logging.getLogger(__name__)
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
-
-
-async def read_and_submit(request: Request, endpoint: Endpoint) -> Response:
-    gateway = gateway_of(request)
-    body = await gateway.bodies.read(request, endpoint.request)
-    return submit(request, endpoint, body, endpoint.draft(body, gateway.limits))
 
 
 def submit(request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft) -> Response:
@@ -62,15 +56,20 @@ class _Submission:
         self._request, self._send = request, send
         self._gateway, self._caller = gateway_of(request), caller_of(request)
         self._endpoint, self._draft = endpoint, draft
+        self._dialects = dialects_of(request)
         self._as_job = any(map(_RESPOND_ASYNC.search, request.headers.getlist("prefer")))
         self._detached = self._as_job or draft.background
         self._timeout = _timeout(request, self._gateway.settings.job_timeout)
         self._resume_from = Cursor.from_headers(request.headers)
         self._stack = AsyncExitStack()  # holds the feed until the answer has been sent
-        if self._detached and not draft.keep_content:
-            refuse("store", "must be true for a result that is collected later")
 
     async def answer(self, body: ApiRequest) -> None:
+        with self._endpoint.renaming_params():
+            if self._detached and not self._draft.keep_content:
+                refuse("keep_content", "must be true for a result that is collected later")
+            await self._answer(body)
+
+    async def _answer(self, body: ApiRequest) -> None:
         idempotency = await read_idempotency(self._request, body)
         async with self._stack:
             if idempotency:
@@ -99,6 +98,7 @@ class _Submission:
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
         model = await gateway.fleet.find(draft.model)
+        require_task(model, self._endpoint, self._dialects)
         job = await gateway.builder.prepare(self._endpoint, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
@@ -155,19 +155,21 @@ class _Submission:
         job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
         if self._as_job:
             applied = {"location": f"/v1/jobs/{job.id}", "preference-applied": "respond-async"}
-            await self._respond(job_json(job, self._caller.admin), 202, headers | applied)
+            await self._respond(
+                job_json(job, self._dialects, self._caller.admin), 202, headers | applied
+            )
         elif accepted.is_stream:
             feed = accepted.feed or self._follow(job, Source.CHECKPOINTS)
             cursor = (self._resume_from or Cursor()) if is_resumable else None
-            stream = self._endpoint.stream(job_info(job))
+            stream = self._endpoint.open_stream(job_info(job))
             events = EventStream(feed, stream, cursor, self._send, headers)
             await events.send(deadline, at_once=self._detached)
         elif self._detached:
-            await self._respond(response_of(job), 200, headers)
+            await self._respond(body_of(job, self._endpoint), 200, headers)
         else:
             async with deadline.enforced():
                 outcome = await (accepted.feed or self._follow(job, Source.OUTCOME)).result()
-            await self._respond(self._endpoint.body(job_info(job), outcome), 200, headers)
+            await self._respond(self._endpoint.respond(job_info(job), outcome), 200, headers)
 
     async def _respond(self, body: object, status: int, headers: dict[str, str]) -> None:
         response = JsonResponse(body, status, headers)

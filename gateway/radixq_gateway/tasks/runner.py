@@ -1,21 +1,18 @@
 """Handing out the tasks that SQL says are due, and running one under its lease."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Self
 
-from radixq_gateway.http.outbound import Outbound
-from radixq_gateway.jobs.builder import JobBuilder
+from radixq_gateway.dialect import Dialects, TaskStep
+from radixq_gateway.outbound import Outbound
 from radixq_gateway.tasks import retention, webhook_delivery
-from radixq_gateway.tasks.batch.task import BatchTask
 from radixq_shared.background import Background
 from radixq_shared.settings import RequestLimits, TaskSettings
 from radixq_shared.store import Store, StoreUnavailable, task_schedule
 from radixq_shared.store.task_schedule import LEASE_SECONDS, Lease, TaskKind
-
-Task = Callable[[str], Awaitable[float | None]]
 
 POLL_SECONDS = 0.1
 # How many run at once in a whole fleet, and for one tenant, whose hosts may be slow to answer.
@@ -25,29 +22,35 @@ TURN_SECONDS = 2.0
 
 
 class TaskRunner:
-    def __init__(self, store: Store, tasks: dict[TaskKind, Task]) -> None:
+    def __init__(self, store: Store, tasks: dict[TaskKind, TaskStep]) -> None:
         self._store = store
         self._tasks = tasks
 
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: TaskSettings, limits: RequestLimits, store: Store
+        cls, settings: TaskSettings, limits: RequestLimits, store: Store, dialects: Dialects
     ) -> AsyncIterator[Self]:
-        builder, outbound = JobBuilder(limits, store), Outbound.within(limits)
-        tasks: dict[TaskKind, Task] = {
-            TaskKind.BATCH: BatchTask(store, limits, builder).step,
-            TaskKind.ANNOUNCEMENTS: lambda _: webhook_delivery.announce_ended_jobs(store),
+        outbound, days, events = (
+            Outbound.within(limits),
+            settings.retention_days,
+            dialects.end_events,
+        )
+        tasks: dict[TaskKind, TaskStep] = {
+            TaskKind.ANNOUNCEMENTS: lambda _: webhook_delivery.announce_ended_jobs(store, events),
             TaskKind.WEBHOOK: partial(webhook_delivery.deliver, store, outbound),
-            TaskKind.RETENTION: lambda _: retention.remove_some(store, settings.retention_days),
+            TaskKind.RETENTION: lambda _: retention.remove_some(store, days, events),
         }
-        try:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(outbound.close)
+            for dialect in dialects:
+                for kind, open_task in dialect.tasks.items():
+                    tasks[kind] = await stack.enter_async_context(
+                        open_task(store, limits, dialects)
+                    )
             for kind in (TaskKind.ANNOUNCEMENTS, TaskKind.RETENTION):
                 await store.write(task_schedule.add, kind)
             yield cls(store, tasks)
-        finally:
-            await builder.close()
-            await outbound.close()
 
     @asynccontextmanager
     async def handing_out(

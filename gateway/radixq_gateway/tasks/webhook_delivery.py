@@ -1,13 +1,14 @@
-"""Telling webhook endpoints what has ended."""
+"""The tasks that schedule and deliver webhook events."""
 
 import json
 import logging
 
-from radixq_gateway.http.outbound import Outbound, Unreachable
+from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_gateway.tasks.webhook_sender import post_event
 from radixq_shared.logs import about
 from radixq_shared.store import Store
 from radixq_shared.store.tenants import webhooks
+from radixq_shared.store.tenants.webhooks import EndEvents
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,9 @@ MAX_PAUSE_SECONDS = 3600
 MAX_FAILURES = 84
 
 
-async def announce_ended_jobs(store: Store) -> float:
-    return 0 if await store.write(webhooks.announce_ended_jobs, JOBS_AT_ONCE) else IDLE_SECONDS
+async def announce_ended_jobs(store: Store, events: EndEvents) -> float:
+    has_more = await store.write(webhooks.announce_ended_jobs, JOBS_AT_ONCE, events)
+    return 0 if has_more else IDLE_SECONDS
 
 
 async def deliver(store: Store, outbound: Outbound, delivery_id: str) -> float | None:

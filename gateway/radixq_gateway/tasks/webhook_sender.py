@@ -1,19 +1,14 @@
-"""Sending an event, signed as the Standard Webhooks specification and OpenAI's SDK expect."""
+"""Sending an event, signed as the Standard Webhooks specification says."""
 
 import asyncio
 import base64
 import hmac
 import time
 
-from radixq_gateway.http.outbound import Outbound, Unreachable
+from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_shared.store.tenants.webhooks import Endpoint
 
 TIMEOUT_SECONDS = 10
-EVENT_TYPES = (
-    *(f"batch.{end}" for end in ("completed", "failed", "cancelled", "expired")),
-    *(f"job.{end}" for end in ("completed", "failed", "cancelled", "expired")),
-    *(f"response.{end}" for end in ("completed", "failed", "cancelled", "incomplete")),
-)
 
 
 async def post_event(outbound: Outbound, endpoint: Endpoint, delivery_id: str, event: str) -> int:

@@ -69,7 +69,7 @@ class Endpoint:
     # `keep_content`. These are the request's names where they differ, with `{}` for the index.
     params: Mapping[str, str] = field(default_factory=dict)
     body: Callable[[JobInfo, Outcome], Json | list[Json]]  # for `json_pieces`
-    body_schema: Any = None
+    body_schema: Any  # a type that pydantic can describe, for /openapi.json
     stream: Callable[[JobInfo], Stream] = _never_streams
     event_schema: EventSchema | None = None
     # Only for an endpoint whose drafts can be `background`: the body until the job has ended,
@@ -82,6 +82,17 @@ class Endpoint:
         with self.renaming_params():
             check_limits(draft, limits)
         return draft
+
+    def respond(self, job: JobInfo, outcome: Outcome) -> Json | list[Json]:
+        return self.body(job, self.rename_in(outcome))
+
+    def open_stream(self, job: JobInfo) -> Stream:
+        return _RenamingStream(self.stream(job), self)
+
+    def rename_in(self, outcome: Outcome) -> Outcome:
+        return (
+            replace(outcome, error=self.rename_param(outcome.error)) if outcome.error else outcome
+        )
 
     def rename_param(self, failure: Failure) -> Failure:
         """A failure from behind the dialect, with the name that the request uses."""
@@ -100,3 +111,23 @@ class Endpoint:
         except RequestError as error:
             error.failure = self.rename_param(error.failure)
             raise
+
+
+@dataclass
+class _RenamingStream:
+    """An endpoint's stream, which gets a worker's refusal with the request's name in it."""
+
+    stream: Stream
+    endpoint: Endpoint
+
+    def start(self) -> Iterator[bytes]:
+        return self.stream.start()
+
+    def advance(self, delta: Delta) -> Iterator[bytes]:
+        return self.stream.advance(delta)
+
+    def finish(self, outcome: Outcome) -> Iterator[bytes]:
+        return self.stream.finish(self.endpoint.rename_in(outcome))
+
+    def interrupt(self, failure: Failure) -> bytes:
+        return self.stream.interrupt(failure)

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.tasks import retention
 from radixq_shared.store.batch import batches
 from tests.support.batches import CHAT, jsonl, line
@@ -63,6 +64,6 @@ async def test_other_keys_and_other_tenants_get_batches_of_their_own(server, wan
 
 async def test_a_repeat_after_retention_starts_nothing(server, wanted):
     await server.advance((await create(server, wanted)).json()["id"])
-    await retention.remove_some(server.store, days=-1)
+    await retention.remove_some(server.store, days=-1, events=DIALECTS.end_events)
     assert (await create(server, wanted)).status_code == 409
     assert server.db.sql("SELECT request_digest FROM batches") == [(None,)]

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radixq_gateway.dialects.openai.chat import CHAT
-from radixq_gateway.images.intake import ImageLoader
+from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.resolver import Resolver
 from radixq_gateway.translation.draft import ImageSource
 from radixq_gateway.translation.parsing import parse_json, validate

@@ -12,7 +12,7 @@ from PIL.ExifTags import Base as Tag
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
 from radixq_gateway.dialects.sglang.generate import GenerateRequest
-from radixq_gateway.images.intake import ImageLoader
+from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.resolver import Resolver
 from radixq_gateway.translation.draft import ImageSource
 from radixq_shared import image_files

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radixq_gateway.http.outbound import Outbound, is_public
 from radixq_gateway.images.data_url import decode_data_url
 from radixq_gateway.images.fetch import Fetcher
+from radixq_gateway.outbound import Outbound, is_public
 from radixq_gateway.translation.parsing import parse_json
 from radixq_shared.image_files import BadImage
 from radixq_shared.settings import RequestLimits

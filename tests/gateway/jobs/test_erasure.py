@@ -12,9 +12,10 @@ from contextlib import closing, contextmanager
 import pytest
 from PIL import Image
 
+from radixq_gateway.dialects.openai.batches import task
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.fleet import sweep
 from radixq_gateway.tasks import retention
-from radixq_gateway.tasks.batch import task
 from radixq_gateway.tasks.runner import TaskRunner
 from radixq_shared.jobs import DEFAULT_TENANT, Choice, Outcome, Status
 from radixq_shared.settings import RequestLimits, TaskSettings
@@ -47,7 +48,7 @@ async def tasks(store, monkeypatch):
     """The background tasks, with no retention period."""
     monkeypatch.setattr(task, "READING_SECONDS", 0)
     monkeypatch.setattr(retention, "IDLE_SECONDS", 0.1)
-    async with TaskRunner.open(TaskSettings(), RequestLimits(), store) as runner:
+    async with TaskRunner.open(TaskSettings(), RequestLimits(), store, DIALECTS) as runner:
         yield lambda: runner.handing_out(runner.run)
 
 
@@ -147,9 +148,9 @@ async def ended_batch(server):
 
 async def test_a_batch_leaves_with_retention(server, folder):
     ended = await ended_batch(server)
-    await retention.remove_some(server.store, days=1)
+    await retention.remove_some(server.store, days=1, events=DIALECTS.end_events)
     assert await server.call("GET", f"/batches/{ended['id']}") == ended
-    while await retention.remove_some(server.store, days=-1) == 0:
+    while await retention.remove_some(server.store, days=-1, events=DIALECTS.end_events) == 0:
         pass
     await folder.loses_marker()
     assert await server.call("GET", f"/batches/{ended['id']}") == ended | {"metadata": {}}

@@ -3,9 +3,12 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from radixq.main import app
+from radixq_gateway.dialects.openai.routes.webhook_endpoints import EVENT_TYPES
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.tasks import retention, webhook_delivery
-from radixq_gateway.tasks.webhook_sender import EVENT_TYPES
 from radixq_shared.jobs import DEFAULT_TENANT
 from radixq_shared.store.jobs import records
 from radixq_shared.store.tenants import webhooks
@@ -27,7 +30,7 @@ async def response_id(server):
 
 
 async def announced(server):
-    await webhook_delivery.announce_ended_jobs(server.store)
+    await webhook_delivery.announce_ended_jobs(server.store, DIALECTS.end_events)
     rows = server.db.sql("SELECT event FROM webhook_deliveries")
     return sorted(json.loads(event)["type"] for (event,) in rows)
 
@@ -48,15 +51,27 @@ async def test_a_response_that_its_deletion_cancels(server, response_id):
 
 async def test_a_response_that_retention_removes(server, response_id):
     server.complete(1)
-    await retention.remove_some(server.store, days=-1)
+    await retention.remove_some(server.store, days=-1, events=DIALECTS.end_events)
     assert server.db(records.read, response_id).outcome is None
     assert await announced(server) == ["job.completed", "response.completed"]
 
 
-async def test_both_ends_of_a_retried_response(server, response_id):
+async def test_both_ends_of_a_retried_response(server, response_id, database_url):
     await server.call("POST", f"/responses/{response_id}/cancel")
-    assert server.db(records.retry, response_id)
+    assert (
+        CliRunner()
+        .invoke(app, ["jobs", "retry", response_id, "--database", database_url])
+        .exit_code
+        == 0
+    )
     server.complete(1)
     assert await announced(server) == [
         f"{subject}.{end}" for subject in ("job", "response") for end in ("cancelled", "completed")
     ]
+
+
+async def test_a_response_that_is_only_an_asynchronous_job(server):
+    body, prefer = {"model": "m", "input": "Hello"}, {"prefer": "respond-async"}
+    await server.call("POST", "/responses", json=body, headers=prefer)
+    server.complete(1)
+    assert await announced(server) == ["job.completed"]

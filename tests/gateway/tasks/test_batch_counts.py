@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from radixq_gateway.tasks.batch import write
+from radixq_gateway.dialects.openai.batches import write
 from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status, Usage
 from radixq_shared.store import schema
 from radixq_shared.store.batch.batches import Stage

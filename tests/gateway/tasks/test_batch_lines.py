@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from radixq_gateway.dialects.openai import batches as batch_dialect
-from radixq_gateway.tasks.batch.validate import Scan, scan
+from radixq_gateway.dialects.openai.batches import lines as line_format
+from radixq_gateway.dialects.openai.batches.validate import Scan, scan
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store.batch.batches import Stage
 from tests.gateway.tasks.test_batch_steps import Bench
@@ -17,7 +18,7 @@ def with_fields(custom_id="1", **fields):
 
 
 def errors_of(text, endpoint=CHAT):
-    return scan(jsonl([text]), Scan(0, 0), endpoint, RequestLimits()).errors
+    return scan(jsonl([text]), Scan(0, 0), DIALECTS.endpoints[endpoint], RequestLimits()).errors
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ async def test_a_batch_that_an_older_release_checked_loses_only_those_lines(db, 
     bench = Bench(db, store, RequestLimits())
     id = bench.create(jsonl([with_fields("1"), with_fields("2", seed=1), with_fields("3")]))
     with monkeypatch.context() as older:
-        older.setattr(batch_dialect, "_refuse_misplaced", lambda *_: None, raising=False)
+        older.setattr(line_format, "_refuse_misplaced", lambda *_: None)
         await bench.advance(id, Stage.LOADING)
     await bench.advance(id, Stage.RUNNING)
     await bench.work(3)

@@ -10,14 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radixq_gateway.dialects.openai.batches import answer_line
+from radixq_gateway.dialects.openai.batches import load, validate, write
+from radixq_gateway.dialects.openai.batches.lines import answer_line
+from radixq_gateway.dialects.openai.batches.prefix_order import rank
+from radixq_gateway.dialects.openai.batches.task import MAX_FAILURES, BatchTask
+from radixq_gateway.dialects.openai.batches.validate import Scan, scan
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.fleet.backlog import MIN_WINDOW, BacklogPublisher
 from radixq_gateway.fleet.directory import Fleet
 from radixq_gateway.jobs.builder import JobBuilder
-from radixq_gateway.tasks.batch import load, validate, write
-from radixq_gateway.tasks.batch.prefix_order import rank
-from radixq_gateway.tasks.batch.task import MAX_FAILURES, BatchTask
-from radixq_gateway.tasks.batch.validate import Scan, scan
 from radixq_shared import messages
 from radixq_shared.broker import Lane, MemoryBroker, Route
 from radixq_shared.ids import new_id
@@ -45,7 +46,7 @@ from tests.support.stores import DONE
 class Bench:
     def __init__(self, db, store, limits):
         self.db, self.store, self.broker = db, store, MemoryBroker()
-        self.task = BatchTask(store, limits, JobBuilder(limits, store))
+        self.task = BatchTask(store, limits, JobBuilder(limits, store), DIALECTS)
         self.feeder = BacklogPublisher(
             store, self.broker, Fleet(store, self.broker, 0), max_queued=100
         )
@@ -284,7 +285,7 @@ def test_any_ids_and_line_endings_are_read_and_written_back(entries, mark, final
         expected.append((text.count("\n") + 1, id))
         text += f"{line(id, 'm')}{end}\n"
     data = (text if final_newline else text.removesuffix("\n")).encode()
-    found = scan(data, Scan(0, 0), CHAT, RequestLimits())
+    found = scan(data, Scan(0, 0), DIALECTS.endpoints[CHAT], RequestLimits())
     assert (found.errors, [(each.number, each.custom_id) for each in found.lines]) == ([], expected)
     for each in found.lines:
         assert json.loads(data[each.start : each.start + each.size])["custom_id"] == each.custom_id
@@ -297,6 +298,8 @@ def test_any_ids_and_line_endings_are_read_and_written_back(entries, mark, final
 def test_a_damaged_line_is_read_or_named(at, removed, junk):
     good = line("a", "m").encode()
     damaged = good[:at] + junk.replace(b"\n", b"") + good[at + removed :]
-    found = scan(b"\n".join([good, damaged, good]), Scan(0, 0), CHAT, RequestLimits())
+    found = scan(
+        b"\n".join([good, damaged, good]), Scan(0, 0), DIALECTS.endpoints[CHAT], RequestLimits()
+    )
     assert sorted([e.number for e in found.lines] + [e.line for e in found.errors]) == [1, 2, 3]
     assert all(error.line == 2 for error in found.errors)

@@ -290,7 +290,7 @@ def test_a_part_that_cannot_be_shown_is_named(encode, body, lost):
     messages = [user("a"), assistant("b"), user("c" * 400 + " secret c")]
     with pytest.raises(RequestError, match=f"would leave out {lost}") as refusal:
         encode(turns(body), messages)
-    assert (refusal.value.failure.status, refusal.value.failure.param) == (400, "messages")
+    assert (refusal.value.failure.status, refusal.value.failure.param) == (400, "prompts")
 
 
 def test_a_longer_conversation_takes_no_more_renderings(render):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from radixq_shared.broker import Lane
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt, JobRequest, Task
+from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
 
@@ -28,7 +28,7 @@ def engine_request(
 ) -> Request:
     """The request for a job's prompt number `index`. Raises `RequestError` if it is invalid."""
     sampling, echo = claim.request.sampling, claim.request.echo
-    param = _param(claim.request, index)
+    param = f"prompts[{index}]"
     if not prompt.token_ids:
         raise RequestError("The prompt is empty.", code="invalid_value", param=param)
     _require_in_vocabulary(prompt.token_ids, vocab_size, param)
@@ -73,7 +73,7 @@ def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
     count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):
         message = f"The prompts would have {count} logprobs, and the limit is {limit}."
-        raise RequestError(message, code="invalid_value", param="logprobs")
+        raise RequestError(message, code="invalid_value", param="top_logprobs")
 
 
 def streams_tokens(claim: Claim) -> bool:
@@ -81,12 +81,6 @@ def streams_tokens(claim: Claim) -> bool:
     a suspect's trial is short, so its checkpoint has to reach the token where the engine fails."""
     job, sampling = claim.request, claim.request.sampling
     return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
-
-
-def _param(job: JobRequest, index: int) -> str:
-    if job.task != Task.GENERATE:
-        return f"input[{index}]"
-    return "messages" if isinstance(job.prompts[index], ChatPrompt) else "prompt"
 
 
 def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> None:

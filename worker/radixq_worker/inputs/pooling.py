@@ -26,7 +26,7 @@ def encode_inputs(
         try:
             encoded = encoder.encode(prompt, {}, tenant)
         except RequestError as error:
-            failure = msgspec.structs.replace(error.failure, param=f"input[{index}]")
+            failure = msgspec.structs.replace(error.failure, param=f"prompts[{index}]")
             raise RequestError.from_failure(failure) from error
         length = len(encoded.token_ids)
         while length > 1 and encoded.token_ids[length - 1] == pooling.pad_token_id:

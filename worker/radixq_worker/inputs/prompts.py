@@ -72,14 +72,16 @@ class PromptEncoder:
         tools, reply = None, ReplyFormat()
         if isinstance(prompt, ChatPrompt):
             if not self._template:
-                raise _refusal("This model has no chat template. Use /v1/completions.")
+                raise _refusal(
+                    "This model has no chat template, so it can only complete a raw prompt."
+                )
             shown = with_schema(prompt, constraint)
-            self._check_size(len(msgspec.msgpack.encode(shown)), "messages")
+            self._check_size(len(msgspec.msgpack.encode(shown)))
             chat, tools = self._template.render(shown), prompt.tools
             reply = self._template.reply_format(prompt, chat, constraint is not None)
             encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
         elif isinstance(prompt, TextPrompt):
-            self._check_size(len(prompt.text), "prompt")
+            self._check_size(len(prompt.text))
             text = prompt.text
             if self._images and prompt.images:
                 text = self._images.normalise_markers(text)
@@ -107,7 +109,7 @@ class PromptEncoder:
             raise _refusal("The model's chat template has no place for some of these images.")
         try:
             if (needed := self._images.min_tokens(images, files)) >= self._context_length:
-                raise self._too_long(f"the images alone take at least {needed}", "messages")
+                raise self._too_long(f"the images alone take at least {needed}")
             return EncodedPrompt(*self._images.encode(texts, tokenise, images, files, tenant))
         except image_files.BadImage as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
@@ -116,15 +118,15 @@ class PromptEncoder:
         has_start = self._start is not None and text.startswith(self._start)
         return self._encoder.encode_chat(text, is_start and self._may_omit_start and not has_start)
 
-    def _check_size(self, size: int, param: str) -> None:
+    def _check_size(self, size: int) -> None:
         """Tokenising takes many times a text's size in memory, so refuse a hopeless text first."""
         if size > self._max_bytes:
-            raise self._too_long(f"the prompt has {size} bytes", param)
+            raise self._too_long(f"the prompt has {size} bytes")
 
-    def _too_long(self, reason: str, param: str) -> RequestError:
+    def _too_long(self, reason: str) -> RequestError:
         message = f"This model's context holds {self._context_length} tokens, but {reason}."
-        return RequestError(message, code="context_length_exceeded", param=param)
+        return _refusal(message, "context_length_exceeded")
 
 
 def _refusal(message: str, code: str = "invalid_value") -> RequestError:
-    return RequestError(message, code=code, param="messages")
+    return RequestError(message, code=code, param="prompts")

@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.chat_messages import ChatMessage
-from radixq_gateway.dialects.openai.chunks import ChunkStream
+from radixq_gateway.dialects.openai.chunks import ChunkStream, chunk_events
 from radixq_gateway.dialects.openai.constraints import ResponseFormat
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.output import envelope, token_logprobs, usage
@@ -158,5 +159,7 @@ CHAT = Endpoint(
     request=ChatRequest,
     params=PARAMS | {"prompts": "messages"},
     body=_body,
+    body_schema=schemas.ChatCompletion,
     stream=lambda job: ChunkStream(job, "chat.completion.chunk", _ChunkChoices()),
+    event_schema=chunk_events(schemas.ChatCompletionChunk),
 )

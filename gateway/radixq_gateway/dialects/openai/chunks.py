@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from radixq_gateway.dialects.openai.errors import error_body
+from pydantic import BaseModel
+
+from radixq_gateway.dialects.openai.errors import Error, error_body
 from radixq_gateway.dialects.openai.output import envelope, usage
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.endpoint import EventSchema, JobInfo
 from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Failure, Outcome
@@ -34,3 +36,7 @@ class ChunkStream:
 
     def interrupt(self, failure: Failure) -> bytes:
         return data_event(error_body(failure))
+
+
+def chunk_events(chunk: type[BaseModel]) -> EventSchema:
+    return EventSchema(chunk | Error, sentinel="[DONE]")

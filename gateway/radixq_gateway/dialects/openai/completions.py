@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from radixq_gateway.dialects.openai.chunks import ChunkStream
+from radixq_gateway.dialects.openai import schemas
+from radixq_gateway.dialects.openai.chunks import ChunkStream, chunk_events
 from radixq_gateway.dialects.openai.constraints import ConstrainedParameters, ResponseFormat
 from radixq_gateway.dialects.openai.output import envelope, token_text, usage
 from radixq_gateway.dialects.openai.parameters import PARAMS
@@ -86,5 +87,7 @@ COMPLETIONS = Endpoint(
     request=CompletionRequest,
     params=PARAMS | {"prompts": "prompt", "num_choices": "prompt"},
     body=_body,
+    body_schema=schemas.Completion,
     stream=lambda job: ChunkStream(job, "text_completion", _chunk_choices),
+    event_schema=chunk_events(schemas.CompletionChunk),
 )

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.output import envelope, usage
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.prompts import Prompts, as_prompt, listed
@@ -104,6 +105,7 @@ EMBEDDINGS = Endpoint(
     request=EmbeddingRequest,
     params=_PARAMS,
     body=_embeddings,
+    body_schema=schemas.Pooled[schemas.Embedding],
 )
 CLASSIFY = Endpoint(
     path="/v1/classify",
@@ -112,4 +114,5 @@ CLASSIFY = Endpoint(
     request=ClassificationRequest,
     params=_PARAMS,
     body=_classes,
+    body_schema=schemas.Pooled[schemas.Classification],
 )

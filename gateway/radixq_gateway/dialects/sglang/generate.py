@@ -8,10 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from radixq_gateway.dialects.openai.errors import error_body
+from radixq_gateway.dialects.openai.errors import Error, error_body
+from radixq_gateway.dialects.sglang.schemas import Generated, GeneratedSoFar
 from radixq_gateway.translation.constraints import only_one, regex, schema
 from radixq_gateway.translation.draft import Draft, DraftPrompt, ImageSource, Json, TextDraft
-from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.endpoint import Endpoint, EventSchema, JobInfo
 from radixq_gateway.translation.fields import (
     Count,
     ModelName,
@@ -271,7 +272,7 @@ class _Stream:
         return data_event(error_body(failure))
 
 
-SGLANG = Endpoint(
+GENERATE = Endpoint(
     path="/generate",
     id_prefix="gen-",
     request=GenerateRequest,
@@ -283,5 +284,7 @@ SGLANG = Endpoint(
         "top_logprobs": "logprobs",
     },
     body=_body,
+    body_schema=Generated | list[Generated],
     stream=_Stream,
+    event_schema=EventSchema(GeneratedSoFar | Error, sentinel="[DONE]"),
 )

@@ -1,20 +1,21 @@
 """The routes that SGLang's `RuntimeEndpoint` calls.
 
-It never names a model. So they are there twice: for the only model that is served, and under
-`/sglang/MODEL` for any.
+That client never names a model. So each route exists twice: at the root for a server with one
+model, and under `/sglang/MODEL` for any server.
 """
 
 from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 
-from radixq_gateway.dialects.sglang.generate import SGLANG
-from radixq_gateway.http.openapi import described
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.sglang.generate import GENERATE
+from radixq_gateway.dialects.sglang.schemas import Flushed, ModelInfo
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.routes.endpoints import endpoint_operation
 from radixq_gateway.routes.submission import submit
-from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
 from radixq_shared.pools import ServedModel
@@ -22,40 +23,22 @@ from radixq_shared.pools import ServedModel
 _routes = APIRouter()
 
 
-class Generated(BaseModel):
-    text: str
-    meta_info: Json
-
-
-class ModelInfo(BaseModel):
-    model_path: str
-    served_model_name: str
-    context_length: int
-    is_generation: bool
-    has_image_understanding: bool
-
-
-class Flushed(BaseModel):
-    flushed: str
-
-
-@_routes.post(
-    SGLANG.path,
-    **described(Generated | list[Generated], SGLANG.request, streams=True, job=True),
-)
+@_routes.post(GENERATE.path)
+@endpoint_operation(GENERATE)
 async def generate(request: Request) -> Response:
     gateway = gateway_of(request)
-    body = await gateway.bodies.read(request, SGLANG.request)
-    draft = SGLANG.draft(body, gateway.limits)
+    body = await gateway.bodies.read(request, GENERATE.request)
+    draft = GENERATE.draft(body, gateway.limits)
     model = draft.model or (await _model(request)).name
-    return submit(request, SGLANG, body, replace(draft, model=model))
+    return submit(request, GENERATE, body, replace(draft, model=model))
 
 
-@_routes.get("/get_model_info", **described(ModelInfo))
-@_routes.get("/model_info", **described(ModelInfo))
-@_routes.get("/get_server_args", **described(ModelInfo))
-@_routes.get("/get_server_info", **described(ModelInfo))
-@_routes.get("/server_info", **described(ModelInfo))
+@_routes.get("/get_model_info")
+@_routes.get("/model_info")
+@_routes.get("/get_server_args")
+@_routes.get("/get_server_info")
+@_routes.get("/server_info")
+@Operation(Access.CLIENT, returns=ModelInfo)
 async def describe_model(request: Request) -> Response:
     model = await _model(request)
     info = ModelInfo(
@@ -68,8 +51,9 @@ async def describe_model(request: Request) -> Response:
     return JsonResponse(info.model_dump())
 
 
-@_routes.get("/flush_cache", **described(Flushed))
-@_routes.post("/flush_cache", **described(Flushed))
+@_routes.get("/flush_cache")
+@_routes.post("/flush_cache")
+@Operation(Access.ADMIN, returns=Flushed)
 async def flush_cache(request: Request) -> Response:
     model = await _model(request)
     await gateway_of(request).flush_caches(model.name)

@@ -18,12 +18,18 @@ from radixq_shared.store.schema import (
 from radixq_shared.store.schema.batch_tables import UNPURGED
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import webhooks
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY, EndEvents
 
 SLICE = 500  # so that no transaction is long
 
 
-def purge(connection: Connection, job_ids: Collection[str]) -> int:
-    """Remove the prompts, images, answers and metadata of those that have ended, and count them."""
+def purge(
+    connection: Connection, job_ids: Collection[str], events: EndEvents = JOB_EVENTS_ONLY
+) -> int:
+    """Remove the prompts, images, answers and metadata of those that have ended, and count them.
+
+    If a job was detached, its end may not have been announced yet. Pass `events` for such jobs.
+    """
     # A line's rank is made of hashes of its prompt.
     purged = {"content": Content.PURGED, "rank": case((jobs.c.rank.is_not(None), ""))}
     rows = connection.execute(
@@ -33,7 +39,7 @@ def purge(connection: Connection, job_ids: Collection[str]) -> int:
         .returning(jobs.c.id, jobs.c.announce)
     ).all()
     if ended := [row.id for row in rows]:
-        webhooks.announce_jobs(connection, [row.id for row in rows if row.announce])
+        webhooks.announce_jobs(connection, [row.id for row in rows if row.announce], events)
         for table in (job_contents, job_labels, checkpoints):
             connection.execute(delete(table).where(table.c.job_id.in_(ended)))
         images.detach(connection, ended)
@@ -47,11 +53,13 @@ def purge_undelivered(connection: Connection, grace: float) -> int:
     )
 
 
-def purge_older_than(connection: Connection, seconds: float) -> int:
+def purge_older_than(
+    connection: Connection, seconds: float, events: EndEvents = JOB_EVENTS_ONLY
+) -> int:
     """Some of the jobs that ended that long ago. A batch keeps its own until it has ended too."""
     needed = exists().where(batches.c.id == jobs.c.batch_id, batches.c.ended_at.is_(None))
     old = (jobs.c.created_at <= now(-seconds)) & (jobs.c.finished_at <= now(-seconds))
-    return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed))
+    return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed), events)
 
 
 def purge_lines(connection: Connection, batch_id: str, kinds: Collection[Content]) -> int:
@@ -70,6 +78,8 @@ def purge_batches(connection: Connection, seconds: float, only: str | None = Non
     return len(batch_ids)
 
 
-def _purge_some(connection: Connection, query: Select[str]) -> int:
+def _purge_some(
+    connection: Connection, query: Select[str], events: EndEvents = JOB_EVENTS_ONLY
+) -> int:
     job_ids = connection.scalars(query.limit(SLICE)).all()
-    return purge(connection, job_ids) if job_ids else 0
+    return purge(connection, job_ids, events) if job_ids else 0

@@ -3,15 +3,15 @@
 import base64
 import secrets
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from types import MappingProxyType
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import Connection, Row, case, delete, func, insert, select, update
 
-from radixq_shared.events import response_status
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Outcome
 from radixq_shared.store import task_schedule
@@ -21,6 +21,11 @@ from radixq_shared.store.schema import webhook_endpoints as endpoints
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.paging import Window, owned, page
+
+# The end of a job is a `job.STATUS` event. Its endpoint may add a second event, whose type it
+# makes from the job's options and outcome. These are those functions, by the endpoint's path.
+EndEvents = Mapping[str, Callable[[dict[str, Any], Outcome], str | None]]
+JOB_EVENTS_ONLY: EndEvents = MappingProxyType({})
 
 
 class Subscription(Struct, frozen=True):
@@ -112,15 +117,15 @@ def announce(connection: Connection, tenant: str, kind: str, subject_id: str) ->
             task_schedule.add(connection, task_schedule.TaskKind.WEBHOOK, delivery["id"], tenant)
 
 
-def announce_ended_jobs(connection: Connection, limit: int) -> bool:
+def announce_ended_jobs(connection: Connection, limit: int, events: EndEvents) -> bool:
     """Announce some detached jobs that have newly ended, and say whether more may be waiting."""
     waiting = select(jobs.c.id).where(UNANNOUNCED).limit(limit).with_for_update(skip_locked=True)
     job_ids = connection.scalars(waiting).all()
-    announce_jobs(connection, job_ids)
+    announce_jobs(connection, job_ids, events)
     return len(job_ids) == limit
 
 
-def announce_jobs(connection: Connection, job_ids: Collection[str]) -> None:
+def announce_jobs(connection: Connection, job_ids: Collection[str], events: EndEvents) -> None:
     """Announce those of these jobs whose end has yet to be announced.
 
     The events are made from the job's status and content. So whatever removes or resets those
@@ -130,17 +135,18 @@ def announce_jobs(connection: Connection, job_ids: Collection[str]) -> None:
         return
     pending = update(jobs).where(jobs.c.id.in_(job_ids), UNANNOUNCED).values(announce=False)
     taken = connection.scalars(pending.returning(jobs.c.id)).all()
-    heard = (
-        select(*jobs.c["id", "tenant", "status"], job_contents.c.options)
+    subscribed = (
+        select(*jobs.c["id", "tenant", "status", "endpoint"], job_contents.c.options)
         .outerjoin_from(jobs, job_contents)
         .where(jobs.c.id.in_(taken), jobs.c.tenant.in_(select(endpoints.c.tenant)))
     )
-    for job in connection.execute(heard).all():
+    for job in connection.execute(subscribed).all():
         announce(connection, job.tenant, f"job.{job.status}", job.id)
-        if job.options and codec.decode(job.options, dict[str, Any]).get("background"):
+        if job.options and (event_of := events.get(job.endpoint)):
             stored = select(job_contents.c.outcome).where(job_contents.c.job_id == job.id)
             outcome = codec.decode(connection.execute(stored).scalar_one(), Outcome)
-            announce(connection, job.tenant, f"response.{response_status(outcome)}", job.id)
+            if kind := event_of(codec.decode(job.options, dict[str, Any]), outcome):
+                announce(connection, job.tenant, kind, job.id)
 
 
 def read_delivery(connection: Connection, delivery_id: str) -> Delivery | None:

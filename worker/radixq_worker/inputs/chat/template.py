@@ -84,18 +84,18 @@ class ChatTemplate:
         """Render every part of the conversation, with as few adaptations as the template needs."""
         variables = json.loads(prompt.template_variables)
         if reserved := sorted(self._reserved_names & variables.keys()):
-            message = f"`chat_template_kwargs` may not set {reserved[0]!r}."
-            raise RequestError(message, code="invalid_value", param="chat_template_kwargs")
+            message = f"`template_variables` may not set {reserved[0]!r}."
+            raise RequestError(message, code="invalid_value", param="template_variables")
         messages = prompt.messages if self._shows_names else without_needless_names(prompt.messages)
         given = Conversation(messages, prompt.tools.tools if prompt.tools else [])
         try:
             return self._render_whole(given, self._input.quote_all(variables))
         except LostPart as lost:
             message = f"The model's chat template would leave out {lost}."
-            raise RequestError(message, code="invalid_value", param="messages") from lost
+            raise RequestError(message, code="invalid_value", param="prompts") from lost
         except Exception as error:  # a template is a program, and can fail like any other
             message = f"The model's chat template refuses these messages: {first_line(error)}"
-            raise RequestError(message, code="invalid_value", param="messages") from error
+            raise RequestError(message, code="invalid_value", param="prompts") from error
 
     def reply_format(
         self, prompt: ChatPrompt, rendering: Rendering, is_constrained: bool

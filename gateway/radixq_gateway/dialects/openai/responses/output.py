@@ -11,7 +11,6 @@ from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import JobInfo
 from radixq_gateway.translation.sse import data_event, named_event
 from radixq_shared.deltas import CallDelta, Delta, placed_calls
-from radixq_shared.events import response_status
 from radixq_shared.jobs import (
     Choice,
     Failure,
@@ -45,7 +44,7 @@ def pending_response(job: JobInfo, status: Status) -> Json:
 
 
 def response(job: JobInfo, outcome: Outcome) -> Json:
-    status = response_status(outcome)
+    status = _status(outcome)
     failure = outcome.error if status == "failed" else None
     return pending_response(job, Status.RUNNING) | {
         "status": status,
@@ -54,6 +53,16 @@ def response(job: JobInfo, outcome: Outcome) -> Json:
         "error": failure and _error(failure),
         "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
     }
+
+
+def webhook_event(options: Json, outcome: Outcome) -> str | None:
+    return f"response.{_status(outcome)}" if options.get("background") else None
+
+
+def _status(outcome: Outcome) -> str:
+    if outcome.error:
+        return "cancelled" if outcome.status == Status.CANCELLED else "failed"
+    return "incomplete" if outcome.choices[0].finish_reason == "length" else "completed"
 
 
 def token_usage(usage: Usage, reasoning_tokens: int = 0) -> Json:

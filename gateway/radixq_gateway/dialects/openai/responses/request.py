@@ -8,16 +8,18 @@ from pydantic import Field
 from radixq_gateway.dialects.openai.constraints import NamedSchema
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.parameters import PARAMS
+from radixq_gateway.dialects.openai.responses import schemas
 from radixq_gateway.dialects.openai.responses.input import Input, to_messages
 from radixq_gateway.dialects.openai.responses.output import (
     ResponseStream,
     pending_response,
     response,
+    webhook_event,
 )
 from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ResponsesTool, ToolChoice, tool_use
 from radixq_gateway.translation.constraints import json_text, schema
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, Json
-from radixq_gateway.translation.endpoint import Endpoint
+from radixq_gateway.translation.endpoint import Endpoint, EventSchema
 from radixq_gateway.translation.fields import MaxTokens
 from radixq_gateway.translation.models import StrictModel, open_options
 from radixq_shared.errors import refuse
@@ -124,6 +126,9 @@ RESPONSES = Endpoint(
     request=ResponsesRequest,
     params=PARAMS | {"prompts": "input"},
     body=response,
+    body_schema=schemas.Response,
     stream=ResponseStream,
+    event_schema=EventSchema(schemas.ResponseEvent),
     pending_body=pending_response,
+    webhook_event=webhook_event,
 )

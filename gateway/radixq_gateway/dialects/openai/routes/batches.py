@@ -1,17 +1,19 @@
-"""OpenAI's Batches. The routes only record wishes, and `tasks/` does the work."""
+"""OpenAI's Batches. These routes store a batch or mark it cancelled, and its task does the rest."""
 
 from fastapi import APIRouter, Request, Response
 
-from radixq_gateway.dialects.openai.batches import BatchRequest
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.openai.batches import schemas
+from radixq_gateway.dialects.openai.batches.request import BatchRequest
 from radixq_gateway.dialects.openai.responses.output import token_usage
-from radixq_gateway.http import schemas
-from radixq_gateway.http.openapi import described
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
 from radixq_gateway.jobs.results import batch_status, seconds
 from radixq_gateway.observability.middleware import note
-from radixq_gateway.routes.context import caller_of, find, gateway_of
+from radixq_gateway.routes.context import caller_of, dialects_of, find, gateway_of
 from radixq_gateway.routes.pagination import Limit, page_response
+from radixq_gateway.routes.schemas import Page
 from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
@@ -26,7 +28,8 @@ router = APIRouter(prefix="/v1/batches")
 _ENDINGS = (Status.COMPLETED, Status.FAILED, Status.EXPIRED, Status.CANCELLED)
 
 
-@router.post("", **described(schemas.Batch, BatchRequest))
+@router.post("")
+@Operation(Access.CLIENT, takes=BatchRequest, returns=schemas.Batch)
 async def create_batch(request: Request) -> Response:
     """With an Idempotency-Key, a repeat gets the first request's batch as it is now."""
     store, tenant = gateway_of(request).store, caller_of(request).tenant
@@ -41,20 +44,23 @@ async def create_batch(request: Request) -> Response:
     return JsonResponse(await _json(store, batch))
 
 
-@router.get("", **described(schemas.Page[schemas.Batch]))
+@router.get("")
+@Operation(Access.KEY_HOLDER, returns=Page[schemas.Batch])
 async def list_batches(request: Request, limit: Limit = 20, after: str | None = None) -> Response:
     store, tenant = gateway_of(request).store, caller_of(request).sees
     found, has_more = await store.read(batches.list_batches, tenant, Window(limit, after))
     return page_response([await _json(store, batch) for batch in found], has_more)
 
 
-@router.get("/{batch_id}", **described(schemas.Batch))
+@router.get("/{batch_id}")
+@Operation(Access.CLIENT, returns=schemas.Batch)
 async def retrieve_batch(batch_id: str, request: Request) -> Response:
     batch = await find(request, "batch", batches.read, batch_id)
     return JsonResponse(await _json(gateway_of(request).store, batch))
 
 
-@router.post("/{batch_id}/cancel", **described(schemas.Batch))
+@router.post("/{batch_id}/cancel")
+@Operation(Access.CLIENT, returns=schemas.Batch)
 async def cancel_batch(batch_id: str, request: Request) -> Response:
     store = gateway_of(request).store
     await store.write(batches.cancel, (await find(request, "batch", batches.read, batch_id)).id)
@@ -66,7 +72,7 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
 
 
 async def _create(request: Request, wanted: BatchRequest, idempotency: Idempotency | None) -> Batch:
-    wanted.check()
+    wanted.check(dialects_of(request).endpoints)
     if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
         refuse("input_file_id", "must name a file whose purpose is `batch`")
     gateway, caller = gateway_of(request), caller_of(request)

@@ -11,14 +11,16 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from radixq_gateway.dialects.openai.batches import Lifetime
-from radixq_gateway.http import schemas
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.openai import schemas
+from radixq_gateway.dialects.openai.batches.request import Lifetime
 from radixq_gateway.http.body import bounded_stream
-from radixq_gateway.http.openapi import described
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Name, Order, page_response
+from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.limits import enforce
 from radixq_gateway.translation.models import StrictModel
@@ -47,9 +49,9 @@ class UploadFields(StrictModel):
 
 @router.post(
     "",
-    **described(schemas.File),
     openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM_SCHEMA}}}},
 )
+@Operation(Access.CLIENT, returns=schemas.File)
 async def upload_file(request: Request) -> Response:
     """The upload passes through a temporary file on its way to the store."""
     gateway, form = gateway_of(request), await _form(request)
@@ -73,7 +75,8 @@ async def upload_file(request: Request) -> Response:
         await form.close()
 
 
-@router.get("", **described(schemas.Page[schemas.File]))
+@router.get("")
+@Operation(Access.KEY_HOLDER, returns=Page[schemas.File])
 async def list_files(
     request: Request,
     purpose: Name = None,
@@ -86,7 +89,8 @@ async def list_files(
     return page_response([_json(file) for file in found], has_more)
 
 
-@router.get("/{file_id}", **described(schemas.File))
+@router.get("/{file_id}")
+@Operation(Access.CLIENT, returns=schemas.File)
 async def retrieve_file(file_id: str, request: Request) -> Response:
     return JsonResponse(_json(await find(request, "file", files.read, file_id)))
 
@@ -94,13 +98,9 @@ async def retrieve_file(file_id: str, request: Request) -> Response:
 @router.get(
     "/{file_id}/content",
     response_class=Response,
-    responses={
-        200: {"content": {"application/octet-stream": {}}},
-        "default": {
-            "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}}
-        },
-    },
+    responses={200: {"content": {"application/octet-stream": {}}}},
 )
+@Operation(Access.CLIENT)
 async def download_file(file_id: str, request: Request) -> Response:
     store, file = gateway_of(request).store, await find(request, "file", files.read, file_id)
 
@@ -115,7 +115,8 @@ async def download_file(file_id: str, request: Request) -> Response:
     return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")
 
 
-@router.delete("/{file_id}", **described(schemas.Deleted))
+@router.delete("/{file_id}")
+@Operation(Access.CLIENT, returns=Deleted)
 async def delete_file(file_id: str, request: Request) -> Response:
     file = await find(request, "file", files.read, file_id)
     await gateway_of(request).store.write(files.remove, file.id)

@@ -2,21 +2,24 @@
 
 from fastapi import APIRouter, Request, Response
 
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.chat import CHAT
 from radixq_gateway.dialects.openai.parameters import Metadata
 from radixq_gateway.dialects.openai.stored_messages import stored_message
-from radixq_gateway.http import schemas
-from radixq_gateway.http.openapi import described
-from radixq_gateway.http.query import metadata_name
+from radixq_gateway.http.operation import Operation
+from radixq_gateway.http.query import query_map
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.results import body_of
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
+from radixq_gateway.routes.jobs import erase
 from radixq_gateway.routes.pagination import Limit, Name, Order, numbered_page, page_response
+from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatPrompt, Status
-from radixq_shared.store.jobs import purging, records
+from radixq_shared.store.jobs import records
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import JobFilter, StoredJob
 from radixq_shared.store.sql.paging import Window
@@ -30,7 +33,8 @@ class CompletionUpdate(StrictModel):
     metadata: Metadata = {}
 
 
-@router.get("", **described(schemas.Page[schemas.ChatCompletion]))
+@router.get("")
+@Operation(Access.KEY_HOLDER, returns=Page[schemas.ChatCompletion], query_maps=["metadata"])
 async def list_chat_completions(
     request: Request,
     model: Name = None,
@@ -39,8 +43,7 @@ async def list_chat_completions(
     order: Order = "asc",
 ) -> Response:
     """Each `metadata[NAME]=VALUE` narrows the list."""
-    pairs = ((metadata_name(key), value) for key, value in request.query_params.items())
-    metadata = {name: value for name, value in pairs if name is not None}
+    metadata = query_map(request, "metadata")
     if len(metadata) > MAX_FILTERS:
         refuse("metadata", f"has more than {MAX_FILTERS} pairs")
     wanted = JobFilter(
@@ -52,31 +55,35 @@ async def list_chat_completions(
     )
     store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
     found, has_more = await store.read(records.list_jobs, caller_of(request).sees, wanted, window)
-    return page_response([body_of(job) for job in found], has_more)
+    return page_response([body_of(job, CHAT) for job in found], has_more)
 
 
-@router.get("/{completion_id}", **described(schemas.ChatCompletion))
+@router.get("/{completion_id}")
+@Operation(Access.CLIENT, returns=schemas.ChatCompletion)
 async def retrieve_chat_completion(completion_id: str, request: Request) -> Response:
-    return JsonResponse(body_of(await _completed(request, completion_id)))
+    return JsonResponse(body_of(await _completed(request, completion_id), CHAT))
 
 
-@router.post("/{completion_id}", **described(schemas.ChatCompletion, CompletionUpdate))
+@router.post("/{completion_id}")
+@Operation(Access.CLIENT, takes=CompletionUpdate, returns=schemas.ChatCompletion)
 async def update_chat_completion(completion_id: str, request: Request) -> Response:
     gateway, job = gateway_of(request), await _completed(request, completion_id)
     update = await gateway.bodies.read(request, CompletionUpdate)
     await gateway.store.write(records.set_metadata, job.id, update.metadata)
-    return JsonResponse(body_of(await _completed(request, job.id)))
+    return JsonResponse(body_of(await _completed(request, job.id), CHAT))
 
 
-@router.delete("/{completion_id}", **described(schemas.Deleted))
+@router.delete("/{completion_id}")
+@Operation(Access.CLIENT, returns=Deleted)
 async def delete_chat_completion(completion_id: str, request: Request) -> Response:
-    """It also deletes the prompt of a request that did not complete."""
+    """Also deletes the prompt of a request that did not complete."""
     job = await _ended(request, completion_id)
-    await gateway_of(request).store.write(purging.purge, [job.id])
+    await erase(request, job)
     return JsonResponse({"id": job.id, "object": "chat.completion.deleted", "deleted": True})
 
 
-@router.get("/{completion_id}/messages", **described(schemas.Page[schemas.StoredMessage]))
+@router.get("/{completion_id}/messages")
+@Operation(Access.CLIENT, returns=Page[schemas.StoredMessage])
 async def list_messages(
     completion_id: str,
     request: Request,
@@ -106,6 +113,6 @@ async def _ended(request: Request, id: str) -> StoredJob:
 
 async def _completed(request: Request, id: str) -> StoredJob:
     job = await _ended(request, id)
-    if job.outcome and (error := job.outcome.error):
+    if job.outcome and (error := CHAT.rename_in(job.outcome).error):
         raise not_found("completion", id, f"has no result: {error.message.removesuffix('.')}")
     return job

@@ -5,20 +5,22 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.types import Send
 
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.openai.responses import schemas
 from radixq_gateway.dialects.openai.responses.history import conversation
 from radixq_gateway.dialects.openai.responses.input import input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
-from radixq_gateway.http import schemas
 from radixq_gateway.http.cursor import Cursor
-from radixq_gateway.http.openapi import described
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.feeds import Source
-from radixq_gateway.jobs.results import job_info, response_of
+from radixq_gateway.jobs.results import body_of, job_info
 from radixq_gateway.routes.context import find, gateway_of, not_found
 from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pagination import Limit, Order, numbered_page, page_response
+from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatPrompt, JobRequest
 from radixq_shared.store.jobs import records
@@ -27,8 +29,16 @@ from radixq_shared.store.jobs.records import StoredJob
 
 router = APIRouter(prefix=RESPONSES.path)
 
+_INCLUDE = ["include", "include[]"]  # a stored response comes with all that it has
 
-@router.get("/{response_id}", **described(schemas.Response, streams=True))
+
+@router.get("/{response_id}")
+@Operation(
+    Access.CLIENT,
+    returns=schemas.Response,
+    streams=RESPONSES.event_schema,
+    ignored_query=[*_INCLUDE, "include_obfuscation"],
+)
 async def retrieve_response(
     response_id: str,
     request: Request,
@@ -37,33 +47,36 @@ async def retrieve_response(
 ) -> Response:
     gateway, job = gateway_of(request), await _stored(request, response_id)
     if not stream:
-        return JsonResponse(response_of(job))
+        return JsonResponse(body_of(job, RESPONSES))
     if not job.options["background"] or not (await _asked(request, job)).stream:
         refuse("stream", "needs a response that was created with `background` and `stream`")
     cursor = Cursor.from_headers(request.headers) or Cursor(starting_after)
 
     async def resume(send: Send) -> None:
         with gateway.feeds.follow(job.id, Source.CHECKPOINTS) as feed:
-            events = EventStream(feed, RESPONSES.stream(job_info(job)), cursor, send, {})
+            events = EventStream(feed, RESPONSES.open_stream(job_info(job)), cursor, send, {})
             await events.send(gateway.drain.end, at_once=True)
 
     return WhileConnected(resume)
 
 
-@router.post("/{response_id}/cancel", **described(schemas.Response))
+@router.post("/{response_id}/cancel")
+@Operation(Access.CLIENT, returns=schemas.Response)
 async def cancel_response(response_id: str, request: Request) -> Response:
     await cancelled(request, await _stored(request, response_id))
-    return JsonResponse(response_of(await _stored(request, response_id)))
+    return JsonResponse(body_of(await _stored(request, response_id), RESPONSES))
 
 
-@router.delete("/{response_id}", **described(schemas.Deleted))
+@router.delete("/{response_id}")
+@Operation(Access.CLIENT, returns=Deleted)
 async def delete_response(response_id: str, request: Request) -> Response:
     job = await _stored(request, response_id)
     await erase(request, job)
     return JsonResponse({"id": job.id, "object": "response.deleted", "deleted": True})
 
 
-@router.get("/{response_id}/input_items", **described(schemas.Page[schemas.ResponseItem]))
+@router.get("/{response_id}/input_items")
+@Operation(Access.CLIENT, returns=Page[schemas.InputItem], ignored_query=_INCLUDE)
 async def list_input_items(
     response_id: str,
     request: Request,

@@ -1,4 +1,4 @@
-"""OpenAI's webhook endpoints. Each hears of its own tenant's jobs, responses and batches."""
+"""OpenAI's webhook endpoints. Each gets the events of its own tenant."""
 
 from typing import Annotated
 
@@ -6,14 +6,16 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 from pydantic import AfterValidator, Field
 
-from radixq_gateway.http import schemas
-from radixq_gateway.http.openapi import described
-from radixq_gateway.http.outbound import Unreachable
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.openai import schemas
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import seconds
+from radixq_gateway.outbound import Unreachable
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.pagination import Limit, page_response
-from radixq_gateway.tasks.webhook_sender import EVENT_TYPES, post_event
+from radixq_gateway.routes.schemas import Deleted, Page
+from radixq_gateway.tasks.webhook_sender import post_event
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.models import StrictModel
 from radixq_shared.errors import RequestError, refuse
@@ -25,6 +27,11 @@ from radixq_shared.store.tenants.webhooks import Endpoint, Subscription
 router = APIRouter(prefix="/v1")
 
 MAX_ENDPOINTS = 16
+EVENT_TYPES = (
+    *(f"batch.{end}" for end in ("completed", "failed", "cancelled", "expired")),
+    *(f"job.{end}" for end in ("completed", "failed", "cancelled", "expired")),
+    *(f"response.{end}" for end in ("completed", "failed", "cancelled", "incomplete")),
+)
 
 
 def _known(event_type: str) -> str:
@@ -57,16 +64,18 @@ class Rotation(StrictModel):
     keep_old_secret_active_for_24_hours: bool = False
 
 
-class Trial(StrictModel):
+class EventToTest(StrictModel):
     event_type: EventType
 
 
-@router.get("/webhook_event_types", **described(schemas.EventTypes))
+@router.get("/webhook_event_types")
+@Operation(Access.CLIENT, returns=schemas.EventTypes)
 async def list_event_types() -> Response:
     return JsonResponse({"object": "list", "data": EVENT_TYPES})
 
 
-@router.post("/webhook_endpoints", **described(schemas.WebhookEndpointWithSecret, NewEndpoint))
+@router.post("/webhook_endpoints")
+@Operation(Access.KEY_HOLDER, takes=NewEndpoint, returns=schemas.WebhookEndpointWithSecret)
 async def create_endpoint(request: Request) -> Response:
     gateway, tenant = gateway_of(request), caller_of(request).tenant
     wanted = Subscription(**dict(await gateway.bodies.read(request, NewEndpoint)))
@@ -76,22 +85,22 @@ async def create_endpoint(request: Request) -> Response:
     raise RequestError(f"A key may have {MAX_ENDPOINTS} webhook endpoints.", code="limit_exceeded")
 
 
-@router.get("/webhook_endpoints", **described(schemas.Page[schemas.WebhookEndpoint]))
+@router.get("/webhook_endpoints")
+@Operation(Access.KEY_HOLDER, returns=Page[schemas.WebhookEndpoint])
 async def list_endpoints(request: Request, limit: Limit = 20, after: str | None = None) -> Response:
     store, tenant = gateway_of(request).store, caller_of(request).sees
     found, has_more = await store.read(webhooks.list_endpoints, tenant, Window(limit, after))
     return page_response([_json(endpoint) for endpoint in found], has_more)
 
 
-@router.get("/webhook_endpoints/{endpoint_id}", **described(schemas.WebhookEndpoint))
+@router.get("/webhook_endpoints/{endpoint_id}")
+@Operation(Access.KEY_HOLDER, returns=schemas.WebhookEndpoint)
 async def retrieve_endpoint(endpoint_id: str, request: Request) -> Response:
     return JsonResponse(_json(await _find(request, endpoint_id)))
 
 
-@router.post(
-    "/webhook_endpoints/{endpoint_id}",
-    **described(schemas.WebhookEndpoint, EndpointUpdate),
-)
+@router.post("/webhook_endpoints/{endpoint_id}")
+@Operation(Access.KEY_HOLDER, takes=EndpointUpdate, returns=schemas.WebhookEndpoint)
 async def update_endpoint(endpoint_id: str, request: Request) -> Response:
     gateway, endpoint = gateway_of(request), await _find(request, endpoint_id)
     update = await gateway.bodies.read(request, EndpointUpdate)
@@ -102,17 +111,16 @@ async def update_endpoint(endpoint_id: str, request: Request) -> Response:
     return JsonResponse(_json(await _find(request, endpoint.id)))
 
 
-@router.delete("/webhook_endpoints/{endpoint_id}", **described(schemas.Deleted))
+@router.delete("/webhook_endpoints/{endpoint_id}")
+@Operation(Access.KEY_HOLDER, returns=Deleted)
 async def delete_endpoint(endpoint_id: str, request: Request) -> Response:
     endpoint = await _find(request, endpoint_id)
     await gateway_of(request).store.write(webhooks.remove, endpoint.id)
     return JsonResponse({"id": endpoint.id, "object": "webhook_endpoint.deleted", "deleted": True})
 
 
-@router.post(
-    "/webhook_endpoints/{endpoint_id}/rotate_secret",
-    **described(schemas.WebhookEndpointWithSecret, Rotation),
-)
+@router.post("/webhook_endpoints/{endpoint_id}/rotate_secret")
+@Operation(Access.KEY_HOLDER, takes=Rotation, returns=schemas.WebhookEndpointWithSecret)
 async def rotate_secret(endpoint_id: str, request: Request) -> Response:
     gateway, endpoint = gateway_of(request), await _find(request, endpoint_id)
     keep_old = (await gateway.bodies.read(request, Rotation)).keep_old_secret_active_for_24_hours
@@ -122,10 +130,11 @@ async def rotate_secret(endpoint_id: str, request: Request) -> Response:
     raise not_found("webhook endpoint", endpoint.id)
 
 
-@router.post("/webhook_endpoints/{endpoint_id}/test", **described(schemas.WebhookTest, Trial))
+@router.post("/webhook_endpoints/{endpoint_id}/test")
+@Operation(Access.KEY_HOLDER, takes=EventToTest, returns=schemas.WebhookTest)
 async def send_test_event(endpoint_id: str, request: Request) -> Response:
     gateway, endpoint = gateway_of(request), await _find(request, endpoint_id)
-    kind = (await gateway.bodies.read(request, Trial)).event_type
+    kind = (await gateway.bodies.read(request, EventToTest)).event_type
     try:
         event = webhooks.event(kind, "test")
         status = await post_event(gateway.outbound, endpoint, new_id("wh_"), event)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 
-from radixq_gateway.dialects.openai.batches import parse_line
-from radixq_gateway.tasks.batch import write
+from radixq_gateway.dialects.openai.batches import write
+from radixq_gateway.dialects.openai.batches.lines import parse_line
+from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
@@ -31,11 +32,11 @@ class Scan:
     errors: list[LineError] = field(default_factory=list)
 
 
-async def check_some(store: Store, batch: Batch, limits: RequestLimits) -> None:
+async def check_some(store: Store, batch: Batch, endpoint: Endpoint, limits: RequestLimits) -> None:
     block = await store.read(_whole_lines, batch, limits.max_body_bytes)
     if block:
         start = Scan(batch.cursor, batch.checked_bytes)
-        found = await asyncio.to_thread(scan, block, start, batch.endpoint, limits)
+        found = await asyncio.to_thread(scan, block, start, endpoint, limits)
         await store.write(_record, batch, found, limits)
     elif batch.lines:
         await store.write(batches.advance, batch, stage=Stage.LOADING, cursor=0)
@@ -43,7 +44,7 @@ async def check_some(store: Store, batch: Batch, limits: RequestLimits) -> None:
         await store.write(_fail, batch, [LineError("empty_file", "The file has no requests.", 1)])
 
 
-def scan(block: bytes, found: Scan, endpoint: str, limits: RequestLimits) -> Scan:
+def scan(block: bytes, found: Scan, endpoint: Endpoint, limits: RequestLimits) -> Scan:
     """Only a line feed ends a line: JSON may hold other line breaks inside its strings."""
     for text in block.removesuffix(b"\n").split(b"\n"):
         number, start = found.last_number + 1, found.end

@@ -1,26 +1,23 @@
-"""OpenAI's Batch API: the request for a batch, and the lines of its files."""
+"""The lines of a batch's input, output and error files."""
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import msgspec
-from pydantic import Field
 
 from radixq_gateway.dialects.openai.errors import error_body
-from radixq_gateway.dialects.openai.parameters import Metadata, Parameters
-from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.dialects.openai.parameters import Parameters
 from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.json_pieces import json_pieces
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import ApiRequest
 from radixq_gateway.translation.parsing import parse_json
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
 
 MAX_CUSTOM_ID_BYTES = 1024
-MAX_WINDOW_SECONDS = 30 * 86_400
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 # Some readers end a line at these too.
 _LINE_BREAKS = {char.encode(): f"\\u{ord(char):04x}".encode() for char in "\x85\u2028\u2029"}
 # Files keep notes of their own under these names, and in a request they change no answer.
@@ -37,33 +34,8 @@ _OTHER_SPELLINGS = {
     "system",
 }
 
-Lifetime = Annotated[int, Field(ge=1, le=MAX_WINDOW_SECONDS)]
 
-
-class ExpiresAfter(StrictModel):
-    anchor: Literal["created_at"] = "created_at"
-    seconds: Lifetime
-
-
-class BatchRequest(StrictModel):
-    input_file_id: Annotated[str, Field(max_length=200)]
-    endpoint: Annotated[str, Field(json_schema_extra={"enum": [*DIALECTS]})]
-    completion_window: Annotated[str, Field(pattern=r"^[1-9][0-9]{0,6}[smhd]$")] = "24h"
-    metadata: Metadata = {}
-    output_expires_after: ExpiresAfter | None = None
-
-    @property
-    def window_seconds(self) -> int:
-        return int(self.completion_window[:-1]) * _UNITS[self.completion_window[-1]]
-
-    def check(self) -> None:
-        if self.endpoint not in DIALECTS:
-            refuse("endpoint", f"must be one of {', '.join(DIALECTS)}")
-        if self.window_seconds > MAX_WINDOW_SECONDS:
-            refuse("completion_window", "is longer than 30d")
-
-
-def parse_line(line: bytes, endpoint: str, limits: RequestLimits) -> tuple[str, Json]:
+def parse_line(line: bytes, endpoint: Endpoint, limits: RequestLimits) -> tuple[str, Json]:
     """A line's `custom_id` and body. What is wrong with the line itself fails its whole batch."""
     if b"\0" in line[:4] or line.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise RequestError(
@@ -73,25 +45,25 @@ def parse_line(line: bytes, endpoint: str, limits: RequestLimits) -> tuple[str, 
     if not isinstance(envelope, dict):
         raise RequestError("The line is not a JSON object.", code="invalid_json")
     custom_id, body = envelope.get("custom_id"), envelope.get("body")
-    _refuse_misplaced(envelope, body if isinstance(body, dict) else {}, endpoint)
+    _refuse_misplaced(envelope, body if isinstance(body, dict) else {}, endpoint.request)
     if not isinstance(custom_id, str) or not custom_id:
         refuse("custom_id", "must be a string that is not empty")
     if len(msgspec.json.encode(custom_id)) > MAX_CUSTOM_ID_BYTES:
         refuse("custom_id", f"is longer than {MAX_CUSTOM_ID_BYTES} bytes")
     if envelope.get("method") not in ("POST", "post", None):
         refuse("method", "must be POST")
-    if envelope.get("url") not in (endpoint, None):
-        refuse("url", f"must be the batch's endpoint, {endpoint}", code="mismatched_endpoint")
+    if envelope.get("url") not in (endpoint.path, None):
+        refuse("url", f"must be the batch's endpoint, {endpoint.path}", code="mismatched_endpoint")
     if not isinstance(body, dict):
         refuse("body", "must be an object")
     return custom_id, body
 
 
-def _refuse_misplaced(envelope: Json, body: Json, endpoint: str) -> None:
+def _refuse_misplaced(envelope: Json, body: Json, request: type[ApiRequest]) -> None:
     """A line may carry its author's own fields, such as a label, but no part of the request."""
     if "custom_id" in body and "custom_id" not in envelope:
         refuse("custom_id", "belongs beside `body`, not inside it", code="misplaced_field")
-    request_fields = _request_fields(endpoint)
+    request_fields = _request_fields(request)
     for name, value in envelope.items():
         if name in request_fields and value is not None and value != body.get(name):
             problem = (
@@ -102,8 +74,7 @@ def _refuse_misplaced(envelope: Json, body: Json, endpoint: str) -> None:
 
 
 @cache
-def _request_fields(endpoint: str) -> frozenset[str]:
-    request = DIALECTS[endpoint].request
+def _request_fields(request: type[ApiRequest]) -> frozenset[str]:
     names = {field.alias or name for name, field in request.model_fields.items()}
     unsupported = request.UNSUPPORTED if issubclass(request, Parameters) else {}
     return frozenset({*names, *unsupported, *_OTHER_SPELLINGS} - _NOTES)

@@ -9,11 +9,12 @@ from itertools import takewhile
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
-from radixq_gateway.dialects.openai.batches import parse_line
-from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.dialect import Dialects
+from radixq_gateway.dialects.openai.batches.lines import parse_line
+from radixq_gateway.dialects.openai.batches.prefix_order import rank
 from radixq_gateway.fleet.directory import model_not_found
+from radixq_gateway.fleet.placement import require_task
 from radixq_gateway.jobs.builder import JobBuilder
-from radixq_gateway.tasks.batch.prefix_order import rank
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, refuse
@@ -39,11 +40,14 @@ MAX_SECONDS = 2.0
 LINES_AT_ONCE = 8  # whose images are being fetched
 
 
-class Loader:
-    def __init__(self, store: Store, limits: RequestLimits, builder: JobBuilder) -> None:
+class LineLoader:
+    def __init__(
+        self, store: Store, limits: RequestLimits, builder: JobBuilder, dialects: Dialects
+    ) -> None:
         self._store = store
         self._limits = limits
-        self._preparer = builder
+        self._builder = builder
+        self._dialects = dialects
 
     async def load_some(self, batch: Batch) -> None:
         store = self._store
@@ -65,12 +69,12 @@ class Loader:
             log.info("Accepted", extra=fields)
 
     def _draft(self, batch: Batch, text: bytes) -> Draft | Failure:
+        endpoint = self._dialects.endpoints[batch.endpoint]
         try:
-            _, body = parse_line(text, batch.endpoint, self._limits)
+            _, body = parse_line(text, endpoint, self._limits)
             for name in ("stream", "background"):
                 if body.pop(name, None):
                     refuse(name, "cannot be used in a batch")
-            endpoint = DIALECTS[batch.endpoint]
             return endpoint.draft(validate(endpoint.request, body, self._limits), self._limits)
         except RequestError as error:
             return error.failure
@@ -83,11 +87,12 @@ class Loader:
         if draft.model not in models:
             return model_not_found(draft.model, [m for m in models.values() if m.available]).failure
         owner = Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
+        endpoint, model = self._dialects.endpoints[batch.endpoint], models[draft.model]
         try:
-            dialect = DIALECTS[batch.endpoint]
-            job = await self._preparer.prepare(dialect, draft, models[draft.model], owner)
+            require_task(model, endpoint, self._dialects)
+            job = await self._builder.prepare(endpoint, draft, model, owner)
         except RequestError as error:
-            return error.failure
+            return endpoint.rename_param(error.failure)
         timeout = batch.expires_at.timestamp() - time.time()
         place = rank(job.request, line.number)
         return replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)

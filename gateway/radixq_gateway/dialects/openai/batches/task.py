@@ -1,13 +1,15 @@
-"""A batch's way through its stages."""
+"""The background task that moves a batch through its stages."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 
 from sqlalchemy import Connection
 
+from radixq_gateway.dialect import Dialects, TaskStep
+from radixq_gateway.dialects.openai.batches import validate, write
+from radixq_gateway.dialects.openai.batches.load import LineLoader
 from radixq_gateway.jobs.builder import JobBuilder
-from radixq_gateway.tasks.batch import validate, write
-from radixq_gateway.tasks.batch.load import Loader
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
 from radixq_shared.settings import RequestLimits
@@ -29,10 +31,24 @@ BROKEN = Failure(500, "internal_error", "The server failed on this batch; see it
 
 
 class BatchTask:
-    def __init__(self, store: Store, limits: RequestLimits, builder: JobBuilder) -> None:
+    def __init__(
+        self, store: Store, limits: RequestLimits, builder: JobBuilder, dialects: Dialects
+    ) -> None:
         self._store = store
         self._limits = limits
-        self._loader = Loader(store, limits, builder)
+        self._loader = LineLoader(store, limits, builder, dialects)
+        self._endpoints = dialects.endpoints
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, store: Store, limits: RequestLimits, dialects: Dialects
+    ) -> AsyncIterator[TaskStep]:
+        builder = JobBuilder(limits, store)
+        try:
+            yield cls(store, limits, builder, dialects).step
+        finally:
+            await builder.close()
 
     async def step(self, batch_id: str) -> float | None:
         if (batch := await self._store.read(batches.read, batch_id)) is None:
@@ -68,7 +84,7 @@ class BatchTask:
     async def _advance(self, batch: Batch) -> float:
         store = self._store
         if batch.stage == Stage.WRITING:
-            await write.write_some(store, batch)
+            await write.write_some(store, batch, self._endpoints[batch.endpoint])
         elif batch.ending:
             return await self._stop(batch, _wind_down)
         elif batch.stage == Stage.RUNNING and not await store.read(
@@ -78,7 +94,7 @@ class BatchTask:
         elif batch.is_overdue:
             await store.write(batches.advance, batch, ending=Status.EXPIRED)
         elif batch.stage == Stage.CHECKING:
-            await validate.check_some(store, batch, self._limits)
+            await validate.check_some(store, batch, self._endpoints[batch.endpoint], self._limits)
         elif batch.stage == Stage.LOADING:
             await self._loader.load_some(batch)
         else:

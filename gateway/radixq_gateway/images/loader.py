@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from radixq_gateway.http.outbound import Outbound
 from radixq_gateway.images.data_url import decode_data_url
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
 from radixq_gateway.images.pages import extract_page, find_pages
+from radixq_gateway.outbound import Outbound
 from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
 from radixq_gateway.translation.limits import enforce
 from radixq_gateway.translation.loader import Loaded

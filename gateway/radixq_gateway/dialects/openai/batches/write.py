@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from radixq_gateway.dialects.openai.batches import answer_line, unanswered_line
+from radixq_gateway.dialects.openai.batches.lines import answer_line, unanswered_line
 from radixq_gateway.jobs.feeds import PURGED
 from radixq_gateway.jobs.results import body_of
+from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store import Store
@@ -48,8 +49,8 @@ def begin(connection: Connection, batch: Batch, ending: Status) -> None:
     _advance(connection, batch, totals, **changes)
 
 
-async def write_some(store: Store, batch: Batch) -> None:
-    if (piece := await store.read(_Piece, batch)).last_number:
+async def write_some(store: Store, batch: Batch, endpoint: Endpoint) -> None:
+    if (piece := await store.read(_Piece, batch, endpoint)).last_number:
         await store.write(piece.record)
     else:
         await store.write(finish, batch)
@@ -99,9 +100,10 @@ def _end(connection: Connection, /, batch: Batch, ending: Status, **changes: Any
 class _Piece:
     """The next lines of both files."""
 
-    def __init__(self, connection: Connection, batch: Batch) -> None:
+    def __init__(self, connection: Connection, batch: Batch, endpoint: Endpoint) -> None:
         self.last_number = 0
         self._batch = batch
+        self._endpoint = endpoint
         self._output: list[bytes] = []
         self._errors: list[bytes] = []
         self._transient: list[str] = []
@@ -144,7 +146,7 @@ class _Piece:
         elif job.outcome is None:
             self._deleted += job.status == Status.COMPLETED
             self._errors += answer_line(*names, job.id, PURGED)
-        elif job.outcome.error:
-            self._errors += answer_line(*names, job.id, job.outcome.error)
+        elif error := job.outcome.error:
+            self._errors += answer_line(*names, job.id, self._endpoint.rename_param(error))
         else:
-            self._output += answer_line(*names, job.id, body_of(job))
+            self._output += answer_line(*names, job.id, body_of(job, self._endpoint))

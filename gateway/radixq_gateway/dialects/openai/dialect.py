@@ -1,0 +1,45 @@
+"""OpenAI's API as a `Dialect`."""
+
+from radixq_gateway.dialect import Dialect
+from radixq_gateway.dialects.openai.batches.task import BatchTask
+from radixq_gateway.dialects.openai.chat import CHAT
+from radixq_gateway.dialects.openai.completions import COMPLETIONS
+from radixq_gateway.dialects.openai.embeddings import CLASSIFY, EMBEDDINGS
+from radixq_gateway.dialects.openai.errors import Error, error_body
+from radixq_gateway.dialects.openai.responses.request import RESPONSES
+from radixq_gateway.dialects.openai.routes import (
+    batches,
+    files,
+    models,
+    stored_completions,
+    stored_responses,
+    webhook_endpoints,
+)
+from radixq_gateway.routes.endpoints import endpoint_router
+from radixq_shared.store.task_schedule import TaskKind
+
+_ENDPOINTS = {
+    "create_chat_completion": CHAT,
+    "create_response": RESPONSES,
+    "create_completion": COMPLETIONS,
+    "create_embeddings": EMBEDDINGS,
+    "classify": CLASSIFY,
+}
+
+OPENAI = Dialect(
+    endpoints=[*_ENDPOINTS.values()],
+    routers=[
+        endpoint_router(**_ENDPOINTS),
+        stored_completions.router,
+        stored_responses.router,
+        files.router,
+        batches.router,
+        webhook_endpoints.router,
+        models.router,
+    ],
+    error_body=error_body,
+    error_schema=Error,
+    ignored_query=["api-version"],  # from Azure's clients
+    job_id_params=["completion_id", "response_id"],
+    tasks={TaskKind.BATCH: BatchTask.open},
+)

@@ -1,0 +1,245 @@
+"""Responses and their events, for /openapi.json. A field with a default may be absent."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from radixq_gateway.dialects.openai.errors import Error, ErrorDetail
+from radixq_gateway.dialects.openai.schemas import TokenLogprob
+from radixq_gateway.translation.draft import Json
+
+
+class OutputText(BaseModel):
+    type: Literal["output_text"]
+    text: str
+    annotations: tuple[()]
+    logprobs: list[TokenLogprob] = []
+
+
+class ReasoningPart(BaseModel):
+    type: Literal["reasoning_text"]
+    text: str
+
+
+class InputTextPart(BaseModel):
+    type: Literal["input_text"]
+    text: str
+
+
+class InputImagePart(BaseModel):
+    type: Literal["input_image"]
+    image_url: str | None
+    detail: Literal["low", "auto"]
+
+
+class _Item(BaseModel):
+    id: str
+    status: Literal["in_progress", "completed", "incomplete"]
+
+
+class OutputMessage(_Item):
+    type: Literal["message"]
+    role: Literal["assistant"]
+    content: list[OutputText]
+
+
+class ReasoningItem(_Item):
+    type: Literal["reasoning"]
+    summary: tuple[()]
+    content: list[ReasoningPart]
+
+
+class FunctionCallItem(_Item):
+    type: Literal["function_call"]
+    call_id: str
+    name: str
+    arguments: str
+
+
+class MessageItem(_Item):
+    type: Literal["message"]
+    role: Literal["system", "user", "assistant"]
+    content: list[InputTextPart | InputImagePart | OutputText]
+
+
+class FunctionOutputItem(_Item):
+    type: Literal["function_call_output"]
+    call_id: str
+    output: list[InputTextPart | InputImagePart]
+
+
+OutputItem = OutputMessage | ReasoningItem | FunctionCallItem
+InputItem = MessageItem | ReasoningItem | FunctionCallItem | FunctionOutputItem
+
+
+class InputTokensDetails(BaseModel):
+    cached_tokens: int
+    cache_write_tokens: int
+
+
+class OutputTokensDetails(BaseModel):
+    reasoning_tokens: int
+
+
+class ResponseUsage(BaseModel):
+    input_tokens: int
+    input_tokens_details: InputTokensDetails
+    output_tokens: int
+    output_tokens_details: OutputTokensDetails
+    total_tokens: int
+
+
+class ResponseError(BaseModel):
+    code: Literal["server_error", "invalid_prompt"]
+    message: str
+
+
+class IncompleteDetails(BaseModel):
+    reason: Literal["max_output_tokens"]
+
+
+class ResponseTextFormat(BaseModel):
+    type: Literal["text", "json_object", "json_schema"]
+    name: str = ""
+    description: str = ""
+    definition: Json = Field({}, alias="schema")
+    strict: bool = False
+
+
+class ResponseText(BaseModel):
+    format: ResponseTextFormat
+
+
+class NamedFunction(BaseModel):
+    type: Literal["function"]
+    name: str
+
+
+class FunctionTool(NamedFunction):
+    description: str
+    parameters: Json
+    strict: bool
+
+
+class AllowedTools(BaseModel):
+    type: Literal["allowed_tools"]
+    mode: Literal["none", "auto", "required"]
+    tools: list[NamedFunction]
+
+
+class Response(BaseModel):
+    id: str
+    object: Literal["response"]
+    created_at: int
+    model: str
+    status: Literal["queued", "in_progress", "completed", "incomplete", "failed", "cancelled"]
+    output: list[OutputItem]
+    usage: ResponseUsage | None
+    error: ResponseError | None
+    incomplete_details: IncompleteDetails | None
+    metadata: dict[str, str]
+    # The rest repeats the request.
+    background: bool
+    instructions: str | None
+    max_output_tokens: int | None
+    parallel_tool_calls: bool
+    previous_response_id: str | None
+    store: bool
+    temperature: float
+    text: ResponseText
+    tool_choice: Literal["none", "auto", "required"] | NamedFunction | AllowedTools
+    tools: list[FunctionTool]
+    top_logprobs: int
+    top_p: float
+    truncation: Literal["disabled"]
+
+
+class _Event(BaseModel):
+    sequence_number: int
+
+
+class _ItemEvent(_Event):
+    item_id: str
+    output_index: int
+
+
+class _PartEvent(_ItemEvent):
+    content_index: int
+
+
+class ResponseStatusEvent(_Event):
+    type: Literal[
+        "response.created",
+        "response.in_progress",
+        "response.completed",
+        "response.incomplete",
+        "response.failed",
+    ]
+    response: Response
+
+
+class OutputItemEvent(_Event):
+    type: Literal["response.output_item.added", "response.output_item.done"]
+    output_index: int
+    item: OutputItem
+
+
+class ContentPartEvent(_PartEvent):
+    type: Literal["response.content_part.added", "response.content_part.done"]
+    part: OutputText | ReasoningPart
+
+
+class TextDeltaEvent(_PartEvent):
+    type: Literal["response.output_text.delta"]
+    delta: str
+    logprobs: list[TokenLogprob]
+
+
+class TextDoneEvent(_PartEvent):
+    type: Literal["response.output_text.done"]
+    text: str
+    logprobs: list[TokenLogprob]
+
+
+class ReasoningDeltaEvent(_PartEvent):
+    type: Literal["response.reasoning_text.delta"]
+    delta: str
+
+
+class ReasoningDoneEvent(_PartEvent):
+    type: Literal["response.reasoning_text.done"]
+    text: str
+
+
+class ArgumentsDeltaEvent(_ItemEvent):
+    type: Literal["response.function_call_arguments.delta"]
+    delta: str
+
+
+class ArgumentsDoneEvent(_ItemEvent):
+    type: Literal["response.function_call_arguments.done"]
+    name: str
+    arguments: str
+
+
+class ResponseErrorEvent(_Event):
+    type: Literal["error"]
+    message: str
+    param: str | None
+    code: str
+    error: ErrorDetail
+
+
+ResponseEvent = (
+    ResponseStatusEvent
+    | OutputItemEvent
+    | ContentPartEvent
+    | TextDeltaEvent
+    | TextDoneEvent
+    | ReasoningDeltaEvent
+    | ReasoningDoneEvent
+    | ArgumentsDeltaEvent
+    | ArgumentsDoneEvent
+    | ResponseErrorEvent
+    | Error
+)
