@@ -1,5 +1,6 @@
 """A gateway in the test's own process. The test steps the batches and takes the workers' place."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 
@@ -21,19 +22,21 @@ from tests.support.stores import DONE
 
 
 class InProcess:
-    def __init__(self, db, gateway, http):
+    def __init__(self, db, gateway, http, dialects):
         self.db, self.gateway, self.store, self.http = db, gateway, gateway.store, http
-        self.task = BatchTask(gateway.store, gateway.limits, gateway.builder, DIALECTS)
+        self.task = BatchTask(gateway.store, gateway.limits, gateway.builder, dialects)
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, db, store):
+    async def open(cls, db, store, dialects=DIALECTS, **limits):
         db.heartbeat("w")
         settings = GatewaySettings()
-        async with Gateway.open(settings, RequestLimits(), store, MemoryBroker(), True) as gateway:
-            transport = httpx2.ASGITransport(create_app(gateway))
+        async with Gateway.open(
+            settings, RequestLimits(**limits), store, MemoryBroker(), True
+        ) as gateway:
+            transport = httpx2.ASGITransport(create_app(gateway, dialects))
             async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as http:
-                yield cls(db, gateway, http)
+                yield cls(db, gateway, http, dialects)
 
     async def call(self, method, path, **options):
         return (await self.http.request(method, f"/v1{path}", **options)).raise_for_status().json()
@@ -72,6 +75,13 @@ class InProcess:
         claims = self.claim(count)
         assert all(self.db(lifecycle.finish, claim, outcome) for claim in claims)
         return [claim.job_id for claim in claims]
+
+    async def answered(self, request, outcome=DONE):
+        """Await a request that waits for its job, and give that job the outcome."""
+        response = asyncio.ensure_future(request)
+        while not response.done() and not self.complete(1, outcome):
+            await asyncio.wait([response], timeout=0.005)
+        return await response
 
     async def results(self, file_id):
         if file_id is None:

@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from radixq_gateway.dialects.openai.chat import CHAT
+from radixq_gateway.dialects.openai.responses.request import RESPONSES
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.resolver import Resolver
 from radixq_gateway.translation.draft import ImageSource
@@ -72,6 +74,36 @@ async def test_at_the_limit_and_past_it(name, limit, fields):
     await take(limits, **fields(limit))
     with pytest.raises(RequestError, match="--" + name.replace("_", "-")):
         await take(limits, **fields(limit + 1))
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "flag", "param"),
+    [
+        ("/v1/chat/completions", {"messages": [{}] * 6}, "messages", "messages"),
+        ("/v1/chat/completions", {"messages": [{"content": [0] * 6}]}, "content-parts", "messages"),
+        ("/v1/responses", {"input": [{}] * 6}, "messages", "input"),
+        ("/v1/completions", {"stop": [0] * 6}, "stop-strings", "stop"),
+        ("/generate", {"image_data": [0] * 6}, "images", "image_data"),
+        (
+            "/generate",
+            {"sampling_params": {"stop": [0] * 6}},
+            "stop-strings",
+            "sampling_params.stop",
+        ),
+    ],
+)
+def test_a_long_list_is_refused_before_its_items_are_validated(path, body, flag, param):
+    limits = RequestLimits(max_messages=5, max_content_parts=5, max_stop_strings=5, max_images=5)
+    with pytest.raises(RequestError, match=f"--max-{flag}") as refusal:
+        validate(DIALECTS.endpoints[path].request, body, limits)
+    assert refusal.value.failure.param == param
+
+
+def test_instructions_and_plain_texts_count_against_no_limit():
+    limits = RequestLimits(max_messages=2, max_content_parts=1)
+    body = {"model": "m", "instructions": "Be brief.", "input": [HELLO, HELLO]}
+    draft = RESPONSES.draft(validate(RESPONSES.request, body, limits), limits)
+    assert len(draft.prompts[0].messages) == 3
 
 
 @pytest.mark.parametrize("unit", [b"[],", b'"",', b"[", b'{"a":'])
