@@ -1,4 +1,4 @@
-"""What a job asks for and what it comes to, in no API's dialect.
+"""A job's request and outcome, independent of any API's dialect.
 
 These structs are stored as JSON, so a later release must still read them: add fields with
 defaults, and never rename one or change its meaning.
@@ -10,8 +10,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 DEFAULT_TENANT = "default"
-# Raise it with any field that older workers would get wrong, and put it in the jobs that use one.
-JOB_VERSION = 1
+# Raise it for any change that older workers would get wrong, and give the new version only to the
+# jobs that depend on the change.
+JOB_VERSION = 2
+SHARED_HISTORY_VERSION = 2  # the job's earlier messages are stored as turns
 
 FinishReason = Literal["stop", "length"]
 
@@ -75,7 +77,7 @@ class ToolUse(Struct, frozen=True):
 
     @property
     def is_enforced(self) -> bool:
-        """Whether it takes a grammar to keep the model to this."""
+        """Whether these rules need a grammar to enforce them."""
         is_narrowed = self.required or not self.parallel or len(self.allowed) < len(self.tools)
         return is_narrowed or any(tool.strict for tool in self.tools)
 
@@ -125,7 +127,7 @@ Constraint = JsonSchema | Regex | Choices
 
 
 class EchoRequest(Struct, frozen=True):
-    """Each choice is to begin with an `Echo` of its prompt."""
+    """Each choice begins with an `Echo` of its prompt."""
 
     text: bool = False
     scores_from: int | None = None  # the first position that gets logprobs
@@ -135,7 +137,7 @@ class Sampling(Struct, frozen=True, kw_only=True):
     """How to choose tokens and when to stop. The defaults change nothing about the logits."""
 
     n: int = 1
-    max_tokens: int | None = None  # 0 only reads the prompt
+    max_tokens: int | None = None  # with 0, only the prompt is processed
     min_tokens: int = 0
     temperature: float = 1.0
     top_p: float = 1.0
@@ -166,7 +168,7 @@ class JobRequest(Struct, frozen=True):
     prompts: list[Prompt]
     sampling: Sampling
     stream: bool = False
-    version: int = 1  # a worker that knows only older ones does not get the job
+    version: int = 1  # the job goes only to workers whose `JOB_VERSION` is at least this
     constraint: Constraint | None = None
     echo: EchoRequest | None = None
     task: Task = Task.GENERATE  # for any other, each prompt's one choice is a vector
@@ -175,6 +177,13 @@ class JobRequest(Struct, frozen=True):
     @property
     def images(self) -> list[ImageRef]:
         return [image for p in self.prompts if not isinstance(p, TokenPrompt) for image in p.images]
+
+    @property
+    def chat(self) -> ChatPrompt:
+        """The prompt of a request that consists of one conversation."""
+        [prompt] = self.prompts
+        assert isinstance(prompt, ChatPrompt)
+        return prompt
 
     @property
     def num_choices(self) -> int:
@@ -190,11 +199,11 @@ class TokenLogprobs(Struct, frozen=True):
     chosen: Candidate
     top: list[Candidate]
     text_offset: int
-    token_ids: list[int] = field(default_factory=list)  # the chosen one's, then the top ones'
+    token_ids: list[int] = field(default_factory=list)  # of `chosen`, then of `top`
 
 
 class Echo(Struct, frozen=True):
-    """What became of one prompt."""
+    """A prompt as the model processed it, with its logprobs if they were requested."""
 
     num_tokens: int
     cached_tokens: int

@@ -18,7 +18,7 @@ from radixq_shared.store import Database
 from radixq_shared.store.workers import WorkerState
 from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, view_rows
 from tests.support import batches
-from tests.support.chats import Chat, picture
+from tests.support.chats import Chat, data_url, picture
 from tests.support.deployments import Deployment, run_radixq, start_role
 from tests.support.stores import Harness
 
@@ -58,6 +58,14 @@ def converse(server):
     )
     for rest in ("", "/input_items", "?stream=true"):
         yield f"/v1/responses/{second.response.id}{rest}"
+
+    image = {"type": "input_image", "image_url": data_url(picture("red_circle")), "detail": "low"}
+    last = server.client.responses.create(input=[{"role": "user", "content": [image]}], **common)
+    for text in ("What is it?", "Sure?"):
+        options = {"instructions": "Be brief.", "previous_response_id": last.id, **common}
+        last = server.client.responses.create(input=text, **options)
+        server.client.responses.delete(last.previous_response_id)
+    yield f"/v1/responses/{last.id}/input_items"
 
 
 def run_a_batch(server):

@@ -50,6 +50,29 @@ def assert_answers_as_then(server, then):
     [waiting] = [row for row in then["views"]["request_log"] if row["status"] == "queued"]
     job = server.http.get(f"/v1/jobs/{waiting['id']}?wait=50").json()
     assert job["result"]["usage"]["completion_tokens"] == 3
+    for path in then["answers"]:
+        if path.endswith("/input_items"):
+            assert_conversation_continues(server, path.split("/")[-2])
+
+
+def assert_conversation_continues(server, response_id):
+    responses = server.client.responses
+
+    def said(id):
+        items = responses.input_items.list(id, order="asc")
+        return [[part.to_dict() for part in item.content] for item in items]
+
+    conversation, last = said(response_id), responses.retrieve(response_id)
+    assert len(conversation) >= 3
+    for question in ("More?", "Still more?"):
+        conversation += [
+            [{"type": "output_text", "text": last.output_text, "annotations": []}],
+            [{"type": "input_text", "text": question}],
+        ]
+        options = {"model": WAITING_MODEL, "max_output_tokens": 2, "previous_response_id": last.id}
+        last = responses.create(input=question, **options)
+        responses.delete(last.previous_response_id)
+        assert said(last.id) == conversation
 
 
 @pytest.mark.slow

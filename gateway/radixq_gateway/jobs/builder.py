@@ -46,7 +46,10 @@ class JobBuilder:
             key_name=caller.key_name,
         )
         if draft.continues is not None:
-            job = await continue_from(job, draft.continues, caller, self._store, self._limits)
+            assert endpoint.continuation
+            job = await self._store.read(
+                continue_from, job, draft.continues, caller, endpoint.continuation, self._limits
+            )
         return place(replace(job, estimated_tokens=estimate_tokens(job.request)), model)
 
     async def close(self) -> None:

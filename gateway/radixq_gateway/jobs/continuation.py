@@ -1,47 +1,72 @@
-"""A job that continues the conversation of an earlier one."""
+"""A job that continues the conversation of an earlier job."""
 
 from dataclasses import replace
 
+from msgspec import structs
+from sqlalchemy import Connection
+
 from radixq_gateway.auth.keyring import Caller
-from radixq_gateway.dialects.openai.responses.history import continued, conversation
+from radixq_gateway.translation.endpoint import ContinuationRules
 from radixq_gateway.translation.limits import enforce
-from radixq_shared.errors import RequestError, refuse
+from radixq_shared.errors import refuse
 from radixq_shared.ids import is_id
-from radixq_shared.jobs import ChatPrompt
+from radixq_shared.jobs import SHARED_HISTORY_VERSION, Choice, Message
 from radixq_shared.settings import RequestLimits
-from radixq_shared.store import Store
-from radixq_shared.store.jobs import images, records
+from radixq_shared.store import workers
+from radixq_shared.store.jobs import images, records, requests
 from radixq_shared.store.jobs.lifecycle import Content, NewJob
+from radixq_shared.store.jobs.requests import History
+from radixq_shared.store.jobs.turns import Turn
 
 
-async def continue_from(
-    job: NewJob, earlier_id: str, caller: Caller, store: Store, limits: RequestLimits
+def continue_from(
+    connection: Connection,
+    job: NewJob,
+    earlier_id: str,
+    caller: Caller,
+    rules: ContinuationRules,
+    limits: RequestLimits,
 ) -> NewJob:
-    """The job gets its own copy of the conversation, so it outlives the earlier response."""
-    param = "previous_response_id"
-    missing = RequestError(
-        f"The response {earlier_id!r} is not stored.",
-        code="previous_response_not_found",
-        status=404,
-        param=param,
-    )
-    earlier = await store.read(records.read, earlier_id, caller.sees) if is_id(earlier_id) else None
+    """The job with the earlier conversation and its answer inserted after the instructions.
+
+    The result has every message and image, so it can be accepted even if the earlier job is
+    deleted first. The store leaves out whatever it holds already.
+    """
+    earlier = records.read(connection, earlier_id, caller.sees) if is_id(earlier_id) else None
     if not earlier or earlier.endpoint != job.endpoint or earlier.content != Content.KEPT:
-        raise missing
+        raise rules.not_stored(earlier_id)
     if earlier.outcome is None or earlier.outcome.error:
-        refuse(param, f"names a response that is {earlier.status}")
-    if (asked := await store.read(records.read_request, earlier_id)) is None:
-        raise missing
-    history = conversation(asked, earlier.options)
-    request = continued(job.request, job.options, history, earlier.outcome)
-    messages = sum(len(p.messages) for p in request.prompts if isinstance(p, ChatPrompt))
-    enforce(limits, "max_messages", messages, param)
-    enforce(limits, "max_images", len(request.images), param)
-    wanted = {image.sha256 for image in asked.images}
-    size = sum(len(data) for key, data in job.images.items() if key not in wanted)
-    size += await store.read(images.total_bytes, wanted) if wanted else 0
-    enforce(limits, "max_body_bytes", size, param)
-    files = await store.read(images.read, wanted) if wanted else {}
-    if len(files) < len(wanted):
-        raise missing
-    return replace(job, request=request, images=files | job.images)
+        refuse(rules.param, f"names a response that is {earlier.status}")
+    if (asked := requests.read(connection, earlier_id)) is None:
+        raise rules.not_stored(earlier_id)
+
+    inherited = asked.whole.chat.messages[rules.count_instructions(earlier.options) :]
+    messages = [*inherited, *map(_reply, earlier.outcome.choices)]
+    start = rules.count_instructions(job.options)
+    request = requests.splice(job.request, start, 0, messages)
+    enforce(limits, "max_messages", len(request.chat.messages), rules.param)
+    enforce(limits, "max_images", len(request.images), rules.param)
+
+    keys = {image.sha256 for image in request.images} - job.images.keys()
+    files = job.images | (images.read(connection, keys) if keys else {})
+    if not keys <= files.keys():
+        raise rules.not_stored(earlier_id)
+    enforce(limits, "max_body_bytes", sum(map(len, files.values())), rules.param)
+
+    # During an upgrade, an older gateway may hand any job to an older worker, or read it itself.
+    # Older workers are stopped last, so until then each job is stored with its whole conversation.
+    if not workers.all_support(connection, SHARED_HISTORY_VERSION):
+        return replace(job, request=request, images=files)
+    last_turn = Turn(earlier.id, asked.history_id, messages[asked.history_length :])
+    return replace(
+        job,
+        request=structs.replace(request, version=max(request.version, SHARED_HISTORY_VERSION)),
+        images=files,
+        history=History(last_turn, start, len(messages)),
+    )
+
+
+def _reply(choice: Choice) -> Message:
+    return Message(
+        "assistant", [choice.text], tool_calls=choice.tool_calls, reasoning=choice.reasoning
+    )

@@ -84,7 +84,6 @@ class Draft:
     cache_key: str = ""  # the client's name for the prefix that related requests share
     background: bool = False  # answer at once, and run the job detached
     continues: str | None = None  # the id of a job whose conversation comes first
-    continues_param: str = ""  # the request's name for `continues`, for error messages
     num_instructions: int = 0  # leading messages that apply to this turn only
 
     @property

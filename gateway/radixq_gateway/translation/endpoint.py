@@ -55,6 +55,15 @@ class EventSchema:
     sentinel: str | None = None  # the data of a last event that is not JSON
 
 
+@dataclass(frozen=True)
+class ContinuationRules:
+    """How an endpoint's jobs continue one another."""
+
+    param: str  # the request's name for `Draft.continues`
+    not_stored: Callable[[str], RequestError]  # the error for an id that names no stored job
+    count_instructions: Callable[[Json], int]  # a job's `Draft.num_instructions`, from its options
+
+
 def _never_streams(job: JobInfo) -> Stream:
     raise TypeError(f"The job {job.id} has no stream.")
 
@@ -76,6 +85,7 @@ class Endpoint:
     # and from the job's options and outcome, the type of a webhook event about its end.
     pending_body: Callable[[JobInfo, Status], Json] | None = None
     webhook_event: Callable[[Json, Outcome], str | None] | None = None
+    continuation: ContinuationRules | None = None  # if its drafts can have `continues`
 
     def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
         draft = request.draft()

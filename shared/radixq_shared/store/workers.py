@@ -102,6 +102,15 @@ def alive(connection: Connection, model: str) -> list[str]:
     )
 
 
+def all_support(connection: Connection, job_version: int) -> bool:
+    """Whether every worker that may still be running can read jobs of that version."""
+    may_be_running = (workers.c.last_seen > now(-REPLACED_SECONDS)) & (
+        workers.c.state != WorkerState.STOPPED
+    )
+    older = select(workers.c.id).where(may_be_running, workers.c.job_version < job_version)
+    return connection.scalar(older.limit(1)) is None
+
+
 def _is_peer(pool: Pool, worker: str) -> ColumnElement[bool]:
     return (workers.c.pool == pool.name) & (workers.c.id != worker) & _is_fresh()
 

@@ -29,7 +29,6 @@ ANYWHERE = re.compile(
 FIELDS = {"background", "input", "instructions", "logprobs", "messages", "prompt", "store"}
 EXCEPTIONS = {
     "console/transcript.py": {"input", "prompt"},  # labels on the console's page
-    "jobs/continuation.py": {"previous_response_id", "previous_response_not_found"},
     "routes/health.py": {"store"},  # the database
 }
 

@@ -12,7 +12,7 @@ from radixq_gateway.fleet.placement import place
 from radixq_shared import messages
 from radixq_shared.broker import Lane, MemoryBroker, Route
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Task
+from radixq_shared.jobs import JOB_VERSION, ChatPrompt, ImageRef, Message, Task
 from radixq_shared.pools import Needs
 from radixq_shared.store import schema, workers
 from radixq_shared.store.jobs import backlog, lifecycle
@@ -21,7 +21,7 @@ from tests.support.stores import REQUEST, new_job
 
 EMBEDDING = replace(REQUEST, task=Task.EMBED)
 WITH_IMAGE = replace(REQUEST, prompts=[ChatPrompt([Message("user", [ImageRef("a")])])])
-OF_A_LATER_RELEASE = replace(REQUEST, version=2)
+OF_A_LATER_RELEASE = replace(REQUEST, version=JOB_VERSION + 1)
 
 
 def pools_of(db, request):
@@ -55,7 +55,7 @@ def test_a_job_is_placed_only_where_all_of_it_can_be_honoured(db):
     assert pools_of(db, EMBEDDING).keys() == {"embeds"}
     assert pools_of(db, WITH_IMAGE).keys() == {"sees"}
     assert pools_of(db, OF_A_LATER_RELEASE).keys() == {None}
-    db.heartbeat("w5", name="later", job_version=2)
+    db.heartbeat("w5", name="later", job_version=JOB_VERSION + 1)
     assert pools_of(db, OF_A_LATER_RELEASE).keys() == {"later"}
     assert pools_of(db, REQUEST).keys() == {"plain", "sees", "later"}
 
@@ -70,7 +70,9 @@ def test_a_job_waits_for_its_task_until_the_name_has_clearly_changed_hands(db):
 
 
 async def test_jobs_leave_a_pool_that_has_gone_for_one_that_can_run_them(db, rebalance):
-    db.heartbeat("w1", WorkerState.STOPPED, name="old", accepts_images=True, job_version=2)
+    db.heartbeat(
+        "w1", WorkerState.STOPPED, name="old", accepts_images=True, job_version=JOB_VERSION + 1
+    )
     db.heartbeat("w2", name="new", fingerprint="other")
     plain, begun = db.accept(pool="old"), db.accept(pool="old")
     db.change(begun, fingerprint="gone")

@@ -135,6 +135,18 @@ async def test_a_long_read_only_delays_it_and_is_reported(db, store, folder, mon
     await folder.loses_marker()
 
 
+async def test_a_conversation_leaves_with_its_last_response(server, folder):
+    ids = [None]
+    for text in (MARKER, "And?", "And then?"):
+        body = {"model": "m", "input": text, "previous_response_id": ids[-1], "background": True}
+        await server.call("POST", "/responses", json=body)
+        ids += server.complete(1)
+    for id in ids[1:]:
+        assert folder.has_marker()
+        await server.call("DELETE", f"/responses/{id}")
+    await folder.loses_marker()
+
+
 async def ended_batch(server):
     """It has the marker in every place that a batch can keep content."""
     lines = [line(f"{MARKER}-1", "m", MARKER * 50), line(f"{MARKER}-2", MARKER)]

@@ -25,9 +25,18 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.messages import Work
 from radixq_shared.pools import Needs
-from radixq_shared.store.jobs import attempts, images, labels, search_text, statements, usage
+from radixq_shared.store.jobs import (
+    attempts,
+    images,
+    labels,
+    requests,
+    search_text,
+    statements,
+    usage,
+)
 from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim, Interruption
-from radixq_shared.store.schema import jobs
+from radixq_shared.store.jobs.requests import History, Prepared
+from radixq_shared.store.schema import job_images, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.merging import mergeable
@@ -51,6 +60,7 @@ class NewJob:
     pool: str | None = None
     open_options: frozenset[str] = frozenset()  # of sampling, left to the model's defaults
     images: dict[str, bytes] = field(default_factory=dict)  # by SHA-256
+    history: History | None = None  # the part of `request` that it shares with other jobs
     metadata: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     keep_content: bool = True
@@ -108,11 +118,15 @@ class _Result(NamedTuple):
 @mergeable(Arrival)
 def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime]:
     """Store each job with its images, and return when it was created."""
-    states = [_first_state(job, reply_to) for job, reply_to in arrivals]
-    contents = [_content(job) for job, _ in arrivals]
+    parts = {
+        job.id: requests.prepare(connection, job.request, job.history, job.images)
+        for job, _ in arrivals
+    }
+    states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
+    contents = [_content(job, parts[job.id]) for job, _ in arrivals]
     created_at = statements.insert_jobs(connection, states, contents)
     for job, _ in arrivals:
-        images.attach(connection, job.id, job.images)
+        images.attach(connection, job_images.c.job_id, job.id, parts[job.id].files)
         labels.attach(connection, job.id, job.metadata)
     return [created_at[job.id] for job, _ in arrivals]
 
@@ -139,7 +153,7 @@ def claim(connection: Connection, bids: Sequence[_Bid]) -> list[Claim | None]:
         for work, worker, fingerprint, rival in bids
     ]
     won = {
-        (row.id, row.dispatch, row.worker): _claim_of(row)
+        (row.id, row.dispatch, row.worker): _claim_of(connection, row)
         for row in statements.start_attempts(connection, offers)
     }
     return [won.pop((work.job_id, work.dispatch, worker), None) for work, worker, *_ in bids]
@@ -301,7 +315,7 @@ def _dispatch(work: Work) -> dict[str, Any]:
     return {"id": work.job_id, "dispatch": work.dispatch}
 
 
-def _first_state(job: NewJob, reply_to: str | None) -> dict[str, Any]:
+def _first_state(job: NewJob, request: Prepared, reply_to: str | None) -> dict[str, Any]:
     return {
         "id": job.id,
         "tenant": job.tenant,
@@ -315,6 +329,7 @@ def _first_state(job: NewJob, reply_to: str | None) -> dict[str, Any]:
         "lane": job.lane,
         "task": job.request.task,
         "job_version": job.request.version,
+        "history_id": request.history_id,
         "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
         "reply_to": reply_to,
         "announce": not reply_to and not job.batch_id,
@@ -326,18 +341,20 @@ def _first_state(job: NewJob, reply_to: str | None) -> dict[str, Any]:
     }
 
 
-def _content(job: NewJob) -> dict[str, Any]:
+def _content(job: NewJob, request: Prepared) -> dict[str, Any]:
     return {
         "job_id": job.id,
-        "prompt": search_text.of_request(job.request) if job.keep_content else None,
-        "request": codec.encode(job.request),
+        "prompt": search_text.of_request(request.own) if job.keep_content else None,
+        "request": request.encoded,
         "request_digest": job.request_digest,
         "metadata": codec.encode(job.metadata),
         "options": codec.encode(job.options),
     }
 
 
-def _claim_of(row: Row[*tuple[Any, ...]]) -> Claim:
+def _claim_of(connection: Connection, row: Row[*tuple[Any, ...]]) -> Claim:
+    stored = requests.restore(connection, row.request, row.history_id)
+    assert stored  # an unfinished job cannot be purged
     return Claim(
         row.id,
         row.attempts,
@@ -347,7 +364,7 @@ def _claim_of(row: Row[*tuple[Any, ...]]) -> Claim:
         row.cancel_requested,
         row.crashes,
         row.fingerprint,
-        codec.decode(row.request, JobRequest),
+        stored.whole,
         row.batch_id,
         (row.started_at - row.created_at).total_seconds(),
         row.idempotency_key is not None,

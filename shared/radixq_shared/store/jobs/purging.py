@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, Select, case, delete, exists, select, update
+from sqlalchemy import CompoundSelect, Connection, Select, case, delete, exists, or_, select, update
 
-from radixq_shared.store.jobs import images
+from radixq_shared.store.jobs import images, turns
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, Content
 from radixq_shared.store.schema import (
     KEPT,
+    PARTLY_PURGED,
     TRANSIENT,
     batches,
     checkpoints,
@@ -26,7 +27,9 @@ SLICE = 500  # so that no transaction is long
 def purge(
     connection: Connection, job_ids: Collection[str], events: EndEvents = JOB_EVENTS_ONLY
 ) -> int:
-    """Remove the prompts, images, answers and metadata of those that have ended, and count them.
+    """Remove the content of those jobs that have ended, and return how many were purged.
+
+    Turns and images are removed too, unless something else refers to them.
 
     If a job was detached, its end may not have been announced yet. Pass `events` for such jobs.
     """
@@ -34,29 +37,36 @@ def purge(
     purged = {"content": Content.PURGED, "rank": case((jobs.c.rank.is_not(None), ""))}
     rows = connection.execute(
         update(jobs)
-        .where(jobs.c.id.in_(job_ids), ~UNFINISHED, jobs.c.content != Content.PURGED)
+        .where(jobs.c.id.in_(job_ids), ~UNFINISHED)
+        .where(or_(jobs.c.content != Content.PURGED, jobs.c.history_id.is_not(None)))
         .values(purged)
-        .returning(jobs.c.id, jobs.c.announce)
+        .returning(*jobs.c["id", "announce", "history_id"])
     ).all()
     if ended := [row.id for row in rows]:
         webhooks.announce_jobs(connection, [row.id for row in rows if row.announce], events)
         for table in (job_contents, job_labels, checkpoints):
             connection.execute(delete(table).where(table.c.job_id.in_(ended)))
-        images.detach(connection, ended)
+        if histories := {row.history_id for row in rows if row.history_id}:
+            connection.execute(update(jobs).where(jobs.c.id.in_(ended)).values(history_id=None))
+        keys = turns.release(connection, histories) | images.detach(connection, ended)
+        images.release(connection, keys)
     return len(ended)
 
 
 def purge_undelivered(connection: Connection, grace: float) -> int:
-    """The `store: false` jobs that their gateway did not purge: it died, or its client left."""
-    return _purge_some(
-        connection, select(jobs.c.id).where(TRANSIENT, jobs.c.finished_at <= now(-grace))
-    )
+    """Some of the jobs that their gateway should have purged.
+
+    A `store: false` job remains if its gateway died or its client left. A gateway of an older
+    release leaves a job's reference to its history.
+    """
+    transient = select(jobs.c.id).where(TRANSIENT, jobs.c.finished_at <= now(-grace))
+    return _purge_some(connection, transient.union_all(select(jobs.c.id).where(PARTLY_PURGED)))
 
 
 def purge_older_than(
     connection: Connection, seconds: float, events: EndEvents = JOB_EVENTS_ONLY
 ) -> int:
-    """Some of the jobs that ended that long ago. A batch keeps its own until it has ended too."""
+    """Some of the jobs that ended that long ago. A batch's lines stay until the batch ends."""
     needed = exists().where(batches.c.id == jobs.c.batch_id, batches.c.ended_at.is_(None))
     old = (jobs.c.created_at <= now(-seconds)) & (jobs.c.finished_at <= now(-seconds))
     return _purge_some(connection, select(jobs.c.id).where(KEPT, old, ~needed), events)
@@ -79,7 +89,9 @@ def purge_batches(connection: Connection, seconds: float, only: str | None = Non
 
 
 def _purge_some(
-    connection: Connection, query: Select[str], events: EndEvents = JOB_EVENTS_ONLY
+    connection: Connection,
+    query: Select[str] | CompoundSelect[str],
+    events: EndEvents = JOB_EVENTS_ONLY,
 ) -> int:
     job_ids = connection.scalars(query.limit(SLICE)).all()
     return purge(connection, job_ids, events) if job_ids else 0

@@ -1,4 +1,4 @@
-"""Stored jobs, as those who come back for them see them."""
+"""Reading, listing, relabelling and retrying stored jobs."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, and_, delete, func, null, select, union_all, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
-from radixq_shared.store.jobs import attempts, checkpoints, labels, usage
+from radixq_shared.store.jobs import attempts, checkpoints, labels, requests, usage
 from radixq_shared.store.jobs.lifecycle import Content, NewJob, next_dispatch
 from radixq_shared.store.schema import (
     ACTIVE,
@@ -94,10 +94,8 @@ def read_without_outcomes(connection: Connection, job_ids: Collection[str]) -> l
 
 
 def read_request(connection: Connection, job_id: str) -> JobRequest | None:
-    stored = connection.scalar(
-        select(job_contents.c.request).where(job_contents.c.job_id == job_id)
-    )
-    return None if stored is None else codec.decode(stored, JobRequest)
+    stored = requests.read(connection, job_id)
+    return stored.whole if stored else None
 
 
 def with_idempotency_key(connection: Connection, tenant: str, key: str) -> StoredJob | None:

@@ -39,7 +39,7 @@ from radixq_shared.store.sql.json_rows import Rows, json_rows, portions
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
-    *("estimated_tokens", "pool", "task", "job_version"),
+    *("estimated_tokens", "pool", "task", "job_version", "history_id"),
 )
 _CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
 _SUMMARY = (
@@ -140,7 +140,7 @@ def _start(dialect: str) -> Executable:
         .returning(
             *jobs.c["id", "dispatch", "worker", "attempts", "tenant", "lane", "reply_to"],
             *jobs.c["cancel_requested", "crashes", "fingerprint", "batch_id"],
-            *jobs.c["created_at", "started_at", "idempotency_key"],
+            *jobs.c["created_at", "started_at", "idempotency_key", "history_id"],
             request.label("request"),
         )
     )

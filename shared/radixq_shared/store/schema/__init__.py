@@ -1,7 +1,7 @@
 """The tables. They may change by migration; the views that migrations define are what is stable.
 
 Users' text is kept as JSON in text columns, which escapes the NUL that PostgreSQL would refuse.
-Only the copies that are there to be searched are plain.
+Only the copies for searching are plain text.
 """
 
 from radixq_shared.store.schema.base import metadata
@@ -16,6 +16,7 @@ from radixq_shared.store.schema.job_tables import (
     KEPT,
     LINE,
     LISTED,
+    PARTLY_PURGED,
     SPENT,
     TRANSIENT,
     UNANNOUNCED,
@@ -30,6 +31,7 @@ from radixq_shared.store.schema.job_tables import (
 )
 from radixq_shared.store.schema.task_tables import tasks, webhook_deliveries, webhook_endpoints
 from radixq_shared.store.schema.tenant_tables import api_keys
+from radixq_shared.store.schema.turn_tables import turn_images, turns
 
 __all__ = [
     "ACTIVE",
@@ -40,6 +42,7 @@ __all__ = [
     "KEPT",
     "LINE",
     "LISTED",
+    "PARTLY_PURGED",
     "SPENT",
     "TRANSIENT",
     "UNANNOUNCED",
@@ -59,6 +62,8 @@ __all__ = [
     "metadata",
     "past_attempts",
     "tasks",
+    "turn_images",
+    "turns",
     "webhook_deliveries",
     "webhook_endpoints",
     "workers",

@@ -1,4 +1,4 @@
-"""The catalogue that every table joins."""
+"""The `MetaData` that every table belongs to."""
 
 from sqlalchemy import MetaData
 

@@ -25,23 +25,26 @@ from radixq_shared.store.sql.clock import Timestamp
 ACTIVE = text("finished_at IS NULL AND dispatch > 0")  # in a queue, or running
 HELD = text("finished_at IS NULL AND dispatch = 0")  # waiting in SQL for its turn to be queued
 DIRECT = text("batch_id IS NULL")
-# The same jobs, in words that no query about current work has. SQLite would use the wrong index.
+# The same jobs as `DIRECT`, by a condition that only listings use. With a shared condition, SQLite
+# would pick these indexes for queries about current work.
 LISTED = text("lane != 'batch'")
 IN_BATCH = text("batch_id IS NOT NULL")
-LINE = text("lane = 'batch'")  # the same jobs, worded for lists as `LISTED` is
-ENDED = text("completion_tokens IS NOT NULL")  # worded, like `LISTED`, as no other query is
+LINE = text("lane = 'batch'")  # the same jobs as `IN_BATCH`, for listings
+ENDED = text("completion_tokens IS NOT NULL")  # like `LISTED`, a condition of its own
 UNSUCCESSFUL = text("error_code IS NOT NULL")
 KEPT = text("content = 'kept'")
 SPENT = text("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL")
 TRANSIENT = text("content = 'transient' AND batch_id IS NULL")
 UNANNOUNCED = text("announce = true AND finished_at IS NOT NULL")
+# Purged by an older release, which does not know that a job may refer to a turn.
+PARTLY_PURGED = text("content = 'purged' AND history_id IS NOT NULL")
 
 
 def _partial(name: str, *columns: str, where: TextClause, **options: Any) -> Index:
     return Index(name, *columns, sqlite_where=where, postgresql_where=where, **options)
 
 
-# A job's small and busy state. It holds no content, and stays when the content is purged.
+# A job's small, frequently updated state. It holds no content, so it stays after a purge.
 jobs = Table(
     "jobs",
     metadata,
@@ -64,7 +67,7 @@ jobs = Table(
     Column("error_status", Integer),  # in HTTP's terms, which tell whose fault it was
     Column("content", Text, nullable=False),  # kept, transient or purged
     Column("reply_to", Text),  # the inbox of the gateway that holds the client
-    Column("announce", Boolean, nullable=False),  # webhooks have yet to hear of its end
+    Column("announce", Boolean, nullable=False),  # its end still has to be sent to webhooks
     Column("dispatch", Integer, nullable=False),  # rises with each publish, to void older messages
     Column("confirmed", Boolean, nullable=False),  # the broker took the current dispatch
     Column("attempts", Integer, nullable=False),  # rises with each claim, to fence older owners
@@ -85,9 +88,10 @@ jobs = Table(
     Column("prompt_tokens", BigInteger),
     Column("cached_tokens", BigInteger),
     Column("completion_tokens", BigInteger),
-    Column("partial_usage", Text),  # see `usage`, for both
+    Column("partial_usage", Text),  # see `usage` for this column and the next
     Column("earlier_usage", Text),
-    Column("outcome_bytes", BigInteger),  # of one that a worker stored
+    Column("outcome_bytes", BigInteger),  # if a worker stored the outcome
+    Column("history_id", Text, ForeignKey("turns.id")),  # the last turn of a shared history
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
@@ -107,6 +111,8 @@ jobs = Table(
     _partial("ix_jobs_kept", "created_at", where=KEPT),
     _partial("ix_jobs_transient", "finished_at", where=TRANSIENT),
     _partial("ix_jobs_unannounced", "finished_at", where=UNANNOUNCED),
+    _partial("ix_jobs_history_id", "history_id", where=text("history_id IS NOT NULL")),
+    _partial("ix_jobs_partly_purged", "id", where=PARTLY_PURGED),
     _partial(
         "ix_jobs_idempotency_key",
         "tenant",
@@ -120,12 +126,12 @@ job_contents = Table(
     "job_contents",
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
-    Column("prompt", Text),  # see `transcripts`; null with `store: false`
+    Column("prompt", Text),  # see `search_text`; null with `store: false`
     Column("answer", Text),
-    Column("request", Text, nullable=False),
+    Column("request", Text, nullable=False),  # see `requests`
     Column("request_digest", Text),  # of the HTTP request, if it had an Idempotency-Key
     Column("metadata", Text, nullable=False),
-    Column("options", Text, nullable=False),  # what its dialect needs to word the answer
+    Column("options", Text, nullable=False),  # what its dialect needs to format the response
     Column("outcome", Text),
 )
 

@@ -1,28 +1,20 @@
-"""The conversation of a response."""
-
-from msgspec.structs import replace
+"""How a response continues an earlier response."""
 
 from radixq_gateway.translation.draft import Json
-from radixq_shared.jobs import ChatPrompt, JobRequest, Message, Outcome
+from radixq_gateway.translation.endpoint import ContinuationRules
+from radixq_shared.errors import RequestError
+
+_PARAM = "previous_response_id"
 
 
-def conversation(request: JobRequest, options: Json) -> list[Message]:
-    """A response's messages without its instructions, which hold for that response alone."""
-    [prompt] = request.prompts
-    assert isinstance(prompt, ChatPrompt)
-    return prompt.messages[bool(options["instructions"]) :]
+def count_instructions(options: Json) -> int:
+    """`instructions` become the first message, and apply to their own response only."""
+    return 1 if options["instructions"] else 0
 
 
-def continued(
-    request: JobRequest, options: Json, earlier: list[Message], answer: Outcome
-) -> JobRequest:
-    """The request with an earlier conversation and its answer after the instructions."""
-    [prompt], own = request.prompts, conversation(request, options)
-    assert isinstance(prompt, ChatPrompt)
-    instructions = prompt.messages[: len(prompt.messages) - len(own)]
-    replies = [
-        Message("assistant", [c.text], tool_calls=c.tool_calls, reasoning=c.reasoning)
-        for c in answer.choices
-    ]
-    messages = [*instructions, *earlier, *replies, *own]
-    return replace(request, prompts=[replace(prompt, messages=messages)])
+def _not_stored(response_id: str) -> RequestError:
+    message = f"The response {response_id!r} is not stored."
+    return RequestError(message, code="previous_response_not_found", status=404, param=_PARAM)
+
+
+CONTINUATION = ContinuationRules(_PARAM, _not_stored, count_instructions)

@@ -9,6 +9,7 @@ from radixq_gateway.dialects.openai.constraints import NamedSchema
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.responses import schemas
+from radixq_gateway.dialects.openai.responses.history import CONTINUATION
 from radixq_gateway.dialects.openai.responses.input import Input, to_messages
 from radixq_gateway.dialects.openai.responses.output import (
     ResponseStream,
@@ -115,7 +116,6 @@ class ResponsesRequest(ConversationParameters):
             cache_key=self.prompt_cache_key,
             background=self.background,
             continues=self.previous_response_id,
-            continues_param="previous_response_id",
             num_instructions=len(instructions),
         )
 
@@ -131,4 +131,5 @@ RESPONSES = Endpoint(
     event_schema=EventSchema(schemas.ResponseEvent),
     pending_body=pending_response,
     webhook_event=webhook_event,
+    continuation=CONTINUATION,
 )

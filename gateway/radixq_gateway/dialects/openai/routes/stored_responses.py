@@ -7,7 +7,7 @@ from starlette.types import Send
 
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai.responses import schemas
-from radixq_gateway.dialects.openai.responses.history import conversation
+from radixq_gateway.dialects.openai.responses.history import count_instructions
 from radixq_gateway.dialects.openai.responses.input import input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.http.cursor import Cursor
@@ -86,7 +86,7 @@ async def list_input_items(
 ) -> Response:
     """The whole conversation that the response answered, earlier responses included."""
     job = await _stored(request, response_id)
-    messages = conversation(await _asked(request, job), job.options)
+    messages = (await _asked(request, job)).chat.messages[count_instructions(job.options) :]
     # Which images are on the page shows only once the messages have become items.
     items = input_items(messages, {i.sha256: i.sha256 for i in ChatPrompt(messages).images})
     prefix = job.id.replace(RESPONSES.id_prefix, "item_")
