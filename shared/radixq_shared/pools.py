@@ -30,7 +30,7 @@ class Needs:
 
 @dataclass(frozen=True, kw_only=True)
 class Pool:
-    """What each of its workers advertises."""
+    """The description that each worker in the pool advertises."""
 
     name: str  # empty for workers from before pools existed, which get no jobs
     model: str
@@ -39,7 +39,7 @@ class Pool:
     accepts_images: bool
     context_length: int
     max_length: int  # less than the context if the KV cache is smaller
-    job_version: int = JOB_VERSION  # the newest that it can read
+    job_version: int = JOB_VERSION  # the newest that its workers can read
     sampling_defaults: dict[str, float] = field(default_factory=dict)
 
     def can_run(self, needs: Needs) -> bool:
@@ -69,7 +69,7 @@ class PoolStatus:
     since: datetime  # when its oldest running worker started
     last_seen: datetime
     slots: int  # of all the workers that are taking its jobs
-    workers: tuple[Occupancy, ...]  # those of them that have just been heard
+    workers: tuple[Occupancy, ...]  # the workers with a fresh heartbeat
     recovering: bool  # a worker is restarting its engine, or reconnecting
 
     @property
@@ -131,9 +131,9 @@ class ServedModel:
     def best_for(self, needs: Needs) -> list[PoolStatus]:
         """The live pools that a waiting job may move to.
 
-        It does not wait for a version of the model that has gone: the worker that gets it starts
-        the answer again, or fails the job with the reason. It waits for a context that is long
-        enough for as long as a pool with one is remembered.
+        A job does not wait for a version of the model that has gone: its next worker starts the
+        answer again, or fails the job with the reason. A job does wait for a longer context, for
+        as long as a pool that offers one is remembered.
         """
         any_version = replace(needs, fingerprint=None)
         if not self.capable(any_version):
@@ -142,13 +142,13 @@ class ServedModel:
 
     @property
     def stranded_pools(self) -> list[str]:
-        """Those without a worker, while another pool serves the name."""
+        """The pools that have no worker, while another pool serves the name."""
         gone = [each.pool.name for each in self.pools if not each.is_live]
         return gone if self.available else []
 
 
 def choose_pool(candidates: Sequence[PoolStatus]) -> PoolStatus:
-    """Draw a pool in proportion to its slots. If none has any, take the one heard last."""
+    """Draw a pool in proportion to its slots. If none has any, take the pool heard last."""
     if len(candidates) == 1:
         return candidates[0]
     weights = [sum(worker.slots for worker in each.workers) for each in candidates]

@@ -21,7 +21,7 @@ from radixq_shared.store.jobs.lifecycle import NewJob
 
 BLOCK_BYTES = 256
 MAX_PREFIXES = 64
-# A prefix is common once this many prompts part ways after it, and it has a worker's share of the
+# A prefix is common once this many prompts diverge after it, and it has a worker's share of the
 # traffic, or of MIN_TRAFFIC requests. Every worker should then hold it, so it makes no key.
 MIN_FORKS = 8
 MIN_TRAFFIC = 128
@@ -74,7 +74,7 @@ class Affinity:
         self._placed_when_reported: Counter[str] = Counter()
 
     async def refresh(self) -> None:
-        """Look at the fleet again, and note how much of its load this gateway knew of."""
+        """Read the fleet again, and note how much of its load came from this gateway."""
         await self._fleet.refresh()
         self._placed_when_reported = self._placed.copy()
 
@@ -107,7 +107,7 @@ class Affinity:
         return self._placed[worker.id] + from_elsewhere
 
     def _key(self, job: NewJob, workers: int) -> int:
-        tenant = crc32(job.tenant.encode())  # each has its own tree
+        tenant = crc32(job.tenant.encode())  # each tenant has its own radix tree
         if job.cache_key:
             return crc32(job.cache_key.encode(), tenant)
         prefixes = [*islice(_prefixes(job, tenant), MAX_PREFIXES)] or [tenant]
@@ -115,7 +115,7 @@ class Affinity:
 
 
 def _prefixes(job: NewJob, checksum: int) -> Iterator[int]:
-    """Checksums of ever longer prefixes. They end at places that later turns do not move."""
+    """Checksums of ever longer prefixes. A later turn does not move their boundaries."""
     # An image's features are worth finding even behind another text.
     if images := job.request.images:
         yield (checksum := crc32(images[0].sha256.encode(), checksum))
@@ -133,7 +133,8 @@ def _prefixes(job: NewJob, checksum: int) -> Iterator[int]:
 
 
 def _pieces(prompt: Prompt) -> Iterator[tuple[bytes, bool]]:
-    """A short system message says too little about a prompt to end a prefix."""
+    """The prompt's parts, each with whether a prefix may end there. Many prompts share a
+    system message, so its end is no boundary."""
     if isinstance(prompt, ChatPrompt):
         for message in prompt.messages:
             for part in message.parts:

@@ -1,4 +1,4 @@
-"""A job's attempts. Its own row describes the latest, so only an earlier one needs a record."""
+"""A job's attempts. The job's row describes the latest, and `past_attempts` has the others."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -61,7 +61,7 @@ def archive(connection: Connection, which: ColumnElement[bool]) -> None:
 
 
 def read(connection: Connection, job_id: str) -> list[Attempt]:
-    """In order."""
+    """The job's attempts, oldest first."""
     past = select(*past_attempts.c["number", "worker", "started_at", "ended_at", "ending"])
     latest = select(*jobs.c["attempts", "worker", "started_at", "finished_at", "status"])
     both = past.where(past_attempts.c.job_id == job_id).union_all(

@@ -1,4 +1,4 @@
-"""Who has how many jobs under way, and moving held jobs on to their queue."""
+"""Counting each flow's unfinished jobs, and moving held jobs to their queue."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -19,7 +19,7 @@ from radixq_shared.store.tenants import spending
 
 
 class Flow(NamedTuple):
-    """Jobs that take their turns together: a batch's, or a tenant's other ones, for one model."""
+    """The unit of fair queueing: one model's jobs from a batch, or from a tenant's requests."""
 
     model: str
     tenant: str
@@ -30,7 +30,7 @@ class Flow(NamedTuple):
 class Load:
     slots: int = 0  # that its queued and running jobs take, or will
     queued: int = 0
-    held: int = 0  # for a batch, 1 if it has any
+    held: int = 0  # for a batch, only whether there are any: 0 or 1
 
 
 _FLOW = jobs.c["model", "tenant", "batch_id"]
@@ -85,7 +85,7 @@ def queue_held(
 
 
 def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:
-    """The job has its own pool's sampling defaults, so it leaves only a pool that has gone."""
+    """The job has its own pool's sampling defaults, so it moves only if that pool is gone."""
     own, others = model.status_of(row.pool), model.live(needs_of(row))
     stays = not others or (own is not None and own.is_live)
     pool: str | None = row.pool if stays else choose_pool(others).pool.name

@@ -64,15 +64,15 @@ class NewJob:
     metadata: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     keep_content: bool = True
-    cache_key: str = ""  # the client's `prompt_cache_key`, which is not stored
+    cache_key: str = ""  # the client's name for the prompt's prefix; not stored
     tenant: str = DEFAULT_TENANT
     key_name: str | None = None
     idempotency_key: str | None = None
     request_digest: str | None = None
     estimated_tokens: int = 0
     timeout: float = 86_400
-    held: bool = False  # it waits in SQL until a gateway feeds it to its queue
-    worker: str | None = None  # the one that it is offered to first
+    held: bool = False  # the job waits in SQL until a gateway publishes it
+    worker: str | None = None  # the worker that is offered the job first
     batch_id: str | None = None
     rank: str | None = None
 
@@ -231,7 +231,7 @@ def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
 
 def cancel(connection: Connection, job_id: str, failure: Failure | None = None) -> str | None:
     """End a queued job, or flag a running one and return its worker, which stores the usage.
-    A queued job whose client was sent away with a `failure` ends as failed."""
+    A queued job ends as failed if its client was given a `failure`."""
     row = connection.execute(
         update(jobs)
         .where(jobs.c.id == job_id, UNFINISHED)

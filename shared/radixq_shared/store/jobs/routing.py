@@ -26,7 +26,7 @@ class Waiting:
     pool: str | None
     needs: Needs
     count: int
-    seconds: float  # that the first of them has been in its queue
+    seconds: float  # how long the oldest has been queued
     columns: tuple[Any, ...]  # their values of `_GROUP`
 
 

@@ -1,4 +1,4 @@
-"""Prompts and answers as plain text, for people to search. The JSON beside it is what counts."""
+"""Prompts and answers as plain text, for people to search. The stored JSON is authoritative."""
 
 from collections.abc import Iterable, Iterator
 
@@ -6,7 +6,7 @@ from radixq_shared.jobs import ChatPrompt, JobRequest, Message, Outcome, TextPro
 
 
 def of_request(request: JobRequest) -> str:
-    """Token ids have no text here, where no tokenizer is."""
+    """A prompt of token ids is left out, because the store has no tokenizer."""
     return _joined(
         prompt.text if isinstance(prompt, TextPrompt) else "\n".join(map(_line, prompt.messages))
         for prompt in request.prompts

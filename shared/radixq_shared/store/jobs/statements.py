@@ -50,7 +50,7 @@ _OUTCOME = {"id": Text(), "outcome": Text(), "answer": Text()}
 
 
 def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[str, datetime]:
-    """Returns when each was created."""
+    """Returns each job's creation time."""
     first, *rest = _insertion(connection.dialect.name)
     created_at: dict[str, datetime] = {}
     for some in portions(contents):
@@ -73,7 +73,7 @@ def start_attempts(connection: Connection, offers: Rows) -> Sequence[Row[*tuple[
 
 
 def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
-    """Returns the id and the attempt of those that were still running."""
+    """Returns the id and the attempt of each job that was still running."""
     dialect = connection.dialect.name
     ended: set[tuple[str, int]] = set()
     for some in portions(endings):
@@ -177,5 +177,5 @@ def _types(table: Table, *names: str) -> dict[str, TypeEngine[Any]]:
 
 
 def _constant(status: Status) -> ColumnElement[str]:
-    """A parameter would be converted, sent and parsed with every call."""
+    """A literal, because a parameter would be converted, sent and parsed with every call."""
     return literal_column(f"'{status}'", Text)

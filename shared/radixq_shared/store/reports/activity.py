@@ -1,4 +1,4 @@
-"""What the fleet got done in a span of time."""
+"""The fleet's throughput, failures and latency in a span of time."""
 
 import math
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class Latency:
 
 @dataclass(frozen=True)
 class Activity:
-    """Of the jobs that ended in the span."""
+    """Totals for the jobs that ended in the span."""
 
     start: datetime
     end: datetime

@@ -71,12 +71,12 @@ class KeyUsage:
 
 
 def clock(connection: Connection) -> datetime:
-    """The database's time, by which all the others were taken."""
+    """The database's time, the source of every stored timestamp."""
     return connection.execute(select(now())).scalar_one()
 
 
 def queues(connection: Connection) -> list[Queue]:
-    """One for each model that has unfinished jobs, or has lately had a worker."""
+    """A summary for each model that has unfinished jobs, or has recently had a worker."""
     found = {model: Queue(model) for model in connection.scalars(select(workers.c.model))}
     group = jobs.c["model", "batch_id"]
     summary = select(*group, func.count(), func.min(jobs.c.created_at), now()).group_by(*group)
@@ -112,7 +112,7 @@ def fleet(connection: Connection) -> list[WorkerStatus]:
 
 
 def recent_batches(connection: Connection, limit: int = 10) -> list[Progress]:
-    """Those under way come first, then the newest."""
+    """Unfinished batches come first, then the newest."""
     table = schema.batches
     order = table.c.ended_at.is_not(None), table.c.created_at.desc()
     ids = connection.scalars(select(table.c.id).order_by(*order).limit(limit)).all()

@@ -1,4 +1,4 @@
-"""Finding requests for an operator, among millions and by things that no index holds.
+"""Finding requests for an operator, among millions and by criteria that have no index.
 
 A search reads one bounded slice of the history at a time, newest first, and says where to go on.
 """
@@ -79,7 +79,7 @@ class Criteria:
 
 @dataclass(frozen=True)
 class Place:
-    """Just before a job in the order of creation, or without an id, before all of that moment."""
+    """A cursor: just before one job, or without an id, before all jobs created at that time."""
 
     before: datetime
     before_id: str = ""

@@ -38,8 +38,8 @@ api_keys = Table(
 # It has one row. The secret is not hashed, because the command line has to print it.
 admin_token = Table("admin_token", metadata, Column("secret", Text, primary_key=True))
 
-# Batch lines that were sent with a key and are no longer held. No other query has this wording,
-# so SQLite does not choose the index for one.
+# Batch lines that were sent with a key and are no longer held. No other query has this condition,
+# so SQLite uses the index for no other query.
 RELEASED_LINE = text("rank IS NOT NULL AND key_name IS NOT NULL AND dispatch != 0")
 Index(
     "ix_jobs_released_lines",
