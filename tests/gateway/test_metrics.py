@@ -17,7 +17,6 @@ from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import keys
 from radixq_shared.store.workers import WorkerState
 from tests.support.observing import Scrape
-from tests.support.servers import eventually
 
 
 @pytest.fixture
@@ -85,13 +84,12 @@ async def test_a_request_that_is_no_job_yet_shows_that_a_worker_is_wanted(http, 
     assert (await scrape(http))("requests_awaiting_worker") == 0
 
 
-async def test_a_queued_request_that_no_worker_took_is_a_failure(http, db, gateway, monkeypatch):
+async def test_a_queued_request_that_no_worker_took_is_counted(http, db, gateway, monkeypatch):
     db.heartbeat("w")
     monkeypatch.setattr(gateway.fleet, "is_deserted", lambda *_: True)
     response = await http.post("/v1/completions", json={"model": "m", "prompt": ""})
     assert response.status_code == 503
-    ended = "SELECT status, error_code FROM jobs WHERE status != 'queued'"
-    assert await asyncio.to_thread(eventually, lambda: db.sql(ended)) == [("failed", "no_worker")]
+    assert (await scrape(http))("http_errors_total", code="no_worker") == 1
 
 
 async def test_a_silent_database_costs_only_the_fleets_gauges(http, db, store, monkeypatch):

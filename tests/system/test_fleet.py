@@ -53,14 +53,11 @@ def text_of(chunks):
 
 
 def assert_whole(server, chunks, tokens):
+    """The stand-in's tokens are letters, and each must have come in a chunk of its own."""
     text = text_of(chunks)
     assert is_whole(text)
-    assert len(text) == tokens
+    assert [len(text_of([chunk])) for chunk in chunks] == [0, *[1] * tokens, 0]
     assert server.client.chat.completions.retrieve(chunks[0].id).choices[0].message.content == text
-    # They came one by one, but for any last ones that the stored result may have overtaken.
-    *streamed, _ = filter(None, (text_of([chunk]) for chunk in chunks))
-    assert set(map(len, streamed)) == {1}
-    assert len(streamed) > tokens * 2 / 3
 
 
 def owner_of(server, job_id):

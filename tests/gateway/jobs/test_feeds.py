@@ -1,0 +1,132 @@
+"""Feeds, whose events may be late or lost, and the one poll that they share."""
+
+from contextlib import ExitStack
+
+import pytest
+from sqlalchemy import event
+
+from radixq_gateway.jobs import feeds as module
+from radixq_gateway.jobs.feed import MAX_UNREAD_DELTAS
+from radixq_gateway.jobs.feeds import Feeds, Source
+from radixq_shared import messages
+from radixq_shared.background import Background
+from radixq_shared.broker import MemoryBroker
+from radixq_shared.deltas import Delta
+from radixq_shared.jobs import Choice, Outcome, Status
+from radixq_shared.messages import Checkpointed, Ended, Events, Progress
+from radixq_shared.store.jobs import checkpoints, lifecycle, purging, recovery
+
+ATTACHED = {"on_queued": lambda feed: None}
+
+
+@pytest.fixture
+def broker():
+    return MemoryBroker()
+
+
+@pytest.fixture
+async def feeds(store, broker):
+    feeds = Feeds(store, broker, Background())
+    await feeds.start()
+    return feeds
+
+
+@pytest.fixture
+def send(feeds, broker):
+    return lambda *events: broker.send(feeds.inbox, messages.encode(Events(list(events))))
+
+
+def running(db):
+    return db(lifecycle.claim, db.accept(), "w")
+
+
+def delta(offset, letter, choice=0):
+    return Delta(choice, offset, [ord(letter)], letter)
+
+
+def outcome(*texts):
+    return Outcome(Status.COMPLETED, [Choice(t, [*map(ord, t)], None, "stop") for t in texts])
+
+
+def texts(feed):
+    return [delta.text for delta in feed.transcript.deltas]
+
+
+async def test_a_poll_costs_two_queries_for_any_number_of_streams(db, feeds):
+    claims = [running(db) for _ in range(40)]
+    for number, claim in enumerate(claims):
+        db(checkpoints.write, claim.job_id, 1, 0, [delta(0, chr(ord("0") + number))])
+    statements = []
+    event.listen(db.database.engine, "before_cursor_execute", lambda *a: statements.append(a[2]))
+    with ExitStack() as stack:
+        followed = [stack.enter_context(feeds.follow(c.job_id, Source.CHECKPOINTS)) for c in claims]
+        await feeds.poll()
+    assert [texts(feed) for feed in followed] == [[chr(ord("0") + n)] for n in range(40)]
+    assert len([each for each in statements if "SELECT" in each]) == 2
+
+
+async def test_checkpoints_keep_their_order_when_events_are_lost(db, feeds, send):
+    job_id = (claim := running(db)).job_id
+    rows = [[delta(0, "a")], [delta(0, "x", 1)], [delta(1, "b")], [delta(1, "y", 1)]]
+    with feeds.follow(job_id, Source.CHECKPOINTS, **ATTACHED) as feed:
+        for position, row in enumerate(rows):
+            db(checkpoints.write, job_id, 1, position, row)
+        db(lifecycle.finish, claim, outcome("ab", "xy"))
+        send(
+            *(Checkpointed(job_id, at, rows[at]) for at in (0, 2)),
+            Ended(job_id, outcome("ab", "xy")),
+        )
+        await feeds.poll()
+    assert texts(feed) == ["a", "x", "b", "y", "", ""]
+
+
+async def test_an_attached_stream_is_told_of_checkpoints_without_a_query(db, feeds, send):
+    with feeds.follow(job_id := running(db).job_id, Source.CHECKPOINTS, **ATTACHED) as feed:
+        send(Checkpointed(job_id, 0, [delta(0, "a")]), Checkpointed(job_id, 1, [delta(1, "b")]))
+        assert [each.text for each in await feed.next_deltas()] == ["a", "b"]
+
+
+async def test_a_long_stream_is_read_from_sql_no_faster_than_its_client_reads(db, feeds):
+    claim, length = running(db), 3 * MAX_UNREAD_DELTAS
+    for start in range(0, length, 1024):
+        db(checkpoints.write, claim.job_id, 1, start, [delta(start + i, "a") for i in range(1024)])
+    db(lifecycle.finish, claim, outcome("a" * length))
+    with feeds.follow(claim.job_id, Source.CHECKPOINTS) as feed:
+        await feeds.poll()
+        await feeds.poll()
+        assert len(texts(feed)) == MAX_UNREAD_DELTAS
+        while not feed.is_over:
+            await (feed.next_deltas() if feed.is_behind else feeds.poll())
+    assert texts(feed) == ["a"] * length + [""]
+
+
+async def test_the_stored_outcome_waits_for_tokens_that_still_arrive(db, feeds, send, monkeypatch):
+    monkeypatch.setattr(module, "FULL_POLL_SECONDS", 0)
+    job_id = (claim := running(db)).job_id
+    db(lifecycle.finish, claim, outcome("abcde"))
+    with feeds.follow(job_id, Source.WORKER, **ATTACHED) as feed:
+        for offset, letter in enumerate("abc"):
+            await feeds.poll()
+            send(Progress(job_id, 1, delta(offset, letter)))
+        await feeds.poll()
+        assert not feed.is_over
+        await feeds.poll()
+    assert texts(feed) == ["a", "b", "c", "de"]
+
+
+async def test_a_feed_whose_job_has_gone_says_why(db, feeds):
+    purged, withdrawn = db.complete().job_id, running(db).job_id
+    db(purging.purge, [purged])
+    assert db(recovery.withdraw, withdrawn) == "w"
+    with feeds.follow(purged, Source.OUTCOME) as a, feeds.follow(withdrawn, Source.OUTCOME) as b:
+        await feeds.poll()
+    assert (a.failure.status, b.failure.status) == (410, 503)
+
+
+def test_checkpoints_that_share_a_statement_are_fenced_one_by_one(db):
+    current, stale, ended = (running(db) for _ in range(3))
+    db(lifecycle.finish, ended, outcome("a"))
+    given = [(current.job_id, 1), (stale.job_id, 0), (ended.job_id, 1)]
+    calls = [checkpoints.write.describe(*each, 0, [delta(0, "\0")]) for each in given]
+    assert db(checkpoints.write.run_all, calls) == [True, False, False]
+    assert [len(db(checkpoints.read, job_id)) for job_id, _ in given] == [1, 0, 0]
