@@ -15,7 +15,7 @@ import pytest
 
 from benchmarks.cluster import Cluster
 from benchmarks.stand_in.language import is_whole
-from tests.support.deployments import ENVIRONMENT, Deployment
+from tests.support.deployments import ENVIRONMENT, Deployment, embedded
 from tests.support.forks import Fork
 from tests.support.servers import eventually
 from tests.support.sse import chat_texts, read_events
@@ -142,6 +142,17 @@ def test_a_drain_refuses_requests_that_wait_for_a_worker(cluster):
         assert server.gateway.stop() == 0
         with pytest.raises(openai.InternalServerError, match="shutting down"):
             call.result()
+
+
+def test_the_gateway_and_the_worker_of_serve_share_one_drain(tiny_model, tmp_path):
+    with embedded(tiny_model("idefics3"), tmp_path, "--drain-timeout", 1) as server:
+        chunks = server.chat(max_tokens=2000, n=128, stream=True)
+        next(chunks)
+        server.gateway.process.send_signal(signal.SIGTERM)
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(chunks)
+        assert server.gateway.process.wait(30) == 0
+        assert "Waiting up to 0 s" in server.gateway.log.read_text()
 
 
 def test_an_id_from_before_a_retry_is_refused(survivor):
