@@ -42,7 +42,7 @@ class Worker:
     ) -> None:
         """`model_source` is the folder or the hub's name that the model was loaded from."""
         engine = pipeline.engine
-        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
         self.model = pool.model
         self.capacity = engine.capacity
         self.metrics = WorkerMetrics(pool.model, engine)
