@@ -29,8 +29,9 @@ class Role:
         environment: Mapping[str, str] | None = None,
         launch: Launcher = subprocess.Popen,
     ) -> None:
+        self.name = str(arguments[0])
         self.log = log
-        self._greeting = {"worker": _WORKER, "tasks": _TASKS}.get(str(arguments[0]), _READY)
+        self._greeting = {"worker": _WORKER, "tasks": _TASKS}.get(self.name, _READY)
         with log.open("wb") as output:
             self.process = launch(
                 [*command, *map(str, arguments)],

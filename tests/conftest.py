@@ -23,6 +23,7 @@ FIRST = (
     "test_pools",
     "test_batch_restart",
     "test_chaos",
+    "test_upgrade",
     "test_failures",
     "test_sglang",
     "test_fleet",

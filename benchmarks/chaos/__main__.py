@@ -11,10 +11,10 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks.chaos.clients import Fate
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, Report, play
 from benchmarks.servers import PostgreSQL, RabbitMQ
+from benchmarks.traffic.records import Fate
 
 
 def main() -> None:

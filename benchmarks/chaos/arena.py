@@ -38,7 +38,7 @@ class Arena:
         self.postgresql = postgresql
         self.workers: list[Member] = []
         self.gateways: list[Member] = []
-        self.killed_gateways: set[str] = set()  # their URLs
+        self.lost_gateways: set[str] = set()  # the URLs of those that were killed or stopped
         self.queues_made_at = 0.0
         self._worker_flags = worker_flags
 

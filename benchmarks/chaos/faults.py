@@ -12,8 +12,10 @@ import psutil
 from pika import URLParameters
 
 from benchmarks.chaos.arena import MAX_QUEUED, Arena, Member
-from benchmarks.chaos.clients import Clients, Fate
 from benchmarks.stand_in.language import CRASH, HANG
+from benchmarks.traffic import chats
+from benchmarks.traffic.client import Client
+from benchmarks.traffic.records import Fate
 from radixq_shared.broker.amqp import Connection
 from radixq_worker.service.engine_client.client import RESTART_MARGIN_SECONDS
 
@@ -25,7 +27,7 @@ STEP_SECONDS = 0.025  # the stand-in's
 @dataclass(frozen=True)
 class Scene:
     arena: Arena
-    clients: Clients
+    client: Client
     draw: random.Random
     longest: float  # seconds that a freeze or a partition may last
 
@@ -150,7 +152,7 @@ async def kill_gateway(scene: Scene) -> None:
     gateway.broker.is_whole.clear()
     await asyncio.sleep(1)
     arena.gateways.remove(gateway)
-    arena.killed_gateways.add(gateway.role.url)
+    arena.lost_gateways.add(gateway.role.url)
     await gateway.kill()
     await arena.add_gateway()
 
@@ -158,7 +160,7 @@ async def kill_gateway(scene: Scene) -> None:
 async def overload(scene: Scene) -> None:
     """Detached jobs, in bursts, until one gets a 429."""
     for _ in range(30):
-        burst = (scene.clients.detached(100, collect=False) for _ in range(MAX_QUEUED))
+        burst = (chats.detached(scene.client, 100, collect=False) for _ in range(MAX_QUEUED))
         records = await asyncio.gather(*burst)
         if any(record.error == "queue_full" for record in records):
             return
@@ -170,7 +172,7 @@ async def overload(scene: Scene) -> None:
 async def slow_reader(scene: Scene) -> None:
     """It reads nothing for as long as its answer takes. A long one outgrows a gateway's buffer."""
     tokens = round(100 + 40 * scene.longest)
-    while (await scene.clients.stalled(tokens, tokens * STEP_SECONDS)).fate == Fate.REFUSED:  # noqa: ASYNC110
+    while (await chats.stalled(scene.client, tokens, tokens * STEP_SECONDS)).fate == Fate.REFUSED:  # noqa: ASYNC110
         await asyncio.sleep(1)
 
 
@@ -188,7 +190,7 @@ async def _signal_engine(scene: Scene, number: int) -> None:
 
 
 async def _poison(scene: Scene, marker: bytes) -> None:
-    while (await scene.clients.stream(marker.decode())).fate == Fate.REFUSED:  # noqa: ASYNC110
+    while (await chats.stream(scene.client, marker.decode())).fate == Fate.REFUSED:  # noqa: ASYNC110
         await asyncio.sleep(1)
 
 

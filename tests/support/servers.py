@@ -21,27 +21,28 @@ def eventually(check, seconds=20):
 
 
 @contextmanager
-def _required():
+def required(missing=MissingProgram):
+    """What a machine lacks skips a test, with the reason. In CI it fails the test."""
     try:
         yield
-    except MissingProgram as error:
+    except missing as error:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
 
 
 def find_program(program, package, patterns=()):
-    with _required():
+    with required():
         return locate(program, package, patterns)
 
 
 @pytest.fixture(scope="session")
 def rabbitmq():
-    with _required(), RabbitMQ.running() as server:
+    with required(), RabbitMQ.running() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with _required(), PostgreSQL.running() as server:
+    with required(), PostgreSQL.running() as server:
         yield server
 
 

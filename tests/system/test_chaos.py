@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.chaos.audit import Stored, count_endings, stored_jobs, violations
-from benchmarks.chaos.clients import Fate, Record
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, play
+from benchmarks.traffic.audit import Stored, count_endings, stored_jobs, violations
+from benchmarks.traffic.records import Fate, Record
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store.jobs import lifecycle, purging
 
@@ -45,7 +45,7 @@ JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
         ({"texts": {0: "Af"}}, [JOB], "is stored"),
         ({"texts": {0: "a"}, "fate": Fate.CUT_OFF}, [JOB], "does not begin"),
         ({"texts": {0: "AA"}}, [replace(JOB, outcome=completed("AA"))], "lost or repeated"),
-        ({"fate": Fate.CUT_OFF, "gateway": "spared"}, [JOB], "was not killed"),
+        ({"fate": Fate.CUT_OFF, "gateway": "spared"}, [JOB], "neither killed"),
         ({"max_tokens": 3}, [JOB], "2 tokens of 3"),
     ],
 )

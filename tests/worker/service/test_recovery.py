@@ -12,7 +12,7 @@ import pytest
 from prometheus_client import generate_latest
 from sqlalchemy import text
 
-from benchmarks.chaos.audit import leaked_slots
+from benchmarks.chaos.recovery import leaked_slots
 from benchmarks.stand_in.encoder import ByteEncoder
 from benchmarks.stand_in.language import CRASH
 from radixq_gateway.jobs.feeds import Feeds

@@ -2,29 +2,34 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from benchmarks.chaos.clients import Fate, Record
 from benchmarks.cluster import Cluster
+from benchmarks.processes import Role
 from benchmarks.stand_in.language import is_whole
-from radixq_shared.jobs import Outcome, Status
+from benchmarks.traffic.records import Fate, Record
+from benchmarks.traffic.responses import expected_messages
+from radixq_shared.jobs import ChatPrompt, Outcome, Status
+from radixq_shared.store.jobs.records import read_request
 from radixq_shared.store.sql import codec
 
 # The database itself counts the results that are written for each job.
-_COUNT_ENDINGS = """
-    CREATE TABLE endings (job_id text);
+_POSTGRESQL_TRIGGER = """
     CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO endings VALUES (NEW.job_id); RETURN NULL; END';
     CREATE TRIGGER note_ending AFTER UPDATE OF outcome ON job_contents
         FOR EACH ROW EXECUTE FUNCTION note_ending()
+"""
+_SQLITE_TRIGGER = """
+    CREATE TRIGGER note_ending AFTER UPDATE OF outcome ON job_contents
+        BEGIN INSERT INTO endings VALUES (NEW.job_id); END
 """
 _JOBS = """
     SELECT id, attempts, request, outcome, coalesce(endings, 0) AS endings
     FROM jobs LEFT JOIN job_contents ON job_id = id
     LEFT JOIN (SELECT job_id AS id, count(*) AS endings FROM endings GROUP BY 1) AS e USING (id)
 """
-_LAST_COUNT = re.compile(r"Stopping, with (\d+) jobs in (\d+) slots")
 
 
 @dataclass(frozen=True)
@@ -37,15 +42,17 @@ class Stored:
 
 
 def count_endings(cluster: Cluster) -> None:
-    with cluster.database.writing() as connection:
-        connection.exec_driver_sql(_COUNT_ENDINGS)
+    database = cluster.database
+    with database.writing() as connection:
+        connection.exec_driver_sql("CREATE TABLE endings (job_id text)")
+        connection.exec_driver_sql(_SQLITE_TRIGGER if database.is_sqlite else _POSTGRESQL_TRIGGER)
 
 
 def stored_jobs(cluster: Cluster) -> list[Stored]:
     return [
         Stored(
             row.id,
-            "".join(re.findall(r"<request \d+>", row.request or "")),
+            "".join(re.findall(r"<request \d+>", row.request or "")[-1:]),  # after any history
             row.attempts,
             row.endings,
             codec.decode(row.outcome, Outcome) if row.outcome else None,
@@ -54,30 +61,45 @@ def stored_jobs(cluster: Cluster) -> list[Stored]:
     ]
 
 
-def leaked_slots(worker: str, log: str) -> Iterator[str]:
-    """From the log of a worker that was stopped while it was idle."""
-    if not (count := _LAST_COUNT.search(log)):
-        yield f"{worker} did not stop in order"
-    elif count.groups() != ("0", "0"):
-        yield f"{worker} was idle, but counted {count[1]} jobs in {count[2]} slots"
+def stored_messages(cluster: Cluster, job_id: str) -> list[tuple[str, str]]:
+    """The role and the text of each message in a job's prompt."""
+    with cluster.database.reading() as connection:
+        request = read_request(connection, job_id)
+    chats = [each for each in request.prompts if isinstance(each, ChatPrompt)] if request else []
+    return [(m.role, "".join(map(str, m.parts))) for chat in chats for m in chat.messages]
+
+
+def history_problems(record: Record, stored: list[tuple[str, str]]) -> Iterator[str]:
+    expected = expected_messages(record)
+    if stored != expected:
+        yield f"{record.tag} has the history {stored}, not {expected}"
+    # The stand-in has a token for each byte, so the count shows what the worker was given.
+    tokens = len("".join(f"{role}:{text}" for role, text in [*expected, ("assistant", "")]))
+    if record.prompt_tokens != tokens:
+        yield f"{record.tag} had a prompt of {record.prompt_tokens} tokens, not {tokens}"
+
+
+def tracebacks(roles: Iterable[Role]) -> list[str]:
+    return [f"{role.log} has a traceback" for role in roles if "Traceback" in role.log.read_text()]
 
 
 def violations(
-    records: Sequence[Record], jobs: Sequence[Stored], killed_gateways: Collection[str]
+    records: Sequence[Record], jobs: Sequence[Stored], lost_gateways: Collection[str]
 ) -> Iterator[str]:
+    """Only the `lost_gateways`, which were killed or stopped, may have cut a client off."""
     by_tag = defaultdict(list)
     for job in jobs:
         by_tag[job.tag].append(job)
     for record in records:
-        for problem in _problems(record, by_tag.pop(record.tag, []), killed_gateways):
+        for problem in _problems(record, by_tag.pop(record.tag, []), lost_gateways):
             yield f"{record.tag} ({record.kind}, {record.job_id}) {problem}"
     for strays in by_tag.values():
         yield f"{strays[0].id} is no client's job"
 
 
-def _problems(record: Record, jobs: list[Stored], killed: Collection[str]) -> Iterator[str]:
-    if record.fate == Fate.CUT_OFF and record.gateway not in killed:
-        yield f"was cut off by {record.gateway}, which was not killed"
+def _problems(record: Record, jobs: list[Stored], lost: Collection[str]) -> Iterator[str]:
+    if record.fate == Fate.CUT_OFF and record.gateway not in lost:
+        yield f"was cut off by {record.gateway}, which was neither killed nor stopped"
     if record.fate == Fate.FAILED and not (record.is_poison and record.error == "engine_crashed"):
         yield f"failed: {record.error}"
     if record.fate == Fate.REFUSED and jobs:
