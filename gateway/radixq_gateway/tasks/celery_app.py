@@ -30,12 +30,20 @@ async def running_on_celery(
     app, loop = _app(broker_url, f"radixq.tasks.{fleet_id}"), asyncio.get_running_loop()
     app.set_default()  # the pool's threads look their tasks up there
     stopping = threading.Event()
+    under_way: set[asyncio.Task[None]] = set()
+
+    async def run_on_the_loop(lease: Lease) -> None:
+        if not stopping.is_set():
+            under_way.add(task := asyncio.create_task(runner.run(lease)))
+            task.add_done_callback(under_way.discard)
+            await task
 
     @app.task(name="radixq.run", shared=False)
     def run(kind: str, subject: str, number: int) -> None:
         if stopping.is_set():
             return
-        running = asyncio.run_coroutine_threadsafe(runner.run(Lease(kind, subject, number)), loop)
+        lease = Lease(kind, subject, number)
+        running = asyncio.run_coroutine_threadsafe(run_on_the_loop(lease), loop)
         while not running.done() and not stopping.is_set():
             wait([running], timeout=0.5)
         if not running.cancel() and not running.cancelled() and (error := running.exception()):
@@ -63,6 +71,9 @@ async def running_on_celery(
             yield
     finally:
         stopping.set()
+        for task in under_way:  # or a task would go on after the store has closed
+            task.cancel()
+        await asyncio.gather(*under_way, return_exceptions=True)
 
 
 def _app(broker_url: str, name: str) -> Celery:
