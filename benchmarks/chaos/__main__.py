@@ -14,7 +14,7 @@ import uvloop
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, Report, play
 from benchmarks.servers import PostgreSQL, RabbitMQ
-from benchmarks.traffic.records import Fate
+from benchmarks.traffic.records import Cause, Fate
 
 
 def main() -> None:
@@ -56,6 +56,9 @@ def _summary(report: Report) -> str:
         f"seconds to a refusal: median {waits[len(waits) // 2]:.2f}, most {waits[-1]:.1f}",
         f"jobs: {tally(job.outcome.status if job.outcome else 'unfinished' for job in jobs)}",
         f"jobs with more than one attempt: {sum(job.attempts > 1 for job in jobs)}",
+        f"resumable streams: {tally(r.kind.split()[-1] for r in records if r.replay)}",
+        *(f"  resumed after a {cause}: {len(report.resumed_after(cause))}" for cause in Cause),
+        f"  outlived both their gateway and an attempt: {len(report.resumed_on_another_worker())}",
         f"violations: {len(report.violations)}",
     ]
     return "\n".join(lines + report.violations[:50])

@@ -62,7 +62,7 @@ class Arena:
         return await self._join(self.cluster.worker, *flags, *self._worker_flags)
 
     async def add_gateway(self) -> None:
-        flags = ["--max-queued", MAX_QUEUED, "--worker-wait", 120]
+        flags = ["--max-queued", MAX_QUEUED, "--worker-wait", 120, "--drain-timeout", 0.5]
         self.gateways.append(await self._join(self.cluster.gateway, *flags))
 
     async def _join(self, start: Callable[..., Role], *flags: object) -> Member:

@@ -14,14 +14,15 @@ from pika import URLParameters
 from benchmarks.chaos.arena import MAX_QUEUED, Arena, Member
 from benchmarks.stand_in.language import CRASH, HANG
 from benchmarks.traffic import chats
-from benchmarks.traffic.client import Client
-from benchmarks.traffic.records import Fate
+from benchmarks.traffic.client import PATIENCE_SECONDS, Client
+from benchmarks.traffic.records import Fate, Record
 from radixq_shared.broker.amqp import Connection
 from radixq_worker.service.engine_client.client import RESTART_MARGIN_SECONDS
 
 # RabbitMQ 3.10 cannot recover a quorum queue that was created just before it was killed.
 QUEUE_SETTLING_SECONDS = 12
 STEP_SECONDS = 0.025  # the stand-in's
+TOKENS_TO_COME = 40  # at least, in the stream under which a gateway is lost
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Scene:
     longest: float  # seconds that a freeze or a partition may last
 
     def worker(self) -> Member:
-        return self.arena.workers[self.draw.randrange(len(self.arena.workers))]
+        return self.draw.choice(self.arena.workers)
+
+    def gateway(self) -> Member:
+        return self.draw.choice(self.arena.gateways)
 
     async def linger(self, most: float | None = None) -> None:
         most = most or self.longest
@@ -50,10 +54,7 @@ async def kill_worker(scene: Scene) -> None:
 
 async def drain_worker(scene: Scene) -> None:
     scene.arena.workers.remove(worker := scene.worker())
-    status, _ = await asyncio.gather(asyncio.to_thread(worker.role.stop), scene.arena.add_worker())
-    await worker.kill()
-    if status:
-        raise RuntimeError(f"A worker exited with status {status}; see {worker.role.log}")
+    await _replace_in_order(worker, scene.arena.add_worker())
 
 
 async def freeze_worker(scene: Scene) -> None:
@@ -147,14 +148,33 @@ async def restart_database(scene: Scene) -> None:
 
 async def kill_gateway(scene: Scene) -> None:
     """Between commit and publish: its last messages never reach the broker."""
-    arena = scene.arena
-    gateway = arena.gateways[scene.draw.randrange(len(arena.gateways))]
+    gateway = scene.gateway()
     gateway.broker.is_whole.clear()
     await asyncio.sleep(1)
-    arena.gateways.remove(gateway)
-    arena.lost_gateways.add(gateway.role.url)
+    await _take_out_in_mid_stream(scene, gateway)
     await gateway.kill()
-    await arena.add_gateway()
+    await scene.arena.add_gateway()
+
+
+async def stop_gateway(scene: Scene) -> None:
+    """With SIGTERM. Its drain is too short for many of the requests that are open."""
+    await _take_out_in_mid_stream(scene, gateway := scene.gateway())
+    await _replace_in_order(gateway, scene.arena.add_gateway())
+
+
+async def kill_gateway_and_worker(scene: Scene) -> None:
+    """As when their machine fails. Only SQL then has the tokens that their clients have seen.
+
+    The worker joins for this, so that no fault of the other series is aimed at it.
+    """
+    worker, gateway = await scene.arena.new_worker(), scene.gateway()
+
+    def is_on_the_worker(record: Record) -> bool:
+        return str(record.job_id) in worker.role.log.read_text()
+
+    await _take_out_in_mid_stream(scene, gateway, is_on_the_worker)
+    await asyncio.gather(worker.kill(), gateway.kill())
+    await scene.arena.add_gateway()
 
 
 async def overload(scene: Scene) -> None:
@@ -174,6 +194,30 @@ async def slow_reader(scene: Scene) -> None:
     tokens = round(100 + 40 * scene.longest)
     while (await chats.stalled(scene.client, tokens, tokens * STEP_SECONDS)).fate == Fate.REFUSED:  # noqa: ASYNC110
         await asyncio.sleep(1)
+
+
+async def _take_out_in_mid_stream(
+    scene: Scene, gateway: Member, condition: Callable[[Record], bool] = lambda _: True
+) -> None:
+    """Send the gateway no more requests, once it is in the middle of a resumable stream."""
+    url = gateway.role.url
+
+    def is_in_mid_stream(record: Record) -> bool:
+        is_open = record.is_receiving and record.gateway == url
+        return is_open and record.max_tokens - len(record.texts.get(0, "")) > TOKENS_TO_COME
+
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while not any(map(condition, filter(is_in_mid_stream, scene.client.records))):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+    scene.arena.gateways.remove(gateway)
+    scene.arena.lost_gateways.add(url)
+
+
+async def _replace_in_order(member: Member, start_another: Awaitable[None]) -> None:
+    status, _ = await asyncio.gather(asyncio.to_thread(member.role.stop), start_another)
+    await member.kill()
+    if status:
+        raise RuntimeError(f"A {member.role.name} exited with {status}; see {member.role.log}")
 
 
 async def _signal_engine(scene: Scene, number: int) -> None:
@@ -212,6 +256,8 @@ OF_THE_REST: list[Fault] = [
     consumer_timeout,
     restart_database,
     kill_gateway,
+    stop_gateway,
+    kill_gateway_and_worker,
     overload,
     slow_reader,
 ]

@@ -11,12 +11,19 @@ from pathlib import Path
 
 from benchmarks.chaos import recovery
 from benchmarks.chaos.arena import Arena
-from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS, Fault, Scene
+from benchmarks.chaos.faults import (
+    OF_THE_REST,
+    OF_WORKERS,
+    Fault,
+    Scene,
+    kill_gateway,
+    kill_gateway_and_worker,
+)
 from benchmarks.cluster import Cluster
 from benchmarks.servers import PostgreSQL, RabbitMQ
-from benchmarks.traffic import audit, chats, responses
+from benchmarks.traffic import audit, chats, responses, resuming
 from benchmarks.traffic.client import Client, Kind
-from benchmarks.traffic.records import Record
+from benchmarks.traffic.records import Cause, Record
 from radixq_shared.broker.queues import DEAD_LETTERS
 
 log = logging.getLogger(__name__)
@@ -24,6 +31,7 @@ log = logging.getLogger(__name__)
 CLIENTS = 48
 MIX: dict[Kind, float] = {
     chats.stream: 50,
+    resuming.resumable_stream: 40,
     chats.plain: 20,
     chats.detached: 12,
     responses.background_stream: 10,
@@ -49,6 +57,14 @@ class Report:
     faults: Counter[str] = field(default_factory=Counter)
     violations: list[str] = field(default_factory=list)
 
+    def resumed_after(self, cause: Cause) -> list[Record]:
+        return [record for record in self.records if record.resumed_after(cause)]
+
+    def resumed_on_another_worker(self) -> list[Record]:
+        """The streams that outlived their gateway, and had more than one attempt too."""
+        moved = {job.id for job in self.jobs if job.attempts > 1}
+        return [r for r in self.resumed_after(Cause.LOST_CONNECTION) if r.job_id in moved]
+
 
 async def play(plan: Plan, rabbitmq: RabbitMQ, postgresql: PostgreSQL, folder: Path) -> Report:
     with Cluster(rabbitmq.url, postgresql.new_database(), folder) as cluster:
@@ -65,6 +81,7 @@ async def play(plan: Plan, rabbitmq: RabbitMQ, postgresql: PostgreSQL, folder: P
             report.jobs = audit.stored_jobs(cluster)
             report.violations += audit.violations(report.records, report.jobs, arena.lost_gateways)
             report.violations += audit.tracebacks(cluster.roles)
+            report.violations += _untested(report)
         finally:
             await client.close()
             await arena.close()
@@ -95,6 +112,13 @@ async def _attack(plan: Plan, arena: Arena, client: Client, report: Report) -> N
                 ours = [fault for fault in schedule if fault in kinds]
                 series.create_task(inject(ours, f"{plan.seed}/{index}"))
         is_over = True
+
+
+def _untested(report: Report) -> Iterator[str]:
+    """A round in which no stream had to resume says nothing about resuming."""
+    kills = (report.faults[fault.__name__] for fault in (kill_gateway, kill_gateway_and_worker))
+    if any(kills) and not report.resumed_after(Cause.LOST_CONNECTION):
+        yield "no stream resumed after its gateway was killed"
 
 
 def _shuffled(plan: Plan) -> Iterator[Fault]:

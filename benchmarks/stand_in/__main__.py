@@ -17,7 +17,11 @@ from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
-from radixq_worker.service.attempts.checkpointing import GatewayCheckpointer
+from radixq_worker.service.attempts.checkpointing import (
+    Checkpointer,
+    GatewayCheckpointer,
+    SqlCheckpointer,
+)
 from radixq_worker.service.attempts.end import EndSignal
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.engine_client.client import EngineClient
@@ -50,14 +54,14 @@ async def _role(
         yield f"Worker {running.id} is ready."
 
 
-def _forget_checkpoints() -> None:
-    recover = GatewayCheckpointer.recover
+def _forget_checkpoints(checkpointer: type[Checkpointer]) -> None:
+    recover = checkpointer.recover
 
-    async def start_over(self: GatewayCheckpointer, end_signal: EndSignal) -> list[Delta]:
+    async def start_over(self: Checkpointer, end_signal: EndSignal) -> list[Delta]:
         await recover(self, end_signal)
         return []
 
-    GatewayCheckpointer.recover = start_over  # type: ignore[method-assign]
+    checkpointer.recover = start_over  # type: ignore[method-assign]
 
 
 app = typer.Typer(pretty_exceptions_enable=False)
@@ -74,7 +78,8 @@ def worker(
     model: str, stand_in: StandIn, settings: WorkerSettings, backends: Backends, logs: LogSettings
 ) -> None:
     if stand_in.forget_checkpoints:
-        _forget_checkpoints()
+        _forget_checkpoints(GatewayCheckpointer)
+        _forget_checkpoints(SqlCheckpointer)
     process.run(_role(model, stand_in, settings, backends), logs)
 
 

@@ -1,12 +1,14 @@
 """A runner without a model. Like a GPU, it works through its steps while the host goes on."""
 
 import os
+import random
 import threading
 import time
 from dataclasses import dataclass
 from zlib import crc32
 
 from benchmarks.stand_in.language import CRASH, FATAL_LENGTH, HANG, next_byte
+from radixq_shared.deltas import Logprobs
 from radixq_worker.engine.plan import Constraints, NewRow, StepPlan, StepResult
 
 
@@ -16,6 +18,7 @@ class _Answer:
         prompt, answer = text[: new.num_prompt_tokens], text[new.num_prompt_tokens :]
         self.fault = next((fault for fault in (CRASH, HANG) if fault in prompt), None)
         self.until_fault = (new.sampling.min_tokens or FATAL_LENGTH) - len(answer)
+        self.has_logprobs = new.sampling.top_logprobs is not None
         self._checksum = crc32(answer)
 
     def next_token(self) -> int:
@@ -61,7 +64,12 @@ class FakeRunner:
         faults = (each.fault for each in self._sampled if each.fault and not each.until_fault)
         fault = next(faults, None)
         token_ids = [[answer.next_token()] for answer in self._sampled]
-        return _TimedResult(StepResult(token_ids, {}), self._due, fault)
+        logprobs = {  # like the letters' case, they differ from one attempt to the next
+            index: [Logprobs(-random.randrange(1, 1000) / 64, [], [])]
+            for index, answer in enumerate(self._sampled)
+            if answer.has_logprobs
+        }
+        return _TimedResult(StepResult(token_ids, logprobs), self._due, fault)
 
     def clear_caches(self) -> None:
         """It has none."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from benchmarks.cluster import Cluster
 from benchmarks.processes import Role
 from benchmarks.stand_in.language import is_whole
-from benchmarks.traffic.records import Fate, Record
+from benchmarks.traffic.records import Cause, Fate, Record
 from benchmarks.traffic.responses import expected_messages
 from radixq_shared.jobs import ChatPrompt, Outcome, Status
 from radixq_shared.store.jobs.records import read_request
@@ -79,8 +79,12 @@ def history_problems(record: Record, stored: list[tuple[str, str]]) -> Iterator[
         yield f"{record.tag} had a prompt of {record.prompt_tokens} tokens, not {tokens}"
 
 
-def tracebacks(roles: Iterable[Role]) -> list[str]:
-    return [f"{role.log} has a traceback" for role in roles if "Traceback" in role.log.read_text()]
+def tracebacks(roles: Iterable[Role], until: str | None = None) -> Iterator[str]:
+    """In the logs, or only in what comes before the text `until`."""
+    for role in roles:
+        log = role.log.read_text()
+        if "Traceback" in (log.partition(until)[0] if until else log):
+            yield f"{role.log} has a traceback"
 
 
 def violations(
@@ -98,8 +102,15 @@ def violations(
 
 
 def _problems(record: Record, jobs: list[Stored], lost: Collection[str]) -> Iterator[str]:
-    if record.fate == Fate.CUT_OFF and record.gateway not in lost:
-        yield f"was cut off by {record.gateway}, which was neither killed nor stopped"
+    cut_off_by = [each.gateway for each in record.interruptions if each.cause != Cause.HANG_UP]
+    if record.fate == Fate.CUT_OFF or record.error == "shutting_down":
+        cut_off_by.append(str(record.gateway))
+    for gateway in set(cut_off_by).difference(lost):
+        yield f"was cut off by {gateway}, which was neither killed nor stopped"
+    if len({event.id for event in record.events}) < len(record.events):
+        yield "received an event id twice"
+    if record.fate == Fate.ANSWERED and record.events != record.replay:
+        yield f"received {len(record.events)} events, and {len(record.replay)} others in a replay"
     if record.fate == Fate.FAILED and not (record.is_poison and record.error == "engine_crashed"):
         yield f"failed: {record.error}"
     if record.fate == Fate.REFUSED and jobs:
@@ -122,7 +133,12 @@ def _outcome_problems(record: Record, job: Stored, outcome: Outcome) -> Iterator
     stored = {index: choice.text for index, choice in enumerate(outcome.choices)}
     if record.fate == Fate.ANSWERED and record.texts != stored:
         yield f"received {dict(record.texts)}, but {stored} is stored"
-    # A stream whose client and worker are both gone has no checkpoint, and may start again.
+    if record.fate == Fate.ANSWERED and record.logprobs is not None:
+        for index, choice in enumerate(outcome.choices):
+            logprobs = [entry.chosen.logprob for entry in choice.logprobs or ()]
+            if record.logprobs.get(index) != logprobs or len(logprobs) < len(choice.text):
+                yield f"has the logprobs {logprobs}, and received {record.logprobs.get(index)}"
+    # Without a key, a stream that has lost both its gateway and its worker may start again.
     is_continued = outcome.status == Status.COMPLETED and job.attempts == 1
     if is_continued and not all(stored[i].startswith(text) for i, text in record.texts.items()):
         yield f"received {dict(record.texts)}, which does not begin {stored}"

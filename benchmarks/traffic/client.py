@@ -124,9 +124,9 @@ async def _events(record: Record, response: httpx2.Response) -> AsyncGenerator[E
 def check(record: Record, response: httpx2.Response) -> None:
     if not response.is_error:
         return
-    error = response.json()["error"]
-    is_refusal = response.status_code in (429, 503) and "retry-after" in response.headers
-    if is_refusal and error["code"] != "shutting_down":
+    is_json = response.headers.get("content-type", "").startswith("application/json")
+    error = response.json()["error"] if is_json else {"code": f"HTTP {response.status_code}"}
+    if response.status_code in (429, 503) and "retry-after" in response.headers:
         record.fate, record.error = Fate.REFUSED, error["code"]
         raise Ended
     fail(record, error)

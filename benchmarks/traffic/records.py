@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Fate(StrEnum):
@@ -12,6 +13,25 @@ class Fate(StrEnum):
     FAILED = "failed"
     LEFT = "left"  # the client hung up
     CUT_OFF = "cut off"  # its gateway went away
+
+
+class Cause(StrEnum):
+    HANG_UP = "hang-up"
+    LOST_CONNECTION = "lost connection"
+    SHUTDOWN = "shutdown"  # the gateway said `shutting_down`
+
+
+class Interruption(NamedTuple):
+    """A connection that ended before its stream did."""
+
+    cause: Cause
+    gateway: str
+    received: range  # of the stream's events
+
+
+class SeenEvent(NamedTuple):
+    id: str
+    checksum: int  # of its data
 
 
 @dataclass
@@ -29,3 +49,16 @@ class Record:
     # For a turn of a conversation:
     previous: "Record | None" = field(default=None, repr=False)
     prompt_tokens: int | None = None
+    # For a stream that resumes with Last-Event-ID:
+    events: list[SeenEvent] = field(default_factory=list)  # of all its connections
+    replay: list[SeenEvent] = field(default_factory=list)
+    logprobs: dict[int, list[float]] | None = None  # by choice, if it asked for them
+    interruptions: list[Interruption] = field(default_factory=list)
+    is_receiving: bool = False
+
+    def resumed_after(self, cause: Cause) -> bool:
+        """Whether a connection ended so in mid-stream, and another brought the rest."""
+        return self.fate == Fate.ANSWERED and any(
+            each.cause == cause and each.received and each.received.stop < len(self.events)
+            for each in self.interruptions
+        )

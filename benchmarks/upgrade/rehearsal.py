@@ -53,7 +53,9 @@ async def rehearse(release: Path, broker_url: str, database_url: str, folder: Pa
             *audit.violations(records, audit.stored_jobs(new), lost_gateways=()),
             *(f"{r.tag} was refused with {r.error}" for r in records if r.fate == Fate.REFUSED),
             *_wrong_histories(records, new),
-            *audit.tracebacks([*old.roles, *new.roles]),
+            *audit.tracebacks(new.roles),
+            # The old `radixq tasks` may fail a task as it stops. The task then runs again.
+            *audit.tracebacks(old.roles, until="Stopping."),
             *(f"the load had no {name}" for name, count in crossings.items() if not count),
         ]
         return Report(records, crossings, violations)

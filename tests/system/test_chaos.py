@@ -9,7 +9,7 @@ import pytest
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
 from benchmarks.chaos.round import Plan, play
 from benchmarks.traffic.audit import Stored, count_endings, stored_jobs, violations
-from benchmarks.traffic.records import Fate, Record
+from benchmarks.traffic.records import Cause, Fate, Interruption, Record, SeenEvent
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store.jobs import lifecycle, purging
 
@@ -20,6 +20,8 @@ async def test_a_round_of_every_fault_breaks_no_guarantee(rabbitmq, postgresql, 
     assert report.violations == []
     assert len(report.faults) == len(OF_WORKERS + OF_THE_REST)
     assert any(job.attempts > 1 for job in report.jobs)
+    assert report.resumed_after(Cause.HANG_UP)
+    assert report.resumed_after(Cause.LOST_CONNECTION)
 
 
 def completed(text):
@@ -29,6 +31,7 @@ def completed(text):
 RECORD = Record(
     "tag", "stream", 2, fate=Fate.ANSWERED, job_id="id", texts=defaultdict(str, {0: "AF"})
 )
+EVENT = SeenEvent("0-a", checksum=1)
 JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
 
 
@@ -46,6 +49,10 @@ JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
         ({"texts": {0: "a"}, "fate": Fate.CUT_OFF}, [JOB], "does not begin"),
         ({"texts": {0: "AA"}}, [replace(JOB, outcome=completed("AA"))], "lost or repeated"),
         ({"fate": Fate.CUT_OFF, "gateway": "spared"}, [JOB], "neither killed"),
+        ({"interruptions": [Interruption(Cause.SHUTDOWN, "spared", range(0))]}, [JOB], "neither"),
+        ({"events": [EVENT, EVENT], "replay": [EVENT, EVENT]}, [JOB], "id twice"),
+        ({"events": [EVENT], "replay": [EVENT._replace(checksum=2)]}, [JOB], "in a replay"),
+        ({"logprobs": {0: [-1.0, -2.0]}}, [JOB], "has the logprobs"),
         ({"max_tokens": 3}, [JOB], "2 tokens of 3"),
     ],
 )
