@@ -209,6 +209,17 @@ def test_a_job_is_accepted_whole_if_its_history_was_deleted_meanwhile(db):
     assert run(db, C) == [*history, question(C)]
 
 
+def test_an_unstored_turn_keeps_its_history_only_until_it_is_purged(db):
+    respond(db, A, image="photo")
+    db(lifecycle.accept, prepare(db, B, after=A, keep_content=False))
+    db(purging.purge, [A])
+    assert run(db, B) == [question(A, "photo"), answer(A), question(B)]
+    with pytest.raises(RequestError, match="is not stored"):
+        prepare(db, C, after=B)
+    assert db(purging.purge_undelivered, -1) == 1
+    assert stored_content(db) == set()
+
+
 def test_a_retried_job_still_has_its_history(db):
     respond(db, A)
     db(lifecycle.accept, prepare(db, B, after=A))

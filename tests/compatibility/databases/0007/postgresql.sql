@@ -1,0 +1,883 @@
+
+
+
+
+
+
+
+CREATE TABLE public.admin_token (
+    secret text NOT NULL
+);
+
+
+
+CREATE TABLE public.alembic_version (
+    version_num character varying(32) NOT NULL
+);
+
+
+
+CREATE TABLE public.api_keys (
+    name text NOT NULL,
+    sha256 text NOT NULL,
+    admin boolean NOT NULL,
+    requests_per_minute bigint,
+    tokens_per_minute bigint,
+    max_in_flight bigint,
+    created_at timestamp with time zone NOT NULL,
+    revoked_at timestamp with time zone,
+    tenant text,
+    metrics_only boolean DEFAULT false NOT NULL,
+    previous_sha256 text,
+    overlap_ends_at timestamp with time zone
+);
+
+
+
+CREATE TABLE public.jobs (
+    id text NOT NULL,
+    tenant text NOT NULL,
+    key_name text,
+    batch_id text,
+    rank text,
+    idempotency_key text,
+    endpoint text NOT NULL,
+    model text NOT NULL,
+    lane text NOT NULL,
+    status text NOT NULL,
+    error_code text,
+    error_status integer,
+    content text NOT NULL,
+    reply_to text,
+    announce boolean NOT NULL,
+    dispatch integer NOT NULL,
+    confirmed boolean NOT NULL,
+    attempts integer NOT NULL,
+    crashes integer NOT NULL,
+    worker text,
+    fingerprint text,
+    cancel_requested boolean NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    day date NOT NULL,
+    dispatched_at timestamp with time zone NOT NULL,
+    deadline timestamp with time zone NOT NULL,
+    started_at timestamp with time zone,
+    finished_at timestamp with time zone,
+    prefill_ms double precision,
+    choices integer NOT NULL,
+    images integer NOT NULL,
+    estimated_tokens bigint NOT NULL,
+    prompt_tokens bigint,
+    cached_tokens bigint,
+    completion_tokens bigint,
+    outcome_bytes bigint,
+    job_version integer DEFAULT 1 NOT NULL,
+    pool text,
+    task text,
+    earlier_usage text,
+    partial_usage text,
+    min_length bigint,
+    history_id text
+);
+
+
+
+CREATE TABLE public.past_attempts (
+    job_id text NOT NULL,
+    number integer NOT NULL,
+    worker text NOT NULL,
+    started_at timestamp with time zone NOT NULL,
+    ended_at timestamp with time zone NOT NULL,
+    ending text NOT NULL
+);
+
+
+
+CREATE VIEW public.attempt_log AS
+ SELECT past_attempts.job_id AS id,
+    past_attempts.number AS attempt,
+    past_attempts.worker,
+    past_attempts.started_at,
+    past_attempts.ended_at,
+    past_attempts.ending
+   FROM public.past_attempts
+UNION ALL
+ SELECT jobs.id,
+    jobs.attempts AS attempt,
+    jobs.worker,
+    jobs.started_at,
+    jobs.finished_at AS ended_at,
+    jobs.status AS ending
+   FROM public.jobs
+  WHERE (jobs.worker IS NOT NULL);
+
+
+
+CREATE TABLE public.batch_lines (
+    batch_id text NOT NULL,
+    number integer NOT NULL,
+    custom_id text NOT NULL,
+    start bigint NOT NULL,
+    size bigint NOT NULL,
+    job_id text,
+    refusal text
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.batch_lines ALTER COLUMN custom_id SET STATISTICS 0;
+ALTER TABLE ONLY public.batch_lines ALTER COLUMN refusal SET STATISTICS 0;
+
+
+
+CREATE TABLE public.batches (
+    id text NOT NULL,
+    tenant text NOT NULL,
+    key_name text,
+    endpoint text NOT NULL,
+    input_file_id text NOT NULL,
+    completion_window text NOT NULL,
+    output_lifetime integer,
+    metadata text NOT NULL,
+    stage text NOT NULL,
+    cursor integer NOT NULL,
+    checked_bytes bigint NOT NULL,
+    lines integer NOT NULL,
+    refused integer NOT NULL,
+    failures integer NOT NULL,
+    models text NOT NULL,
+    ending text,
+    errors text NOT NULL,
+    totals text,
+    output_file_id text,
+    error_file_id text,
+    created_at timestamp with time zone NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    in_progress_at timestamp with time zone,
+    cancelling_at timestamp with time zone,
+    finalizing_at timestamp with time zone,
+    ended_at timestamp with time zone,
+    idempotency_key text,
+    request_digest text,
+    purged_at timestamp with time zone
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.batches ALTER COLUMN metadata SET STATISTICS 0;
+ALTER TABLE ONLY public.batches ALTER COLUMN request_digest SET STATISTICS 0;
+
+
+
+CREATE TABLE public.checkpoints (
+    job_id text NOT NULL,
+    attempt integer NOT NULL,
+    "position" integer NOT NULL,
+    deltas text NOT NULL
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.checkpoints ALTER COLUMN deltas SET STATISTICS 0;
+
+
+
+CREATE TABLE public.commit_ledger (
+    writer text NOT NULL,
+    commits bigint NOT NULL,
+    last_seen timestamp with time zone NOT NULL
+);
+
+
+
+CREATE TABLE public.job_contents (
+    job_id text NOT NULL,
+    prompt text,
+    answer text,
+    request text NOT NULL,
+    metadata text NOT NULL,
+    options text NOT NULL,
+    outcome text,
+    request_digest text
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.job_contents ALTER COLUMN prompt SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN answer SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN request SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN metadata SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN options SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN outcome SET STATISTICS 0;
+ALTER TABLE ONLY public.job_contents ALTER COLUMN request_digest SET STATISTICS 0;
+
+
+
+CREATE VIEW public.conversations AS
+ SELECT jobs.id,
+    jobs.created_at,
+    jobs.model,
+    jobs.key_name,
+    job_contents.prompt,
+    job_contents.answer,
+    jobs.history_id AS previous_id
+   FROM (public.jobs
+     JOIN public.job_contents ON ((job_contents.job_id = jobs.id)))
+  WHERE (jobs.content = 'kept'::text);
+
+
+
+CREATE TABLE public.file_chunks (
+    file_id text NOT NULL,
+    start bigint NOT NULL,
+    data bytea NOT NULL
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.file_chunks ALTER COLUMN data SET STATISTICS 0;
+
+
+
+CREATE TABLE public.files (
+    id text NOT NULL,
+    tenant text NOT NULL,
+    filename text NOT NULL,
+    purpose text NOT NULL,
+    size bigint NOT NULL,
+    visible boolean NOT NULL,
+    created_at timestamp with time zone NOT NULL,
+    expires_at timestamp with time zone
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.files ALTER COLUMN filename SET STATISTICS 0;
+
+
+
+CREATE TABLE public.fleet (
+    id text NOT NULL,
+    oldest_usable_revision text NOT NULL
+);
+
+
+
+CREATE TABLE public.images (
+    sha256 text NOT NULL,
+    data bytea NOT NULL
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.images ALTER COLUMN data SET STATISTICS 0;
+
+
+
+CREATE TABLE public.job_images (
+    job_id text NOT NULL,
+    sha256 text NOT NULL
+);
+
+
+
+CREATE TABLE public.job_labels (
+    job_id text NOT NULL,
+    label text NOT NULL,
+    tenant text NOT NULL,
+    created_at timestamp with time zone NOT NULL
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.job_labels ALTER COLUMN label SET STATISTICS 0;
+
+
+
+CREATE VIEW public.request_log AS
+ SELECT jobs.id,
+    jobs.created_at,
+    jobs.endpoint,
+    jobs.model,
+    jobs.key_name,
+    jobs.batch_id,
+    jobs.status,
+    jobs.error_code,
+    jobs.worker,
+    jobs.attempts,
+    jobs.images,
+    jobs.prompt_tokens,
+    jobs.cached_tokens,
+    jobs.completion_tokens,
+    (round((EXTRACT(epoch FROM (jobs.started_at - jobs.created_at)) * (1000)::numeric)))::double precision AS queue_ms,
+    ((round((EXTRACT(epoch FROM (jobs.started_at - jobs.created_at)) * (1000)::numeric)))::double precision + round(jobs.prefill_ms)) AS first_token_ms,
+    (round((EXTRACT(epoch FROM (jobs.finished_at - jobs.created_at)) * (1000)::numeric)))::double precision AS total_ms,
+    jobs.day,
+    jobs.finished_at
+   FROM public.jobs;
+
+
+
+CREATE TABLE public.tasks (
+    kind text NOT NULL,
+    subject text NOT NULL,
+    tenant text NOT NULL,
+    due_at timestamp with time zone NOT NULL,
+    leased boolean NOT NULL,
+    lease bigint NOT NULL
+);
+
+
+
+CREATE TABLE public.tenants (
+    id text NOT NULL,
+    requests_per_minute bigint,
+    tokens_per_minute bigint,
+    max_in_flight bigint
+);
+
+
+
+CREATE TABLE public.turn_images (
+    turn_id text NOT NULL,
+    sha256 text NOT NULL
+);
+
+
+
+CREATE TABLE public.turns (
+    id text NOT NULL,
+    parent_id text,
+    root_id text NOT NULL,
+    messages text NOT NULL
+)
+WITH (autovacuum_vacuum_threshold='0', autovacuum_vacuum_scale_factor='0', toast.autovacuum_vacuum_threshold='0', toast.autovacuum_vacuum_scale_factor='0');
+ALTER TABLE ONLY public.turns ALTER COLUMN messages SET STATISTICS 0;
+
+
+
+CREATE VIEW public.usage_daily AS
+ SELECT jobs.day,
+    jobs.model,
+    jobs.key_name,
+    count(*) AS requests,
+    (sum(jobs.prompt_tokens))::bigint AS prompt_tokens,
+    (sum(jobs.cached_tokens))::bigint AS cached_tokens,
+    (sum(jobs.completion_tokens))::bigint AS completion_tokens
+   FROM public.jobs
+  WHERE (jobs.completion_tokens IS NOT NULL)
+  GROUP BY jobs.day, jobs.model, jobs.key_name;
+
+
+
+CREATE TABLE public.webhook_deliveries (
+    id text NOT NULL,
+    endpoint_id text NOT NULL,
+    event text NOT NULL,
+    failures integer NOT NULL
+);
+
+
+
+CREATE TABLE public.webhook_endpoints (
+    id text NOT NULL,
+    tenant text NOT NULL,
+    settings text NOT NULL,
+    secret text NOT NULL,
+    old_secret text,
+    old_secret_until timestamp with time zone,
+    created_at timestamp with time zone NOT NULL,
+    updated_at timestamp with time zone NOT NULL
+);
+
+
+
+CREATE TABLE public.workers (
+    id text NOT NULL,
+    model text NOT NULL,
+    source text NOT NULL,
+    host text NOT NULL,
+    pid integer NOT NULL,
+    device text NOT NULL,
+    task text NOT NULL,
+    accepts_images boolean NOT NULL,
+    context_length integer NOT NULL,
+    slots integer NOT NULL,
+    kv_total bigint NOT NULL,
+    state text NOT NULL,
+    running integer NOT NULL,
+    kv_used bigint NOT NULL,
+    started_at timestamp with time zone NOT NULL,
+    last_seen timestamp with time zone NOT NULL,
+    pool text,
+    fingerprint text,
+    sampling_defaults text,
+    job_version integer DEFAULT 1 NOT NULL,
+    max_length bigint
+);
+
+
+
+CREATE VIEW public.worker_status AS
+ SELECT workers.id AS worker,
+    workers.model,
+    workers.host,
+    workers.pid,
+    workers.device,
+        CASE
+            WHEN ((workers.state = 'stopped'::text) OR (workers.last_seen > (statement_timestamp() - '00:00:15'::interval))) THEN workers.state
+            ELSE 'lost'::text
+        END AS state,
+    workers.running,
+    workers.slots,
+    workers.kv_used,
+    workers.kv_total,
+    workers.started_at,
+    workers.last_seen
+   FROM public.workers;
+
+
+
+INSERT INTO public.admin_token VALUES ('rq-4RoHzXcEtjlMSigwpAZc0YN7JvDTwtxilgU6aAgXcr0');
+
+
+
+INSERT INTO public.alembic_version VALUES ('0007');
+
+
+
+INSERT INTO public.api_keys VALUES ('admin', 'c5f62cacdbf31d066a81cdcc383ed08c4bcdc41defa058a45562e09ddee9fd79', true, NULL, NULL, NULL, '2027-01-01 07:42:11.95474+00', NULL, 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', false, NULL, NULL);
+
+
+
+
+
+
+INSERT INTO public.batches VALUES ('batch_663fd4969f5cb4d9fdc9e12eccdb6eb6fdc9b', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', '/v1/chat/completions', 'file-663fd49699c8f93f17cfff97a5964af309ce4', '24h', NULL, '{}', 'ended', 2, 483, 2, 1, 0, '["HuggingFaceTB/SmolVLM-256M-Instruct"]', 'completed', '[]', '{"completed":1,"failed":1,"usage":{"prompt_tokens":9,"cached_tokens":8,"completion_tokens":4},"cancelled":0,"expired":0}', 'file-663fd4981005c76057dd911404f2658edccfd', 'file-663fd49810074566aab53db445f2d1aaf6a27', '2027-01-01 07:42:49.824745+00', '2027-01-02 07:42:49.824745+00', '2027-01-01 07:42:50.044915+00', NULL, '2027-01-01 07:42:51.332841+00', '2027-01-01 07:42:51.430452+00', NULL, NULL, NULL);
+
+
+
+INSERT INTO public.checkpoints VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 1, 0, '[[0,0,[23368]," Something",null,null,null,"",[],null,""]]');
+INSERT INTO public.checkpoints VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 1, 1, '[[0,1,[915]," just",null,null,null,"",[],null,""]]');
+INSERT INTO public.checkpoints VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 1, 2, '[[0,2,[2761]," doesn",null,null,null,"",[],null,""]]');
+INSERT INTO public.checkpoints VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 1, 3, '[[0,3,[982],"''t",null,null,["length",null],"",[],null,""]]');
+
+
+
+INSERT INTO public.commit_ledger VALUES ('writer-663fd473d53f6dd2abb9aa760fbe4dabdb435', 13, '2027-01-01 07:42:18.021836+00');
+INSERT INTO public.commit_ledger VALUES ('writer-663fd479af8594e716bc7c0aee9fd618c8800', 294, '2027-01-01 07:42:52.190445+00');
+
+
+
+INSERT INTO public.file_chunks VALUES ('file-663fd49699c8f93f17cfff97a5964af309ce4', 0, '\x7b22637573746f6d5f6964223a2022676f6f64222c20226d6574686f64223a2022504f5354222c202275726c223a20222f76312f636861742f636f6d706c6574696f6e73222c2022626f6479223a207b226d6f64656c223a202248756767696e674661636554422f536d6f6c564c4d2d3235364d2d496e737472756374222c202274656d7065726174757265223a20302c202269676e6f72655f656f73223a20747275652c20226d65737361676573223a205b7b22726f6c65223a202275736572222c2022636f6e74656e74223a202248656c6c6f227d5d2c20226d61785f746f6b656e73223a20347d7d0a7b22637573746f6d5f6964223a2022626164222c20226d6574686f64223a2022504f5354222c202275726c223a20222f76312f636861742f636f6d706c6574696f6e73222c2022626f6479223a207b226d6f64656c223a202248756767696e674661636554422f536d6f6c564c4d2d3235364d2d496e737472756374222c202274656d7065726174757265223a20302c202269676e6f72655f656f73223a20747275652c20226d65737361676573223a205b7b22726f6c65223a202275736572222c2022636f6e74656e74223a202248656c6c6f227d5d2c20226d61785f746f6b656e73223a20342c2022746f705f70223a20377d7d0a');
+INSERT INTO public.file_chunks VALUES ('file-663fd4981005c76057dd911404f2658edccfd', 0, '\x7b226964223a2262617463685f7265715f363633666434393639663563623464396664633965313265636364623665623666646339622d31222c22637573746f6d5f6964223a22676f6f64222c22726573706f6e7365223a7b227374617475735f636f6465223a3230302c22726571756573745f6964223a2263686174636d706c2d36363366643439366430653163643466353364343134356136386536653034393238353863222c22626f6479223a7b226964223a2263686174636d706c2d36363366643439366430653163643466353364343134356136386536653034393238353863222c226f626a656374223a22636861742e636f6d706c6574696f6e222c2263726561746564223a313739383738393337302c226d6f64656c223a2248756767696e674661636554422f536d6f6c564c4d2d3235364d2d496e737472756374222c2263686f69636573223a5b7b22696e646578223a302c226d657373616765223a7b22726f6c65223a22617373697374616e74222c22636f6e74656e74223a222048656c6c6f222c227265667573616c223a6e756c6c7d2c226c6f6770726f6273223a6e756c6c2c2266696e6973685f726561736f6e223a226c656e677468227d5d2c227573616765223a7b2270726f6d70745f746f6b656e73223a392c22636f6d706c6574696f6e5f746f6b656e73223a342c22746f74616c5f746f6b656e73223a31332c2270726f6d70745f746f6b656e735f64657461696c73223a7b226361636865645f746f6b656e73223a387d7d2c226d65746164617461223a7b7d7d7d2c226572726f72223a6e756c6c7d0a');
+INSERT INTO public.file_chunks VALUES ('file-663fd49810074566aab53db445f2d1aaf6a27', 0, '\x7b226964223a2262617463685f7265715f363633666434393639663563623464396664633965313265636364623665623666646339622d32222c22637573746f6d5f6964223a22626164222c22726573706f6e7365223a7b227374617475735f636f6465223a3430302c22726571756573745f6964223a6e756c6c2c22626f6479223a7b226572726f72223a7b226d657373616765223a2260746f705f706020697320696e76616c69643a20496e7075742073686f756c64206265206c657373207468616e206f7220657175616c20746f20312e222c2274797065223a22696e76616c69645f726571756573745f6572726f72222c22706172616d223a22746f705f70222c22636f6465223a22696e76616c69645f76616c7565227d7d7d2c226572726f72223a6e756c6c7d0a');
+
+
+
+INSERT INTO public.files VALUES ('file-663fd49699c8f93f17cfff97a5964af309ce4', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', '"requests.jsonl"', 'batch', 483, true, '2027-01-01 07:42:49.811986+00', NULL);
+INSERT INTO public.files VALUES ('file-663fd4981005c76057dd911404f2658edccfd', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', '"batch_663fd4969f5cb4d9fdc9e12eccdb6eb6fdc9b_output.jsonl"', 'batch_output', 597, true, '2027-01-01 07:42:51.443928+00', NULL);
+INSERT INTO public.files VALUES ('file-663fd49810074566aab53db445f2d1aaf6a27', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', '"batch_663fd4969f5cb4d9fdc9e12eccdb6eb6fdc9b_error.jsonl"', 'batch_output', 301, true, '2027-01-01 07:42:51.448534+00', NULL);
+
+
+
+INSERT INTO public.fleet VALUES ('5c78f84ccde30fd628fdd35ac4ac080b', '0002');
+
+
+
+INSERT INTO public.images VALUES ('796f8ab397e29551addf0289aca4b458d29ec0334d38bea8ab5178caef2cde01', '\x89504e470d0a1a0a0000000d49484452000002000000020008020000007b1a43ad0000073449444154789cedd7c1090341100431afb9fc531e07618e59282982fe157d66e60340cf777b00003b0400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a29eed01b73b677b01f08799ed0517f30000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a2040020ead91e70bb99ed0500eff00000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a20400204a0000a2040020ea0760790aff69b6ac070000000049454e44ae426082');
+INSERT INTO public.images VALUES ('a878d288a07a69cd4676996132a2c271b916f63e444c041bcf4d4cb55fa097f8', '\x89504e470d0a1a0a0000000d49484452000002000000020008020000007b1a43ad00000bd849444154789ceddb5b921c351040d11e07fbdff2f0e1c061e3795477bd24dd7316000364ea4a35e6edfdfdfd0140cf8fbb7f0000ee2100005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010f5cfdd3f009ce6ededb0bfd4fbfb617f2918860030b9034ff9d7fe2edac0b40480795c73d63febc39f4a1598810030b0314ffc2dfef793eb014312000633efa1ff85dfffa1c4806108000358f2d0ff8c18300c01e026a943ff3362c0ad04806b39f73ff3ebdf8c12701501e012cefded9480ab08006772eeefa1049c4c00388173ff584ac03904804339fa4ff5f35faf0c701001e0208efecbc800071100f671eedfc577217613005ee5e81f840701af12009ee7e81f900cf03c01e0198efec1c900cf1000b671f44f4406d84600f88ea37f5232c0770480cf39fa1720037c4e00f888a37f3132c04704803f39fa172603fce9c7dd3f002371fa17f8afcc7fbc00783c1e0e85184f011e8f8700e0e8ef92813c9f80da9cfe9881302f802a6bcf2f9e02555e00494e7ffe662a7abc00622c395ff01488f1022871fab38539c910800c5bcd76a6a5c127a000cbcc0b7c0e0af002589dd39f3dcccfd2046069b697fd4cd1ba7c025a94a5e5403e072dca0b60454e7fce60ae962300cbb1a59cc774ad4500d6623f399b195b88df01acc25a7219bf12588517c0129cfe5ccfd4cd4f00e6670fb98bd99b9c004cce06722f133833019899dd6304e6705a02302d5bc7384ce39c04604ef68dd198c90909c0846c1a633299b31180d9d83146663ea7220053b15d8ccf94ce4300e661af9885599d84004cc2463117133b030198815d6246e6767802303c5bc4bc4cefd804606cf687d999e18109c0c06c0e6b30c9a3128051d91956629e87240043b22dacc7548f4700c6634f5895d91e8c00004409c0605c91589b091f89008cc46e5060ce872100c3b0157498f63108c018ec0335667e000200102500037015a2c9e4df4d00ee66072833ffb712805b997eb005f71100802801b88f8b0ffc64176e22003731f1f03b1b710701b8835987bfd98bcb09004094005cce35073e633bae2500d732dff0353b722101008812800bb9dac01636e52a027015330ddbd9974b08004094005cc275069e656bce2700005102703e1719788ddd3999009ccc04c31e36e84c020010250067727981fdecd1690400204a004ee3da0247b14de7100080280138870b0b1ccb4e9d400000a204e004ae2a70069b75340100881280a3b9a4c079ecd7a10400204a000ee57a0267b365c71100802801388e8b095cc3ae1d440000a204e020ae2470251b770401008812008028013882d7285ccfdeed2600005102b09b6b08dcc5f6ed2300005102b08f0b08dccb0eee2000005102001025003b787bc2086ce2ab0400204a0000a204e0555e9d300efbf81201008812008028017889f7268cc6563e4f0000a20400204a009ee7a50963b29b4f12008028010088120080280178928f8c30321bfa0c01008812008028010088128067f8bc08e3b3a79b0900409400004409004094006ce6c322ccc2b66e23000051020010250000510200102500dbf89d12ccc5ce6e20000051020010250000510200102500005102001025001bf8f36430239bfb1d0100881200802801008812008028010088120080280100881200802801f88eff9704e6657fbf2400005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500df797fbffb27005e657fbf2400005102001025000051020010250000510200102500005102001025001bf87f49604636f73b02001025000051020010250000510200102500005102b08d3f4f0673b1b31b080040940000440900409400004409c0667ea704b3b0addb0800409400004409004094003cc38745189f3ddd4c0000a20400204a0000a204e0493e2fc2c86ce8330400204a0000a20400204a009ee723238cc96e3e490000a20400204a005ee2a509a3b195cf13008028010088128057796fc238ece34b0400204a0000a2046007af4e18814d7c950000440900409400ece3ed09f7b2833b0800409400ece6020277b17dfb08004094001cc13504ae67ef7613008028010088128083788dc2956cdc110400204a008ee34a02d7b06b07110080280138948b099ccd961d470000a204e068ae27701efb7528010088128013b8a4c0196cd6d10400204a00cee1aa02c7b253271000802801388d0b0b1cc5369d430000a204e04cae2db09f3d3a8d00004409c0c95c5e600f1b742601389f0986d7d89d9309004094005cc245069e656bce27000051027015d719d8cebe5c42002e64a6610b9b721501008812806bb9dac0d7ecc88504e072e61b3e633bae25000051027007d71cf89bbdb89c00dcc4acc3ef6cc41d04e03e261e7eb20b371100802801b8958b0fd882fb08c0dd4c3f65e6ff560230003b4093c9bf9b00004409c0185c85a831f303108061d8073a4cfb18046024b68202733e0c01188cdd606d267c240200102500e371456255667b300230247bc27a4cf578046054b6859598e72109c0c0ec0c6b30c9a31280b1d91c666786072600c3b33fcccbf48e4d0066608b9891b91d9e004cc22e3117133b030198878d62166675120230157bc5f84ce93c046036b68b9199cfa908c084ec18633299b3118039d934466326272400d3b26f8cc334ce49006666eb1881399c96004cceee712f13383301989f0de42e666f7202b0047bc8f54cddfcfeb9fb07e0203fb7f1ededee9f830047ff2abc00d66233399b195b88002cc77e721ed3b5160158912de50ce66a397e07b028bf12e0408efe4579012ccddeb29f295a9700accef6b287f9599a4f40013e07f102477f801740867d663bd3d2200025b69a2dcc49864f40313e07f105477f8c1740923de76fa6a2c70ba0ca53805f1cfd555e006d361f3310e60590e72990e5e8cf13001e8f870cc438fa793c1e3e01f107e74281ffcafcc70b803f790a2cccd1cf9f04808fc8c0621cfd7c4400f89c0c2cc0d1cfe70480efc8c0a41cfd7c4700d8460626e2e8671b01e019323038473fcf10009e27030372f4f33c01e055323008473faf1200f6f975fa28c1c59cfbec26001cc483e0328e7e0e22001c4a064ee5e8e75002c0097c173a96739f7308006752823d9cfb9c4c00b884126ce7dce72a02c0b594e033ce7d2e2700dce4f7f32e1b03873eb7120006908a81439f610800835932060e7d8624000cec7fe7e6443d70e2330301601e1f9eaab757c159cfb40480c97d71fe1ed806a73c2b1200d6e5d4862ffdb8fb0700e01e02001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010250000510200102500005102001025000051020010f52f79c2bb7e93d2295b0000000049454e44ae426082');
+
+
+
+INSERT INTO public.job_contents VALUES ('embd-663fd477dc2f1e629fbcc04a102f3d4aa71f3', 'A cat.', '', '{"prompts":[{"type":"text","text":"A cat.","images":[]}],"sampling":{"n":1,"max_tokens":0,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"embed","dimensions":4}', '{}', '{"encoding_format":"base64"}', '{"status":"completed","choices":[{"text":"","token_ids":[],"logprobs":null,"finish_reason":"stop","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"J2Ihv6ewUL5QFeg+3KcYPw==","label":"","call_offsets":[]}],"usage":{"prompt_tokens":3,"cached_tokens":0,"completion_tokens":0},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('chatcmpl-663fd47e4ea2049fe3ded0b408279d2c4f7cf', 'user: [image] What is this? � Größe 😀', ' The answer is
+
+ The answer is', '{"prompts":[{"type":"chat","messages":[{"role":"user","parts":[{"sha256":"796f8ab397e29551addf0289aca4b458d29ec0334d38bea8ab5178caef2cde01","detail":"low"},"What is this? \u0000 Größe 😀"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":null,"template_variables":"{}"}],"sampling":{"n":2,"max_tokens":3,"min_tokens":0,"temperature":0.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":true,"top_logprobs":0,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{"topic":"shapes"}', '{"include_usage":false}', '{"status":"completed","choices":[{"text":" The answer is","token_ids":[378,2988,314],"logprobs":[{"chosen":["IFRoZQ==",-1.2770084142684937],"top":[],"text_offset":0,"token_ids":[378]},{"chosen":["IGFuc3dlcg==",-2.286858081817627],"top":[],"text_offset":4,"token_ids":[2988]},{"chosen":["IGlz",-0.04704621434211731],"top":[],"text_offset":11,"token_ids":[314]}],"finish_reason":"length","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]},{"text":" The answer is","token_ids":[378,2988,314],"logprobs":[{"chosen":["IFRoZQ==",-1.2770084142684937],"top":[],"text_offset":0,"token_ids":[378]},{"chosen":["IGFuc3dlcg==",-2.2868595123291016],"top":[],"text_offset":4,"token_ids":[2988]},{"chosen":["IGlz",-0.04704621434211731],"top":[],"text_offset":11,"token_ids":[314]}],"finish_reason":"length","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":87,"cached_tokens":0,"completion_tokens":6},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 'user: And?', ' Something just doesn''t', '{"own":{"prompts":[{"type":"chat","messages":[{"role":"user","parts":["And?"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":null,"template_variables":"{}"}],"sampling":{"n":1,"max_tokens":4,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":true,"version":2,"constraint":null,"echo":null,"task":"generate","dimensions":null},"history_start":0}', '{}', '{"store":true,"temperature":1.0,"top_p":1.0,"top_logprobs":0,"parallel_tool_calls":true,"instructions":null,"previous_response_id":"resp_663fd4894868145251b98eaa14794eed6fb29","background":true,"max_output_tokens":4,"tools":[],"text":{"format":{"type":"text"}},"tool_choice":"auto"}', '{"status":"completed","choices":[{"text":" Something just doesn''t","token_ids":[23368,915,2761,982],"logprobs":null,"finish_reason":"length","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":25,"cached_tokens":9,"completion_tokens":4},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('chatcmpl-663fd487306a942903dd8b1f1a17b582956ca', 'user: Ring.', 'ring({})', '{"prompts":[{"type":"chat","messages":[{"role":"user","parts":["Ring."],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":{"tools":[{"name":"ring","description":"","parameters":"{\"type\":\"object\",\"additionalProperties\":false}","strict":false}],"allowed":["ring"],"required":true,"parallel":false},"template_variables":"{}"}],"sampling":{"n":1,"max_tokens":60,"min_tokens":0,"temperature":0.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{}', '{"include_usage":false}', '{"status":"completed","choices":[{"text":"","token_ids":[44,19324,79,4350,46,198,39428,1245,1799,476,2277,1002,476,24370,1799,4548,109,198,9617,19324,79,4350,46,49279],"logprobs":null,"finish_reason":"stop","reasoning":"","tool_calls":[{"id":"call_3008144f90a64be573ced3fd","name":"ring","arguments":"{}"}],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[0]}],"usage":{"prompt_tokens":103,"cached_tokens":3,"completion_tokens":24},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('resp_663fd4961f64d92d208adf0524cf3a789bdfe', 'system: Be brief.
+user: Sure?', ' Yes.', '{"own":{"prompts":[{"type":"chat","messages":[{"role":"system","parts":["Be brief."],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""},{"role":"user","parts":["Sure?"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":null,"template_variables":"{}"}],"sampling":{"n":1,"max_tokens":4,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":2,"constraint":null,"echo":null,"task":"generate","dimensions":null},"history_start":1}', '{}', '{"store":true,"temperature":1.0,"top_p":1.0,"top_logprobs":0,"parallel_tool_calls":true,"instructions":"Be brief.","previous_response_id":"resp_663fd494d90a8e3a609a1fca8f4f989f46b31","background":false,"max_output_tokens":4,"tools":[],"text":{"format":{"type":"text"}},"tool_choice":"auto"}', '{"status":"completed","choices":[{"text":" Yes.","token_ids":[9230,30,49279],"logprobs":null,"finish_reason":"stop","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":114,"cached_tokens":98,"completion_tokens":3},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('cmpl-663fd4887572a597cd973e2d9a1317dbc2800', 'Once
+
+Twice', 'assicid
+
+ya', '{"prompts":[{"type":"text","text":"Once","images":[]},{"type":"text","text":"Twice","images":[]}],"sampling":{"n":1,"max_tokens":2,"min_tokens":0,"temperature":0.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":1,"show_control_tokens":false},"stream":false,"version":1,"constraint":{"type":"regex","pattern":"[a-z]+","param":"regex"},"echo":{"text":true,"scores_from":0},"task":"generate","dimensions":null}', '{}', '{"include_usage":false}', '{"status":"completed","choices":[{"text":"assicid","token_ids":[25478,311],"logprobs":[{"chosen":["YXNzaWM=",-25.053361892700195],"top":[["PGZha2VfdG9rZW5fYXJvdW5kX2ltYWdlPg==",0.0]],"text_offset":4,"token_ids":[25478,49189]},{"chosen":["aWQ=",-5.488744735717773],"top":[["Cg==",-2.6010477542877197]],"text_offset":9,"token_ids":[311,198]}],"finish_reason":"length","reasoning":"","tool_calls":[],"echo":{"num_tokens":1,"cached_tokens":0,"text":"Once","logprobs":[{"chosen":["T25jZQ==",null],"top":[],"text_offset":0,"token_ids":[6403]}]},"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]},{"text":"ya","token_ids":[105,81],"logprobs":[{"chosen":["eQ==",-5.829134464263916],"top":[["IGFz",-0.8075222373008728]],"text_offset":5,"token_ids":[105,347]},{"chosen":["YQ==",-6.218016147613525],"top":[["IGFuZA==",-2.2765660285949707]],"text_offset":6,"token_ids":[81,284]}],"finish_reason":"length","reasoning":"","tool_calls":[],"echo":{"num_tokens":2,"cached_tokens":0,"text":"Twice","logprobs":[{"chosen":["VHc=",null],"top":[],"text_offset":0,"token_ids":[21476]},{"chosen":["aWNl",-26.587013244628906],"top":[["PGZha2VfdG9rZW5fYXJvdW5kX2ltYWdlPg==",-7.867782187531702e-6]],"text_offset":2,"token_ids":[569,49189]}]},"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":3,"cached_tokens":0,"completion_tokens":4},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('gen-663fd488e9a7b1d95cf6bb13ed270a9d7b203', 'Once', '
+', '{"prompts":[{"type":"text","text":"Once","images":[]}],"sampling":{"n":1,"max_tokens":2,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":{"text":false,"scores_from":null},"task":"generate","dimensions":null}', '{}', '{"is_list":false,"spell":false}', '{"status":"completed","choices":[{"text":"\n","token_ids":[49189,198],"logprobs":null,"finish_reason":"length","reasoning":"","tool_calls":[],"echo":{"num_tokens":1,"cached_tokens":0,"text":"","logprobs":[]},"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":1,"cached_tokens":0,"completion_tokens":2},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('resp_663fd4894868145251b98eaa14794eed6fb29', 'user: Hello', ' Cant''t wait for', '{"prompts":[{"type":"chat","messages":[{"role":"user","parts":["Hello"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":null,"template_variables":"{}"}],"sampling":{"n":1,"max_tokens":4,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":false,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{}', '{"store":true,"temperature":1.0,"top_p":1.0,"top_logprobs":0,"parallel_tool_calls":true,"instructions":null,"previous_response_id":null,"background":false,"max_output_tokens":4,"tools":[],"text":{"format":{"type":"text"}},"tool_choice":"auto"}', '{"status":"completed","choices":[{"text":" Cant''t wait for","token_ids":[20017,982,5847,327],"logprobs":null,"finish_reason":"length","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":9,"cached_tokens":3,"completion_tokens":4},"error":null,"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('cmpl-663fd498584c5fcf8705d3de5b234e52d6cbb', 'Hello', NULL, '{"prompts":[{"type":"text","text":"Hello","images":[]}],"sampling":{"n":1,"max_tokens":3,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":true,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{}', '{"include_usage":false}', NULL, NULL);
+INSERT INTO public.job_contents VALUES ('cmpl-663fd4984094cdf40a9175975c934b0d1f617', 'Hello', '', '{"prompts":[{"type":"text","text":"Hello","images":[]}],"sampling":{"n":1,"max_tokens":3,"min_tokens":0,"temperature":1.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":true,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{}', '{"include_usage":false}', '{"status":"cancelled","choices":[],"usage":{"prompt_tokens":0,"cached_tokens":0,"completion_tokens":0},"error":{"status":400,"code":"cancelled","message":"The request was cancelled.","param":null},"version":1}', NULL);
+INSERT INTO public.job_contents VALUES ('chatcmpl-663fd496d0e1cd4f53d4145a68e6e0492858c', 'user: Hello', ' Hello', '{"prompts":[{"type":"chat","messages":[{"role":"user","parts":["Hello"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}],"tools":null,"template_variables":"{}"}],"sampling":{"n":1,"max_tokens":4,"min_tokens":0,"temperature":0.0,"top_p":1.0,"top_k":0,"min_p":0.0,"seed":null,"frequency_penalty":0.0,"presence_penalty":0.0,"repetition_penalty":1.0,"logit_bias":{},"stop":[],"stop_token_ids":[],"ignore_eos":true,"top_logprobs":null,"show_control_tokens":false},"stream":false,"version":1,"constraint":null,"echo":null,"task":"generate","dimensions":null}', '{}', '{"include_usage":false}', '{"status":"completed","choices":[{"text":" Hello","token_ids":[38699,49279,2,1],"logprobs":null,"finish_reason":"length","reasoning":"","tool_calls":[],"echo":null,"reasoning_tokens":0,"vector":"","label":"","call_offsets":[]}],"usage":{"prompt_tokens":9,"cached_tokens":8,"completion_tokens":4},"error":null,"version":1}', NULL);
+
+
+
+INSERT INTO public.job_images VALUES ('chatcmpl-663fd47e4ea2049fe3ded0b408279d2c4f7cf', '796f8ab397e29551addf0289aca4b458d29ec0334d38bea8ab5178caef2cde01');
+
+
+
+INSERT INTO public.job_labels VALUES ('chatcmpl-663fd47e4ea2049fe3ded0b408279d2c4f7cf', '47b6dafb618c667ead4cf5814fb71d770e0925acabb6bfcb0f8136f8602c6ce8', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', '2027-01-01 07:42:24.336682+00');
+
+
+
+INSERT INTO public.jobs VALUES ('embd-663fd477dc2f1e629fbcc04a102f3d4aa71f3', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/embeddings', 'HuggingFaceTB/SmolLM2-135M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-d0c5f752', false, 1, false, 1, 0, 'vm-1890-8979', 'd63ff523a805', false, '2027-01-01 07:42:17.589514+00', '2027-01-01', '2027-01-01 07:42:17.589514+00', '2126-12-08 07:42:17.589514+00', '2027-01-01 07:42:17.613661+00', '2027-01-01 07:42:17.822972+00', 172.40554099998917, 1, 0, 8, 3, 0, 0, 322, 1, 'HuggingFaceTB/SmolLM2-135M-Instruct.9d6147cfaf0b', 'embed', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('chatcmpl-663fd47e4ea2049fe3ded0b408279d2c4f7cf', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/chat/completions', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:24.336682+00', '2027-01-01', '2027-01-01 07:42:24.336682+00', '2126-12-08 07:42:24.336682+00', '2027-01-01 07:42:24.366811+00', '2027-01-01 07:42:33.188187+00', 8472.003671000039, 2, 1, 62, 87, 0, 6, 1047, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('chatcmpl-663fd486c6742165d27bb570198a703ee4a59', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/chat/completions', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'purged', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:33.208395+00', '2027-01-01', '2027-01-01 07:42:33.208395+00', '2126-12-08 07:42:33.208395+00', '2027-01-01 07:42:33.219945+00', '2027-01-01 07:42:33.614616+00', 389.2662759999439, 1, 0, 32, 12, 3, 1, 306, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('chatcmpl-663fd487306a942903dd8b1f1a17b582956ca', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/chat/completions', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:33.648717+00', '2027-01-01', '2027-01-01 07:42:33.648717+00', '2126-12-08 07:42:33.648717+00', '2027-01-01 07:42:33.652776+00', '2027-01-01 07:42:34.955863+00', 940.4650669998773, 1, 0, 122, 103, 3, 24, 480, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('cmpl-663fd4887572a597cd973e2d9a1317dbc2800', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/completions', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:34.983474+00', '2027-01-01', '2027-01-01 07:42:34.983474+00', '2126-12-08 07:42:34.983474+00', '2027-01-01 07:42:34.996169+00', '2027-01-01 07:42:35.4116+00', 224.12022300022727, 2, 0, 19, 3, 0, 4, 1384, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('gen-663fd488e9a7b1d95cf6bb13ed270a9d7b203', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/generate', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:35.452825+00', '2027-01-01', '2027-01-01 07:42:35.452825+00', '2126-12-08 07:42:35.452825+00', '2027-01-01 07:42:35.463971+00', '2027-01-01 07:42:35.812055+00', 179.15958999992654, 1, 0, 9, 1, 0, 2, 365, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('resp_663fd4894868145251b98eaa14794eed6fb29', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/responses', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:35.837753+00', '2027-01-01', '2027-01-01 07:42:35.837753+00', '2126-12-08 07:42:35.837753+00', '2027-01-01 07:42:35.845978+00', '2027-01-01 07:42:36.61739+00', 302.5552770000104, 1, 0, 33, 9, 3, 4, 334, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('resp_663fd48a0c4bcf6de356e2c5b922d66f10a85', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/responses', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', NULL, false, 1, true, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:36.671837+00', '2027-01-01', '2027-01-01 07:42:36.671837+00', '2126-12-08 07:42:36.671837+00', '2027-01-01 07:42:36.684944+00', '2027-01-01 07:42:37.795146+00', 449.60234700010915, 1, 0, 70, 25, 9, 4, 342, 2, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, 'resp_663fd4894868145251b98eaa14794eed6fb29');
+INSERT INTO public.jobs VALUES ('resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/responses', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'purged', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:37.859822+00', '2027-01-01', '2027-01-01 07:42:37.859822+00', '2126-12-08 07:42:37.859822+00', '2027-01-01 07:42:37.880039+00', '2027-01-01 07:42:47.939042+00', 9732.63385600012, 1, 1, 53, 75, 5, 3, 313, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('resp_663fd4961f64d92d208adf0524cf3a789bdfe', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/responses', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'kept', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:49.318623+00', '2027-01-01', '2027-01-01 07:42:49.318623+00', '2126-12-08 07:42:49.318623+00', '2027-01-01 07:42:49.323835+00', '2027-01-01 07:42:49.767492+00', 275.7915199999843, 1, 1, 148, 114, 98, 3, 319, 2, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, 'resp_663fd494d90a8e3a609a1fca8f4f989f46b31');
+INSERT INTO public.jobs VALUES ('resp_663fd494d90a8e3a609a1fca8f4f989f46b31', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/responses', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'interactive', 'completed', NULL, NULL, 'purged', 'gateway-vm-7f56d9aa', false, 1, false, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:47.996483+00', '2027-01-01', '2027-01-01 07:42:47.996483+00', '2126-12-08 07:42:47.996483+00', '2027-01-01 07:42:48.001872+00', '2027-01-01 07:42:49.227446+00', 920.2657759997237, 1, 1, 107, 98, 1, 4, 350, 2, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('chatcmpl-663fd496d0e1cd4f53d4145a68e6e0492858c', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', 'batch_663fd4969f5cb4d9fdc9e12eccdb6eb6fdc9b', 'z000000001', NULL, '/v1/chat/completions', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'batch', 'completed', NULL, NULL, 'kept', NULL, false, 1, true, 1, 0, 'vm-1955-81f9', 'a2eaeed93213', false, '2027-01-01 07:42:50.030594+00', '2027-01-01', '2027-01-01 07:42:50.198583+00', '2027-01-02 07:42:49.831746+00', '2027-01-01 07:42:50.207865+00', '2027-01-01 07:42:51.014738+00', 208.45620999989478, 1, 0, 33, 9, 8, 4, 321, 1, 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('cmpl-663fd498584c5fcf8705d3de5b234e52d6cbb', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/completions', 'later', 'interactive', 'queued', NULL, NULL, 'kept', NULL, true, 1, true, 0, 0, NULL, NULL, false, '2027-01-01 07:42:51.63048+00', '2027-01-01', '2027-01-01 07:42:51.63048+00', '2126-12-08 07:42:51.63048+00', NULL, NULL, NULL, 1, 0, 10, NULL, NULL, NULL, NULL, 1, 'later', 'generate', NULL, NULL, NULL, NULL);
+INSERT INTO public.jobs VALUES ('cmpl-663fd4984094cdf40a9175975c934b0d1f617', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', 'admin', NULL, NULL, NULL, '/v1/completions', 'later', 'interactive', 'cancelled', 'cancelled', 400, 'kept', NULL, true, 1, true, 0, 0, NULL, NULL, true, '2027-01-01 07:42:51.534636+00', '2027-01-01', '2027-01-01 07:42:51.534636+00', '2126-12-08 07:42:51.534636+00', NULL, '2027-01-01 07:42:51.563411+00', NULL, 1, 0, 10, 0, 0, 0, NULL, 1, 'later', 'generate', NULL, NULL, NULL, NULL);
+
+
+
+
+
+
+INSERT INTO public.tasks VALUES ('retention', '', '', '2027-01-01 07:42:55.000993+00', false, 7);
+INSERT INTO public.tasks VALUES ('announcements', '', '', '2027-01-01 07:42:52.105332+00', false, 26);
+
+
+
+INSERT INTO public.tenants VALUES ('default', NULL, NULL, NULL);
+INSERT INTO public.tenants VALUES ('tenant_663fd47282db61e8dbb2d2715675086b13d9b', NULL, NULL, NULL);
+
+
+
+INSERT INTO public.turn_images VALUES ('resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', 'a878d288a07a69cd4676996132a2c271b916f63e444c041bcf4d4cb55fa097f8');
+
+
+
+INSERT INTO public.turns VALUES ('resp_663fd4894868145251b98eaa14794eed6fb29', NULL, 'resp_663fd4894868145251b98eaa14794eed6fb29', '[{"role":"user","parts":["Hello"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""},{"role":"assistant","parts":[" Cant''t wait for"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}]');
+INSERT INTO public.turns VALUES ('resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', NULL, 'resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', '[{"role":"user","parts":[{"sha256":"a878d288a07a69cd4676996132a2c271b916f63e444c041bcf4d4cb55fa097f8","detail":"low"}],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""},{"role":"assistant","parts":[" 1"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}]');
+INSERT INTO public.turns VALUES ('resp_663fd494d90a8e3a609a1fca8f4f989f46b31', 'resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', 'resp_663fd48b36145dfb4783ff7c7a26b56e0ec6f', '[{"role":"user","parts":["What is it?"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""},{"role":"assistant","parts":[" Questions and answers related"],"name":null,"tool_calls":[],"tool_call_id":null,"reasoning":""}]');
+
+
+
+
+
+
+INSERT INTO public.webhook_endpoints VALUES ('whe_663fd498600ef7f3072811314828817342722', 'tenant_663fd47282db61e8dbb2d2715675086b13d9b', '{"name":"mine","url":"http://127.0.0.1:39575/hook","event_types":["batch.expired"]}', 'whsec_uvjon/vtH8zXg0lD7r5x79WsB0b72acfmvuNQkw5aGY=', NULL, NULL, '2027-01-01 07:42:51.66075+00', '2027-01-01 07:42:51.66075+00');
+
+
+
+INSERT INTO public.workers VALUES ('gone', 'later', 's', 'host', 1, 'cpu', 'generate', false, 64, 4, 64, 'stopped', 0, 0, '2027-01-01 07:42:51.5049+00', '2027-01-01 07:42:51.5049+00', 'later', '', '{}', 2, 64);
+INSERT INTO public.workers VALUES ('vm-1955-81f9', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'HuggingFaceTB/SmolVLM-256M-Instruct', 'vm', 1955, 'cpu', 'generate', true, 8192, 16, 11650, 'stopped', 0, 0, '2027-01-01 07:42:23.867411+00', '2027-01-01 07:42:52.192662+00', 'HuggingFaceTB/SmolVLM-256M-Instruct.e2393013363f', 'a2eaeed93213', '{}', 2, 8192);
+
+
+
+ALTER TABLE ONLY public.alembic_version
+    ADD CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num);
+
+
+
+ALTER TABLE ONLY public.admin_token
+    ADD CONSTRAINT pk_admin_token PRIMARY KEY (secret);
+
+
+
+ALTER TABLE ONLY public.api_keys
+    ADD CONSTRAINT pk_api_keys PRIMARY KEY (name);
+
+
+
+ALTER TABLE ONLY public.batch_lines
+    ADD CONSTRAINT pk_batch_lines PRIMARY KEY (batch_id, number);
+
+
+
+ALTER TABLE ONLY public.batches
+    ADD CONSTRAINT pk_batches PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.checkpoints
+    ADD CONSTRAINT pk_checkpoints PRIMARY KEY (job_id, attempt, "position");
+
+
+
+ALTER TABLE ONLY public.commit_ledger
+    ADD CONSTRAINT pk_commit_ledger PRIMARY KEY (writer);
+
+
+
+ALTER TABLE ONLY public.file_chunks
+    ADD CONSTRAINT pk_file_chunks PRIMARY KEY (file_id, start);
+
+
+
+ALTER TABLE ONLY public.files
+    ADD CONSTRAINT pk_files PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.fleet
+    ADD CONSTRAINT pk_fleet PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.images
+    ADD CONSTRAINT pk_images PRIMARY KEY (sha256);
+
+
+
+ALTER TABLE ONLY public.job_contents
+    ADD CONSTRAINT pk_job_contents PRIMARY KEY (job_id);
+
+
+
+ALTER TABLE ONLY public.job_images
+    ADD CONSTRAINT pk_job_images PRIMARY KEY (job_id, sha256);
+
+
+
+ALTER TABLE ONLY public.job_labels
+    ADD CONSTRAINT pk_job_labels PRIMARY KEY (job_id, label);
+
+
+
+ALTER TABLE ONLY public.jobs
+    ADD CONSTRAINT pk_jobs PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.past_attempts
+    ADD CONSTRAINT pk_past_attempts PRIMARY KEY (job_id, number);
+
+
+
+ALTER TABLE ONLY public.tasks
+    ADD CONSTRAINT pk_tasks PRIMARY KEY (kind, subject);
+
+
+
+ALTER TABLE ONLY public.tenants
+    ADD CONSTRAINT pk_tenants PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.turn_images
+    ADD CONSTRAINT pk_turn_images PRIMARY KEY (turn_id, sha256);
+
+
+
+ALTER TABLE ONLY public.turns
+    ADD CONSTRAINT pk_turns PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.webhook_deliveries
+    ADD CONSTRAINT pk_webhook_deliveries PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.webhook_endpoints
+    ADD CONSTRAINT pk_webhook_endpoints PRIMARY KEY (id);
+
+
+
+ALTER TABLE ONLY public.workers
+    ADD CONSTRAINT pk_workers PRIMARY KEY (id);
+
+
+
+CREATE UNIQUE INDEX ix_batch_lines_custom_id ON public.batch_lines USING btree (batch_id, custom_id);
+
+
+
+CREATE INDEX ix_batches_error_file_id ON public.batches USING btree (error_file_id);
+
+
+
+CREATE UNIQUE INDEX ix_batches_idempotency_key ON public.batches USING btree (tenant, idempotency_key);
+
+
+
+CREATE INDEX ix_batches_input_file_id ON public.batches USING btree (input_file_id);
+
+
+
+CREATE INDEX ix_batches_of_tenant ON public.batches USING btree (tenant, created_at);
+
+
+
+CREATE INDEX ix_batches_output_file_id ON public.batches USING btree (output_file_id);
+
+
+
+CREATE INDEX ix_batches_stage ON public.batches USING btree (stage);
+
+
+
+CREATE INDEX ix_batches_unpurged ON public.batches USING btree (ended_at) WHERE (purged_at IS NULL);
+
+
+
+CREATE INDEX ix_files_created_at ON public.files USING btree (created_at);
+
+
+
+CREATE INDEX ix_files_expires_at ON public.files USING btree (expires_at);
+
+
+
+CREATE INDEX ix_files_of_tenant ON public.files USING btree (tenant, created_at);
+
+
+
+CREATE INDEX ix_job_images_sha256 ON public.job_images USING btree (sha256);
+
+
+
+CREATE INDEX ix_job_labels_label ON public.job_labels USING btree (label, created_at, tenant);
+
+
+
+CREATE INDEX ix_jobs_active ON public.jobs USING btree (worker) WHERE ((finished_at IS NULL) AND (dispatch > 0));
+
+
+
+CREATE INDEX ix_jobs_created_at ON public.jobs USING btree (created_at);
+
+
+
+CREATE INDEX ix_jobs_ended ON public.jobs USING btree (finished_at) WHERE (completion_tokens IS NOT NULL);
+
+
+
+CREATE INDEX ix_jobs_held ON public.jobs USING btree (batch_id, model, tenant, rank, created_at) WHERE ((finished_at IS NULL) AND (dispatch = 0));
+
+
+
+CREATE INDEX ix_jobs_history_id ON public.jobs USING btree (history_id) WHERE (history_id IS NOT NULL);
+
+
+
+CREATE UNIQUE INDEX ix_jobs_idempotency_key ON public.jobs USING btree (tenant, idempotency_key) WHERE (idempotency_key IS NOT NULL);
+
+
+
+CREATE INDEX ix_jobs_kept ON public.jobs USING btree (created_at) WHERE (content = 'kept'::text);
+
+
+
+CREATE INDEX ix_jobs_lines ON public.jobs USING btree (batch_id, created_at) WHERE (lane = 'batch'::text);
+
+
+
+CREATE INDEX ix_jobs_listed ON public.jobs USING btree (created_at) WHERE (lane <> 'batch'::text);
+
+
+
+CREATE INDEX ix_jobs_of_batch ON public.jobs USING btree (batch_id, status) WHERE (batch_id IS NOT NULL);
+
+
+
+CREATE INDEX ix_jobs_of_model ON public.jobs USING btree (model, created_at) WHERE (lane <> 'batch'::text);
+
+
+
+CREATE INDEX ix_jobs_of_tenant ON public.jobs USING btree (tenant, created_at) WHERE (lane <> 'batch'::text);
+
+
+
+CREATE INDEX ix_jobs_partly_purged ON public.jobs USING btree (id) WHERE ((content = 'purged'::text) AND (history_id IS NOT NULL));
+
+
+
+CREATE INDEX ix_jobs_released_lines ON public.jobs USING btree (tenant, finished_at) WHERE ((rank IS NOT NULL) AND (key_name IS NOT NULL) AND (dispatch <> 0));
+
+
+
+CREATE INDEX ix_jobs_spent ON public.jobs USING btree (key_name, finished_at) WHERE ((key_name IS NOT NULL) AND (finished_at IS NOT NULL) AND (rank IS NULL));
+
+
+
+CREATE INDEX ix_jobs_transient ON public.jobs USING btree (finished_at) WHERE ((content = 'transient'::text) AND (batch_id IS NULL));
+
+
+
+CREATE INDEX ix_jobs_unannounced ON public.jobs USING btree (finished_at) WHERE ((announce = true) AND (finished_at IS NOT NULL));
+
+
+
+CREATE INDEX ix_jobs_unsuccessful ON public.jobs USING btree (created_at, status) WHERE (error_code IS NOT NULL);
+
+
+
+CREATE INDEX ix_jobs_usage ON public.jobs USING btree (day, model, key_name, prompt_tokens, cached_tokens, completion_tokens) WHERE (completion_tokens IS NOT NULL);
+
+
+
+CREATE INDEX ix_tasks_due_at ON public.tasks USING btree (kind, due_at);
+
+
+
+CREATE INDEX ix_turn_images_sha256 ON public.turn_images USING btree (sha256);
+
+
+
+CREATE INDEX ix_turns_parent_id ON public.turns USING btree (parent_id);
+
+
+
+CREATE INDEX ix_webhook_endpoints_of_tenant ON public.webhook_endpoints USING btree (tenant, created_at);
+
+
+
+ALTER TABLE ONLY public.api_keys
+    ADD CONSTRAINT api_keys_tenant_fkey FOREIGN KEY (tenant) REFERENCES public.tenants(id);
+
+
+
+ALTER TABLE ONLY public.batch_lines
+    ADD CONSTRAINT fk_batch_lines_batch_id FOREIGN KEY (batch_id) REFERENCES public.batches(id);
+
+
+
+ALTER TABLE ONLY public.checkpoints
+    ADD CONSTRAINT fk_checkpoints_job_id FOREIGN KEY (job_id) REFERENCES public.jobs(id);
+
+
+
+ALTER TABLE ONLY public.file_chunks
+    ADD CONSTRAINT fk_file_chunks_file_id FOREIGN KEY (file_id) REFERENCES public.files(id);
+
+
+
+ALTER TABLE ONLY public.job_contents
+    ADD CONSTRAINT fk_job_contents_job_id FOREIGN KEY (job_id) REFERENCES public.jobs(id);
+
+
+
+ALTER TABLE ONLY public.job_images
+    ADD CONSTRAINT fk_job_images_job_id FOREIGN KEY (job_id) REFERENCES public.jobs(id);
+
+
+
+ALTER TABLE ONLY public.job_images
+    ADD CONSTRAINT fk_job_images_sha256 FOREIGN KEY (sha256) REFERENCES public.images(sha256);
+
+
+
+ALTER TABLE ONLY public.job_labels
+    ADD CONSTRAINT fk_job_labels_job_id FOREIGN KEY (job_id) REFERENCES public.jobs(id);
+
+
+
+ALTER TABLE ONLY public.jobs
+    ADD CONSTRAINT fk_jobs_history_id FOREIGN KEY (history_id) REFERENCES public.turns(id);
+
+
+
+ALTER TABLE ONLY public.past_attempts
+    ADD CONSTRAINT fk_past_attempts_job_id FOREIGN KEY (job_id) REFERENCES public.jobs(id);
+
+
+
+ALTER TABLE ONLY public.turn_images
+    ADD CONSTRAINT fk_turn_images_sha256 FOREIGN KEY (sha256) REFERENCES public.images(sha256);
+
+
+
+ALTER TABLE ONLY public.turn_images
+    ADD CONSTRAINT fk_turn_images_turn_id FOREIGN KEY (turn_id) REFERENCES public.turns(id);
+
+
+
+ALTER TABLE ONLY public.turns
+    ADD CONSTRAINT fk_turns_parent_id FOREIGN KEY (parent_id) REFERENCES public.turns(id);
+
+
+
+
