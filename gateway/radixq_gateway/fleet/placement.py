@@ -22,18 +22,18 @@ _ABILITIES = {
 
 def require_task(model: ServedModel, endpoint: Endpoint, dialects: Dialects) -> None:
     """Refuse a request for another task than the model's, and name the endpoints that fit."""
-    if not model.capable(Needs(endpoint.task)):
+    if endpoint.task != model.task and not model.capable(Needs(endpoint.task)):
         raise _wrong_task(model, dialects.paths_for(model.task, beside=endpoint))
 
 
 def place(job: NewJob, model: ServedModel) -> NewJob:
     """A pool that has no worker just now is chosen only if no other can run the job."""
     needs = Needs.of(job.request)
-    if not model.capable(Needs(needs.task)):
-        raise _wrong_task(model)
-    if not model.capable(Needs(needs.task, needs.images)):
-        raise takes_no_images(model, "prompts")
     if not (capable := model.capable(needs)):
+        if not model.capable(Needs(needs.task)):
+            raise _wrong_task(model)
+        if not model.capable(Needs(needs.task, needs.images)):
+            raise takes_no_images(model, "prompts")
         return job  # it waits for a worker of this release
     pool = choose_pool(capable).pool
     chosen = {

@@ -38,16 +38,24 @@ class RouteTable:
             return Entry(route, dialect, operation_of(route.endpoint))
 
         self._entries = [entry(route) for route in iter_route_contexts(app.routes)]
+        # Most requests are for a path without parameters, so those are matched in advance.
+        self._fixed = {
+            (method, path): self._search({"type": "http", "method": method, "path": path})
+            for route in iter_route_contexts(app.routes)
+            if (path := route.path) and "{" not in path
+            for method in route.methods or ()
+        }
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self._entries)
 
     def match(self, scope: Scope) -> Entry | None:
         """The route that the router will choose. Without one, it answers 404 or 405."""
-        for entry in self._entries:
-            if entry.route.matches(scope)[0] is Match.FULL:
-                return entry
-        return None
+        if not scope.get("root_path") and (
+            entry := self._fixed.get((scope["method"], scope["path"]))
+        ):
+            return entry
+        return self._search(scope)
 
     def nearest_dialect(self, path: str) -> Dialect:
         """For a request without a route: the dialect whose paths begin most like its own."""
@@ -59,3 +67,9 @@ class RouteTable:
             return len(list(shared)), entry.dialect is self._default
 
         return max(self._entries, key=closeness).dialect
+
+    def _search(self, scope: Scope) -> Entry | None:
+        for entry in self._entries:
+            if entry.route.matches(scope)[0] is Match.FULL:
+                return entry
+        return None

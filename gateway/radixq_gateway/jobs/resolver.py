@@ -1,6 +1,6 @@
 """Turns a draft into a job's request, by replacing each source with text and images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, DraftPrompt, PartSource
@@ -43,22 +43,8 @@ class Resolver:
 def expand(draft: Draft, parts: Mapping[PartSource, Parts]) -> JobRequest:
     """`parts` has what each of the draft's sources became."""
 
-    def expanded(given: Sequence[str | PartSource]) -> list[str | ImageRef]:
-        return [each for p in given for each in ((p,) if isinstance(p, str) else parts[p])]
-
-    def message(m: DraftMessage) -> Message:
-        calls = list(m.tool_calls)
-        return Message(m.role, expanded(m.parts), m.name, calls, m.tool_call_id, m.reasoning)
-
-    def prompt(p: DraftPrompt) -> Prompt:
-        if isinstance(p, TokenPrompt):
-            return p
-        if isinstance(p, ChatDraft):
-            return ChatPrompt([*map(message, p.messages)], p.tools, p.template_variables)
-        return TextPrompt(p.text, [i for i in expanded(p.sources) if isinstance(i, ImageRef)])
-
     return JobRequest(
-        [*map(prompt, draft.prompts)],
+        [_prompt(prompt, parts) for prompt in draft.prompts],
         draft.sampling,
         stream=draft.stream,
         constraint=draft.constraint,
@@ -66,3 +52,21 @@ def expand(draft: Draft, parts: Mapping[PartSource, Parts]) -> JobRequest:
         task=draft.task,
         dimensions=draft.dimensions,
     )
+
+
+def _prompt(draft: DraftPrompt, parts: Mapping[PartSource, Parts]) -> Prompt:
+    if isinstance(draft, TokenPrompt):
+        return draft
+    if isinstance(draft, ChatDraft):
+        messages = [_message(message, parts) for message in draft.messages]
+        return ChatPrompt(messages, draft.tools, draft.template_variables)
+    images = [p for source in draft.sources for p in parts[source] if isinstance(p, ImageRef)]
+    return TextPrompt(draft.text, images)
+
+
+def _message(draft: DraftMessage, parts: Mapping[PartSource, Parts]) -> Message:
+    expanded: list[str | ImageRef] = []
+    for part in draft.parts:
+        expanded += (part,) if isinstance(part, str) else parts[part]
+    calls = list(draft.tool_calls)
+    return Message(draft.role, expanded, draft.name, calls, draft.tool_call_id, draft.reasoning)

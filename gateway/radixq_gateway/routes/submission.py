@@ -64,10 +64,13 @@ class _Submission:
         self._stack = AsyncExitStack()  # holds the feed until the answer has been sent
 
     async def answer(self, body: ApiRequest) -> None:
-        with self._endpoint.renaming_params():
+        try:
             if self._detached and not self._draft.keep_content:
                 refuse("keep_content", "must be true for a result that is collected later")
             await self._answer(body)
+        except RequestError as error:
+            error.failure = self._endpoint.rename_param(error.failure)
+            raise
 
     async def _answer(self, body: ApiRequest) -> None:
         idempotency = await read_idempotency(self._request, body)

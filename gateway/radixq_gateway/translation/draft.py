@@ -89,5 +89,8 @@ class Draft:
     @property
     def sources(self) -> list[PartSource]:
         """Each source once, in the order of the request."""
-        prompts = (prompt for prompt in self.prompts if not isinstance(prompt, TokenPrompt))
-        return list(dict.fromkeys(source for prompt in prompts for source in prompt.sources))
+        found: dict[PartSource, None] = {}
+        for prompt in self.prompts:
+            if not isinstance(prompt, TokenPrompt):
+                found |= dict.fromkeys(prompt.sources)
+        return list(found)

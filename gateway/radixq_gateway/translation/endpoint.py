@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -89,8 +88,11 @@ class Endpoint:
 
     def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
         draft = request.draft()
-        with self.renaming_params():
+        try:
             check_limits(draft, limits)
+        except RequestError as error:
+            error.failure = self.rename_param(error.failure)
+            raise
         return draft
 
     def respond(self, job: JobInfo, outcome: Outcome) -> Json | list[Json]:
@@ -113,14 +115,6 @@ class Endpoint:
         param = template.format(match[2]) if match[2] else template.removesuffix("[{}]")
         message = failure.message.replace(f"`{failure.param}`", f"`{param}`")
         return replace(failure, param=param, message=message)
-
-    @contextmanager
-    def renaming_params(self) -> Iterator[None]:
-        try:
-            yield
-        except RequestError as error:
-            error.failure = self.rename_param(error.failure)
-            raise
 
 
 @dataclass

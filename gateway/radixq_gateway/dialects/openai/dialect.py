@@ -18,18 +18,16 @@ from radixq_gateway.dialects.openai.routes import (
 from radixq_gateway.routes.endpoints import endpoint_router
 from radixq_shared.store.task_schedule import TaskKind
 
-_ENDPOINTS = {
-    "create_chat_completion": CHAT,
-    "create_response": RESPONSES,
-    "create_completion": COMPLETIONS,
-    "create_embeddings": EMBEDDINGS,
-    "classify": CLASSIFY,
-}
-
 OPENAI = Dialect(
-    endpoints=[*_ENDPOINTS.values()],
+    endpoints=[CHAT, RESPONSES, COMPLETIONS, EMBEDDINGS, CLASSIFY],
     routers=[
-        endpoint_router(**_ENDPOINTS),
+        endpoint_router(
+            create_chat_completion=CHAT,
+            create_completion=COMPLETIONS,
+            create_response=RESPONSES,
+            create_embeddings=EMBEDDINGS,
+            classify=CLASSIFY,
+        ),
         stored_completions.router,
         stored_responses.router,
         files.router,
