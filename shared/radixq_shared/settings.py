@@ -20,7 +20,9 @@ class Backends(Settings):
         None, description="A postgresql:// or sqlite:/// URL. Default: SQLite in the data folder."
     )
     data_dir: Path | None = Field(
-        None, description="Where the default database lives. Default: your user data folder."
+        None,
+        description="The folder of the default database. Default: your user data folder, such as "
+        "~/.local/share/radixq.",
     )
     broker: str | None = Field(
         None, description="RabbitMQ's amqp:// URL. Without it, `serve` queues in its own process."
@@ -48,10 +50,10 @@ class LogSettings(Settings):
     model_config = ConfigDict(title="Log")
 
     log_format: LogFormat = Field(
-        LogFormat.TEXT, description="A line has name=value fields, or is a JSON object."
+        LogFormat.TEXT, description="Write lines of name=value fields, or JSON objects."
     )
     log_level: LogLevel = Field(
-        LogLevel.INFO, description="info follows every job, and debug every HTTP request."
+        LogLevel.INFO, description="info logs every job. debug also logs every HTTP request."
     )
 
 
@@ -59,9 +61,14 @@ class MetricsSettings(Settings):
     model_config = ConfigDict(title="Metrics")
 
     metrics_port: int | None = Field(
-        None, ge=0, le=65535, description="Serve Prometheus metrics here; 0 picks. Default: off."
+        None,
+        ge=0,
+        le=65535,
+        description="The port for Prometheus metrics. 0 picks and logs a port. Default: off.",
     )
-    metrics_host: str = Field("127.0.0.1", description="That port's address. It asks for no key.")
+    metrics_host: str = Field(
+        "127.0.0.1", description="The address for metrics, which are served without a key."
+    )
 
 
 class RequestLimits(Settings):
@@ -73,14 +80,18 @@ class RequestLimits(Settings):
         False, description="Let image URLs and webhooks reach loopback and private addresses."
     )
     fetch_timeout: float = Field(
-        20, gt=0, description="Seconds that an image may take to download."
+        20, gt=0, description="Seconds that an image may take to download, with its redirects."
     )
-    max_body_bytes: int = Field(64 << 20, ge=1, description="The largest request body.")
+    max_body_bytes: int = Field(
+        64 << 20,
+        ge=1,
+        description="The largest request body, and the total size of a request's images.",
+    )
     max_json_depth: int = Field(128, ge=8, le=200, description="The deepest nesting in a body.")
     max_json_values: int = Field(2_000_000, ge=1, description="The most JSON values in a body.")
     max_messages: int = Field(10_000, ge=1, description="The most messages in a conversation.")
     max_content_parts: int = Field(
-        20_000, ge=1, description="The most parts and tool calls in all of those messages."
+        20_000, ge=1, description="The most content parts and tool calls in a conversation."
     )
     max_choices: int = Field(128, ge=1, le=1024, description="The largest `n`.")
     max_stop_strings: int = Field(32, ge=0, description="The most stop strings in one request.")
@@ -90,8 +101,10 @@ class RequestLimits(Settings):
     max_regex_bytes: int = Field(
         64 << 10, ge=1, description="The largest regex, or list of choices."
     )
-    max_images: int = Field(64, ge=0, description="The most images in one request.")
-    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file.")
+    max_images: int = Field(
+        64, ge=0, description="The most images in one request. Each TIFF page counts as an image."
+    )
+    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file or TIFF page.")
     max_image_pixels: int = Field(64_000_000, ge=1, description="The most pixels in one image.")
     max_file_bytes: int = Field(200 << 20, ge=1, description="The largest uploaded file.")
     max_batch_lines: int = Field(50_000, ge=1, description="The most requests in one batch.")
@@ -99,7 +112,9 @@ class RequestLimits(Settings):
 
 class _DrainSettings(Settings):
     drain_timeout: float = Field(
-        20, ge=0, description="Seconds that open requests and running jobs get to finish on a stop."
+        20,
+        ge=0,
+        description="Seconds that open requests and running jobs get to finish at shutdown.",
     )
 
 
@@ -107,9 +122,12 @@ class GatewaySettings(_DrainSettings):
     model_config = ConfigDict(title="Gateway")
 
     host: str = Field("127.0.0.1", description="The address to listen on.")
-    port: int = Field(8000, ge=0, le=65535, description="The port to listen on; 0 picks one.")
+    port: int = Field(
+        8000, ge=0, le=65535, description="The port to listen on; 0 picks a free port."
+    )
     allow_open_access: bool = Field(
-        False, description="Listen beyond loopback, and under any name, although no key exists."
+        False,
+        description="Listen beyond loopback, and accept any host name, even if no key exists.",
     )
     max_queued: int = Field(
         10_000, ge=1, description="The most jobs that one key may have waiting for one model."
@@ -118,7 +136,7 @@ class GatewaySettings(_DrainSettings):
         20, ge=0, description="Seconds that a request waits while its model has no worker."
     )
     no_cache_affinity: bool = Field(
-        False, description="Use only the shared queue, whichever worker holds a prompt's start."
+        False, description="Do not route jobs to the worker that has their prefix cached."
     )
     job_timeout: float = Field(
         86_400, gt=0, description="Seconds after which a job that has not ended expires."
@@ -129,19 +147,27 @@ class TaskSettings(Settings):
     model_config = ConfigDict(title="Background tasks")
 
     retention_days: float | None = Field(
-        None, gt=0, description="Remove prompts, answers and files this old. Default: keep them."
+        None,
+        gt=0,
+        description="Days to keep prompts, answers, images and files; fractions are allowed. "
+        "Default: no limit.",
     )
 
 
 class KeyLimits(Settings):
-    model_config = ConfigDict(title="Limits")
+    model_config = ConfigDict(title="Rate limits")
 
-    requests_per_minute: int | None = Field(None, ge=1, lt=2**63, description="Default: no limit.")
+    requests_per_minute: int | None = Field(
+        None, ge=1, lt=2**63, description="Requests accepted in any 60 seconds. Default: no limit."
+    )
     tokens_per_minute: int | None = Field(
-        None, ge=1, lt=2**63, description="Of prompts and answers. Default: no limit."
+        None,
+        ge=1,
+        lt=2**63,
+        description="Prompt and answer tokens in any 60 seconds. Default: no limit.",
     )
     max_in_flight: int | None = Field(
-        None, ge=1, lt=2**63, description="Jobs that wait or run at once. Default: no limit."
+        None, ge=1, lt=2**63, description="Jobs queued or running at once. Default: no limit."
     )
 
 
@@ -166,21 +192,30 @@ class WorkerSettings(_DrainSettings):
     model_config = ConfigDict(title="Worker")
 
     served_model_name: str | None = Field(
-        None, min_length=1, max_length=200, description="The name clients use. Default: MODEL."
+        None,
+        min_length=1,
+        max_length=200,
+        description="The model name that clients use. Default: MODEL.",
     )
-    task: Task | None = Field(None, description="Default: what the model was saved for.")
-    device: str = Field("auto", description="cpu, cuda or cuda:N. auto takes a GPU if it can.")
+    task: Task | None = Field(
+        None, description="What the worker does with the model. Default: from the model's files."
+    )
+    device: str = Field(
+        "auto", description="cpu, cuda or cuda:N. auto uses the first GPU, if there is one."
+    )
     dtype: DType = Field(
         DType.AUTO, description="auto is float32 on a CPU and the model's 16-bit type on a GPU."
     )
-    tokenizer: str | None = Field(None, description="A name or folder, if not the model's own.")
+    tokenizer: str | None = Field(
+        None, description="The tokenizer's Hugging Face name or folder. Default: the model's."
+    )
     chat_template: str | None = Field(
         None, description="A Jinja file, the template itself, or vicuna_v1.1. Default: the model's."
     )
     sampling_defaults: SamplingDefaults = Field(
         SamplingDefaults.MODEL,
-        description="Where options that a request leaves out come from. model reads "
-        "generation_config.json.",
+        description="The defaults for sampling options: the model's generation_config.json, "
+        "or OpenAI's.",
     )
     context_length: int | None = Field(
         None, ge=2, description="The most tokens in a prompt and its answer. Default: the model's."
@@ -192,26 +227,32 @@ class WorkerSettings(_DrainSettings):
         0.9, gt=0, le=1, description="The share of the GPU's memory that the worker may take."
     )
     max_running: int | None = Field(
-        None, ge=1, le=4096, description="Sequences in one batch. Default: 256, or 16 on a CPU."
+        None,
+        ge=1,
+        le=4096,
+        description="The most sequences that run at once. Default: 256, or 16 on a CPU.",
     )
     max_batch_tokens: int | None = Field(
         None,
         ge=1,
-        description="Tokens in one engine step. Default: 512 on a CPU; on a GPU 8192, and fewer "
-        "for a large model while answers are streaming.",
+        description="The most tokens in one engine step. Default: 512 on a CPU; on a GPU 8192, "
+        "and fewer for a large model while answers are streaming.",
     )
     maskers: int | None = Field(
         None,
         ge=0,
         le=64,
-        description="Processes that compute grammars' masks; with 0 the engine does. Default: 0 on "
-        "a CPU; beside a GPU, all cores but two, up to 16.",
+        description="Processes that compute grammar masks; with 0, the engine computes them. "
+        "Lower it if workers share CPU cores. "
+        "Default: 0 on a CPU; with a GPU, all cores but two, up to 16.",
     )
     load_format: LoadFormat = Field(
-        LoadFormat.AUTO, description="dummy uses random weights, and needs no weight files."
+        LoadFormat.AUTO,
+        description="dummy uses random weights, and needs only a config and a tokenizer.",
     )
     engine_timeout: float | None = Field(
         None,
         gt=0,
-        description="Seconds after which a step counts as hung. Default: 30, or 300 on a CPU.",
+        description="Seconds that a step may take before the engine is restarted. "
+        "Default: 30, or 300 on a CPU.",
     )

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter, defaultdict
 from enum import EnumType
 from pathlib import Path
-from typing import NamedTuple, get_args, get_type_hints
+from typing import get_args, get_type_hints
 
 import typer
 
@@ -21,28 +21,28 @@ A flag overrides its environment variable. Flags that set a key's role, change i
 a secret have no variable, so that a stray variable cannot trigger them."""
 
 
-class Group(NamedTuple):
-    """The table rows for one panel of a command's `--help`."""
-
-    title: str | None
-    rows: tuple[tuple[str, ...], ...]
-
-
 def render():
     commands = dict(sorted(_commands(typer.main.get_command(app))))
-    uses = Counter(group for command in commands.values() for group in _groups(command))
-    shared = [group for group, count in uses.items() if group.title and count > 1]
+    panels = {name: _panels(command) for name, command in commands.items()}
+    uses = Counter(title for own in panels.values() for title in own)
+    shared = {title: [] for title, count in uses.items() if title and count > 1}
 
     blocks = [INTRODUCTION, "## Commands"]
     for name, command in commands.items():
-        groups = _groups(command)
+        own_rows, links = [], []
+        for title, rows in panels[name].items():
+            if title in shared:
+                shared[title] += [row for row in rows if row not in shared[title]]
+                links.append(_link(title))
+            else:
+                own_rows += rows
         blocks += [f"### radixq {name}", _wrap(command.help)]
-        if rows := [row for group in groups if group not in shared for row in group.rows]:
-            blocks.append(_table(rows))
-        if links := [_link(group.title) for group in groups if group in shared]:
+        if own_rows:
+            blocks.append(_table(own_rows))
+        if links:
             blocks.append(f"Shared flags: {', '.join(links)}.")
     blocks.append("## Shared flags")
-    for title, rows in shared:
+    for title, rows in shared.items():
         blocks += [f"### {title}", _table(rows)]
     return "\n\n".join(blocks) + "\n"
 
@@ -55,12 +55,13 @@ def _commands(parent, prefix=""):
             yield prefix + name, command
 
 
-def _groups(command):
+def _panels(command):
+    """Table rows, under the titles of the panels in the command's `--help`."""
     types = get_type_hints(command.callback)
     rows = defaultdict(list)
     for parameter in command.params:
         rows[parameter.rich_help_panel].append(_row(parameter, types[parameter.name]))
-    return [Group(title, tuple(members)) for title, members in rows.items()]
+    return rows
 
 
 def _row(parameter, annotation):
