@@ -29,7 +29,7 @@ async def read_idempotency(request: Request, body: BaseModel) -> Idempotency | N
 
 
 def key_reused() -> RequestError:
-    """It names no id, because callers without a key could fetch each other's results by one."""
+    """The error names no job, or anonymous callers could fetch each other's results by its id."""
     message = (
         "This Idempotency-Key was first sent with a different request. "
         "Use a new key for a new request."

@@ -102,9 +102,9 @@ class Endpoint:
         return _RenamingStream(self.stream(job), self)
 
     def rename_in(self, outcome: Outcome) -> Outcome:
-        return (
-            replace(outcome, error=self.rename_param(outcome.error)) if outcome.error else outcome
-        )
+        if outcome.error is None:
+            return outcome
+        return replace(outcome, error=self.rename_param(outcome.error))
 
     def rename_param(self, failure: Failure) -> Failure:
         """A failure from behind the dialect, with the name that the request uses."""

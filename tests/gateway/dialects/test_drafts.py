@@ -1,4 +1,4 @@
-"""What a dialect passes on from a request's body."""
+"""What a dialect passes on from a request's body, and how errors name its fields."""
 
 import json
 
@@ -7,8 +7,9 @@ import pytest
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.embeddings import ClassificationRequest, EmbeddingRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
+from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import TokenPrompt
+from radixq_shared.jobs import Failure, TokenPrompt
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,24 @@ def test_an_embeddings_token_ids_must_be_declared_the_models(ids):
         prompts(EmbeddingRequest)
     assert prompts(EmbeddingRequest, model_token_ids=True) == [TokenPrompt([9906, 1917])]
     assert prompts(ClassificationRequest) == [TokenPrompt([9906, 1917])]
+
+
+@pytest.mark.parametrize(
+    ("path", "stored", "shown"),
+    [
+        ("/v1/chat/completions", "prompts[0]", "messages"),
+        ("/v1/chat/completions", "template_variables", "chat_template_kwargs"),
+        ("/v1/responses", "prompts", "input"),
+        ("/v1/completions", "prompts[3]", "prompt"),
+        ("/v1/completions", "top_logprobs", "logprobs"),
+        ("/v1/embeddings", "prompts[3]", "input[3]"),
+        # Earlier releases stored the request's own names.
+        ("/v1/responses", "messages", "messages"),
+        ("/v1/embeddings", "input[3]", "input[3]"),
+    ],
+)
+def test_a_stored_failure_is_shown_with_the_requests_name(path, stored, shown):
+    def failure(param):
+        return Failure(400, "invalid_value", f"`{param}` is wrong.", param)
+
+    assert DIALECTS.endpoints[path].rename_param(failure(stored)) == failure(shown)

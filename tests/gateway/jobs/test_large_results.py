@@ -34,8 +34,8 @@ def test_iterators_become_lists_wherever_they_are():
 
 @pytest.mark.parametrize("encoding", ["float", "base64"])
 async def test_other_requests_get_a_turn_between_the_pieces(encoding):
-    heading = JobInfo("embd-1", 0, "m", options={"encoding_format": encoding})
-    response, sent, turns = JsonResponse(EMBEDDINGS.body(heading, embedded(128))), [], set()
+    job = JobInfo("embd-1", 0, "m", options={"encoding_format": encoding})
+    response, sent, turns = JsonResponse(EMBEDDINGS.body(job, embedded(128))), [], set()
 
     async def send(message):
         sent.append(message)
@@ -60,7 +60,7 @@ async def test_other_requests_get_a_turn_between_the_pieces(encoding):
 async def test_the_broker_carries_only_word_that_it_has_ended():
     broker, heard = MemoryBroker(), asyncio.Queue()
     await broker.listen("gateway", heard.put_nowait)
-    EventSender(broker).announce("gateway", "embd-1", embedded(3))
+    EventSender(broker).ended("gateway", "embd-1", embedded(3))
     assert messages.decode_events(await heard.get()).events == [messages.Ended("embd-1")]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 from radixq_gateway.dialects.openai.errors import Error, ErrorDetail
 from radixq_gateway.dialects.openai.schemas import TokenLogprob
@@ -69,7 +69,10 @@ class FunctionOutputItem(_Item):
 
 
 OutputItem = OutputMessage | ReasoningItem | FunctionCallItem
-InputItem = MessageItem | ReasoningItem | FunctionCallItem | FunctionOutputItem
+
+
+class InputItem(RootModel[MessageItem | ReasoningItem | FunctionCallItem | FunctionOutputItem]):
+    pass
 
 
 class InputTokensDetails(BaseModel):

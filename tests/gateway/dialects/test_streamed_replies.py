@@ -34,9 +34,9 @@ DELTAS = [replace(delta, logprobs=[LOGPROBS[delta.offset]]) for delta in DELTAS]
 each_cut = pytest.mark.parametrize("heard", range(len(DELTAS) + 1))
 
 
-def client_of(dialect, job, heard):
+def client_of(endpoint, job, heard):
     """It gets the deltas that were heard, and the rest from the outcome."""
-    transcript, stream = Transcript(), dialect.stream(job)
+    transcript, stream = Transcript(), endpoint.stream(job)
     assert all(map(transcript.extend, DELTAS[:heard]))
     assert transcript.complete(OUTCOME)
     events = [*stream.start(), *(event for d in transcript.deltas for event in stream.advance(d))]
