@@ -33,6 +33,8 @@ class Trace:
     sent: float = 0
     times: list[float] = field(default_factory=list)  # when each token, or piece of text, came
     tokens: int = 0
+    text: str = ""  # of a completion over HTTP
+    resume_wait: float = 0  # from hanging up until the next token
 
 
 class Target(Protocol):

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
@@ -165,11 +165,11 @@ class RabbitMQ:
 
 
 class PostgreSQL:
-    def __init__(self, folder: Path, fsync: bool) -> None:
+    def __init__(self, folder: Path, settings: Mapping[str, str]) -> None:
         patterns = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin"]
         self._bin = locate("initdb", "postgresql", patterns).resolve().parent
         self._folder = folder
-        self._fsync = "on" if fsync else "off"
+        self._settings = {"fsync": "off", **settings}
         self.port = free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
@@ -178,9 +178,9 @@ class PostgreSQL:
 
     @classmethod
     @contextmanager
-    def running(cls, fsync: bool = False) -> Iterator[Self]:
+    def running(cls, **settings: str) -> Iterator[Self]:
         with tempfile.TemporaryDirectory(prefix="radixq-postgresql-") as folder:
-            server = cls(Path(folder), fsync)
+            server = cls(Path(folder), settings)
             server.start()
             try:
                 yield server
@@ -192,7 +192,8 @@ class PostgreSQL:
         return int((self._folder / "data/postmaster.pid").read_text().split()[0])
 
     def start(self) -> None:
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
+        settings = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
+        options = f"-h 127.0.0.1 -p {self.port} -k '' {settings}"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self) -> None:
@@ -203,6 +204,9 @@ class PostgreSQL:
         name = f"test_{uuid4().hex}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "radixq", name)
         return f"postgresql://radixq@127.0.0.1:{self.port}/{name}"
+
+    def add_user(self, name: str) -> None:
+        self._run("createuser", "-h", "127.0.0.1", "-p", str(self.port), "-U", "radixq", "-s", name)
 
     def _run(self, program: str, *arguments: str) -> None:
         command = [str(self._bin / program), *arguments]

@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--only", choices=("sqlite", "postgresql"))
     arguments = parser.parse_args()
-    with RabbitMQ.running() as rabbitmq, PostgreSQL.running(fsync=True) as postgresql:
+    with RabbitMQ.running() as rabbitmq, PostgreSQL.running(fsync="on") as postgresql:
         for kind in [arguments.only] if arguments.only else ["sqlite", "postgresql"]:
             print(kind)
             urls = [postgresql.new_database() if kind == "postgresql" else None for _ in range(2)]

@@ -1,40 +1,16 @@
-"""Streams and requests through one gateway, and the rate as workers are added."""
+"""Requests through one gateway, and the rate as workers are added."""
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import count
-from pathlib import Path
 
-import numpy as np
 import uvloop
 
-from benchmarks.http_load import stream_all
-from benchmarks.jobs import Job
 from benchmarks.scaling.bench import Bench, Figures, Setup
+from benchmarks.scaling.meter import peak_megabytes, percentiles, scaled
 
-STREAMS, STREAM_TOKENS = 1000, 300
 SLOTS, STEP_SECONDS, ANSWER_TOKENS = 32, 0.025, 128
-
-
-def streams(bench: Bench) -> Figures:
-    """1,000 streams of 10 tokens a second, which arrive over 5 s and last for 30."""
-    jobs = [Job([i % 256, i // 256] * 16, STREAM_TOKENS, 5 * i / STREAMS) for i in range(STREAMS)]
-    with bench.fleet(5, ["--step-ms", 100, "--max-running", 256]) as setup:
-        meter = bench.meter(setup)
-        traces = stream_all(setup.gateway.url, setup.cluster.model, jobs)
-        used, tokens = meter.seconds(), sum(trace.tokens for trace in traces)
-        rates = [(t.tokens - 1) / (t.times[-1] - t.times[0]) for t in traces]
-        return {
-            "tokens": tokens,
-            "seconds with all open": min(t.times[-1] for t in traces)
-            - max(t.times[0] for t in traces),
-            "slowest stream, tokens/s": min(rates),
-            "gap, ms": _percentiles([gap for t in traces for gap in np.diff(t.times[:-1])]),
-            "gateway MB": _megabytes(setup),
-            "CPU µs a token": _scaled(used, 1e6 / tokens),
-        }
 
 
 def requests(bench: Bench, rate: int = 500, seconds: int = 20) -> Figures:
@@ -58,9 +34,9 @@ def requests(bench: Bench, rate: int = 500, seconds: int = 20) -> Figures:
             waits = await run(setup, rate * seconds)
         return {
             "requests/s": len(waits) / (time.monotonic() - start),
-            "latency, ms": _percentiles(waits),
-            "gateway MB": _megabytes(setup),
-            "CPU ms a request": _scaled(meter.seconds(), 1e3 / len(waits)),
+            "latency, ms": percentiles(waits),
+            "gateway MB": peak_megabytes(setup.gateway),
+            "CPU ms a request": scaled(meter.seconds(), 1e3 / len(waits)),
         }
 
     with bench.fleet(2, ["--step-ms", 25, "--max-running", 256]) as setup:
@@ -89,7 +65,7 @@ def workers(bench: Bench, most: int = 16) -> Figures:
             rate, used = answered / (time.monotonic() - start), meter.seconds()
             for task in clients:
                 task.cancel()
-        return rate, {"requests/s": rate, "CPU ms a request": _scaled(used, 1e3 / answered)}
+        return rate, {"requests/s": rate, "CPU ms a request": scaled(used, 1e3 / answered)}
 
     figures: Figures = {}
     rates = []
@@ -98,17 +74,3 @@ def workers(bench: Bench, most: int = 16) -> Figures:
             rate, figures[f"{size} workers"] = uvloop.run(measure(setup))
             rates.append(rate)
     return figures | {"ratio": rates[1] / rates[0]}
-
-
-def _percentiles(seconds: Sequence[float]) -> dict[str, float]:
-    return {f"p{p}": 1000 * float(np.percentile(seconds, p)) for p in (50, 99)}
-
-
-def _scaled(values: Mapping[str, float], factor: float) -> dict[str, float]:
-    return {name: value * factor for name, value in values.items()}
-
-
-def _megabytes(setup: Setup) -> float:
-    """The most that the gateway has ever had resident."""
-    status = Path(f"/proc/{setup.gateway.process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

@@ -115,10 +115,12 @@ def _crossings(records: list[Record], old: Cluster, new: Cluster) -> Counter[str
         WHERE batch_id IS NOT NULL
         GROUP BY batch_id HAVING count(workers.pool) BETWEEN 1 AND count(*) - 1
     """)
+    sharing = new.sql("SELECT id FROM jobs WHERE history_id IS NOT NULL")
     return Counter(
         {
             "turns that a new gateway continued from an old one": turns[True, False],
             "turns that an old gateway continued from a new one": turns[False, True],
             "batches that workers of both releases ran": len(shared_batches),
+            "turns that refer to their history, once the old workers had gone": len(sharing),
         }
     )
