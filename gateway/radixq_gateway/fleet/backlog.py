@@ -1,7 +1,7 @@
 """Keeps the queues short, because a queue can be neither fair nor bounded by itself.
 
 A batch's lines, and a key's jobs beyond what the fleet can run at once, are held in SQL. Every
-gateway moves them to their queue as earlier ones end.
+gateway moves them to their queue as earlier jobs end.
 """
 
 import asyncio
@@ -52,7 +52,7 @@ class BacklogPublisher:
         self._new_jobs[flow] += 1
         self._new_slots[flow] += job.request.num_choices
         is_over_share = bool(load.held) or taken >= self._window(job.model)
-        # Without keys there is nobody else to be fair to.
+        # Without API keys there is one tenant, so fairness needs no holding.
         hold = job.pool is None or (job.key_name is not None and is_over_share)
         self._holding |= hold
         return hold
@@ -86,5 +86,5 @@ class BacklogPublisher:
             await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in held))
 
     def _window(self, model: str) -> int:
-        """Enough for every slot to be busy and to have its next job waiting."""
+        """The slots that a flow may have under way: a running and a waiting job for each slot."""
         return max(2 * self._fleet.slots(model), MIN_WINDOW)

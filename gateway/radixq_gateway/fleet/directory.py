@@ -1,4 +1,4 @@
-"""Which models are served, as the workers' heartbeats tell it."""
+"""Which models are served, according to the workers' heartbeats."""
 
 import asyncio
 import math
@@ -21,7 +21,7 @@ class Fleet:
         self._deserted_since: dict[tuple[str, str], float] = {}  # by model and pool
 
     async def refresh(self) -> list[ServedModel]:
-        """Look again, and return the models that have a worker."""
+        """Read the heartbeats again, and return the models that have a worker."""
         self._models = await self._store.read(workers.served_models)
         available = [model for model in self._models.values() if model.available]
         now = time.monotonic()
@@ -43,7 +43,7 @@ class Fleet:
         return self._models[name].slots if name in self._models else 0
 
     def workers(self, job: NewJob) -> list[Occupancy]:
-        """Those that would give the job the same answer as the pool that it was placed in."""
+        """The workers that would give the same answer as the job's own pool."""
         model = self.known(job.model)
         if not model or not (own := model.status_of(job.pool)):
             return []

@@ -1,7 +1,7 @@
 """Moving waiting jobs between a model's pools. Every gateway runs it.
 
-Workers of one pool share a queue, so they need none of this. Between pools, a job moves if its own
-has no worker left, or if it keeps waiting while another has free slots.
+The workers of one pool share a queue, so they balance themselves. A job moves to another pool if
+its pool has no worker left, or if the job keeps waiting while the other pool has free slots.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""The loop that picks up what the ordinary path dropped. Every gateway runs it."""
+"""Expires overdue jobs, erases content, and requeues lost jobs. Every gateway runs this loop."""
 
 import asyncio
 import logging
@@ -57,7 +57,7 @@ class Sweep:
             raise
 
     async def _erase(self) -> None:
-        """Here and not in a task, so that content leaves on time where no tasks are running."""
+        """Not a background task, so that content is erased on time even if no tasks are running."""
         store = self._store
         while await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS) == purging.SLICE:
             pass
@@ -74,8 +74,8 @@ class Sweep:
 
 
 async def refill(store: Store, broker: Broker) -> None:
-    """Queue every unfinished job again, for a broker that lost its memory with the last process."""
-    # A recent heartbeat may be that process's last. If another follows, they are a fleet's jobs.
+    """Queue every unfinished job again. An in-memory broker is empty after each restart."""
+    # A recent heartbeat may be from before the restart. A newer one means that a fleet is running.
     if heard := await store.read(workers.latest_heartbeat):
         await asyncio.sleep(2 * workers.HEARTBEAT_SECONDS)
         if await store.read(workers.latest_heartbeat) not in (heard, None):

@@ -1,4 +1,4 @@
-"""pika's callbacks, as things to await."""
+"""Awaitable wrappers for pika's callbacks."""
 
 import asyncio
 from collections.abc import Callable
@@ -55,7 +55,7 @@ class Connection:
         return await self.wait(reply)
 
     async def count_messages(self, queue: str) -> int | None:
-        """None if there is no such queue. That closes a channel, so this opens one of its own."""
+        """None if the queue is missing. That closes the channel, so this opens a new one."""
         channel: Channel = await self.call(lambda callback: self._pika.channel(None, callback))
 
         def ask(callback: Callable[[object], None]) -> None:

@@ -14,7 +14,7 @@ SPILL_SECONDS = 0.2
 
 
 class Lane(StrEnum):
-    """Each has its own queue, because a queue cannot let one message overtake another."""
+    """Each lane has its own queue, because a queue cannot let one message overtake another."""
 
     RESUMED = "resumed"  # interactive jobs that have had their turn, or were meant for one worker
     INTERACTIVE = "interactive"
@@ -46,10 +46,10 @@ class Delivery(Protocol):
         """Settle a message that can never be handled."""
 
     def give_back(self) -> None:
-        """Settle it by returning it to its queue."""
+        """Settle the message by returning it to its queue."""
 
     async def is_unacked(self) -> bool:
-        """Ask the broker whether it is still ours. If not, settling it does nothing."""
+        """Ask the broker whether this consumer still holds the message."""
 
 
 class Subscription(Protocol):

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 5  # a frozen consumer loses its messages after three of these
 RECONNECT_SECONDS = 0.5
 MAX_RECONNECT_SECONDS = 4
-# RabbitMQ tells a connection of an alarm only when it publishes, so an idle one keeps trying.
+# RabbitMQ tells a connection of an alarm only when it publishes, so an idle one sends probes.
 PROBE_SECONDS = 0.25
 
 
@@ -116,7 +116,7 @@ class RabbitBroker:
             if was_open:
                 self._failures = self._failures + 1 if consumer.queue == self._failing else 1
                 self._failing = consumer.queue
-            await session.close()  # or a late answer would leave a consumer that nobody knows
+            await session.close()  # or a late reply would leave an untracked consumer
             raise
         if consumer.queue == self._failing:
             self._failures, self._failing = 0, None
@@ -148,7 +148,7 @@ class RabbitBroker:
         log.warning("Lost RabbitMQ; reconnecting")
         await self._session.close()
         # Each lost session uses up one delivery of every message that it held. So while one queue
-        # keeps failing, sessions come ever more slowly, and try that queue before the sound ones.
+        # keeps failing, sessions come ever more slowly, and try that queue before the others.
         if self._failures > 1:
             doubled = RECONNECT_SECONDS * 2 ** min(self._failures - 1, 10)
             await asyncio.sleep(min(doubled, MAX_RECONNECT_SECONDS))

@@ -1,4 +1,4 @@
-"""What lasts from one connecting to RabbitMQ until the next."""
+"""The connections, channels and deliveries that last until the next reconnection."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -36,7 +36,7 @@ class Consumer:
 
 @dataclass
 class Session:
-    """Two connections, because an alarm blocks one that publishes, its acks included."""
+    """Two connections, because an alarm blocks a publishing connection, its acks included."""
 
     outgoing: Connection
     incoming: Connection
@@ -122,7 +122,7 @@ class Session:
 
 @dataclass
 class SessionDelivery:
-    """A tag means something only on its own channel. If that is gone, so is the delivery."""
+    """A tag is valid only on its own channel. Once the channel closes, settling does nothing."""
 
     body: bytes
     tag: int
