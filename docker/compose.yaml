@@ -54,7 +54,7 @@ services:
     <<: [*slim, *after-migration]
     command: [gateway]
     ports: ["${RADIXQ_PUBLISH:-127.0.0.1:8000}:8000"]
-    stop_grace_period: 20s
+    stop_grace_period: 35s  # --drain-timeout, and time to answer the requests that it cuts
     healthcheck:
       test:
         - CMD

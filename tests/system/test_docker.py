@@ -13,6 +13,8 @@ import pytest
 import yaml
 
 from benchmarks.processes import Role
+from radixq_gateway.server import FAREWELL_SECONDS
+from radixq_shared.settings import GatewaySettings, WorkerSettings
 from radixq_shared.store import Database
 from tests.support.deployments import ENVIRONMENT
 from tests.support.servers import find_program, free_port
@@ -24,6 +26,14 @@ SERVICES = yaml.safe_load(COMPOSE.replace("$$", "$"))["services"]
 
 def test_no_password_has_a_default():
     assert set(re.findall(r"\$\{\w*PASSWORD(..)", COMPOSE)) == {":?"}
+
+
+def test_a_service_is_not_killed_before_its_drain_has_ended():
+    def grace(name):
+        return int(SERVICES[name]["stop_grace_period"].removesuffix("s"))
+
+    assert grace("gateway") > GatewaySettings().drain_timeout + FAREWELL_SECONDS
+    assert grace("worker") > WorkerSettings().drain_timeout
 
 
 @pytest.mark.slow
