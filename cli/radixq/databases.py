@@ -1,4 +1,4 @@
-"""Opening the database for a command that only looks or makes one change."""
+"""Opening the database for a short command, which reads or makes one change."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
-    """With `create`, a database that has no schema yet gets one. An old one is never migrated."""
+    """With `create`, a database that has no schema yet gets one. An old schema is an error."""
     import radixq_migrations
     from radixq_shared.store import Database
 

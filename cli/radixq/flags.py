@@ -11,6 +11,10 @@ from pydantic import ValidationError
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Settings
 
+Model = Annotated[
+    str, typer.Argument(help="A Hugging Face name or a folder.", envvar="RADIXQ_MODEL")
+]
+
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Replace each parameter that is a `Settings` class by one flag for each of its fields."""

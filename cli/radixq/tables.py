@@ -77,7 +77,7 @@ def _cell(value: object) -> Text:
 
 
 def _csv_cell(value: object) -> object:
-    """Nor may a spreadsheet, which takes a cell that begins with one of these for a formula."""
+    """A spreadsheet would take a cell that begins with =, +, - or @ for a formula."""
     if not isinstance(value, str):
         return value
     text = "\n".join(map(printable, value.split("\n")))

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.servers import PostgreSQL, free_port, locate
-from radixq.main import DEFAULT_MODEL
+from radixq.commands.serve import DEFAULT_MODEL
 from radixq_shared.store import Database
 from radixq_shared.store.workers import WorkerState
 from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, view_rows

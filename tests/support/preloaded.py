@@ -6,7 +6,7 @@ import importlib
 MODULES = (
     "pytest",  # multiprocessing has each fork import the main script
     "radixq.main",
-    "radixq.roles",
+    "radixq.roles.serve",
     "radixq_worker.engine.startup.build",
     "radixq_worker.service.lifecycle",
     "transformers.models.idefics3.modeling_idefics3",  # the tiny vision model's tower

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from benchmarks.processes import Role
-from radixq.main import DEFAULT_MODEL
+from radixq.commands.serve import DEFAULT_MODEL
 from radixq_shared.store import Database
 from tests.support.deployments import Deployment
 from tests.support.known_answers import KNOWN, check_known_answer

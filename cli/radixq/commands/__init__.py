@@ -1,1 +1,4 @@
-"""One module for each command, and the slower imports that it puts off until it runs."""
+"""One module for each command, with its flags and its help.
+
+A command imports slow libraries only when it runs, so that `--help` is quick.
+"""

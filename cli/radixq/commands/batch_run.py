@@ -28,20 +28,20 @@ DEFAULT_ENDPOINT = "/v1/chat/completions"
 
 def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    # While this is there, a batch for this output is under way.
-    note = output.with_name(f"{output.name}.batch")
+    # This file exists while a batch for this output is under way.
+    state_file = output.with_name(f"{output.name}.batch")
     try:
         if output.is_dir() or (output.exists() and output.samefile(file)):
             raise CommandError("--output must be a file, and another than the input.")
         with file.open("rb") as stream:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         with closing(ApiClient(url, api_key)) as api:
-            batch = _earlier(api, file, note, digest)
+            batch = _interrupted_batch(api, file, state_file, digest)
             console.print(f"Picking up {batch['id']}." if batch else f"Uploading {file}.")
-            batch = _watch(api, batch or _start(api, file, note, digest), console)
+            batch = _watch(api, batch or _start(api, file, state_file, digest), console)
             if batch["status"] != "failed":
                 _save(api, batch, output, console)
-        note.unlink()
+        state_file.unlink()
     except OSError as error:
         raise CommandError(f"{error.filename}: {error.strerror}.") from error
     except KeyboardInterrupt:
@@ -49,49 +49,49 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
     _report(batch, output, console)
 
 
-def _earlier(api: ApiClient, file: Path, note: Path, digest: str) -> Batch | None:
+def _interrupted_batch(api: ApiClient, file: Path, state_file: Path, digest: str) -> Batch | None:
     """The batch that an interrupted run of the same input started."""
     with suppress(FileNotFoundError, ValueError, LookupError, NotFound):
-        noted = json.loads(note.read_text())
-        if noted["sha256"] != digest:
+        state = json.loads(state_file.read_text())
+        if state["sha256"] != digest:
             return None
-        if "batch_id" in noted:
-            return dict(api.call("GET", f"/batches/{noted['batch_id']}"))
-        return _create(api, file, note, digest, noted["file_id"])
+        if "batch_id" in state:
+            return dict(api.call("GET", f"/batches/{state['batch_id']}"))
+        return _create(api, file, state_file, digest, state["file_id"])
     return None
 
 
-def _start(api: ApiClient, file: Path, note: Path, digest: str) -> Batch:
-    note.touch()  # an output that cannot be written is better found now
+def _start(api: ApiClient, file: Path, state_file: Path, digest: str) -> Batch:
+    state_file.touch()  # fail before the upload if the output cannot be written
     try:
         with file.open("rb") as stream:
             form = {"files": {"file": (file.name, stream)}, "data": {"purpose": "batch"}}
             file_id = api.call("POST", "/files", **form)["id"]
     except CommandError:
-        note.unlink()
+        state_file.unlink()
         raise
-    _write_note(note, sha256=digest, file_id=file_id)
-    return _create(api, file, note, digest, file_id)
+    _write_state(state_file, sha256=digest, file_id=file_id)
+    return _create(api, file, state_file, digest, file_id)
 
 
-def _create(api: ApiClient, file: Path, note: Path, digest: str, file_id: str) -> Batch:
+def _create(api: ApiClient, file: Path, state_file: Path, digest: str, file_id: str) -> Batch:
     """An upload has one batch, however often an interrupted run asks for it."""
     wanted = {"input_file_id": file_id, "endpoint": _endpoint(file), "completion_window": "24h"}
     headers = {"Idempotency-Key": f"radixq-batch-{file_id}"}
     batch: Batch = api.call("POST", "/batches", json=wanted, headers=headers)
-    _write_note(note, sha256=digest, batch_id=batch["id"])
+    _write_state(state_file, sha256=digest, batch_id=batch["id"])
     return batch
 
 
-def _write_note(note: Path, **fields: str) -> None:
-    """In one step, so that an interruption leaves the old note or the new, never half of one."""
-    draft = note.with_name(f"{note.name}.new")
+def _write_state(state_file: Path, **fields: str) -> None:
+    """Atomically, so that an interruption leaves the old state or the new."""
+    draft = state_file.with_name(f"{state_file.name}.new")
     draft.write_text(json.dumps(fields))
-    draft.replace(note)
+    draft.replace(state_file)
 
 
 def _endpoint(file: Path) -> str:
-    """The first line's. If that is none, the gateway is the one to say so, naming the line."""
+    """The first line's `url`. If it is invalid, the gateway reports that with the line's number."""
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         first = next((line for line in lines if line.strip()), "")
     with suppress(ValueError, LookupError, TypeError, RecursionError):

@@ -50,17 +50,19 @@ def create(
     if admin and metrics:
         raise CommandError("Give --admin or --metrics, not both. An admin can read /metrics too.")
     with opened(backends, create=True) as database, database.writing() as connection:
-        namesake = keys.read(connection, name)
+        same_name = keys.read(connection, name)
         secret = keys.create(connection, name, admin, keys.Quota(**limits.model_dump()), metrics)
         names = {key.tenant: key.name for key in keys.read_all(connection)}
     if secret is None:
         raise CommandError(f"The key {name!r} exists. To replace it: radixq keys rotate {name}")
-    _hand_over(secret)
+    _print_key(secret)
     if len(names) == 1:
-        _tell("This is the first key. Every request now needs one, and the admin token has ended.")
-    if namesake:
-        former = names[namesake.tenant]
-        _tell(
+        _print_notice(
+            "This is the first key. Every request now needs one, and the admin token has ended."
+        )
+    if same_name:
+        former = names[same_name.tenant]
+        _print_notice(
             f"It has none of the data of the revoked key with this name, which is now {former}. "
             f"To give that key's owner the data back: radixq keys rotate {former}"
         )
@@ -89,9 +91,9 @@ def rotate(
         secret = keys.rotate(connection, name, overlap or timedelta())
         ends_at = _find(connection, name).overlap_ends_at
     assert secret
-    _hand_over(secret)
+    _print_key(secret)
     if ends_at:
-        _tell(f"The old key works until {ends_at:%Y-%m-%d %H:%M:%S} UTC.")
+        _print_notice(f"The old key works until {ends_at:%Y-%m-%d %H:%M:%S} UTC.")
 
 
 @app.command("list")
@@ -167,11 +169,11 @@ def _parse_limit(field: str, text: str) -> int | None:
         raise CommandError(f"{flag} takes a whole number from 1, or `none` to lift it.") from None
 
 
-def _hand_over(secret: str) -> None:
+def _print_key(secret: str) -> None:
     print(secret)
-    _tell("Keep this key now: only its hash is stored.")
+    _print_notice("Keep this key now: only its hash is stored.")
 
 
-def _tell(message: str) -> None:
+def _print_notice(message: str) -> None:
     """Standard output has the key alone, so that a script can capture it."""
     print(message, file=sys.stderr)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, start_http_server
 
-from radixq_gateway.server import url_of
+from radixq.roles.addresses import url_of
 from radixq_shared.errors import CommandError
 from radixq_shared.metrics import process_registry
 from radixq_shared.settings import MetricsSettings

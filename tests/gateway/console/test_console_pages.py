@@ -8,6 +8,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
+from radixq.roles.addresses import url_of
 from radixq_gateway import server
 from radixq_gateway.console import request_routes
 from radixq_shared.broker import MemoryBroker
@@ -49,7 +50,7 @@ async def console(database, store, page, monkeypatch):
         async with server.running_gateway(
             listener, settings, RequestLimits(), store, MemoryBroker()
         ):
-            address = f"{server.url_of(listener)}/console"
+            address = f"{url_of(listener)}/console"
             await page.goto(f"{address}#token={admin_token(database)}")
             await expect(page).to_have_title("Overview · radixq")
             await page.goto("about:blank")

@@ -6,6 +6,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
+from radixq.roles.addresses import url_of
 from radixq_gateway import server
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
@@ -28,7 +29,7 @@ async def gateway(store):
     settings, limits = GatewaySettings(port=0), RequestLimits()
     with closing(server.listen(settings)) as listener:
         async with server.running_gateway(listener, settings, limits, store, MemoryBroker()) as one:
-            yield one, f"{server.url_of(listener)}/console"
+            yield one, f"{url_of(listener)}/console"
 
 
 @pytest.fixture
