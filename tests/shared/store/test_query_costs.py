@@ -70,7 +70,7 @@ def db(tmp_path_factory):
         (purging.purge_older_than, 10**9),
         (backlog.census,),
         (backlog.queue_held, backlog.Flow("m", "key:k"), 10),
-        (webhooks.announce_ended_jobs, 10),
+        (webhooks.announce_ended_jobs, 10, webhooks.JOB_EVENTS_ONLY),
         (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
         (records.with_idempotency_key, "key:k", "a"),
