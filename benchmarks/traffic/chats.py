@@ -38,6 +38,23 @@ async def repeated(client: Client) -> Record:
     return record
 
 
+async def repeated_stream(client: Client) -> Record:
+    """A stream that is read twice with one Idempotency-Key, as the first release allows too."""
+    async with client.recording("repeated stream") as record:
+        body = chat_body(client, record) | {"stream": True}
+        headers, answers = {"idempotency-key": record.tag}, []
+        for _ in range(2):
+            record.texts.clear()
+            async with client.stream(record, "POST", CHAT, json=body, headers=headers) as events:
+                async for event in events:
+                    _take_chunk(record, event.data)
+            answers.append(dict(record.texts))
+        if answers[0] != answers[1]:
+            fail(record, {"code": "another answer the second time"})
+        record.fate = Fate.ANSWERED
+    return record
+
+
 async def stream(client: Client, poison: str = "", tokens: int = 0) -> Record:
     async with client.recording("stream", tokens, is_poison=bool(poison)) as record:
         body = chat_body(client, record, poison, is_heavy=bool(poison or tokens))

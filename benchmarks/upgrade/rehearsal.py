@@ -20,6 +20,7 @@ MIX: dict[Kind, float] = {
     chats.stream: 2,
     chats.detached: 1,
     chats.repeated: 1,
+    chats.repeated_stream: 2,
     responses.background_stream: 2,
 }
 CLIENTS, CONVERSATIONS, BATCHES = 10, 6, 2  # at once
