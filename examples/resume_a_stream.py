@@ -8,7 +8,6 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 
@@ -48,8 +47,10 @@ def chunks(**request: Any) -> Iterator[Any]:
     headers, tries = {"Idempotency-Key": uuid4().hex}, 0
     while tries < MAX_TRIES:
         try:
-            # An event without an id says that this connection has failed, and the job has not.
-            for event in takewhile(lambda each: "id" in each, events(headers, **request)):
+            for event in events(headers, **request):
+                if "id" not in event:  # this connection has failed, and the job has not
+                    print(json.loads(event["data"])["error"]["message"], file=sys.stderr)
+                    break
                 if event["data"] == "[DONE]":
                     return
                 headers["Last-Event-ID"], tries = event["id"], 0

@@ -8,9 +8,7 @@ from dataclasses import dataclass, field
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
 
-SHUTTING_DOWN = Failure(
-    503, "shutting_down", "The gateway is shutting down. Send the request again."
-)
+SHUTTING_DOWN = Failure(503, "shutting_down", "The gateway is shutting down.")
 
 
 class Deadline:

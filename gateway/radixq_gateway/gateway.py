@@ -67,7 +67,7 @@ class Gateway:
             store=store,
             broker=broker,
             keyring=Keyring(store, may_be_open),
-            bodies=BodyReader(limits),
+            bodies=BodyReader(limits, drain.end),
             fleet=fleet,
             builder=JobBuilder(limits, store),
             dispatcher=Dispatcher(

@@ -2,14 +2,14 @@
 
 import asyncio
 import errno
-import math
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from ipaddress import ip_address
 
 import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from radixq_gateway.app import create_app
 from radixq_gateway.gateway import Gateway
@@ -21,7 +21,7 @@ from radixq_shared.store.tenants import keys
 
 BACKLOG = 4096
 # How long the requests that a drain interrupts get to send their errors.
-FAREWELL_SECONDS = 2
+FAREWELL_SECONDS = 5
 # A client that takes nothing of its answer for this long loses its connection.
 STALL_SECONDS = 120
 
@@ -61,6 +61,17 @@ class _Server(uvicorn.Server):
         yield  # the command owns them, since it may have a worker to stop too
 
 
+def _quiet_if_cancelled(app: ASGIApp) -> ASGIApp:
+    """uvicorn cancels requests that outlast even the farewell, as they do if the database is down.
+    It answers them with a 500, and would log a traceback for each."""
+
+    async def quiet(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):
+            await app(scope, receive, send)
+
+    return quiet
+
+
 @asynccontextmanager
 async def running_gateway(
     listener: socket.socket,
@@ -72,14 +83,14 @@ async def running_gateway(
     may_be_open = _may_be_open(listener, settings)
     async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
         config = uvicorn.Config(
-            create_app(gateway),
+            _quiet_if_cancelled(create_app(gateway)),
             lifespan="off",
             ws="none",
             log_config=None,
             access_log=False,  # it has paths and no ids; see `Observation`
             backlog=BACKLOG,
             timeout_keep_alive=75,  # longer than clients keep a connection, so they close first
-            timeout_graceful_shutdown=math.ceil(settings.drain_timeout) + FAREWELL_SECONDS,
+            timeout_graceful_shutdown=settings.drain_timeout + FAREWELL_SECONDS,  # type: ignore[arg-type]
         )
         server = _Server(config)
         serving = asyncio.create_task(server.serve([listener]))

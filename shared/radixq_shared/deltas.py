@@ -79,10 +79,9 @@ class _Extent:
 
 
 class Transcript:
-    """The deltas that a client is shown, each of which continues the ones before it."""
+    """How much of each choice a client has been shown."""
 
     def __init__(self) -> None:
-        self.deltas: list[Delta] = []
         self._extents: defaultdict[int, _Extent] = defaultdict(_Extent)
 
     @property
@@ -110,17 +109,14 @@ class Transcript:
         for call in delta.calls:
             extent.arguments[call.index] = extent.arguments.get(call.index, 0) + len(call.arguments)
         extent.echoed |= delta.echo is not None
-        self.deltas.append(delta)
         return True
 
-    def complete(self, outcome: Outcome) -> bool:
-        """Add the rest of each choice, unless the outcome is another text than was begun here."""
-        if not all(self._begins(index, choice) for index, choice in enumerate(outcome.choices)):
-            return False
-        for index, choice in enumerate(outcome.choices):
-            if not self._extents[index].finished:
-                self.extend(self._rest(index, choice))
-        return True
+    def remainder(self, outcome: Outcome) -> list[Delta] | None:
+        """The rest of each choice, or None if the outcome is another text than was begun here."""
+        choices = list(enumerate(outcome.choices))
+        if not all(self._begins(*each) for each in choices):
+            return None
+        return [self._rest(i, choice) for i, choice in choices if not self._extents[i].finished]
 
     def _begins(self, index: int, choice: Choice) -> bool:
         begun = self._extents[index].token_ids

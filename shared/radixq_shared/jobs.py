@@ -256,6 +256,7 @@ class Outcome(Struct, frozen=True):
 
 CANCELLED = Failure(status=400, code="cancelled", message="The request was cancelled.")
 EXPIRED = Failure(status=504, code="expired", message="The request did not end by its deadline.")
+PURGED = Failure(status=410, code="result_purged", message="The result is no longer stored.")
 INTERRUPTED = Failure(
     status=500,
     code="stream_interrupted",

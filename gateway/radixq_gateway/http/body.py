@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 
 from fastapi import Request
 
+from radixq_gateway.drain import Deadline
 from radixq_gateway.translation.parsing import Model, parse_json, validate
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
@@ -32,14 +33,16 @@ def _too_large(limit: int, flag: str) -> RequestError:
 
 
 class BodyReader:
-    def __init__(self, limits: RequestLimits) -> None:
+    def __init__(self, limits: RequestLimits, deadline: Deadline) -> None:
+        self._deadline = deadline
         self._limits = limits
         self._turn = asyncio.Semaphore(BODIES_PER_TURN)
         self._large_turn = asyncio.Lock()
 
     async def read(self, request: Request, kind: type[Model]) -> Model:
         pieces = bounded_stream(request, self._limits.max_body_bytes, "--max-body-bytes")
-        body = b"".join([piece async for piece in pieces])
+        async with self._deadline.enforced():
+            body = b"".join([piece async for piece in pieces])
         if len(body) > LARGE_BODY_BYTES:
             async with self._large_turn:
                 return await asyncio.to_thread(self._parse, body, kind)

@@ -23,7 +23,7 @@ class Cursor:
 
     def __init__(self, after: int = -1, checksum: int | None = None) -> None:
         self._after = after  # the number of the last event that the client has
-        self._unverified = checksum
+        self._expected_checksum = checksum  # of that event, until it is verified
         self._number = -1
         self._checksum = 0
 
@@ -38,7 +38,7 @@ class Cursor:
     @property
     def is_verified(self) -> bool:
         """False until the stream has reached the client's last event."""
-        return self._unverified is None
+        return self._expected_checksum is None
 
     def start(self, job_id: str) -> None:
         self._checksum = crc32(job_id.encode())
@@ -52,9 +52,9 @@ class Cursor:
         if self._number > self._after:
             return b"id: %d-%08x\n%b" % (self._number, self._checksum, event)
         if self._number == self._after and not self.is_verified:
-            if self._checksum != self._unverified:
+            if self._checksum != self._expected_checksum:
                 raise unknown_event()
-            self._unverified = None
+            self._expected_checksum = None
         return b""
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 from starlette.types import Send
 
@@ -64,19 +65,17 @@ class EventStream:
         feed = self._feed
         if self._cursor:
             self._cursor.start(feed.job_id)
-        deltas = [] if at_once else await feed.next_deltas()
-        await self._write(self._stream.start())
-        try:
-            while deltas := deltas or await feed.next_deltas():
-                await self._write(self._events(deltas))
-                deltas = []
-                if feed.is_behind:  # a long replay must not hold up other requests
-                    await asyncio.sleep(0)
-        except RequestError as error:
-            if not feed.outcome or error.failure != feed.outcome.error:
-                raise
-        assert feed.outcome
-        return feed.outcome
+        first = [] if at_once else await feed.next_deltas()
+        await self._write(chain(self._stream.start(), self._events(first)))
+        while deltas := await feed.wait_for_deltas():
+            await self._write(self._events(deltas))
+            if feed.is_behind:  # a long replay must not hold up other requests
+                await asyncio.sleep(0)
+        # The job's own error is an event of its stream. Any other failure is this connection's.
+        if feed.outcome and feed.failure == feed.outcome.error:
+            return feed.outcome
+        assert feed.failure
+        raise RequestError.from_failure(feed.failure)
 
     def _events(self, deltas: list[Delta]) -> Iterator[bytes]:
         for delta in deltas:

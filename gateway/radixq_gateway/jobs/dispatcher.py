@@ -49,12 +49,13 @@ class Dispatcher:
         self._feeds = feeds
         self._drain = drain
         self._background = background
-        # For each attached job, the message that the broker has taken and SQL does not know of.
+        # For each cancellable job that is attached: its message, from when the broker has taken it
+        # until SQL is told so, and otherwise None.
         self._unconfirmed: dict[str, Work | None] = {}
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
         """Accept a detached job, which runs whether or not anyone waits for it."""
-        return await self._accept_for_good(self._affinity.assign(job), quota, None)
+        return await self._accept_durable(self._affinity.assign(job), quota, None)
 
     @asynccontextmanager
     async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Feed, Receipt]]:
@@ -63,31 +64,34 @@ class Dispatcher:
         job = self._affinity.assign(job)
         with self._affinity.placed(job):
             if job.idempotency_key:
-                receipt = await self._accept_for_good(job, quota, self._feeds.inbox)
+                receipt = await self._accept_durable(job, quota, self._feeds.inbox)
             else:
-                receipt = await self._accept_for_client(job, quota)
+                receipt = await self._accept_cancellable(job, quota)
             with self._feeds.follow(
                 job.id,
                 _source(job),
                 is_transient=not job.keep_content,
                 on_queued=partial(self._on_queued, job),
             ) as feed:
+                is_refused = False
                 try:
                     yield feed, receipt
                 except RequestError as error:
-                    if _is_refusal(job, error.failure):
-                        self._notify_cancelled(
-                            await self._store.write_patiently(recovery.withdraw, job.id), job.id
-                        )
+                    if is_refused := _is_refusal(job, error.failure):
+                        worker = await self._store.write_patiently(recovery.withdraw, job.id)
+                        self._notify_cancelled(worker, job.id)
                     raise
                 finally:
-                    self._on_detached(job, feed)
+                    self._unconfirmed.pop(job.id, None)
+                    # With a key, the client may come back, and SQL has all that it was shown.
+                    if not is_refused and not job.idempotency_key:
+                        self._on_client_gone(job, feed)
 
     async def cancel(self, job_id: str) -> None:
         log.info("Cancelling, as a client has asked", extra=about(job_id=job_id))
         self._notify_cancelled(await self._store.write(lifecycle.cancel, job_id), job_id)
 
-    async def _accept_for_good(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
+    async def _accept_durable(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
         """The job is published even if its client leaves during the commit."""
 
         async def accept() -> Receipt:
@@ -99,7 +103,7 @@ class Dispatcher:
 
         return await asyncio.shield(accept())
 
-    async def _accept_for_client(self, job: NewJob, quota: Quota) -> Receipt:
+    async def _accept_cancellable(self, job: NewJob, quota: Quota) -> Receipt:
         try:
             receipt = await self._admission.accept(job, quota, self._feeds.inbox)
         except asyncio.CancelledError:  # the commit happens all the same
@@ -125,10 +129,7 @@ class Dispatcher:
             self._unconfirmed[job.id] = None
             self._background.spawn(self._store.write(lifecycle.confirm, work))
 
-    def _on_detached(self, job: NewJob, feed: Feed) -> None:
-        if job.idempotency_key:  # the client may come back, and SQL has all that it was shown
-            return
-        del self._unconfirmed[job.id]
+    def _on_client_gone(self, job: NewJob, feed: Feed) -> None:
         received = sum(feed.transcript.offsets.values())
         if received > (feed.outcome.usage.completion_tokens if feed.outcome else 0):
             used = Usage(completion_tokens=received)  # their worker may have been killed

@@ -18,9 +18,10 @@ class Feed:
     def __init__(self, job_id: str) -> None:
         self.job_id = job_id
         self.transcript = Transcript()
+        self.position = 0  # how many deltas have been added
         self.outcome: Outcome | None = None
         self.failure: Failure | None = None  # the job's error, or why this feed cannot go on
-        self._num_read = 0
+        self._unread: list[Delta] = []
         self._changed = asyncio.Event()
 
     @property
@@ -29,25 +30,25 @@ class Feed:
 
     @property
     def is_behind(self) -> bool:
-        return self._num_unread > MAX_DELTAS_AT_ONCE
+        return len(self._unread) > MAX_DELTAS_AT_ONCE
 
     @property
     def is_full(self) -> bool:
-        return self._num_unread >= MAX_UNREAD_DELTAS
+        return len(self._unread) >= MAX_UNREAD_DELTAS
 
-    @property
-    def _num_unread(self) -> int:
-        return len(self.transcript.deltas) - self._num_read
-
-    async def next_deltas(self) -> list[Delta]:
-        """Wait for deltas. After the last, return none, or raise the `failure`."""
-        while not self._num_unread and not self.is_over:
+    async def wait_for_deltas(self) -> list[Delta]:
+        """Returns none once the feed is over and all have been read."""
+        while not self._unread and not self.is_over:
             self._changed.clear()
             await self._changed.wait()
-        deltas = self.transcript.deltas[self._num_read : self._num_read + MAX_DELTAS_AT_ONCE]
-        if not deltas and self.failure:
+        deltas = self._unread[:MAX_DELTAS_AT_ONCE]
+        del self._unread[:MAX_DELTAS_AT_ONCE]
+        return deltas
+
+    async def next_deltas(self) -> list[Delta]:
+        """The same, but after the last delta it raises the `failure`, if there is one."""
+        if not (deltas := await self.wait_for_deltas()) and self.failure:
             raise RequestError.from_failure(self.failure)
-        self._num_read += len(deltas)
         return deltas
 
     async def result(self) -> Outcome:
@@ -59,15 +60,21 @@ class Feed:
 
     def add(self, delta: Delta) -> bool:
         """Returns False for a delta that would leave a gap or repeat a token."""
+        if self.is_over or not self.transcript.extend(delta):
+            return False
+        self.position += 1
+        self._unread.append(delta)
         self._changed.set()
-        return not self.is_over and self.transcript.extend(delta)
+        return True
 
     def end(self, outcome: Outcome) -> None:
-        if not self.is_over:
-            self.outcome, self.failure = outcome, outcome.error
-            if not outcome.error and not self.transcript.complete(outcome):
-                self.failure = INTERRUPTED
-            self._changed.set()
+        if self.is_over:
+            return
+        remainder = [] if outcome.error else self.transcript.remainder(outcome)
+        self.outcome = outcome
+        self.failure = INTERRUPTED if remainder is None else outcome.error
+        self._unread += remainder or []
+        self._changed.set()
 
     def fail(self, failure: Failure) -> None:
         if not self.is_over:

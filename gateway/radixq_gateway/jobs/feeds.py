@@ -14,13 +14,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from radixq_gateway.jobs.feed import MAX_UNREAD_DELTAS, Feed
+from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.relay import Relay
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import Failure, Status
+from radixq_shared.jobs import PURGED, Failure, Status
+from radixq_shared.logs import about
 from radixq_shared.messages import (
     Checkpointed,
     Ended,
@@ -38,9 +39,13 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 FULL_POLL_SECONDS = 1.0
+# The streams in a poll share this budget, since all of a dead gateway's clients resume at once.
+DELTAS_PER_POLL = 8192
+MIN_DELTAS_PER_STREAM = 32
+OUTCOMES_PER_POLL = 256
 
-PURGED = Failure(410, "result_purged", "The result is no longer stored.")
 WITHDRAWN = Failure(503, "unavailable", "The request was refused before it ended. Send it again.")
+UNREADABLE = Failure(500, "internal_error", "The gateway could not read the job; see its log.")
 
 
 class Source(Enum):
@@ -56,13 +61,15 @@ class _Subscription:
     feed: Feed
     source: Source
     is_transient: bool  # the job's content is purged soon after its end
-    on_queued: Callable[[Feed], None] | None  # set if the job's events come to this gateway
+    on_queued: Callable[[Feed], None] | None
     relay: Relay | None
     is_stale: bool = False  # SQL is known to have more than the feed
+    position_at_end: int | None = None  # when a poll last found that the job had ended
 
     @property
-    def position(self) -> int:
-        return len(self.feed.transcript.deltas)
+    def is_attached(self) -> bool:
+        """Whether the job's events come to this gateway."""
+        return self.on_queued is not None
 
     @property
     def wants_more(self) -> bool:
@@ -71,8 +78,8 @@ class _Subscription:
 
     def add_checkpoint(self, position: int, deltas: list[Delta]) -> None:
         """`position` counts the job's deltas before these."""
-        if position <= self.position:
-            for delta in deltas[self.position - position :]:
+        if position <= self.feed.position:
+            for delta in deltas[self.feed.position - position :]:
                 self.feed.add(delta)
 
 
@@ -138,15 +145,14 @@ class Feeds:
             case Resumed() if relay:
                 relay.on_resumed(event)
             case Checkpointed() if reads_checkpoints:
-                if event.deltas and event.position <= subscription.position and not feed.is_full:
+                if event.deltas and event.position <= feed.position and not feed.is_full:
                     subscription.add_checkpoint(event.position, event.deltas)
                 else:
                     subscription.is_stale = True
             case Ended() if event.outcome and not reads_checkpoints:
                 feed.end(event.outcome)
             case Ended():  # the outcome is large, or the last checkpoints may have been lost
-                subscription.is_stale = True
-                self._poll_now.set()
+                self._poll_soon(subscription)
 
     async def poll(self) -> None:
         """Wait for the next poll's time, and then bring the feeds that are due up to date."""
@@ -159,32 +165,55 @@ class Feeds:
             each
             for subscriptions in self._subscriptions.values()
             for each in subscriptions
-            if (is_full_poll or each.is_stale or not each.on_queued) and each.wants_more
+            if (is_full_poll or each.is_stale or not each.is_attached) and each.wants_more
         ]
         if due:
             with suppress(StoreUnavailable):  # the gateway's slower loops report an outage
-                await self._catch_up(due)
+                await self._try_to_catch_up(due)
+
+    def _poll_soon(self, subscription: _Subscription) -> None:
+        subscription.is_stale = True
+        self._poll_now.set()
+
+    async def _try_to_catch_up(self, due: list[_Subscription]) -> None:
+        """A job that cannot be read fails only its own feed."""
+        try:
+            await self._catch_up(due)
+        except StoreUnavailable:
+            raise
+        except Exception:
+            if len(due) > 1:
+                for subscription in due:
+                    await self._try_to_catch_up([subscription])
+            else:
+                log.exception("The job could not be read", extra=about(job_id=due[0].feed.job_id))
+                due[0].feed.fail(UNREADABLE)
 
     async def _catch_up(self, due: list[_Subscription]) -> None:
-        asked = [(each, each.position, each.is_stale) for each in due]
-        wanted = [
-            (each.feed.job_id, each.position if each.source is Source.CHECKPOINTS else None)
-            for each in due
-        ]
-        for each in due:
+        positions = {each: each.feed.position for each in due if each.source is Source.CHECKPOINTS}
+        stale = {each for each in due if each.is_stale}
+        for each in stale:
             each.is_stale = False
-        found = await self._store.read(progress.read, wanted, MAX_UNREAD_DELTAS)
-        ended: dict[str, list[Feed]] = {}
-        for (subscription, position, was_stale), job in zip(asked, found, strict=True):
-            subscription.add_checkpoint(position, job.deltas)
+        wanted = [(each.feed.job_id, positions.get(each)) for each in due]
+        limit = max(DELTAS_PER_POLL // max(len(positions), 1), MIN_DELTAS_PER_STREAM)
+        found = await self._store.read(progress.read, wanted, limit)
+        ended = []
+        for each, job in zip(due, found, strict=True):
+            if job is None:
+                each.feed.fail(WITHDRAWN)
+                continue
+            each.add_checkpoint(positions.get(each, 0), job.deltas)
             if job.has_more:
-                subscription.is_stale = True
-            elif job.status:
-                self._on_unfinished(subscription, job)
-            # SQL may be ahead of the broker. The stored outcome must not replace tokens on the way.
-            elif was_stale or not subscription.relay or subscription.relay.has_gone_quiet():
-                ended.setdefault(subscription.feed.job_id, []).append(subscription.feed)
-        await self._end(ended)
+                self._poll_soon(each)
+            elif not job.has_ended:
+                self._on_unfinished(each, job)
+            elif each.relay and each not in stale and each.position_at_end != each.feed.position:
+                # SQL may be ahead of the broker, so wait until a poll finds no new tokens.
+                each.position_at_end = each.feed.position
+            elif not each.feed.is_over:
+                ended.append(each)
+        if ended:
+            await self._read_outcomes(ended)
 
     def _on_unfinished(self, subscription: _Subscription, job: JobProgress) -> None:
         if job.status == Status.QUEUED and subscription.on_queued:
@@ -192,13 +221,15 @@ class Feeds:
         elif job.worker and subscription.relay and (gap := subscription.relay.take_gap()):
             self._broker.send(job.worker, messages.encode(gap))
 
-    async def _end(self, ended: dict[str, list[Feed]]) -> None:
-        for job_id, feeds in ended.items():
-            if all(feed.is_over for feed in feeds):
-                continue
-            job = await self._store.read(records.read, job_id)
-            for feed in feeds:
-                if job and job.outcome:
-                    feed.end(job.outcome)
-                else:
-                    feed.fail(PURGED if job else WITHDRAWN)
+    async def _read_outcomes(self, ended: list[_Subscription]) -> None:
+        """Those that do not fit in one page are left to the next poll."""
+        job_ids = list(dict.fromkeys(each.feed.job_id for each in ended))[:OUTCOMES_PER_POLL]
+        page = await self._store.read(records.read_some, job_ids, records.PAGE_BYTES)
+        outcomes = {job.id: job.outcome for job in page}
+        for each in ended:
+            if each.feed.job_id not in outcomes:
+                self._poll_soon(each)
+            elif outcome := outcomes[each.feed.job_id]:
+                each.feed.end(outcome)
+            else:
+                each.feed.fail(PURGED)

@@ -1,6 +1,6 @@
 """A stream that cannot be resumed. Its tokens come straight from the worker, and skip SQL.
 
-The feed is then the only copy of them outside the worker, so it is the next attempt's checkpoint.
+The gateway then has the only copy of them outside the worker. That copy is the checkpoint.
 """
 
 from radixq_gateway.jobs.feed import Feed
@@ -13,15 +13,17 @@ class Relay:
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
+        self._deltas: list[Delta] = []
         self._attempt = 1
         self._in_step = True  # that attempt continues the feed's transcript
         self._has_gap = False  # it has sent a delta that the feed could not take
-        self._last_length: int | None = None
 
     def on_progress(self, event: Progress) -> None:
         if event.attempt == self._attempt and self._in_step:
             feed, delta = self._feed, event.delta
-            if (feed.is_full or not feed.add(delta)) and not feed.transcript.is_past(delta):
+            if not feed.is_full and feed.add(delta):
+                self._deltas.append(delta)
+            elif not feed.transcript.is_past(delta):
                 self._has_gap = True
 
     def on_resuming(self, event: Resuming) -> list[Delta] | None:
@@ -29,12 +31,12 @@ class Relay:
         if event.attempt > self._attempt:
             self._attempt, self._in_step = event.attempt, False
         is_waiting = event.attempt == self._attempt and not self._in_step
-        return list(self._feed.transcript.deltas) if is_waiting and not self._feed.is_over else None
+        return list(self._deltas) if is_waiting and not self._feed.is_over else None
 
     def on_resumed(self, event: Resumed) -> None:
         if event.attempt >= self._attempt:
             self._attempt = event.attempt
-            self._in_step = event.position == len(self._feed.transcript.deltas)
+            self._in_step = event.position == len(self._deltas)
 
     def take_gap(self) -> Resend | None:
         """What to ask the worker for, once the reader is ready for it. If the answer is lost too,
@@ -43,8 +45,3 @@ class Relay:
             return None
         self._has_gap = False
         return Resend(self._feed.job_id, self._feed.transcript.offsets)
-
-    def has_gone_quiet(self) -> bool:
-        """Whether no delta has arrived since the last call. The first call returns False."""
-        before, self._last_length = self._last_length, len(self._feed.transcript.deltas)
-        return before == self._last_length

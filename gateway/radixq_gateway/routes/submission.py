@@ -15,7 +15,7 @@ from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
 from radixq_gateway.jobs.feed import Feed
-from radixq_gateway.jobs.feeds import Source
+from radixq_gateway.jobs.feeds import WITHDRAWN, Source
 from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
 from radixq_gateway.jobs.resolver import expand
 from radixq_gateway.jobs.results import body_of, job_info, job_json
@@ -28,7 +28,7 @@ from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import JobRequest
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs
-from radixq_shared.store.jobs import records
+from radixq_shared.store.jobs import records, recovery
 from radixq_shared.store.jobs.lifecycle import Content, NewJob
 from radixq_shared.store.jobs.records import StoredJob
 
@@ -92,9 +92,11 @@ class _Submission:
                 raise RequestError(message, code="stream_not_found", status=404)
             try:
                 return await self._accept(idempotency)
-            except (Repeated, RequestError):
+            except (Repeated, RequestError) as error:
                 # Another gateway may have accepted a copy meanwhile, and so used up a limit.
                 if not (first := await store.read(records.with_idempotency_key, *wanted)):
+                    if isinstance(error, Repeated):
+                        raise RequestError.from_failure(WITHDRAWN) from error
                     raise
         return await self._repeat(first, idempotency)
 
@@ -145,6 +147,8 @@ class _Submission:
             raise key_reused()
         if self._resume_from and not asked.stream:
             refuse(LAST_EVENT_ID, "goes only with a stream")
+        if self._as_job and not first.finished_at:
+            await store.write(recovery.keep, first.id)
         return _Accepted(first, asked.stream)
 
     def _matches(self, first: StoredJob, asked: JobRequest) -> bool:

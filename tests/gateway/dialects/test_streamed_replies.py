@@ -38,8 +38,8 @@ def client_of(endpoint, job, heard):
     """It gets the deltas that were heard, and the rest from the outcome."""
     transcript, stream = Transcript(), endpoint.stream(job)
     assert all(map(transcript.extend, DELTAS[:heard]))
-    assert transcript.complete(OUTCOME)
-    events = [*stream.start(), *(event for d in transcript.deltas for event in stream.advance(d))]
+    deltas = [*DELTAS[:heard], *transcript.remainder(OUTCOME)]
+    events = [*stream.start(), *(event for d in deltas for event in stream.advance(d))]
     return client_that_gets([*events, *stream.finish(OUTCOME)])
 
 

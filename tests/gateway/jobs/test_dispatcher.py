@@ -53,3 +53,16 @@ async def test_a_client_that_leaves_during_the_commit(server, db, store, key, st
     await asyncio.to_thread(
         eventually, lambda: db.sql("SELECT status, confirmed FROM jobs") == [state], 5
     )
+
+
+async def test_a_job_that_a_repeat_has_detached_is_not_removed(server, db):
+    def send(**headers):
+        body, headers = {"model": "m", "prompt": "a"}, headers | {"Idempotency-Key": "k"}
+        return server.http.post("/v1/completions", json=body, headers=headers)
+
+    first = asyncio.create_task(send())
+    await asyncio.to_thread(eventually, lambda: db.sql("SELECT id FROM jobs"))
+    location = (await send(Prefer="respond-async")).headers["location"]
+    server.gateway.fleet.is_deserted = lambda *_: True
+    assert (await first).status_code == 503
+    assert (await server.http.get(location)).json()["status"] == "queued"

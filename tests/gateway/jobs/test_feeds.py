@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import event
 
 from radixq_gateway.jobs import feeds as module
-from radixq_gateway.jobs.feed import MAX_UNREAD_DELTAS
-from radixq_gateway.jobs.feeds import Feeds, Source
+from radixq_gateway.jobs.feed import MAX_DELTAS_AT_ONCE
+from radixq_gateway.jobs.feeds import DELTAS_PER_POLL, Feeds, Source
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import MemoryBroker
@@ -48,8 +48,8 @@ def outcome(*texts):
     return Outcome(Status.COMPLETED, [Choice(t, [*map(ord, t)], None, "stop") for t in texts])
 
 
-def texts(feed):
-    return [delta.text for delta in feed.transcript.deltas]
+async def texts(feed):
+    return [delta.text for delta in await feed.next_deltas()]
 
 
 async def test_a_poll_costs_two_queries_for_any_number_of_streams(db, feeds):
@@ -61,7 +61,7 @@ async def test_a_poll_costs_two_queries_for_any_number_of_streams(db, feeds):
     with ExitStack() as stack:
         followed = [stack.enter_context(feeds.follow(c.job_id, Source.CHECKPOINTS)) for c in claims]
         await feeds.poll()
-    assert [texts(feed) for feed in followed] == [[chr(ord("0") + n)] for n in range(40)]
+    assert [await texts(feed) for feed in followed] == [[chr(ord("0") + n)] for n in range(40)]
     assert len([each for each in statements if "SELECT" in each]) == 2
 
 
@@ -77,7 +77,7 @@ async def test_checkpoints_keep_their_order_when_events_are_lost(db, feeds, send
             Ended(job_id, outcome("ab", "xy")),
         )
         await feeds.poll()
-    assert texts(feed) == ["a", "x", "b", "y", "", ""]
+    assert await texts(feed) == ["a", "x", "b", "y", "", ""]
 
 
 async def test_an_attached_stream_is_told_of_checkpoints_without_a_query(db, feeds, send):
@@ -86,18 +86,45 @@ async def test_an_attached_stream_is_told_of_checkpoints_without_a_query(db, fee
         assert [each.text for each in await feed.next_deltas()] == ["a", "b"]
 
 
-async def test_a_long_stream_is_read_from_sql_no_faster_than_its_client_reads(db, feeds):
-    claim, length = running(db), 3 * MAX_UNREAD_DELTAS
-    for start in range(0, length, 1024):
-        db(checkpoints.write, claim.job_id, 1, start, [delta(start + i, "a") for i in range(1024)])
+async def test_replays_share_a_budget_and_go_no_faster_than_their_clients(db, feeds):
+    claim, length = running(db), DELTAS_PER_POLL
+    for start in range(0, length, 128):
+        db(checkpoints.write, claim.job_id, 1, start, [delta(start + i, "a") for i in range(128)])
     db(lifecycle.finish, claim, outcome("a" * length))
-    with feeds.follow(claim.job_id, Source.CHECKPOINTS) as feed:
+    with ExitStack() as stack:
+        reader, *stalled = (
+            stack.enter_context(feeds.follow(claim.job_id, Source.CHECKPOINTS)) for _ in range(8)
+        )
         await feeds.poll()
+        assert sum(feed.position for feed in (reader, *stalled)) == DELTAS_PER_POLL
+        received = []
+        while len(received) <= length:
+            await feeds.poll()
+            received += await texts(reader)
+    assert received == ["a"] * length + [""]
+    assert {feed.position for feed in stalled} == {DELTAS_PER_POLL // 8}
+    assert DELTAS_PER_POLL // 8 > MAX_DELTAS_AT_ONCE
+
+
+async def test_checkpoints_of_several_attempts_are_read_in_order(db, feeds):
+    first = running(db)
+    db(checkpoints.write, first.job_id, 1, 0, [delta(0, "a")])
+    _, work = db(lifecycle.release, first, False)
+    db(checkpoints.write, first.job_id, db(lifecycle.claim, work, "w").attempt, 1, [delta(1, "b")])
+    with feeds.follow(first.job_id, Source.CHECKPOINTS) as feed:
         await feeds.poll()
-        assert len(texts(feed)) == MAX_UNREAD_DELTAS
-        while not feed.is_over:
-            await (feed.next_deltas() if feed.is_behind else feeds.poll())
-    assert texts(feed) == ["a"] * length + [""]
+    assert await texts(feed) == ["a", "b"]
+
+
+async def test_a_job_that_cannot_be_read_fails_only_its_own_feed(db, feeds):
+    unreadable, sound = running(db).job_id, db.complete().job_id
+    db(checkpoints.write, unreadable, 1, 0, [Delta(0, 0, [1], "a", finish_reason="unknown")])
+    with (
+        feeds.follow(unreadable, Source.CHECKPOINTS) as a,
+        feeds.follow(sound, Source.OUTCOME) as b,
+    ):
+        await feeds.poll()
+    assert (a.failure.code, b.outcome.status) == ("internal_error", Status.COMPLETED)
 
 
 async def test_the_stored_outcome_waits_for_tokens_that_still_arrive(db, feeds, send, monkeypatch):
@@ -111,7 +138,7 @@ async def test_the_stored_outcome_waits_for_tokens_that_still_arrive(db, feeds, 
         await feeds.poll()
         assert not feed.is_over
         await feeds.poll()
-    assert texts(feed) == ["a", "b", "c", "de"]
+    assert await texts(feed) == ["a", "b", "c", "de"]
 
 
 async def test_a_feed_whose_job_has_gone_says_why(db, feeds):

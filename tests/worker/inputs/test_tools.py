@@ -349,9 +349,9 @@ def test_a_reply_survives_a_cut_at_any_token(rig):
         assert (rest, successor.choice()) == (deltas[cut:], whole)
 
         # Or the other events were lost, and the stored result supplies them.
-        assert transcript.complete(Outcome(Status.COMPLETED, [whole]))
-        assert "".join(delta.reasoning for delta in transcript.deltas) == whole.reasoning
-        assert join_calls(c for d in transcript.deltas for c in d.calls) == whole.tool_calls
+        shown = deltas[:cut] + transcript.remainder(Outcome(Status.COMPLETED, [whole]))
+        assert "".join(delta.reasoning for delta in shown) == whole.reasoning
+        assert join_calls(c for d in shown for c in d.calls) == whole.tool_calls
 
 
 def test_template_variables_stay_text_and_set_no_option(tiny_model):

@@ -174,7 +174,8 @@ def retry(connection: Connection, job_id: str, events: EndEvents = JOB_EVENTS_ON
     counts = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
     values = next_dispatch() | dict.fromkeys(cleared + counts, null())
     values |= {"crashes": 0, "cancel_requested": False, "announce": True}
-    values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": jobs.c.created_at}
+    # The dispatch is backdated, so that the very next sweep takes its message for lost.
+    values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": now(-3600)}
     wanted = and_(jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT)
     if not connection.scalar(select(jobs.c.id).where(wanted).with_for_update()):
         return False

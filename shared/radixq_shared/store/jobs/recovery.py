@@ -1,7 +1,8 @@
 """The sweep's queries: what to do about jobs that the ordinary path has dropped."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, and_, delete, exists, func, or_, select, tuple_
 
@@ -11,9 +12,10 @@ from radixq_shared.messages import Work
 from radixq_shared.store import task_schedule
 from radixq_shared.store.jobs import attempts, purging
 from radixq_shared.store.jobs.attempts import Interruption
-from radixq_shared.store.jobs.lifecycle import cancel, end_where, redispatch
+from radixq_shared.store.jobs.lifecycle import UNFINISHED, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, past_attempts, workers
 from radixq_shared.store.sql.clock import now
+from radixq_shared.store.sql.merging import mergeable
 from radixq_shared.store.workers import is_alive
 
 # A model stays known, and requests for it wait rather than fail, this long after its last worker.
@@ -71,14 +73,30 @@ def redispatch_stranded(
     return redispatch(connection, ACTIVE, unsent)
 
 
-def withdraw(connection: Connection, job_id: str) -> str | None:
-    """Remove a job whose request is about to be refused. Returns its worker, if it has one."""
-    worker = cancel(connection, job_id)
-    end_where(connection, jobs.c.id == job_id, Outcome(Status.CANCELLED, error=CANCELLED))
-    purging.purge(connection, [job_id])
-    connection.execute(delete(past_attempts).where(past_attempts.c.job_id == job_id))
-    connection.execute(delete(jobs).where(jobs.c.id == job_id))
-    return worker
+class _Withdrawal(NamedTuple):
+    job_id: str
+
+
+@mergeable(_Withdrawal)
+def withdraw(connection: Connection, withdrawals: Sequence[_Withdrawal]) -> list[str | None]:
+    """Remove each job, whose request is about to be refused. Returns its worker, if it has one.
+
+    A job stays if a repeat of its request has detached it, since that repeat was accepted.
+    """
+    wanted = [each.job_id for each in withdrawals]
+    ending = jobs.update().where(jobs.c.id.in_(wanted), ~jobs.c.announce).values(finished_at=now())
+    rows = connection.execute(ending.returning(jobs.c.id, jobs.c.worker))
+    workers_by_job = {row.id: row.worker for row in rows}
+    ended = list(workers_by_job)
+    purging.purge(connection, ended)
+    connection.execute(delete(past_attempts).where(past_attempts.c.job_id.in_(ended)))
+    connection.execute(delete(jobs).where(jobs.c.id.in_(ended)))
+    return [workers_by_job.get(job_id) for job_id in wanted]
+
+
+def keep(connection: Connection, job_id: str) -> None:
+    """Treat an attached job as detached too: it is never withdrawn, and its end is announced."""
+    connection.execute(jobs.update().where(jobs.c.id == job_id, UNFINISHED).values(announce=True))
 
 
 def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:

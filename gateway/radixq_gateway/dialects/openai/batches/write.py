@@ -7,11 +7,10 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from radixq_gateway.dialects.openai.batches.lines import answer_line, unanswered_line
-from radixq_gateway.jobs.feeds import PURGED
 from radixq_gateway.jobs.results import body_of
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
-from radixq_shared.jobs import Failure, Status
+from radixq_shared.jobs import PURGED, Failure, Status
 from radixq_shared.store import Store
 from radixq_shared.store.batch import batch_lines, batches, files
 from radixq_shared.store.batch.batch_lines import Line

@@ -130,7 +130,8 @@ async def _form(request: Request) -> FormData:
         if "multipart/form-data" not in request.headers.get("content-type", "").lower():
             raise MultiPartException("it must be multipart/form-data")
         limits = {"max_files": 1, "max_fields": 8, "max_part_size": FORM_BYTES}
-        return await MultiPartParser(request.headers, pieces, **limits).parse()
+        async with gateway_of(request).drain.end.enforced():
+            return await MultiPartParser(request.headers, pieces, **limits).parse()
     except (MultiPartException, FormParserError, ValueError, LookupError) as error:
         reason = first_line(error).removesuffix(".")
         raise RequestError(f"The form is invalid: {reason}.", code="invalid_form") from error
