@@ -81,7 +81,7 @@ async def play(plan: Plan, rabbitmq: RabbitMQ, postgresql: PostgreSQL, folder: P
             report.jobs = audit.stored_jobs(cluster)
             report.violations += audit.violations(report.records, report.jobs, arena.lost_gateways)
             report.violations += audit.tracebacks(cluster.roles)
-            report.violations += _untested(report)
+            report.violations += coverage_gaps(report)
         finally:
             await client.close()
             await arena.close()
@@ -114,7 +114,7 @@ async def _attack(plan: Plan, arena: Arena, client: Client, report: Report) -> N
         is_over = True
 
 
-def _untested(report: Report) -> Iterator[str]:
+def coverage_gaps(report: Report) -> Iterator[str]:
     """A round in which no stream had to resume says nothing about resuming."""
     kills = (report.faults[fault.__name__] for fault in (kill_gateway, kill_gateway_and_worker))
     if any(kills) and not report.resumed_after(Cause.LOST_CONNECTION):

@@ -1,13 +1,13 @@
 """A short round of every fault, and evidence that the audit behind it can fail."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
-from benchmarks.chaos.round import Plan, play
+from benchmarks.chaos.round import Plan, Report, coverage_gaps, play
 from benchmarks.traffic.audit import Stored, count_endings, stored_jobs, violations
 from benchmarks.traffic.records import Cause, Fate, Interruption, Record, SeenEvent
 from radixq_shared.jobs import Choice, Outcome, Status
@@ -60,6 +60,21 @@ def test_each_check_of_the_audit(changes, stored, complaint):
     cut_off = replace(RECORD, fate=Fate.CUT_OFF, gateway="killed")
     assert not [*violations([RECORD], [JOB], []), *violations([cut_off], [JOB], ["killed"])]
     assert complaint in " ".join(violations([replace(RECORD, **changes)], stored, ["killed"]))
+
+
+@pytest.mark.parametrize(
+    ("cause", "received", "is_gap"),
+    [
+        (Cause.LOST_CONNECTION, range(1), False),
+        (Cause.LOST_CONNECTION, range(0), True),  # before the stream began
+        (Cause.LOST_CONNECTION, range(2), True),  # after its last event
+        (Cause.HANG_UP, range(1), True),
+    ],
+)
+def test_a_round_that_kills_a_gateway_must_resume_a_stream(cause, received, is_gap):
+    interruptions = [Interruption(cause, "killed", received)]
+    record = replace(RECORD, events=[EVENT, EVENT], interruptions=interruptions)
+    assert any(coverage_gaps(Report([record], faults=Counter(kill_gateway=1)))) == is_gap
 
 
 @pytest.mark.slow
