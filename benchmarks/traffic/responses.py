@@ -29,7 +29,7 @@ async def background_stream(client: Client) -> Record:
                             if client.random.random() < HANG_UP_CHANCE:
                                 break
                         elif event["type"].removeprefix("response.") in _ENDED:
-                            record.fate = Fate.ANSWERED
+                            record.fate, record.error = Fate.ANSWERED, None
             if not record.job_id or record.fate in (Fate.ANSWERED, Fate.FAILED):
                 break
             await asyncio.sleep(0.5)
