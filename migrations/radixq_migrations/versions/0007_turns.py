@@ -16,7 +16,7 @@ CONVERSATIONS = """
 
 def upgrade() -> None:
     _create_turns()
-    _add_history_to_jobs()
+    _refer_from_jobs()
     if op.get_bind().dialect.name == "postgresql":
         op.execute(f"CREATE OR REPLACE {CONVERSATIONS}")  # which keeps its grants
         _keep_no_deleted_content()
@@ -42,15 +42,18 @@ def _create_turns() -> None:
     op.create_index("ix_turn_images_sha256", "turn_images", ["sha256"])
 
 
-def _add_history_to_jobs() -> None:
-    # Alembic would rebuild the table to add a foreign key on SQLite.
-    op.execute(
-        "ALTER TABLE jobs ADD COLUMN history_id TEXT "
-        "CONSTRAINT fk_jobs_history_id REFERENCES turns (id)"
-    )
+def _refer_from_jobs() -> None:
+    for column in ("history_id", "turn_id"):
+        # Alembic would rebuild the table to add a foreign key on SQLite.
+        op.execute(
+            f"ALTER TABLE jobs ADD COLUMN {column} TEXT "
+            f"CONSTRAINT fk_jobs_{column} REFERENCES turns (id)"
+        )
+    partly_purged = "content = 'purged' AND (history_id IS NOT NULL OR turn_id IS NOT NULL)"
     for name, column, condition in (
         ("ix_jobs_history_id", "history_id", "history_id IS NOT NULL"),
-        ("ix_jobs_partly_purged", "id", "content = 'purged' AND history_id IS NOT NULL"),
+        ("ix_jobs_turn_id", "turn_id", "turn_id IS NOT NULL"),
+        ("ix_jobs_partly_purged", "id", partly_purged),
     ):
         where = sa.text(condition)
         op.create_index(name, "jobs", [column], sqlite_where=where, postgresql_where=where)

@@ -273,6 +273,17 @@ def test_the_sweep_completes_an_older_releases_purge(db):
     assert stored_content(db) == set()
 
 
+def test_the_sweep_deletes_the_turn_of_a_job_that_an_older_release_purged(db):
+    respond(db, A)
+    respond(db, B, after=A, keep_content=False)
+    db(purging.purge, [B])
+    db.sql("UPDATE jobs SET content = 'purged' RETURNING id")
+    db.sql("DELETE FROM job_contents RETURNING job_id")
+    assert stored_content(db) == content_of([question(A), answer(A)])
+    assert [db(purging.purge_undelivered, 30) for _ in "12"] == [1, 0]
+    assert stored_content(db) == set()
+
+
 def grow_chain(db, name, length):
     """A chain of answered jobs with their turns, written directly because that is quicker."""
     respond(db, name)
@@ -282,7 +293,8 @@ def grow_chain(db, name, length):
         links = list(zip(ids, [None, *ids], strict=False))
         turns = [{"id": id, "parent_id": parent} for id, parent in links]
         connection.execute(schema.turns.insert().values(root_id=ids[0], messages="[]"), turns[:-1])
-        jobs = [{**row, "id": id, "history_id": parent} for id, parent in links]
+        jobs = [{**row, "id": id, "history_id": parent, "turn_id": id} for id, parent in links]
+        jobs[-1]["turn_id"] = None
         connection.execute(schema.jobs.insert(), jobs)
     return ids
 
@@ -357,6 +369,60 @@ def test_no_two_transactions_lose_or_leak_content(pg):
         assert stored_content(pg) == needed, pair
         pg(purging.purge, [d, *accepted])
         assert stored_content(pg) == set(), pair
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_turn", [False, True])
+def test_deleting_a_response_while_its_branches_come_and_go_leaks_nothing(pg, has_turn):
+    steps = ["delete b", "continue b", "continue b again", *["delete c"] * has_turn]
+    for pair in permutations(steps, 2):
+        a, b, c, x, y = (new_id("resp_") for _ in range(5))
+        for name, after in [(a, None), (b, a), *[(c, b)] * has_turn]:
+            respond(pg, name, after, image=name)
+        late = {name: prepare(pg, name, b) for name in (x, y)}
+        pg(purging.purge, [a])
+        operations = [(purging.purge, [b]), *((lifecycle.accept, job) for job in late.values())]
+        operations.append((purging.purge, [c]))
+        overlap(pg, *(operations[steps.index(step)] for step in pair))
+
+        for name in late:
+            if pg(records.read, name):
+                assert run(pg, name) == late[name].request.chat.messages, pair
+        # Purging a job again could hide what the race left behind.
+        rest = [name for name, step in {b: "delete b", c: "delete c"}.items() if step not in pair]
+        pg(purging.purge, [x, y, *rest])
+        assert stored_content(pg) == set(), pair
+
+
+@pytest.mark.slow
+def test_group_commits_that_continue_the_same_responses_do_not_wait_for_each_other(pg):
+    def accept_then_purge(connection, arriving, delivered):
+        connection.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
+        for job in arriving:
+            lifecycle.accept(connection, job)
+        for name in delivered:
+            purging.purge(connection, [name])
+
+    def group(*earlier):
+        arriving = [prepare(pg, new_id("resp_"), after, keep_content=False) for after in earlier]
+        delivered = [new_id("resp_") for _ in earlier]
+        for name, after in zip(delivered, earlier, strict=True):
+            respond(pg, name, after, keep_content=False)
+        return arriving, delivered
+
+    respond(pg, A, image="photo")
+    respond(pg, B)
+    respond(pg, C, after=B)
+    groups = [group(A, B, C), group(C, B, A)]
+    with pg.database.writing() as first, pg.database.writing() as second:
+        accept_then_purge(first, *groups[0])
+        accept_then_purge(second, *groups[1])
+
+    pg(purging.purge, [A, B, C])
+    for job in (job for arriving, _ in groups for job in arriving):
+        assert run(pg, job.id) == job.request.chat.messages
+        pg(purging.purge, [job.id])
+    assert stored_content(pg) == set()
 
 
 @pytest.mark.slow

@@ -118,9 +118,11 @@ class _Result(NamedTuple):
 @mergeable(Arrival)
 def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime]:
     """Store each job with its images, and return when it was created."""
+    # Transactions that add the same turns must add them in the same order, or they could deadlock.
+    in_order = sorted((job for job, _ in arrivals), key=_last_turn_id)
     parts = {
         job.id: requests.prepare(connection, job.request, job.history, job.images)
-        for job, _ in arrivals
+        for job in in_order
     }
     states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
     contents = [_content(job, parts[job.id]) for job, _ in arrivals]
@@ -313,6 +315,10 @@ def _claimed(claim: Claim) -> ColumnElement[bool]:
 
 def _dispatch(work: Work) -> dict[str, Any]:
     return {"id": work.job_id, "dispatch": work.dispatch}
+
+
+def _last_turn_id(job: NewJob) -> str:
+    return job.history.last_turn.id if job.history else ""
 
 
 def _first_state(job: NewJob, request: Prepared, reply_to: str | None) -> dict[str, Any]:

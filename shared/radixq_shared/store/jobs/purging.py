@@ -22,6 +22,7 @@ from radixq_shared.store.tenants import webhooks
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY, EndEvents
 
 SLICE = 500  # so that no transaction is long
+_REFERS_TO_TURNS = jobs.c.history_id.is_not(None) | jobs.c.turn_id.is_not(None)
 
 
 def purge(
@@ -38,17 +39,18 @@ def purge(
     rows = connection.execute(
         update(jobs)
         .where(jobs.c.id.in_(job_ids), ~UNFINISHED)
-        .where(or_(jobs.c.content != Content.PURGED, jobs.c.history_id.is_not(None)))
+        .where(or_(jobs.c.content != Content.PURGED, _REFERS_TO_TURNS))
         .values(purged)
-        .returning(*jobs.c["id", "announce", "history_id"])
+        .returning(*jobs.c["id", "announce", "history_id", "turn_id"])
     ).all()
     if ended := [row.id for row in rows]:
         webhooks.announce_jobs(connection, [row.id for row in rows if row.announce], events)
         for table in (job_contents, job_labels, checkpoints):
             connection.execute(delete(table).where(table.c.job_id.in_(ended)))
-        if histories := {row.history_id for row in rows if row.history_id}:
-            connection.execute(update(jobs).where(jobs.c.id.in_(ended)).values(history_id=None))
-        keys = turns.release(connection, histories) | images.detach(connection, ended)
+        if turn_ids := {id for row in rows for id in (row.history_id, row.turn_id) if id}:
+            referring = update(jobs).where(jobs.c.id.in_(ended), _REFERS_TO_TURNS)
+            connection.execute(referring.values(history_id=None, turn_id=None))
+        keys = turns.release(connection, turn_ids) | images.detach(connection, ended)
         images.release(connection, keys)
     return len(ended)
 
@@ -57,7 +59,7 @@ def purge_undelivered(connection: Connection, grace: float) -> int:
     """Some of the jobs that their gateway should have purged.
 
     A `store: false` job remains if its gateway died or its client left. A gateway of an older
-    release leaves a job's reference to its history.
+    release leaves a job's references to turns.
     """
     transient = select(jobs.c.id).where(TRANSIENT, jobs.c.finished_at <= now(-grace))
     return _purge_some(connection, transient.union_all(select(jobs.c.id).where(PARTLY_PURGED)))

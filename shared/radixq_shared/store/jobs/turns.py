@@ -1,13 +1,16 @@
 """Conversations, stored once as a tree of turns.
 
 A turn is a run of messages that follows its parent's, and it never changes. The path from a root
-to a turn is a history. A turn stays for as long as a job or a later turn refers to it.
+to a turn is a history. A turn stays for as long as a later turn or a job refers to it. A job refers
+to the last turn of its history, and to the turn that was made from it.
 
 A transaction locks a tree's root before it adds or drops a reference in that tree. Otherwise a
 turn could be deleted just as it gains a reference, or two purges could each leave it to the other.
+The lock is exclusive only if a turn may have to be deleted. So the jobs that continue a stored job
+come and go under shared locks, which cannot deadlock however a group commit combines them.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,18 +25,19 @@ from sqlalchemy import (
     delete,
     literal_column,
     select,
+    update,
 )
 
 from radixq_shared.jobs import ChatPrompt, Message
 from radixq_shared.store.jobs import images
-from radixq_shared.store.schema import jobs, turn_images, turns
+from radixq_shared.store.schema import KEPT, jobs, turn_images, turns
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.database import upsert
 
 
 @dataclass(frozen=True)
 class Turn:
-    id: str
+    id: str  # that of the job that it was made from
     parent_id: str | None
     messages: list[Message]
 
@@ -50,38 +54,55 @@ def add(connection: Connection, turn: Turn, files: Mapping[str, bytes]) -> bool:
 
     The caller must refer to the turn in the same transaction. `files` has the turn's images.
     """
-    while True:
-        root_id = connection.scalar(_SHARE_ROOT, {"turns": [turn.parent_id or turn.id]})
-        if root_id and _exists(connection, turn.id):
-            return True
-        if turn.parent_id and not (root_id and _exists(connection, turn.parent_id)):
+    # If another transaction adds the same turn first, the next pass finds it.
+    while not _share_root(connection, turn.id):
+        # A purge also locks the job before the root.
+        is_job_kept = connection.scalar(_LOCK_KEPT_JOB, {"job": turn.id}) is not None
+        root_id = _share_root(connection, turn.parent_id) if turn.parent_id else turn.id
+        if root_id is None:
             return False
-        # If another transaction adds the same turn first, the next pass finds it.
-        if _insert(connection, turn, root_id or turn.id):
+        if _insert(connection, turn, root_id):
+            if is_job_kept:
+                connection.execute(_SET_OWN_TURN, {"job": turn.id})
             keys = {image.sha256 for image in ChatPrompt(turn.messages).images}
             images.attach(connection, turn_images.c.turn_id, turn.id, {k: files[k] for k in keys})
-            return True
+            break
+    return True
 
 
-def release(connection: Connection, turn_ids: Collection[str]) -> set[str]:
+def release(connection: Connection, turn_ids: set[str]) -> set[str]:
     """After references to these turns were dropped, delete every turn that is now unused.
 
     Returns the keys of the images that the deleted turns referred to.
     """
+    candidates = _lock_orphans(connection, turn_ids)
+    if others := turn_ids - candidates:
+        connection.execute(_SHARE_ROOTS, {"turns": list(others)})
+        # Their jobs may have been purged before we had the lock. Later purges wait for us.
+        candidates |= _lock_orphans(connection, others)
     keys: set[str] = set()
-    if turn_ids:
-        connection.execute(_LOCK_ROOTS, {"turns": list(turn_ids)})
     # A pass stops at forks, so a tree with n leaves takes about log2(n) passes at most.
-    while turn_ids:
-        leaves = {"turns": list(turn_ids)}
-        keys.update(connection.scalars(_DELETE_UNUSED_REFERENCES, leaves))
-        deleted = connection.execute(_DELETE_UNUSED, leaves).all()
-        turn_ids = {row.parent_id for row in deleted} - {None, *(row.id for row in deleted)}
+    while candidates:
+        leaves = {"turns": list(candidates)}
+        keys.update(connection.scalars(_DETACH_IMAGES, leaves))
+        deleted = connection.execute(_DELETE_TURNS, leaves).all()
+        candidates = {row.parent_id for row in deleted} - {None, *(row.id for row in deleted)}
     return keys
 
 
-def _exists(connection: Connection, turn_id: str) -> bool:
-    return connection.scalar(_FIND, {"turn": turn_id}) is not None
+def _share_root(connection: Connection, turn_id: str) -> str | None:
+    """Take a shared lock on the turn's root and return its id, or None if the turn is gone."""
+    root_id: str | None = connection.scalar(_SHARE_ROOTS, {"turns": [turn_id]})
+    return root_id if root_id and connection.scalar(_FIND, {"turn": turn_id}) else None
+
+
+def _lock_orphans(connection: Connection, turn_ids: set[str]) -> set[str]:
+    """Return the turns whose own jobs were purged, with an exclusive lock on their roots."""
+    if not turn_ids:
+        return set()
+    if orphans := turn_ids - set(connection.scalars(_WITH_OWN_JOB, {"turns": list(turn_ids)})):
+        connection.execute(_LOCK_ROOTS, {"turns": list(orphans)})
+    return orphans
 
 
 def _insert(connection: Connection, turn: Turn, root_id: str) -> bool:
@@ -107,21 +128,28 @@ def _history() -> Select[str]:
 
 def _unused() -> CTE:
     """The given turns that nothing refers to, and the ancestors that only such a turn needs."""
+    given, other = turns.alias("given"), turns.alias("other")
 
-    def is_unused(turn_id: ColumnElement[Any], *child: ColumnElement[Any]) -> ColumnElement[bool]:
-        other = turns.alias()
-        children = select(other.c.id).where(other.c.parent_id == turn_id)
-        children = children.where(*(other.c.id != each for each in child))
-        users = select(jobs.c.id).where(jobs.c.history_id == turn_id)
-        no_child, no_job = (q.limit(1).scalar_subquery().is_(None) for q in (children, users))
-        return no_child & no_job
+    def has_no_job(turn_id: ColumnElement[Any]) -> ColumnElement[bool]:
+        continuing = select(jobs.c.id).where(jobs.c.history_id == turn_id)
+        own = select(jobs.c.id).where(jobs.c.turn_id == turn_id)
+        return _is_empty(continuing) & _is_empty(own)
 
-    given = turns.alias("given")
-    leaves = select(*given.c["id", "parent_id"]).where(given.c.id.in_(_IDS), is_unused(given.c.id))
+    def children(turn_id: ColumnElement[Any]) -> Select[str]:
+        return select(other.c.id).where(other.c.parent_id == turn_id)
+
+    leaves = select(*given.c["id", "parent_id"]).where(given.c.id.in_(_IDS))
+    leaves = leaves.where(_is_empty(children(given.c.id)), has_no_job(given.c.id))
     path = leaves.cte("unused", recursive=True)
     child, parent = path.c["id", "parent_id"]
-    ancestors = select(parent, _lookup("parent_id", parent))
-    return path.union_all(ancestors.where(parent.is_not(None), is_unused(parent, child)))
+    siblings = children(parent).where(other.c.id != child)
+    ancestors = select(parent, _lookup("parent_id", parent)).where(parent.is_not(None))
+    return path.union_all(ancestors.where(_is_empty(siblings), has_no_job(parent)))
+
+
+def _is_empty(query: Select[str]) -> ColumnElement[bool]:
+    """Not NOT EXISTS, which a planner might turn into a join."""
+    return query.limit(1).scalar_subquery().is_(None)
 
 
 # These are built once, since building costs more than running them.
@@ -130,13 +158,17 @@ _FIND = select(turns.c.id).where(turns.c.id == bindparam("turn"))
 _HISTORY = _history()
 _ROOT_IDS = select(turns.c.root_id).where(turns.c.id.in_(_IDS)).correlate(None)
 _ROOTS = select(turns.c.id).where(turns.c.id.in_(_ROOT_IDS)).order_by(turns.c.id)
-_SHARE_ROOT = _ROOTS.with_for_update(read=True, key_share=True)
+_SHARE_ROOTS = _ROOTS.with_for_update(read=True, key_share=True)
 _LOCK_ROOTS = _ROOTS.with_for_update()
+_THIS_JOB = jobs.c.id == bindparam("job")
+_LOCK_KEPT_JOB = select(jobs.c.id).where(_THIS_JOB, KEPT).with_for_update(key_share=True)
+_SET_OWN_TURN = update(jobs).where(_THIS_JOB).values(turn_id=jobs.c.id)
+_WITH_OWN_JOB = select(jobs.c.turn_id).where(jobs.c.turn_id.in_(_IDS))
 _UNUSED_IDS = select(_unused().c.id)
-_DELETE_UNUSED = (
+_DELETE_TURNS = (
     delete(turns).where(turns.c.id.in_(_UNUSED_IDS)).returning(*turns.c["id", "parent_id"])
 )
-_DELETE_UNUSED_REFERENCES = (
+_DETACH_IMAGES = (
     delete(turn_images)
     .where(turn_images.c.turn_id.in_(_UNUSED_IDS))
     .returning(turn_images.c.sha256)
