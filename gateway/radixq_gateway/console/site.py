@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
+from radixq_gateway.auth.permissions import Access
 from radixq_gateway.console import overview_routes, request_routes
 from radixq_gateway.console.history import History
+from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.query import check_query
 
 POLICY = (
@@ -24,6 +27,7 @@ POLICY = (
 )
 
 
+@Operation(Access.PUBLIC)
 class _Files(StaticFiles):
     def file_response(self, *args: Any, **kwargs: Any) -> Response:
         response = super().file_response(*args, **kwargs)
@@ -37,13 +41,21 @@ async def _session() -> Response:
     return Response(status_code=204)
 
 
+@Operation(Access.PUBLIC)
+async def _drop_slash(request: Request) -> Response:
+    """The page's links are relative to `/console`."""
+    return RedirectResponse(request.url.replace(path=request.url.path.removesuffix("/")))
+
+
 def install(app: FastAPI) -> None:
     files = _Files(directory=Path(__file__).with_name("static"))
 
+    @Operation(Access.PUBLIC)
     async def page(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
     app.add_api_route("/console", page, include_in_schema=False)
+    app.add_api_route("/console/", _drop_slash, include_in_schema=False)
     checks = [Depends(check_query)]
     app.add_api_route(
         "/console/api/session", _session, dependencies=checks, include_in_schema=False

@@ -45,10 +45,6 @@ class Authentication:
     It also puts the request's dialect in the scope, since it is the first to need it.
     """
 
-    # A browser sends no key when it opens a page. These files hold no data.
-    PUBLIC_PAGES = frozenset({"/console", "/console/"})
-    PUBLIC_FOLDER = "/console/static/"
-
     def __init__(self, app: ASGIApp, routes: RouteTable, keyring: Keyring, any_host: bool) -> None:
         self._app = app
         self._routes = routes
@@ -59,8 +55,8 @@ class Authentication:
         path, entry = scope["path"], self._routes.match(scope)
         dialect = scope["dialect"] = entry.dialect if entry else self._routes.nearest_dialect(path)
         access = entry.operation.access if entry else None
-        is_page = path in self.PUBLIC_PAGES or path.startswith(self.PUBLIC_FOLDER)
-        if access is not Access.PUBLIC and not is_page:
+        is_public = access is Access.PUBLIC if entry else self._routes.has_public_path(scope)
+        if not is_public:
             try:
                 await self._authorize(scope, dialect, access)
             except (RequestError, StoreUnavailable) as error:

@@ -9,10 +9,12 @@ from radixq_gateway.translation.endpoint import EventSchema
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
+_ATTRIBUTE = "operation"
+
 
 @dataclass(frozen=True)
 class Operation:
-    """A decorator for a route's function. The types of bodies serve only /openapi.json."""
+    """A decorator for a route's function or a mounted app. Types serve only /openapi.json."""
 
     access: Access
     _: KW_ONLY
@@ -24,7 +26,7 @@ class Operation:
     query_maps: Collection[str] = ()  # each of these is given as `name[KEY]=VALUE`
 
     def __call__(self, handler: Handler) -> Handler:
-        vars(handler)["operation"] = self
+        setattr(handler, _ATTRIBUTE, self)
         return handler
 
 
@@ -32,5 +34,5 @@ _UNDECLARED = Operation(Access.ADMIN)
 
 
 def operation_of(handler: object) -> Operation:
-    operation: Operation = getattr(handler, "operation", _UNDECLARED)
+    operation: Operation = getattr(handler, _ATTRIBUTE, _UNDECLARED)
     return operation

@@ -35,7 +35,8 @@ class RouteTable:
             if route.path == app.openapi_url:  # FastAPI's own route
                 return Entry(route, self._default, Operation(Access.CLIENT))
             dialect = owners.get((route.path, route.endpoint), self._default)
-            return Entry(route, dialect, operation_of(route.endpoint))
+            handler = route.endpoint or route.app  # a mount has only an app
+            return Entry(route, dialect, operation_of(handler))
 
         self._entries = [entry(route) for route in iter_route_contexts(app.routes)]
         # Most requests are for a path without parameters, so those are matched in advance.
@@ -56,6 +57,11 @@ class RouteTable:
         ):
             return entry
         return self._search(scope)
+
+    def has_public_path(self, scope: Scope) -> bool:
+        """For a request without a route: whether a public route would take another method."""
+        public = (entry for entry in self._entries if entry.operation.access is Access.PUBLIC)
+        return any(entry.route.matches(scope)[0] is Match.PARTIAL for entry in public)
 
     def nearest_dialect(self, path: str) -> Dialect:
         """For a request without a route: the dialect whose paths begin most like its own."""

@@ -7,11 +7,12 @@ from fastapi.routing import iter_route_contexts
 
 from radixq_gateway import app
 from radixq_shared.errors import CommandError
+from radixq_shared.store.tenants import keys
 from tests.support.credentials import admin_token, bearer
 from tests.support.local_gateways import local_gateway
 
 LISTS = ("/v1/jobs", "/v1/chat/completions", "/v1/files", "/v1/batches")
-PUBLIC = ("/health", "/ready", "/console", "/console/static/{path}")
+PUBLIC = ("/health", "/ready", "/console", "/console/", "/console/static/{path}")
 
 
 @pytest.fixture
@@ -68,6 +69,15 @@ async def test_without_the_token_a_result_is_fetched_by_its_id(server, database)
     assert await server.status(f"/v1/jobs/{job}", "unused") == 200
     assert (await server.get("/v1/jobs", admin_token(database))).json()["first_id"] == job
     assert await server.status("/chat/completions", "unused") == 404
+
+
+async def test_another_method_on_a_public_path_needs_no_key(server, db):
+    db(keys.create, "k", False, keys.Quota())
+    await server.gateway.keyring.refresh()
+    assert (await server.http.head("/v1/models")).status_code == 401
+    for path in ("/health", "/ready", "/console"):
+        for method in ("HEAD", "POST"):
+            assert (await server.http.request(method, path)).status_code == 405, (method, path)
 
 
 async def test_no_spelling_of_a_path_gets_a_list(server):
