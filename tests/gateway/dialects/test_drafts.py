@@ -46,6 +46,9 @@ def test_an_embeddings_token_ids_must_be_declared_the_models(ids):
         ("/v1/completions", "prompts[3]", "prompt"),
         ("/v1/completions", "top_logprobs", "logprobs"),
         ("/v1/embeddings", "prompts[3]", "input[3]"),
+        ("/generate", "prompts[0]", "text"),
+        ("/generate", "top_logprobs", "top_logprobs_num"),
+        ("/generate", "min_tokens", "sampling_params.min_new_tokens"),
         # Earlier releases stored the request's own names.
         ("/v1/responses", "messages", "messages"),
         ("/v1/embeddings", "input[3]", "input[3]"),

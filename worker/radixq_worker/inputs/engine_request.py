@@ -31,7 +31,7 @@ def engine_request(
     param = f"prompts[{index}]"
     if not prompt.token_ids:
         raise RequestError("The prompt is empty.", code="invalid_value", param=param)
-    _require_in_vocabulary(prompt.token_ids, vocab_size, param)
+    _require_in_vocabulary(prompt.token_ids, vocab_size, param, subject="The prompt")
     _require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
     _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
     for option in ("min_tokens", "ignore_eos"):
@@ -83,11 +83,14 @@ def streams_tokens(claim: Claim) -> bool:
     return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
 
 
-def _require_in_vocabulary(token_ids: Iterable[int], size: int, param: str) -> None:
+def _require_in_vocabulary(
+    token_ids: Iterable[int], size: int, param: str, subject: str = ""
+) -> None:
+    subject = subject or f"`{param}`"
     for token_id in (min(token_ids, default=0), max(token_ids, default=0)):
         if not 0 <= token_id < size:
             raise RequestError(
-                f"`{param}` has the token id {token_id}, but this model's ids are 0 to {size - 1}.",
+                f"{subject} has the token id {token_id}, but this model's ids are 0 to {size - 1}.",
                 code="invalid_value",
                 param=param,
             )

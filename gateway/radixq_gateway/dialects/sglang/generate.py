@@ -277,11 +277,14 @@ GENERATE = Endpoint(
     id_prefix="gen-",
     request=GenerateRequest,
     params={
-        "prompts": "prompt",
+        "prompts": "text",  # also when the request has `input_ids` instead
         "n": "sampling_params.n",
         "num_choices": "sampling_params.n",
         "stop": "sampling_params.stop",
-        "top_logprobs": "logprobs",
+        "top_logprobs": "top_logprobs_num",
+        "min_tokens": "sampling_params.min_new_tokens",
+        "stop_token_ids": "sampling_params.stop_token_ids",
+        "ignore_eos": "sampling_params.ignore_eos",
     },
     body=_body,
     body_schema=Generated | list[Generated],
