@@ -5,11 +5,13 @@ from datetime import datetime
 from radixq_gateway.dialect import Dialects
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.errors import error_json
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batches import Batch, Stage
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import StoredJob
 
+# radixq adopts OpenAI's names for a batch's status, in the console and the CLI too.
 _STATUS_OF_STAGE = {
     Stage.CHECKING: "validating",
     Stage.LOADING: "validating",
@@ -50,7 +52,7 @@ def job_json(job: StoredJob, dialects: Dialects, sees_fleet: bool) -> Json:
         "attempts": job.attempts,
         "worker": job.worker if sees_fleet else None,
         "result": body_of(job, endpoint) if endpoint and outcome and not failure else None,
-        "error": failure and dialects.default.error_body(failure)["error"],
+        "error": failure and error_json(failure),
     }
 
 

@@ -30,6 +30,8 @@ FIELDS = {"background", "input", "instructions", "logprobs", "messages", "prompt
 EXCEPTIONS = {
     "console/transcript.py": {"input", "prompt"},  # labels on the console's page
     "routes/health.py": {"store"},  # the database
+    # /v1/jobs was released with these types.
+    "translation/errors.py": {"invalid_request_error", "rate_limit_error", "server_error"},
 }
 
 

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from radixq_gateway.translation.draft import Json
+from radixq_gateway.translation.errors import error_json
 from radixq_shared.jobs import Failure
 
 
@@ -18,8 +19,4 @@ class Error(BaseModel):
 
 
 def error_body(failure: Failure) -> Json:
-    kind = "server_error" if failure.status >= 500 else "invalid_request_error"
-    if failure.status == 429:
-        kind = "rate_limit_error"
-    fields = {"message": failure.message, "type": kind, "param": failure.param}
-    return {"error": fields | {"code": failure.code}}
+    return {"error": error_json(failure)}
