@@ -112,3 +112,5 @@ async def test_the_sdks_parameters_are_taken(db, http, client):
         await client.responses.retrieve("resp_x", include=include, include_obfuscation=False)
     with pytest.raises(openai.NotFoundError, match="is not stored"):
         await client.responses.input_items.list("resp_x", include=include, **page)
+    with pytest.raises(openai.NotFoundError, match="is not stored"):
+        await client.responses.delete("resp_x", extra_query={"include": include})

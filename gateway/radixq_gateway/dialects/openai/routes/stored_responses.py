@@ -29,15 +29,12 @@ from radixq_shared.store.jobs.records import StoredJob
 
 router = APIRouter(prefix=RESPONSES.path)
 
-_INCLUDE = ["include", "include[]"]  # a stored response comes with all that it has
+_INCLUDE = ["include", "include[]", "include_obfuscation"]  # a response comes with all that it has
 
 
 @router.get("/{response_id}")
 @Operation(
-    Access.CLIENT,
-    returns=schemas.Response,
-    streams=RESPONSES.event_schema,
-    ignored_query=[*_INCLUDE, "include_obfuscation"],
+    Access.CLIENT, returns=schemas.Response, streams=RESPONSES.event_schema, ignored_query=_INCLUDE
 )
 async def retrieve_response(
     response_id: str,
@@ -48,7 +45,7 @@ async def retrieve_response(
     gateway, job = gateway_of(request), await _stored(request, response_id)
     if not stream:
         return JsonResponse(body_of(job, RESPONSES))
-    if not job.options["background"] or not (await _asked(request, job)).stream:
+    if not job.options["background"] or not (await _request_of(request, job)).stream:
         refuse("stream", "needs a response that was created with `background` and `stream`")
     cursor = Cursor.from_headers(request.headers) or Cursor(starting_after)
 
@@ -68,7 +65,7 @@ async def cancel_response(response_id: str, request: Request) -> Response:
 
 
 @router.delete("/{response_id}")
-@Operation(Access.CLIENT, returns=Deleted)
+@Operation(Access.CLIENT, returns=Deleted, ignored_query=_INCLUDE)
 async def delete_response(response_id: str, request: Request) -> Response:
     job = await _stored(request, response_id)
     await erase(request, job)
@@ -86,7 +83,7 @@ async def list_input_items(
 ) -> Response:
     """The whole conversation that the response answered, earlier responses included."""
     job = await _stored(request, response_id)
-    messages = (await _asked(request, job)).chat.messages[count_instructions(job.options) :]
+    messages = (await _request_of(request, job)).chat.messages[count_instructions(job.options) :]
     # Which images are on the page shows only once the messages have become items.
     items = input_items(messages, {i.sha256: i.sha256 for i in ChatPrompt(messages).images})
     prefix = job.id.replace(RESPONSES.id_prefix, "item_")
@@ -107,7 +104,7 @@ async def _stored(request: Request, id: str) -> StoredJob:
     return job
 
 
-async def _asked(request: Request, job: StoredJob) -> JobRequest:
-    if asked := await gateway_of(request).store.read(records.read_request, job.id):
-        return asked
+async def _request_of(request: Request, job: StoredJob) -> JobRequest:
+    if stored := await gateway_of(request).store.read(records.read_request, job.id):
+        return stored
     raise not_found("response", job.id)
