@@ -78,13 +78,14 @@ class Draft:
     dimensions: int | None = None
 
     metadata: dict[str, str] = field(default_factory=dict)
-    options: Json = field(default_factory=dict)  # the dialect's own; see `JobInfo`
+    # The dialect's own; see `JobInfo`. A key that is also in `open_options` gets the model's
+    # default as its value, so that a response can repeat the value that was used.
+    options: Json = field(default_factory=dict)
     open_options: frozenset[str] = frozenset()  # of `Sampling`, which the model's defaults fill
     keep_content: bool = True
     cache_key: str = ""  # the client's name for the prefix that related requests share
     background: bool = False  # answer at once, and run the job detached
     continues: str | None = None  # the id of a job whose conversation comes first
-    num_instructions: int = 0  # leading messages that apply to this turn only
 
     @property
     def sources(self) -> list[PartSource]:

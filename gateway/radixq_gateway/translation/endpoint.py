@@ -60,7 +60,8 @@ class ContinuationRules:
 
     param: str  # the request's name for `Draft.continues`
     not_stored: Callable[[str], RequestError]  # the error for an id that names no stored job
-    count_instructions: Callable[[Json], int]  # a job's `Draft.num_instructions`, from its options
+    # From a job's options, how many of its leading messages later jobs do not inherit.
+    count_instructions: Callable[[Json], int]
 
 
 def _never_streams(job: JobInfo) -> Stream:
@@ -87,9 +88,9 @@ class Endpoint:
     continuation: ContinuationRules | None = None  # if its drafts can have `continues`
 
     def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
-        draft = request.draft()
+        draft, rules = request.draft(), self.continuation
         try:
-            check_limits(draft, limits)
+            check_limits(draft, rules.count_instructions(draft.options) if rules else 0, limits)
         except RequestError as error:
             error.failure = self.rename_param(error.failure)
             raise

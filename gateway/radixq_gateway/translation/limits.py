@@ -21,7 +21,7 @@ def list_length(value: object) -> int:
     return len(value) if isinstance(value, list) else 0
 
 
-def check_limits(draft: Draft, limits: RequestLimits) -> None:
+def check_limits(draft: Draft, num_instructions: int, limits: RequestLimits) -> None:
     """The limits on images are not here, because they apply while the images are fetched."""
     enforce(limits, "max_choices", draft.sampling.n, "n")
     enforce(limits, "max_stop_strings", len(draft.sampling.stop), "stop")
@@ -31,14 +31,15 @@ def check_limits(draft: Draft, limits: RequestLimits) -> None:
         _check_constraint(draft.constraint, len(draft.prompts), limits)
     for prompt in draft.prompts:
         if isinstance(prompt, ChatDraft):
-            _check_conversation(prompt, draft.num_instructions, limits)
+            _check_conversation(prompt, num_instructions, limits)
 
 
 def _check_conversation(chat: ChatDraft, num_instructions: int, limits: RequestLimits) -> None:
     enforce(limits, "max_messages", len(chat.messages) - num_instructions, "prompts")
     # A message of one part is covered by the limit on messages.
-    parts = sum(len(m.tool_calls) + len(m.parts) * (len(m.parts) > 1) for m in chat.messages)
-    enforce(limits, "max_content_parts", parts, "prompts")
+    parts = sum(len(message.parts) for message in chat.messages if len(message.parts) > 1)
+    calls = sum(len(message.tool_calls) for message in chat.messages)
+    enforce(limits, "max_content_parts", parts + calls, "prompts")
     if chat.tools:
         size = sum(_size(tool.description + tool.parameters) for tool in chat.tools.tools)
         enforce(limits, "max_schema_bytes", size, "tools")

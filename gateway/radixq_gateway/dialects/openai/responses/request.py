@@ -116,7 +116,6 @@ class ResponsesRequest(ConversationParameters):
             cache_key=self.prompt_cache_key,
             background=self.background,
             continues=self.previous_response_id,
-            num_instructions=len(instructions),
         )
 
 
