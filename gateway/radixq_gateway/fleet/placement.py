@@ -9,7 +9,7 @@ from radixq_gateway.dialect import Dialects
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Sampling, Task
-from radixq_shared.pools import Needs, ServedModel, choose_pool
+from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
 from radixq_shared.store.jobs.lifecycle import NewJob
 
 _DEFAULTS = Sampling()
@@ -29,31 +29,31 @@ def require_task(model: ServedModel, endpoint: Endpoint, dialects: Dialects) -> 
 def place(job: NewJob, model: ServedModel) -> NewJob:
     """A pool that has no worker just now is chosen only if no other can run the job."""
     needs = Needs.of(job.request)
-    if not (capable := model.capable(needs)):
-        if not model.capable(Needs(needs.task)):
-            raise _wrong_task(model)
-        if not model.capable(Needs(needs.task, needs.images)):
-            raise takes_no_images(model, "prompts")
-        return job  # it waits for a worker of this release
-    pool = choose_pool(capable).pool
-    chosen = {
-        name: pool.sampling_defaults.get(name, getattr(_DEFAULTS, name))
-        for name in job.open_options
-    }
-    sampling = structs.replace(job.request.sampling, **chosen)
-    # A dialect that repeats a sampling option in its answers keeps it under the same name.
-    repeated = {name: value for name, value in chosen.items() if name in job.options}
-    return replace(
-        job,
-        pool=pool.name or None,
-        request=structs.replace(job.request, sampling=sampling),
-        options=job.options | repeated,
-    )
+    if capable := model.capable(needs):
+        pool = choose_pool(capable).pool
+        return replace(_with_defaults(job, pool), pool=pool.name or None)
+    if not model.capable(Needs(needs.task)):
+        raise _wrong_task(model)
+    if not model.capable(Needs(needs.task, needs.images)):
+        raise takes_no_images(model, "prompts")
+    return _with_defaults(job, model.main.pool)  # it waits for a worker of this release
 
 
 def takes_no_images(model: ServedModel, param: str) -> RequestError:
     message = f"The model {model.name!r} does not take images."
     return RequestError(message, code="invalid_value", param=param)
+
+
+def _with_defaults(job: NewJob, pool: Pool) -> NewJob:
+    chosen = {
+        name: pool.sampling_defaults.get(name, getattr(_DEFAULTS, name))
+        for name in job.open_options
+    }
+    sampling = structs.replace(job.request.sampling, **chosen)
+    # See `Draft.options`.
+    repeated = {name: value for name, value in chosen.items() if name in job.options}
+    request = structs.replace(job.request, sampling=sampling)
+    return replace(job, request=request, options=job.options | repeated)
 
 
 def _wrong_task(model: ServedModel, paths: Sequence[str] = ()) -> RequestError:

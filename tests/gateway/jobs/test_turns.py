@@ -43,6 +43,7 @@ from radixq_shared.store import Database, schema, workers
 from radixq_shared.store.jobs import lifecycle, purging, records, recovery
 from radixq_shared.store.tenants.keys import Quota
 from radixq_shared.store.workers import WorkerState
+from tests.support.in_process import InProcess
 from tests.support.servers import eventually
 from tests.support.stores import Harness, new_job
 
@@ -136,7 +137,7 @@ class Conversations(RuleBasedStateMachine):
     @rule(target=queued, prepared=consumes(prepared))
     def accept(self, prepared):
         job, expected = prepared
-        self.db(lifecycle.accept, job)
+        self.db(lifecycle.accept, job, "gateway")  # a detached job cannot be withdrawn
         self.jobs[job.id] = expected
         return job.id
 
@@ -260,6 +261,24 @@ def test_history_is_shared_only_once_older_workers_have_gone(db, leaves_by):
     assert db.sql("SELECT job_version FROM jobs ORDER BY id") == [(1,), (1,), (2,)]
     with pytest.raises(msgspec.ValidationError):
         as_an_older_release_reads(db, C)
+
+
+async def test_a_job_that_waits_for_a_newer_worker_has_the_models_defaults(db, store):
+    older = {"model": "o", "job_version": 1, "sampling_defaults": {"temperature": 0.3}}
+    body = {"model": "o", "input": "Hello", "background": True}
+    async with InProcess.open(db, store) as server:
+        db.heartbeat("w", WorkerState.STOPPED)
+        db.heartbeat("older", **older)
+        await server.gateway.fleet.refresh()
+        first = await server.call("POST", "/responses", json=body)
+        server.complete(1)
+        db.heartbeat("older", WorkerState.STOPPED, **older)
+        await server.gateway.fleet.refresh()
+        body["previous_response_id"] = first["id"]
+        second = await server.call("POST", "/responses", json=body)
+    assert db.sql("SELECT pool FROM jobs WHERE job_version = 2") == [(None,)]
+    assert db(records.read_request, second["id"]).sampling.temperature == 0.3
+    assert second["temperature"] == 0.3
 
 
 def test_the_sweep_completes_an_older_releases_purge(db):
