@@ -36,11 +36,11 @@ def continue_from(
     if not earlier or earlier.endpoint != job.endpoint or earlier.content != Content.KEPT:
         raise rules.not_stored(earlier_id)
     if earlier.outcome is None or earlier.outcome.error:
-        refuse(rules.param, f"names a response that is {earlier.status}")
-    if (asked := requests.read(connection, earlier_id)) is None:
+        refuse(rules.param, f"names a job that is {earlier.status}")
+    if (stored := requests.read(connection, earlier_id)) is None:
         raise rules.not_stored(earlier_id)
 
-    inherited = asked.whole.chat.messages[rules.count_instructions(earlier.options) :]
+    inherited = stored.with_history.chat.messages[rules.count_instructions(earlier.options) :]
     messages = [*inherited, *map(_reply, earlier.outcome.choices)]
     start = rules.count_instructions(job.options)
     request = requests.splice(job.request, start, 0, messages)
@@ -57,7 +57,7 @@ def continue_from(
     # Older workers are stopped last, so until then each job is stored with its whole conversation.
     if not workers.all_support(connection, SHARED_HISTORY_VERSION):
         return replace(job, request=request, images=files)
-    last_turn = Turn(earlier.id, asked.history_id, messages[asked.history_length :])
+    last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
     return replace(
         job,
         request=structs.replace(request, version=max(request.version, SHARED_HISTORY_VERSION)),

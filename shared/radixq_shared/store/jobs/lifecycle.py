@@ -35,7 +35,7 @@ from radixq_shared.store.jobs import (
     usage,
 )
 from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim, Interruption
-from radixq_shared.store.jobs.requests import History, Prepared
+from radixq_shared.store.jobs.requests import History, SplitRequest
 from radixq_shared.store.schema import job_images, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
@@ -121,8 +121,7 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
     # Transactions that add the same turns must add them in the same order, or they could deadlock.
     in_order = sorted((job for job, _ in arrivals), key=_last_turn_id)
     parts = {
-        job.id: requests.prepare(connection, job.request, job.history, job.images)
-        for job in in_order
+        job.id: requests.split(connection, job.request, job.history, job.images) for job in in_order
     }
     states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
     contents = [_content(job, parts[job.id]) for job, _ in arrivals]
@@ -321,7 +320,7 @@ def _last_turn_id(job: NewJob) -> str:
     return job.history.last_turn.id if job.history else ""
 
 
-def _first_state(job: NewJob, request: Prepared, reply_to: str | None) -> dict[str, Any]:
+def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> dict[str, Any]:
     return {
         "id": job.id,
         "tenant": job.tenant,
@@ -347,10 +346,10 @@ def _first_state(job: NewJob, request: Prepared, reply_to: str | None) -> dict[s
     }
 
 
-def _content(job: NewJob, request: Prepared) -> dict[str, Any]:
+def _content(job: NewJob, request: SplitRequest) -> dict[str, Any]:
     return {
         "job_id": job.id,
-        "prompt": search_text.of_request(request.own) if job.keep_content else None,
+        "prompt": search_text.of_request(request.without_history) if job.keep_content else None,
         "request": request.encoded,
         "request_digest": job.request_digest,
         "metadata": codec.encode(job.metadata),
@@ -370,7 +369,7 @@ def _claim_of(connection: Connection, row: Row[*tuple[Any, ...]]) -> Claim:
         row.cancel_requested,
         row.crashes,
         row.fingerprint,
-        stored.whole,
+        stored.with_history,
         row.batch_id,
         (row.started_at - row.created_at).total_seconds(),
         row.idempotency_key is not None,

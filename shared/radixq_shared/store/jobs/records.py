@@ -95,7 +95,7 @@ def read_without_outcomes(connection: Connection, job_ids: Collection[str]) -> l
 
 def read_request(connection: Connection, job_id: str) -> JobRequest | None:
     stored = requests.read(connection, job_id)
-    return stored.whole if stored else None
+    return stored.with_history if stored else None
 
 
 def with_idempotency_key(connection: Connection, tenant: str, key: str) -> StoredJob | None:

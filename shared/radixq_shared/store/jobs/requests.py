@@ -32,18 +32,18 @@ class History:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class SplitRequest:
     """What a job's own rows hold of its request."""
 
     encoded: str
-    own: JobRequest  # without a shared history
-    files: Mapping[str, bytes]  # the images of `own`
+    without_history: JobRequest
+    files: Mapping[str, bytes]  # the images of `without_history`
     history_id: str | None = None
 
 
 @dataclass(frozen=True)
 class StoredRequest:
-    whole: JobRequest
+    with_history: JobRequest
     history_id: str | None = None
     history_length: int = 0  # in messages
 
@@ -55,23 +55,23 @@ class _Continued(Struct, frozen=True):
     They cannot decode this form, so they never answer or continue without the history.
     """
 
-    own: JobRequest
+    without_history: JobRequest
     history_start: int
 
 
-def prepare(
+def split(
     connection: Connection, request: JobRequest, history: History | None, files: Mapping[str, bytes]
-) -> Prepared:
+) -> SplitRequest:
     """Store the history's last turn, and return the rest of the request.
 
     If the earlier turns were deleted after the caller read them, the request stays whole.
     """
     if history is None or not turns.add(connection, history.last_turn, files):
-        return Prepared(codec.encode(request), request, files)
-    own = splice(request, history.start, history.length, [])
-    own_files = {image.sha256: files[image.sha256] for image in own.images}
-    encoded = codec.encode(_Continued(own, history.start))
-    return Prepared(encoded, own, own_files, history.last_turn.id)
+        return SplitRequest(codec.encode(request), request, files)
+    rest = splice(request, history.start, history.length, [])
+    files = {image.sha256: files[image.sha256] for image in rest.images}
+    encoded = codec.encode(_Continued(rest, history.start))
+    return SplitRequest(encoded, rest, files, history.last_turn.id)
 
 
 def read(connection: Connection, job_id: str) -> StoredRequest | None:
@@ -86,8 +86,8 @@ def restore(connection: Connection, encoded: str, history_id: str | None) -> Sto
     if (history := turns.read_history(connection, history_id)) is None:
         return None
     stored = codec.decode(encoded, _Continued)
-    whole = splice(stored.own, stored.history_start, 0, history)
-    return StoredRequest(whole, history_id, len(history))
+    request = splice(stored.without_history, stored.history_start, 0, history)
+    return StoredRequest(request, history_id, len(history))
 
 
 def splice(request: JobRequest, start: int, length: int, new: list[Message]) -> JobRequest:
