@@ -12,6 +12,7 @@ from benchmarks.traffic.audit import Stored, count_endings, stored_jobs, violati
 from benchmarks.traffic.records import Cause, Fate, Interruption, Record, SeenEvent
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store.jobs import lifecycle, purging
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 
 @pytest.mark.slow
@@ -84,5 +85,5 @@ def test_a_purged_job_is_not_hidden_from_the_audit(db):
     count_endings(cluster)
     work = db.accept()
     db(lifecycle.cancel, work.job_id)
-    db(purging.purge, [work.job_id])
+    db(purging.purge, [work.job_id], JOB_EVENTS_ONLY)
     assert [*violations([], stored_jobs(cluster), [])] == [f"{work.job_id} is no client's job"]

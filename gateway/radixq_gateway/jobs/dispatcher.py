@@ -25,6 +25,7 @@ from radixq_shared.store import Store
 from radixq_shared.store.jobs import lifecycle, purging, recovery, usage
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.tenants.keys import Quota
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +139,7 @@ class Dispatcher:
         if feed.outcome is None and not (self._drain.end.has_passed and job.keep_content):
             self._background.spawn(self._abandon(job, feed.failure))
         elif not job.keep_content:
-            self._background.spawn(self._store.write(purging.purge, [job.id]))
+            self._background.spawn(self._store.write(purging.purge, [job.id], JOB_EVENTS_ONLY))
 
     async def _abandon(self, job: NewJob, failure: Failure | None) -> None:
         log.info("Cancelling, as no client waits for it", extra=about(job_id=job.id))
@@ -146,7 +147,7 @@ class Dispatcher:
             await self._store.write_patiently(lifecycle.cancel, job.id, failure), job.id
         )
         if not job.keep_content:
-            await self._store.write(purging.purge, [job.id])
+            await self._store.write(purging.purge, [job.id], JOB_EVENTS_ONLY)
 
     def _notify_cancelled(self, worker: str | None, job_id: str) -> None:
         """Its next heartbeat would tell the worker too, but later."""

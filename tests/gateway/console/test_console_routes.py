@@ -36,6 +36,7 @@ from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store.jobs import purging
 from radixq_shared.store.reports import activity
 from radixq_shared.store.tenants import keys
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.credentials import as_admin
 
 
@@ -108,7 +109,7 @@ async def test_content_that_is_not_kept_is_not_shown(db, http):
     data = saved(Image.new("RGB", (4, 4)), "PNG")
     kept, purged = with_image(db, data), with_image(db, data)
     transient = with_image(db, data, keep_content=False)
-    db(purging.purge, [purged[0].rpartition("/")[2]])
+    db(purging.purge, [purged[0].rpartition("/")[2]], JOB_EVENTS_ONLY)
     for (job, image), is_shown in ((kept, True), (purged, False), (transient, False)):
         details = await http.get(job)
         assert details.json()["job"]["prompt_tokens"] == 10

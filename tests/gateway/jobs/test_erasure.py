@@ -23,6 +23,7 @@ from radixq_shared.store.batch import files
 from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.jobs import lifecycle, purging
 from radixq_shared.store.sql import scrubbing
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.batches import CHAT, jsonl, line
 from tests.support.in_process import InProcess
 from tests.support.stores import new_job
@@ -115,7 +116,7 @@ async def test_a_photo_leaves_under_other_traffic_and_open_reads(db, store, fold
     with overlapping_readers(folder.path / "radixq.db"):
         work = db.complete(ANSWER, images={"a": photo()}, keep_content=False)
         assert folder.has_marker()
-        await store.write(purging.purge, [work.job_id])
+        await store.write(purging.purge, [work.job_id], JOB_EVENTS_ONLY)
         await folder.loses_marker()
     assert not others.done()
     others.cancel()
@@ -126,7 +127,7 @@ async def test_a_long_read_only_delays_it_and_is_reported(db, store, folder, mon
     work = db.complete(ANSWER)
     with closing(sqlite3.connect(folder.path / "radixq.db")) as reader:
         reader.execute("BEGIN").execute("SELECT count(*) FROM jobs").fetchall()
-        await store.write(purging.purge, [work.job_id])
+        await store.write(purging.purge, [work.job_id], JOB_EVENTS_ONLY)
         async with asyncio.timeout(20):
             while "a long read" not in caplog.text:
                 await store.write(lifecycle.accept, new_job())

@@ -15,6 +15,7 @@ from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.messages import Checkpointed, Ended, Events, Progress
 from radixq_shared.store.jobs import checkpoints, lifecycle, purging, recovery
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 ATTACHED = {"on_queued": lambda feed: None}
 
@@ -143,7 +144,7 @@ async def test_the_stored_outcome_waits_for_tokens_that_still_arrive(db, feeds, 
 
 async def test_a_feed_whose_job_has_gone_says_why(db, feeds):
     purged, withdrawn = db.complete().job_id, running(db).job_id
-    db(purging.purge, [purged])
+    db(purging.purge, [purged], JOB_EVENTS_ONLY)
     assert db(recovery.withdraw, withdrawn) == "w"
     with feeds.follow(purged, Source.OUTCOME) as a, feeds.follow(withdrawn, Source.OUTCOME) as b:
         await feeds.poll()

@@ -42,6 +42,7 @@ from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Database, schema, workers
 from radixq_shared.store.jobs import lifecycle, purging, records, recovery
 from radixq_shared.store.tenants.keys import Quota
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import WorkerState
 from tests.support.in_process import InProcess
 from tests.support.servers import eventually
@@ -156,7 +157,7 @@ class Conversations(RuleBasedStateMachine):
     def delete(self, data):
         if answered := [name for name, job in self.jobs.items() if job.is_answered]:
             names = data.draw(st.sets(st.sampled_from(answered), min_size=1))
-            assert self.db(purging.purge, names) == len(names)
+            assert self.db(purging.purge, names, JOB_EVENTS_ONLY) == len(names)
             self.jobs = {name: job for name, job in self.jobs.items() if name not in names}
 
     @rule(state=st.sampled_from([WorkerState.STOPPED, WorkerState.STOPPED, WorkerState.READY]))
@@ -174,7 +175,7 @@ class Conversations(RuleBasedStateMachine):
     def teardown(self):
         for name in self.jobs:
             self.db(lifecycle.cancel, name)
-        self.db(purging.purge_older_than, -1)
+        self.db(purging.purge_older_than, -1, JOB_EVENTS_ONLY)
         assert not any(self.db.sql(f"SELECT 1 FROM {table}") for table in CONTENT_TABLES)
         self.db(lambda connection: connection.execute(schema.jobs.delete()))
 
@@ -202,7 +203,7 @@ def test_a_job_is_accepted_whole_if_its_history_was_deleted_meanwhile(db):
     respond(db, A, image="photo")
     respond(db, B, after=A)
     late = prepare(db, C, after=B)
-    db(purging.purge, [A, B])
+    db(purging.purge, [A, B], JOB_EVENTS_ONLY)
     assert stored_content(db) == set()
     db(lifecycle.accept, late)
     history = [question(A, "photo"), answer(A), question(B), answer(B)]
@@ -213,7 +214,7 @@ def test_a_job_is_accepted_whole_if_its_history_was_deleted_meanwhile(db):
 def test_an_unstored_turn_keeps_its_history_only_until_it_is_purged(db):
     respond(db, A, image="photo")
     db(lifecycle.accept, prepare(db, B, after=A, keep_content=False))
-    db(purging.purge, [A])
+    db(purging.purge, [A], JOB_EVENTS_ONLY)
     assert run(db, B) == [question(A, "photo"), answer(A), question(B)]
     with pytest.raises(RequestError, match="is not stored"):
         prepare(db, C, after=B)
@@ -225,8 +226,8 @@ def test_a_retried_job_still_has_its_history(db):
     respond(db, A)
     db(lifecycle.accept, prepare(db, B, after=A))
     db(lifecycle.cancel, B)
-    db(purging.purge, [A])
-    assert db(records.retry, B)
+    db(purging.purge, [A], JOB_EVENTS_ONLY)
+    assert db(records.retry, B, JOB_EVENTS_ONLY)
     claim = db(lifecycle.claim, Work(B, lifecycle.FIRST_DISPATCH + 1), "w")
     assert claim.request.chat.messages == [question(A), answer(A), question(B)]
 
@@ -284,7 +285,7 @@ async def test_a_job_that_waits_for_a_newer_worker_has_the_models_defaults(db, s
 def test_the_sweep_completes_an_older_releases_purge(db):
     respond(db, A, image="photo")
     respond(db, B, after=A)
-    db(purging.purge, [A])
+    db(purging.purge, [A], JOB_EVENTS_ONLY)
     db.sql("UPDATE jobs SET content = 'purged' RETURNING id")
     db.sql("DELETE FROM job_contents RETURNING job_id")
     assert stored_content(db)
@@ -295,7 +296,7 @@ def test_the_sweep_completes_an_older_releases_purge(db):
 def test_the_sweep_deletes_the_turn_of_a_job_that_an_older_release_purged(db):
     respond(db, A)
     respond(db, B, after=A, keep_content=False)
-    db(purging.purge, [B])
+    db(purging.purge, [B], JOB_EVENTS_ONLY)
     db.sql("UPDATE jobs SET content = 'purged' RETURNING id")
     db.sql("DELETE FROM job_contents RETURNING job_id")
     assert stored_content(db) == content_of([question(A), answer(A)])
@@ -329,7 +330,7 @@ def test_deleting_a_chain_takes_work_in_proportion_to_its_length(db, order):
             driver = connection.connection.dbapi_connection
             driver.set_progress_handler(lambda: next(steps) < 0, 10)
             for id in order(ids):
-                purging.purge(connection, [id])
+                purging.purge(connection, [id], JOB_EVENTS_ONLY)
             driver.set_progress_handler(None, 0)
         assert not db.sql("SELECT 1 FROM turns")
         return next(steps)
@@ -339,10 +340,10 @@ def test_deleting_a_chain_takes_work_in_proportion_to_its_length(db, order):
 
 def test_the_longest_chain_is_released_by_a_few_statements(db):
     *earlier, last = grow_chain(db, A, RequestLimits().max_messages // 2)
-    db(purging.purge, earlier)
+    db(purging.purge, earlier, JOB_EVENTS_ONLY)
     statements = []
     event.listen(db.database.engine, "before_execute", lambda *call: statements.append(call))
-    db(purging.purge, [last])
+    db(purging.purge, [last], JOB_EVENTS_ONLY)
     assert len(statements) < 20
     assert not db.sql("SELECT 1 FROM turns")
 
@@ -373,8 +374,8 @@ def test_no_two_transactions_lose_or_leak_content(pg):
         parents = {a: None, b: a, c: b, d: c, e: b}
         prompts = {name: respond(pg, name, after, image=name) for name, after in parents.items()}
         late = {name: prepare(pg, name, after) for name, after in {x: b, y: d, z: d}.items()}
-        pg(purging.purge, [a, b, c, *[e] * ("delete e" not in pair)])
-        operations = [(purging.purge, [d]), (purging.purge, [e])]
+        pg(purging.purge, [a, b, c, *[e] * ("delete e" not in pair)], JOB_EVENTS_ONLY)
+        operations = [(purging.purge, [d], JOB_EVENTS_ONLY), (purging.purge, [e], JOB_EVENTS_ONLY)]
         operations += [(lifecycle.accept, job) for job in late.values()]
         overlap(pg, *(operations[steps.index(step)] for step in pair))
 
@@ -386,7 +387,7 @@ def test_no_two_transactions_lose_or_leak_content(pg):
         if "delete d" not in pair:
             needed |= content_of([*prompts[d], answer(d)])
         assert stored_content(pg) == needed, pair
-        pg(purging.purge, [d, *accepted])
+        pg(purging.purge, [d, *accepted], JOB_EVENTS_ONLY)
         assert stored_content(pg) == set(), pair
 
 
@@ -399,9 +400,12 @@ def test_deleting_a_response_while_its_branches_come_and_go_leaks_nothing(pg, ha
         for name, after in [(a, None), (b, a), *[(c, b)] * has_turn]:
             respond(pg, name, after, image=name)
         late = {name: prepare(pg, name, b) for name in (x, y)}
-        pg(purging.purge, [a])
-        operations = [(purging.purge, [b]), *((lifecycle.accept, job) for job in late.values())]
-        operations.append((purging.purge, [c]))
+        pg(purging.purge, [a], JOB_EVENTS_ONLY)
+        operations = [
+            (purging.purge, [b], JOB_EVENTS_ONLY),
+            *((lifecycle.accept, job) for job in late.values()),
+        ]
+        operations.append((purging.purge, [c], JOB_EVENTS_ONLY))
         overlap(pg, *(operations[steps.index(step)] for step in pair))
 
         for name in late:
@@ -409,7 +413,7 @@ def test_deleting_a_response_while_its_branches_come_and_go_leaks_nothing(pg, ha
                 assert run(pg, name) == late[name].request.chat.messages, pair
         # Purging a job again could hide what the race left behind.
         rest = [name for name, step in {b: "delete b", c: "delete c"}.items() if step not in pair]
-        pg(purging.purge, [x, y, *rest])
+        pg(purging.purge, [x, y, *rest], JOB_EVENTS_ONLY)
         assert stored_content(pg) == set(), pair
 
 
@@ -420,7 +424,7 @@ def test_group_commits_that_continue_the_same_responses_do_not_wait_for_each_oth
         for job in arriving:
             lifecycle.accept(connection, job)
         for name in delivered:
-            purging.purge(connection, [name])
+            purging.purge(connection, [name], JOB_EVENTS_ONLY)
 
     def group(*earlier):
         arriving = [prepare(pg, new_id("resp_"), after, keep_content=False) for after in earlier]
@@ -437,10 +441,10 @@ def test_group_commits_that_continue_the_same_responses_do_not_wait_for_each_oth
         accept_then_purge(first, *groups[0])
         accept_then_purge(second, *groups[1])
 
-    pg(purging.purge, [A, B, C])
+    pg(purging.purge, [A, B, C], JOB_EVENTS_ONLY)
     for job in (job for arriving, _ in groups for job in arriving):
         assert run(pg, job.id) == job.request.chat.messages
-        pg(purging.purge, [job.id])
+        pg(purging.purge, [job.id], JOB_EVENTS_ONLY)
     assert stored_content(pg) == set()
 
 

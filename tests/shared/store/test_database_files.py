@@ -11,6 +11,7 @@ from sqlalchemy import text
 import radixq_migrations
 from radixq_shared.store import Database
 from radixq_shared.store.jobs import purging
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.stores import Harness
 
 NAMES = [f"radixq.db{end}" for end in ("", "-wal", "-shm", "-writer.lock", "-serve.lock")]
@@ -52,7 +53,7 @@ def test_postgresqls_statistics_keep_no_deleted_content(postgresql):
         db = Harness(database)
         job_ids = [db.complete(metadata={"to": "marker"}).job_id for _ in range(3)]
         db(lambda connection: connection.execute(text("ANALYZE")))
-        db(purging.purge, job_ids)
+        db(purging.purge, job_ids, JOB_EVENTS_ONLY)
         samples = db.sql("SELECT s::text FROM pg_stats s WHERE schemaname = 'public'")
     assert job_ids[0] in str(samples)
     assert "marker" not in str(samples)

@@ -7,6 +7,7 @@ from radixq_shared.jobs import CANCELLED, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import workers
 from radixq_shared.store.jobs import checkpoints, images, lifecycle, purging, records
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import Ownership, WorkerState
 from tests.support.stores import DONE, REQUEST
 
@@ -117,11 +118,11 @@ def test_cancelling_a_running_job_flags_it(db):
 
 def test_an_image_is_stored_once_and_goes_with_its_last_job(db):
     first, second = db.accept(images={"a": b"A", "b": b"B"}), db.accept(images={"b": b"B"})
-    db(purging.purge, [first.job_id])  # it has not ended, so this does nothing
+    db(purging.purge, [first.job_id], JOB_EVENTS_ONLY)  # it has not ended, so this does nothing
     assert db(images.read, ["a", "b"]) == {"a": b"A", "b": b"B"}
     for work, left in ((first, {"b": b"B"}), (second, {})):
         db(lifecycle.cancel, work.job_id)
-        db(purging.purge, [work.job_id])
+        db(purging.purge, [work.job_id], JOB_EVENTS_ONLY)
         assert (db(images.read, ["a", "b"]), db(records.read_request, work.job_id)) == (left, None)
         assert db.row(work).status == "cancelled"
 

@@ -17,6 +17,7 @@ from radixq_shared.store.reports import activity, overview
 from radixq_shared.store.schema import jobs
 from radixq_shared.store.sql.paging import Window
 from radixq_shared.store.tenants import keys, spending, webhooks
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.stores import Harness
 
 HISTORY = 20_000
@@ -67,10 +68,10 @@ def db(tmp_path_factory):
         (recovery.routes_with_waiting_jobs, 10),
         (recovery.redispatch_stranded, 10, []),
         (purging.purge_undelivered, 30),
-        (purging.purge_older_than, 10**9),
+        (purging.purge_older_than, 10**9, JOB_EVENTS_ONLY),
         (backlog.census,),
         (backlog.queue_held, backlog.Flow("m", "key:k"), 10),
-        (webhooks.announce_ended_jobs, 10, webhooks.JOB_EVENTS_ONLY),
+        (webhooks.announce_ended_jobs, 10, JOB_EVENTS_ONLY),
         (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
         (records.with_idempotency_key, "key:k", "a"),

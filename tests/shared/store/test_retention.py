@@ -1,14 +1,15 @@
 from radixq_shared.ids import new_id
 from radixq_shared.store.batch import files
 from radixq_shared.store.jobs import images, lifecycle, purging, records
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 
 def test_only_old_content_that_has_ended_goes(db):
     ended = db.accept(images={"a": b"A", "b": b"B"}, metadata={"k": "v"})
     waiting = db.accept(images={"b": b"B"})
     db(lifecycle.cancel, ended.job_id)
-    assert db(purging.purge_older_than, 60) == 0
-    assert [db(purging.purge_older_than, -1) for _ in "12"] == [1, 0]
+    assert db(purging.purge_older_than, 60, JOB_EVENTS_ONLY) == 0
+    assert [db(purging.purge_older_than, -1, JOB_EVENTS_ONLY) for _ in "12"] == [1, 0]
     assert db(images.read, ["a", "b"]) == {"b": b"B"}
     assert [bool(db(records.read_request, w.job_id)) for w in (ended, waiting)] == [False, True]
     assert db.sql("SELECT count(*) FROM job_labels") == [(0,)]

@@ -17,6 +17,7 @@ from radixq_shared.store.jobs import purging
 from radixq_shared.store.reports import search
 from radixq_shared.store.reports.search import Criteria, Place
 from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 
 def said(db, prompt, answer="", **changes):
@@ -45,7 +46,7 @@ def test_text_is_found_as_typed_in_whatever_is_stored(db):
     answered = said(db, "50 and off", "It is 50%_off")
     transient = said(db, "50%_off", "50%_off", keep_content=False)
     purged = said(db, "50%_off", "50%_off")
-    db(purging.purge, [purged.job_id])
+    db(purging.purge, [purged.job_id], JOB_EVENTS_ONLY)
 
     [[in_answer, in_prompt]] = slices(db, text="50%_OFF")
     assert [in_answer.id, in_prompt.id] == ids(answered, long)

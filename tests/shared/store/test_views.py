@@ -17,6 +17,7 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.store import workers
 from radixq_shared.store.jobs import attempts, lifecycle, purging, records, recovery
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import WorkerState
 from tests.support.stores import DONE
 
@@ -45,7 +46,7 @@ def test_conversations_are_plain_text(db):
 
 def test_conversations_leave_out_what_is_not_stored(db):
     kept, deleted, _ = db.complete(), db.complete(), db.complete(keep_content=False)
-    db(purging.purge, [deleted.job_id])
+    db(purging.purge, [deleted.job_id], JOB_EVENTS_ONLY)
     assert db.sql("SELECT id FROM conversations") == [(kept.job_id,)]
     copies = "SELECT job_id FROM job_contents WHERE prompt IS NOT NULL OR answer IS NOT NULL"
     assert db.sql(copies) == [(kept.job_id,)]
@@ -58,7 +59,7 @@ def test_usage_is_by_day_model_and_key(db):
     db.complete(key_name="a", model="n")
     db(lifecycle.cancel, db.accept(key_name="b").job_id)
     db.accept(key_name="not ended")
-    db(purging.purge, [purged.job_id])
+    db(purging.purge, [purged.job_id], JOB_EVENTS_ONLY)
     [(day,)] = db.sql("SELECT max(day) FROM request_log")
     assert before <= str(day) <= datetime.now(UTC).date().isoformat()
 
@@ -100,10 +101,10 @@ def test_every_attempt_is_on_record_with_its_worker_and_its_end(db):
     db(lifecycle.claim, work, "restarted")
     [(_, work)] = db(recovery.restart_alone)
     db(lifecycle.finish, db(lifecycle.claim, work, "unlucky"), Outcome(Status.FAILED))
-    assert db(records.retry, work.job_id)
+    assert db(records.retry, work.job_id, JOB_EVENTS_ONLY)
     [(_, work)] = db(recovery.restart_alone)
     last = db(lifecycle.claim, work, "last")
-    assert not db(records.retry, work.job_id)
+    assert not db(records.retry, work.job_id, JOB_EVENTS_ONLY)
     assert db(attempts.read, work.job_id)[-1].ending == "running"
     db(lifecycle.finish, last, DONE)
 

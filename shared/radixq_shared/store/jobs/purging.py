@@ -25,14 +25,13 @@ SLICE = 500  # so that no transaction is long
 _REFERS_TO_TURNS = jobs.c.history_id.is_not(None) | jobs.c.turn_id.is_not(None)
 
 
-def purge(
-    connection: Connection, job_ids: Collection[str], events: EndEvents = JOB_EVENTS_ONLY
-) -> int:
+def purge(connection: Connection, job_ids: Collection[str], events: EndEvents) -> int:
     """Remove the content of those jobs that have ended, and return how many were purged.
 
     Turns and images are removed too, unless something else refers to them.
 
-    If a job was detached, its end may not have been announced yet. Pass `events` for such jobs.
+    A detached job's end is announced first, with `events`, if that has not happened yet.
+    `JOB_EVENTS_ONLY` is right only where no job can be a background job.
     """
     # A line's rank is made of hashes of its prompt.
     purged = {"content": Content.PURGED, "rank": case((jobs.c.rank.is_not(None), ""))}
@@ -62,12 +61,11 @@ def purge_undelivered(connection: Connection, grace: float) -> int:
     release leaves a job's references to turns.
     """
     transient = select(jobs.c.id).where(TRANSIENT, jobs.c.finished_at <= now(-grace))
-    return _purge_some(connection, transient.union_all(select(jobs.c.id).where(PARTLY_PURGED)))
+    partly_purged = select(jobs.c.id).where(PARTLY_PURGED)
+    return _purge_some(connection, transient.union_all(partly_purged), JOB_EVENTS_ONLY)
 
 
-def purge_older_than(
-    connection: Connection, seconds: float, events: EndEvents = JOB_EVENTS_ONLY
-) -> int:
+def purge_older_than(connection: Connection, seconds: float, events: EndEvents) -> int:
     """Some of the jobs that ended that long ago. A batch's lines stay until the batch ends."""
     needed = exists().where(batches.c.id == jobs.c.batch_id, batches.c.ended_at.is_(None))
     old = (jobs.c.created_at <= now(-seconds)) & (jobs.c.finished_at <= now(-seconds))
@@ -77,7 +75,7 @@ def purge_older_than(
 def purge_lines(connection: Connection, batch_id: str, kinds: Collection[Content]) -> int:
     """Some of a batch's jobs."""
     ours = (jobs.c.batch_id == batch_id) & jobs.c.content.in_(kinds)
-    return _purge_some(connection, select(jobs.c.id).where(ours))
+    return _purge_some(connection, select(jobs.c.id).where(ours), JOB_EVENTS_ONLY)
 
 
 def purge_batches(connection: Connection, seconds: float, only: str | None = None) -> int:
@@ -91,9 +89,7 @@ def purge_batches(connection: Connection, seconds: float, only: str | None = Non
 
 
 def _purge_some(
-    connection: Connection,
-    query: Select[str] | CompoundSelect[str],
-    events: EndEvents = JOB_EVENTS_ONLY,
+    connection: Connection, query: Select[str] | CompoundSelect[str], events: EndEvents
 ) -> int:
     job_ids = connection.scalars(query.limit(SLICE)).all()
     return purge(connection, job_ids, events) if job_ids else 0

@@ -27,7 +27,7 @@ from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.paging import Window, owned, page
 from radixq_shared.store.tenants import webhooks
-from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY, EndEvents
+from radixq_shared.store.tenants.webhooks import EndEvents
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
 PAGE_BYTES = 16 << 20  # a page of large results is cut short
@@ -167,7 +167,7 @@ def set_metadata(connection: Connection, job_id: str, metadata: Mapping[str, str
         labels.attach(connection, job_id, metadata)
 
 
-def retry(connection: Connection, job_id: str, events: EndEvents = JOB_EVENTS_ONLY) -> bool:
+def retry(connection: Connection, job_id: str, events: EndEvents) -> bool:
     """Queue a job that did not complete again, from its start. A sweep publishes it."""
     unsuccessful = jobs.c.status.in_([Status.FAILED, Status.CANCELLED, Status.EXPIRED])
     cleared = ("finished_at", "error_code", "error_status", "reply_to", "fingerprint", "prefill_ms")

@@ -16,6 +16,7 @@ from radixq_shared.store.jobs.lifecycle import UNFINISHED, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, past_attempts, workers
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.merging import mergeable
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import is_alive
 
 # A model stays known, and requests for it wait rather than fail, this long after its last worker.
@@ -88,7 +89,7 @@ def withdraw(connection: Connection, withdrawals: Sequence[_Withdrawal]) -> list
     rows = connection.execute(ending.returning(jobs.c.id, jobs.c.worker))
     workers_by_job = {row.id: row.worker for row in rows}
     ended = list(workers_by_job)
-    purging.purge(connection, ended)
+    purging.purge(connection, ended, JOB_EVENTS_ONLY)
     connection.execute(delete(past_attempts).where(past_attempts.c.job_id.in_(ended)))
     connection.execute(delete(jobs).where(jobs.c.id.in_(ended)))
     return [workers_by_job.get(job_id) for job_id in wanted]

@@ -20,6 +20,7 @@ from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import StoredJob
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import webhooks
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 
 MAX_LINES = 256
 MAX_BYTES = 4 << 20  # of their stored outcomes
@@ -127,7 +128,7 @@ class _Piece:
             if pieces:
                 assert file_id
                 files.append(connection, file_id, b"".join(pieces))
-        purging.purge(connection, self._transient)
+        purging.purge(connection, self._transient, JOB_EVENTS_ONLY)
         batch_lines.discard(connection, batch.id, up_to=self.last_number)
 
     def _add(self, line: Line, job: StoredJob | None) -> None:
