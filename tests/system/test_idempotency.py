@@ -7,6 +7,7 @@ from uuid import uuid4
 import pytest
 from sqlalchemy import text
 
+from tests.support.chats import data_url, picture
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -48,6 +49,24 @@ def test_a_job_that_was_stored_without_a_digest_is_compared_by_its_request(guard
         connection.execute(text(forget), {"id": first["id"]})
     assert guarded.http.post(ROUTE, json=body(guarded), headers=key).json() == first
     assert guarded.http.post(ROUTE, json=body(guarded, prompt="b"), headers=key).status_code == 422
+
+
+@pytest.mark.parametrize("continues", [False, True])
+def test_so_is_one_with_an_image_or_with_earlier_turns(guarded, key, continues):
+    def send(words, **options):
+        image = {"type": "input_image", "image_url": data_url(picture("red_circle"))}
+        message = {"role": "user", "content": [image, {"type": "input_text", "text": words}]}
+        return guarded.http.post("/v1/responses", json=fields | {"input": [message]}, **options)
+
+    fields = {"model": guarded.model, "instructions": "Be brief.", "max_output_tokens": 2}
+    if continues:
+        fields["previous_response_id"] = send("a").json()["id"]
+    first = send("b", headers=key).json()
+    with guarded.database.writing() as connection:
+        forget = "UPDATE job_contents SET request_digest = NULL WHERE job_id = :id"
+        connection.execute(text(forget), {"id": first["id"]})
+    assert send("b", headers=key).json() == first
+    assert send("c", headers=key).status_code == 422
 
 
 def test_a_result_that_is_not_stored_waits_for_its_repeat(guarded, key):

@@ -7,9 +7,14 @@ from weakref import WeakValueDictionary
 
 import msgspec
 from fastapi import Request
+from msgspec import structs
 from pydantic import BaseModel
 
+from radixq_gateway.jobs.resolver import expand
+from radixq_gateway.translation.draft import Draft
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import ChatPrompt, JobRequest, Prompt, TextPrompt
+from radixq_shared.store.jobs.requests import splice
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,26 @@ def key_reused() -> RequestError:
         "Use a new key for a new request."
     )
     return RequestError(message, code="idempotency_key_reused", status=422, param="Idempotency-Key")
+
+
+def could_become(draft: Draft, stored: JobRequest, num_instructions: int) -> bool:
+    """Whether the two agree in all but images and earlier turns, which would need fetching."""
+    built = expand(draft, {source: [] for source in draft.sources})
+    if draft.continues:
+        history_length = len(stored.chat.messages) - len(built.chat.messages)
+        stored = splice(stored, num_instructions, max(history_length, 0), [])
+    prompts = [_without_images(prompt) for prompt in stored.prompts]
+    return built == structs.replace(stored, prompts=prompts, version=built.version)
+
+
+def _without_images(prompt: Prompt) -> Prompt:
+    if not isinstance(prompt, ChatPrompt):
+        return structs.replace(prompt, images=[]) if isinstance(prompt, TextPrompt) else prompt
+    messages = [
+        structs.replace(message, parts=[part for part in message.parts if isinstance(part, str)])
+        for message in prompt.messages
+    ]
+    return structs.replace(prompt, messages=messages)
 
 
 class FirstCopies:

@@ -16,8 +16,7 @@ from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
 from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.feeds import WITHDRAWN, Source
-from radixq_gateway.jobs.idempotency import Idempotency, key_reused, read_idempotency
-from radixq_gateway.jobs.resolver import expand
+from radixq_gateway.jobs.idempotency import Idempotency, could_become, key_reused, read_idempotency
 from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
@@ -152,11 +151,13 @@ class _Submission:
         return _Accepted(first, asked.stream)
 
     def _matches(self, first: StoredJob, asked: JobRequest) -> bool:
-        """For a job that was stored without a digest. An image matches nothing here."""
+        """For a job that was stored without a digest."""
         draft = self._draft
-        theirs = first.endpoint, first.model, first.options, asked
-        built = None if draft.sources else expand(draft, {})
-        return theirs == (self._endpoint.path, draft.model, draft.options, built)
+        theirs = first.endpoint, first.model, first.options
+        is_alike = theirs == (self._endpoint.path, draft.model, draft.options)
+        rules = self._endpoint.continuation
+        num_instructions = rules.count_instructions(draft.options) if rules else 0
+        return is_alike and could_become(draft, asked, num_instructions)
 
     async def _reply(self, accepted: _Accepted, is_resumable: bool) -> None:
         job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
