@@ -155,6 +155,6 @@ def test_checkpoints_that_share_a_statement_are_fenced_one_by_one(db):
     current, stale, ended = (running(db) for _ in range(3))
     db(lifecycle.finish, ended, outcome("a"))
     given = [(current.job_id, 1), (stale.job_id, 0), (ended.job_id, 1)]
-    calls = [checkpoints.write.describe(*each, 0, [delta(0, "\0")]) for each in given]
-    assert db(checkpoints.write.run_all, calls) == [True, False, False]
+    calls = [checkpoints.Checkpoint(*each, 0, [delta(0, "\0")]) for each in given]
+    assert db(checkpoints.write_all, calls) == [True, False, False]
     assert [len(db(checkpoints.read, job_id)) for job_id, _ in given] == [1, 0, 0]

@@ -17,6 +17,7 @@ from radixq_worker.service.attempts.checkpointing import checkpointer_for
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.checkpoint_writer import CheckpointWriter
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.metrics import INTERRUPTIONS
@@ -39,6 +40,7 @@ class JobHandler:
         pipeline: Pipeline,
         store: Store,
         events: EventSender,
+        checkpoint_writer: CheckpointWriter,
         receiver: JobReceiver,
         quarantine: Quarantine,
         committer: Committer,
@@ -50,6 +52,7 @@ class JobHandler:
         self._pipeline = pipeline
         self._store = store
         self._events = events
+        self._checkpoint_writer = checkpoint_writer
         self._receiver = receiver
         self._quarantine = quarantine
         self._committer = committer
@@ -112,7 +115,9 @@ class JobHandler:
 
     async def _run_attempt(self, job: UnackedJob, claim: Claim, is_suspect: bool) -> Claim | None:
         """Returns the claim of a next attempt, if a crash has made the job a suspect."""
-        checkpointer = checkpointer_for(claim, self._pool.fingerprint, self._store, self._events)
+        checkpointer = checkpointer_for(
+            claim, self._pool.fingerprint, self._store, self._events, self._checkpoint_writer
+        )
         job.checkpointer = checkpointer
         on_delta: Callable[[Delta], None] = checkpointer.record
         if is_suspect:

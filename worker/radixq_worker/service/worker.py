@@ -19,6 +19,7 @@ from radixq_shared.store.workers import WorkerState
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.checkpoint_writer import CheckpointWriter
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.heartbeat import Heartbeat
@@ -77,6 +78,7 @@ class Worker:
             pipeline,
             store,
             events,
+            CheckpointWriter(store, events, self._background),
             receiver,
             quarantine,
             committer,

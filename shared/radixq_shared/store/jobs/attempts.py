@@ -32,7 +32,7 @@ class Claim:
     request: JobRequest
     batch_id: str | None = None
     waited: float = 0  # seconds from the job's acceptance to this attempt's start
-    has_idempotency_key: bool = False
+    is_resumable: bool = False  # a client may come back for it, to any gateway
 
 
 class Interruption(StrEnum):

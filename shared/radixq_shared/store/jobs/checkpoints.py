@@ -17,22 +17,20 @@ from radixq_shared.store.schema import checkpoints, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.database import upsert
 from radixq_shared.store.sql.json_rows import json_rows, portions
-from radixq_shared.store.sql.merging import mergeable
 
 
-class _Checkpoint(NamedTuple):
+class Checkpoint(NamedTuple):
     job_id: str
     attempt: int
     position: int
     deltas: list[Delta]
 
 
-@mergeable(_Checkpoint)
-def write(connection: Connection, written: Sequence[_Checkpoint]) -> list[bool]:
+def write_all(connection: Connection, written: Sequence[Checkpoint]) -> list[bool]:
     """Store each job's deltas and return True, unless the job has ended or has a later attempt."""
     rows = [each._asdict() | {"deltas": codec.encode(each.deltas)} for each in written]
     insert = upsert(connection, checkpoints).from_select(
-        _Checkpoint._fields, _fenced(connection.dialect.name)
+        Checkpoint._fields, _fenced(connection.dialect.name)
     )
     statement = insert.on_conflict_do_update(
         index_elements=checkpoints.primary_key, set_={"deltas": insert.excluded.deltas}
@@ -43,6 +41,12 @@ def write(connection: Connection, written: Sequence[_Checkpoint]) -> list[bool]:
         for job_id, attempt in connection.execute(statement, {"given": codec.encode(rows[some])})
     }
     return [(each.job_id, each.attempt) in stored for each in written]
+
+
+def write(
+    connection: Connection, job_id: str, attempt: int, position: int, deltas: list[Delta]
+) -> None:
+    write_all(connection, [Checkpoint(job_id, attempt, position, deltas)])
 
 
 def hand_over(connection: Connection, job_id: str, attempt: int, deltas: list[Delta]) -> None:
@@ -60,7 +64,8 @@ def read(connection: Connection, job_id: str) -> list[Delta]:
     )
     deltas: list[Delta] = []
     for row in rows:
-        deltas[row.position :] = codec.decode(row.deltas, list[Delta])
+        if row.position <= len(deltas):  # or a row before it is missing
+            deltas[row.position :] = codec.decode(row.deltas, list[Delta])
     return deltas
 
 
@@ -86,7 +91,7 @@ def discard(connection: Connection, job_id: str) -> None:
 def _fenced(dialect: str) -> Select[*tuple[Any, ...]]:
     """The given rows whose attempts still run. The lock makes a claim wait for a write that has
     passed this fence, so the next attempt reads that write."""
-    types = {name: checkpoints.c[name].type for name in _Checkpoint._fields}
+    types = {name: checkpoints.c[name].type for name in Checkpoint._fields}
     given = json_rows(dialect, "given", types)
     is_current = (jobs.c.attempts == given.c.attempt) & (jobs.c.status == Status.RUNNING)
     query = select(given).where(jobs.c.id == given.c.job_id, is_current)

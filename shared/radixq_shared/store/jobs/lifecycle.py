@@ -372,7 +372,8 @@ def _claim_of(connection: Connection, row: Row[*tuple[Any, ...]]) -> Claim:
         stored.with_history,
         row.batch_id,
         (row.started_at - row.created_at).total_seconds(),
-        row.idempotency_key is not None,
+        # The first release records no task, and its gateways cannot read checkpoints' events.
+        row.idempotency_key is not None and row.task is not None,
     )
 
 

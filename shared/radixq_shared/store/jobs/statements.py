@@ -140,7 +140,7 @@ def _start(dialect: str) -> Executable:
         .returning(
             *jobs.c["id", "dispatch", "worker", "attempts", "tenant", "lane", "reply_to"],
             *jobs.c["cancel_requested", "crashes", "fingerprint", "batch_id"],
-            *jobs.c["created_at", "started_at", "idempotency_key", "history_id"],
+            *jobs.c["created_at", "started_at", "idempotency_key", "task", "history_id"],
             request.label("request"),
         )
     )

@@ -7,7 +7,6 @@ import asyncio
 import time
 from typing import Protocol
 
-from radixq_shared.background import Background
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED
@@ -16,13 +15,12 @@ from radixq_shared.store import Store
 from radixq_shared.store.jobs import checkpoints, lifecycle
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import EndSignal
+from radixq_worker.service.checkpoint_writer import CheckpointWriter, PendingCheckpoint
 from radixq_worker.service.event_sender import EventSender
 
 # How long a gateway has to write its checkpoint. After that it is presumed dead.
 HANDOVER_SECONDS = 10.0
-# How often SQL gets a job's tokens. Clients read a stream from its checkpoints. For any other
-# job, a checkpoint only saves work.
-STREAM_INTERVAL_SECONDS = 0.05
+# How often SQL gets the tokens of a job that is not streamed, which only saves work.
 NON_STREAM_INTERVAL_SECONDS = 10.0
 
 
@@ -37,12 +35,13 @@ class Checkpointer(Protocol):
 
 
 def checkpointer_for(
-    claim: Claim, fingerprint: str, store: Store, events: EventSender
+    claim: Claim, fingerprint: str, store: Store, events: EventSender, writer: CheckpointWriter
 ) -> Checkpointer:
     """A client that resumes a stream may come back to any gateway, so SQL must have its tokens."""
-    if claim.request.stream and claim.reply_to and not claim.has_idempotency_key:
-        return GatewayCheckpointer(claim, claim.reply_to, fingerprint, store, events)
-    return SqlCheckpointer(claim, fingerprint, store, events)
+    in_sql = SqlCheckpointer(claim, fingerprint, store, writer)
+    if claim.request.stream and claim.reply_to and not claim.is_resumable:
+        return GatewayCheckpointer(claim, claim.reply_to, fingerprint, store, events, in_sql)
+    return in_sql
 
 
 class GatewayCheckpointer:
@@ -52,13 +51,20 @@ class GatewayCheckpointer:
     """
 
     def __init__(
-        self, claim: Claim, gateway: str, fingerprint: str, store: Store, events: EventSender
+        self,
+        claim: Claim,
+        gateway: str,
+        fingerprint: str,
+        store: Store,
+        events: EventSender,
+        in_sql: "SqlCheckpointer",
     ) -> None:
         self._claim = claim
         self._gateway = gateway
         self._fingerprint = fingerprint
         self._store = store
         self._events = events
+        self._in_sql = in_sql
         self._sent: list[Delta] = []
         self._fallback: SqlCheckpointer | None = None
 
@@ -71,7 +77,7 @@ class GatewayCheckpointer:
             return deltas or []
         if deltas is None:
             await self._store.write_patiently(lifecycle.detach, claim.job_id, claim.attempt)
-            self._fallback = SqlCheckpointer(claim, self._fingerprint, self._store, self._events)
+            self._fallback = self._in_sql
             return await self._fallback.recover(end_signal)
         if claim.fingerprint != self._fingerprint:
             if deltas:
@@ -117,17 +123,18 @@ class GatewayCheckpointer:
 class SqlCheckpointer:
     """A stream's clients are shown each checkpoint once it is committed."""
 
-    def __init__(self, claim: Claim, fingerprint: str, store: Store, events: EventSender) -> None:
+    def __init__(
+        self, claim: Claim, fingerprint: str, store: Store, writer: CheckpointWriter
+    ) -> None:
         self._claim = claim
         self._fingerprint = fingerprint
         self._store = store
-        self._events = events
+        self._writer = writer
         self._is_stream = claim.request.stream
-        self._is_scheduled = False
-        self._position = 0
+        self._position = 0  # of the first unwritten delta
         self._unwritten: list[Delta] = []
-        self._writing = asyncio.Lock()
-        self._background = Background()
+        self._last_write = time.monotonic()
+        self._latest: PendingCheckpoint | None = None
 
     async def recover(self, end_signal: EndSignal) -> list[Delta]:
         claim = self._claim
@@ -144,36 +151,25 @@ class SqlCheckpointer:
 
     def record(self, delta: Delta) -> None:
         self._unwritten.append(delta)
-        if not self._is_scheduled:
-            self._is_scheduled = True
-            self._background.spawn(self._write_periodically())
+        if self._is_stream or time.monotonic() - self._last_write >= NON_STREAM_INTERVAL_SECONDS:
+            self._pass_to_writer()
 
     async def close(self, resumable: bool) -> None:
-        if not resumable and not self._is_stream:
-            self._unwritten.clear()
-        await self._write()
-        await self._background.close()
+        if resumable and self._unwritten:
+            self._pass_to_writer()
+        if self._latest:
+            self._writer.hurry(self._latest)
+            await self._latest.written.wait()
 
-    async def _write_periodically(self) -> None:
-        while self._unwritten:
-            if not self._is_stream:
-                await asyncio.sleep(NON_STREAM_INTERVAL_SECONDS)
-            elif self._position:  # a stream's first token waits for nothing
-                # All streams wake together, so one statement writes their checkpoints.
-                await asyncio.sleep(-time.monotonic() % STREAM_INTERVAL_SECONDS)
-            await self._write()
-        self._is_scheduled = False
-
-    async def _write(self) -> None:
-        async with self._writing:
-            if deltas := [piece for delta in self._unwritten for piece in _split_by_token(delta)]:
-                self._unwritten = []
-                claim, position = self._claim, self._position
-                place = claim.job_id, claim.attempt, position
-                is_stored = await self._store.write_patiently(checkpoints.write, *place, deltas)
-                self._position += len(deltas)
-                if is_stored and self._is_stream and claim.reply_to:
-                    self._events.checkpointed(claim.reply_to, claim.job_id, position, deltas)
+    def _pass_to_writer(self) -> None:
+        if self._latest is None or not self._latest.is_open:
+            self._latest = self._writer.open(self._claim, self._position)
+        if not self._position:  # a stream's first token waits for nothing
+            self._writer.hurry(self._latest)
+        deltas = [piece for delta in self._unwritten for piece in _split_by_token(delta)]
+        self._latest.deltas += deltas
+        self._position += len(deltas)
+        self._unwritten, self._last_write = [], time.monotonic()
 
 
 def _split_by_token(delta: Delta) -> list[Delta]:
