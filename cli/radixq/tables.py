@@ -25,7 +25,7 @@ class Format(StrEnum):
     JSON = "json"
 
 
-FormatOption = Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT")]
+FormatOption = Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT", help="The output format.")]
 
 
 def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: Format) -> None:

@@ -94,7 +94,7 @@ def _default(parameter):
 
 
 def _table(rows):
-    header = [("flag or argument", "variable", "default", "description"), ("---",) * 4]
+    header = [("name", "variable", "default", "description"), ("---",) * 4]
     return "\n".join(f"| {' | '.join(row)} |" for row in [*header, *rows])
 
 

@@ -7,14 +7,17 @@ import typer
 
 
 def batch(
-    file: Annotated[Path, typer.Argument(help="Requests in OpenAI's batch format, one a line.")],
+    file: Annotated[Path, typer.Argument(help="Requests in OpenAI's batch format, one per line.")],
     output: Annotated[
-        Path, typer.Option("--output", "-o", envvar="RADIXQ_OUTPUT", help="Where the results go.")
+        Path,
+        typer.Option("--output", "-o", envvar="RADIXQ_OUTPUT", help="The file for the results."),
     ],
     url: Annotated[
-        str, typer.Option(envvar="RADIXQ_URL", help="A gateway.")
+        str, typer.Option(envvar="RADIXQ_URL", help="The gateway's URL.")
     ] = "http://127.0.0.1:8000",
-    api_key: Annotated[str | None, typer.Option(envvar="RADIXQ_API_KEY")] = None,
+    api_key: Annotated[
+        str | None, typer.Option(envvar="RADIXQ_API_KEY", help="The API key, if one is needed.")
+    ] = None,
 ) -> None:
     """Run a file of requests, and save a result for each in the same order.
 

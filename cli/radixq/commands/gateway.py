@@ -8,7 +8,7 @@ from radixq_shared.settings import Backends, GatewaySettings, LogSettings, Reque
 def gateway(
     settings: GatewaySettings, limits: RequestLimits, backends: Backends, logs: LogSettings
 ) -> None:
-    """Run only the HTTP side, for workers on the same broker and database."""
+    """Run a gateway for the workers on the same broker and database. It needs --broker."""
     from radixq import process
     from radixq.roles.gateway import role
 

@@ -22,7 +22,7 @@ app = typer.Typer(help="Look at jobs, cancel them and retry them.", no_args_is_h
 
 PAGE = 1000
 
-JobId = Annotated[str, typer.Argument(metavar="ID")]
+JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
 _COLUMNS = ["id", "status", "endpoint", "model", "created_at", "attempts", "worker", "error_code"]
 
 
@@ -30,14 +30,18 @@ _COLUMNS = ["id", "status", "endpoint", "model", "created_at", "attempts", "work
 @with_flags
 def list_jobs(
     backends: Backends,
-    status: Annotated[Status | None, typer.Option(envvar="RADIXQ_STATUS")] = None,
+    status: Annotated[
+        Status | None, typer.Option(envvar="RADIXQ_STATUS", help="List only jobs with this status.")
+    ] = None,
     batch: Annotated[
         str | None, typer.Option(envvar="RADIXQ_BATCH", help="List this batch's lines instead.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, envvar="RADIXQ_LIMIT")] = 20,
+    limit: Annotated[
+        int, typer.Option(min=1, envvar="RADIXQ_LIMIT", help="The most jobs to list.")
+    ] = 20,
     format: FormatOption = Format.TABLE,
 ) -> None:
-    """List the latest jobs."""
+    """List the latest jobs of all keys, without batch lines."""
     from radixq_shared.store.jobs import records
     from radixq_shared.store.sql import paging
 
@@ -75,7 +79,7 @@ def show(job_id: JobId, backends: Backends) -> None:
 @app.command()
 @with_flags
 def cancel(job_id: JobId, backends: Backends) -> None:
-    """Cancel a job. A running one stops at its worker's next heartbeat."""
+    """Cancel a job. A running job stops at its worker's next heartbeat."""
     from radixq_shared.store.jobs import lifecycle
 
     with opened(backends) as database, database.writing() as connection:

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Manage API keys.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="Who the key is for. It appears in the SQL views.")]
-NewLimit = Annotated[str | None, typer.Option(metavar="N|none")]
+Name = Annotated[str, typer.Argument(help="The key's name, as in the SQL views.")]
+NewLimit = Annotated[str | None, typer.Option(metavar="N|none", help="The new limit, or none.")]
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
 
@@ -37,9 +37,11 @@ def create(
     name: Name,
     limits: KeyLimits,
     backends: Backends,
-    admin: Annotated[bool, typer.Option("--admin", help="It sees every key's requests.")] = False,
+    admin: Annotated[
+        bool, typer.Option("--admin", help="Let the key see every key's requests.")
+    ] = False,
     metrics: Annotated[
-        bool, typer.Option("--metrics", help="It reads /metrics and nothing else.")
+        bool, typer.Option("--metrics", help="Let the key read only /metrics.")
     ] = False,
 ) -> None:
     """Print a new key, which cannot be shown again. From then on, every request needs a key."""
@@ -78,7 +80,7 @@ def rotate(
         typer.Option(
             parser=parse_duration,
             metavar="TIME",
-            help="How long the old key goes on working, such as 30m or 1h. Default: not at all.",
+            help="How long the old key keeps working, such as 30m or 1h. Default: no overlap.",
         ),
     ] = None,
 ) -> None:
@@ -99,7 +101,7 @@ def rotate(
 @app.command("list")
 @with_flags
 def list_keys(backends: Backends, format: FormatOption = Format.TABLE) -> None:
-    """List the keys, revoked ones too."""
+    """List the keys, including revoked keys."""
     from radixq_shared.store.tenants import keys
 
     with opened(backends) as database, database.reading() as connection:

@@ -24,7 +24,10 @@ def serve(
     backends: Backends,
     logs: LogSettings,
 ) -> None:
-    """Run a gateway, one worker and the background tasks. It needs no other server."""
+    """Run a gateway, one worker and the background tasks. It needs no other server.
+
+    It migrates its own database.
+    """
     from radixq import process
     from radixq.roles.serve import role
 

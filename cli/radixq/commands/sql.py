@@ -12,13 +12,13 @@ from radixq_shared.settings import Backends
 
 @with_flags
 def sql(
-    query: Annotated[str, typer.Argument(help="For example: SELECT * FROM request_log")],
+    query: Annotated[str, typer.Argument(help="One SQL statement.")],
     backends: Backends,
     format: FormatOption = Format.TABLE,
     timeout: Annotated[
         float,
         typer.Option(
-            min=0.001, max=86_400, envvar="RADIXQ_TIMEOUT", help="Seconds that it may take."
+            min=0.001, max=86_400, envvar="RADIXQ_TIMEOUT", help="Seconds that the query may take."
         ),
     ] = 30,
 ) -> None:

@@ -21,9 +21,11 @@ def status(
     backends: Backends,
     minutes: Annotated[
         int,
-        typer.Option(min=1, max=1440, envvar="RADIXQ_MINUTES", help="How far back activity goes."),
+        typer.Option(min=1, max=1440, envvar="RADIXQ_MINUTES", help="Minutes of activity to show."),
     ] = 5,
-    format: Annotated[StatusFormat, typer.Option(envvar="RADIXQ_FORMAT")] = StatusFormat.TABLE,
+    format: Annotated[
+        StatusFormat, typer.Option(envvar="RADIXQ_FORMAT", help="The output format.")
+    ] = StatusFormat.TABLE,
 ) -> None:
     """Show the fleet's health, queues, workers, recent activity, batches and today's usage."""
     import msgspec

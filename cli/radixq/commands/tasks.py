@@ -8,7 +8,10 @@ from radixq_shared.settings import Backends, LogSettings, RequestLimits, TaskSet
 def tasks(
     settings: TaskSettings, limits: RequestLimits, backends: Backends, logs: LogSettings
 ) -> None:
-    """Run a fleet's background work on Celery: batches, webhooks and retention."""
+    """Run a fleet's background work on Celery: batches, webhooks and retention.
+
+    It needs --broker.
+    """
     from radixq import process
     from radixq.roles.tasks import role
 

@@ -14,7 +14,7 @@ from radixq_shared.settings import Backends
 def token(
     backends: Backends,
     rotate: Annotated[
-        bool, typer.Option("--rotate", help="Replace it first, on every gateway.")
+        bool, typer.Option("--rotate", help="Replace the token first, on every gateway.")
     ] = False,
 ) -> None:
     """Print the admin token, which lists history and opens the console while no key exists."""

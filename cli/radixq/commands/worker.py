@@ -12,7 +12,7 @@ def worker(
     backends: Backends,
     logs: LogSettings,
 ) -> None:
-    """Run one worker. To add capacity, start another."""
+    """Run one worker. It needs --broker. To add capacity, start another worker."""
     from radixq import process
     from radixq.roles.worker import role
 
