@@ -1,4 +1,4 @@
-"""The operator's part. Each step here is a step under "Upgrading" in CHANGELOG.md."""
+"""The operator's part. Each step here is a step in docs/how-to/upgrade-a-fleet.md."""
 
 import asyncio
 import json

@@ -21,7 +21,7 @@ def first_release(tmp_path_factory):
 
 
 @pytest.mark.slow
-async def test_an_upgrade_by_the_changelog_loses_nothing(
+async def test_an_upgrade_by_the_manual_loses_nothing(
     first_release, rabbitmq, database_url, tmp_path
 ):
     report = await rehearse(first_release, rabbitmq.url, database_url, tmp_path)

@@ -8,11 +8,12 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from zlib import crc32
 
 import msgspec
+from msgspec import structs
 
 from radixq_gateway.fleet.directory import Fleet
 from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
@@ -90,7 +91,7 @@ class Affinity:
         is_crowded = load >= 2 * others + max(chosen.slots / 4, 4)
         if load >= chosen.slots or is_crowded:
             return job
-        return replace(job, worker=chosen.id, pool=chosen.pool)
+        return structs.replace(job, worker=chosen.id, pool=chosen.pool)
 
     @contextmanager
     def placed(self, job: NewJob) -> Iterator[None]:

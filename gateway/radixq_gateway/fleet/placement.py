@@ -1,7 +1,6 @@
 """Choosing the pool for a new job, and taking the options that it left open from that pool."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -31,7 +30,7 @@ def place(job: NewJob, model: ServedModel) -> NewJob:
     needs = Needs.of(job.request)
     if capable := model.capable(needs):
         pool = choose_pool(capable).pool
-        return replace(_with_defaults(job, pool), pool=pool.name or None)
+        return structs.replace(_with_defaults(job, pool), pool=pool.name or None)
     if not model.capable(Needs(needs.task)):
         raise _wrong_task(model)
     if not model.capable(Needs(needs.task, needs.images)):
@@ -53,7 +52,7 @@ def _with_defaults(job: NewJob, pool: Pool) -> NewJob:
     # See `Draft.options`.
     repeated = {name: value for name, value in chosen.items() if name in job.options}
     request = structs.replace(job.request, sampling=sampling)
-    return replace(job, request=request, options=job.options | repeated)
+    return structs.replace(job, request=request, options=job.options | repeated)
 
 
 def _wrong_task(model: ServedModel, paths: Sequence[str] = ()) -> RequestError:

@@ -1,9 +1,10 @@
 """The last refusals, and the commit after which a job will run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import structs
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
@@ -40,7 +41,7 @@ class Admission:
         if not self._broker.ready:
             raise BrokerUnavailable("The broker is unavailable")
         if self._backlog.must_hold(job):
-            job = replace(job, held=True, worker=None)
+            job = structs.replace(job, held=True, worker=None)
         try:
             answer = await self._store.write(_accept, quota, job, reply_to)
         except IntegrityError as error:

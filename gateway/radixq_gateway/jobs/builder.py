@@ -1,6 +1,6 @@
 """From a dialect's draft to a job that can be stored, for requests and batch lines alike."""
 
-from dataclasses import replace
+from msgspec import structs
 
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.fleet.placement import place, takes_no_images
@@ -50,7 +50,7 @@ class JobBuilder:
             job = await self._store.read(
                 continue_from, job, draft.continues, caller, endpoint.continuation, self._limits
             )
-        return place(replace(job, estimated_tokens=estimate_tokens(job.request)), model)
+        return place(structs.replace(job, estimated_tokens=estimate_tokens(job.request)), model)
 
     async def close(self) -> None:
         await self._resolver.close()

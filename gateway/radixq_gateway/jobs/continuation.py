@@ -1,7 +1,5 @@
 """A job that continues the conversation of an earlier job."""
 
-from dataclasses import replace
-
 from msgspec import structs
 from sqlalchemy import Connection
 
@@ -56,9 +54,9 @@ def continue_from(
     # During an upgrade, an older gateway may hand any job to an older worker, or read it itself.
     # Older workers are stopped last, so until then each job is stored with its whole conversation.
     if not workers.all_support(connection, SHARED_HISTORY_VERSION):
-        return replace(job, request=request, images=files)
+        return structs.replace(job, request=request, images=files)
     last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
-    return replace(
+    return structs.replace(
         job,
         request=structs.replace(request, version=max(request.version, SHARED_HISTORY_VERSION)),
         images=files,

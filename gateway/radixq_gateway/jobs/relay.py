@@ -3,9 +3,13 @@
 The gateway then has the only copy of them outside the worker. That copy is the checkpoint.
 """
 
+import msgspec
+
 from radixq_gateway.jobs.feed import Feed
 from radixq_shared.deltas import Delta
 from radixq_shared.messages import Progress, Resend, Resumed, Resuming
+
+_DECODER = msgspec.json.Decoder(Delta)
 
 
 class Relay:
@@ -13,7 +17,7 @@ class Relay:
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._deltas: list[Delta] = []
+        self._checkpoint = bytearray()  # as JSON lines, which take a sixth of the memory of objects
         self._attempt = 1
         self._in_step = True  # that attempt continues the feed's transcript
         self._has_gap = False  # it has sent a delta that the feed could not take
@@ -22,7 +26,7 @@ class Relay:
         if event.attempt == self._attempt and self._in_step:
             feed, delta = self._feed, event.delta
             if not feed.is_full and feed.add(delta):
-                self._deltas.append(delta)
+                self._checkpoint += msgspec.json.encode(delta) + b"\n"
             elif not feed.transcript.is_past(delta):
                 self._has_gap = True
 
@@ -31,12 +35,14 @@ class Relay:
         if event.attempt > self._attempt:
             self._attempt, self._in_step = event.attempt, False
         is_waiting = event.attempt == self._attempt and not self._in_step
-        return list(self._deltas) if is_waiting and not self._feed.is_over else None
+        if not is_waiting or self._feed.is_over:
+            return None
+        return _DECODER.decode_lines(self._checkpoint)
 
     def on_resumed(self, event: Resumed) -> None:
         if event.attempt >= self._attempt:
             self._attempt = event.attempt
-            self._in_step = event.position == len(self._deltas)
+            self._in_step = event.position == self._feed.position
 
     def take_gap(self) -> Resend | None:
         """What to ask the worker for, once the reader is ready for it. If the answer is lost too,

@@ -4,9 +4,10 @@ import logging
 import math
 import re
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from fastapi import Request, Response
+from msgspec import structs
 from starlette.types import Send
 
 from radixq_gateway.fleet.placement import place, require_task
@@ -111,14 +112,16 @@ class _Submission:
         if not (self._detached or model.can_serve(needs)):
             with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
                 job = place(job, await gateway.fleet.wait_for(model.name, needs))
-        return replace(job, timeout=self._timeout)
+        return structs.replace(job, timeout=self._timeout)
 
     async def _accept(self, idempotency: Idempotency | None) -> _Accepted:
         dispatcher, quota, feed = self._gateway.dispatcher, self._caller.quota, None
         async with self._gateway.drain.end.enforced():
             job = await self._prepare()
         if idempotency:
-            job = replace(job, idempotency_key=idempotency.key, request_digest=idempotency.request)
+            job = structs.replace(
+                job, idempotency_key=idempotency.key, request_digest=idempotency.request
+            )
         if self._detached:
             receipt = await dispatcher.submit(job, quota)
         else:

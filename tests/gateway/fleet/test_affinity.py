@@ -2,7 +2,8 @@
 
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import replace
+
+from msgspec import structs
 
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
@@ -71,6 +72,6 @@ def test_a_full_or_crowded_worker_is_passed_over():
         for _ in range(8):
             worker = affinity.assign(job).worker
             assert worker
-            open_requests.enter_context(affinity.placed(replace(job, worker=worker)))
+            open_requests.enter_context(affinity.placed(structs.replace(job, worker=worker)))
         assert affinity.assign(job).worker is None
     assert affinity.assign(job).worker == worker

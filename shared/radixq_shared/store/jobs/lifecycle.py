@@ -5,12 +5,12 @@ voids old messages, and `attempts` fences old owners.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
 from radixq_shared.broker import Lane, Route
@@ -51,8 +51,7 @@ class Content(StrEnum):
     PURGED = "purged"
 
 
-@dataclass(frozen=True, kw_only=True)
-class NewJob:
+class NewJob(Struct, frozen=True, kw_only=True):
     id: str
     endpoint: str
     model: str

@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from itertools import takewhile
 
+from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
@@ -95,7 +96,7 @@ class LineLoader:
             return endpoint.rename_param(error.failure)
         timeout = batch.expires_at.timestamp() - time.time()
         place = rank(job.request, line.number)
-        return replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
+        return structs.replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
 
 
 def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:
