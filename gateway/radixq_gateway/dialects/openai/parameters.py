@@ -10,10 +10,13 @@ from radixq_gateway.translation.fields import (
     Count,
     ModelName,
     Penalty,
+    Probability,
+    RepetitionPenalty,
     Seed,
     StopStrings,
     StopTokenIds,
     TokenId,
+    TopK,
 )
 from radixq_gateway.translation.limits import enforce, list_length
 from radixq_gateway.translation.models import ApiRequest, StrictModel
@@ -50,13 +53,13 @@ class Parameters(ApiRequest):
     n: Annotated[int, Field(ge=1)] = 1
     min_tokens: Count = 0
     temperature: Annotated[float, Field(ge=0, le=2)] = 1
-    top_p: Annotated[float, Field(ge=0, le=1)] = 1
-    top_k: Annotated[int, Field(ge=-1, lt=2**31)] = 0
-    min_p: Annotated[float, Field(ge=0, le=1)] = 0
+    top_p: Probability = 1
+    top_k: TopK = 0
+    min_p: Probability = 0
     seed: Seed | None = None
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
-    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
+    repetition_penalty: RepetitionPenalty = 1
     logit_bias: Annotated[
         dict[TokenId, Annotated[float, Field(ge=-100, le=100)]],
         Field(max_length=1024, fail_fast=True),

@@ -17,10 +17,13 @@ from radixq_gateway.translation.fields import (
     Count,
     ModelName,
     Penalty,
+    Probability,
+    RepetitionPenalty,
     Seed,
     StopStrings,
     StopTokenIds,
     TokenIds,
+    TopK,
     TopLogprobs,
 )
 from radixq_gateway.translation.limits import enforce, list_length
@@ -58,13 +61,13 @@ class SamplingParams(StrictModel):
     stop_token_ids: StopTokenIds = []
     stop_regex: str | Texts = []
     temperature: Annotated[float, Field(ge=0, le=100)] = 1
-    top_p: Annotated[float, Field(ge=0, le=1)] = 1
-    top_k: Annotated[int, Field(ge=-1, lt=2**31)] = -1
-    min_p: Annotated[float, Field(ge=0, le=1)] = 0
+    top_p: Probability = 1
+    top_k: TopK = -1
+    min_p: Probability = 0
     sampling_seed: Seed | None = None
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
-    repetition_penalty: Annotated[float, Field(ge=0.01, le=100)] = 1
+    repetition_penalty: RepetitionPenalty = 1
     ignore_eos: bool = False
     regex: str | None = None
     json_schema: str | None = None
