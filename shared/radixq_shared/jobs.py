@@ -12,10 +12,15 @@ from msgspec import Struct, field
 DEFAULT_TENANT = "default"
 # Raise it for any change that older workers would get wrong, and give the new version only to the
 # jobs that depend on the change.
-JOB_VERSION = 2
+JOB_VERSION = 3
 SHARED_HISTORY_VERSION = 2  # the job's earlier messages are stored as turns
+PROMPT_OPTIONS_VERSION = 3  # see `required_version`
 
 FinishReason = Literal["stop", "length"]
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+# What follows a conversation's last message: the start of the assistant's reply, nothing, or more
+# of that same message.
+ChatEnding = Literal["reply", "closed", "continue"]
 
 
 class Task(StrEnum):
@@ -55,11 +60,19 @@ class Message(Struct, frozen=True):
     reasoning: str = ""
 
 
+class InputGrammar(Struct, frozen=True):
+    """What a tool's one argument, the string `input`, must match."""
+
+    syntax: Literal["lark", "regex"]
+    definition: str
+
+
 class Tool(Struct, frozen=True):
     name: str
     description: str
     parameters: str  # a JSON schema, as text so that it is stored just as it came
     strict: bool = False
+    grammar: InputGrammar | None = None
 
 
 class ToolUse(Struct, frozen=True):
@@ -79,7 +92,7 @@ class ToolUse(Struct, frozen=True):
     def is_enforced(self) -> bool:
         """Whether these rules need a grammar to enforce them."""
         is_narrowed = self.required or not self.parallel or len(self.allowed) < len(self.tools)
-        return is_narrowed or any(tool.strict for tool in self.tools)
+        return is_narrowed or any(tool.strict or tool.grammar for tool in self.tools)
 
 
 class ChatPrompt(Struct, frozen=True, tag="chat"):
@@ -88,6 +101,8 @@ class ChatPrompt(Struct, frozen=True, tag="chat"):
     messages: list[Message]
     tools: ToolUse | None = None
     template_variables: str = "{}"  # JSON
+    ending: ChatEnding = "reply"
+    reasoning_effort: ReasoningEffort | None = None  # None: the model's default
 
     @property
     def images(self) -> list[ImageRef]:
@@ -111,6 +126,7 @@ Prompt = ChatPrompt | TextPrompt | TokenPrompt
 class JsonSchema(Struct, frozen=True, tag="json"):
     schema: str
     param: str  # what the request called it, for error messages
+    strict: bool = True  # if not, keywords that no grammar can enforce are skipped
 
 
 class Regex(Struct, frozen=True, tag="regex"):
@@ -131,6 +147,14 @@ class EchoRequest(Struct, frozen=True):
 
     text: bool = False
     scores_from: int | None = None  # the first position that gets logprobs
+
+
+class Truncation(Struct, frozen=True, kw_only=True):
+    """How to shorten a prompt that is too long, instead of refusing it."""
+
+    max_tokens: int | None = None  # None: as many as leave room for the answer
+    # "messages" drops a conversation's oldest turns whole, and keeps its instructions.
+    drop: Literal["first_tokens", "last_tokens", "messages"]
 
 
 class Sampling(Struct, frozen=True, kw_only=True):
@@ -173,6 +197,7 @@ class JobRequest(Struct, frozen=True):
     echo: EchoRequest | None = None
     task: Task = Task.GENERATE  # for any other, each prompt's one choice is a vector
     dimensions: int | None = None  # how much of an embedding to keep
+    truncation: Truncation | None = None
 
     @property
     def images(self) -> list[ImageRef]:
@@ -188,6 +213,18 @@ class JobRequest(Struct, frozen=True):
     @property
     def num_choices(self) -> int:
         return len(self.prompts) * self.sampling.n
+
+
+def required_version(request: JobRequest) -> int:
+    """The oldest `JOB_VERSION` whose workers know every option that the request uses."""
+    chats = [prompt for prompt in request.prompts if isinstance(prompt, ChatPrompt)]
+    tools = [tool for chat in chats if chat.tools for tool in chat.tools.tools]
+    uses_prompt_options = (
+        request.truncation
+        or any(chat.ending != "reply" or chat.reasoning_effort for chat in chats)
+        or any(tool.grammar for tool in tools)
+    )
+    return PROMPT_OPTIONS_VERSION if uses_prompt_options else 1
 
 
 class Candidate(Struct, frozen=True, array_like=True):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import structs
+
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, DraftPrompt, PartSource
 from radixq_gateway.translation.loader import Loader, Parts
 from radixq_shared.jobs import (
@@ -13,6 +15,7 @@ from radixq_shared.jobs import (
     Prompt,
     TextPrompt,
     TokenPrompt,
+    required_version,
 )
 
 
@@ -42,8 +45,7 @@ class Resolver:
 
 def expand(draft: Draft, parts: Mapping[PartSource, Parts]) -> JobRequest:
     """`parts` has what each of the draft's sources became."""
-
-    return JobRequest(
+    request = JobRequest(
         [_prompt(prompt, parts) for prompt in draft.prompts],
         draft.sampling,
         stream=draft.stream,
@@ -51,7 +53,9 @@ def expand(draft: Draft, parts: Mapping[PartSource, Parts]) -> JobRequest:
         echo=draft.echo,
         task=draft.task,
         dimensions=draft.dimensions,
+        truncation=draft.truncation,
     )
+    return structs.replace(request, version=required_version(request))
 
 
 def _prompt(draft: DraftPrompt, parts: Mapping[PartSource, Parts]) -> Prompt:
@@ -59,7 +63,9 @@ def _prompt(draft: DraftPrompt, parts: Mapping[PartSource, Parts]) -> Prompt:
         return draft
     if isinstance(draft, ChatDraft):
         messages = [_message(message, parts) for message in draft.messages]
-        return ChatPrompt(messages, draft.tools, draft.template_variables)
+        return ChatPrompt(
+            messages, draft.tools, draft.template_variables, draft.ending, draft.reasoning_effort
+        )
     images = [p for source in draft.sources for p in parts[source] if isinstance(p, ImageRef)]
     return TextPrompt(draft.text, images)
 

@@ -7,10 +7,11 @@ from radixq_shared.errors import refuse
 from radixq_shared.jobs import Choices, Constraint, JsonSchema, Regex
 
 
-def schema(definition: Json | str | None, param: str) -> JsonSchema | None:
+def schema(definition: Json | str | None, param: str, strict: bool = False) -> JsonSchema | None:
     if definition is None:
         return None
-    return JsonSchema(definition if isinstance(definition, str) else json_text(definition), param)
+    text = definition if isinstance(definition, str) else json_text(definition)
+    return JsonSchema(text, param, strict)
 
 
 def regex(pattern: str | None, param: str) -> Regex | None:

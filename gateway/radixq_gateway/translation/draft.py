@@ -7,13 +7,16 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from radixq_shared.jobs import (
+    ChatEnding,
     Constraint,
     EchoRequest,
+    ReasoningEffort,
     Sampling,
     Task,
     TokenPrompt,
     ToolCall,
     ToolUse,
+    Truncation,
 )
 
 Json = dict[str, Any]
@@ -49,6 +52,8 @@ class ChatDraft(Struct, frozen=True):
     messages: list[DraftMessage]
     tools: ToolUse | None = None
     template_variables: str = "{}"  # JSON
+    ending: ChatEnding = "reply"
+    reasoning_effort: ReasoningEffort | None = None
 
     @property
     def sources(self) -> list[PartSource]:
@@ -76,6 +81,7 @@ class Draft:
     echo: EchoRequest | None = None
     task: Task = Task.GENERATE
     dimensions: int | None = None
+    truncation: Truncation | None = None
 
     metadata: dict[str, str] = field(default_factory=dict)
     # The dialect's own; see `JobInfo`. A key that is also in `open_options` gets the model's
@@ -86,6 +92,8 @@ class Draft:
     cache_key: str = ""  # the client's name for the prefix that related requests share
     background: bool = False  # answer at once, and run the job detached
     continues: str | None = None  # the id of a job whose conversation comes first
+    # What the request has and the draft leaves out, besides its unknown fields.
+    ignored: Sequence[str] = ()
 
     @property
     def sources(self) -> list[PartSource]:
