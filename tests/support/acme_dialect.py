@@ -14,18 +14,18 @@ from radixq_gateway.routes.context import find
 from radixq_gateway.routes.endpoints import endpoint_router
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, ImageSource
 from radixq_gateway.translation.endpoint import Endpoint, EventSchema
-from radixq_gateway.translation.models import ApiRequest, StrictModel
+from radixq_gateway.translation.models import ApiRequest, RequestModel
 from radixq_gateway.translation.sse import named_event
 from radixq_shared.jobs import Sampling
 from radixq_shared.store.jobs import records
 
 
-class Words(StrictModel):
+class Words(RequestModel):
     kind: Literal["words"]
     value: str
 
 
-class Photo(StrictModel):
+class Photo(RequestModel):
     kind: Literal["photo"]
     link: str
 

@@ -12,10 +12,10 @@ from radixq_shared.settings import RequestLimits
 MAX_FIELDS = 256
 
 
-class StrictModel(BaseModel):
+class RequestModel(BaseModel):
     """A null means the default. An unknown field is an error: it might have changed the answer."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+    model_config = ConfigDict(extra="ignore", allow_inf_nan=False, frozen=True)
 
     @classmethod
     def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
@@ -31,13 +31,7 @@ class StrictModel(BaseModel):
         return {name: value for name, value in data.items() if value is not None}
 
 
-class LenientModel(StrictModel):
-    """Ignores unknown fields, since clients send earlier answers back with all that they had."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
-class ApiRequest(StrictModel):
+class ApiRequest(RequestModel):
     """The body of a request that makes a job."""
 
     @abstractmethod

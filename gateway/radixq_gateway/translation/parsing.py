@@ -10,12 +10,12 @@ import msgspec
 from pydantic import ValidationError
 
 from radixq_gateway.translation.limits import enforce
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import RequestError, first_line
 from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
 
-Model = TypeVar("Model", bound=StrictModel)
+Model = TypeVar("Model", bound=RequestModel)
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
@@ -76,7 +76,7 @@ def _without_tags(location: Iterable[str | int], tags: Container[str | int]) -> 
 
 
 @cache
-def _union_tags(kind: type[StrictModel]) -> frozenset[str]:
+def _union_tags(kind: type[RequestModel]) -> frozenset[str]:
     def tags(schema: Any) -> Iterator[str]:
         if isinstance(schema, dict):
             yield from schema.get("discriminator", {}).get("mapping", ())

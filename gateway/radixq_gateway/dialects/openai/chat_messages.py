@@ -6,27 +6,27 @@ from pydantic import BeforeValidator, Field
 
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
-from radixq_gateway.translation.models import LenientModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ToolCall
 
 
-class TextPart(LenientModel):
+class TextPart(RequestModel):
     type: Literal["text"]
     text: str
 
 
-class RefusalPart(LenientModel):
+class RefusalPart(RequestModel):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class ImageUrl(LenientModel):
+class ImageUrl(RequestModel):
     url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
-class ImagePart(LenientModel):
+class ImagePart(RequestModel):
     type: Literal["image_url"]
     image_url: Annotated[
         ImageUrl,
@@ -59,17 +59,17 @@ Arguments = Annotated[
 ]
 
 
-class FunctionCall(LenientModel):
+class FunctionCall(RequestModel):
     name: str
     arguments: Arguments = "{}"
 
 
-class ChatToolCall(LenientModel):
+class ChatToolCall(RequestModel):
     id: str
     function: FunctionCall
 
 
-class ChatMessage(LenientModel):
+class ChatMessage(RequestModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: (
         Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None

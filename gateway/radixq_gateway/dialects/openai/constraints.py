@@ -7,14 +7,14 @@ from pydantic import Field
 from radixq_gateway.dialects.openai.parameters import Parameters
 from radixq_gateway.translation.constraints import choices, only_one, regex, schema
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Constraint
 
 Options = Annotated[list[str], Field(min_length=1, fail_fast=True)]
 
 
-class NamedSchema(StrictModel):
+class NamedSchema(RequestModel):
     name: str = ""
     description: str = ""
     definition: Json = Field({}, alias="schema")
@@ -29,7 +29,7 @@ class NamedSchema(StrictModel):
         return self.definition | {"description": both or self.description}
 
 
-class ResponseFormat(StrictModel):
+class ResponseFormat(RequestModel):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: NamedSchema | None = None
 
@@ -41,7 +41,7 @@ class ResponseFormat(StrictModel):
         return schema({"type": "object"}, param) if self.type == "json_object" else None
 
 
-class StructuredOutputs(StrictModel):
+class StructuredOutputs(RequestModel):
     """vLLM's spelling."""
 
     regex: str | None = None

@@ -19,7 +19,7 @@ from radixq_gateway.translation.fields import (
     TopK,
 )
 from radixq_gateway.translation.limits import enforce, list_length
-from radixq_gateway.translation.models import ApiRequest, StrictModel
+from radixq_gateway.translation.models import ApiRequest, RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import RequestLimits
@@ -37,7 +37,7 @@ Metadata = Annotated[
 ]
 
 
-class StreamOptions(StrictModel):
+class StreamOptions(RequestModel):
     include_usage: bool = False
     include_obfuscation: bool = False  # padding against eavesdroppers; none is added
 

@@ -7,21 +7,21 @@ from pydantic import BeforeValidator, Field
 
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Tool, ToolUse
 
 MAX_TOOLS = 128
 
 
-class Function(StrictModel):
+class Function(RequestModel):
     name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}, "additionalProperties": False}
     strict: bool = False
 
 
-class ChatTool(StrictModel):
+class ChatTool(RequestModel):
     type: Literal["function"]
     function: Function
 
@@ -30,7 +30,7 @@ class ResponsesTool(Function):
     type: Literal["function"]
 
 
-class _Choice(StrictModel):
+class _Choice(RequestModel):
     mode: Literal["none", "auto", "required"] = "auto"
     names: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
     is_single: bool = False

@@ -27,7 +27,7 @@ from radixq_gateway.translation.fields import (
     TopLogprobs,
 )
 from radixq_gateway.translation.limits import enforce, list_length
-from radixq_gateway.translation.models import ApiRequest, StrictModel, open_options
+from radixq_gateway.translation.models import ApiRequest, RequestModel, open_options
 from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
@@ -53,7 +53,7 @@ def _as_list(value: Any) -> Any:
 Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
-class SamplingParams(StrictModel):
+class SamplingParams(RequestModel):
     max_new_tokens: Count = 128
     min_new_tokens: Count = 0
     n: Annotated[int, Field(ge=1)] = 1

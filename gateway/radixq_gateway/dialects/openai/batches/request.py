@@ -10,7 +10,7 @@ from radixq_gateway.dialects.openai.completions import COMPLETIONS
 from radixq_gateway.dialects.openai.embeddings import CLASSIFY, EMBEDDINGS
 from radixq_gateway.dialects.openai.parameters import Metadata
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 
 MAX_WINDOW_SECONDS = 30 * 86_400
@@ -20,12 +20,12 @@ _OWN_PATHS = [each.path for each in (CHAT, COMPLETIONS, RESPONSES, EMBEDDINGS, C
 Lifetime = Annotated[int, Field(ge=1, le=MAX_WINDOW_SECONDS)]
 
 
-class ExpiresAfter(StrictModel):
+class ExpiresAfter(RequestModel):
     anchor: Literal["created_at"] = "created_at"
     seconds: Lifetime
 
 
-class BatchRequest(StrictModel):
+class BatchRequest(RequestModel):
     input_file_id: Annotated[str, Field(max_length=200)]
     endpoint: Annotated[
         str, Field(json_schema_extra={"anyOf": [{"enum": [*_OWN_PATHS]}, {"type": "string"}]})

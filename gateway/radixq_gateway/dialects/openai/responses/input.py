@@ -9,21 +9,21 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator
 from radixq_gateway.dialects.openai.chat_messages import Arguments
 from radixq_gateway.dialects.openai.responses.output import call_item, reasoning_item
 from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
-from radixq_gateway.translation.models import LenientModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.jobs import ImageRef, Message, ToolCall
 
 
-class InputText(LenientModel):
+class InputText(RequestModel):
     type: Literal["input_text", "output_text"]
     text: str
 
 
-class InputRefusal(LenientModel):
+class InputRefusal(RequestModel):
     type: Literal["refusal"]
     text: str = Field(alias="refusal")
 
 
-class InputImage(LenientModel):
+class InputImage(RequestModel):
     type: Literal["input_image"]
     image_url: str
     detail: Literal["auto", "low", "high", "original"] = "auto"
@@ -46,7 +46,7 @@ Contents = Annotated[
 ]
 
 
-class InputMessage(LenientModel):
+class InputMessage(RequestModel):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Contents
@@ -63,7 +63,7 @@ class InputMessage(LenientModel):
         return DraftMessage(role, _parts(self.content, f"{param}.content"))
 
 
-class InputCall(LenientModel):
+class InputCall(RequestModel):
     type: Literal["function_call"]
     call_id: str
     name: str
@@ -74,7 +74,7 @@ class InputCall(LenientModel):
         return DraftMessage("assistant", [], tool_calls=[call])
 
 
-class InputCallOutput(LenientModel):
+class InputCallOutput(RequestModel):
     type: Literal["function_call_output"]
     call_id: str
     output: Contents
@@ -85,11 +85,11 @@ class InputCallOutput(LenientModel):
         )
 
 
-class ReasoningText(LenientModel):
+class ReasoningText(RequestModel):
     text: str
 
 
-class InputReasoning(LenientModel):
+class InputReasoning(RequestModel):
     type: Literal["reasoning"]
     content: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
     summary: Annotated[list[ReasoningText], Field(fail_fast=True)] = []

@@ -22,7 +22,7 @@ from radixq_gateway.translation.constraints import json_text, schema
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, Json
 from radixq_gateway.translation.endpoint import Endpoint, EventSchema
 from radixq_gateway.translation.fields import MaxTokens
-from radixq_gateway.translation.models import StrictModel, open_options
+from radixq_gateway.translation.models import RequestModel, open_options
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Constraint
 from radixq_shared.settings import RequestLimits
@@ -56,7 +56,7 @@ class TextFormat(NamedSchema):
         return self.model_dump(by_alias=True, include=None if is_schema else {"type"})
 
 
-class TextOptions(StrictModel):
+class TextOptions(RequestModel):
     format: TextFormat = TextFormat()
     verbosity: Literal["medium"] = "medium"
 

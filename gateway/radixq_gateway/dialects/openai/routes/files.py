@@ -23,7 +23,7 @@ from radixq_gateway.routes.pagination import Name, Order, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.limits import enforce
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, first_line, refuse
 from radixq_shared.ids import new_id
@@ -41,7 +41,7 @@ _FORM_SCHEMA = {
 }
 
 
-class UploadFields(StrictModel):
+class UploadFields(RequestModel):
     purpose: Literal["batch"]
     anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
     lifetime: Lifetime | None = Field(None, alias="expires_after[seconds]")

@@ -16,7 +16,7 @@ from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.jobs import erase
 from radixq_gateway.routes.pagination import Limit, Name, Order, numbered_page, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatPrompt, Status
 from radixq_shared.store.jobs import records
@@ -29,7 +29,7 @@ router = APIRouter(prefix=CHAT.path)
 MAX_FILTERS = 16
 
 
-class CompletionUpdate(StrictModel):
+class CompletionUpdate(RequestModel):
     metadata: Metadata = {}
 
 

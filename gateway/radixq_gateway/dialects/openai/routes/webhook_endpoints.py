@@ -17,7 +17,7 @@ from radixq_gateway.routes.pagination import Limit, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_gateway.tasks.webhook_sender import post_event
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.models import StrictModel
+from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
 from radixq_shared.store.sql.paging import Window
@@ -48,23 +48,23 @@ Label = Annotated[str, Field(max_length=256)]
 Url = Annotated[str, Field(max_length=2048)]
 
 
-class NewEndpoint(StrictModel):
+class NewEndpoint(RequestModel):
     name: Label
     url: Url
     event_types: EventTypes
 
 
-class EndpointUpdate(StrictModel):
+class EndpointUpdate(RequestModel):
     name: Label | None = None
     url: Url | None = None
     event_types: EventTypes | None = None
 
 
-class Rotation(StrictModel):
+class Rotation(RequestModel):
     keep_old_secret_active_for_24_hours: bool = False
 
 
-class EventToTest(StrictModel):
+class EventToTest(RequestModel):
     event_type: EventType
 
 
