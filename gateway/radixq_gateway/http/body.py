@@ -6,7 +6,8 @@ from collections.abc import AsyncGenerator
 from fastapi import Request
 
 from radixq_gateway.drain import Deadline
-from radixq_gateway.translation.parsing import Model, parse_json, validate
+from radixq_gateway.http.ignored_fields import report_ignored
+from radixq_gateway.translation.parsing import Model, Validated, parse_json, validate
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
 
@@ -43,6 +44,11 @@ class BodyReader:
         pieces = bounded_stream(request, self._limits.max_body_bytes, "--max-body-bytes")
         async with self._deadline.enforced():
             body = b"".join([piece async for piece in pieces])
+        parsed, ignored = await self._parse_in_turn(body, kind)
+        report_ignored(request, ignored)
+        return parsed
+
+    async def _parse_in_turn(self, body: bytes, kind: type[Model]) -> Validated[Model]:
         if len(body) > LARGE_BODY_BYTES:
             async with self._large_turn:
                 return await asyncio.to_thread(self._parse, body, kind)
@@ -52,5 +58,5 @@ class BodyReader:
             await asyncio.sleep(0)
             return self._parse(body, kind)
 
-    def _parse(self, body: bytes, kind: type[Model]) -> Model:
+    def _parse(self, body: bytes, kind: type[Model]) -> Validated[Model]:
         return validate(kind, parse_json(body, self._limits), self._limits)

@@ -30,6 +30,8 @@ def install(app: FastAPI) -> None:
 async def handle(request: Request, error: Exception) -> Response:
     failure = _failure(request, error)
     note(request, code=failure.code)
+    if failure.param:
+        note(request, param=failure.param[:200])
     headers = dict(error.headers or {}) if isinstance(error, RequestError | HTTPException) else {}
     if failure.status == 503:
         headers["retry-after"] = "2"

@@ -22,7 +22,7 @@ def note(request: Request, **fields: str) -> None:
 
 
 class Observation:
-    """Of what a client typed, only a known method and a well-formed id are recorded."""
+    """Of what a client typed, only a known method, ids and the names of fields are recorded."""
 
     def __init__(self, app: ASGIApp, metrics: GatewayMetrics) -> None:
         self._app = app

@@ -12,6 +12,7 @@ from starlette.types import Send
 
 from radixq_gateway.fleet.placement import place, require_task
 from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
+from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
@@ -38,6 +39,7 @@ _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 
 def submit(request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft) -> Response:
+    report_ignored(request, draft.ignored)
     return WhileConnected(lambda send: _Submission(request, endpoint, draft, send).answer(body))
 
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from pydantic import ValidationError
 
 from radixq_gateway.translation.limits import enforce
-from radixq_gateway.translation.models import RequestModel
+from radixq_gateway.translation.models import REFUSED_FIELD, RequestModel
+from radixq_gateway.translation.unknown_fields import IgnoredFields, path_of
 from radixq_shared.errors import RequestError, first_line
 from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
@@ -45,28 +46,44 @@ def parse_json(data: bytes, limits: RequestLimits, what: str = "body") -> Any:
         ) from error
 
 
-def validate(kind: type[Model], body: Any, limits: RequestLimits) -> Model:
+class Validated(NamedTuple, Generic[Model]):
+    request: Model
+    ignored: list[str]  # the paths of unknown fields
+
+
+def validate(kind: type[Model], body: Any, limits: RequestLimits) -> Validated[Model]:
     if isinstance(body, dict):
         kind.check_lengths(body, limits)
+    ignored = IgnoredFields()
     try:
-        return kind.model_validate(body)
+        return Validated(kind.model_validate(body, context=ignored), ignored.paths_in(body))
     except ValidationError as error:
-        problem = error.errors(include_input=False)[0]
+        problem = error.errors()[0]
         location = _without_tags(problem["loc"], _union_tags(kind))
         raise RequestError.from_failure(validation_failure(problem, location)) from None
 
 
 def validation_failure(problem: Mapping[str, Any], location: Iterable[str | int]) -> Failure:
     """One of pydantic's errors, with its location as a path into the request."""
-    steps = (f"[{s}]" if isinstance(s, int) else f".{s[:100]}" for s in location if s != "[key]")
-    param, reason = "".join(steps).removeprefix("."), problem["msg"][:500]
+    steps = tuple(step for step in location if step != "[key]")
+    if problem["type"] == REFUSED_FIELD:
+        param = path_of((*steps, problem["ctx"]["field"]))
+        return Failure(400, problem["ctx"]["code"], f"`{param}` {problem['msg']}", param)
+    param, reason = path_of(steps), _reason(problem)[:500]
     if not param:
         return Failure(400, "invalid_value", f"The body is invalid: {reason}.")
     if problem["type"] == "missing":
         return Failure(400, "missing_required_parameter", f"`{param}` is required.", param)
-    if problem["type"] == "extra_forbidden":
-        return Failure(400, "unknown_parameter", f"`{param}` is not a known parameter.", param)
     return Failure(400, "invalid_value", f"`{param}` is invalid: {reason}.", param)
+
+
+def _reason(problem: Mapping[str, Any]) -> str:
+    match problem:
+        case {"type": "literal_error", "input": str(given), "ctx": {"expected": expected}}:
+            return f"it must be {expected}, not {given[:100]!r}"
+        case {"type": "union_tag_invalid", "ctx": {"tag": given, "expected_tags": expected}}:
+            return f"{given[:100]!r} is not supported here, only {expected}"
+    return str(problem["msg"]).removeprefix("Value error, ")
 
 
 def _without_tags(location: Iterable[str | int], tags: Container[str | int]) -> list[str | int]:

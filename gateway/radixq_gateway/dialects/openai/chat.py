@@ -1,50 +1,54 @@
 """OpenAI's /v1/chat/completions."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, ClassVar
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from radixq_gateway.dialects.openai import schemas
-from radixq_gateway.dialects.openai.chat_messages import ChatMessage
+from radixq_gateway.dialects.openai.chat_messages import ChatMessage, chat_ending
 from radixq_gateway.dialects.openai.chunks import ChunkStream, chunk_events
 from radixq_gateway.dialects.openai.constraints import ResponseFormat
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.output import envelope, token_logprobs, usage
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ChatTool, ToolChoice, tool_use
+from radixq_gateway.dialects.openai.truncation import TruncationLength, TruncationSide, truncation
+from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import ChatDraft, Draft, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
-from radixq_gateway.translation.fields import MaxTokens
-from radixq_gateway.translation.models import open_options
+from radixq_gateway.translation.fields import MaxTokensOrNoLimit
+from radixq_gateway.translation.models import RequestModel, open_options
 from radixq_shared.deltas import CallDelta, Delta
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import (
     Choice,
     FinishReason,
     Outcome,
+    ReasoningEffort,
     TokenLogprobs,
     ToolCall,
 )
 from radixq_shared.settings import RequestLimits
 
 
+class Thinking(RequestModel):
+    """As SGLang, DeepSeek and LiteLLM switch reasoning on or off."""
+
+    type: Literal["enabled", "adaptive", "disabled"]
+
+    @property
+    def effort(self) -> ReasoningEffort:
+        return "none" if self.type == "disabled" else "medium"
+
+
 class ChatRequest(ConversationParameters):
-    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
-        "audio": (),
-        "function_call": ("none", "auto"),
-        "functions": ([],),
-        "modalities": (["text"],),
-        "moderation": (),
-        "reasoning_effort": (),
-        "verbosity": ("medium",),
-        "web_search_options": (),
-    }
+    UNSUPPORTED = ANSWER_CHANGING | {"add_special_tokens": (False,)}
 
     messages: Annotated[list[ChatMessage], Field(min_length=1, fail_fast=True)]
-    max_tokens: MaxTokens | None = None
-    max_completion_tokens: MaxTokens | None = None
+    max_tokens: MaxTokensOrNoLimit = None
+    max_completion_tokens: MaxTokensOrNoLimit = None
     logprobs: bool = False
     response_format: ResponseFormat = ResponseFormat(type="text")
     tools: Annotated[list[ChatTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = Field(
@@ -52,6 +56,12 @@ class ChatRequest(ConversationParameters):
     )
     tool_choice: ToolChoice | None = None
     prediction: Json = Field(default_factory=dict)  # a hint, which changes no answer
+    reasoning_effort: ReasoningEffort | None = None
+    thinking: Thinking | None = None
+    add_generation_prompt: bool | None = None
+    continue_final_message: bool = False
+    truncate_prompt_tokens: TruncationLength | None = None
+    truncation_side: TruncationSide = "left"
 
     @classmethod
     def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
@@ -66,20 +76,28 @@ class ChatRequest(ConversationParameters):
             self.top_logprobs if self.logprobs else None,
         )
         constraint = self.constraint(self.response_format.constraint("response_format"))
-        functions = [tool.function for tool in self.tools]
-        tools = tool_use(functions, self.tool_choice, self.parallel_tool_calls)
-        messages = [m.to_message(f"messages[{index}]") for index, m in enumerate(self.messages)]
         return Draft(
             model=self.model,
-            prompts=[ChatDraft(messages, tools, json_text(self.chat_template_kwargs))],
+            prompts=[self._chat()],
             sampling=sampling,
             stream=self.stream,
             constraint=constraint,
             metadata=self.metadata,
-            options={"include_usage": self.stream_options.include_usage},
+            truncation=truncation(self.truncate_prompt_tokens, self.truncation_side),
+            options=self.stream_options.for_chunks(),
             open_options=open_options(self),
             keep_content=self.store,
             cache_key=self.prompt_cache_key,
+        )
+
+    def _chat(self) -> ChatDraft:
+        functions = [tool.function for tool in self.tools]
+        return ChatDraft(
+            [m.to_message(f"messages[{index}]") for index, m in enumerate(self.messages)],
+            tool_use(functions, self.tool_choice, self.parallel_tool_calls),
+            json_text(self.chat_template_kwargs),
+            chat_ending(self.messages, self.add_generation_prompt, self.continue_final_message),
+            self.reasoning_effort or (self.thinking.effort if self.thinking else None),
         )
 
 

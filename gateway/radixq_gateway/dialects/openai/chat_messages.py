@@ -1,5 +1,6 @@
 """The `messages` of a chat request."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -8,7 +9,7 @@ from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
 from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import ToolCall
+from radixq_shared.jobs import ChatEnding, ToolCall
 
 
 class TextPart(RequestModel):
@@ -60,32 +61,36 @@ Arguments = Annotated[
 
 
 class FunctionCall(RequestModel):
+    ECHOED = {"parsed_arguments"}
+
     name: str
     arguments: Arguments = "{}"
 
 
 class ChatToolCall(RequestModel):
+    ECHOED = {"type", "index"}
+
     id: str
     function: FunctionCall
 
 
 class ChatMessage(RequestModel):
+    UNSUPPORTED = {"audio": (), "function_call": (), "tools": ([],)}
+    ECHOED = {"annotations", "parsed"}
+
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: (
         Annotated[Parts, BeforeValidator(_as_parts, json_schema_input_type=str | list[Part])] | None
     ) = None
     name: str | None = None
     tool_calls: Annotated[list[ChatToolCall], Field(fail_fast=True)] = Field(default_factory=list)
-    function_call: None = None  # its deprecated forerunner, which no template understands
     tool_call_id: str | None = None
     reasoning_content: str = ""
     reasoning: str = ""  # the same, as vLLM and OpenRouter spell it
     refusal: str = ""
-    # These would change the answer, so they are refused and not ignored like other fields.
     prefix: bool = False  # continue this message, as DeepSeek and Mistral spell it
     partial: bool = False  # the same, as Kimi spells it
-    audio: Any = None
-    images: Any = None
+    images: Any = None  # Ollama's, which is refused with advice
 
     def to_message(self, param: str) -> DraftMessage:
         self._check(param)
@@ -106,11 +111,23 @@ class ChatMessage(RequestModel):
         )
 
     def _check(self, param: str) -> None:
-        for field in ("prefix", "partial", "audio"):
-            if getattr(self, field):
-                refuse(f"{param}.{field}", "is not supported", code="unsupported_parameter")
         if self.images:
             reason = "is not supported. Send each image as an `image_url` part of `content`"
             refuse(f"{param}.images", reason, code="unsupported_parameter")
         if self.content is None and self.role != "assistant":
             refuse(f"{param}.content", "is required", code="missing_required_parameter")
+
+
+def chat_ending(
+    messages: Sequence[ChatMessage], add_generation_prompt: bool | None, continues: bool
+) -> ChatEnding:
+    """`continues` is vLLM's `continue_final_message`."""
+    for index, message in enumerate(messages):
+        if message.prefix or message.partial:
+            if index < len(messages) - 1:
+                field = "prefix" if message.prefix else "partial"
+                refuse(f"messages[{index}].{field}", "goes only with the last message")
+            continues = True
+    if continues and add_generation_prompt:
+        refuse("add_generation_prompt", "cannot be true when the last message is continued")
+    return "continue" if continues else "closed" if add_generation_prompt is False else "reply"

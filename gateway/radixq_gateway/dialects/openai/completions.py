@@ -1,7 +1,6 @@
 """OpenAI's /v1/completions."""
 
-from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from collections.abc import Iterator
 
 from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.chunks import ChunkStream, chunk_events
@@ -9,9 +8,11 @@ from radixq_gateway.dialects.openai.constraints import ConstrainedParameters, Re
 from radixq_gateway.dialects.openai.output import envelope, token_text, usage
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.prompts import Prompts, as_prompt, listed
+from radixq_gateway.dialects.openai.truncation import TruncationLength, TruncationSide, truncation
+from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING
 from radixq_gateway.translation.draft import Draft, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
-from radixq_gateway.translation.fields import Count, TopLogprobs
+from radixq_gateway.translation.fields import CountOrNoLimit, TopLogprobs
 from radixq_gateway.translation.models import open_options
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
@@ -19,22 +20,21 @@ from radixq_shared.jobs import Choice, EchoRequest, Outcome, TokenLogprobs
 
 
 class CompletionRequest(ConstrainedParameters):
-    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
-        "best_of": (1,),
-        "suffix": ("",),
-    }
+    UNSUPPORTED = ANSWER_CHANGING | {"add_special_tokens": (True,)}
 
     prompt: Prompts
-    max_tokens: Count = 16
+    max_tokens: CountOrNoLimit = 16
     echo: bool = False
     response_format: ResponseFormat = ResponseFormat(type="text")
     logprobs: TopLogprobs | None = None
+    truncate_prompt_tokens: TruncationLength | None = None
+    truncation_side: TruncationSide = "left"
 
     def draft(self) -> Draft:
         prompts = [as_prompt(item) for item in listed(self.prompt)]
         if not prompts:
             refuse("prompt", "is empty")
-        if not self.max_tokens and not self.echo:
+        if self.max_tokens == 0 and not self.echo:
             refuse("max_tokens", "can only be 0 with `echo`")
         return Draft(
             model=self.model,
@@ -43,7 +43,8 @@ class CompletionRequest(ConstrainedParameters):
             stream=self.stream,
             constraint=self.constraint(self.response_format.constraint("response_format")),
             echo=EchoRequest(True, None if self.logprobs is None else 0) if self.echo else None,
-            options={"include_usage": self.stream_options.include_usage},
+            truncation=truncation(self.truncate_prompt_tokens, self.truncation_side),
+            options=self.stream_options.for_chunks(),
             open_options=open_options(self),
             keep_content=self.store,
         )

@@ -10,6 +10,8 @@ from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.output import envelope, usage
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.prompts import Prompts, as_prompt, listed
+from radixq_gateway.dialects.openai.truncation import TruncationLength, TruncationSide, truncation
+from radixq_gateway.dialects.vendor_fields import SYNONYMS, VECTOR_CHANGING
 from radixq_gateway.translation.draft import Draft, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.fields import ModelName
@@ -22,9 +24,14 @@ _PARAMS = PARAMS | {"prompts": "input[{}]"}
 
 
 class _PoolingRequest(ApiRequest):
+    UNSUPPORTED = VECTOR_CHANGING
+    SYNONYMS = SYNONYMS
+
     model: ModelName
     input: Prompts
     store: bool = True
+    truncate_prompt_tokens: TruncationLength | None = None
+    truncation_side: TruncationSide = "right"
     user: str = ""  # names the end user, and changes no answer
 
     def _draft(self, task: Task, options: Json, dimensions: int | None = None) -> Draft:
@@ -41,6 +48,7 @@ class _PoolingRequest(ApiRequest):
             sampling=Sampling(max_tokens=0),
             task=task,
             dimensions=dimensions,
+            truncation=truncation(self.truncate_prompt_tokens, self.truncation_side),
             options=options,
             keep_content=self.store,
         )
@@ -66,6 +74,8 @@ class EmbeddingRequest(_PoolingRequest):
 
 
 class ClassificationRequest(_PoolingRequest):
+    UNSUPPORTED = {**VECTOR_CHANGING, "use_activation": (True,), "activation": (True,)}
+
     def draft(self) -> Draft:
         return self._draft(Task.CLASSIFY, {})
 

@@ -1,13 +1,14 @@
 """The parameters of all of OpenAI's requests that generate text."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING, SYNONYMS
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.fields import (
     Count,
+    LogitBias,
     ModelName,
     Penalty,
     Probability,
@@ -15,7 +16,6 @@ from radixq_gateway.translation.fields import (
     Seed,
     StopStrings,
     StopTokenIds,
-    TokenId,
     TopK,
 )
 from radixq_gateway.translation.limits import enforce, list_length
@@ -39,12 +39,19 @@ Metadata = Annotated[
 
 class StreamOptions(RequestModel):
     include_usage: bool = False
+    continuous_usage_stats: bool = False
     include_obfuscation: bool = False  # padding against eavesdroppers; none is added
+
+    def for_chunks(self) -> Json:
+        """As a job's options, which `ChunkStream` reads."""
+        is_continuous = self.include_usage and self.continuous_usage_stats
+        continuous = {"continuous_usage": True} if is_continuous else {}
+        return {"include_usage": self.include_usage} | continuous
 
 
 class Parameters(ApiRequest):
-    # Parameters that radixq does not implement, with the values that ask for nothing.
-    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {}
+    UNSUPPORTED = ANSWER_CHANGING
+    SYNONYMS = SYNONYMS
 
     model: ModelName
     stream: bool = False
@@ -60,28 +67,16 @@ class Parameters(ApiRequest):
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
     repetition_penalty: RepetitionPenalty = 1
-    logit_bias: Annotated[
-        dict[TokenId, Annotated[float, Field(ge=-100, le=100)]],
-        Field(max_length=1024, fail_fast=True),
-    ] = Field(default_factory=dict)
+    logit_bias: LogitBias = Field(default_factory=dict)
     stop: StopStrings = Field(default_factory=list)
     stop_token_ids: StopTokenIds = Field(default_factory=list)
     ignore_eos: bool = False
+    skip_special_tokens: bool = True
     user: str = ""  # names the end user, and changes no answer
 
     @classmethod
     def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
         enforce(limits, "max_stop_strings", list_length(body.get("stop")), "stop")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unsupported(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for name, harmless in cls.UNSUPPORTED.items():
-            if data.get(name) is not None and data[name] not in harmless:
-                refuse(name, "is not supported", code="unsupported_parameter")
-        return {name: value for name, value in data.items() if name not in cls.UNSUPPORTED}
 
     def sampling(self, max_tokens: int | None, top_logprobs: int | None) -> Sampling:
         if max_tokens is not None and self.min_tokens > max_tokens:
@@ -103,4 +98,5 @@ class Parameters(ApiRequest):
             stop_token_ids=self.stop_token_ids,
             ignore_eos=self.ignore_eos,
             top_logprobs=top_logprobs,
+            show_control_tokens=not self.skip_special_tokens,
         )

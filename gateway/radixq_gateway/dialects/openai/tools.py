@@ -15,6 +15,9 @@ MAX_TOOLS = 128
 
 
 class Function(RequestModel):
+    UNSUPPORTED = {"input_schema": (), "schema": ()}
+    SYNONYMS = [["parameters", *UNSUPPORTED]]
+
     name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -22,6 +25,9 @@ class Function(RequestModel):
 
 
 class ChatTool(RequestModel):
+    UNSUPPORTED = {"parameters": (), "description": ("",), "strict": (False,)}
+    SYNONYMS = [["function", *UNSUPPORTED]]
+
     type: Literal["function"]
     function: Function
 
@@ -46,15 +52,19 @@ class _Choice(RequestModel):
 def _in_one_form(choice: Any) -> Any:
     """Both APIs have three forms: a mode, one function, and a mode among some functions."""
     match choice:
-        case str():
-            return {"mode": choice}
+        case "any" | {"type": "any"}:  # as Mistral and Anthropic spell it
+            return {"mode": "required"}
+        case ("none" | "auto" | "required") as mode:
+            return {"mode": mode}
+        case {"type": "none" | "auto" | "required"}:
+            return {"mode": choice["type"]}
         case {"type": "function"}:
             return {"mode": "required", "names": [_name(choice)], "is_single": True}
         case {"type": "allowed_tools"}:
             match choice.get("allowed_tools", choice):
                 case {"mode": mode, "tools": list(tools)}:
                     return {"mode": mode, "names": [_name(tool) for tool in tools]}
-    raise ValueError("it must be a mode, a function or `allowed_tools`")
+    raise ValueError("it must be 'none', 'auto', 'required', a function or `allowed_tools`")
 
 
 def _name(tool: Any) -> Any:

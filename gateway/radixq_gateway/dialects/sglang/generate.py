@@ -10,11 +10,13 @@ from pydantic import BeforeValidator, Field
 
 from radixq_gateway.dialects.openai.errors import Error, error_body
 from radixq_gateway.dialects.sglang.schemas import Generated, GeneratedSoFar
+from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING, SYNONYMS
 from radixq_gateway.translation.constraints import only_one, regex, schema
 from radixq_gateway.translation.draft import Draft, DraftPrompt, ImageSource, Json, TextDraft
 from radixq_gateway.translation.endpoint import Endpoint, EventSchema, JobInfo
 from radixq_gateway.translation.fields import (
     Count,
+    LogitBias,
     ModelName,
     Penalty,
     Probability,
@@ -54,12 +56,14 @@ Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
 class SamplingParams(RequestModel):
+    UNSUPPORTED = ANSWER_CHANGING
+    SYNONYMS = SYNONYMS
+
     max_new_tokens: Count = 128
     min_new_tokens: Count = 0
     n: Annotated[int, Field(ge=1)] = 1
     stop: StopStrings = []
     stop_token_ids: StopTokenIds = []
-    stop_regex: str | Texts = []
     temperature: Annotated[float, Field(ge=0, le=100)] = 1
     top_p: Probability = 1
     top_k: TopK = -1
@@ -68,6 +72,7 @@ class SamplingParams(RequestModel):
     frequency_penalty: Penalty = 0
     presence_penalty: Penalty = 0
     repetition_penalty: RepetitionPenalty = 1
+    logit_bias: LogitBias = {}
     ignore_eos: bool = False
     regex: str | None = None
     json_schema: str | None = None
@@ -75,8 +80,6 @@ class SamplingParams(RequestModel):
     spaces_between_special_tokens: bool = True  # it means nothing to a fast tokenizer
 
     def sampling(self, top_logprobs: int | None) -> Sampling:
-        if self.stop_regex:
-            refuse("sampling_params.stop_regex", "is not supported", code="unsupported_parameter")
         if self.min_new_tokens > self.max_new_tokens:
             refuse("sampling_params.min_new_tokens", "is more than `max_new_tokens`")
         return Sampling(
@@ -91,6 +94,7 @@ class SamplingParams(RequestModel):
             frequency_penalty=self.frequency_penalty,
             presence_penalty=self.presence_penalty,
             repetition_penalty=self.repetition_penalty,
+            logit_bias=self.logit_bias,
             stop=[stop for stop in self.stop if stop],
             stop_token_ids=self.stop_token_ids,
             ignore_eos=self.ignore_eos,
@@ -100,6 +104,9 @@ class SamplingParams(RequestModel):
 
 
 class GenerateRequest(ApiRequest):
+    UNSUPPORTED = ANSWER_CHANGING
+    SYNONYMS = [["sampling_params", *SamplingParams.model_fields], *SYNONYMS]
+
     model: ModelName = ""  # the client names none; the route finds it
     text: str | Texts | None = None
     input_ids: TokenIds | Annotated[list[TokenIds], Field(fail_fast=True)] | None = None

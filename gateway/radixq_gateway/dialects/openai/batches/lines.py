@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from radixq_gateway.dialects.openai.errors import error_body
-from radixq_gateway.dialects.openai.parameters import Parameters
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.json_pieces import json_pieces
@@ -25,10 +24,12 @@ _NOTES = {"metadata", "user"}
 # Not every endpoint has these, but whoever writes one beside a body means it for the request.
 _OTHER_SPELLINGS = {
     "extra_body",
+    "functions",
     "max_completion_tokens",
     "max_new_tokens",
     "max_output_tokens",
     "max_tokens",
+    "reasoning_effort",
     "response_format",
     "sampling_params",
     "system",
@@ -75,9 +76,7 @@ def _refuse_misplaced(envelope: Json, body: Json, request: type[ApiRequest]) -> 
 
 @cache
 def _request_fields(request: type[ApiRequest]) -> frozenset[str]:
-    names = {field.alias or name for name, field in request.model_fields.items()}
-    unsupported = request.UNSUPPORTED if issubclass(request, Parameters) else {}
-    return frozenset({*names, *unsupported, *_OTHER_SPELLINGS} - _NOTES)
+    return (request.declared_fields() | _OTHER_SPELLINGS) - _NOTES
 
 
 def answer_line(

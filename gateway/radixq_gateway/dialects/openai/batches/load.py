@@ -76,7 +76,8 @@ class LineLoader:
             for name in ("stream", "background"):
                 if body.pop(name, None):
                     refuse(name, "cannot be used in a batch")
-            return endpoint.draft(validate(endpoint.request, body, self._limits), self._limits)
+            request, _ = validate(endpoint.request, body, self._limits)
+            return endpoint.draft(request, self._limits)
         except RequestError as error:
             return error.failure
 

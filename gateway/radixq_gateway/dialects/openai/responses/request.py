@@ -1,7 +1,6 @@
 """OpenAI's /v1/responses: the request. The response is in `output.py`."""
 
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -62,16 +61,6 @@ class TextOptions(RequestModel):
 
 
 class ResponsesRequest(ConversationParameters):
-    UNSUPPORTED: ClassVar[Mapping[str, tuple[object, ...]]] = {
-        "context_management": ([],),
-        "conversation": (),
-        "max_tool_calls": (),
-        "moderation": (),
-        "prompt": (),
-        "reasoning": ({},),
-        "truncation": ("disabled",),
-    }
-
     input: Input = []
     instructions: str | None = None
     previous_response_id: Annotated[str, Field(max_length=200)] | None = None

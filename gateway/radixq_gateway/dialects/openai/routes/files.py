@@ -15,6 +15,7 @@ from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.batches.request import Lifetime
 from radixq_gateway.http.body import bounded_stream
+from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import seconds
@@ -58,9 +59,10 @@ async def upload_file(request: Request) -> Response:
     try:
         if not isinstance(upload := form.get("file"), UploadFile):
             refuse("file", "must be a file in the form", code="missing_required_parameter")
-        fields = validate(
+        fields, ignored = validate(
             UploadFields, {k: v for k, v in form.items() if k != "file"}, gateway.limits
         )
+        report_ignored(request, ignored)
         enforce(gateway.limits, "max_file_bytes", upload.size or 0, "file")
         file_id, name = new_id("file-"), (upload.filename or "file")[:255]
         await gateway.store.write(
