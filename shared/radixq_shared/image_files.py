@@ -35,6 +35,14 @@ def reuse_memory(threads: int) -> None:
     Image.core.set_blocks_max(4 * threads)  # type: ignore[attr-defined]
 
 
+def is_image(data: bytes) -> bool:
+    """Whether the file starts as one of the formats does. It may yet be damaged."""
+    Image.init()
+    return any(
+        accepts and accepts(data[:16]) for _, accepts in map(Image.OPEN.__getitem__, FORMATS)
+    )
+
+
 def dimensions(data: bytes) -> tuple[int, int]:
     """The width and height before any rotation, from the header alone."""
     with opened(data) as image:

@@ -3,13 +3,14 @@
 import asyncio
 import hashlib
 import os
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from radixq_gateway.images.data_url import decode_data_url
+from radixq_gateway.images.data_url import decode_image
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
 from radixq_gateway.images.pages import extract_page, find_pages
 from radixq_gateway.outbound import Outbound
@@ -23,6 +24,7 @@ from radixq_shared.jobs import ImageRef
 from radixq_shared.settings import RequestLimits
 
 IMAGES_AT_ONCE = 4  # of one request, which bounds what it can make us download
+_HTTP_URL = re.compile(r"\s*https?:", re.IGNORECASE)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -94,14 +96,15 @@ class ImageLoader:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     async def _receive(self, number: int, source: ImageSource, sent: _Files) -> _Received:
-        url = source.url.strip()
+        file = source.url
         with _blaming(number, source):
-            file = url if url[:5].lower() == "data:" else await self._fetcher.fetch(url)
+            if isinstance(file, str) and _HTTP_URL.match(file):
+                file = await self._fetcher.fetch(file.strip())
             data, sha256, frames = await self._in_pool(self._inspect, file)
         return _Received(number, source, sent.add(sha256, data), sha256, frames)
 
     def _inspect(self, file: str | bytes) -> tuple[bytes, str, list[int]]:
-        data = decode_data_url(file) if isinstance(file, str) else file
+        data = decode_image(file) if isinstance(file, str) else file
         if len(data) > self._limits.max_image_bytes:
             raise too_many_bytes(self._limits.max_image_bytes)
         frames = find_pages(data, self._limits.max_image_pixels)

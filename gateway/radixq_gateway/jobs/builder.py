@@ -3,12 +3,13 @@
 from msgspec import structs
 
 from radixq_gateway.auth.keyring import Caller
+from radixq_gateway.file_parts import FileLoader
 from radixq_gateway.fleet.placement import place, takes_no_images
 from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver
-from radixq_gateway.translation.draft import Draft, ImageSource
+from radixq_gateway.translation.draft import Draft, FileSource, ImageSource
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.pools import ServedModel
@@ -21,7 +22,9 @@ class JobBuilder:
     def __init__(self, limits: RequestLimits, store: Store) -> None:
         self._limits = limits
         self._store = store
-        self._resolver = Resolver({ImageSource: ImageLoader(limits)})
+        self._resolver = Resolver(
+            {FileSource: FileLoader(limits, store), ImageSource: ImageLoader(limits)}
+        )
 
     async def prepare(
         self, endpoint: Endpoint, draft: Draft, model: ServedModel, caller: Caller

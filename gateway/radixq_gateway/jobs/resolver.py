@@ -1,7 +1,7 @@
 """Turns a draft into a job's request, by replacing each source with text and images."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
@@ -21,21 +21,21 @@ from radixq_shared.jobs import (
 
 class Resolver:
     def __init__(self, loaders: Mapping[type[PartSource], Loader[Any]]) -> None:
+        """The loaders run in order, so one may turn its sources into those of a later one."""
         self._loaders = loaders
 
     async def resolve(
         self, draft: Draft, tenant: str | None
     ) -> tuple[JobRequest, dict[str, bytes]]:
         """The request, and its image files by SHA-256."""
-        by_kind: dict[type[PartSource], list[PartSource]] = {}
-        for source in draft.sources:
-            by_kind.setdefault(type(source), []).append(source)
+        sources = draft.sources
         parts: dict[PartSource, Parts] = {}
         files: dict[str, bytes] = {}
-        for kind, sources in by_kind.items():
-            loaded = await self._loaders[kind].load(sources, draft, tenant)
-            parts.update(zip(sources, loaded.parts, strict=True))
-            files |= loaded.files
+        for kind, loader in self._loaders.items():
+            if its_own := [part for part in _replaced(sources, parts) if isinstance(part, kind)]:
+                loaded = await loader.load(its_own, draft, tenant)
+                parts.update(zip(its_own, loaded.parts, strict=True))
+                files |= loaded.files
         return expand(draft, parts), files
 
     async def close(self) -> None:
@@ -66,13 +66,22 @@ def _prompt(draft: DraftPrompt, parts: Mapping[PartSource, Parts]) -> Prompt:
         return ChatPrompt(
             messages, draft.tools, draft.template_variables, draft.ending, draft.reasoning_effort
         )
-    images = [p for source in draft.sources for p in parts[source] if isinstance(p, ImageRef)]
+    images = [part for part in _replaced(draft.sources, parts) if isinstance(part, ImageRef)]
     return TextPrompt(draft.text, images)
 
 
 def _message(draft: DraftMessage, parts: Mapping[PartSource, Parts]) -> Message:
-    expanded: list[str | ImageRef] = []
-    for part in draft.parts:
-        expanded += (part,) if isinstance(part, str) else parts[part]
+    expanded = cast(list[str | ImageRef], _replaced(draft.parts, parts))
     calls = list(draft.tool_calls)
     return Message(draft.role, expanded, draft.name, calls, draft.tool_call_id, draft.reasoning)
+
+
+def _replaced(given: Parts, parts: Mapping[PartSource, Parts]) -> Parts:
+    """With each source that has been loaded replaced by what it became."""
+    result: list[str | ImageRef | PartSource] = []
+    for part in given:
+        if isinstance(part, PartSource) and part in parts:
+            result += _replaced(parts[part], parts)
+        else:
+            result.append(part)
+    return result

@@ -31,8 +31,19 @@ class PartSource:
 
 @dataclass(frozen=True, eq=False)
 class ImageSource(PartSource):
-    url: str
+    url: str | bytes  # an http(s) or data URL, bare base64, or the file itself
     detail: Literal["low", "auto"] = "auto"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FileSource(PartSource):
+    """Becomes text or an image. The gateway refuses it unless it has either `id` or `data`."""
+
+    id: str | None = None  # of an upload
+    data: str | None = None  # a data URL or bare base64
+    filename: str | None = None  # for error messages
+    detail: Literal["low", "auto"] = "auto"
+    must_be_image: bool = False
 
 
 class DraftMessage(Struct, frozen=True):

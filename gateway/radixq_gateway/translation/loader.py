@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from radixq_gateway.translation.draft import Draft, PartSource
 from radixq_shared.jobs import ImageRef
 
-Parts = Sequence[str | ImageRef]
+Parts = Sequence[str | ImageRef | PartSource]  # a source here is left for a later loader
 SourceT = TypeVar("SourceT", bound=PartSource, contravariant=True)
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from radixq_gateway.images.data_url import decode_data_url
+from radixq_gateway.images.data_url import decode_inline
 from radixq_gateway.images.fetch import Fetcher
 from radixq_gateway.outbound import Outbound, is_public
 from radixq_gateway.translation.parsing import parse_json
@@ -25,8 +25,9 @@ def test_every_spelling_of_a_data_url(data):
     plain = base64.b64encode(data).decode()
     wrapped, url_safe = base64.encodebytes(data).decode(), base64.urlsafe_b64encode(data).decode()
     for payload in (plain, plain.rstrip("="), wrapped, url_safe, plain.replace("=", "%3D")):
-        assert decode_data_url(f"data:text/plain;BASE64,{payload}") == data
-    assert decode_data_url(f"data:,{quote_from_bytes(data)}") == data
+        assert decode_inline(f"data:text/plain;BASE64,{payload}") == data
+        assert decode_inline(f"image/png;base64,{payload}") == decode_inline(payload) == data
+    assert decode_inline(f"data:,{quote_from_bytes(data)}") == data
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -137,7 +137,7 @@ class GenerateRequest(ApiRequest):
             refuse("image_data", "has no place among `input_ids`. Send the prompt as `text`")
         return Draft(
             model=self.model,
-            prompts=_prompts(items, [ImageSource("image_data", _url(i)) for i in images], is_list),
+            prompts=_prompts(items, [ImageSource("image_data", i) for i in images], is_list),
             sampling=sampling,
             stream=self.stream,
             constraint=constraint,
@@ -170,11 +170,6 @@ class GenerateRequest(ApiRequest):
         if not self.return_logprob or self.logprob_start_len == -1:
             return None
         return 0 if self.logprob_start_len is None else self.logprob_start_len + 1
-
-
-def _url(image: str) -> str:
-    is_url = image.startswith(("data:", "http://", "https://"))
-    return image if is_url else f"data:;base64,{image}"
 
 
 def _prompts(items: list[Any], images: list[ImageSource], is_list: bool) -> list[DraftPrompt]:

@@ -1,7 +1,7 @@
-"""OpenAI's Files, which here hold batches' input and output."""
+"""OpenAI's Files, which here hold batches' input and output, and the files that messages name."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
@@ -34,16 +34,21 @@ from radixq_shared.store.sql.paging import Window
 
 router = APIRouter(prefix="/v1/files")
 
+Purpose = Literal["batch", "vision", "user_data", "assistants"]
+
 FORM_BYTES = 16 << 10  # what an upload may have besides its file
 _FORM_SCHEMA = {
     "type": "object",
-    "required": ["file", "purpose"],
-    "properties": {"file": {"type": "string", "format": "binary"}, "purpose": {"const": "batch"}},
+    "required": ["file"],
+    "properties": {
+        "file": {"type": "string", "format": "binary"},
+        "purpose": {"enum": list(get_args(Purpose))},
+    },
 }
 
 
 class UploadFields(RequestModel):
-    purpose: Literal["batch"]
+    purpose: Purpose = "user_data"  # Anthropic's clients upload here too, and name none
     anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
     lifetime: Lifetime | None = Field(None, alias="expires_after[seconds]")
 
