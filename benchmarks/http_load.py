@@ -139,10 +139,10 @@ class _Recorder(asyncio.Protocol):
             *events, self._body = self._body.split(b"\n\n")
             for event in events:
                 label, _, data = event.decode().partition("data: ")
-                if data == "[DONE]":
+                if data in ("", "[DONE]"):  # a comment has no data
                     continue
                 if "error" in (chunk := json.loads(data)):
                     raise RuntimeError(chunk["error"])
-                yield moment, label.removeprefix("id: ").strip(), chunk
+                yield moment, label.partition("id: ")[2].strip(), chunk
         if parser.get_status_code() != 200:
             raise RuntimeError(self._body.decode())

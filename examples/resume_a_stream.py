@@ -26,21 +26,15 @@ def events(headers: dict[str, str], **request: Any) -> Iterator[dict[str, str]]:
     create = client.chat.completions.with_streaming_response.create
     with create(stream=True, extra_headers=headers, **request) as response:
         event = {}
-        # Not `iter_lines`, which also splits at characters that an answer may contain.
-        for line in lines(response.iter_text()):
+        for line in response.iter_lines():
+            if line.startswith(":"):  # a comment, which keeps a quiet connection alive
+                continue
             if line:
                 name, _, value = line.partition(": ")
                 event[name] = value
             elif event:
                 yield event
                 event = {}
-
-
-def lines(pieces: Iterator[str]) -> Iterator[str]:
-    rest = ""
-    for piece in pieces:
-        *whole, rest = (rest + piece).split("\n")
-        yield from whole
 
 
 def chunks(**request: Any) -> Iterator[Any]:

@@ -141,6 +141,12 @@ class GatewaySettings(_DrainSettings):
     job_timeout: float = Field(
         86_400, gt=0, description="Seconds after which a job that has not ended expires."
     )
+    sse_keep_alive_interval: float = Field(
+        8,
+        ge=0,
+        allow_inf_nan=False,
+        description="Seconds of silence after which a stream gets a comment. 0 sends none.",
+    )
 
 
 class TaskSettings(Settings):

@@ -15,11 +15,11 @@ def read_events(response):
     rest = b""
     for piece in response.iter_bytes():
         *blocks, rest = (rest + piece).split(b"\n\n")
-        yield from map(_event, blocks)
+        yield from _events(blocks)
 
 
 def parse_events(body):
-    return [_event(block) for block in body.split(b"\n\n")[:-1]]
+    return list(_events(body.split(b"\n\n")[:-1]))
 
 
 def chat_texts(events):
@@ -30,7 +30,9 @@ def chat_texts(events):
     return [texts[index] for index in sorted(texts)]
 
 
-def _event(block):
-    fields = dict(line.split(": ", 1) for line in block.decode().split("\n"))
-    data = fields["data"]
-    return Event(fields.get("id"), data if data == "[DONE]" else json.loads(data))
+def _events(blocks):
+    for block in blocks:
+        lines = [line for line in block.decode().split("\n") if not line.startswith(":")]
+        if fields := dict(line.split(": ", 1) for line in lines):
+            data = fields["data"]
+            yield Event(fields.get("id"), data if data == "[DONE]" else json.loads(data))

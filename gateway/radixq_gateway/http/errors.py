@@ -28,10 +28,7 @@ def install(app: FastAPI) -> None:
 
 
 async def handle(request: Request, error: Exception) -> Response:
-    failure = _failure(request, error)
-    note(request, code=failure.code)
-    if failure.param:
-        note(request, param=failure.param[:200])
+    failure = record(request, error)
     headers = dict(error.headers or {}) if isinstance(error, RequestError | HTTPException) else {}
     if failure.status == 503:
         headers["retry-after"] = "2"
@@ -40,6 +37,15 @@ async def handle(request: Request, error: Exception) -> Response:
         headers["x-should-retry"] = "false"
     dialect: Dialect = request.scope["dialect"]
     return JsonResponse(dialect.error_body(failure), failure.status, headers)
+
+
+def record(request: Request, error: Exception) -> Failure:
+    """What to tell the client. It goes into the request's line in the log too."""
+    failure = _failure(request, error)
+    note(request, code=failure.code)
+    if failure.param:
+        note(request, param=failure.param[:200])
+    return failure
 
 
 def _failure(request: Request, error: Exception) -> Failure:

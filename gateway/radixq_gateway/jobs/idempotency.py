@@ -16,6 +16,8 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, JobRequest, Prompt, TextPrompt
 from radixq_shared.store.jobs.requests import splice
 
+IDEMPOTENCY_KEY = "Idempotency-Key"
+
 
 @dataclass(frozen=True)
 class Idempotency:
@@ -27,7 +29,7 @@ class Idempotency:
 
 async def read_idempotency(request: Request, body: BaseModel) -> Idempotency | None:
     """None without the header. The order of the body's fields, and nulls, make no difference."""
-    if not (key := request.headers.get("idempotency-key")):
+    if not (key := request.headers.get(IDEMPOTENCY_KEY)):
         return None
     digest = await asyncio.to_thread(_digest, request.url.path, body)
     return Idempotency(hashlib.sha256(key.encode()).hexdigest(), digest)
@@ -39,7 +41,7 @@ def key_reused() -> RequestError:
         "This Idempotency-Key was first sent with a different request. "
         "Use a new key for a new request."
     )
-    return RequestError(message, code="idempotency_key_reused", status=422, param="Idempotency-Key")
+    return RequestError(message, code="idempotency_key_reused", status=422, param=IDEMPOTENCY_KEY)
 
 
 def could_become(draft: Draft, stored: JobRequest, num_instructions: int) -> bool:

@@ -12,21 +12,28 @@ from starlette.types import Send
 
 from radixq_gateway.fleet.placement import place, require_task
 from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
+from radixq_gateway.http.event_writer import EventWriter
 from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
 from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.feeds import WITHDRAWN, Source
-from radixq_gateway.jobs.idempotency import Idempotency, could_become, key_reused, read_idempotency
+from radixq_gateway.jobs.idempotency import (
+    IDEMPOTENCY_KEY,
+    Idempotency,
+    could_become,
+    key_reused,
+    read_idempotency,
+)
 from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.translation.draft import Draft
-from radixq_gateway.translation.endpoint import Endpoint
+from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.errors import RequestError, refuse
-from radixq_shared.jobs import JobRequest
+from radixq_shared.jobs import Failure, JobRequest
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs
 from radixq_shared.store.jobs import records, recovery
@@ -64,8 +71,23 @@ class _Submission:
         self._timeout = _timeout(request, self._gateway.settings.job_timeout)
         self._resume_from = Cursor.from_headers(request.headers)
         self._stack = AsyncExitStack()  # holds the feed until the answer has been sent
+        self._is_resumable = self._detached or bool(request.headers.get(IDEMPOTENCY_KEY))
+        interval = self._gateway.settings.sse_keep_alive_interval
+        self._writer = EventWriter(request, send, interval, has_ids=self._is_resumable)
 
     async def answer(self, body: ApiRequest) -> None:
+        if self._draft.stream and not self._as_job:
+            # From the start, since images and a missing worker can keep the job from being made.
+            await self._writer.serve(self._answer_or_refuse(body), self._refusal_event)
+        else:
+            await self._answer_or_refuse(body)
+
+    def _refusal_event(self, failure: Failure) -> bytes:
+        draft = self._draft
+        no_job = JobInfo("", 0, draft.model, draft.metadata, draft.options)
+        return self._endpoint.open_stream(no_job).interrupt(failure)
+
+    async def _answer_or_refuse(self, body: ApiRequest) -> None:
         try:
             if self._detached and not self._draft.keep_content:
                 refuse("keep_content", "must be true for a result that is collected later")
@@ -84,7 +106,7 @@ class _Submission:
                 refuse(LAST_EVENT_ID, "needs the Idempotency-Key that the stream was started with")
             else:
                 accepted = await self._accept(None)
-            await self._reply(accepted, is_resumable=self._detached or idempotency is not None)
+            await self._reply(accepted)
 
     async def _accept_once(self, idempotency: Idempotency) -> _Accepted:
         store, wanted = self._gateway.store, (self._caller.tenant, idempotency.key)
@@ -164,7 +186,7 @@ class _Submission:
         num_instructions = rules.count_instructions(draft.options) if rules else 0
         return is_alike and could_become(draft, asked, num_instructions)
 
-    async def _reply(self, accepted: _Accepted, is_resumable: bool) -> None:
+    async def _reply(self, accepted: _Accepted) -> None:
         job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
         if self._as_job:
             applied = {"location": f"/v1/jobs/{job.id}", "preference-applied": "respond-async"}
@@ -173,9 +195,10 @@ class _Submission:
             )
         elif accepted.is_stream:
             feed = accepted.feed or self._follow(job, Source.CHECKPOINTS)
-            cursor = (self._resume_from or Cursor()) if is_resumable else None
+            cursor = (self._resume_from or Cursor()) if self._is_resumable else None
             stream = self._endpoint.open_stream(job_info(job))
-            events = EventStream(feed, stream, cursor, self._send, headers)
+            self._writer.headers |= headers
+            events = EventStream(feed, stream, cursor, self._writer)
             await events.send(deadline, at_once=self._detached)
         elif self._detached:
             await self._respond(body_of(job, self._endpoint), 200, headers)

@@ -10,6 +10,7 @@ from radixq_gateway.dialects.openai.errors import error_body
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.json_pieces import json_pieces
+from radixq_gateway.translation.line_breaks import escape_line_breaks
 from radixq_gateway.translation.models import ApiRequest
 from radixq_gateway.translation.parsing import parse_json
 from radixq_shared.errors import RequestError, refuse
@@ -17,8 +18,6 @@ from radixq_shared.jobs import Failure
 from radixq_shared.settings import RequestLimits
 
 MAX_CUSTOM_ID_BYTES = 1024
-# Some readers end a line at these too.
-_LINE_BREAKS = {char.encode(): f"\\u{ord(char):04x}".encode() for char in "\x85\u2028\u2029"}
 # Files keep notes of their own under these names, and in a request they change no answer.
 _NOTES = {"metadata", "user"}
 # Not every endpoint has these, but whoever writes one beside a body means it for the request.
@@ -96,8 +95,5 @@ def unanswered_line(id: str, custom_id: str, why: Failure) -> Iterator[bytes]:
 
 
 def _line(value: Json) -> Iterator[bytes]:
-    for piece in json_pieces(value):
-        for raw, escaped in _LINE_BREAKS.items():
-            piece = piece.replace(raw, escaped)
-        yield piece
+    yield from map(escape_line_breaks, json_pieces(value))
     yield b"\n"

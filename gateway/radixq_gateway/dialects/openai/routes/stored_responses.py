@@ -11,6 +11,7 @@ from radixq_gateway.dialects.openai.responses.history import count_instructions
 from radixq_gateway.dialects.openai.responses.input import input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.http.cursor import Cursor
+from radixq_gateway.http.event_writer import EventWriter
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
@@ -50,9 +51,11 @@ async def retrieve_response(
     cursor = Cursor.from_headers(request.headers) or Cursor(starting_after)
 
     async def resume(send: Send) -> None:
+        writer = EventWriter(request, send, gateway.settings.sse_keep_alive_interval, has_ids=True)
+        formatter = RESPONSES.open_stream(job_info(job))
         with gateway.feeds.follow(job.id, Source.CHECKPOINTS) as feed:
-            events = EventStream(feed, RESPONSES.open_stream(job_info(job)), cursor, send, {})
-            await events.send(gateway.drain.end, at_once=True)
+            events = EventStream(feed, formatter, cursor, writer)
+            await writer.serve(events.send(gateway.drain.end, at_once=True), formatter.interrupt)
 
     return WhileConnected(resume)
 
