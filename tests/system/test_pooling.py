@@ -116,7 +116,7 @@ def test_classify(pooled, folders):
         ({"dimensions": 0}, "invalid_value", "dimensions"),
         ({"dimensions": 65}, "invalid_value", "dimensions"),
         ({"encoding_format": "int8"}, "invalid_value", "encoding_format"),
-        ({"stream": True}, "unknown_parameter", "stream"),
+        ({"stream": True}, "unsupported_parameter", "stream"),
     ],
 )
 def test_refusals(pooled, body, code, param):

@@ -22,7 +22,8 @@ def report_ignored(request: Request, names: Sequence[str]) -> None:
 
 
 def _listed(names: Sequence[str]) -> str:
-    unique, shown, length = dict.fromkeys(names), [], 0
+    unique, length = dict.fromkeys(names), 0
+    shown: list[str] = []
     for name in unique:
         escaped = quote(name, safe="[]")
         if (length := length + len(escaped) + 2) > MAX_HEADER_LENGTH:

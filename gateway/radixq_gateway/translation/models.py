@@ -47,7 +47,7 @@ class RequestModel(BaseModel):
     @classmethod
     @cache
     def known_fields(cls) -> frozenset[str]:
-        return cls.declared_fields() | cls.UNSUPPORTED.keys()
+        return cls.declared_fields().union(cls.UNSUPPORTED)
 
     @model_validator(mode="before")
     @classmethod

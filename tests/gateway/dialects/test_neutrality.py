@@ -29,6 +29,7 @@ ANYWHERE = re.compile(
 FIELDS = {"background", "input", "instructions", "logprobs", "messages", "prompt", "store"}
 EXCEPTIONS = {
     "console/transcript.py": {"input", "prompt"},  # labels on the console's page
+    "translation/parsing.py": {"input"},  # a key of pydantic's errors
     "routes/health.py": {"store"},  # the database
     # /v1/jobs was released with these types.
     "translation/errors.py": {"invalid_request_error", "rate_limit_error", "server_error"},

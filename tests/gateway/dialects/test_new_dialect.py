@@ -148,7 +148,7 @@ async def test_limits_name_its_fields(server, field, value):
     ("fields", "expected"),
     [
         ({"turns": [{"kind": "words"}]}, (400, "missing_required_parameter", "turns[0].value")),
-        ({"n": 1000}, (400, "unknown_parameter", "n")),
+        ({"sampels": 2}, (400, "unknown_parameter", "sampels")),
         ({"later": True, "remember": False}, (400, "invalid_value", "remember")),
         ({"engine": "other"}, (404, "model_not_found", "engine")),
     ],

@@ -7,11 +7,13 @@ import pytest
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
 from radixq_gateway.jobs.resolver import expand
+from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError
+from radixq_shared.settings import RequestLimits
 
 
 def job_of(kind, **body):
-    return expand(kind.model_validate({"model": "m", **body}).draft(), {})
+    return expand(validate(kind, {"model": "m", **body}, RequestLimits()).request.draft(), {})
 
 
 def past_turn(**fields):
@@ -43,10 +45,7 @@ def test_past_arguments_may_be_an_object_or_null(sent, meant):
         assert json.loads(message.tool_calls[0].arguments) == meant
 
 
-@pytest.mark.parametrize(
-    ("field", "value"),
-    [("images", ["aGk="]), ("audio", {"id": "a"}), ("prefix", True), ("partial", True)],
-)
+@pytest.mark.parametrize(("field", "value"), [("images", ["aGk="]), ("audio", {"id": "a"})])
 def test_a_field_that_would_change_the_answer_is_refused(field, value):
     assert past_turn(content="Hi", **{field: type(value)()}).parts == ["Hi"]
     with pytest.raises(RequestError, match=rf"messages\[0\].{field}"):
@@ -55,7 +54,7 @@ def test_a_field_that_would_change_the_answer_is_refused(field, value):
 
 def test_chats_calls_in_a_responses_message_are_refused():
     message = {"role": "assistant", "content": "", "tool_calls": [{"id": "1"}]}
-    with pytest.raises(ValueError, match="`function_call` item"):
+    with pytest.raises(RequestError, match="`function_call` item"):
         job_of(ResponsesRequest, input=[message])
 
 

@@ -30,7 +30,7 @@ def nested(depth):
 
 async def take(limits, **fields):
     body = json.dumps({"model": "m", "messages": [HELLO]} | fields).encode()
-    draft = CHAT.draft(validate(CHAT.request, parse_json(body, limits), limits), limits)
+    draft = CHAT.draft(validate(CHAT.request, parse_json(body, limits), limits).request, limits)
     resolver = Resolver({ImageSource: ImageLoader(limits)})
     try:
         await resolver.resolve(draft, None)
@@ -102,7 +102,7 @@ def test_a_long_list_is_refused_before_its_items_are_validated(path, body, flag,
 def test_instructions_and_plain_texts_count_against_no_limit():
     limits = RequestLimits(max_messages=2, max_content_parts=1)
     body = {"model": "m", "instructions": "Be brief.", "input": [HELLO, HELLO]}
-    draft = RESPONSES.draft(validate(RESPONSES.request, body, limits), limits)
+    draft = RESPONSES.draft(validate(RESPONSES.request, body, limits).request, limits)
     assert len(draft.prompts[0].messages) == 3
 
 

@@ -75,7 +75,7 @@ class ChatToolCall(RequestModel):
 
 
 class ChatMessage(RequestModel):
-    UNSUPPORTED = {"audio": (), "function_call": (), "tools": ([],)}
+    UNSUPPORTED = {"audio": ({},), "function_call": ({},), "tools": ([],)}
     ECHOED = {"annotations", "parsed"}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
