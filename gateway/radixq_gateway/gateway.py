@@ -13,9 +13,11 @@ from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
 from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
 from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
+from radixq_gateway.fleet.tokenizers import Tokenizers
 from radixq_gateway.http.body import BodyReader
 from radixq_gateway.jobs.admission import Admission
 from radixq_gateway.jobs.builder import JobBuilder
+from radixq_gateway.jobs.counting_limits import CountingLimits
 from radixq_gateway.jobs.dispatcher import Dispatcher
 from radixq_gateway.jobs.feeds import Feeds
 from radixq_gateway.jobs.idempotency import FirstCopies
@@ -45,6 +47,8 @@ class Gateway:
     metrics: GatewayMetrics
     background: Background
     first_copies: FirstCopies
+    tokenizers: Tokenizers
+    counting_limits: CountingLimits
 
     @classmethod
     @asynccontextmanager
@@ -79,11 +83,14 @@ class Gateway:
             metrics=GatewayMetrics(),
             background=background,
             first_copies=FirstCopies(),
+            tokenizers=Tokenizers(fleet, broker, settings.worker_wait),
+            counting_limits=CountingLimits(),
         )
         try:
             await gateway.keyring.refresh()
             await fleet.refresh()
             await feeds.start()
+            await gateway.tokenizers.start()
             background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
             background.repeat(feeds.poll, every=0)
             background.repeat(affinity.refresh, every=1)

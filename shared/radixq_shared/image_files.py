@@ -7,7 +7,15 @@ from contextlib import contextmanager, suppress
 from typing import cast
 
 import pillow_heif
-from PIL import Image, ImageCms, ImageMath, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import (
+    ExifTags,
+    Image,
+    ImageCms,
+    ImageMath,
+    ImageOps,
+    PngImagePlugin,
+    UnidentifiedImageError,
+)
 
 from radixq_shared.errors import first_line
 
@@ -47,6 +55,17 @@ def dimensions(data: bytes) -> tuple[int, int]:
     """The width and height before any rotation, from the header alone."""
     with opened(data) as image:
         return _shape_of(image)
+
+
+def shown_size(data: bytes) -> tuple[int, int]:
+    """The size of the picture that `decode` gives. Only a PNG may be decoded to find its EXIF."""
+    with opened(data) as image:
+        width, height = _shape_of(image)
+        with suppress(Exception):  # as in `shown`
+            is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            if is_turned and image.format != "TIFF":  # Pillow gives a TIFF's size upright
+                return height, width
+        return width, height
 
 
 def media_type(data: bytes) -> str:

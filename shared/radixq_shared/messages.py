@@ -83,11 +83,36 @@ class Events(Struct, frozen=True, tag="events"):
     events: list[Event]
 
 
+class Piece(Struct, frozen=True, tag="piece"):
+    """A part of a call's question, or of its answer. See `broker/calls.py`."""
+
+    call_id: str
+    sender: str
+    size: int  # of all the parts together
+    offset: int
+    data: bytes
+
+
+class Working(Struct, frozen=True, tag="working"):
+    """The call's answer will come."""
+
+    call_id: str
+
+
+class Busy(Struct, frozen=True, tag="busy"):
+    """The call has been turned away."""
+
+    call_id: str
+
+
+CallMessage = Piece | Working | Busy
+
+
 class MalformedMessage(Exception):
     """Not the expected message, or one from a release that this one cannot read."""
 
 
-def encode(message: Work | Notice | Events) -> bytes:
+def encode(message: Work | Notice | Events | CallMessage) -> bytes:
     return msgspec.msgpack.encode((VERSION, message))
 
 
@@ -101,6 +126,10 @@ def decode_notice(data: bytes) -> Notice:
 
 def decode_events(data: bytes) -> Events:
     return cast(Events, _decode(data, Events))
+
+
+def decode_call(data: bytes) -> CallMessage:
+    return cast(CallMessage, _decode(data, CallMessage))
 
 
 def _decode(data: bytes, kind: Any) -> object:

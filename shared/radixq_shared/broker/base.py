@@ -83,7 +83,9 @@ class Broker(Protocol):
     def send(self, address: str, body: bytes) -> None:
         """Put a message in an inbox, without waiting and without a guarantee."""
 
-    async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
-        """Open an inbox."""
+    async def listen(
+        self, address: str, on_message: Callable[[bytes], None], keeps: bool = True
+    ) -> Subscription:
+        """Open an inbox. Unless it `keeps` them, messages never wait in the broker."""
 
     async def close(self) -> None: ...

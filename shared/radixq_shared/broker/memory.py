@@ -105,7 +105,9 @@ class MemoryBroker:
         if on_message := self._inboxes.get(address):
             asyncio.get_running_loop().call_soon(on_message, body)
 
-    async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
+    async def listen(
+        self, address: str, on_message: Callable[[bytes], None], keeps: bool = True
+    ) -> Subscription:
         self._inboxes[address] = on_message
         return _Subscription(lambda: self._inboxes.pop(address, None))
 

@@ -53,7 +53,8 @@ def own_queue(route: Route, worker: str) -> Queue:
     return Queue(f"radixq.own.{worker}", arguments)
 
 
-def inbox_queue(address: str) -> Queue:
+def inbox_queue(address: str, keeps: bool = True) -> Queue:
+    ttl = 60_000 if keeps else 0  # with 0, a message goes straight to the consumer or is dropped
     # Durable, so that it outlives a reconnection, and because 4.3 refuses transient queues.
-    arguments = {"x-queue-type": "classic", "x-expires": 120_000, "x-message-ttl": 60_000}
+    arguments = {"x-queue-type": "classic", "x-expires": 120_000, "x-message-ttl": ttl}
     return Queue(f"radixq.inbox.{address}", arguments)

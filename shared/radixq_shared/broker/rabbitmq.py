@@ -87,11 +87,13 @@ class RabbitBroker:
             self._session.events.basic_publish("", inbox_queue(address).name, body)
             self._has_sent = True
 
-    async def listen(self, address: str, on_message: Callable[[bytes], None]) -> Subscription:
+    async def listen(
+        self, address: str, on_message: Callable[[bytes], None], keeps: bool = True
+    ) -> Subscription:
         def on_body(_session: Session, _tag: int, body: bytes) -> None:
             on_message(body)
 
-        return await self._add(Consumer(inbox_queue(address), None, on_body, self._remove))
+        return await self._add(Consumer(inbox_queue(address, keeps), None, on_body, self._remove))
 
     async def close(self) -> None:
         await self._background.close()

@@ -31,9 +31,9 @@ def engine_request(
     param = f"prompts[{index}]"
     if not prompt.token_ids:
         raise RequestError("The prompt is empty.", code="invalid_value", param=param)
-    _require_in_vocabulary(prompt.token_ids, vocab_size, param, subject="The prompt")
-    _require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
-    _require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
+    require_in_vocabulary(prompt.token_ids, vocab_size, param, subject="The prompt")
+    require_in_vocabulary(sampling.logit_bias, vocab_size, "logit_bias")
+    require_in_vocabulary(sampling.stop_token_ids, vocab_size, "stop_token_ids")
     for option in ("min_tokens", "ignore_eos"):
         if prompt.grammar and getattr(sampling, option):
             message = (
@@ -83,7 +83,7 @@ def streams_tokens(claim: Claim) -> bool:
     return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
 
 
-def _require_in_vocabulary(
+def require_in_vocabulary(
     token_ids: Iterable[int], size: int, param: str, subject: str = ""
 ) -> None:
     subject = subject or f"`{param}`"

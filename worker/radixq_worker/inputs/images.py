@@ -11,12 +11,15 @@ from radixq_shared import image_files
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import ImageRef
 from radixq_worker.engine.protocol import ImageSpan
-from radixq_worker.models.vision.interface import Detail, Prepared, Vision
+from radixq_worker.models.vision.interface import Detail, Prepared, Size, Vision
 
 PIXEL_CACHE_BYTES = 128 << 20
 MAX_PROMPT_BYTES = 256 << 20  # of resized pixels: a small file can decode to very many
 MAX_SIDE = 1_000_000  # resizing needs tens of bytes for each pixel of a side, even in a strip
 RAW_MARKER = "<image>"  # marks an image in a raw prompt, for every model
+
+# By SHA-256. To count an image's tokens, its size is enough.
+ImageFiles = Mapping[str, bytes | Size]
 
 
 class ImagePromptEncoder:
@@ -44,22 +47,23 @@ class ImagePromptEncoder:
             return raw
         return raw.replace(RAW_MARKER, "" if self.markup.marker in raw else self.markup.enclosed)
 
-    def min_tokens(self, images: Sequence[ImageRef], files: Mapping[str, bytes]) -> int:
-        """A lower bound from the files' headers, which may not give an image's orientation."""
-        sizes = [image_files.dimensions(files[image.sha256]) for image in images]
-        if max(map(max, sizes)) > MAX_SIDE:
-            raise image_files.BadImage(f"is more than {MAX_SIDE:,} pixels long")
-        return sum(
-            min(self._processor.count_tokens(turned, detail) for turned in (size, size[::-1]))
-            for size, detail in zip(sizes, self._details(images), strict=True)
-        )
+    def min_tokens(self, images: Sequence[ImageRef], files: ImageFiles) -> int:
+        """How many tokens the images that need decoding take, from their headers."""
+        total = 0
+        for image, detail in zip(images, self._details(images), strict=True):
+            if isinstance(file := files[image.sha256], bytes):
+                if max(size := image_files.dimensions(file)) > MAX_SIDE:
+                    raise image_files.BadImage(f"is more than {MAX_SIDE:,} pixels long")
+                # The header may not give the image's orientation.
+                total += min(self._processor.count_tokens(s, detail) for s in (size, size[::-1]))
+        return total
 
     def encode(
         self,
         texts: Sequence[str],
         tokenise: Callable[[str, bool], list[int]],
         images: Sequence[ImageRef],
-        files: Mapping[str, bytes],
+        files: ImageFiles,
         tenant: str,
     ) -> tuple[list[int], tuple[ImageSpan, ...]]:
         """Images go between the texts. `tokenise` is told whether its text is the first."""
@@ -67,7 +71,10 @@ class ImagePromptEncoder:
         parts, text, size = [], first, 0
         for image, detail, after in zip(images, self._details(images), between, strict=True):
             identity = tenant, image.sha256, detail
-            prepared = self._prepared(identity, files[image.sha256])
+            if isinstance(file := files[image.sha256], bytes):
+                prepared = self._prepared(identity, file)
+            else:
+                prepared = self._processor.outline(file, detail)
             if (size := size + _bytes_in(prepared)) > MAX_PROMPT_BYTES:
                 limit = f"{MAX_PROMPT_BYTES >> 20} MiB"
                 raise image_files.BadImage(f"takes the prompt past {limit} of resized pixels")

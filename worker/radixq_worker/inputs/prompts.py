@@ -1,10 +1,13 @@
 """From a job's prompts to token ids and pixels. Several threads share one encoder."""
 
+import copy
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
@@ -15,7 +18,7 @@ from radixq_worker.engine.protocol import Grammar, ImageSpan
 from radixq_worker.inputs.chat.schema_prompt import with_schema
 from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.inputs.grammar import grammar_for
-from radixq_worker.inputs.images import ImagePromptEncoder
+from radixq_worker.inputs.images import ImageFiles, ImagePromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer, require_embeddings
@@ -35,6 +38,7 @@ class PromptEncoder:
         vision, spec = config.vision, config.decoder
         loaded = load_tokenizer(tokenizer, config.control_tokens, spec.task != Task.GENERATE)
         backend = loaded.backend_tokenizer
+        self.backend = backend
         self.accepts_images = vision is not None
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
         self.eos_token_ids = frozenset(end_token_ids(config, loaded))
@@ -62,10 +66,16 @@ class PromptEncoder:
             json.dumps(described, sort_keys=True).encode()
         ).hexdigest()
 
+    def without_size_limit(self) -> Self:
+        """An encoder for prompts that need not fit in the context. Its caller bounds their size."""
+        unlimited = copy.copy(self)
+        unlimited._max_bytes = sys.maxsize
+        return unlimited
+
     def encode(
         self,
         prompt: Prompt,
-        files: Mapping[str, bytes],
+        files: ImageFiles,
         tenant: str,
         constraint: Constraint | None = None,
     ) -> EncodedPrompt:
@@ -97,7 +107,7 @@ class PromptEncoder:
         text: str,
         tokenise: Callable[[str, bool], list[int]],
         images: list[ImageRef],
-        files: Mapping[str, bytes],
+        files: ImageFiles,
         tenant: str,
     ) -> EncodedPrompt:
         if not images:

@@ -19,6 +19,7 @@ from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.pool import describe_pool
+from radixq_worker.service.tokenizer_service import serving_tokenizer
 from radixq_worker.service.worker import Worker
 
 
@@ -60,5 +61,8 @@ async def running_worker(
         pipeline = Pipeline(encoder, executor, engine)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
         worker = Worker(pool, model, pipeline, store, broker)
-        async with worker.serving(settings.drain_timeout):
+        async with (
+            serving_tokenizer(worker.id, pipeline, broker),
+            worker.serving(settings.drain_timeout),
+        ):
             yield worker

@@ -73,7 +73,7 @@ def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], allow_eos: 
         return [] if flag is False else added
 
     backend = loaded.backend_tokenizer
-    before, after = _added_around(backend)
+    before, after = added_around(backend)
     sides = {
         "before": wanted(config.get("add_bos_token"), before, loaded.bos_token_id),
         "after": wanted(allow_eos and config.get("add_eos_token"), after, loaded.eos_token_id),
@@ -87,7 +87,7 @@ def _apply_bos_and_eos_flags(loaded: Any, config: Mapping[str, Any], allow_eos: 
     )
 
 
-def _added_around(backend: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
+def added_around(backend: tokenizers.Tokenizer) -> tuple[list[int], list[int]]:
     """The ids that the post-processor puts before and after a text."""
     backend.no_truncation()
     backend.no_padding()
@@ -122,7 +122,7 @@ def require_embeddings(model_config: ModelConfig, tokenizer: Any, template: str 
         and token.content not in written
         and not (template and _ROLE_MARKER.fullmatch(token.content))
     }
-    unused.difference_update(*_added_around(backend))
+    unused.difference_update(*added_around(backend))
     if model_config.vision:
         unused.add(backend.token_to_id(model_config.vision.markup.marker))
     if beyond := {id for id in backend.get_vocab().values() if id >= size} - unused:

@@ -69,28 +69,28 @@ class Idefics3Processor:
         return Detail.ONE_TILE if low or not self._splits else Detail.FULL
 
     def count_tokens(self, size: Size, detail: Detail) -> int:
+        return sum(part.tokens for part in self.outline(size, detail).parts)
+
+    def outline(self, size: Size, detail: Detail) -> Prepared:
         if edge := self._longest_edge:
             size = _fitted(size, edge)
-        in_grid = math.prod(self._grid(size, detail))
-        return (in_grid + 1 if in_grid > 1 else 1) * self._tokens.area
+        text = _markup(*self._grid(size, detail))
+        return Prepared([Pixels(b"", self._tokens.area, self._tokens)] * text.count(_MARKER), text)
 
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
         resample, side = self.options.resample, self.side
         if self._longest_edge:
             picture = picture.resize(_fitted(picture.size, self._longest_edge), resample)
         columns, rows = self._grid(picture.size, detail)
-        tiles, text = [], ""
+        tiles = []
         if columns * rows > 1:
             picture = picture.resize((columns * side, rows * side), resample)
             for row in range(rows):
                 for column in range(columns):
                     left, top = column * side, row * side
                     tiles.append(self.part(picture.crop((left, top, left + side, top + side))))
-                    text += f"{_BOUNDARY}<row_{row + 1}_col_{column + 1}>{_MARKER}"
-                text += "\n"
-            text += "\n"
         tiles.append(self.part(picture.resize((side, side), resample)))
-        return Prepared(tiles, f"{text}{_BOUNDARY}<global-img>{_MARKER}{_BOUNDARY}")
+        return Prepared(tiles, _markup(columns, rows))
 
     def part(self, tile: Image.Image) -> Pixels:
         return Pixels(tile.tobytes(), self._tokens.area, self._tokens)
@@ -101,6 +101,18 @@ class Idefics3Processor:
         along = math.ceil(max(size) / self.side)
         across = math.ceil(_scaled(size, along * self.side) / self.side)
         return _oriented(size, along, max(across, 1))
+
+
+def _markup(columns: int, rows: int) -> str:
+    """A marker for each tile of the grid, if there is one, and then for the whole picture."""
+    text = ""
+    if columns * rows > 1:
+        for row in range(rows):
+            for column in range(columns):
+                text += f"{_BOUNDARY}<row_{row + 1}_col_{column + 1}>{_MARKER}"
+            text += "\n"
+        text += "\n"
+    return f"{text}{_BOUNDARY}<global-img>{_MARKER}{_BOUNDARY}"
 
 
 def _scaled(size: Size, longer: int) -> int:

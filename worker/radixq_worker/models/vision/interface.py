@@ -34,6 +34,9 @@ class Processor(Protocol):
     def count_tokens(self, size: Size, detail: Detail) -> int:
         """How many tokens an image of this size becomes, without decoding it."""
 
+    def outline(self, size: Size, detail: Detail) -> Prepared:
+        """What `prepare` gives for a picture of this size, but without the pixels."""
+
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
         """Raises `BadImage` if the model cannot take the picture."""
 

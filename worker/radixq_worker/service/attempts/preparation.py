@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import INTERRUPTED, ChatPrompt
+from radixq_shared.jobs import INTERRUPTED, ChatPrompt, JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
 from radixq_worker.inputs.engine_request import engine_request, limit_scores
@@ -20,6 +20,7 @@ from radixq_worker.outputs.text import TextOutput
 from radixq_worker.service.attempts.pipeline import Pipeline
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
+    from radixq_worker.inputs.images import ImageFiles
     from radixq_worker.inputs.prompts import EncodedPrompt
 
 ChoiceOutput = TextOutput | PooledOutput
@@ -37,7 +38,7 @@ class PreparedJob:
 def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes]) -> PreparedJob:
     """Raises `RequestError` if a prompt cannot be served."""
     encoder = pipeline.encoder
-    prompts = _encode_prompts(claim, pipeline, files)
+    prompts = encode_prompts(claim.request, claim.tenant, pipeline, files)
     limits = pipeline.engine.capacity, len(encoder.vocabulary.token_bytes), encoder.eos_token_ids
     requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
     limit_scores(claim.request, requests)
@@ -55,13 +56,14 @@ def resume(job: PreparedJob, checkpoint: list[Delta]) -> PreparedJob:
     return dataclasses.replace(job, requests=requests)
 
 
-def _encode_prompts(
-    claim: Claim, pipeline: Pipeline, files: dict[str, bytes]
+def encode_prompts(
+    job: JobRequest, tenant: str, pipeline: Pipeline, files: "ImageFiles"
 ) -> list["EncodedPrompt"]:
-    job, encoder = claim.request, pipeline.encoder
+    """Counting tokens calls this too, so it must not refuse a prompt for its number of tokens."""
+    encoder = pipeline.encoder
     if pooling := pipeline.engine.capacity.pooling:
-        return encode_inputs(job, pooling, encoder, claim.tenant)
-    return [encoder.encode(prompt, files, claim.tenant, job.constraint) for prompt in job.prompts]
+        return encode_inputs(job, pooling, encoder, tenant)
+    return [encoder.encode(prompt, files, tenant, job.constraint) for prompt in job.prompts]
 
 
 def _empty_outputs(

@@ -47,6 +47,9 @@ class LlavaProcessor:
     def count_tokens(self, size: Size, detail: Detail) -> int:
         return self._plan(size, detail).tokens
 
+    def outline(self, size: Size, detail: Detail) -> Prepared:
+        return Prepared([Pixels(b"", *self._plan(size, detail))], MARKER)
+
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
         plan = self._plan(picture.size, detail)
         if plan.anyres:

@@ -45,6 +45,10 @@ class QwenProcessor:
     def count_tokens(self, size: Size, detail: Detail) -> int:
         return self._grid(size, detail).area
 
+    def outline(self, size: Size, detail: Detail) -> Prepared:
+        grid = self._grid(size, detail)
+        return Prepared([Pixels(b"", grid.area, grid)], MARKER)
+
     def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
         grid = self._grid(picture.size, detail)
         size = grid.columns * self.unit, grid.rows * self.unit

@@ -1,0 +1,100 @@
+"""Answers gateways' queries about tokens. It shares no slot, queue or thread with the jobs."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+import msgspec
+
+from radixq_shared.broker import Broker
+from radixq_shared.broker.calls import CallServer
+from radixq_shared.errors import RequestError, refuse
+from radixq_shared.jobs import Failure, TextPrompt
+from radixq_shared.tokenizing import (
+    MAX_TEXT_BYTES,
+    Answer,
+    Detokenize,
+    Query,
+    Refusal,
+    Text,
+    Tokenize,
+    Tokens,
+    tokenizer_address,
+)
+from radixq_worker.inputs.engine_request import require_in_vocabulary
+from radixq_worker.service.attempts.pipeline import Pipeline
+from radixq_worker.service.attempts.preparation import encode_prompts
+from radixq_worker.text.tokenizer import added_around
+
+log = logging.getLogger(__name__)
+
+# Long queries take turns on one thread. That bounds their memory, and short ones overtake them.
+LONG_QUERY_BYTES = 256 << 10
+
+_FAILED = Failure(500, "internal_error", "The worker failed on this request; see its log.")
+
+
+@asynccontextmanager
+async def serving_tokenizer(
+    worker_id: str, pipeline: Pipeline, broker: Broker
+) -> AsyncIterator[None]:
+    service = TokenizerService(pipeline)
+    short, long = ThreadPoolExecutor(1, "short queries"), ThreadPoolExecutor(1, "long queries")
+
+    async def answer(body: bytes) -> bytes:
+        executor = long if len(body) > LONG_QUERY_BYTES else short
+        return await asyncio.get_running_loop().run_in_executor(executor, service.answer, body)
+
+    with short, long:
+        async with CallServer(broker, tokenizer_address(worker_id), answer).serving():
+            yield
+
+
+class TokenizerService:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = replace(pipeline, encoder=pipeline.encoder.without_size_limit())
+        self._backend = pipeline.encoder.backend
+        self._token_bytes = pipeline.encoder.vocabulary.token_bytes
+        self._before, self._after = added_around(self._backend)
+
+    def answer(self, body: bytes) -> bytes:
+        answer: Answer
+        try:
+            query = msgspec.msgpack.decode(body, type=Query)
+            answer = self._decode(query) if isinstance(query, Detokenize) else self._encode(query)
+        except RequestError as error:
+            answer = Refusal(error.failure)
+        except Exception:  # or the gateway would take the query to every other worker
+            log.exception("A query about tokens failed")
+            answer = Refusal(_FAILED)
+        return msgspec.msgpack.encode(answer)
+
+    def _encode(self, query: Tokenize) -> Tokens:
+        ids = self._token_ids(query)
+        spelled = set(ids) if query.with_spellings else ()
+        spellings = {id: self._backend.id_to_token(id) or "" for id in spelled}
+        return Tokens(len(ids), ids if query.with_ids else [], spellings)
+
+    def _token_ids(self, query: Tokenize) -> list[int]:
+        request, is_raw = query.request, isinstance(query.request.prompts[0], TextPrompt)
+        if is_raw and query.add_special_tokens is False:
+            texts = [prompt.text for prompt in request.prompts if isinstance(prompt, TextPrompt)]
+            encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
+            return [id for encoding in encodings for id in encoding.ids]
+        prompts = encode_prompts(request, "", self._pipeline, query.image_sizes)
+        ids = [id for prompt in prompts for id in prompt.token_ids]
+        # A raw prompt has them already.
+        return self._before + ids + self._after if query.add_special_tokens and not is_raw else ids
+
+    def _decode(self, query: Detokenize) -> Text:
+        ids = query.token_ids
+        require_in_vocabulary(ids, len(self._token_bytes), "token_ids")
+        if sum(len(self._token_bytes[id]) for id in ids) > MAX_TEXT_BYTES:
+            problem = f"make more than the limit of {MAX_TEXT_BYTES >> 20} MiB of text"
+            refuse("token_ids", problem, "limit_exceeded")
+        # The batch call releases the interpreter's lock.
+        [text] = self._backend.decode_batch([ids], skip_special_tokens=False)
+        return Text(text)
