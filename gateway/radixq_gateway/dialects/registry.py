@@ -3,5 +3,6 @@
 from radixq_gateway.dialect import Dialects
 from radixq_gateway.dialects.openai.dialect import OPENAI
 from radixq_gateway.dialects.sglang.dialect import SGLANG
+from radixq_gateway.dialects.vllm.dialect import VLLM
 
-DIALECTS = Dialects(OPENAI, SGLANG)
+DIALECTS = Dialects(OPENAI, SGLANG, VLLM)

@@ -61,6 +61,20 @@ class Fleet:
                 raise model_not_found(name, available)
         return self._models[name]
 
+    async def find_or_only(self, name: str | None, advice: str) -> ServedModel:
+        """Without a name, the only model that has a worker. `advice` says how to name one."""
+        if name:
+            return await self.find(name)
+        match await self.refresh():
+            case [only]:
+                return only
+            case []:
+                raise RequestError("No worker is running.", code="no_worker", status=503)
+            case several:
+                names = ", ".join(repr(model.name) for model in several)
+                message = f"This server has {names}. {advice}"
+                raise RequestError(message, code="invalid_value", param="model")
+
     async def wait_for(self, name: str, needs: Needs) -> ServedModel:
         """The model, once it has a worker that meets these needs."""
         deadline = time.monotonic() + self._worker_wait

@@ -91,7 +91,7 @@ def _candidates(model: ServedModel, needs: Needs) -> list[str]:
 
 
 def _too_large(query: Query, size: int) -> RequestError:
-    param = "prompts" if isinstance(query, Tokenize) else "token_ids"
+    param = "prompts" if isinstance(query, Tokenize) else "tokens"
     message = (
         f"`{param}` takes {size} bytes without images, and the limit for the tokenizer is "
         f"{MAX_TEXT_BYTES >> 20} MiB."

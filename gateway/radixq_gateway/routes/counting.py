@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from fastapi import Request
 
 from radixq_gateway.fleet.placement import require_task
+from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.endpoint import Endpoint
@@ -35,35 +36,33 @@ async def tokenize(
 ) -> Tokens:
     """Build the draft's job, and have a worker encode its prompts. The job is never stored."""
     gateway = gateway_of(request)
-    async with _turn(request, endpoint):
-        job = await gateway.builder.prepare(endpoint, draft, model, caller_of(request))
-        query = Tokenize(
-            request=job.request,
-            image_sizes=await asyncio.to_thread(_sizes, job.images) if job.images else {},
-            with_ids=with_ids,
-            with_spellings=with_spellings,
-            add_special_tokens=add_special_tokens,
-        )
-        return await gateway.tokenizers.tokenize(model, query)
+    report_ignored(request, draft.ignored)
+    try:
+        async with _turn(request):
+            job = await gateway.builder.prepare(endpoint, draft, model, caller_of(request))
+            query = Tokenize(
+                request=job.request,
+                image_sizes=await asyncio.to_thread(_sizes, job.images) if job.images else {},
+                with_ids=with_ids,
+                with_spellings=with_spellings,
+                add_special_tokens=add_special_tokens,
+            )
+            return await gateway.tokenizers.tokenize(model, query)
+    except RequestError as error:
+        error.failure = endpoint.rename_param(error.failure)
+        raise
 
 
-async def detokenize(
-    request: Request, endpoint: Endpoint, model: ServedModel, token_ids: list[int]
-) -> str:
-    """Its errors call the ids `token_ids`, unless the endpoint's `params` rename them."""
-    async with _turn(request, endpoint):
+async def detokenize(request: Request, model: ServedModel, token_ids: list[int]) -> str:
+    async with _turn(request):
         return await gateway_of(request).tokenizers.detokenize(model, token_ids)
 
 
 @asynccontextmanager
-async def _turn(request: Request, endpoint: Endpoint) -> AsyncIterator[None]:
+async def _turn(request: Request) -> AsyncIterator[None]:
     gateway = gateway_of(request)
-    try:
-        async with gateway.drain.end.enforced(), gateway.counting_limits.turn(caller_of(request)):
-            yield
-    except RequestError as error:
-        error.failure = endpoint.rename_param(error.failure)
-        raise
+    async with gateway.drain.end.enforced(), gateway.counting_limits.turn(caller_of(request)):
+        yield
 
 
 def _sizes(files: dict[str, bytes]) -> dict[str, tuple[int, int]]:

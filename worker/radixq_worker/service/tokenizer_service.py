@@ -91,10 +91,10 @@ class TokenizerService:
 
     def _decode(self, query: Detokenize) -> Text:
         ids = query.token_ids
-        require_in_vocabulary(ids, len(self._token_bytes), "token_ids")
+        require_in_vocabulary(ids, len(self._token_bytes), "tokens")
         if sum(len(self._token_bytes[id]) for id in ids) > MAX_TEXT_BYTES:
             problem = f"make more than the limit of {MAX_TEXT_BYTES >> 20} MiB of text"
-            refuse("token_ids", problem, "limit_exceeded")
+            refuse("tokens", problem, "limit_exceeded")
         # The batch call releases the interpreter's lock.
         [text] = self._backend.decode_batch([ids], skip_special_tokens=False)
         return Text(text)

@@ -16,7 +16,7 @@ from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ChatTool, ToolChoice
 from radixq_gateway.dialects.openai.truncation import TruncationLength, TruncationSide, truncation
 from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING
 from radixq_gateway.translation.constraints import json_text
-from radixq_gateway.translation.draft import ChatDraft, Draft, Json
+from radixq_gateway.translation.draft import ChatDraft, Draft, DraftPrompt, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.fields import MaxTokensOrNoLimit
 from radixq_gateway.translation.models import RequestModel, open_options
@@ -78,7 +78,7 @@ class ChatRequest(ConversationParameters):
         constraint = self.constraint(self.response_format.constraint("response_format"))
         return Draft(
             model=self.model,
-            prompts=[self._chat()],
+            prompts=[self._prompt()],
             sampling=sampling,
             stream=self.stream,
             constraint=constraint,
@@ -90,7 +90,7 @@ class ChatRequest(ConversationParameters):
             cache_key=self.prompt_cache_key,
         )
 
-    def _chat(self) -> ChatDraft:
+    def _prompt(self) -> DraftPrompt:
         functions = [tool.function for tool in self.tools]
         return ChatDraft(
             [m.to_message(f"messages[{index}]") for index, m in enumerate(self.messages)],

@@ -16,7 +16,6 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.routes.endpoints import endpoint_operation
 from radixq_gateway.routes.submission import submit
-from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
 from radixq_shared.pools import ServedModel
 
@@ -61,18 +60,8 @@ async def flush_cache(request: Request) -> Response:
 
 
 async def _model(request: Request) -> ServedModel:
-    fleet = gateway_of(request).fleet
-    if name := request.path_params.get("model"):
-        return await fleet.find(name)
-    match await fleet.refresh():
-        case [only]:
-            return only
-        case []:
-            raise RequestError("No worker is running.", code="no_worker", status=503)
-        case several:
-            names = ", ".join(repr(model.name) for model in several)
-            message = f"This server has {names}. End the endpoint's URL with /sglang/MODEL."
-            raise RequestError(message, code="invalid_value", param="model")
+    name, advice = request.path_params.get("model"), "End the endpoint's URL with /sglang/MODEL."
+    return await gateway_of(request).fleet.find_or_only(name, advice)
 
 
 router = APIRouter()

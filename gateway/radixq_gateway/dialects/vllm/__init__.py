@@ -1,0 +1,1 @@
+"""The routes that vLLM adds to OpenAI's API."""

@@ -1,0 +1,57 @@
+"""vLLM's /tokenize, /detokenize and /version."""
+
+import importlib.metadata
+from dataclasses import replace
+
+from fastapi import APIRouter, Request, Response
+
+from radixq_gateway.auth.permissions import Access
+from radixq_gateway.dialects.vllm.schemas import (
+    Detokenized,
+    DetokenizeRequest,
+    Tokenized,
+    TokenizeRequest,
+    Version,
+)
+from radixq_gateway.http.operation import Operation
+from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.routes import counting
+from radixq_gateway.routes.context import gateway_of
+
+router = APIRouter()
+
+
+@router.post("/tokenize")
+@Operation(Access.CLIENT, takes=TokenizeRequest, returns=Tokenized)
+async def tokenize(request: Request) -> Response:
+    gateway = gateway_of(request)
+    body = await gateway.bodies.read(request, TokenizeRequest)
+    draft = body.endpoint.draft(body, gateway.limits)
+    model = await gateway.fleet.find_or_only(body.model, "Name one in `model`.")
+    tokens = await counting.tokenize(
+        request,
+        body.endpoint,
+        replace(draft, task=model.task),
+        model,
+        with_ids=True,
+        with_spellings=body.return_token_strs,
+        add_special_tokens=body.add_special_tokens,
+    )
+    spelled = map(tokens.spellings.__getitem__, tokens.ids) if body.return_token_strs else None
+    sizes = {"count": tokens.count, "max_model_len": model.context_length}
+    return JsonResponse(sizes | {"tokens": tokens.ids, "token_strs": spelled})
+
+
+@router.post("/detokenize")
+@Operation(Access.CLIENT, takes=DetokenizeRequest, returns=Detokenized)
+async def detokenize(request: Request) -> Response:
+    gateway = gateway_of(request)
+    body = await gateway.bodies.read(request, DetokenizeRequest)
+    model = await gateway.fleet.find_or_only(body.model, "Name one in `model`.")
+    return JsonResponse({"prompt": await counting.detokenize(request, model, body.tokens)})
+
+
+@router.get("/version")
+@Operation(Access.CLIENT, returns=Version)
+async def version() -> Response:
+    return JsonResponse({"version": importlib.metadata.version("radixq")})

@@ -1,0 +1,17 @@
+"""A worker's real tokenizer service, without the worker's engine."""
+
+from types import SimpleNamespace
+
+from radixq_worker.inputs.prompts import PromptEncoder
+from radixq_worker.models.loading.model_config import ModelConfig
+from radixq_worker.models.loading.pooling_config import read_pooling
+from radixq_worker.service.attempts.pipeline import Pipeline
+
+
+def pipeline_of(folder):
+    config = ModelConfig.read(folder)
+    length = config.decoder.context_length
+    capacity = SimpleNamespace(
+        pooling=read_pooling(config), context_length=length, max_length=length
+    )
+    return Pipeline(PromptEncoder(config, folder, None), None, SimpleNamespace(capacity=capacity))
