@@ -20,11 +20,13 @@ from radixq_shared.jobs import (
     ToolCall,
 )
 from radixq_shared.store.batch.batches import Stage
+from radixq_worker.service.tokenizer_service import serving_tokenizer
 from tests.support.batches import CHAT, line
 from tests.support.chats import data_url, picture
 from tests.support.conformance import Conformance, nodes
 from tests.support.credentials import admin_token, bearer
 from tests.support.in_process import InProcess
+from tests.support.tokenizers import pipeline_of
 from tests.support.webhooks import receiving
 
 TOKEN = Candidate(b"\xe2", -1.0)
@@ -126,6 +128,15 @@ async def pooling(call):
     await call("POST", "/v1/embeddings", outcome=VECTOR, json=body)
 
 
+async def counting(call, folder):
+    call.server.db.heartbeat("t", model="t")
+    async with serving_tokenizer("t", pipeline_of(folder), call.server.gateway.broker):
+        body = {"model": "t", "prompt": "Hi", "return_token_strs": True}
+        tokens = (await call("POST", "/tokenize", json=body))["tokens"]
+        await call("POST", "/detokenize", json={"model": "t", "tokens": tokens})
+    await call("GET", "/version")
+
+
 async def stored_completions(call):
     path = f"{CHAT}/{(await call.generate(CHAT, RICH))['id']}"
     await call("POST", path, json={"metadata": {"a": "b"}})
@@ -203,7 +214,7 @@ def response_fields(document):
                 yield from definitions[name].get("properties", {}).items()
 
 
-async def test_every_route(call):
+async def test_every_route(call, tiny_model):
     for scenario in (
         server_information,
         generation,
@@ -214,6 +225,7 @@ async def test_every_route(call):
         files_and_batches,
     ):
         await scenario(call)
+    await counting(call, tiny_model("llama"))
     with receiving() as receiver:
         await webhooks(call, receiver.url)
 
