@@ -76,7 +76,7 @@ class RequestModel(BaseModel):
             ours = next((each for each in synonyms if each in cls.declared_fields()), None)
             problem = f"is not supported here. Use `{ours}`." if ours else "is not supported."
             raise _refusal(name, "unsupported_parameter", problem)
-        if intended := intended_field(name, cls.known_fields(), given):
+        if intended := intended_field(name, cls.declared_fields(), cls.known_fields(), given):
             problem = f"is not a known parameter. Did you mean `{intended}`?"
             raise _refusal(name, "unknown_parameter", problem)
         return True

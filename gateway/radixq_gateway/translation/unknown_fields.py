@@ -22,9 +22,12 @@ def path_of(location: Location) -> str:
     return "".join(steps).removeprefix(".")
 
 
-def intended_field(name: str, known: frozenset[str], given: Json) -> str | None:
-    """The known field that `name` is a near miss of, if there is one."""
-    field = _nearest(name[:MAX_NAME_LENGTH], known)
+def intended_field(
+    name: str, declared: frozenset[str], known: frozenset[str], given: Json
+) -> str | None:
+    """The field that `name` is a near miss of. It must be nearer to one that is not declared."""
+    name = name[:MAX_NAME_LENGTH]
+    field = _nearest(name, declared, 4) or _nearest(name, known, 1)
     # Short words resemble each other by chance, as `mode` beside `model` does.
     if field and field in given and len(field) <= SHORT_NAME_LENGTH:
         return None
@@ -32,13 +35,13 @@ def intended_field(name: str, known: frozenset[str], given: Json) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _nearest(name: str, known: frozenset[str]) -> str | None:
+def _nearest(name: str, known: frozenset[str], max_unmatched_letters: int) -> str | None:
     typed, fields = _letters(name), {_letters(field): field for field in sorted(known)}
     for near in get_close_matches(typed, fields, cutoff=0.75):
         matcher = SequenceMatcher(None, near, typed)
         unmatched = round((1 - matcher.ratio()) * (len(near) + len(typed)))
         is_transposed = sorted(near) == sorted(typed)
-        if is_transposed or (matcher.ratio() > 0.82 and unmatched <= 4):
+        if is_transposed or (matcher.ratio() > 0.82 and unmatched <= max_unmatched_letters):
             return fields[near]
     return None
 

@@ -136,7 +136,7 @@ def test_a_near_miss_is_named_at_any_depth_and_before_the_field_that_is_missing(
 
 
 @pytest.mark.parametrize(
-    "name", ["client_metadata", "priority", "request_id", "top_a", "mode", "prompt_cache_ttl"]
+    "name", ["client_metadata", "conversation_id", "top_a", "mode", "prompt_cache_ttl"]
 )
 def test_other_fields_are_ignored_and_named(name):
     assert read(CHAT, **{name: 1}) == (read(CHAT)[0], [name])
@@ -151,7 +151,7 @@ def test_other_fields_are_ignored_and_named(name):
     ],
 )
 def test_every_field_of_the_sdk_has_been_considered(path, fields):
-    hints = {"access_programs", "background_options", "storage_routing"}
+    hints = {"access_programs", "background_options", "image", "storage_routing"}
     assert fields.__annotations__.keys() - DIALECTS.endpoints[path].request.known_fields() <= hints
 
 
