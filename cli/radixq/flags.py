@@ -61,7 +61,8 @@ def _build(group: type[Settings], values: dict[str, Any]) -> Settings:
         return group(**values)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise CommandError(f"{_spelling(str(problem['loc'][0]))}: {problem['msg']}.") from error
+        message = problem["msg"].removeprefix("Value error, ")
+        raise CommandError(f"{_spelling(str(problem['loc'][0]))}: {message}.") from error
 
 
 def _spelling(name: str) -> str:

@@ -3,12 +3,16 @@
 from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
+from radixq_gateway.auth.origins import OriginGuard
 from radixq_gateway.console import site
 from radixq_gateway.dialect import Dialect, Dialects
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.gateway import Gateway
 from radixq_gateway.http import errors, openapi
-from radixq_gateway.http.middleware import Authentication, CommonHeaders
+from radixq_gateway.http.middleware.authentication import Authentication
+from radixq_gateway.http.middleware.common_headers import CommonHeaders
+from radixq_gateway.http.middleware.cors import Cors
+from radixq_gateway.http.middleware.root_path import RootPath
 from radixq_gateway.http.query import check_query
 from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.observability.middleware import Observation
@@ -17,18 +21,25 @@ from radixq_gateway.routes.endpoints import PlainRoute
 
 
 def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
-    app = create_api(dialects)
-    app.state.gateway = gateway
+    api, settings = create_api(dialects), gateway.settings
+    api.state.gateway = gateway
+    routes = api.state.routes = RouteTable(api, dialects)
+    origins = OriginGuard(settings.allowed_origins, any_host=settings.allow_open_access)
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.
-    routes, any_host = RouteTable(app, dialects), gateway.settings.allow_open_access
-    guarded = Authentication(app, routes, gateway.keyring, any_host)
-    return Observation(CommonHeaders(guarded), gateway.metrics)
+    app: ASGIApp = Authentication(api, routes, gateway.keyring, origins)
+    if settings.root_path:
+        api.servers = [{"url": settings.root_path}]
+        app = RootPath(app, routes, settings.root_path)
+    if settings.allowed_origins:
+        app = Cors(app, settings.allowed_origins)
+    return Observation(CommonHeaders(app), gateway.metrics)
 
 
 def create_api(dialects: Dialects = DIALECTS) -> FastAPI:
     # The interactive docs are off because they load scripts from other sites. With a default
     # response, FastAPI leaves its own validation error out of /openapi.json.
     app = FastAPI(title="radixq", docs_url=None, redoc_url=None, responses={"default": {}})
+    app.router.redirect_slashes = False  # behind a proxy, its URLs would name the wrong place
     app.state.dialects = dialects
     app.include_router(jobs.router, dependencies=[Depends(check_query)])
     for dialect in dialects:

@@ -70,7 +70,7 @@ class Gateway:
             limits=limits,
             store=store,
             broker=broker,
-            keyring=Keyring(store, may_be_open),
+            keyring=Keyring(store, may_be_open, settings.api_key),
             bodies=BodyReader(limits, drain.end),
             fleet=fleet,
             builder=JobBuilder(limits, store),

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import logging
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -12,12 +13,17 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from radixq_gateway.app import create_app
+from radixq_gateway.auth.keyring import read_callers
 from radixq_gateway.gateway import Gateway
+from radixq_gateway.http.tls import tls_context
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.tenants import keys
+from radixq_shared.web_addresses import ANY_ORIGIN
+
+log = logging.getLogger(__name__)
 
 BACKLOG = 4096
 # How long the requests that a drain interrupts get to send their errors.
@@ -27,7 +33,9 @@ STALL_SECONDS = 120
 
 
 def listen(settings: GatewaySettings) -> socket.socket:
-    """Take the port. This comes first, so that a busy one is not found after a model has loaded."""
+    """Take the port. This comes first, so that neither a busy one nor a bad certificate is found
+    after a model has loaded."""
+    tls_context(settings)
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
@@ -44,11 +52,21 @@ def listen(settings: GatewaySettings) -> socket.socket:
 async def require_protection(
     listener: socket.socket, settings: GatewaySettings, store: Store
 ) -> None:
-    if not _may_be_open(listener, settings) and not await store.read(keys.read_all):
-        raise CommandError(
-            f"Anyone who can reach {settings.host} could use this gateway, because no key exists. "
-            "Run `radixq keys create NAME`, or add --allow-open-access if the network protects it."
-        )
+    if key := settings.api_key:
+        if keys.is_generated(key) and keys.digest(key) not in await store.read(read_callers):
+            raise CommandError(
+                "--api-key (or RADIXQ_API_KEY) is a key that radixq made, and is revoked or from "
+                "another database. Leave it out, or choose a key of your own."
+            )
+    elif not await store.read(keys.read_all):
+        if not _may_be_open(listener, settings):
+            raise CommandError(
+                f"Anyone who can reach {settings.host} could use this gateway, because no key "
+                "exists. Run `radixq keys create NAME`, add --api-key, or add --allow-open-access "
+                "if the network protects it."
+            )
+        if ANY_ORIGIN in settings.allowed_origins:
+            log.warning("Every web site can use this gateway: all origins are allowed, with no key")
 
 
 def _may_be_open(listener: socket.socket, settings: GatewaySettings) -> bool:
@@ -80,7 +98,7 @@ async def running_gateway(
     store: Store,
     broker: Broker,
 ) -> AsyncIterator[Gateway]:
-    may_be_open = _may_be_open(listener, settings)
+    may_be_open, tls = _may_be_open(listener, settings), tls_context(settings)
     async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
         config = uvicorn.Config(
             _quiet_if_cancelled(create_app(gateway)),
@@ -89,6 +107,7 @@ async def running_gateway(
             log_config=None,
             access_log=False,  # it has paths and no ids; see `Observation`
             backlog=BACKLOG,
+            ssl_context_factory=(lambda *_: tls) if tls else None,
             timeout_keep_alive=75,  # longer than clients keep a connection, so they close first
             timeout_graceful_shutdown=settings.drain_timeout + FAREWELL_SECONDS,  # type: ignore[arg-type]
         )

@@ -1,12 +1,14 @@
 """Every setting. The command line makes a flag and an environment variable of each field."""
 
+import re
 from enum import StrEnum
 from pathlib import Path
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from radixq_shared.jobs import Task
+from radixq_shared.web_addresses import parse_origins, parse_root_path
 
 
 class Settings(BaseModel):
@@ -129,6 +131,27 @@ class GatewaySettings(_DrainSettings):
         False,
         description="Listen beyond loopback, and accept any host name, even if no key exists.",
     )
+    api_key: str | None = Field(
+        None,
+        repr=False,
+        description="A key that clients may send, beside any from `radixq keys`. With it, the "
+        "gateway refuses requests that have no key.",
+    )
+    allowed_origins: list[str] = Field(
+        [],
+        description="An origin whose web pages may call the gateway, such as "
+        "http://localhost:5173, or * for all. Repeat it, or give a list. Default: none.",
+    )
+    root_path: str = Field(
+        "",
+        description="The path under which a proxy serves the gateway, such as /llm. Default: none.",
+    )
+    ssl_certfile: Path | None = Field(
+        None, description="Serve HTTPS with the certificate chain in this PEM file."
+    )
+    ssl_keyfile: Path | None = Field(
+        None, description="The certificate's private key. Default: in --ssl-certfile."
+    )
     max_queued: int = Field(
         10_000, ge=1, description="The most jobs that one key may have waiting for one model."
     )
@@ -147,6 +170,17 @@ class GatewaySettings(_DrainSettings):
         allow_inf_nan=False,
         description="Seconds of silence after which a stream gets a comment. 0 sends none.",
     )
+
+    _parse_origins = field_validator("allowed_origins")(parse_origins)
+    _parse_root_path = field_validator("root_path")(parse_root_path)
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: str | None) -> str | None:
+        """A key that is read from a file often ends in a newline."""
+        if key is not None and not re.fullmatch("[!-~]+", key := key.strip()):
+            raise ValueError("A key is one or more ASCII letters, digits and signs, with no space")
+        return key
 
 
 class TaskSettings(Settings):

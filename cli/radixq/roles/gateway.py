@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from radixq.roles import greetings
-from radixq.roles.addresses import url_of
+from radixq.roles.addresses import gateway_url
 from radixq.roles.backends import connect_to_fleet
 from radixq_gateway.server import listen, require_protection, running_gateway
 from radixq_shared.settings import Backends, GatewaySettings, LogSettings, RequestLimits
@@ -20,6 +20,6 @@ async def role(
         store, broker = await connect_to_fleet(stack, backends)
         await require_protection(listener, settings, store)
         await stack.enter_async_context(running_gateway(listener, settings, limits, store, broker))
-        url = url_of(listener)
+        url = gateway_url(listener, settings)
         console = greetings.console(url, await store.read(admin_token.read), logs)
-        yield f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/models\n\n{console}\n"
+        yield f"{greetings.example_listing(url, settings)}\n{console}\n"

@@ -8,7 +8,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from radixq_shared.jobs import Task
-from radixq_shared.settings import LogFormat, LogSettings
+from radixq_shared.settings import GatewaySettings, LogFormat, LogSettings
 
 if TYPE_CHECKING:
     from radixq_worker.service.worker import Worker
@@ -34,7 +34,11 @@ def worker_ready(worker: "Worker") -> str:
     )
 
 
-def example_request(url: str, worker: "Worker") -> str:
+def example_listing(url: str, settings: GatewaySettings) -> str:
+    return f"{_invitation(url, 'models', settings)}\n"
+
+
+def example_request(url: str, settings: GatewaySettings, worker: "Worker") -> str:
     question = "What is the capital of France?"
     chat = {"messages": [{"role": "user", "content": question}], "max_tokens": 32}
     examples: dict[Task, tuple[str, dict[str, Any]]] = {
@@ -45,7 +49,11 @@ def example_request(url: str, worker: "Worker") -> str:
     route, fields = examples[worker.capacity.task]
     body = json.dumps({"model": worker.model} | fields)
     return (
-        f"radixq is serving at {url}. Try:\n\n"
-        f"curl {url}/v1/{route} -H 'Content-Type: application/json' \\\n"
+        f"{_invitation(url, route, settings)} -H 'Content-Type: application/json' \\\n"
         f"  -d {shlex.quote(body)}\n"
     )
+
+
+def _invitation(url: str, route: str, settings: GatewaySettings) -> str:
+    key = ' -H "Authorization: Bearer $RADIXQ_API_KEY"' if settings.api_key else ""
+    return f"radixq is serving at {url}. Try:\n\ncurl {url}/v1/{route}{key}"

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 import radixq_migrations
 from radixq.roles import greetings
-from radixq.roles.addresses import url_of
+from radixq.roles.addresses import gateway_url
 from radixq.roles.backends import open_store
 from radixq.roles.worker import require_worker_extra, start_worker
 from radixq_gateway.dialects.registry import DIALECTS
@@ -49,9 +49,9 @@ async def role(
         )
         stack.callback(running.start_drain_clock)  # the gateway and the worker share the timeout
         http.metrics.registry.register(running.metrics.registry)
-        url = url_of(listener)
+        url = gateway_url(listener, gateway)
         console = greetings.console(url, await store.read(admin_token.read), logs)
-        example = greetings.example_request(url, running)
+        example = greetings.example_request(url, gateway, running)
         yield f"{greetings.worker_ready(running)}\n\n{example}\n{console}\n"
 
 

@@ -1,6 +1,7 @@
 """Who is calling."""
 
 import asyncio
+import hmac
 import time
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -49,14 +50,22 @@ class Caller:
 # They share a tenant, so that the admin's webhooks get events about anonymous callers' jobs.
 ANONYMOUS = Caller(DEFAULT_TENANT, None, admin=False, quota=Quota())
 TOKEN_HOLDER = Caller(DEFAULT_TENANT, None, admin=True, quota=Quota())
+# Whoever sends --api-key, whatever its value. No stored key can have this tenant or this name. It
+# is no admin, because one key tends to be given to everyone.
+STATIC_KEY_HOLDER = Caller("static", "(static)", admin=False, quota=Quota())
 
 
 class Keyring:
-    def __init__(self, store: Store, may_be_open: bool) -> None:
+    def __init__(self, store: Store, may_be_open: bool, static_key: str | None) -> None:
         self.is_open = False
         self._store = store
-        self._may_be_open = may_be_open
-        self._callers: dict[str, Caller] = {}  # by their secret's digest
+        self._may_be_open = may_be_open and static_key is None
+        # The client commands read the same variable, so it may hold a stored key. That stays a
+        # stored key, or it could never be revoked.
+        self._static_digest = ""
+        if static_key and not keys.is_generated(static_key):
+            self._static_digest = keys.digest(static_key)
+        self._callers: dict[str, Caller] = {}
         self._refreshed = 0.0
         self._refreshing = asyncio.Lock()
 
@@ -66,11 +75,13 @@ class Keyring:
             if self._refreshed < asked:
                 await asyncio.sleep(self._refreshed + MIN_REFRESH_SECONDS - time.monotonic())
                 self._refreshed = time.monotonic()
-                self._callers = await self._store.read(_read_callers)
+                self._callers = await self._store.read(read_callers)
                 self.is_open = self._may_be_open and TOKEN_HOLDER in self._callers.values()
 
     async def identify(self, secret: str) -> Caller | None:
         digest = keys.digest(secret)
+        if hmac.compare_digest(digest, self._static_digest):
+            return STATIC_KEY_HOLDER
         if digest not in self._callers and keys.is_well_formed(secret):
             await self.refresh()
         if caller := self._callers.get(digest):
@@ -79,7 +90,8 @@ class Keyring:
         return ANONYMOUS if self.is_open else None
 
 
-def _read_callers(connection: Connection) -> dict[str, Caller]:
+def read_callers(connection: Connection) -> dict[str, Caller]:
+    """By their secret's digest."""
     if token := admin_token.read(connection):
         return {keys.digest(token): TOKEN_HOLDER}
     return {

@@ -42,9 +42,9 @@ async def _session() -> Response:
 
 
 @Operation(Access.PUBLIC)
-async def _drop_slash(request: Request) -> Response:
-    """The page's links are relative to `/console`."""
-    return RedirectResponse(request.url.replace(path=request.url.path.removesuffix("/")))
+async def _drop_slash() -> Response:
+    """The page's links are relative to `/console`. So is this one, for the sake of proxies."""
+    return RedirectResponse("../console")
 
 
 def install(app: FastAPI) -> None:

@@ -52,11 +52,7 @@ class RouteTable:
 
     def match(self, scope: Scope) -> Entry | None:
         """The route that the router will choose. Without one, it answers 404 or 405."""
-        if not scope.get("root_path") and (
-            entry := self._fixed.get((scope["method"], scope["path"]))
-        ):
-            return entry
-        return self._search(scope)
+        return self._fixed.get((scope["method"], scope["path"])) or self._search(scope)
 
     def has_public_path(self, scope: Scope) -> bool:
         """For a request without a route: whether a public route would take another method."""

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.dialect import Dialects
 from radixq_gateway.gateway import Gateway
+from radixq_gateway.http.wrong_paths import diagnose
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id
 
@@ -37,6 +38,9 @@ async def find(
     store, tenant = gateway_of(request).store, caller_of(request).sees
     if is_id(id) and (found := await store.read(read, id, tenant)):
         return found
+    # If a base URL is a whole endpoint, what its client adds is taken for an id.
+    if not is_id(id) and (mistake := diagnose(request.app.state.routes, request.scope)):
+        raise mistake.error
     raise not_found(kind, id)
 
 

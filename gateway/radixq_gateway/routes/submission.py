@@ -189,7 +189,8 @@ class _Submission:
     async def _reply(self, accepted: _Accepted) -> None:
         job, headers, deadline = accepted.job, accepted.headers, self._gateway.drain.end
         if self._as_job:
-            applied = {"location": f"/v1/jobs/{job.id}", "preference-applied": "respond-async"}
+            location = f"{self._gateway.settings.root_path}/v1/jobs/{job.id}"
+            applied = {"location": location, "preference-applied": "respond-async"}
             await self._respond(
                 job_json(job, self._dialects, self._caller.admin), 202, headers | applied
             )

@@ -4,6 +4,7 @@ A key's name is only a label. What the key may see belongs to its tenant.
 """
 
 import hashlib
+import re
 import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -49,6 +50,11 @@ def new_secret() -> str:
 
 def is_well_formed(secret: str) -> bool:
     return secret.startswith(PREFIX)
+
+
+def is_generated(secret: str) -> bool:
+    """Whether it has the exact form of a `new_secret`, which nobody would choose by hand."""
+    return re.fullmatch(rf"{PREFIX}[\w-]{{43}}", secret) is not None
 
 
 def digest(secret: str) -> str:
