@@ -76,7 +76,7 @@ def media_type(data: bytes) -> str:
 def check(data: bytes) -> None:
     """Raise `BadImage` unless the file decodes whole, as cheaply as its format allows."""
     with opened(data) as image:
-        image.draft(None, (1, 1))  # a JPEG is still read to its end, but at an eighth of the size
+        image.draft(None, (1, 1))  # a smaller copy will do, if the file has one
         image.load()
 
 
@@ -141,15 +141,21 @@ def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
 
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
-    """Whatever goes wrong while the file is open is raised as `BadImage`."""
+    with explaining_errors(data), Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        yield image
+
+
+@contextmanager
+def explaining_errors(data: bytes) -> Iterator[None]:
+    """Whatever goes wrong while the file is read is raised as `BadImage`."""
     try:
-        with Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            yield image
+        yield
     except BadImage:
         raise
     except Image.DecompressionBombError as error:
         raise BadImage(
-            f"has too many pixels: {str(error).partition(',')[0]} (--max-image-pixels)"
+            f"has too many pixels: {str(error).partition(',')[0]} (--max-image-pixels). "
+            "Scale it down, or send it as a JPEG, which may be larger"
         ) from None
     except UnidentifiedImageError:
         start = data[:512].lstrip().lower()

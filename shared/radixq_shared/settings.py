@@ -106,8 +106,12 @@ class RequestLimits(Settings):
     max_images: int = Field(
         64, ge=0, description="The most images in one request. Each TIFF page counts as an image."
     )
-    max_image_bytes: int = Field(32 << 20, ge=1, description="The largest image file or TIFF page.")
-    max_image_pixels: int = Field(64_000_000, ge=1, description="The most pixels in one image.")
+    max_image_bytes: int = Field(64 << 20, ge=1, description="The largest image file or TIFF page.")
+    max_image_pixels: int = Field(
+        64_000_000,
+        ge=1,
+        description="The most pixels in one image. A JPEG may have 4 times as many.",
+    )
     max_file_bytes: int = Field(200 << 20, ge=1, description="The largest uploaded file.")
     max_batch_lines: int = Field(50_000, ge=1, description="The most requests in one batch.")
 

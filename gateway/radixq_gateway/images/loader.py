@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from radixq_gateway.images.data_url import decode_image
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
+from radixq_gateway.images.jpeg import checked_jpeg, is_jpeg
 from radixq_gateway.images.pages import extract_page, find_pages
 from radixq_gateway.outbound import Outbound
 from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
@@ -38,7 +39,7 @@ class _Received:
     source: ImageSource
     data: bytes
     sha256: str
-    page_frames: list[int]  # empty if it is stored as it is
+    page_frames: list[int]  # empty if it is one picture
 
     @property
     def num_images(self) -> int:
@@ -107,7 +108,7 @@ class ImageLoader:
         data = decode_image(file) if isinstance(file, str) else file
         if len(data) > self._limits.max_image_bytes:
             raise too_many_bytes(self._limits.max_image_bytes)
-        frames = find_pages(data, self._limits.max_image_pixels)
+        frames = [] if is_jpeg(data) else find_pages(data, self._limits.max_image_pixels)
         return data, hashlib.sha256(data).hexdigest(), frames
 
     def _check_room_for_pages(self, draft: Draft, received: list[_Received]) -> None:
@@ -128,9 +129,9 @@ class ImageLoader:
         """Decodes the file, and gives the SHA-256 of each image that it becomes."""
         if not file.page_frames:
             with _blaming(file.number, file.source):
-                await self._in_pool(image_files.check, file.data)
-            stored.add(file.sha256, file.data)
-            return [file.sha256]
+                sha256, data = await self._in_pool(self._check, file)
+            stored.add(sha256, data)
+            return [sha256]
         keys = []
         for number, frame in enumerate(file.page_frames, start=1):
             with _blaming(file.number, file.source, f"has a page, number {number}, that "):
@@ -138,6 +139,13 @@ class ImageLoader:
             stored.add(sha256, page)
             keys.append(sha256)
         return keys
+
+    def _check(self, file: _Received) -> tuple[str, bytes]:
+        if not is_jpeg(file.data):
+            image_files.check(file.data)
+        elif (data := checked_jpeg(file.data, self._limits.max_image_pixels)) is not file.data:
+            return hashlib.sha256(data).hexdigest(), data
+        return file.sha256, file.data
 
     def _extract(self, data: bytes, frame: int) -> tuple[str, bytes]:
         page = extract_page(data, frame)
