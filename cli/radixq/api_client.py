@@ -22,6 +22,10 @@ class NotFound(CommandError):
     pass
 
 
+class Conflict(CommandError):
+    pass
+
+
 class ApiClient:
     def __init__(self, url: str, api_key: str | None) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
@@ -76,4 +80,6 @@ def _refusal(response: httpx2.Response) -> CommandError:
         message = f"The server answered {response.status_code}."
     if response.status_code == 404:
         return NotFound(message)
+    if response.status_code == 409:
+        return Conflict(message)
     return Unavailable(message) if response.status_code >= 500 else CommandError(message)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
+from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends
 
 if TYPE_CHECKING:
@@ -15,9 +16,18 @@ def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
     """With `create`, a database that has no schema yet gets one. An old schema is an error."""
     import radixq_migrations
     from radixq_shared.store import Database
+    from radixq_shared.store.sql.database import is_missing_file
 
+    if not create and is_missing_file(backends.database_url):
+        raise _wrong_place(f"There is no database at {backends.database_url}")
     with closing(Database(backends.database_url)) as database:
-        if create and radixq_migrations.is_blank(database):
+        if radixq_migrations.is_blank(database):
+            if not create:
+                raise _wrong_place(f"The database {database} has no radixq data")
             radixq_migrations.upgrade(database)
         radixq_migrations.require_current(database)
         yield database
+
+
+def _wrong_place(problem: str) -> CommandError:
+    return CommandError(f"{problem}. Give the --data-dir or --database that the server has.")

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import random
 import re
@@ -113,7 +114,7 @@ def test_files_as_people_save_them(server):
         (b"", 1, "no requests"),
         (f"{a}\n\n{b}\n{a}\n".encode(), 4, "line 1"),
         (f"{a}\nHello\n{b}\n".encode(), 2, "not valid JSON"),
-        (f"[{a}, {b}]".encode(), 1, "not a JSON object"),
+        (f"[{a}, {b}]".encode(), 1, "JSON array"),
         (f"{a}\n{b}\n".encode("utf-16"), 1, "UTF-8"),
         (f"{a}\n{b}\n".encode("cp1252"), 1, "UTF-8"),
         (jsonl([a, line("b", server.model, url="/v1/completions")]), 2, "endpoint"),
@@ -235,10 +236,23 @@ def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
 
 def test_the_command_names_a_first_line_with_a_wrong_url(server, tmp_path):
     source = tmp_path / "in.jsonl"
-    source.write_bytes(jsonl([line("a", server.model, url="/chat/completions")]))
+    source.write_bytes(jsonl([line("a", server.model, url="/v1/chat")]))
     done = server.radixq("batch", source, "-o", tmp_path / "out.jsonl")
     assert (done.returncode, "Line 1: `url`" in done.stderr) == (1, True), done.stderr
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_the_command_starts_again_if_the_results_have_gone(server, tmp_path):
+    source, output = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    source.write_bytes(
+        jsonl([line("a", server.model, url="/completions", prompt="Hi", max_tokens=2)])
+    )
+    first = ended(server.client, start(server.client, source.read_bytes(), "/completions"))
+    state = {"sha256": hashlib.sha256(source.read_bytes()).hexdigest(), "batch_id": first.id}
+    (tmp_path / "out.jsonl.batch").write_text(json.dumps(state))
+    server.client.files.delete(first.output_file_id)
+    run_batch(source, output, server.url, None)
+    assert json.loads(output.read_text())["response"]["status_code"] == 200
 
 
 def test_the_output_can_be_given_a_lifetime(server):

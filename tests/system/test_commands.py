@@ -51,12 +51,24 @@ def test_an_unreachable_broker_or_database(tmp_path):
         (["gateway", "--port", 0, "--broker", "redis://host"], "amqp://"),
         (["serve", "--host", "0.0.0.0"], "--allow-open-access"),
         (["serve", "--mem-fraction", 2], "--mem-fraction"),
-        (["sql", "SELECT 1"], "radixq db upgrade"),
     ],
     ids=str,
 )
 def test_mistaken_flags(tmp_path, arguments, advice):
     assert advice in complaint(*arguments, "--data-dir", tmp_path, launch=subprocess.Popen)
+
+
+def test_a_query_in_the_wrong_data_folder(tmp_path):
+    query = ["sql", "SELECT 1", "--data-dir", tmp_path]
+    missing = complaint(*query)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "radixq.db").touch()
+    for line in (missing, complaint(*query)):
+        assert (str(tmp_path) in line, "--data-dir" in line, "upgrade" in line) == (
+            True,
+            True,
+            False,
+        )
 
 
 @pytest.mark.slow

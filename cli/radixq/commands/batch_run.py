@@ -13,7 +13,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
-from radixq.api_client import ApiClient, NotFound
+from radixq.api_client import ApiClient, Conflict, NotFound
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.errors import CommandError
 from radixq_shared.terminal import printable
@@ -37,6 +37,8 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
             digest = hashlib.file_digest(stream, "sha256").hexdigest()
         with closing(ApiClient(url, api_key)) as api:
             batch = _interrupted_batch(api, file, state_file, digest)
+            if not batch and state_file.exists():
+                console.print("An earlier run left no results for this input, so it starts again.")
             console.print(f"Picking up {batch['id']}." if batch else f"Uploading {file}.")
             batch = _watch(api, batch or _start(api, file, state_file, digest), console)
             if batch["status"] != "failed":
@@ -50,15 +52,23 @@ def run_batch(file: Path, output: Path, url: str, api_key: str | None) -> None:
 
 
 def _interrupted_batch(api: ApiClient, file: Path, state_file: Path, digest: str) -> Batch | None:
-    """The batch that an interrupted run of the same input started."""
-    with suppress(FileNotFoundError, ValueError, LookupError, NotFound):
+    """The batch that an interrupted run of the same input started, if its results are there."""
+    with suppress(FileNotFoundError, ValueError, LookupError, NotFound, Conflict):
         state = json.loads(state_file.read_text())
         if state["sha256"] != digest:
             return None
         if "batch_id" in state:
-            return dict(api.call("GET", f"/batches/{state['batch_id']}"))
-        return _create(api, file, state_file, digest, state["file_id"])
+            batch: Batch = api.call("GET", f"/batches/{state['batch_id']}")
+        else:
+            batch = _create(api, file, state_file, digest, state["file_id"])
+        for file_id in _result_files(batch):
+            api.call("GET", f"/files/{file_id}")
+        return batch
     return None
+
+
+def _result_files(batch: Batch) -> list[str]:
+    return [id for id in (batch["output_file_id"], batch["error_file_id"]) if id]
 
 
 def _start(api: ApiClient, file: Path, state_file: Path, digest: str) -> Batch:
@@ -95,7 +105,8 @@ def _endpoint(file: Path) -> str:
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
         first = next((line for line in lines if line.strip()), "")
     with suppress(ValueError, LookupError, TypeError, RecursionError):
-        return DIALECTS.endpoints[json.loads(first)["url"]].path
+        url = json.loads(first)["url"]
+        return (DIALECTS.endpoints.get(url) or DIALECTS.endpoints[f"/v1{url}"]).path
     return DEFAULT_ENDPOINT
 
 
@@ -120,7 +131,7 @@ def _save(api: ApiClient, batch: Batch, output: Path, console: Console) -> None:
     """Both files are in the input's order, and a line's id ends with its number there."""
     with ExitStack() as stack:
         parts = []
-        for file_id in filter(None, (batch["output_file_id"], batch["error_file_id"])):
+        for file_id in _result_files(batch):
             parts.append(stack.enter_context(tempfile.TemporaryFile()))
             api.download(file_id, parts[-1])
             parts[-1].seek(0)

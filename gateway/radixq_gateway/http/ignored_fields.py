@@ -16,12 +16,12 @@ def report_ignored(request: Request, names: Sequence[str]) -> None:
     if names:
         ignored = request.scope.setdefault("ignored", [])
         ignored += names
-        listed = _listed(ignored)
+        listed = list_ignored(ignored)
         request.scope["response_headers"][HEADER] = listed.encode()
         note(request, ignored=listed)
 
 
-def _listed(names: Sequence[str]) -> str:
+def list_ignored(names: Sequence[str]) -> str:
     unique, length = dict.fromkeys(names), 0
     shown: list[str] = []
     for name in unique:

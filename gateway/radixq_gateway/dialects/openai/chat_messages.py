@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from radixq_gateway.translation.constraints import json_text
-from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
+from radixq_gateway.translation.draft import DraftMessage, FileSource, ImageSource, Json, PartSource
 from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatEnding, ToolCall
@@ -23,8 +23,17 @@ class RefusalPart(RequestModel):
 
 
 class ImageUrl(RequestModel):
-    url: str
+    url: str | None = None
+    file_id: str | None = None
     detail: Literal["auto", "low", "high", "original"] = "auto"
+
+    def source(self, param: str) -> PartSource:
+        detail: Literal["low", "auto"] = "low" if self.detail == "low" else "auto"
+        if self.file_id and not self.url:
+            return FileSource(param, id=self.file_id, detail=detail, must_be_image=True)
+        if self.file_id or self.url is None:
+            refuse(param, "must have either a `url` or a `file_id`")
+        return ImageSource(param, self.url, detail)
 
 
 class ImagePart(RequestModel):
@@ -37,12 +46,36 @@ class ImagePart(RequestModel):
         ),
     ]
 
-    def source(self, param: str) -> ImageSource:
-        image = self.image_url
-        return ImageSource(param, image.url, "low" if image.detail == "low" else "auto")
+    def source(self, param: str) -> PartSource:
+        return self.image_url.source(param)
 
 
-Part = Annotated[TextPart | ImagePart | RefusalPart, Field(discriminator="type")]
+class ImageFilePart(RequestModel):
+    type: Literal["image_file"]
+    image_file: ImageUrl
+
+    def source(self, param: str) -> PartSource:
+        return self.image_file.source(param)
+
+
+class InputFile(RequestModel):
+    file_id: str | None = None
+    file_data: str | None = None
+    filename: str | None = None
+
+
+class FilePart(RequestModel):
+    type: Literal["file"]
+    file: InputFile
+
+    def source(self, param: str) -> PartSource:
+        file = self.file
+        return FileSource(param, id=file.file_id, data=file.file_data, filename=file.filename)
+
+
+Part = Annotated[
+    TextPart | ImagePart | ImageFilePart | FilePart | RefusalPart, Field(discriminator="type")
+]
 Parts = Annotated[list[Part], Field(fail_fast=True)]
 
 
@@ -95,7 +128,9 @@ class ChatMessage(RequestModel):
     def to_message(self, param: str) -> DraftMessage:
         self._check(param)
         parts: list[str | PartSource] = [
-            part.source(f"{param}.content[{index}]") if isinstance(part, ImagePart) else part.text
+            part.text
+            if isinstance(part, TextPart | RefusalPart)
+            else part.source(f"{param}.content[{index}]")
             for index, part in enumerate(self.content or ())
         ]
         return DraftMessage(

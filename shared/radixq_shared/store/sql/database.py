@@ -134,6 +134,14 @@ class Database:
             os.close(file)
 
 
+def is_missing_file(url: str) -> bool:
+    """Whether connecting would create an SQLite file."""
+    parsed = _parse(url)
+    with suppress(OSError):  # which connecting will explain
+        return parsed.get_backend_name() == "sqlite" and not Path(str(parsed.database)).exists()
+    return False
+
+
 def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has the `on_conflict_...` methods."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)

@@ -1,5 +1,6 @@
 """The lines of a batch's input, output and error files."""
 
+import json
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -37,10 +38,8 @@ _OTHER_SPELLINGS = {
 
 def parse_line(line: bytes, endpoint: Endpoint, limits: RequestLimits) -> tuple[str, Json]:
     """A line's `custom_id` and body. What is wrong with the line itself fails its whole batch."""
-    if b"\0" in line[:4] or line.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise RequestError(
-            "The file is in UTF-16 or UTF-32. Save it as UTF-8.", code="invalid_json"
-        )
+    if json.detect_encoding(line) not in ("utf-8", "utf-8-sig"):
+        raise RequestError("The line is not UTF-8.", code="invalid_json")
     envelope: Any = parse_json(line, limits, "line")
     if not isinstance(envelope, dict):
         raise RequestError("The line is not a JSON object.", code="invalid_json")
@@ -52,11 +51,16 @@ def parse_line(line: bytes, endpoint: Endpoint, limits: RequestLimits) -> tuple[
         refuse("custom_id", f"is longer than {MAX_CUSTOM_ID_BYTES} bytes")
     if envelope.get("method") not in ("POST", "post", None):
         refuse("method", "must be POST")
-    if envelope.get("url") not in (endpoint.path, None):
+    if envelope.get("url") not in (*spellings(endpoint.path), None):
         refuse("url", f"must be the batch's endpoint, {endpoint.path}", code="mismatched_endpoint")
     if not isinstance(body, dict):
         refuse("body", "must be an object")
     return custom_id, body
+
+
+def spellings(path: str) -> tuple[str, str]:
+    """Azure's batches leave out the version."""
+    return path, path.removeprefix("/v1")
 
 
 def _refuse_misplaced(envelope: Json, body: Json, request: type[ApiRequest]) -> None:

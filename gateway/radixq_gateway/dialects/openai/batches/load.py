@@ -15,6 +15,7 @@ from radixq_gateway.dialects.openai.batches.lines import parse_line
 from radixq_gateway.dialects.openai.batches.prefix_order import rank
 from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.fleet.placement import require_task
+from radixq_gateway.http.ignored_fields import list_ignored
 from radixq_gateway.jobs.builder import JobBuilder
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.parsing import validate
@@ -65,7 +66,13 @@ class LineLoader:
             results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
             made += zip((line for line, _ in group), results, strict=True)
             size += sum(len(i) for j in results if isinstance(j, NewJob) for i in j.images.values())
-        for job in await store.write(_record, batch, made):
+        accepted = await store.write(_record, batch, made)
+        ignored = [n for d in drafts[: len(made)] if isinstance(d, Draft) for n in d.ignored]
+        if accepted and ignored:
+            lines = f"{made[0][0].number}-{made[-1][0].number}"
+            fields = about(batch_id=batch.id, lines=lines, ignored=list_ignored(ignored))
+            log.info("Some lines have fields that were ignored", extra=fields)
+        for job in accepted:
             fields = about(job_id=job.id, batch_id=batch.id, model=job.model, key_name=job.key_name)
             log.info("Accepted", extra=fields)
 
@@ -76,8 +83,9 @@ class LineLoader:
             for name in ("stream", "background"):
                 if body.pop(name, None):
                     refuse(name, "cannot be used in a batch")
-            request, _ = validate(endpoint.request, body, self._limits)
-            return endpoint.draft(request, self._limits)
+            request, unknown = validate(endpoint.request, body, self._limits)
+            draft = endpoint.draft(request, self._limits)
+            return replace(draft, ignored=[*unknown, *draft.ignored])
         except RequestError as error:
             return error.failure
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from radixq_gateway.dialects.openai.batches.lines import spellings
 from radixq_gateway.dialects.openai.chat import CHAT
 from radixq_gateway.dialects.openai.completions import COMPLETIONS
 from radixq_gateway.dialects.openai.embeddings import CLASSIFY, EMBEDDINGS
@@ -38,8 +39,11 @@ class BatchRequest(RequestModel):
     def window_seconds(self) -> int:
         return int(self.completion_window[:-1]) * _UNITS[self.completion_window[-1]]
 
-    def check(self, paths: Collection[str]) -> None:
-        if self.endpoint not in paths:
+    def path_among(self, paths: Collection[str]) -> str:
+        if not (path := next((each for each in paths if self.endpoint in spellings(each)), None)):
             refuse("endpoint", f"must be one of {', '.join(paths)}")
+        return path
+
+    def check(self) -> None:
         if self.window_seconds > MAX_WINDOW_SECONDS:
             refuse("completion_window", "is longer than 30d")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from radixq_gateway.dialects.openai.batches import write
+from radixq_gateway.dialects.openai.batches.layout import layout_mistake
 from radixq_gateway.dialects.openai.batches.lines import parse_line
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.limits import enforce
@@ -55,6 +56,11 @@ def scan(block: bytes, found: Scan, endpoint: Endpoint, limits: RequestLimits) -
                 custom_id, _ = parse_line(text, endpoint, limits)
                 found.lines.append(Line(number, custom_id, start, len(text)))
             except RequestError as error:
+                is_unread = error.failure.code in ("invalid_json", "limit_exceeded")
+                if is_unread and (mistake := layout_mistake(text.removeprefix(_BOM))):
+                    message = f"Line {number}: {mistake}"
+                    found.errors.append(LineError("invalid_json", message, number))
+                    break
                 found.errors.append(_line_error(number, error))
     return found
 

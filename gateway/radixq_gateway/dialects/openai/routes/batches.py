@@ -72,7 +72,8 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
 
 
 async def _create(request: Request, wanted: BatchRequest, idempotency: Idempotency | None) -> Batch:
-    wanted.check(dialects_of(request).endpoints)
+    path = wanted.path_among(dialects_of(request).endpoints)
+    wanted.check()
     if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
         refuse("input_file_id", "must name a file whose purpose is `batch`")
     gateway, caller = gateway_of(request), caller_of(request)
@@ -80,7 +81,7 @@ async def _create(request: Request, wanted: BatchRequest, idempotency: Idempoten
         id=new_id("batch_"),
         tenant=caller.tenant,
         key_name=caller.key_name,
-        endpoint=wanted.endpoint,
+        endpoint=path,
         input_file_id=wanted.input_file_id,
         completion_window=wanted.completion_window,
         output_lifetime=expiry.seconds if (expiry := wanted.output_expires_after) else None,
