@@ -35,6 +35,8 @@ ECHO = Echo(2, 0, "Hi", [TokenLogprobs(Candidate(b"H", None), [], 0, [4]), *SCOR
 CALLS = [ToolCall("call_1", "f", "{}")]
 PLAIN = Outcome(Status.COMPLETED, [Choice("Hi", [5], None, "stop")])
 RICH = Outcome(Status.COMPLETED, [Choice("Hi", [5], SCORES, "stop", "Hm", CALLS, ECHO)])
+CUSTOM_CALLS = [ToolCall("call_1", "n__f", '{"input": "a"}')]
+CUSTOM_CALL = Outcome(Status.COMPLETED, [Choice("", [5], None, "stop", "Hm", CUSTOM_CALLS)])
 CUT = Outcome(Status.COMPLETED, [Choice("Hi", [5], None, "length")])
 FAILED = Outcome(Status.FAILED, error=Failure(500, "engine_crashed", "It crashed."))
 VECTOR = Outcome(Status.COMPLETED, [Choice("", [], None, "stop", vector=bytes(8), label="a")])
@@ -43,6 +45,15 @@ IMAGE = data_url(picture("red_circle"))
 FUNCTION = {"type": "function", "name": "f"}
 CALL = {"id": "c", "function": {"name": "f"}}
 PARTS = [{"type": "text", "text": "Look"}, {"type": "image_url", "image_url": IMAGE}]
+GRAMMAR = {"type": "grammar", "syntax": "regex", "definition": "a"}
+CUSTOM = {"type": "custom", "name": "f", "format": GRAMMAR}
+AGENT = {
+    "tools": [{"type": "namespace", "name": "n", "tools": [CUSTOM]}],
+    "reasoning": {"summary": "auto"},
+    "include": ["reasoning.encrypted_content"],
+    "text": {"verbosity": "low"},
+    **dict.fromkeys(("prompt_cache_key", "safety_identifier", "user"), "a"),
+}
 GENERATING = {
     CHAT: {
         "messages": [
@@ -156,6 +167,7 @@ async def stored_responses(call):
     await call("POST", f"{path}/cancel")
     await call("GET", path)
     await call("DELETE", path)
+    await call.generate(responses, CUSTOM_CALL, stream=True, **AGENT)
 
 
 async def jobs(call):

@@ -91,7 +91,7 @@ class ChatRequest(ConversationParameters):
         )
 
     def _prompt(self) -> DraftPrompt:
-        functions = [tool.function for tool in self.tools]
+        functions = [tool.function.to_tool() for tool in self.tools]
         return ChatDraft(
             [m.to_message(f"messages[{index}]") for index, m in enumerate(self.messages)],
             tool_use(functions, self.tool_choice, self.parallel_tool_calls),

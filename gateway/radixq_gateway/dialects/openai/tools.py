@@ -13,15 +13,22 @@ from radixq_shared.jobs import Tool, ToolUse
 
 MAX_TOOLS = 128
 
+Name = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
+
 
 class Function(RequestModel):
     UNSUPPORTED = {"input_schema": (), "schema": ()}
     SYNONYMS = [["parameters", *UNSUPPORTED]]
 
-    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_.-]{1,128}$")]
+    name: Name
     description: str = ""
     parameters: Json = {"type": "object", "properties": {}, "additionalProperties": False}
     strict: bool = False
+
+    def to_tool(self) -> Tool:
+        if self.parameters.get("type", "object") != "object":
+            refuse("tools", "has `parameters` whose type is not `object`")
+        return Tool(self.name, self.description, json_text(self.parameters), self.strict)
 
 
 class ChatTool(RequestModel):
@@ -32,21 +39,10 @@ class ChatTool(RequestModel):
     function: Function
 
 
-class ResponsesTool(Function):
-    type: Literal["function"]
-
-
-class _Choice(RequestModel):
+class Choice(RequestModel):
     mode: Literal["none", "auto", "required"] = "auto"
     names: Annotated[list[str], Field(min_length=1, fail_fast=True)] | None = None
     is_single: bool = False
-
-    def for_responses(self) -> Json | str:
-        if self.names is None:
-            return self.mode
-        tools: list[Json] = [{"type": "function", "name": name} for name in self.names]
-        allowed = {"type": "allowed_tools", "mode": self.mode, "tools": tools}
-        return tools[0] if self.is_single else allowed
 
 
 def _in_one_form(choice: Any) -> Any:
@@ -74,13 +70,11 @@ def _name(tool: Any) -> Any:
     raise ValueError("a function needs a name")
 
 
-ToolChoice = Annotated[_Choice, BeforeValidator(_in_one_form, json_schema_input_type=str | Json)]
+ToolChoice = Annotated[Choice, BeforeValidator(_in_one_form, json_schema_input_type=str | Json)]
 
 
-def tool_use(
-    functions: Sequence[Function], choice: _Choice | None, parallel: bool
-) -> ToolUse | None:
-    choice, names = choice or _Choice(), [function.name for function in functions]
+def tool_use(functions: Sequence[Tool], choice: Choice | None, parallel: bool) -> ToolUse | None:
+    choice, names = choice or Choice(), [function.name for function in functions]
     if len(set(names)) < len(names):
         refuse("tools", "has two functions of one name")
     if unknown := [name for name in choice.names or () if name not in names]:
@@ -89,8 +83,6 @@ def tool_use(
         refuse("tool_choice", "requires a call, but there are no `tools`")
     if choice.mode == "none" or not functions:
         return None
-    if any(function.parameters.get("type", "object") != "object" for function in functions):
-        refuse("tools", "has `parameters` whose type is not `object`")
-    tools = [Tool(f.name, f.description, json_text(f.parameters), f.strict) for f in functions]
     allowed = sorted(set(choice.names or names))
-    return ToolUse(tools, allowed, choice.mode == "required", parallel and not choice.is_single)
+    is_required = choice.mode == "required"
+    return ToolUse(list(functions), allowed, is_required, parallel and not choice.is_single)

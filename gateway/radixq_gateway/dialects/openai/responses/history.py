@@ -8,8 +8,9 @@ _PARAM = "previous_response_id"
 
 
 def count_instructions(options: Json) -> int:
-    """`instructions` become the first message, and apply to their own response only."""
-    return 1 if options["instructions"] else 0
+    """`instructions` and `text.verbosity` become the first message, for their own response only."""
+    verbosity = options.get("text", {}).get("verbosity", "medium")
+    return 1 if options["instructions"] or verbosity != "medium" else 0
 
 
 def _not_stored(response_id: str) -> RequestError:

@@ -1,56 +1,57 @@
-"""The `input` of a Responses request, and the items that list it again."""
+"""The items that a client sends, as a request's `input` or to a conversation."""
 
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from msgspec.structs import replace
-from pydantic import BeforeValidator, Field, PlainValidator, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from radixq_gateway.dialects.openai.chat_messages import Arguments
-from radixq_gateway.dialects.openai.responses.output import call_item, reasoning_item
-from radixq_gateway.translation.draft import DraftMessage, ImageSource, Json, PartSource
+from radixq_gateway.dialects.openai.responses.content import Contents, listed_parts, to_parts
+from radixq_gateway.dialects.openai.responses.custom_input import as_arguments
+from radixq_gateway.dialects.openai.responses.items import decode_reasoning
+from radixq_gateway.dialects.openai.responses.tool_names import ToolName
+from radixq_gateway.dialects.openai.responses.tools import Tools, echoed_tools, hosted_tools
+from radixq_gateway.dialects.openai.responses.unions import by_type
+from radixq_gateway.translation.draft import DraftMessage, Json
 from radixq_gateway.translation.models import RequestModel
-from radixq_shared.jobs import ImageRef, Message, ToolCall
+from radixq_shared.jobs import ToolCall
+
+# The calls and results of tools that are built into OpenAI's servers or models.
+_HOSTED_CALLS = (
+    "apply_patch clock code_interpreter computer file_search image_generation local_shell mcp "
+    "shell tool_search video_metadata video_read web_search"
+)
+HOSTED_TYPES = {
+    *(f"{tool}_call{end}" for tool in _HOSTED_CALLS.split() for end in ("", "_output")),
+    *("mcp_approval_request", "mcp_approval_response", "mcp_list_tools", "tool_search_output"),
+    *("program", "program_output"),
+}
 
 
-class InputText(RequestModel):
-    type: Literal["input_text", "output_text"]
-    text: str
+class Item(RequestModel):
+    ECHOED = {"status", "created_by", "parsed_arguments"}
+
+    id: str | None = None
+
+    @abstractmethod
+    def to_message(self, param: str) -> DraftMessage | None:
+        """None if the item adds no message."""
+
+    def ignored(self, param: str) -> Iterator[str]:
+        return iter(())
+
+    def listed(self) -> Json:
+        """As a conversation lists it, without its id and status."""
+        return self.model_dump(exclude={"id"}, exclude_none=True)
 
 
-class InputRefusal(RequestModel):
-    type: Literal["refusal"]
-    text: str = Field(alias="refusal")
-
-
-class InputImage(RequestModel):
-    type: Literal["input_image"]
-    image_url: str
-    detail: Literal["auto", "low", "high", "original"] = "auto"
-
-    def source(self, param: str) -> ImageSource:
-        return ImageSource(param, self.image_url, "low" if self.detail == "low" else "auto")
-
-
-Content = Annotated[InputText | InputImage | InputRefusal, Field(discriminator="type")]
-
-
-def _as_content(content: Any) -> Any:
-    return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
-
-
-Contents = Annotated[
-    list[Content],
-    Field(fail_fast=True),
-    BeforeValidator(_as_content, json_schema_input_type=str | list[Content]),
-]
-
-
-class InputMessage(RequestModel):
+class InputMessage(Item):
     type: Literal["message"] = "message"
     role: Literal["system", "developer", "user", "assistant"]
     content: Contents
-    tool_calls: Any = None  # chat's spelling, which must not be ignored like other fields
+    phase: Literal["commentary", "final_answer"] | None = None  # no chat template has a use for it
+    tool_calls: Any = None  # chat's spelling, which is refused with advice
 
     @field_validator("tool_calls")
     @classmethod
@@ -60,59 +61,138 @@ class InputMessage(RequestModel):
 
     def to_message(self, param: str) -> DraftMessage:
         role = "system" if self.role == "developer" else self.role
-        return DraftMessage(role, _parts(self.content, f"{param}.content"))
+        return DraftMessage(role, to_parts(self.content, f"{param}.content"))
+
+    def listed(self) -> Json:
+        return super().listed() | {"content": listed_parts(self.content, self.role)}
 
 
-class InputCall(RequestModel):
-    type: Literal["function_call"]
+class _Call(Item):
     call_id: str
     name: str
-    arguments: Arguments = "{}"
+    namespace: str | None = None
 
-    def to_message(self, param: str) -> DraftMessage:
-        call = ToolCall(self.call_id, self.name, self.arguments)
+    def _message(self, arguments: str) -> DraftMessage:
+        call = ToolCall(self.call_id, ToolName(self.name, self.namespace).for_model, arguments)
         return DraftMessage("assistant", [], tool_calls=[call])
 
 
-class InputCallOutput(RequestModel):
-    type: Literal["function_call_output"]
+class InputCall(_Call):
+    type: Literal["function_call"]
+    arguments: Arguments = "{}"
+
+    def to_message(self, param: str) -> DraftMessage:
+        return self._message(self.arguments)
+
+
+class InputCustomCall(_Call):
+    type: Literal["custom_tool_call"]
+    input: str = ""
+
+    def to_message(self, param: str) -> DraftMessage:
+        return self._message(as_arguments(self.input))
+
+
+class InputCallOutput(Item):
+    ECHOED = {*Item.ECHOED, "name", "namespace"}
+
+    type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
     output: Contents
 
     def to_message(self, param: str) -> DraftMessage:
-        return DraftMessage(
-            "tool", _parts(self.output, f"{param}.output"), tool_call_id=self.call_id
-        )
+        parts = to_parts(self.output, f"{param}.output")
+        return DraftMessage("tool", parts, tool_call_id=self.call_id)
+
+    def listed(self) -> Json:
+        parts = listed_parts(self.output, "tool")
+        is_text = len(parts) == 1 and "text" in parts[0]
+        return super().listed() | {"output": parts[0]["text"] if is_text else parts}
 
 
 class ReasoningText(RequestModel):
+    ECHOED = {"type"}
+
     text: str
 
 
-class InputReasoning(RequestModel):
+class InputReasoning(Item):
     type: Literal["reasoning"]
     content: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
     summary: Annotated[list[ReasoningText], Field(fail_fast=True)] = []
+    encrypted_content: str | None = None
 
-    def to_message(self, param: str) -> DraftMessage:
-        thought = "".join(part.text for part in self.content)
-        summary = "\n\n".join(part.text for part in self.summary)
-        return DraftMessage("assistant", [], reasoning=thought or summary)
+    def to_message(self, param: str) -> DraftMessage | None:
+        text = (
+            "".join(part.text for part in self.content)
+            or decode_reasoning(self.encrypted_content or "")
+            or "\n\n".join(part.text for part in self.summary)
+        )
+        return DraftMessage("assistant", [], reasoning=text) if text else None
+
+    def ignored(self, param: str) -> Iterator[str]:
+        if self.encrypted_content and decode_reasoning(self.encrypted_content) is None:
+            yield f"{param}.encrypted_content"
+
+    def listed(self) -> Json:
+        return super().listed() | {
+            "content": [{"type": "reasoning_text", "text": part.text} for part in self.content],
+            "summary": [{"type": "summary_text", "text": part.text} for part in self.summary],
+        }
 
 
-Item = InputMessage | InputCall | InputCallOutput | InputReasoning
+class AdditionalTools(Item):
+    """Tools that join the request's own."""
+
+    type: Literal["additional_tools"]
+    role: Literal["developer"] = "developer"
+    tools: Tools
+
+    def to_message(self, param: str) -> None:
+        return None
+
+    def ignored(self, param: str) -> Iterator[str]:
+        yield from hosted_tools(self.tools, f"{param}.tools")
+
+    def listed(self) -> Json:
+        return super().listed() | {"tools": echoed_tools(self.tools)}
 
 
-def _as_item(value: Any) -> Item:
-    """A message need not state its type, so pydantic cannot tell the items apart by itself."""
-    match value:
-        case {"type": "function_call"}:
-            return InputCall.model_validate(value)
-        case {"type": "function_call_output"}:
-            return InputCallOutput.model_validate(value)
-        case {"type": "reasoning"}:
-            return InputReasoning.model_validate(value)
-    return InputMessage.model_validate(value)
+class HostedItem(RequestModel):
+    """It is left out, as its tool is. What the model made of it is in the message after it."""
+
+    type: Annotated[str, Field(max_length=100)]
+
+    @field_validator("type")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        if kind not in HOSTED_TYPES:
+            raise ValueError(f"items of the type {kind!r} are not supported")
+        return kind
+
+
+class ItemReference(RequestModel):
+    type: Literal["item_reference"] = "item_reference"
+    id: Annotated[str, Field(max_length=200)]
+
+
+def _implied_type(item: Json) -> str:
+    is_reference = "id" in item and "role" not in item and "content" not in item
+    return "item_reference" if is_reference else "message"
+
+
+_ITEMS = InputMessage, InputCall, InputCustomCall, InputCallOutput, InputReasoning, AdditionalTools
+SentItem = Annotated[
+    InputMessage
+    | InputCall
+    | InputCustomCall
+    | InputCallOutput
+    | InputReasoning
+    | AdditionalTools
+    | ItemReference
+    | HostedItem,
+    by_type(*_ITEMS, ItemReference, others=HostedItem, implied=_implied_type),
+]
 
 
 def _as_items(value: Any) -> Any:
@@ -120,64 +200,22 @@ def _as_items(value: Any) -> Any:
 
 
 Input = Annotated[
-    list[Annotated[Item, PlainValidator(_as_item)]],
+    list[SentItem],
     Field(fail_fast=True),
-    BeforeValidator(_as_items, json_schema_input_type=str | list[Item]),
+    BeforeValidator(_as_items, json_schema_input_type=str | list[SentItem]),
 ]
+# An item, and where the request has it.
+Located = tuple[str, Item]
 
 
-def _parts(contents: list[Content], param: str) -> list[str | PartSource]:
-    return [
-        part.source(f"{param}[{index}]") if isinstance(part, InputImage) else part.text
-        for index, part in enumerate(contents)
-    ]
+def located(items: list[SentItem], param: str) -> list[Located]:
+    """Without references and hosted tools' items."""
+    return [(f"{param}[{i}]", item) for i, item in enumerate(items) if isinstance(item, Item)]
 
 
-def to_messages(items: list[Item]) -> list[DraftMessage]:
-    """One turn's thinking, text and calls are separate items here, and one message to a model."""
-    turns: list[list[DraftMessage]] = []
-    has_text = has_calls = False  # the last turn
-    for message in (item.to_message(f"input[{index}]") for index, item in enumerate(items)):
-        is_reply = turns and turns[-1][0].role == message.role == "assistant"
-        # Text after a call stays in the call's turn, or it would part the call from its result.
-        if not is_reply or (has_text and message.parts and not has_calls):
-            turns.append([])
-            has_text = has_calls = False
-        turns[-1].append(message)
-        has_text |= bool(message.parts)
-        has_calls |= bool(message.tool_calls)
-    return [_joined(turn) for turn in turns]
-
-
-def _joined(turn: list[DraftMessage]) -> DraftMessage:
-    return replace(
-        turn[0],
-        parts=[part for message in turn for part in message.parts],
-        tool_calls=[call for message in turn for call in message.tool_calls],
-        reasoning="".join(message.reasoning for message in turn),
-    )
-
-
-def input_items(messages: list[Message], image_urls: Mapping[str, str]) -> list[Json]:
-    """Without their ids. `image_urls` is by SHA-256."""
-    items = (item for message in messages for item in _items(message, image_urls))
-    return [item | {"status": "completed"} for item in items]
-
-
-def _items(message: Message, image_urls: Mapping[str, str]) -> Iterator[Json]:
-    def content(part: str | ImageRef) -> Json:
-        if isinstance(part, ImageRef):
-            url = image_urls.get(part.sha256)
-            return {"type": "input_image", "image_url": url, "detail": part.detail}
-        if message.role == "assistant":
-            return {"type": "output_text", "text": part, "annotations": []}
-        return {"type": "input_text", "text": part}
-
-    parts = [content(part) for part in message.parts]
-    if message.reasoning:
-        yield reasoning_item(message.reasoning)
-    if message.role == "tool":
-        yield {"type": "function_call_output", "call_id": message.tool_call_id, "output": parts}
-    elif any(message.parts) or not (message.reasoning or message.tool_calls):
-        yield {"type": "message", "role": message.role, "content": parts}
-    yield from map(call_item, message.tool_calls)
+def ignored_in(items: list[SentItem], param: str) -> Iterator[str]:
+    for index, item in enumerate(items):
+        if isinstance(item, HostedItem):
+            yield f"{param}[{index}].{item.type}"
+        elif isinstance(item, Item):
+            yield from item.ignored(f"{param}[{index}]")

@@ -1,32 +1,41 @@
 """OpenAI's /v1/responses: the request. The response is in `output.py`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from radixq_gateway.dialects.openai.constraints import NamedSchema
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.responses import schemas
 from radixq_gateway.dialects.openai.responses.history import CONTINUATION
-from radixq_gateway.dialects.openai.responses.input import Input, to_messages
+from radixq_gateway.dialects.openai.responses.input import (
+    AdditionalTools,
+    Input,
+    Located,
+    ignored_in,
+    located,
+)
+from radixq_gateway.dialects.openai.responses.items import ItemStyle
+from radixq_gateway.dialects.openai.responses.messages import to_messages
+from radixq_gateway.dialects.openai.responses.options import Reasoning, TextOptions
 from radixq_gateway.dialects.openai.responses.output import (
-    ResponseStream,
     pending_response,
     response,
     webhook_event,
 )
-from radixq_gateway.dialects.openai.tools import MAX_TOOLS, ResponsesTool, ToolChoice, tool_use
-from radixq_gateway.translation.constraints import json_text, schema
+from radixq_gateway.dialects.openai.responses.stream import ResponseStream
+from radixq_gateway.dialects.openai.responses.tools import Toolbox, ToolChoice, Tools, hosted_tools
+from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, Json
 from radixq_gateway.translation.endpoint import Endpoint, EventSchema
-from radixq_gateway.translation.fields import MaxTokens
-from radixq_gateway.translation.models import RequestModel, open_options
+from radixq_gateway.translation.fields import Count, MaxTokens
+from radixq_gateway.translation.models import open_options
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import Constraint
+from radixq_shared.jobs import Truncation
 from radixq_shared.settings import RequestLimits
 
-# What a response repeats of its request.
+# What a response repeats of its request as it is.
 _ECHOED = {
     "background",
     "instructions",
@@ -35,29 +44,10 @@ _ECHOED = {
     "previous_response_id",
     "store",
     "temperature",
-    "tools",
     "top_logprobs",
     "top_p",
 }
-
-
-class TextFormat(NamedSchema):
-    type: Literal["text", "json_object", "json_schema"] = "text"
-
-    def constraint(self) -> Constraint | None:
-        if (self.type == "json_schema") != ("definition" in self.model_fields_set):
-            refuse("text.format.schema", "goes with the type `json_schema`, and no other")
-        kinds = {"json_schema": self.with_description(), "json_object": {"type": "object"}}
-        return schema(kinds.get(self.type), "text.format")
-
-    def echoed(self) -> Json:
-        is_schema = self.type == "json_schema"
-        return self.model_dump(by_alias=True, include=None if is_schema else {"type"})
-
-
-class TextOptions(RequestModel):
-    format: TextFormat = TextFormat()
-    verbosity: Literal["medium"] = "medium"
+_ECHOED_IF_GIVEN = {"max_tool_calls", "prompt_cache_key", "safety_identifier", "truncation", "user"}
 
 
 class ResponsesRequest(ConversationParameters):
@@ -68,9 +58,12 @@ class ResponsesRequest(ConversationParameters):
     max_output_tokens: MaxTokens | None = None
     n: Literal[1] = 1
     include: Annotated[list[str], Field(max_length=32, fail_fast=True)] = []
+    reasoning: Reasoning | None = None
     text: TextOptions = TextOptions()
-    tools: Annotated[list[ResponsesTool], Field(max_length=MAX_TOOLS, fail_fast=True)] = []
+    tools: Tools = []
     tool_choice: ToolChoice | None = None
+    max_tool_calls: Count | None = None  # it limits only hosted tools, which are never called
+    truncation: Literal["auto", "disabled"] = "disabled"
 
     @classmethod
     def check_lengths(cls, body: Json, limits: RequestLimits) -> None:
@@ -78,34 +71,56 @@ class ResponsesRequest(ConversationParameters):
         check_message_counts(body, "input", limits)
 
     def draft(self) -> Draft:
-        if not self.input and not self.previous_response_id:
+        return self._draft_of(located(self.input, "input"))
+
+    def _draft_of(self, items: Sequence[Located]) -> Draft:
+        messages = to_messages(items)
+        if not messages and not self.previous_response_id:
             refuse("input", "is required", code="missing_required_parameter")
-        wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
-        sampling = self.sampling(
-            self.max_output_tokens, self.top_logprobs if wants_logprobs else None
+        added = [t for _, item in items if isinstance(item, AdditionalTools) for t in item.tools]
+        toolbox = Toolbox([*self.tools, *added], self.tool_choice)
+        chat = ChatDraft(
+            self._instructions() + messages,
+            toolbox.use(self.parallel_tool_calls),
+            json_text(self.chat_template_kwargs),
+            reasoning_effort=self.reasoning.effort if self.reasoning else None,
         )
-        constraint = self.constraint(self.text.format.constraint())
-        tools = tool_use(self.tools, self.tool_choice, self.parallel_tool_calls)
-        echoed = self.model_dump(include=_ECHOED) | {
-            "text": {"format": self.text.format.echoed()},
-            "tool_choice": self.tool_choice.for_responses() if self.tool_choice else "auto",
-        }
-        instructions = [DraftMessage("system", [self.instructions])] if self.instructions else []
-        messages = instructions + to_messages(self.input)
+        wants_logprobs = self.top_logprobs or "message.output_text.logprobs" in self.include
         return Draft(
             model=self.model,
-            prompts=[ChatDraft(messages, tools, json_text(self.chat_template_kwargs))],
-            sampling=sampling,
+            prompts=[chat],
+            sampling=self.sampling(
+                self.max_output_tokens, self.top_logprobs if wants_logprobs else None
+            ),
             stream=self.stream,
-            constraint=constraint,
+            constraint=self.constraint(self.text.format.constraint()),
+            truncation=Truncation(drop="messages") if self.truncation == "auto" else None,
             metadata=self.metadata,
-            options=echoed,
+            options=self._echoed() | toolbox.echoed() | self._style(toolbox).to_options(),
             open_options=open_options(self),
             keep_content=self.store,
             cache_key=self.prompt_cache_key,
             background=self.background,
             continues=self.previous_response_id,
+            ignored=[*hosted_tools(self.tools, "tools"), *ignored_in(self.input, "input")],
         )
+
+    def _instructions(self) -> list[DraftMessage]:
+        text = "\n\n".join(filter(None, [self.instructions, self.text.instruction]))
+        return [DraftMessage("system", [text])] if text else []
+
+    def _style(self, toolbox: Toolbox) -> ItemStyle:
+        return ItemStyle(
+            toolbox.renamed,
+            as_summary=bool(self.reasoning and self.reasoning.wanted_summary),
+            with_encrypted_content="reasoning.encrypted_content" in self.include,
+        )
+
+    def _echoed(self) -> Json:
+        echoed = self.model_dump(include=_ECHOED | (_ECHOED_IF_GIVEN & self.model_fields_set))
+        if self.reasoning:
+            echoed["reasoning"] = self.reasoning.echoed()
+        return echoed | {"text": self.text.echoed()}
 
 
 RESPONSES = Endpoint(

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, RootModel
 from radixq_gateway.dialects.openai.errors import Error, ErrorDetail
 from radixq_gateway.dialects.openai.schemas import TokenLogprob
 from radixq_gateway.translation.draft import Json
+from radixq_shared.jobs import ReasoningEffort
 
 
 class OutputText(BaseModel):
@@ -18,6 +19,11 @@ class OutputText(BaseModel):
 
 class ReasoningPart(BaseModel):
     type: Literal["reasoning_text"]
+    text: str
+
+
+class SummaryPart(BaseModel):
+    type: Literal["summary_text"]
     text: str
 
 
@@ -45,15 +51,25 @@ class OutputMessage(_Item):
 
 class ReasoningItem(_Item):
     type: Literal["reasoning"]
-    summary: tuple[()]
+    summary: list[SummaryPart]
     content: list[ReasoningPart]
+    encrypted_content: str = ""
 
 
-class FunctionCallItem(_Item):
-    type: Literal["function_call"]
+class _CallItem(_Item):
     call_id: str
     name: str
+    namespace: str = ""
+
+
+class FunctionCallItem(_CallItem):
+    type: Literal["function_call"]
     arguments: str
+
+
+class CustomCallItem(_CallItem):
+    type: Literal["custom_tool_call"]
+    input: str
 
 
 class MessageItem(_Item):
@@ -63,15 +79,17 @@ class MessageItem(_Item):
 
 
 class FunctionOutputItem(_Item):
-    type: Literal["function_call_output"]
+    type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
     output: list[InputTextPart | InputImagePart]
 
 
-OutputItem = OutputMessage | ReasoningItem | FunctionCallItem
+OutputItem = OutputMessage | ReasoningItem | FunctionCallItem | CustomCallItem
 
 
-class InputItem(RootModel[MessageItem | ReasoningItem | FunctionCallItem | FunctionOutputItem]):
+class InputItem(
+    RootModel[MessageItem | ReasoningItem | FunctionCallItem | CustomCallItem | FunctionOutputItem]
+):
     pass
 
 
@@ -111,23 +129,54 @@ class ResponseTextFormat(BaseModel):
 
 class ResponseText(BaseModel):
     format: ResponseTextFormat
+    verbosity: Literal["low", "medium", "high"] = "medium"
 
 
-class NamedFunction(BaseModel):
-    type: Literal["function"]
+class ResponseReasoning(BaseModel):
+    effort: ReasoningEffort | None
+    summary: Literal["auto", "concise", "detailed"] | None
+
+
+class NamedTool(BaseModel):
+    type: Literal["function", "custom"]
     name: str
+    namespace: str = ""
 
 
-class FunctionTool(NamedFunction):
+class _Tool(BaseModel):
+    name: str
     description: str
+
+
+class OfferedFunction(_Tool):
+    type: Literal["function"]
     parameters: Json
     strict: bool
+
+
+class CustomToolFormat(BaseModel):
+    type: Literal["text", "grammar"]
+    syntax: Literal["lark", "regex"] = "lark"
+    definition: str = ""
+
+
+class OfferedCustomTool(_Tool):
+    type: Literal["custom"]
+    format: CustomToolFormat
+
+
+class OfferedNamespace(_Tool):
+    type: Literal["namespace"]
+    tools: list[OfferedFunction | OfferedCustomTool]
+
+
+OfferedTool = OfferedFunction | OfferedCustomTool | OfferedNamespace
 
 
 class AllowedTools(BaseModel):
     type: Literal["allowed_tools"]
     mode: Literal["none", "auto", "required"]
-    tools: list[NamedFunction]
+    tools: list[NamedTool]
 
 
 class Response(BaseModel):
@@ -145,16 +194,21 @@ class Response(BaseModel):
     background: bool
     instructions: str | None
     max_output_tokens: int | None
+    max_tool_calls: int | None
     parallel_tool_calls: bool
     previous_response_id: str | None
+    prompt_cache_key: str = ""
+    reasoning: ResponseReasoning
+    safety_identifier: str = ""
     store: bool
     temperature: float
     text: ResponseText
-    tool_choice: Literal["none", "auto", "required"] | NamedFunction | AllowedTools
-    tools: list[FunctionTool]
+    tool_choice: Literal["none", "auto", "required"] | NamedTool | AllowedTools
+    tools: list[OfferedTool]
     top_logprobs: int
     top_p: float
-    truncation: Literal["disabled"]
+    truncation: Literal["auto", "disabled"]
+    user: str = ""
 
 
 class _Event(BaseModel):
@@ -214,6 +268,35 @@ class ReasoningDoneEvent(_PartEvent):
     text: str
 
 
+class _SummaryEvent(_ItemEvent):
+    summary_index: int
+
+
+class SummaryPartEvent(_SummaryEvent):
+    type: Literal["response.reasoning_summary_part.added", "response.reasoning_summary_part.done"]
+    part: SummaryPart
+
+
+class SummaryDeltaEvent(_SummaryEvent):
+    type: Literal["response.reasoning_summary_text.delta"]
+    delta: str
+
+
+class SummaryDoneEvent(_SummaryEvent):
+    type: Literal["response.reasoning_summary_text.done"]
+    text: str
+
+
+class CustomInputDeltaEvent(_ItemEvent):
+    type: Literal["response.custom_tool_call_input.delta"]
+    delta: str
+
+
+class CustomInputDoneEvent(_ItemEvent):
+    type: Literal["response.custom_tool_call_input.done"]
+    input: str
+
+
 class ArgumentsDeltaEvent(_ItemEvent):
     type: Literal["response.function_call_arguments.delta"]
     delta: str
@@ -241,6 +324,11 @@ ResponseEvent = (
     | TextDoneEvent
     | ReasoningDeltaEvent
     | ReasoningDoneEvent
+    | SummaryPartEvent
+    | SummaryDeltaEvent
+    | SummaryDoneEvent
+    | CustomInputDeltaEvent
+    | CustomInputDoneEvent
     | ArgumentsDeltaEvent
     | ArgumentsDoneEvent
     | ResponseErrorEvent

@@ -7,8 +7,7 @@ from starlette.types import Send
 
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai.responses import schemas
-from radixq_gateway.dialects.openai.responses.history import count_instructions
-from radixq_gateway.dialects.openai.responses.input import input_items
+from radixq_gateway.dialects.openai.responses.messages import image_parts, input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.http.cursor import Cursor
 from radixq_gateway.http.event_writer import EventWriter
@@ -23,7 +22,7 @@ from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pagination import Limit, Order, numbered_page, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import ChatPrompt, JobRequest
+from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs import records
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import StoredJob
@@ -86,14 +85,11 @@ async def list_input_items(
 ) -> Response:
     """The whole conversation that the response answered, earlier responses included."""
     job = await _stored(request, response_id)
-    messages = (await _request_of(request, job)).chat.messages[count_instructions(job.options) :]
-    # Which images are on the page shows only once the messages have become items.
-    items = input_items(messages, {i.sha256: i.sha256 for i in ChatPrompt(messages).images})
+    items = input_items(await _request_of(request, job), job.options)
     prefix = job.id.replace(RESPONSES.id_prefix, "item_")
     entries, has_more = numbered_page(prefix, len(items), limit, after, order)
     page = [{"id": id, **items[index]} for id, index in entries]
-    parts = (part for item in page for part in item.get("content") or item.get("output") or ())
-    pictures = [part for part in parts if "image_url" in part]
+    pictures = image_parts(page)
     urls = await gateway_of(request).store.read(image_urls, {p["image_url"] for p in pictures})
     for part in pictures:
         part["image_url"] = urls.get(part["image_url"])

@@ -1,0 +1,75 @@
+"""A model's reply as the items of a response's `output`."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from radixq_gateway.dialects.openai.responses.items import ID_PREFIXES, ItemStyle, message_item
+from radixq_gateway.translation.draft import Json
+from radixq_shared.deltas import CallDelta, placed_calls
+from radixq_shared.jobs import Choice, Outcome, TokenLogprobs, ToolCall
+
+
+def output_items(response_id: str, options: Json, outcome: Outcome) -> list[Json]:
+    style = ItemStyle.of(options)
+    return [item for choice in outcome.choices for item in _items(response_id, style, choice)]
+
+
+def _items(response_id: str, style: ItemStyle, choice: Choice) -> list[Json]:
+    items = [style.reasoning(choice.reasoning)] if choice.reasoning else []
+    logprobs, end = deque(choice.logprobs or ()), 0
+    pieces = list(in_order(choice.text, 0, placed_calls(choice)))
+    for number, piece in enumerate(pieces, start=1):
+        if isinstance(piece, str):
+            end += len(piece)
+            takes_rest = number == len(pieces) or not choice.call_offsets
+            own = list(logprobs) if takes_rest else take_before(logprobs, end)
+            items.append(message_item(piece, own))
+        else:
+            items.append(style.call(ToolCall(piece.id, piece.name, piece.arguments)))
+    if choice.token_ids and not items:
+        items.append(message_item("", choice.logprobs))
+    cut_short = None if choice.finish_reason == "stop" else len(items) - 1
+    places = Places(response_id)
+    return [
+        places.place(item, "incomplete" if index == cut_short else "completed")
+        for index, item in enumerate(items)
+    ]
+
+
+def in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[str | CallDelta]:
+    """Text and calls as the model wrote them. `offset` is where this text begins in the reply."""
+    done = 0
+    for call in calls:
+        if call.id:
+            end = len(text) if call.text_offset is None else call.text_offset - offset
+            if end > done:
+                yield text[done:end]
+                done = end
+        yield call
+    if done < len(text):
+        yield text[done:]
+
+
+def take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]:
+    """A message has the logprobs of all tokens since the one before it, up to its text's `end`."""
+    taken = []
+    while entries and entries[0].text_offset < end:
+        taken.append(entries.popleft())
+    return taken
+
+
+class Places:
+    """Gives the items of a response their ids, in the order of the output."""
+
+    def __init__(self, response_id: str) -> None:
+        self.index = -1  # of the latest item
+        self._id = response_id
+        self._has_called = False
+
+    def place(self, item: Json, status: str) -> Json:
+        self.index += 1
+        self._has_called |= "call_id" in item
+        prefix = ID_PREFIXES[item["type"]]
+        if self._has_called:  # from the first call on, a type can come more than once
+            prefix += f"{self.index}_"
+        return {"id": self._id.replace("resp_", prefix), **item, "status": status}
