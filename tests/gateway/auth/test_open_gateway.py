@@ -92,5 +92,6 @@ async def test_only_a_key_lets_it_listen_beyond_loopback(db, store):
         with pytest.raises(CommandError, match="radixq keys create"):
             await require_protection(everywhere, GatewaySettings(), store)
         await require_protection(everywhere, GatewaySettings(allow_open_access=True), store)
+        await require_protection(everywhere, GatewaySettings(api_key="secret"), store)
         db(keys.create, "first", False, keys.Quota())
         await require_protection(everywhere, GatewaySettings(), store)
