@@ -1,12 +1,12 @@
 """An answer in pieces. Checkpoints store them, so the rules of `jobs.py` apply here too."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from radixq_shared.jobs import Choice, Echo, FinishReason, Outcome, TokenLogprobs, ToolCall
+from radixq_shared.jobs import Choice, Echo, FinishReason, Outcome, TokenLogprobs, ToolCall, Usage
 
 
 class Logprobs(Struct, frozen=True, array_like=True):
@@ -51,6 +51,20 @@ def placed_calls(choice: Choice) -> list[CallDelta]:
     ]
 
 
+def in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[str | CallDelta]:
+    """Text and calls as the model wrote them. `offset` is where this text begins in the reply."""
+    done = 0
+    for call in calls:
+        if call.id:
+            end = len(text) if call.text_offset is None else call.text_offset - offset
+            if end > done:
+                yield text[done:end]
+                done = end
+        yield call
+    if done < len(text):
+        yield text[done:]
+
+
 class Delta(Struct, frozen=True, array_like=True, gc=False):
     """What one choice gained: from a worker, at most a token. `offset` counts those before it."""
 
@@ -65,6 +79,7 @@ class Delta(Struct, frozen=True, array_like=True, gc=False):
     calls: Sequence[CallDelta] = ()
     echo: Echo | None = None
     vector: bytes = b""  # as the engine gave it, for a successor
+    usage: Usage | None = None  # of the job's prompts, with the first delta of a streamed choice
 
 
 @dataclass
@@ -116,13 +131,14 @@ class Transcript:
         choices = list(enumerate(outcome.choices))
         if not all(self._begins(*each) for each in choices):
             return None
-        return [self._rest(i, choice) for i, choice in choices if not self._extents[i].finished]
+        usage = Usage(outcome.usage.prompt_tokens, outcome.usage.cached_tokens)
+        return [self._rest(i, c, usage) for i, c in choices if not self._extents[i].finished]
 
     def _begins(self, index: int, choice: Choice) -> bool:
         begun = self._extents[index].token_ids
         return choice.token_ids[: len(begun)] == begun
 
-    def _rest(self, index: int, choice: Choice) -> Delta:
+    def _rest(self, index: int, choice: Choice, usage: Usage) -> Delta:
         extent = self._extents[index]
         offset, calls = len(extent.token_ids), []
         for call in placed_calls(choice):
@@ -140,4 +156,5 @@ class Transcript:
             reasoning=choice.reasoning[extent.reasoning :],
             calls=calls,
             echo=None if extent.echoed else choice.echo,
+            usage=None if offset else usage,
         )

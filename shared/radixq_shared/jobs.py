@@ -15,6 +15,7 @@ DEFAULT_TENANT = "default"
 JOB_VERSION = 3
 SHARED_HISTORY_VERSION = 2  # the job's earlier messages are stored as turns
 PROMPT_OPTIONS_VERSION = 3  # see `required_version`
+STOP_AND_USAGE_VERSION = 3  # its worker reports `Choice.stop_string` and `Delta.usage`
 
 FinishReason = Literal["stop", "length"]
 ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -266,6 +267,7 @@ class Choice(Struct, frozen=True):
     label: str = ""  # the likeliest class
     # How much of `text` came before each call. If empty, all of it came before the first.
     call_offsets: list[int] = field(default_factory=list)
+    stop_string: str | None = None  # the one that ended it
 
 
 class Usage(Struct, frozen=True):

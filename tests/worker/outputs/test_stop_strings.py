@@ -11,11 +11,12 @@ from radixq_worker.outputs.stop_strings import StopMatcher
 def test_stopping_does_not_depend_on_where_the_pieces_end(pieces, stops):
     matcher, sent, whole = StopMatcher(stops), "", "".join(pieces)
     for piece in pieces:
-        sent += "" if matcher.stopped else matcher.feed(piece)
+        sent += "" if matcher.matched else matcher.feed(piece)
     for end in range(len(whole) + 1):
         if lengths := [len(stop) for stop in stops if whole[:end].endswith(stop)]:
-            assert (matcher.stopped, sent) == (True, whole[: end - max(lengths)])
+            start = end - max(lengths)
+            assert (sent, matcher.matched) == (whole[:start], whole[start:end])
             return
     pending = matcher.flush()
-    assert (matcher.stopped, sent + pending) == (False, whole)
+    assert (matcher.matched, sent + pending) == (None, whole)
     assert not pending or any(stop.startswith(pending) for stop in stops)

@@ -7,7 +7,7 @@ class StopMatcher:
     """Delays text for as long as it could be the start of a stop string."""
 
     def __init__(self, stops: Sequence[str]) -> None:
-        self.stopped = False
+        self.matched: str | None = None
         self._stops = stops
         self._pending = ""
 
@@ -17,8 +17,9 @@ class StopMatcher:
         # The match that ends first wins, so the result does not depend on how the text is split.
         matches = [(at + len(stop), at) for stop in self._stops if (at := text.find(stop)) >= 0]
         if matches:
-            self.stopped, self._pending = True, ""
-            return text[: min(matches)[1]]
+            end, start = min(matches)
+            self.matched, self._pending = text[start:end], ""
+            return text[:start]
         safe = min((_partial_match(text, stop) for stop in self._stops), default=len(text))
         self._pending = text[safe:]
         return text[:safe]

@@ -65,7 +65,7 @@ class TextOutput:
         text = "" if token.token_id == NO_TOKEN else self._decode(token)
         if self._sampling.stop and len(self.token_ids) > self._sampling.min_tokens:
             text = self._stops.feed(text)
-            if self._stops.stopped:
+            if self._stops.matched:
                 self.finish_reason = "stop"
             elif self.finish_reason:
                 text += self._stops.flush()
@@ -118,13 +118,14 @@ class TextOutput:
             self._echo,
             self._reasoning_tokens,
             call_offsets=[call.text_offset for call in self._calls if call.text_offset is not None],
+            stop_string=self._stops.matched,
         )
 
     def _parse(self, text: str) -> tuple[str, str, Sequence[CallDelta]]:
         """Split a piece into text, reasoning and calls."""
         if self._parser is None:
             return text, "", ()
-        is_complete = self.finish_reason == "stop" and not self._stops.stopped
+        is_complete = self.finish_reason == "stop" and not self._stops.matched
         parts = self._parser.feed(text, self.finish_reason is not None, is_complete)
         if parts.reasoning:
             self._reasoning.append(parts.reasoning)
@@ -156,7 +157,7 @@ class TextOutput:
     def _release_logprobs(self) -> list[TokenLogprobs]:
         """A token's entry waits for all of its text, or it could reveal part of a stop string."""
         pending, released = self._pending_logprobs, self._num_released
-        if self._stops.stopped:
+        if self._stops.matched:
             ready = [entry for entry, _ in pending if entry.text_offset < released]
         else:
             ready = [entry for entry, end in pending if end <= released or self.finish_reason]

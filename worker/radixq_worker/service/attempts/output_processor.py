@@ -101,6 +101,8 @@ class OutputProcessor:
         output = self._outputs[choice]
         delta = output.push(token, None if output.token_ids else self._echo(prompt, token))
         self._stats.on_token(prompt, token.cached_tokens)
+        if not delta.offset and self._claim.request.stream:
+            delta = replace(delta, usage=self._stats.usage(()))
         if delta.finish_reason:
             self._pipeline.engine.abort([token.sequence_id])  # the engine sees no stop strings
             self.num_unfinished -= 1
