@@ -49,6 +49,7 @@ class Dialect:
     error_body: Callable[[Failure], Json]
     error_schema: Any
     key_headers: Sequence[KeyHeader] = (BEARER,)  # the first that has a key counts
+    request_id_header: str | None = None  # if its clients do not read `x-request-id`
     checks_query: bool = True  # whether a route refuses query parameters that it does not declare
     ignored_query: Collection[str] = ()  # those that clients add to any request
     job_id_params: Collection[str] = ()  # path parameters that the log records as `job_id`

@@ -77,6 +77,7 @@ GENERATING = {
         "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [FUNCTION]},
         "text": {"format": {"type": "json_schema", "name": "s", "schema": {"type": "object"}}},
     },
+    "/v1/messages": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1},
     "/generate": {"text": "Hi", "return_text_in_logprobs": True},
 }
 
@@ -145,6 +146,8 @@ async def counting(call, folder):
         body = {"model": "t", "prompt": "Hi", "return_token_strs": True}
         tokens = (await call("POST", "/tokenize", json=body))["tokens"]
         await call("POST", "/detokenize", json={"model": "t", "tokens": tokens})
+        body = {"model": "t", **GENERATING["/v1/messages"]}
+        await call("POST", "/v1/messages/count_tokens", json=body)
     await call("GET", "/version")
 
 
@@ -259,7 +262,7 @@ def test_only_what_a_client_wrote_is_free_form():
         for name, schema in response_fields(create_api().openapi())
         if any(node.get("additionalProperties") is True for node in nodes(schema))
     }
-    assert free == {"parameters", "schema", "result"}
+    assert free == {"parameters", "schema", "input", "result"}
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from uuid import uuid4
 
+import anthropic
 import httpx2
 import openai
 from sqlalchemy import text
@@ -68,6 +69,9 @@ class Deployment:
     @property
     def roles(self):
         return {self.gateway, *self.workers, *self.others}
+
+    def anthropic(self):
+        return anthropic.Anthropic(base_url=self.url, api_key=self.key, max_retries=0)
 
     def radixq(self, *arguments):
         url = self.database.url.render_as_string(hide_password=False)

@@ -25,3 +25,7 @@ def before_call(_context, case, _kwargs):
     if is_inference and isinstance(case.body, dict):
         limit = "max_output_tokens" if case.path == "/v1/responses" else "max_tokens"
         case.body[limit] = case.body.get(limit) or 4
+    if case.path == "/v1/messages" and isinstance(case.body, dict):
+        limit = case.body.get("max_tokens")
+        if isinstance(limit, int) and 64 < limit < 2**31:
+            case.body["max_tokens"] = 64

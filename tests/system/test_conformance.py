@@ -20,12 +20,14 @@ REQUESTS = [
         "/v1/responses",
         {"input": "Hello", "tools": [{"type": "function", **FUNCTION}], "tool_choice": "required"},
     ),
+    ("/v1/messages", {"messages": HELLO, "stop_sequences": ["a"]}),
     ("/generate", {"text": "Hello", "return_logprob": True, "top_logprobs_num": 2}),
 ]
 LENGTHS = {
     "/v1/chat/completions": {"max_tokens": 60},
     "/v1/completions": {"max_tokens": 8},
     "/v1/responses": {"max_output_tokens": 60},
+    "/v1/messages": {"max_tokens": 60},
     "/generate": {"sampling_params": {"max_new_tokens": 8}},
 }
 

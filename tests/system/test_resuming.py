@@ -38,6 +38,12 @@ REQUESTS = {
         "/v1/responses",
         {"input": "Hello", "background": True, "max_output_tokens": 60, "ignore_eos": True},
     ),
+    "messages": ("/v1/messages", {"messages": HELLO, **LONG}),
+    "messages calls": (
+        "/v1/messages",
+        {"messages": HELLO, "max_tokens": 200, "tool_choice": {"type": "tool", "name": "f"}}
+        | {"tools": [{"name": "f", "input_schema": TOOL["parameters"], "strict": True}]},
+    ),
     "generate": (
         "/generate",
         {"text": "Once", "return_logprob": True}

@@ -55,7 +55,7 @@ def expand(draft: Draft, parts: Mapping[PartSource, Parts]) -> JobRequest:
         dimensions=draft.dimensions,
         truncation=draft.truncation,
     )
-    return structs.replace(request, version=required_version(request))
+    return structs.replace(request, version=max(required_version(request), draft.min_version))
 
 
 def _prompt(draft: DraftPrompt, parts: Mapping[PartSource, Parts]) -> Prompt:

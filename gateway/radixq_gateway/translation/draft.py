@@ -105,6 +105,7 @@ class Draft:
     continues: str | None = None  # the id of a job whose conversation comes first
     # What the request has and the draft leaves out, besides its unknown fields.
     ignored: Sequence[str] = ()
+    min_version: int = 1  # the oldest `JOB_VERSION` whose workers report all that the response says
 
     @property
     def sources(self) -> list[PartSource]:

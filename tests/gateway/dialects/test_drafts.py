@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from radixq_gateway.dialects.anthropic.messages import MessagesRequest
 from radixq_gateway.dialects.openai.chat import ChatRequest
 from radixq_gateway.dialects.openai.embeddings import ClassificationRequest, EmbeddingRequest
 from radixq_gateway.dialects.openai.responses.request import ResponsesRequest
@@ -17,6 +18,7 @@ from radixq_shared.jobs import Failure, TokenPrompt
     [
         (ChatRequest, {"messages": [{"role": "user", "content": "Hi"}]}),
         (ResponsesRequest, {"input": "Hi"}),
+        (MessagesRequest, {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}),
     ],
 )
 def test_template_variables_reach_the_job(kind, body):
@@ -46,6 +48,8 @@ def test_an_embeddings_token_ids_must_be_declared_the_models(ids):
         ("/v1/completions", "prompts[3]", "prompt"),
         ("/v1/completions", "top_logprobs", "logprobs"),
         ("/v1/embeddings", "prompts[3]", "input[3]"),
+        ("/v1/messages", "prompts[0]", "messages"),
+        ("/v1/messages", "stop", "stop_sequences"),
         ("/generate", "prompts[0]", "text"),
         ("/generate", "top_logprobs", "top_logprobs_num"),
         ("/generate", "min_tokens", "sampling_params.min_new_tokens"),

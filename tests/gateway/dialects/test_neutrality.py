@@ -23,6 +23,7 @@ ANYWHERE = re.compile(
     r"/v1/(?!jobs)|/generate|previous_response|response_format|chat_template_kwargs"
     r"|max_(completion|output|new)_tokens|stream_options|sampling_params|completion_id|response_id"
     r"|invalid_request_error|rate_limit_error|server_error|input_text|output_text|input_image"
+    r"|stop_sequence|stop_reason|cache_control|output_config|input_schema|tool_result|x-api-key"
     r"|chat\.completion|^response\.|api-version|metadata\[|\[DONE\]"
 )
 # These are also plain words. In the gateway no string may be one, and elsewhere no `param`.

@@ -123,7 +123,7 @@ async def test_its_header_carries_the_key(server):
         assert refusal(refused) == (401, "invalid_api_key", None)
         assert "Send `x-api-key: KEY`" in refused.json()["why"]
     assert (await ask(server, ASYNC | {"x-api-key": key})).status_code == 202
-    elsewhere = await server.http.get("/v1/models", headers={"x-api-key": key})
+    elsewhere = await server.http.get("/model_info", headers={"x-api-key": key})
     assert elsewhere.json()["error"]["code"] == "invalid_api_key"
 
 

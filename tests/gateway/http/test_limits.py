@@ -82,6 +82,15 @@ async def test_at_the_limit_and_past_it(name, limit, fields):
         ("/v1/chat/completions", {"messages": [{}] * 6}, "messages", "messages"),
         ("/v1/chat/completions", {"messages": [{"content": [0] * 6}]}, "content-parts", "messages"),
         ("/v1/responses", {"input": [{}] * 6}, "messages", "input"),
+        ("/v1/messages", {"messages": [{}] * 6}, "messages", "messages"),
+        ("/v1/messages", {"system": [0] * 6}, "content-parts", "system"),
+        (
+            "/v1/messages",
+            {"messages": [{"content": [{"content": [{"source": {"content": [0] * 4}}]}]}]},
+            "content-parts",
+            "messages",
+        ),
+        ("/v1/messages", {"stop_sequences": [0] * 6}, "stop-strings", "stop_sequences"),
         ("/v1/completions", {"stop": [0] * 6}, "stop-strings", "stop"),
         ("/generate", {"image_data": [0] * 6}, "images", "image_data"),
         (

@@ -1,6 +1,6 @@
 """OpenAI's API as a `Dialect`."""
 
-from radixq_gateway.dialect import Dialect
+from radixq_gateway.dialect import BEARER, Dialect, KeyHeader
 from radixq_gateway.dialects.openai.batches.task import BatchTask
 from radixq_gateway.dialects.openai.chat import CHAT
 from radixq_gateway.dialects.openai.completions import COMPLETIONS
@@ -37,7 +37,9 @@ OPENAI = Dialect(
     ],
     error_body=error_body,
     error_schema=Error,
-    ignored_query=["api-version"],  # from Azure's clients
+    # Anthropic's clients have the same paths for models and files.
+    key_headers=[BEARER, KeyHeader("x-api-key")],
+    ignored_query=["api-version", "beta"],  # from Azure's clients, and Anthropic's
     job_id_params=["completion_id", "response_id"],
     tasks={TaskKind.BATCH: BatchTask.open},
 )

@@ -17,11 +17,18 @@ class Model(BaseModel):
     owned_by: str
     max_model_len: int
     task: Task
+    # Anthropic's
+    type: Literal["model"]
+    display_name: str
+    created_at: str
+    lifecycle: Literal["active"]
+    max_input_tokens: int
 
 
 class Models(BaseModel):
     object: Literal["list"]
     data: list[Model]
+    has_more: Literal[False]
 
 
 class Envelope(BaseModel):

@@ -33,7 +33,7 @@ class Authentication:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             if entry := self._routes.match(scope):
-                scope["dialect"] = entry.dialect
+                _answer_in(entry.dialect, scope)
                 if entry.operation.access is not Access.PUBLIC:
                     await self._authorize(scope, entry.dialect, entry.operation.access)
             else:
@@ -48,7 +48,7 @@ class Authentication:
         # The route that was meant tells which header has the key, and which errors suit.
         mistake = diagnose(self._routes, scope)
         dialect = mistake.meant.dialect if mistake else self._routes.nearest_dialect(scope["path"])
-        scope["dialect"] = dialect
+        _answer_in(dialect, scope)
         self._origins.refuse_preflight(scope["method"], Headers(scope=scope))
         if not self._routes.has_public_path(scope):
             await self._authorize(scope, dialect, None)
@@ -71,3 +71,9 @@ class Authentication:
             permissions.require(caller.role, access)
         if caller.role is Role.ANONYMOUS:
             self._origins.check_anonymous(headers, access)
+
+
+def _answer_in(dialect: Dialect, scope: Scope) -> None:
+    scope["dialect"] = dialect
+    if name := dialect.request_id_header:
+        scope["response_headers"][name.encode()] = scope["request_id"].encode()

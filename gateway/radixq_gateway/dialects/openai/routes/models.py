@@ -1,4 +1,4 @@
-"""OpenAI's list of models."""
+"""OpenAI's list of models. Anthropic's has the same paths, so each body has the fields of both."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -19,7 +19,7 @@ router = APIRouter()
 @Operation(Access.CLIENT, returns=schemas.Models, ignored_query=["client_version", "limit"])
 async def list_models(request: Request) -> Response:
     models = await gateway_of(request).fleet.refresh()
-    return JsonResponse({"object": "list", "data": [_model(model) for model in models]})
+    return JsonResponse({"object": "list", "data": [*map(_model, models)], "has_more": False})
 
 
 @router.get("/v1/models/{name:path}")
@@ -40,4 +40,9 @@ def _model(model: ServedModel) -> Json:
         "owned_by": "radixq",
         "max_model_len": model.context_length,
         "task": model.task,
+        "type": "model",
+        "display_name": model.name,
+        "created_at": model.main.since.isoformat(timespec="seconds"),
+        "lifecycle": "active",
+        "max_input_tokens": model.context_length,
     }
