@@ -71,6 +71,7 @@ def test_a_checkpoints_positions_mean_the_same():
     assert (scores.chosen, scores.top_ids, scores.top) == (-0.5, [3], [-0.25])
     assert (call.index, call.arguments, call.id, call.name) == (0, "{", "call_1", "f")
     assert delta.vector == struct.pack("<f", 1)
+    assert delta.usage is None
 
 
 def test_stored_json_means_the_same():

@@ -75,16 +75,22 @@ def test_streams_go_on_when_their_worker_is_killed(tiny_model, tmp_path, rabbitm
         response = {"model": server.model, "input": "Hello", "max_output_tokens": 1000}
         response["extra_body"] = {"ignore_eos": True, "seed": 2}
         respond = server.client.responses.create
+        messages = server.anthropic().messages
+        message = {"model": server.model, "messages": [{"role": "user", "content": "Hello"}]}
+        message |= {"max_tokens": 1000, "stop_sequences": [stop]}
+        message["extra_body"] = {"ignore_eos": True, "seed": 1, "prompt_cache_key": "together"}
         # One key takes them all to one worker.
         together = {"stream": True, "prompt_cache_key": "together"}
-        with ThreadPoolExecutor(5) as pool:
+        with ThreadPoolExecutor(6) as pool:
             undisturbed = pool.submit(respond, **response)
             expected = list(pool.map(lambda request: stored(server.chat(**request)), requests))
             assert expected[2][0][2] == "stop"
             assert undisturbed.result().output_text
             events = respond(**response, **together, background=True)
+            told = pool.submit(messages.create, **message, stream=True)
             streams = list(pool.map(lambda request: server.chat(**request, **together), requests))
         followed = [next(events) for _ in range(10)]
+        start = next(told.result())
         [(owner,)] = server.sql("SELECT DISTINCT worker FROM jobs WHERE finished_at IS NULL")
         next(role for role in server.workers if role.worker_id == owner).process.kill()
 
@@ -101,6 +107,15 @@ def test_streams_go_on_when_their_worker_is_killed(tiny_model, tmp_path, rabbitm
         assert "".join(pieces) == final.output_text == undisturbed.result().output_text
         assert max(map(len, pieces)) < 20
         assert server.ended(final.id).attempts == 2
+
+        _, *deltas, _, end, _ = told.result()
+        pieces = [event.delta.text for event in deltas]
+        assert "".join(pieces) == text.partition(stop)[0]
+        assert max(map(len, pieces)) < 20
+        assert (end.delta.stop_reason, end.delta.stop_sequence) == ("stop_sequence", stop)
+        usage, row = start.message.usage, server.ended(start.message.id)
+        assert usage.input_tokens + usage.cache_read_input_tokens == row.prompt_tokens
+        assert row.attempts == 2
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,7 @@ class MessagesRequest(ApiRequest):
     logit_bias: LogitBias = {}
     ignore_eos: bool = False
     chat_template_kwargs: Json = {}
+    prompt_cache_key: str = ""
     store: bool = True
 
     @classmethod
@@ -125,6 +126,7 @@ class MessagesRequest(ApiRequest):
             options=dict(options),
             open_options=open_options(self),
             keep_content=self.store,
+            cache_key=self.prompt_cache_key,
             ignored=[*toolbox.ignored, *conversation.ignored],
             min_version=STOP_AND_USAGE_VERSION,
         )
