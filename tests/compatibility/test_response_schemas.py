@@ -26,7 +26,7 @@ from tests.support.chats import data_url, picture
 from tests.support.conformance import Conformance, nodes
 from tests.support.credentials import admin_token, bearer
 from tests.support.in_process import InProcess
-from tests.support.tokenizers import pipeline_of
+from tests.support.tokenizer_service import pipeline_of
 from tests.support.webhooks import receiving
 
 TOKEN = Candidate(b"\xe2", -1.0)
