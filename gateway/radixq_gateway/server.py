@@ -30,6 +30,8 @@ BACKLOG = 4096
 FAREWELL_SECONDS = 5
 # A client that takes nothing of its answer for this long loses its connection.
 STALL_SECONDS = 120
+# How long TLS connections get to close, once a stopping gateway has answered every request.
+TLS_CLOSE_SECONDS = 2
 
 
 def listen(settings: GatewaySettings) -> socket.socket:
@@ -77,6 +79,17 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # the command owns them, since it may have a worker to stop too
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        stopping = asyncio.create_task(super().shutdown(sockets))
+        # Closing a TLS connection waits for the client's reply, and an idle client reads nothing.
+        while self.config.is_ssl and not stopping.done():
+            was_idle = not self.server_state.tasks
+            await asyncio.wait([stopping], timeout=TLS_CLOSE_SECONDS)
+            if was_idle and not self.server_state.tasks:
+                for connection in list(self.server_state.connections):
+                    connection.transport.abort()
+        await stopping
 
 
 def _quiet_if_cancelled(app: ASGIApp) -> ASGIApp:

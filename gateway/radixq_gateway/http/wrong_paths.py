@@ -15,7 +15,7 @@ from radixq_gateway.http.route_table import Entry, RouteTable
 from radixq_shared.errors import RequestError
 
 MAX_PATH_LENGTH = 300  # a longer one is no slip, and would be repeated in the message
-MAX_EXAMPLES = 3
+MAX_EXAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,10 @@ def diagnose(routes: RouteTable, scope: Scope) -> Mistake | None:
         advice = _advice(best, path, {_segments(each.route.path)[0] for each in public}, prefix)
         return Mistake(best.entry, f"{sent} is not a route. The right path is {right}. {advice}")
     if below := [entry for entry in entries if _is_example(entry, segments)]:
-        paths = [f"{prefix}{entry.route.path}" for entry in below[:MAX_EXAMPLES]]
-        message = f"{sent} is only the start of a route. A client adds the rest, as in "
-        return Mistake(below[0], f"{message}{' or '.join(paths)}.")
+        below.sort(key=lambda each: (not each.operation.streams, len(each.route.path or "")))
+        paths = " or ".join(f"{prefix}{entry.route.path}" for entry in below[:MAX_EXAMPLES])
+        advice = f"A client adds the rest to its base URL, as in {paths}."
+        return Mistake(below[0], f"{sent} is only the start of a route. {advice}")
     return None
 
 

@@ -1,5 +1,7 @@
 """HTTPS, and the files that it needs."""
 
+import asyncio
+import logging
 import ssl
 import subprocess
 
@@ -9,7 +11,7 @@ import pytest
 from radixq_gateway import server
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import GatewaySettings
-from tests.support.listening import STREAMS, Reader
+from tests.support.listening import STREAMS, Reader, listening
 from tests.support.servers import find_program
 
 
@@ -46,6 +48,14 @@ async def test_a_stream_arrives_over_https(start, files, certificate, key):
         reader = await Reader.open(http, "/v1/completions", STREAMS["/v1/completions"])
         gateway.complete(*await gateway.claim(), "Hello")
         assert b"Hello" in await reader.rest()
+
+
+async def test_an_idle_client_does_not_hold_up_a_stop(db, store, files, monkeypatch, caplog):
+    monkeypatch.setattr(server, "TLS_CLOSE_SECONDS", 0.2)
+    with httpx2.Client(verify=ssl.create_default_context(cafile=files / "cert")) as idle:
+        async with listening(db, store, **settings(files, "both", None)) as gateway:
+            assert (await asyncio.to_thread(idle.get, f"{gateway.url}/health")).is_success
+    assert [record.message for record in caplog.records if record.levelno >= logging.ERROR] == []
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ MISTAKES = [
     ("POST /v1//chat/completions", CHAT, "extra slash"),
     (f"POST /{CHAT}", CHAT, "extra slash"),
     (f"POST {CHAT}/", CHAT, "slash at its end"),
+    ("GET /v1/models/", "/v1/models", "slash at its end"),
     (f"POST {CHAT}/chat/completions", CHAT, "Remove /chat/completions from the end"),
     ("POST /v1/responses/responses", "/v1/responses", "Remove /responses from the end"),
     (f"GET {CHAT}/models", "/v1/models", "Remove /chat/completions from the end"),

@@ -11,7 +11,7 @@ from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialect import Dialect
 from radixq_gateway.http import errors
 from radixq_gateway.http.route_table import RouteTable
-from radixq_gateway.http.wrong_paths import diagnose
+from radixq_gateway.http.wrong_paths import Mistake, diagnose
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable
 
@@ -31,22 +31,24 @@ class Authentication:
         self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        entry = self._routes.match(scope)
+        is_suspect = not entry or scope["path"].endswith("/")  # a parameter may have taken it
+        mistake = diagnose(self._routes, scope) if is_suspect else None
         try:
-            if entry := self._routes.match(scope):
+            if entry and not mistake:
                 _answer_in(entry.dialect, scope)
                 if entry.operation.access is not Access.PUBLIC:
                     await self._authorize(scope, entry.dialect, entry.operation.access)
             else:
-                await self._without_route(scope)
+                await self._without_route(scope, mistake)
         except (RequestError, StoreUnavailable) as error:
             await (await errors.handle(Request(scope), error))(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    async def _without_route(self, scope: Scope) -> None:
+    async def _without_route(self, scope: Scope, mistake: Mistake | None) -> None:
         """If this has nothing to say, the router answers 404 or 405."""
         # The route that was meant tells which header has the key, and which errors suit.
-        mistake = diagnose(self._routes, scope)
         dialect = mistake.meant.dialect if mistake else self._routes.nearest_dialect(scope["path"])
         _answer_in(dialect, scope)
         self._origins.refuse_preflight(scope["method"], Headers(scope=scope))
