@@ -43,9 +43,9 @@ class Listening:
         await asyncio.to_thread(eventually, lambda: len(self.db.sql(query)) == count)
         return [self.db(lifecycle.claim, Work(*row), "w") for row in self.db.sql(query)]
 
-    def say(self, claim, offset, text, finish_reason=None):
+    def say(self, claim, offset, text):
         """One token, in the ways that reach plain and resumable streams."""
-        delta = Delta(0, offset, [offset], text, finish_reason=finish_reason)
+        delta = Delta(0, offset, [offset], text, usage=None if offset else Usage(1))
         attempt = claim.job_id, claim.attempt
         self.db(checkpoints.write, *attempt, offset, [delta])
         self._send(Progress(*attempt, delta), Checkpointed(claim.job_id, offset, [delta]))

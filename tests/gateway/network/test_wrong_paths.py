@@ -59,6 +59,14 @@ async def test_other_errors_get_no_hint(start):
         assert (response.status_code, "right path" in response.text) == (status, False), path
 
 
+async def test_the_dialect_that_was_meant_reads_the_key_and_words_the_error(start):
+    server = await start(api_key="secret")
+    response = await server.http.post("/v1/v1/messages", headers={"x-api-key": "secret"})
+    error = response.json()["error"]
+    assert (response.status_code, error["type"]) == (404, "not_found_error")
+    assert f"/v1/messages. {REMOVE_V1}" in error["message"]
+
+
 async def test_the_sdk_shows_the_hint_to_a_caller_with_a_key(start):
     server = await start(api_key="secret")
     with pytest.raises(openai.NotFoundError, match="Add /v1"):
