@@ -12,6 +12,11 @@ def new_id(prefix: str) -> str:
     return f"{prefix}{time.time_ns() // 1000:013x}{secrets.token_hex(12)}"
 
 
+def id_from_digest(prefix: str, hex_digest: str) -> str:
+    """An id that can be made again. It holds no time."""
+    return prefix + hex_digest[:37]
+
+
 def is_id(text: str) -> bool:
     """Nothing else is worth looking up, and PostgreSQL would refuse some of it."""
     return _ID.fullmatch(text) is not None

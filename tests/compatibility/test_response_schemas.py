@@ -148,6 +148,7 @@ async def counting(call, folder):
         await call("POST", "/detokenize", json={"model": "t", "tokens": tokens})
         body = {"model": "t", **GENERATING["/v1/messages"]}
         await call("POST", "/v1/messages/count_tokens", json=body)
+        await call("POST", "/v1/responses/input_tokens", json={"model": "t", "input": "Hi"})
     await call("GET", "/version")
 
 
@@ -171,6 +172,27 @@ async def stored_responses(call):
     await call("GET", path)
     await call("DELETE", path)
     await call.generate(responses, CUSTOM_CALL, stream=True, **AGENT)
+
+
+async def conversations(call):
+    parts = [
+        {"type": "input_image", "file_id": "file-1"},
+        {"type": "input_file", "file_data": "aGk=", "filename": "a"},
+    ]
+    items = [
+        {"role": "developer", "content": parts, "phase": "commentary"},
+        {"type": "additional_tools", "tools": [CUSTOM]},
+        {"type": "custom_tool_call_output", "call_id": "c", "output": "1"},
+    ]
+    id = (await call("POST", "/v1/conversations", json={}))["id"]
+    path = f"/v1/conversations/{id}"
+    await call.generate("/v1/responses", RICH, conversation=id)
+    await call("POST", f"{path}/items", json={"items": items})
+    item = f"{path}/items/{(await call('GET', f'{path}/items'))['last_id']}"
+    await call("POST", path, json={"metadata": {"a": "b"}})
+    for each in (item, path):
+        await call("GET", each)
+        await call("DELETE", each)
 
 
 async def jobs(call):
@@ -236,6 +258,7 @@ async def test_every_route(call, tiny_model):
         pooling,
         stored_completions,
         stored_responses,
+        conversations,
         jobs,
         files_and_batches,
     ):

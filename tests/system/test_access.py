@@ -40,7 +40,10 @@ def things(alice):
     subscription = webhooks.Subscription("hook", "http://hook.test/", ["batch.expired"])
     tenant = alice.tenant_of(alice.name)
     endpoint = Harness(alice.database)(webhooks.create, tenant, subscription, 1)
+    conversation = alice.client.conversations.create(items=[{"role": "user", "content": "Hi"}])
     return {
+        "conversation_id": conversation.id,
+        "item_id": alice.client.conversations.items.list(conversation.id).first_id,
         "completion_id": alice.chat().id,
         "job_id": alice.complete("Hi").id,
         "response_id": response.id,
@@ -101,7 +104,8 @@ def test_every_route_hides_one_tenants_things_from_another(guarded, alice, thing
     lists = ("chat/completions?order=desc", "jobs", "files", "batches", "webhook_endpoints")
     for who in (alice, guarded):
         seen = "".join(who.http.get(f"/v1/{path}").text for path in lists)
-        assert all(id in seen for id in things.values())
+        unlisted = ("conversation_id", "item_id")
+        assert all(id in seen for name, id in things.items() if name not in unlisted)
     assert bob.http.get(f"/v1/jobs?batch_id={things['batch_id']}").json()["data"] == []
 
     with pytest.raises(openai.NotFoundError):

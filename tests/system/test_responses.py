@@ -1,3 +1,4 @@
+import re
 from itertools import islice
 
 import openai
@@ -177,3 +178,38 @@ def test_a_conversations_images_count_towards_the_limit_together(server):
     assert turn(1_200_000, previous_response_id=first.id).output  # the same image counts once
     with pytest.raises(openai.BadRequestError, match="--max-body-bytes"):
         turn(1_200_001, previous_response_id=first.id)
+
+
+def test_a_conversation_is_continued_on_any_gateway_and_counted(server):
+    conversation = server.client.conversations.create().id
+    *_, done = respond(server, QUESTION, conversation=conversation, stream=True)
+    first, count = done.response, server.client.responses.input_tokens.count
+    tools = [{"type": "custom", "name": "patch"}]
+    ways = [
+        {"input": "More", "previous_response_id": first.id},
+        {"input": [*QUESTION, {"id": first.output[0].id}, {"role": "user", "content": "More"}]},
+        {"input": "More", "conversation": conversation},
+    ]
+    counts = [count(model=server.model, tools=tools, **way).input_tokens for way in ways]
+    answers = [respond(server.elsewhere, tools=tools, **way) for way in ways]
+    assert len({answer.output_text for answer in answers}) == 1
+    assert {*counts, *(answer.usage.input_tokens for answer in answers)} == {counts[0]}
+    assert len(server.client.conversations.items.list(conversation).data) == 4
+
+
+def test_a_custom_tools_input_follows_its_grammar(server):
+    grammar = {"type": "grammar", "syntax": "regex", "definition": r'"[a-c]{3}\n\\é'}
+    patch = {"type": "custom", "name": "patch", "format": grammar}
+    stream = respond(
+        server,
+        max_output_tokens=200,
+        tools=[{"type": "namespace", "name": "disk", "description": "", "tools": [patch]}],
+        tool_choice={"type": "custom", "name": "patch"},
+        stream=True,
+        extra_body={},
+    )
+    events = checked(stream)
+    [call] = events[-1].response.output
+    assert (call.type, call.namespace, call.name) == ("custom_tool_call", "disk", "patch")
+    assert re.fullmatch(grammar["definition"], call.input)
+    assert "".join(e.delta for e in events if e.type.endswith("input.delta")) == call.input

@@ -1,11 +1,14 @@
 """From a dialect's draft to a job that can be stored, for requests and batch lines alike."""
 
 from msgspec import structs
+from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.file_parts import FileLoader
 from radixq_gateway.fleet.placement import place, takes_no_images
 from radixq_gateway.images.loader import ImageLoader
+from radixq_gateway.jobs import conversations
+from radixq_gateway.jobs.archive import StoredArchive
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver
@@ -29,6 +32,10 @@ class JobBuilder:
     async def prepare(
         self, endpoint: Endpoint, draft: Draft, model: ServedModel, caller: Caller
     ) -> NewJob:
+        if draft.turn:
+            await conversations.settle(self._store, draft.turn.conversation_id, endpoint)
+        if draft.recall:
+            draft = await self._store.read(self._recall, endpoint, draft, caller)
         if not model.accepts_images:
             for source in draft.sources:
                 if isinstance(source, ImageSource):
@@ -53,7 +60,16 @@ class JobBuilder:
             job = await self._store.read(
                 continue_from, job, draft.continues, caller, endpoint.continuation, self._limits
             )
+        if draft.turn:
+            job = await self._store.read(conversations.join, job, draft.turn)
         return place(structs.replace(job, estimated_tokens=estimate_tokens(job.request)), model)
+
+    def _recall(
+        self, connection: Connection, endpoint: Endpoint, draft: Draft, caller: Caller
+    ) -> Draft:
+        assert draft.recall
+        archive = StoredArchive(connection, endpoint.path, caller.sees, self._limits)
+        return endpoint.within_limits(draft.recall(archive), self._limits)
 
     async def close(self) -> None:
         await self._resolver.close()

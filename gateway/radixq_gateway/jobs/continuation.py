@@ -51,17 +51,20 @@ def continue_from(
         raise rules.not_stored(earlier_id)
     enforce(limits, "max_body_bytes", sum(map(len, files.values())), rules.param)
 
+    last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
+    job = structs.replace(job, request=request, images=files)
+    return sharing(connection, job, History(last_turn, start, len(messages)))
+
+
+def sharing(connection: Connection, job: NewJob, history: History) -> NewJob:
+    """The job, to be stored without the history that other jobs have too."""
     # During an upgrade, an older gateway may hand any job to an older worker, or read it itself.
     # Older workers are stopped last, so until then each job is stored with its whole conversation.
     if not workers.all_support(connection, SHARED_HISTORY_VERSION):
-        return structs.replace(job, request=request, images=files)
-    last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
-    return structs.replace(
-        job,
-        request=structs.replace(request, version=max(request.version, SHARED_HISTORY_VERSION)),
-        images=files,
-        history=History(last_turn, start, len(messages)),
-    )
+        return job
+    version = max(job.request.version, SHARED_HISTORY_VERSION)
+    request = structs.replace(job.request, version=version)
+    return structs.replace(job, request=request, history=history)
 
 
 def _reply(choice: Choice) -> Message:

@@ -2,6 +2,7 @@
 
 from radixq_shared.store import Store
 from radixq_shared.store.batch import files
+from radixq_shared.store.conversations import conversations
 from radixq_shared.store.jobs import purging
 from radixq_shared.store.tenants.webhooks import EndEvents
 
@@ -15,5 +16,6 @@ async def remove_some(store: Store, days: float | None, events: EndEvents) -> fl
     if age:
         purged += await store.write(purging.purge_older_than, age, events)
         purged += await store.write(purging.purge_batches, age)
+        purged += await store.write(conversations.erase_older_than, age)
     erased = await store.write(files.erase_one_expired, age)
     return 0 if purged or erased else min(IDLE_SECONDS, age or IDLE_SECONDS)

@@ -1,11 +1,12 @@
 """A request in no API's dialect, before the things that it refers to have been fetched."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from radixq_gateway.translation.archive import Archive
 from radixq_shared.jobs import (
     ChatEnding,
     Constraint,
@@ -81,6 +82,16 @@ class TextDraft(Struct, frozen=True):
 DraftPrompt = ChatDraft | TextDraft | TokenPrompt
 
 
+@dataclass(frozen=True)
+class ConversationTurn:
+    """A request's part in a stored conversation. All but the id come from `Draft.recall`."""
+
+    conversation_id: str
+    history: range = range(0)  # which of the request's messages are the conversation's
+    items: Sequence[Json] = ()  # the request's own, each with an `id`, to precede its reply
+    options: Json = field(default_factory=dict)  # for `Endpoint.reply_items`
+
+
 @dataclass(frozen=True, kw_only=True)
 class Draft:
     model: str
@@ -103,6 +114,9 @@ class Draft:
     cache_key: str = ""  # the client's name for the prefix that related requests share
     background: bool = False  # answer at once, and run the job detached
     continues: str | None = None  # the id of a job whose conversation comes first
+    turn: ConversationTurn | None = None
+    # If the request refers to stored items, this makes the draft that has them.
+    recall: Callable[[Archive], "Draft"] | None = None
     # What the request has and the draft leaves out, besides its unknown fields.
     ignored: Sequence[str] = ()
     min_version: int = 1  # the oldest `JOB_VERSION` whose workers report all that the response says

@@ -86,9 +86,15 @@ class Endpoint:
     pending_body: Callable[[JobInfo, Status], Json] | None = None
     webhook_event: Callable[[Json, Outcome], str | None] | None = None
     continuation: ContinuationRules | None = None  # if its drafts can have `continues`
+    # If its drafts can have a `turn`: from a job's id, the turn's options and the job's outcome,
+    # the items that the reply adds to the conversation.
+    reply_items: Callable[[str, Json, Outcome], list[Json]] | None = None
 
     def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
-        draft, rules = request.draft(), self.continuation
+        return self.within_limits(request.draft(), limits)
+
+    def within_limits(self, draft: Draft, limits: RequestLimits) -> Draft:
+        rules = self.continuation
         try:
             check_limits(draft, rules.count_instructions(draft.options) if rules else 0, limits)
         except RequestError as error:

@@ -9,6 +9,7 @@ from radixq_gateway.dialects.openai.errors import Error, error_body
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.dialects.openai.routes import (
     batches,
+    conversations,
     files,
     models,
     stored_completions,
@@ -30,6 +31,7 @@ OPENAI = Dialect(
         ),
         stored_completions.router,
         stored_responses.router,
+        conversations.router,
         files.router,
         batches.router,
         webhook_endpoints.router,

@@ -25,6 +25,8 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.messages import Work
 from radixq_shared.pools import Needs
+from radixq_shared.store.conversations import pending
+from radixq_shared.store.conversations.pending import PendingTurn
 from radixq_shared.store.jobs import (
     attempts,
     images,
@@ -60,6 +62,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     open_options: frozenset[str] = frozenset()  # of sampling, left to the model's defaults
     images: dict[str, bytes] = field(default_factory=dict)  # by SHA-256
     history: History | None = None  # the part of `request` that it shares with other jobs
+    turn: PendingTurn | None = None  # what it adds to a stored conversation
     metadata: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     keep_content: bool = True
@@ -128,6 +131,8 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
     for job, _ in arrivals:
         images.attach(connection, job_images.c.job_id, job.id, parts[job.id].files)
         labels.attach(connection, job.id, job.metadata)
+        if job.turn:
+            pending.add(connection, job.id, job.turn)
     return [created_at[job.id] for job, _ in arrivals]
 
 
@@ -334,6 +339,7 @@ def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> di
         "task": job.request.task,
         "job_version": job.request.version,
         "history_id": request.history_id,
+        "conversation_id": job.turn and job.turn.conversation_id,
         "content": Content.KEPT if job.keep_content else Content.TRANSIENT,
         "reply_to": reply_to,
         "announce": not reply_to and not job.batch_id,

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import CompoundSelect, Connection, Select, case, delete, exists, or_, select, update
 
+from radixq_shared.store.conversations import pending
 from radixq_shared.store.jobs import images, turns
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, Content
 from radixq_shared.store.schema import (
@@ -40,10 +41,12 @@ def purge(connection: Connection, job_ids: Collection[str], events: EndEvents) -
         .where(jobs.c.id.in_(job_ids), ~UNFINISHED)
         .where(or_(jobs.c.content != Content.PURGED, _REFERS_TO_TURNS))
         .values(purged)
-        .returning(*jobs.c["id", "announce", "history_id", "turn_id"])
+        .returning(*jobs.c["id", "announce", "history_id", "turn_id", "conversation_id"])
     ).all()
     if ended := [row.id for row in rows]:
         webhooks.announce_jobs(connection, [row.id for row in rows if row.announce], events)
+        if in_conversations := [row.id for row in rows if row.conversation_id]:
+            pending.outlive(connection, in_conversations)
         for table in (job_contents, job_labels, checkpoints):
             connection.execute(delete(table).where(table.c.job_id.in_(ended)))
         if turn_ids := {id for row in rows for id in (row.history_id, row.turn_id) if id}:

@@ -10,6 +10,7 @@ from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import task_schedule
+from radixq_shared.store.conversations import pending
 from radixq_shared.store.jobs import attempts, purging
 from radixq_shared.store.jobs.attempts import Interruption
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, end_where, redispatch
@@ -89,6 +90,7 @@ def withdraw(connection: Connection, withdrawals: Sequence[_Withdrawal]) -> list
     rows = connection.execute(ending.returning(jobs.c.id, jobs.c.worker))
     workers_by_job = {row.id: row.worker for row in rows}
     ended = list(workers_by_job)
+    pending.drop(connection, ended)
     purging.purge(connection, ended, JOB_EVENTS_ONLY)
     connection.execute(delete(past_attempts).where(past_attempts.c.job_id.in_(ended)))
     connection.execute(delete(jobs).where(jobs.c.id.in_(ended)))

@@ -39,7 +39,7 @@ from radixq_shared.store.sql.json_rows import Rows, json_rows, portions
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
-    *("estimated_tokens", "pool", "task", "job_version", "history_id"),
+    *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
 )
 _CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
 _SUMMARY = (

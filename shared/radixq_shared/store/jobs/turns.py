@@ -30,14 +30,14 @@ from sqlalchemy import (
 
 from radixq_shared.jobs import ChatPrompt, Message
 from radixq_shared.store.jobs import images
-from radixq_shared.store.schema import KEPT, jobs, turn_images, turns
+from radixq_shared.store.schema import KEPT, SHARES_CONVERSATION, jobs, turn_images, turns
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.database import upsert
 
 
 @dataclass(frozen=True)
 class Turn:
-    id: str  # that of the job that it was made from
+    id: str  # that of the job that it was made from, unless it came from a stored conversation
     parent_id: str | None
     messages: list[Message]
 
@@ -47,6 +47,15 @@ def read_history(connection: Connection, turn_id: str) -> list[Message] | None:
     stored = connection.scalars(_HISTORY, {"turn": turn_id}).all()
     path = codec.decode(f"[{','.join(stored)}]", list[list[Message]])
     return [message for messages in path for message in messages] if path else None
+
+
+def latest_path(connection: Connection, conversation_id: str) -> list[Turn]:
+    """The history of the latest stored job of a stored conversation, from its root."""
+    last_id = connection.scalar(_LATEST_HISTORY, {"conversation": conversation_id})
+    path: list[Turn] = []
+    for messages, id in connection.execute(_HISTORY, {"turn": last_id}):
+        path.append(Turn(id, path[-1].id if path else None, codec.decode(messages, list[Message])))
+    return path
 
 
 def add(connection: Connection, turn: Turn, files: Mapping[str, bytes]) -> bool:
@@ -117,12 +126,12 @@ def _lookup(column: str, turn_id: ColumnElement[Any]) -> ScalarSelect[Any]:
     return select(turn.c[column]).where(turn.c.id == turn_id).scalar_subquery()
 
 
-def _history() -> Select[str]:
+def _history() -> Select[str, str]:
     last = select(turns.c.id, literal_column("0", Integer).label("distance"))
     path = last.where(turns.c.id == bindparam("turn")).cte("path", recursive=True)
     parent = select(_lookup("parent_id", path.c.id), path.c.distance + literal_column("1"))
     path = path.union_all(parent.where(path.c.id.is_not(None)))
-    messages = select(_lookup("messages", path.c.id)).where(path.c.id.is_not(None))
+    messages = select(_lookup("messages", path.c.id), path.c.id).where(path.c.id.is_not(None))
     return messages.order_by(path.c.distance.desc())
 
 
@@ -156,6 +165,13 @@ def _is_empty(query: Select[str]) -> ColumnElement[bool]:
 _IDS = bindparam("turns", expanding=True, type_=turns.c.id.type)
 _FIND = select(turns.c.id).where(turns.c.id == bindparam("turn"))
 _HISTORY = _history()
+_LATEST_HISTORY = (
+    select(jobs.c.history_id)
+    .where(jobs.c.conversation_id == bindparam("conversation"), SHARES_CONVERSATION)
+    .where(jobs.c.content == "kept")
+    .order_by(jobs.c.id.desc())
+    .limit(1)
+)
 _ROOT_IDS = select(turns.c.root_id).where(turns.c.id.in_(_IDS)).correlate(None)
 _ROOTS = select(turns.c.id).where(turns.c.id.in_(_ROOT_IDS)).order_by(turns.c.id)
 _SHARE_ROOTS = _ROOTS.with_for_update(read=True, key_share=True)

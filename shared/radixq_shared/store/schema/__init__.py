@@ -6,6 +6,11 @@ Only the copies for searching are plain text.
 
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.schema.batch_tables import batch_lines, batches, file_chunks, files
+from radixq_shared.store.schema.conversation_tables import (
+    conversation_items,
+    pending_turns,
+    stored_conversations,
+)
 from radixq_shared.store.schema.fleet_tables import fleet, workers
 from radixq_shared.store.schema.job_tables import (
     ACTIVE,
@@ -17,6 +22,7 @@ from radixq_shared.store.schema.job_tables import (
     LINE,
     LISTED,
     PARTLY_PURGED,
+    SHARES_CONVERSATION,
     SPENT,
     TRANSIENT,
     UNANNOUNCED,
@@ -43,6 +49,7 @@ __all__ = [
     "LINE",
     "LISTED",
     "PARTLY_PURGED",
+    "SHARES_CONVERSATION",
     "SPENT",
     "TRANSIENT",
     "UNANNOUNCED",
@@ -51,6 +58,7 @@ __all__ = [
     "batch_lines",
     "batches",
     "checkpoints",
+    "conversation_items",
     "file_chunks",
     "files",
     "fleet",
@@ -61,6 +69,8 @@ __all__ = [
     "jobs",
     "metadata",
     "past_attempts",
+    "pending_turns",
+    "stored_conversations",
     "tasks",
     "turn_images",
     "turns",

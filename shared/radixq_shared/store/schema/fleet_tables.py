@@ -38,4 +38,5 @@ workers = Table(
     Column("kv_used", BigInteger, nullable=False),
     Column("started_at", Timestamp, nullable=False),
     Column("last_seen", Timestamp, nullable=False),
+    Column("aliases", Text),  # a JSON list of the model's other names
 )

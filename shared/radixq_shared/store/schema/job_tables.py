@@ -36,6 +36,7 @@ KEPT = text("content = 'kept'")
 SPENT = text("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL")
 TRANSIENT = text("content = 'transient' AND batch_id IS NULL")
 UNANNOUNCED = text("announce = true AND finished_at IS NOT NULL")
+SHARES_CONVERSATION = text("conversation_id IS NOT NULL AND history_id IS NOT NULL")
 # Purged by an older release, which does not know that a job may refer to a turn.
 PARTLY_PURGED = text("content = 'purged' AND (history_id IS NOT NULL OR turn_id IS NOT NULL)")
 
@@ -93,6 +94,7 @@ jobs = Table(
     Column("outcome_bytes", BigInteger),  # if a worker stored the outcome
     Column("history_id", Text, ForeignKey("turns.id")),  # the last turn of a shared history
     Column("turn_id", Text, ForeignKey("turns.id")),  # its own turn, once it has been continued
+    Column("conversation_id", Text),  # the stored conversation that it adds a turn to
     Index("ix_jobs_created_at", "created_at"),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
@@ -114,6 +116,7 @@ jobs = Table(
     _partial("ix_jobs_unannounced", "finished_at", where=UNANNOUNCED),
     _partial("ix_jobs_history_id", "history_id", where=text("history_id IS NOT NULL")),
     _partial("ix_jobs_turn_id", "turn_id", where=text("turn_id IS NOT NULL")),
+    _partial("ix_jobs_of_conversation", "conversation_id", "id", where=SHARES_CONVERSATION),
     _partial("ix_jobs_partly_purged", "id", where=PARTLY_PURGED),
     _partial(
         "ix_jobs_idempotency_key",

@@ -39,7 +39,7 @@ class InputReader:
         whole = _WHOLE_CHARACTERS.match(self._unread)
         assert whole
         self._unread = self._unread[whole.end() :]
-        text = self._half + json.loads(f'"{whole[0]}"', strict=False)
+        text: str = self._half + json.loads(f'"{whole[0]}"', strict=False)
         waits = "\ud800" <= text[-1:] <= "\udbff" and not self._unread.startswith('"')
         text, self._half = (text[:-1], text[-1]) if waits else (text, "")
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
 from radixq_gateway.dialects.openai.chat_messages import Arguments
 from radixq_gateway.dialects.openai.responses.content import Contents, listed_parts, to_parts
@@ -206,6 +206,13 @@ Input = Annotated[
 ]
 # An item, and where the request has it.
 Located = tuple[str, Item]
+
+
+_STORED: TypeAdapter[Item] = TypeAdapter(Annotated[Item, by_type(*_ITEMS)])
+
+
+def stored_item(item: Json) -> Item:
+    return _STORED.validate_python(item)
 
 
 def located(items: list[SentItem], param: str) -> list[Located]:

@@ -20,6 +20,7 @@ def pending_response(job: JobInfo, status: Status) -> Json:
         "error": None,
         "incomplete_details": None,
         "metadata": job.metadata,
+        "conversation": None,
         "max_tool_calls": None,
         "reasoning": {"effort": None, "summary": None},
         "text": {"format": {"type": "text"}},

@@ -1,6 +1,7 @@
 """OpenAI's /v1/responses: the request. The response is in `output.py`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -8,10 +9,16 @@ from pydantic import Field
 from radixq_gateway.dialects.openai.conversation import ConversationParameters, check_message_counts
 from radixq_gateway.dialects.openai.parameters import PARAMS
 from radixq_gateway.dialects.openai.responses import schemas
+from radixq_gateway.dialects.openai.responses.conversations import (
+    ConversationParam,
+    items_to_store,
+    reply_items,
+)
 from radixq_gateway.dialects.openai.responses.history import CONTINUATION
 from radixq_gateway.dialects.openai.responses.input import (
     AdditionalTools,
     Input,
+    ItemReference,
     Located,
     ignored_in,
     located,
@@ -24,10 +31,12 @@ from radixq_gateway.dialects.openai.responses.output import (
     response,
     webhook_event,
 )
+from radixq_gateway.dialects.openai.responses.references import dereferenced
 from radixq_gateway.dialects.openai.responses.stream import ResponseStream
 from radixq_gateway.dialects.openai.responses.tools import Toolbox, ToolChoice, Tools, hosted_tools
+from radixq_gateway.translation.archive import Archive
 from radixq_gateway.translation.constraints import json_text
-from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, Json
+from radixq_gateway.translation.draft import ChatDraft, ConversationTurn, Draft, DraftMessage, Json
 from radixq_gateway.translation.endpoint import Endpoint, EventSchema
 from radixq_gateway.translation.fields import Count, MaxTokens
 from radixq_gateway.translation.models import open_options
@@ -54,6 +63,7 @@ class ResponsesRequest(ConversationParameters):
     input: Input = []
     instructions: str | None = None
     previous_response_id: Annotated[str, Field(max_length=200)] | None = None
+    conversation: ConversationParam | None = None
     background: bool = False
     max_output_tokens: MaxTokens | None = None
     n: Literal[1] = 1
@@ -71,16 +81,37 @@ class ResponsesRequest(ConversationParameters):
         check_message_counts(body, "input", limits)
 
     def draft(self) -> Draft:
-        return self._draft_of(located(self.input, "input"))
+        if self.conversation and self.previous_response_id:
+            refuse("conversation", "cannot go with `previous_response_id`")
+        items = located(self.input, "input")
+        if not (self.conversation or any(isinstance(i, ItemReference) for i in self.input)):
+            return self._whole_draft(items)
+        turn = ConversationTurn(self.conversation.checked()) if self.conversation else None
+        return replace(self._draft_of(items), turn=turn, recall=self._recall)
+
+    def _recall(self, archive: Archive) -> Draft:
+        own = list(dereferenced(self.input, "input", archive))
+        if not self.conversation:
+            return self._whole_draft(own)
+        past = self.conversation.read(archive)
+        known = {item.id for _, item in past}
+        own = [(param, item) for param, item in own if item.id not in known]
+        draft, start = self._whole_draft(past + own), len(self._instructions())
+        history = range(start, start + len(to_messages(past)))
+        style = ItemStyle.of(draft.options).to_options()
+        turn = ConversationTurn(self.conversation.id, history, items_to_store(own), style)
+        return replace(draft, turn=turn)
+
+    def _whole_draft(self, items: Sequence[Located]) -> Draft:
+        if not (self.previous_response_id or any(item.to_message(at) for at, item in items)):
+            refuse("input", "is required", code="missing_required_parameter")
+        return self._draft_of(items)
 
     def _draft_of(self, items: Sequence[Located]) -> Draft:
-        messages = to_messages(items)
-        if not messages and not self.previous_response_id:
-            refuse("input", "is required", code="missing_required_parameter")
         added = [t for _, item in items if isinstance(item, AdditionalTools) for t in item.tools]
         toolbox = Toolbox([*self.tools, *added], self.tool_choice)
         chat = ChatDraft(
-            self._instructions() + messages,
+            self._instructions() + to_messages(items),
             toolbox.use(self.parallel_tool_calls),
             json_text(self.chat_template_kwargs),
             reasoning_effort=self.reasoning.effort if self.reasoning else None,
@@ -120,6 +151,8 @@ class ResponsesRequest(ConversationParameters):
         echoed = self.model_dump(include=_ECHOED | (_ECHOED_IF_GIVEN & self.model_fields_set))
         if self.reasoning:
             echoed["reasoning"] = self.reasoning.echoed()
+        if self.conversation:
+            echoed["conversation"] = {"id": self.conversation.id}
         return echoed | {"text": self.text.echoed()}
 
 
@@ -135,4 +168,5 @@ RESPONSES = Endpoint(
     pending_body=pending_response,
     webhook_event=webhook_event,
     continuation=CONTINUATION,
+    reply_items=reply_items,
 )

@@ -34,8 +34,17 @@ class InputTextPart(BaseModel):
 
 class InputImagePart(BaseModel):
     type: Literal["input_image"]
-    image_url: str | None
-    detail: Literal["low", "auto"]
+    image_url: str | None = None
+    file_id: str = ""
+    detail: Literal["auto", "low", "high", "original"]
+
+
+class InputFilePart(BaseModel):
+    type: Literal["input_file"]
+    file_id: str = ""
+    file_data: str = ""
+    filename: str = ""
+    detail: Literal["auto", "low", "high"]
 
 
 class _Item(BaseModel):
@@ -74,14 +83,15 @@ class CustomCallItem(_CallItem):
 
 class MessageItem(_Item):
     type: Literal["message"]
-    role: Literal["system", "user", "assistant"]
-    content: list[InputTextPart | InputImagePart | OutputText]
+    role: Literal["system", "developer", "user", "assistant"]
+    content: list[InputTextPart | InputImagePart | InputFilePart | OutputText]
+    phase: Literal["commentary", "final_answer"] = "final_answer"
 
 
 class FunctionOutputItem(_Item):
     type: Literal["function_call_output", "custom_tool_call_output"]
     call_id: str
-    output: list[InputTextPart | InputImagePart]
+    output: str | list[InputTextPart | InputImagePart | InputFilePart]
 
 
 OutputItem = OutputMessage | ReasoningItem | FunctionCallItem | CustomCallItem
@@ -179,6 +189,31 @@ class AllowedTools(BaseModel):
     tools: list[NamedTool]
 
 
+class AdditionalToolsItem(_Item):
+    type: Literal["additional_tools"]
+    role: Literal["developer"]
+    tools: list[OfferedTool]
+
+
+class ConversationItem(RootModel[InputItem | AdditionalToolsItem]):
+    pass
+
+
+class ConversationName(BaseModel):
+    id: str
+
+
+class Conversation(ConversationName):
+    object: Literal["conversation"]
+    created_at: int
+    metadata: dict[str, str]
+
+
+class InputTokens(BaseModel):
+    object: Literal["response.input_tokens"]
+    input_tokens: int
+
+
 class Response(BaseModel):
     id: str
     object: Literal["response"]
@@ -192,6 +227,7 @@ class Response(BaseModel):
     metadata: dict[str, str]
     # The rest repeats the request.
     background: bool
+    conversation: ConversationName | None
     instructions: str | None
     max_output_tokens: int | None
     max_tool_calls: int | None

@@ -102,7 +102,7 @@ class ResponseStream:
             yield from self._close(self._item | written | {"status": "completed"})
         self._make, self._written, self._logprobs, self._input = make, [], [], InputReader()
         item = self._item = self._places.place(make(""), "in_progress")
-        added = item | {name: [] for name in ("summary", "content") if name in item}
+        added: Json = item | {name: [] for name in ("summary", "content") if name in item}
         yield self._event("response.output_item.added", output_index=self._places.index, item=added)
         for part in item.get("summary", ()):
             yield self._summary_event("response.reasoning_summary_part.added", part=part)

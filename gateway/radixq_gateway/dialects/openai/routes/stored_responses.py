@@ -1,4 +1,4 @@
-"""OpenAI's Responses, after their creation."""
+"""The routes of OpenAI's Responses, other than the one that creates them."""
 
 from typing import Annotated
 
@@ -18,6 +18,7 @@ from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.results import body_of, job_info
 from radixq_gateway.routes.context import find, gateway_of, not_found
+from radixq_gateway.routes.counting import count_tokens
 from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pagination import Limit, Order, numbered_page, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
@@ -30,6 +31,16 @@ from radixq_shared.store.jobs.records import StoredJob
 router = APIRouter(prefix=RESPONSES.path)
 
 _INCLUDE = ["include", "include[]", "include_obfuscation"]  # a response comes with all that it has
+
+
+@router.post("/input_tokens")
+@Operation(Access.CLIENT, takes=RESPONSES.request, returns=schemas.InputTokens)
+async def count_input_tokens(request: Request) -> Response:
+    """The `usage.input_tokens` that the same body would get from /v1/responses."""
+    gateway = gateway_of(request)
+    draft = RESPONSES.draft(await gateway.bodies.read(request, RESPONSES.request), gateway.limits)
+    count = await count_tokens(request, RESPONSES, draft)
+    return JsonResponse({"object": "response.input_tokens", "input_tokens": count})
 
 
 @router.get("/{response_id}")
