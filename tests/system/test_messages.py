@@ -9,6 +9,7 @@ import pydantic
 import pytest
 from anthropic.types import Message
 
+from tests.support import batches
 from tests.support.chats import Chat, picture
 from tests.support.schemas import closed
 
@@ -161,6 +162,15 @@ def test_a_request_is_stored_like_any_other(server, client):
     assert Message.model_validate(server.http.get(f"/v1/jobs/{job['id']}").json()["result"])
 
 
+def test_a_batch_of_messages(server, client):
+    fields = {"messages": HELLO, "max_tokens": 4}
+    lines = batches.jsonl([batches.line("a", server.model, url="/v1/messages", **fields)])
+    batch = batches.ended(server.client, batches.start(server.client, lines, "/v1/messages"))
+    [result] = batches.results(server.client, batch.output_file_id)
+    direct = client.messages.create(model=server.model, **fields, extra_body=GREEDY)
+    assert said(Message.model_validate(result["response"]["body"])) == said(direct)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_errors(server, client, stream):
     def create(content="Hello", model=server.model):
@@ -183,6 +193,16 @@ def test_models(server, client):
         assert listed[server.model].to_dict() == models.retrieve(server.model).to_dict()
     model = anthropic.types.ModelInfo.model_validate(listed[server.model].to_dict())
     assert (model.display_name, model.max_input_tokens) == (server.model, 2048)
+
+
+@pytest.mark.slow
+def test_a_rate_limit_reserves_no_more_than_the_context(guarded):
+    with guarded.with_new_key(tokens_per_minute=10_000).anthropic() as client:
+        create = client.messages.with_raw_response.create
+        answer = create(
+            model=guarded.model, messages=HELLO, max_tokens=20_000, stop_sequences=["a"]
+        )
+    assert 7800 < int(answer.headers["x-ratelimit-remaining-tokens"]) < 10_000 - 2048
 
 
 @pytest.mark.slow

@@ -62,7 +62,8 @@ class JobBuilder:
             )
         if draft.turn:
             job = await self._store.read(conversations.join, job, draft.turn)
-        return place(structs.replace(job, estimated_tokens=estimate_tokens(job.request)), model)
+        estimate = estimate_tokens(job.request, model.context_length)
+        return place(structs.replace(job, estimated_tokens=estimate), model)
 
     def _recall(
         self, connection: Connection, endpoint: Endpoint, draft: Draft, caller: Caller

@@ -13,11 +13,12 @@ BYTES_PER_TOKEN = 4
 ASSUMED_ANSWER_TOKENS = 256
 
 
-def estimate_tokens(request: JobRequest) -> int:
+def estimate_tokens(request: JobRequest, context_length: int) -> int:
     """A gateway has no tokenizer. The true count replaces this when the job ends."""
     prompts = len(msgspec.msgpack.encode(request.prompts)) // BYTES_PER_TOKEN
     limit = request.sampling.max_tokens
-    return prompts + request.num_choices * (ASSUMED_ANSWER_TOKENS if limit is None else limit)
+    answer = ASSUMED_ANSWER_TOKENS if limit is None else min(limit, context_length)
+    return prompts + request.num_choices * answer
 
 
 def refusal(quota: Quota, spent: Spending) -> RequestError | None:

@@ -1,11 +1,10 @@
 """A model's reply as the items of a response's `output`."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
 
 from radixq_gateway.dialects.openai.responses.items import ID_PREFIXES, ItemStyle, message_item
 from radixq_gateway.translation.draft import Json
-from radixq_shared.deltas import CallDelta, placed_calls
+from radixq_shared.deltas import in_order, placed_calls
 from radixq_shared.jobs import Choice, Outcome, TokenLogprobs, ToolCall
 
 
@@ -34,20 +33,6 @@ def _items(response_id: str, style: ItemStyle, choice: Choice) -> list[Json]:
         places.place(item, "incomplete" if index == cut_short else "completed")
         for index, item in enumerate(items)
     ]
-
-
-def in_order(text: str, offset: int, calls: Sequence[CallDelta]) -> Iterator[str | CallDelta]:
-    """Text and calls as the model wrote them. `offset` is where this text begins in the reply."""
-    done = 0
-    for call in calls:
-        if call.id:
-            end = len(text) if call.text_offset is None else call.text_offset - offset
-            if end > done:
-                yield text[done:end]
-                done = end
-        yield call
-    if done < len(text):
-        yield text[done:]
 
 
 def take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]:

@@ -10,11 +10,11 @@ from radixq_gateway.dialects.openai.output import token_logprobs
 from radixq_gateway.dialects.openai.responses.custom_input import InputReader
 from radixq_gateway.dialects.openai.responses.items import ItemStyle, message_item
 from radixq_gateway.dialects.openai.responses.output import pending_response, response
-from radixq_gateway.dialects.openai.responses.output_items import Places, in_order, take_before
+from radixq_gateway.dialects.openai.responses.output_items import Places, take_before
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import JobInfo
 from radixq_gateway.translation.sse import data_event, named_event
-from radixq_shared.deltas import CallDelta, Delta
+from radixq_shared.deltas import CallDelta, Delta, in_order
 from radixq_shared.jobs import Failure, Outcome, Status, TokenLogprobs, ToolCall
 
 
