@@ -7,8 +7,6 @@ from radixq_shared.jobs import Failure, JobRequest
 # Workers with an older `JOB_VERSION` answer no queries. A query that gains a field which they would
 # get wrong needs a new version, as a job does.
 QUERY_VERSION = 3
-# Of a query, and of the text in an answer. Tokenizing takes many times a text's size in memory.
-MAX_TEXT_BYTES = 8 << 20
 
 
 class Tokenize(Struct, frozen=True, kw_only=True, tag="tokenize"):
@@ -44,6 +42,11 @@ class Refusal(Struct, frozen=True, tag="refusal"):
 
 
 Answer = Tokens | Text | Refusal
+
+
+def max_text_bytes(context_length: int) -> int:
+    """Of a query, and of an answer's text. Tokenizing takes up to 200 times a text's memory."""
+    return max(4 << 20, 8 * context_length)
 
 
 def tokenizer_address(worker_id: str) -> str:

@@ -11,10 +11,9 @@ import msgspec
 from radixq_gateway.fleet.directory import Fleet
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.broker.calls import CallClient, NoAnswer, ServerBusy
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, refuse
 from radixq_shared.pools import Needs, ServedModel
 from radixq_shared.tokenizing import (
-    MAX_TEXT_BYTES,
     QUERY_VERSION,
     Answer,
     Detokenize,
@@ -23,6 +22,7 @@ from radixq_shared.tokenizing import (
     Text,
     Tokenize,
     Tokens,
+    max_text_bytes,
     tokenizer_address,
 )
 
@@ -50,8 +50,11 @@ class Tokenizers:
     async def _ask(
         self, model: ServedModel, needs: Needs, query: Query, expected: type[Expected]
     ) -> Expected:
-        if len(body := msgspec.msgpack.encode(query)) > MAX_TEXT_BYTES:
-            raise _too_large(query, len(body))
+        body, limit = msgspec.msgpack.encode(query), max_text_bytes(model.context_length)
+        if len(body) > limit:
+            param = "prompts" if isinstance(query, Tokenize) else "tokens"
+            problem = f"takes {len(body)} bytes, and the tokenizer's limit is {limit}"
+            refuse(param, problem, "limit_exceeded")
         needs = replace(needs, job_version=max(needs.job_version, QUERY_VERSION))
         answer = msgspec.msgpack.decode(await self._call(model, needs, body), type=Answer)
         if isinstance(answer, Refusal):
@@ -74,7 +77,7 @@ class Tokenizers:
             await self._fleet.refresh()
             model = await self._fleet.find(model.name)
             if model.available and not model.capable(needs):
-                raise _unavailable(model, "are of an older release, which cannot do this")
+                raise _unavailable(model, "are of an older release, which cannot count tokens")
             if time.monotonic() >= deadline:
                 if is_busy:
                     raise _unavailable(model, "have too many prompts to count just now", "busy")
@@ -88,15 +91,6 @@ def _candidates(model: ServedModel, needs: Needs) -> list[str]:
     random.shuffle(workers)
     main = model.main.pool.name
     return [worker.id for worker in sorted(workers, key=lambda worker: worker.pool != main)]
-
-
-def _too_large(query: Query, size: int) -> RequestError:
-    param = "prompts" if isinstance(query, Tokenize) else "tokens"
-    message = (
-        f"`{param}` takes {size} bytes without images, and the limit for the tokenizer is "
-        f"{MAX_TEXT_BYTES >> 20} MiB."
-    )
-    return RequestError(message, code="limit_exceeded", param=param)
 
 
 def _unavailable(model: ServedModel, reason: str, code: str = "no_worker") -> RequestError:

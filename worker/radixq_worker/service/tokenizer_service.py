@@ -14,7 +14,6 @@ from radixq_shared.broker.calls import CallServer
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure, TextPrompt
 from radixq_shared.tokenizing import (
-    MAX_TEXT_BYTES,
     Answer,
     Detokenize,
     Query,
@@ -22,6 +21,7 @@ from radixq_shared.tokenizing import (
     Text,
     Tokenize,
     Tokens,
+    max_text_bytes,
     tokenizer_address,
 )
 from radixq_worker.inputs.engine_request import require_in_vocabulary
@@ -92,8 +92,9 @@ class TokenizerService:
     def _decode(self, query: Detokenize) -> Text:
         ids = query.token_ids
         require_in_vocabulary(ids, len(self._token_bytes), "tokens")
-        if sum(len(self._token_bytes[id]) for id in ids) > MAX_TEXT_BYTES:
-            problem = f"make more than the limit of {MAX_TEXT_BYTES >> 20} MiB of text"
+        size = sum(len(self._token_bytes[id]) for id in ids)
+        if size > (limit := max_text_bytes(self._pipeline.engine.capacity.context_length)):
+            problem = f"make {size} bytes of text, and the tokenizer's limit is {limit}"
             refuse("tokens", problem, "limit_exceeded")
         # The batch call releases the interpreter's lock.
         [text] = self._backend.decode_batch([ids], skip_special_tokens=False)
