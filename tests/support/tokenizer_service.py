@@ -1,5 +1,6 @@
 """A worker's real tokenizer service, without the worker's engine."""
 
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 from radixq_worker.inputs.prompts import PromptEncoder
@@ -14,4 +15,7 @@ def pipeline_of(folder):
     capacity = SimpleNamespace(
         pooling=read_pooling(config), context_length=length, max_length=length
     )
-    return Pipeline(PromptEncoder(config, folder, None), None, SimpleNamespace(capacity=capacity))
+    jobs_threads = ThreadPoolExecutor()
+    jobs_threads.shutdown()  # counting must never need them
+    engine = SimpleNamespace(capacity=capacity)
+    return Pipeline(PromptEncoder(config, folder, None), jobs_threads, engine)

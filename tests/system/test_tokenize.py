@@ -1,11 +1,14 @@
 """/tokenize, /detokenize and /version, with a real worker."""
 
 import io
+from functools import partial
+from importlib.metadata import version
 
 import pytest
 from PIL import Image
 
 from tests.support.chats import Chat, picture
+from tests.support.servers import eventually
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOL = {"type": "function", "function": {"name": "f", "description": "Does a thing."}}
@@ -60,3 +63,22 @@ def test_a_prompt_beyond_the_context_is_counted_and_not_stored(server):
         messages = Chat([parts], "auto").for_openai()
         assert post(server, model=server.model, messages=messages)["count"] > least
     assert server.sql(rows) == before
+
+
+def test_counting_does_not_wait_for_a_slot(server):
+    body = {"model": server.model, "prompt": "a", "n": 128, "max_tokens": 2000, "ignore_eos": True}
+    submit = partial(server.http.post, "/v1/completions", headers={"prefer": "respond-async"})
+    jobs = [f"/v1/jobs/{submit(json=body).json()['id']}" for _ in range(6)]
+    try:
+        eventually(lambda: server.http.get(jobs[0]).json()["status"] != "queued", 60)
+        assert post(server, model=server.model, messages=HELLO)["count"]
+        assert {server.http.get(job).json()["status"] for job in jobs} <= {"queued", "running"}
+    finally:
+        for job in reversed(jobs):
+            server.http.post(f"{job}/cancel")
+        for job in jobs:
+            server.ended(job.rpartition("/")[2])
+
+
+def test_the_version_is_the_packages(server):
+    assert server.http.get("/version").json() == {"version": version("radixq")}
