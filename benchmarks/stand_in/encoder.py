@@ -19,6 +19,8 @@ class Encoded:
     images: tuple[ImageSpan, ...] = ()
     reply: None = None
     grammar: None = None
+    is_truncated: bool = False
+    begins_text: bool = False
 
 
 class ByteEncoder:

@@ -20,6 +20,7 @@ class Raw(Struct, frozen=True, array_like=True):
 
     finish_reason: FinishReason | None
     logprobs: Logprobs | None
+    context: int | None = None  # with a first token: the length that the prompt was truncated for
 
 
 class CallDelta(Struct, frozen=True, array_like=True):

@@ -81,7 +81,7 @@ def test_a_prompt_that_is_too_long_for_one_worker_runs_on_another(mixed):
     answers = [mixed.complete(f"{n} {LONG_PROMPT}") for n in range(24)]
     assert {answer.usage.completion_tokens for answer in answers} == {12}
     assert attempts_on(mixed, mixed.workers[1], (answer.id for answer in answers))
-    with pytest.raises(openai.BadRequestError, match=r"context holds \d{4} tokens"):
+    with pytest.raises(openai.BadRequestError, match=r"context length is \d{4} tokens"):
         mixed.complete(LONG_PROMPT * 40)
 
 

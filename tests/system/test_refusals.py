@@ -119,8 +119,8 @@ def test_odd_sizes_are_answered(server, size, detail):
 def test_images_that_overflow_the_context_once_expanded(server, images):
     error = refusal(server.chat, Chat([[RED] * images], detail="high").for_openai())
     assert (error.status_code, error.code) == (400, "context_length_exceeded")
-    limit, needed, *_ = counts = [*map(int, re.findall(r"\d+", error.body["message"]))]
-    assert (limit, counts[-1]) == (2048, images * 5 * 16)
+    needed, _, limit, *_ = counts = [*map(int, re.findall(r"\d+", error.body["message"]))]
+    assert (limit, images * 5 * 16 in counts) == (2048, True)
     assert needed > limit
 
 

@@ -86,7 +86,7 @@ def test_images_that_overflow_the_context_are_refused_undecoded(vision):
     many = chat([png(noise(200, 200))] * 12)
     with (
         mock.patch("radixq_shared.image_files.decode", None),
-        pytest.raises(RequestError, match=r"holds 2048 tokens, but the images alone take at least"),
+        pytest.raises(RequestError, match=r"too long: at least \d+ .* is 2048 .* only its images"),
     ):
         vision.encode(many)
 

@@ -9,6 +9,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
+from radixq_worker.inputs.overflow import overflow
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt
@@ -41,10 +42,9 @@ def engine_request(
                 "decides where the answer ends."
             )
             raise RequestError(message, code="invalid_value", param=option)
-    room = _room_for_output(prompt, capacity, param, generates=sampling.max_tokens != 0)
-    if sampling.min_tokens > room:
-        message = f"`min_tokens` is more than the {room} tokens that fit after the prompt."
-        raise RequestError(message, code="context_length_exceeded", param="min_tokens")
+    _require_room(prompt, capacity, int(sampling.max_tokens != 0), param)
+    _require_room(prompt, capacity, sampling.min_tokens, "min_tokens")
+    room = capacity.max_length - len(prompt.token_ids)
 
     # By default the job's id is the seed, so that another attempt draws the same tokens.
     name = f"{claim.job_id}/{index}".encode()
@@ -96,20 +96,13 @@ def require_in_vocabulary(
             )
 
 
-def _room_for_output(
-    prompt: "EncodedPrompt", capacity: Capacity, param: str, generates: bool
-) -> int:
+def _require_room(prompt: "EncodedPrompt", capacity: Capacity, answer: int, param: str) -> None:
     length, limit = len(prompt.token_ids), capacity.max_length
-    if length + generates <= limit:
-        return limit - length
-    limited_by = (
-        "This model's context" if limit == capacity.context_length else "The worker's KV cache"
-    )
-    in_images = sum(image.end - image.start for image in prompt.images)
-    detail = f" ({in_images} of them for images)" if in_images else ""
-    more = " and the answer needs at least one more" if generates else ""
-    raise RequestError(
-        f"{limited_by} holds {limit} tokens, but the prompt has {length}{detail}{more}.",
-        code="context_length_exceeded",
-        param=param,
-    )
+    if length + answer <= limit:
+        return
+    details = []
+    if in_images := sum(image.end - image.start for image in prompt.images):
+        details.append(f"Its images take {in_images} tokens.")
+    if limit < capacity.context_length:
+        details.append(f"The worker's KV cache holds {limit} tokens, which limits the context.")
+    raise overflow(length, limit, param, answer=answer, detail=" ".join(details))

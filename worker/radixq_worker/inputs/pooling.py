@@ -7,6 +7,7 @@ import msgspec
 
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import JobRequest, TextPrompt
+from radixq_worker.inputs.truncation.limit import PromptLimit
 from radixq_worker.models.pooling import Pooling
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
@@ -14,7 +15,11 @@ if TYPE_CHECKING:  # it imports torch, which nothing else here needs
 
 
 def encode_inputs(
-    job: JobRequest, pooling: Pooling, encoder: "PromptEncoder", tenant: str
+    job: JobRequest,
+    pooling: Pooling,
+    encoder: "PromptEncoder",
+    tenant: str,
+    limit: PromptLimit | None = None,
 ) -> list["EncodedPrompt"]:
     if job.dimensions and job.dimensions > pooling.width:
         message = f"`dimensions` is more than the {pooling.width} that this model has."
@@ -24,7 +29,7 @@ def encode_inputs(
         if isinstance(prompt, TextPrompt):
             prompt = TextPrompt(pooling.prefix + prompt.text)
         try:
-            encoded = encoder.encode(prompt, {}, tenant)
+            encoded = encoder.encode(prompt, {}, tenant, limit=limit)
         except RequestError as error:
             failure = msgspec.structs.replace(error.failure, param=f"prompts[{index}]")
             raise RequestError.from_failure(failure) from error

@@ -3,25 +3,35 @@
 import copy
 import hashlib
 import json
+import math
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
-from radixq_shared import image_files
-from radixq_shared.errors import RequestError
-from radixq_shared.jobs import ChatPrompt, Constraint, ImageRef, Prompt, Task, TextPrompt
+from radixq_shared.errors import RequestError, refuse
+from radixq_shared.jobs import ChatPrompt, Constraint, Prompt, Task, TextPrompt, TokenPrompt
 from radixq_worker.engine.protocol import Grammar, ImageSpan
 from radixq_worker.inputs.chat.schema_prompt import with_schema
 from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.inputs.images import ImageFiles, ImagePromptEncoder
+from radixq_worker.inputs.marked_text import MarkedText, MarkedTextEncoder
+from radixq_worker.inputs.overflow import overflow
+from radixq_worker.inputs.truncation.limit import PromptLimit
+from radixq_worker.inputs.truncation.tokens import Tokens, one_end
+from radixq_worker.inputs.truncation.turns import clipped, newest_turns
 from radixq_worker.models.loading.model_config import ModelConfig
-from radixq_worker.text.reply_format import ReplyFormat
-from radixq_worker.text.tokenizer import Encoder, end_token_ids, load_tokenizer, require_embeddings
+from radixq_worker.text.reply_format import ReplyFormat, Thinking
+from radixq_worker.text.tokenizer import (
+    Encoder,
+    added_around,
+    end_token_ids,
+    load_tokenizer,
+    require_embeddings,
+)
 from radixq_worker.text.vocabulary import Vocabulary
 
 
@@ -29,8 +39,10 @@ from radixq_worker.text.vocabulary import Vocabulary
 class EncodedPrompt:
     token_ids: list[int]
     images: tuple[ImageSpan, ...] = ()
+    is_truncated: bool = False
     reply: ReplyFormat = field(default_factory=ReplyFormat)
     grammar: Grammar | None = None
+    begins_text: bool = False  # the answer is a text of its own, not the rest of the prompt's
 
 
 class PromptEncoder:
@@ -48,6 +60,7 @@ class PromptEncoder:
         self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.token_bytes)) + 64)
 
         self._images = ImagePromptEncoder(vision, backend, spec.vocab_size) if vision else None
+        self._marked = MarkedTextEncoder(self._images, added_around(backend), spec.context_length)
         source = find_template(chat_template, tokenizer, loaded)
         require_embeddings(config, loaded, source)
         markup = vision.markup if vision else None
@@ -78,65 +91,87 @@ class PromptEncoder:
         files: ImageFiles,
         tenant: str,
         constraint: Constraint | None = None,
+        limit: PromptLimit | None = None,
     ) -> EncodedPrompt:
-        tools, reply = None, ReplyFormat()
         if isinstance(prompt, ChatPrompt):
-            if not self._template:
-                raise _refusal(
-                    "This model has no chat template, so it can only complete a raw prompt."
-                )
-            shown = with_schema(prompt, constraint)
-            self._check_size(len(msgspec.msgpack.encode(shown)))
-            chat, tools = self._template.render(shown), prompt.tools
-            reply = self._template.reply_format(prompt, chat, constraint is not None)
-            encoded = self._encode(chat.text, self._tokenise_chat, chat.images, files, tenant)
-        elif isinstance(prompt, TextPrompt):
-            self._check_size(len(prompt.text))
-            text = prompt.text
-            if self._images and prompt.images:
-                text = self._images.normalise_markers(text)
-            encoded = self._encode(text, self._encoder.encode, prompt.images, files, tenant)
+            encoded = self._encode_chat(prompt, files, tenant, constraint, limit)
+            tools = prompt.tools
         else:
-            encoded = EncodedPrompt(prompt.token_ids)
-        drops_space = isinstance(prompt, ChatPrompt) and self.vocabulary.drops_leading_space
-        grammar = grammar_for(constraint, tools, reply, self.vocabulary.reserved, drops_space)
-        return replace(encoded, reply=reply, grammar=grammar)
+            limit = None if limit and limit.drop == "messages" else limit
+            encoded, tools = EncodedPrompt(*self._encode_raw(prompt, files, tenant, limit)), None
+        drops_space = encoded.begins_text and self.vocabulary.drops_leading_space
+        reserved = self.vocabulary.reserved
+        grammar = grammar_for(constraint, tools, encoded.reply, reserved, drops_space)
+        return replace(encoded, grammar=grammar)
 
-    def _encode(
+    def _encode_raw(
         self,
-        text: str,
-        tokenise: Callable[[str, bool], list[int]],
-        images: list[ImageRef],
+        prompt: TextPrompt | TokenPrompt,
         files: ImageFiles,
         tenant: str,
-    ) -> EncodedPrompt:
-        if not images:
-            return EncodedPrompt(tokenise(text, True))
-        if self._images is None:
-            raise _refusal("This model does not take images.")
-        texts = text.split(self._images.markup.marker)
-        if len(texts) != len(images) + 1:
-            raise _refusal("The model's chat template has no place for some of these images.")
-        try:
-            if (needed := self._images.min_tokens(images, files)) >= self._context_length:
-                raise self._too_long(f"the images alone take at least {needed}")
-            return EncodedPrompt(*self._images.encode(texts, tokenise, images, files, tenant))
-        except image_files.BadImage as error:
-            raise _refusal(f"An image {error}.", "invalid_image") from error
+        limit: PromptLimit | None,
+    ) -> Tokens:
+        if isinstance(prompt, TokenPrompt):
+            ids = prompt.token_ids
+            kept = one_end(ids, limit.tokens, limit.keeps_end) if limit else ids
+            return Tokens(kept, (), len(kept) < len(ids))
+        if not limit:
+            self._check_size(len(prompt.text))
+        text = prompt.text
+        if self._images and prompt.images:
+            text = self._images.normalise_markers(text)
+        marked = MarkedText(text, prompt.images, self._encoder.encode, adds_special_tokens=True)
+        return self._marked.encode(marked, files, tenant, limit)
 
-    def _tokenise_chat(self, text: str, is_start: bool) -> list[int]:
-        has_start = self._start is not None and text.startswith(self._start)
-        return self._encoder.encode_chat(text, is_start and self._may_omit_start and not has_start)
+    def _encode_chat(
+        self,
+        prompt: ChatPrompt,
+        files: ImageFiles,
+        tenant: str,
+        constraint: Constraint | None,
+        limit: PromptLimit | None,
+    ) -> EncodedPrompt:
+        def encode(prompt: ChatPrompt, limit: PromptLimit | None) -> EncodedPrompt:
+            return self._render_and_encode(prompt, files, tenant, constraint, limit)
+
+        encoded = encode(prompt, limit)
+        if encoded.is_truncated and limit and limit.drop == "messages":
+            shorter = newest_turns(prompt, fits=lambda each: not encode(each, limit).is_truncated)
+            return replace(encode(shorter, None), is_truncated=True)
+        return encoded
+
+    def _render_and_encode(
+        self,
+        prompt: ChatPrompt,
+        files: ImageFiles,
+        tenant: str,
+        constraint: Constraint | None,
+        limit: PromptLimit | None,
+    ) -> EncodedPrompt:
+        if not self._template:
+            message = "This model has no chat template, so it can only complete a raw prompt."
+            raise RequestError(message, code="invalid_value", param="prompts")
+        shown = with_schema(prompt, constraint)
+        if not limit:
+            self._check_size(len(msgspec.msgpack.encode(shown)))
+        kept = clipped(shown, self._max_bytes, limit.keeps_end) if limit else shown
+        chat = self._template.render(kept)
+        if constraint and chat.continues_text:
+            refuse(constraint.param, "cannot constrain an answer whose text the prompt has begun")
+        has_start = self._start is not None and chat.text.startswith(self._start)
+        adds_start = self._may_omit_start and not has_start
+        marked = MarkedText(chat.text, chat.images, self._encoder.encode_chat, adds_start)
+        token_ids, images, is_truncated = self._marked.encode(marked, files, tenant, limit)
+        is_truncated |= kept is not shown
+        if is_truncated and limit and not limit.keeps_end:  # the reply's opening is gone
+            chat = replace(chat, thinking=Thinking.NEVER, continues_text=True)
+        reply = self._template.reply_format(prompt, chat, constraint is not None)
+        begins_text = not chat.continues_text and chat.thinking is not Thinking.CONTINUED
+        return EncodedPrompt(token_ids, images, is_truncated, reply, begins_text=begins_text)
 
     def _check_size(self, size: int) -> None:
         """Tokenising takes many times a text's size in memory, so refuse a hopeless text first."""
         if size > self._max_bytes:
-            raise self._too_long(f"the prompt has {size} bytes")
-
-    def _too_long(self, reason: str) -> RequestError:
-        message = f"This model's context holds {self._context_length} tokens, but {reason}."
-        return _refusal(message, "context_length_exceeded")
-
-
-def _refusal(message: str, code: str = "invalid_value") -> RequestError:
-    return RequestError(message, code=code, param="prompts")
+            tokens = math.ceil(size * self._context_length / self._max_bytes)
+            detail = f"It has {size} bytes."
+            raise overflow(tokens, self._context_length, "prompts", is_exact=False, detail=detail)

@@ -44,7 +44,8 @@ class ReplyParser:
         at = yield from reader.match(0, THINK)
         if not at and self._reply.thinking is Thinking.OPTIONAL:
             return
-        reader.take((yield from reader.skip_space(at or 0)))
+        if self._reply.thinking is not Thinking.CONTINUED:
+            reader.take((yield from reader.skip_space(at or 0)))
         if at := (yield from self._read_until([END_THINK], reader.add_reasoning)):
             reader.take(at)
             for _ in range(2):  # any further white space may be what a constraint asked for

@@ -13,7 +13,8 @@ THINK, END_THINK = "<think>", "</think>"
 class Thinking(Enum):
     NEVER = auto()
     OPTIONAL = auto()
-    BEGUN = auto()  # the prompt ends inside the thought
+    BEGUN = auto()  # the prompt ends with the thought's opening tag
+    CONTINUED = auto()  # the prompt ends inside the thought's text
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,13 @@ class ReplyFormat:
         return markers
 
 
+def has_thoughts(template: str) -> bool:
+    return THINK in template or END_THINK in template
+
+
 def thinking_after(prompt: str, template: str) -> Thinking:
     """A template lets the model open a thought, opens one itself, or closes one to disable it."""
     stripped = prompt.rstrip()
-    if stripped.endswith(END_THINK) or not (THINK in template or END_THINK in template):
+    if stripped.endswith(END_THINK) or not has_thoughts(template):
         return Thinking.NEVER
     return Thinking.BEGUN if stripped.endswith(THINK) else Thinking.OPTIONAL

@@ -16,6 +16,8 @@ from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Tool
 from radixq_worker.inputs.chat import tool_prompt
 from radixq_worker.inputs.chat.adaptations import Adaptation, adapt, adaptations, needed_steps
 from radixq_worker.inputs.chat.conversation import Conversation, without_needless_names
+from radixq_worker.inputs.chat.effort import EffortVariables
+from radixq_worker.inputs.chat.endings import Ending, ending_of
 from radixq_worker.inputs.chat.splicing import render_spliced
 from radixq_worker.inputs.chat.template_input import TemplateInput
 from radixq_worker.inputs.chat.tracing import LostPart, Trace, switches_of
@@ -23,7 +25,7 @@ from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.vision.interface import Markup
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.registry import HERMES, call_format_of
-from radixq_worker.text.reply_format import ReplyFormat, thinking_after
+from radixq_worker.text.reply_format import ReplyFormat, Thinking
 
 NAMED_TEMPLATES = {path.stem: path for path in Path(__file__).parent.glob("templates/*.jinja")}
 
@@ -56,6 +58,8 @@ class Rendering:
     text: str  # the user's control tokens are quoted, and each image is one marker
     images: list[ImageRef]  # in the order of their markers
     calls: CallFormat  # the format in which the text asks for calls
+    thinking: Thinking
+    continues_text: bool  # the model goes on with the last message's text
 
 
 class ChatTemplate:
@@ -73,6 +77,8 @@ class ChatTemplate:
         self._adaptations = adaptations(self._puts_system_last())
         self._switches = switches_of(source)
         self._shows_names = self._shows_assistants_name()
+        greeting = self._input.messages(Conversation([Message("user", ["Hello"])], []))
+        self._efforts = EffortVariables(source, partial(self._probe, greeting))
         # Names that transformers takes as its own options, or passes to the template itself.
         self._reserved_names = {
             *inspect.signature(tokenizer.apply_chat_template).parameters,
@@ -86,10 +92,15 @@ class ChatTemplate:
         if reserved := sorted(self._reserved_names & variables.keys()):
             message = f"`template_variables` may not set {reserved[0]!r}."
             raise RequestError(message, code="invalid_value", param="template_variables")
+        effort = self._efforts.effort(prompt.reasoning_effort, variables)
         messages = prompt.messages if self._shows_names else without_needless_names(prompt.messages)
+        ending, messages = ending_of(
+            prompt.ending, messages, self._source, self._input.quote_all, effort == "none"
+        )
         given = Conversation(messages, prompt.tools.tools if prompt.tools else [])
         try:
-            return self._render_whole(given, self._input.quote_all(variables))
+            variables = self._efforts.variables(effort) | self._input.quote_all(variables)
+            return self._render_whole(given, ending, variables)
         except LostPart as lost:
             message = f"The model's chat template would leave out {lost}."
             raise RequestError(message, code="invalid_value", param="prompts") from lost
@@ -100,7 +111,7 @@ class ChatTemplate:
     def reply_format(
         self, prompt: ChatPrompt, rendering: Rendering, is_constrained: bool
     ) -> ReplyFormat:
-        thinking = thinking_after(rendering.text, self._source)
+        thinking = rendering.thinking
         if prompt.tools is None:
             return ReplyFormat(thinking)
         # Inside a constrained answer, what looks like a call is only data.
@@ -109,12 +120,16 @@ class ChatTemplate:
         has_grammar = is_constrained or prompt.tools.is_enforced
         return ReplyFormat(thinking, rendering.calls, tools, after_text, has_grammar)
 
-    def _render_whole(self, given: Conversation, variables: dict[str, Any]) -> Rendering:
+    def _render_whole(
+        self, given: Conversation, ending: Ending, variables: dict[str, Any]
+    ) -> Rendering:
         trace = Trace(given, self._switches, self._marker)
-        plain, marked = self._with_tools_placed(given), self._with_tools_placed(trace.conversation)
+        plain = self._with_tools_placed(ending.marked(given))
+        marked = self._with_tools_placed(ending.marked(trace.conversation))
+        variables = variables | {"add_generation_prompt": ending.adds_generation_prompt}
 
         def check(steps: Sequence[Adaptation]) -> None:
-            trace.check(self._render(adapt(marked, steps), variables))
+            trace.check(ending.finished(self._render(adapt(marked, steps), variables)))
 
         def are_enough(steps: Sequence[Adaptation]) -> bool:
             try:
@@ -126,11 +141,12 @@ class ChatTemplate:
         is_whole = are_enough([])
         steps = [] if is_whole else needed_steps(plain, self._adaptations, are_enough)
         adapted = adapt(plain, steps)
-        text = self._render(adapted, variables)
+        text = ending.finished(self._render(adapted, variables))
         if not is_whole:
             check(steps)
         own_calls = None if adapted.has_tools_in_text else self._own_calls
-        return Rendering(text, adapted.images, own_calls or HERMES)
+        calls, thinking = own_calls or HERMES, ending.thinking(text)
+        return Rendering(text, adapted.images, calls, thinking, ending.continues_text)
 
     def _with_tools_placed(self, conversation: Conversation) -> Conversation:
         if not self._own_calls:
@@ -154,7 +170,7 @@ class ChatTemplate:
 
     def _apply(self, messages: list[dict[str, Any]], **variables: Any) -> str:
         options = {"chat_template": self._source, "tokenize": False, "add_generation_prompt": True}
-        return str(self._tokenizer.apply_chat_template(messages, **options, **variables))
+        return str(self._tokenizer.apply_chat_template(messages, **options | variables))
 
     def _probe(self, messages: list[dict[str, Any]], **variables: Any) -> str:
         """Render a test conversation. Returns an empty text if the template refuses it."""

@@ -8,10 +8,12 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, Choice, Usage
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
+from radixq_worker.inputs.overflow import is_overflow
 from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.output_processor import OutputProcessor
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.attempts.preparation import ChoiceOutput, PreparedJob, prepare, resume
+from radixq_worker.service.attempts.recorded_context import recorded_context, recording
 from radixq_worker.service.attempts.stats import AttemptStats, Timings
 
 
@@ -51,8 +53,9 @@ class Attempt:
     async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> AttemptEnd:
         """Raises `RequestError` if a prompt cannot be served, or the engine fails a sequence."""
         loop, executor = asyncio.get_running_loop(), self._pipeline.executor
+        context = recorded_context(checkpoint) or self._pipeline.engine.capacity.max_length
         try:
-            job = await loop.run_in_executor(executor, self._prepare, files, checkpoint)
+            job = await loop.run_in_executor(executor, self._prepare, files, checkpoint, context)
         except RequestError as error:
             if _is_too_long(error) and await self._has_longer_context(bool(checkpoint)):
                 return AttemptEnd.OUTGROWN
@@ -64,7 +67,7 @@ class Attempt:
             job,
             self._stats,
             self._end_signal,
-            self._on_delta,
+            recording(context, self._on_delta) if self.claim.request.truncation else self._on_delta,
             self._has_longer_context,
         )
         if not processor.num_unfinished:  # the checkpoint had every token
@@ -76,8 +79,10 @@ class Attempt:
             raise processor.error
         return reason
 
-    def _prepare(self, files: dict[str, bytes], checkpoint: list[Delta]) -> PreparedJob:
-        job = prepare(self.claim, self._pipeline, files)
+    def _prepare(
+        self, files: dict[str, bytes], checkpoint: list[Delta], context: int
+    ) -> PreparedJob:
+        job = prepare(self.claim, self._pipeline, files, context)
         self._outputs = job.outputs  # replayed tokens count as usage even if `resume` then fails
         return resume(job, checkpoint) if checkpoint else job
 
@@ -98,4 +103,4 @@ class Attempt:
 
 def _is_too_long(error: RequestError) -> bool:
     """Whether the prompt, or the prompt and its checkpoint, exceeds this worker's context."""
-    return error.failure.code == "context_length_exceeded" or error.failure == INTERRUPTED
+    return is_overflow(error) or error.failure == INTERRUPTED

@@ -176,5 +176,9 @@ def _split_by_token(delta: Delta) -> list[Delta]:
     """A checkpoint has one delta for each token, but buffered tokens share a delta."""
     if len(delta.token_ids) <= 1:
         return [delta]
-    numbered = enumerate(delta.token_ids, delta.offset)
-    return [Delta(delta.choice, offset, [token_id], "") for offset, token_id in numbered]
+    first, *others = delta.token_ids
+    numbered = enumerate(others, delta.offset + 1)
+    return [
+        Delta(delta.choice, delta.offset, [first], "", raw=delta.raw),
+        *(Delta(delta.choice, offset, [token_id], "") for offset, token_id in numbered),
+    ]

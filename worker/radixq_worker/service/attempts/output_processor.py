@@ -124,5 +124,6 @@ class OutputProcessor:
         if (wanted := self._claim.request.echo) is None:
             return None
         prompt, vocabulary = self._claim.request.prompts[index], self._pipeline.encoder.vocabulary
-        text = prompt.text if isinstance(prompt, TextPrompt) else None
-        return echo(wanted, text, self._prompts[index].token_ids, first, vocabulary)
+        encoded = self._prompts[index]
+        text = prompt.text if isinstance(prompt, TextPrompt) and not encoded.is_truncated else None
+        return echo(wanted, text, encoded.token_ids, first, vocabulary)

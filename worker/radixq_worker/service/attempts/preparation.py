@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import INTERRUPTED, ChatPrompt, JobRequest
+from radixq_shared.jobs import INTERRUPTED, JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
 from radixq_worker.inputs.engine_request import engine_request, limit_scores
 from radixq_worker.inputs.pooling import encode_inputs
+from radixq_worker.inputs.truncation.limit import prompt_limit
 from radixq_worker.outputs.pooled import PooledOutput
 from radixq_worker.outputs.text import TextOutput
 from radixq_worker.service.attempts.pipeline import Pipeline
@@ -35,10 +36,10 @@ class PreparedJob:
     ]  # one for each choice: the first prompt's `n`, then the second's, ...
 
 
-def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes]) -> PreparedJob:
+def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes], context: int) -> PreparedJob:
     """Raises `RequestError` if a prompt cannot be served."""
     encoder = pipeline.encoder
-    prompts = encode_prompts(claim.request, claim.tenant, pipeline, files)
+    prompts = encode_prompts(claim.request, claim.tenant, pipeline, files, context)
     limits = pipeline.engine.capacity, len(encoder.vocabulary.token_bytes), encoder.eos_token_ids
     requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
     limit_scores(claim.request, requests)
@@ -57,13 +58,20 @@ def resume(job: PreparedJob, checkpoint: list[Delta]) -> PreparedJob:
 
 
 def encode_prompts(
-    job: JobRequest, tenant: str, pipeline: Pipeline, files: "ImageFiles"
+    job: JobRequest,
+    tenant: str,
+    pipeline: Pipeline,
+    files: "ImageFiles",
+    context: int | None = None,
 ) -> list["EncodedPrompt"]:
-    """Counting tokens calls this too, so it must not refuse a prompt for its number of tokens."""
+    """Counting tokens calls this too, so it must not refuse a prompt for its number of tokens.
+
+    Any truncation is for `context`, or else for this worker's."""
     encoder = pipeline.encoder
+    limit = prompt_limit(job, context or pipeline.engine.capacity.max_length)
     if pooling := pipeline.engine.capacity.pooling:
-        return encode_inputs(job, pooling, encoder, tenant)
-    return [encoder.encode(prompt, files, tenant, job.constraint) for prompt in job.prompts]
+        return encode_inputs(job, pooling, encoder, tenant, limit)
+    return [encoder.encode(prompt, files, tenant, job.constraint, limit) for prompt in job.prompts]
 
 
 def _empty_outputs(
@@ -77,7 +85,7 @@ def _empty_outputs(
             choice,
             job.sampling,
             pipeline.encoder.vocabulary,
-            begins_text=isinstance(job.prompts[choice // n], ChatPrompt),
+            begins_text=prompts[choice // n].begins_text,
             reply=prompts[choice // n].reply,
             job_id=claim.job_id,
         )

@@ -1,0 +1,1 @@
+"""Shortens a prompt that is too long, for a request that asks for it."""
