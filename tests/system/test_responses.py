@@ -184,7 +184,7 @@ def test_a_conversation_is_continued_on_any_gateway_and_counted(server):
     conversation = server.client.conversations.create().id
     *_, done = respond(server, QUESTION, conversation=conversation, stream=True)
     first, count = done.response, server.client.responses.input_tokens.count
-    tools = [{"type": "custom", "name": "patch"}]
+    tools = [{"type": "function", "name": "now"}]
     ways = [
         {"input": "More", "previous_response_id": first.id},
         {"input": [*QUESTION, {"id": first.output[0].id}, {"role": "user", "content": "More"}]},
