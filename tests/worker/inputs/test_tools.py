@@ -304,7 +304,7 @@ def test_a_second_template_for_tools_is_used_for_them(tiny_model, tmp_path):
     [
         {"type": "array", "uniqueItems": True},
         {"type": "string", "pattern": r"^(?!\.)\w+$"},
-        {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
+        {"type": "number", "minimum": 1e-300},
         {"type": "object", "patternProperties": {"^a": {"type": "null"}, "b$": {"type": "string"}}},
     ],
     ids=lambda value: list(value)[1],
@@ -312,9 +312,14 @@ def test_a_second_template_for_tools_is_used_for_them(tiny_model, tmp_path):
 def test_only_a_strict_tool_is_refused_for_what_no_grammar_can_do(rig, value):
     loose = Tool("f", "", json.dumps(closed(a=value)))
     assert rig.encode(ToolUse([loose], ["f"])).grammar is None
-    for tool in (loose, replace(loose, strict=True)):
-        lark = rig.encode(ToolUse([tool], ["f"], required=True)).grammar.lark
-        assert bool(rig.grammars.compile(lark, "").future.exception()) == tool.strict
+
+    def compile(strict):
+        lark = required_call(rig, closed(a=value), strict).grammar.lark
+        return rig.grammars.compile(lark, "").future.result()
+
+    assert compile(strict=False)
+    with pytest.raises((RequestError, GrammarError), match=list(value)[1]):
+        compile(strict=True)
 
 
 @pytest.mark.parametrize("rig", ["hermes"], indirect=True)

@@ -10,7 +10,8 @@ from radixq_worker.engine.protocol import Grammar
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.reply_format import END_THINK, THINK, ReplyFormat, Thinking
-from radixq_worker.text.schemas import parse_schema, unenforceable
+from radixq_worker.text.schemas.preparation import enforceable_schema
+from radixq_worker.text.schemas.reading import unenforceable
 
 
 def grammar_for(
@@ -49,7 +50,8 @@ def grammar_for(
 def _content(constraint: Constraint) -> str:
     match constraint:
         case JsonSchema():
-            return json_rule(parse_schema(constraint.schema, constraint.param), strict=True)
+            schema = enforceable_schema(constraint.schema, constraint.param, constraint.strict)
+            return json_rule(schema, constraint.strict)
         case Choices():
             return " | ".join(map(literal, constraint.options))
         case Regex():

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from radixq_shared.jobs import ChatPrompt, Constraint, JsonSchema, Message
 from radixq_worker.inputs.chat.conversation import paragraphs
-from radixq_worker.text.schemas import parse_schema, subschemas
+from radixq_worker.text.schemas.reading import parse_schema, subschemas
 
 _INSTRUCTION = "Give your answer as JSON that follows this schema:\n"
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from radixq_shared.jobs import Message, Tool, ToolCall
 from radixq_worker.inputs.chat.conversation import Conversation, split_thought
 from radixq_worker.inputs.chat.tool_prompt import arguments_of
-from radixq_worker.text.schemas import subschemas
+from radixq_worker.text.schemas.reading import subschemas
 
 _SWITCH = re.compile(r"/\w+")
 

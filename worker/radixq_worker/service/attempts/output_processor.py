@@ -17,7 +17,7 @@ from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.attempts.preparation import PreparedJob
 from radixq_worker.service.attempts.stats import AttemptStats
-from radixq_worker.text.schemas import unenforceable
+from radixq_worker.text.schemas.reading import unenforceable
 
 NOT_FINITE_FAILURE = Failure(
     500,

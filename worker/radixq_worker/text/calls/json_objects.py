@@ -8,7 +8,7 @@ from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
-from radixq_worker.text.schemas import arguments_schema
+from radixq_worker.text.schemas.preparation import arguments_schema
 
 _HEAD = re.compile(
     r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"\\]+)"\s*,'

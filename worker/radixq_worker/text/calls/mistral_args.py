@@ -7,7 +7,7 @@ from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import drop_stray_braces, stream_arguments
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
-from radixq_worker.text.schemas import arguments_schema
+from radixq_worker.text.schemas.preparation import arguments_schema
 
 _OPENER, _CALL_ID, _ARGS = "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"
 _WORD_ENDS = "[{ \n"

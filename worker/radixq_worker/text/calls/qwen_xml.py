@@ -19,6 +19,7 @@ from radixq_worker.text.calls.xml_grammar import ParameterGrammar
 from radixq_worker.text.calls.xml_values import ValueType, parameters_of
 from radixq_worker.text.lark_rules import Rules, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
+from radixq_worker.text.schemas.reading import map_at
 
 _CALL, _END_CALL = "<tool_call>", "</tool_call>"
 _FUNCTION, _END_FUNCTION = "<function=", "</function>"
@@ -69,15 +70,13 @@ class QwenXml(CallFormat):
 def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
     """Returns whether the last value ended before the reply did."""
     root = json.loads(tool.parameters)
-    schema = parameters_of(root)
-    declared = found if isinstance(found := schema.get("properties"), dict) else {}
-    missing, separator, has_ended = set(declared), "", True
+    missing, separator, has_ended = set(map_at(parameters_of(root), "properties")), "", True
     while parameter := (yield from _named_tag(reader, 0, _PARAMETER)):
         name, end = parameter
         reader.take((yield from reader.match_exactly(end, "\n")) or end)
         reader.add_arguments(f"{separator}{json.dumps(name, ensure_ascii=False)}: ")
         missing.discard(name)
-        kind = ValueType.of(declared.get(name, schema.get("additionalProperties")), root)
+        kind = ValueType.of_parameter(name, root)
         if not reader.has_grammar:
             kind = kind.unconstrained()
         has_ended = yield from _read_value(reader, kind, missing)

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 
 from radixq_shared.jobs import Tool
-from radixq_worker.text.calls.xml_values import ANNOTATIONS, ValueType, parameters_of, types_of
+from radixq_worker.text.calls.xml_values import ValueType, parameters_of, types_of
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
-from radixq_worker.text.schemas import Schema, arguments_schema, subschemas, unenforceable
+from radixq_worker.text.schemas.preparation import arguments_schema
+from radixq_worker.text.schemas.reading import ANNOTATIONS, Schema, subschemas, unenforceable
 
 # Each parameter that has a `$ref` needs a copy of the tool's schema, and this bounds their sum.
 MAX_COPIED_CHARACTERS = 4 << 20
@@ -26,6 +27,7 @@ class ParameterGrammar:
         self._rules = rules
         self._tool = tool
         self._root = arguments_schema(tool)
+        self._given = json.loads(tool.parameters)  # by which the parser reads the values
         self._copied = 0
 
     def blocks(self) -> str:
@@ -44,19 +46,19 @@ class ParameterGrammar:
         blocks = []
         for name, value in parameters.items():
             if value is not False or name in needed:
-                block = f"{literal(f'<parameter={name}>')} {self._value(value)}"
+                block = f"{literal(f'<parameter={name}>')} {self._value(name, value)}"
                 blocks.append(block if name in needed else f"({block})?")
         if any(set(name) & set("<>\n") for name in parameters):
             raise unenforceable("tools", "a parameter's name has `<`, `>` or a line break in it")
         if others is not False:
             taken = "".join(f" & ~{literal(f'<parameter={name}>')}" for name in parameters)
             tag = self._rules.lexeme(rf"/<parameter=[^<>\n]+>/{taken}")
-            blocks.append(f"({tag} {self._value(others)})*")
+            blocks.append(f"({tag} {self._value(None, others)})*")
         return " ".join(blocks)
 
-    def _value(self, schema: object) -> str:
+    def _value(self, name: str | None, schema: object) -> str:
         """A value on lines of its own, and the closing tag."""
-        kind = ValueType.of(schema, self._root)
+        kind = ValueType.of_parameter(name, self._given)
         if kind.is_plain_text:
             # One lexeme, because the lexer would not back up from the start of the closing tag.
             options = " | ".join(text for each in kind.alternatives for text in _plain_texts(each))

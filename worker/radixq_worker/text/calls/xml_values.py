@@ -4,10 +4,8 @@ import ast
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import unquote
 
-from radixq_worker.text.schemas import Schema
+from radixq_worker.text.schemas.reading import ANNOTATIONS, Schema, map_at, resolve
 
 _JSON_TYPES = {
     type(None): "null",
@@ -18,7 +16,6 @@ _JSON_TYPES = {
     list: "array",
     dict: "object",
 }
-ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment"}
 _PLAIN_KEYWORDS = ANNOTATIONS | {"type", "enum", "const", "minLength", "maxLength"}
 _MAX_ALTERNATIVES = 256  # references can form a cycle, or multiply
 
@@ -44,6 +41,14 @@ class ValueType:
             if not pending:
                 return cls(alternatives, is_exact)
         return cls([{}], is_exact=False)
+
+    @classmethod
+    def of_parameter(cls, name: str | None, root: Schema) -> "ValueType":
+        schema = parameters_of(root)
+        declared = map_at(schema, "properties")
+        return cls.of(
+            declared[name] if name in declared else schema.get("additionalProperties"), root
+        )
 
     @property
     def types(self) -> set[str]:
@@ -87,7 +92,7 @@ def types_of(schema: Schema) -> set[str]:
 
 def parameters_of(root: Schema) -> Schema:
     """The schema that lists a tool's parameters. Some generators put it behind a reference."""
-    target = _resolve(root["$ref"], root) if "$ref" in root else None
+    target = resolve(root["$ref"], root) if "$ref" in root else None
     if not isinstance(target, dict):
         return root
     return target | {keyword: value for keyword, value in root.items() if keyword != "$ref"}
@@ -96,7 +101,7 @@ def parameters_of(root: Schema) -> Schema:
 def _branches(schema: Schema, root: Schema) -> list[object]:
     match schema:
         case {"$ref": reference}:
-            return [_resolve(reference, root)]
+            return [resolve(reference, root)]
         case {"type": _}:
             return []
         case {"anyOf": [*branches]} | {"oneOf": [*branches]}:
@@ -104,19 +109,6 @@ def _branches(schema: Schema, root: Schema) -> list[object]:
         case {"allOf": [only]}:
             return [only]
     return []
-
-
-def _resolve(reference: object, root: Schema) -> object:
-    """`None` unless the reference is a path into the root."""
-    start, *steps = unquote(str(reference)).split("/")
-    node: Any = root
-    try:
-        for step in steps:
-            key = step.replace("~1", "/").replace("~0", "~")
-            node = node[int(key) if isinstance(node, list) else key]
-    except (LookupError, TypeError, ValueError):
-        return None
-    return node if start == "#" else None
 
 
 def _parse(text: str, may_be_python: bool) -> object:

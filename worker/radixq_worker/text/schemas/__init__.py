@@ -1,0 +1,1 @@
+"""JSON schemas, from a request's text to what a grammar can enforce."""
