@@ -8,11 +8,16 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
+from radixq.spellings import OTHER_FLAGS
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Settings
 
 Model = Annotated[
-    str, typer.Argument(help="A Hugging Face name or a folder.", envvar="RADIXQ_MODEL")
+    str,
+    typer.Argument(
+        help="A Hugging Face name or a folder. It may follow --model or --model-path.",
+        envvar="RADIXQ_MODEL",
+    ),
 ]
 
 
@@ -46,6 +51,7 @@ def _flag(group: type[Settings], name: str) -> inspect.Parameter:
     field = group.model_fields[name]
     option = typer.Option(
         _spelling(name),
+        *OTHER_FLAGS.get(name, ()),
         help=field.description,
         envvar=f"RADIXQ_{name.upper()}",
         case_sensitive=False,

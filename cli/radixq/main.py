@@ -6,6 +6,7 @@ import sys
 import typer
 
 from radixq.commands import batch, db, gateway, jobs, keys, serve, sql, status, tasks, token, worker
+from radixq.spellings import ModelCommand
 from radixq_shared.errors import CommandError
 
 app = typer.Typer(
@@ -14,9 +15,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(serve.serve)
+app.command(cls=ModelCommand)(serve.serve)
 app.command()(gateway.gateway)
-app.command()(worker.worker)
+app.command(cls=ModelCommand)(worker.worker)
 app.command()(tasks.tasks)
 app.command()(batch.batch)
 app.command()(status.status)

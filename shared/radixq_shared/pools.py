@@ -5,7 +5,7 @@ when its workers were started with different flags.
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
@@ -87,6 +87,7 @@ class ServedModel:
 
     name: str
     pools: list[PoolStatus]
+    aliases: tuple[str, ...] = ()  # that its workers ask for; see `by_any_name`
 
     @property
     def main(self) -> PoolStatus:
@@ -102,6 +103,10 @@ class ServedModel:
     @property
     def available(self) -> bool:
         return self.slots > 0
+
+    @property
+    def is_live(self) -> bool:
+        return any(each.is_live for each in self.pools)
 
     @property
     def task(self) -> Task:
@@ -145,6 +150,24 @@ class ServedModel:
         """The pools that have no worker, while another pool serves the name."""
         gone = [each.pool.name for each in self.pools if not each.is_live]
         return gone if self.available else []
+
+
+def by_any_name(models: Collection[ServedModel]) -> dict[str, ServedModel]:
+    """The model that each name or alias means, with the models' own names first.
+
+    A model's own name wins over another's alias, but a live model wins over one without workers,
+    so that a model can be renamed. The remaining ties go by the models' names.
+    """
+    found: dict[str, ServedModel] = {}
+    in_order = sorted(models, key=lambda model: model.name)
+    for is_live in (True, False):
+        group = [model for model in in_order if model.is_live == is_live]
+        for model in group:
+            found.setdefault(model.name, model)
+        for model in group:
+            for alias in model.aliases:
+                found.setdefault(alias, model)
+    return found
 
 
 def choose_pool(candidates: Sequence[PoolStatus]) -> PoolStatus:

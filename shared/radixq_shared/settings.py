@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 from pathlib import Path
+from typing import Annotated
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -235,11 +236,9 @@ class SamplingDefaults(StrEnum):
 class WorkerSettings(_DrainSettings):
     model_config = ConfigDict(title="Worker")
 
-    served_model_name: str | None = Field(
-        None,
-        min_length=1,
-        max_length=200,
-        description="The model name that clients use. Default: MODEL.",
+    served_model_name: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
+        [],
+        description="The model name that clients use. Repeat it to add aliases. Default: MODEL.",
     )
     task: Task | None = Field(
         None, description="What the worker does with the model. Default: from the model's files."
@@ -248,7 +247,9 @@ class WorkerSettings(_DrainSettings):
         "auto", description="cpu, cuda or cuda:N. auto uses the first GPU, if there is one."
     )
     dtype: DType = Field(
-        DType.AUTO, description="auto is float32 on a CPU and the model's 16-bit type on a GPU."
+        DType.AUTO,
+        description="auto is float32 on a CPU and the model's 16-bit type on a GPU. "
+        "half is float16, and float is float32.",
     )
     tokenizer: str | None = Field(
         None, description="The tokenizer's Hugging Face name or folder. Default: the model's."

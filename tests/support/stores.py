@@ -66,12 +66,12 @@ class Harness:
     def row(self, work):
         return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]
 
-    def heartbeat(self, worker, state=workers.WorkerState.READY, model="m", **pool):
+    def heartbeat(self, worker, state=workers.WorkerState.READY, model="m", aliases=(), **pool):
         """The pool has the model's name, unless it is given another."""
         sizes = {"slots": 4, "kv_total": 64, "running": 0, "kv_used": 0}
         place = {"source": "s", "host": "host", "pid": 1, "device": "cpu"}
         report = workers.WorkerReport(
-            id=worker, pool=new_pool(model, **pool), state=state, **sizes, **place
+            id=worker, pool=new_pool(model, **pool), aliases=aliases, state=state, **sizes, **place
         )
         return self(workers.heartbeat, report)
 

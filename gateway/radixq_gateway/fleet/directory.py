@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
-from radixq_shared.pools import Needs, Occupancy, ServedModel
+from radixq_shared.pools import Needs, Occupancy, ServedModel, by_any_name
 from radixq_shared.store import Store, workers
 from radixq_shared.store.jobs.lifecycle import NewJob
 
@@ -18,11 +18,13 @@ class Fleet:
         self._broker = broker
         self._worker_wait = worker_wait
         self._models: dict[str, ServedModel] = {}
+        self._by_any_name: dict[str, ServedModel] = {}
         self._deserted_since: dict[tuple[str, str], float] = {}  # by model and pool
 
     async def refresh(self) -> list[ServedModel]:
         """Read the heartbeats again, and return the models that have a worker."""
         self._models = await self._store.read(workers.served_models)
+        self._by_any_name = by_any_name(self._models.values())
         available = [model for model in self._models.values() if model.available]
         now = time.monotonic()
         self._deserted_since = {
@@ -32,6 +34,21 @@ class Fleet:
             if not each.is_live
         }
         return sorted(available, key=lambda model: model.name)
+
+    async def listing(self) -> list[ServedModel]:
+        """The models that have a worker, and then a copy of each under each of its aliases."""
+        await self.refresh()
+        named = self._by_any_name.items()
+        return [replace(model, name=name) for name, model in named if model.available]
+
+    def own_name(self, name: str) -> str:
+        """The name that jobs are stored under, if `name` is an alias. Otherwise `name` itself."""
+        return self._by_any_name[name].name if name in self._by_any_name else name
+
+    def other_names(self, name: str) -> list[str]:
+        """The names and aliases that mean the same model."""
+        model = self._by_any_name.get(name)
+        return [other for other, its in self._by_any_name.items() if its is model and other != name]
 
     def known(self, name: str) -> ServedModel | None:
         return self._models.get(name)
@@ -54,12 +71,12 @@ class Fleet:
         ]
 
     async def find(self, name: str) -> ServedModel:
-        """The model, if it has or has lately had a worker."""
-        if name not in self._models:
+        """The model with that name or alias, if it has or has lately had a worker."""
+        if name not in self._by_any_name:
             available = await self.refresh()
-            if name not in self._models:
+            if name not in self._by_any_name:
                 raise model_not_found(name, available)
-        return self._models[name]
+        return self._by_any_name[name]
 
     async def find_or_only(self, name: str | None, advice: str) -> ServedModel:
         """Without a name, the only model that has a worker. `advice` says how to name one."""

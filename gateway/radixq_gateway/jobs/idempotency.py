@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -21,18 +22,29 @@ IDEMPOTENCY_KEY = "Idempotency-Key"
 
 @dataclass(frozen=True)
 class Idempotency:
-    """Both are SHA-256 digests. `request` could confirm a guessed prompt, so it is content."""
+    """`key` and `request` are SHA-256 digests. `request` could confirm a guessed prompt, so it is
+    content."""
 
     key: str
     request: str
+    path: str
+    body: BaseModel
+
+    async def is_repeat_of(self, digest: str, model_names: Collection[str]) -> bool:
+        """Whether the first request was this one, but perhaps for another of the model's names."""
+        if digest == self.request:
+            return True
+        renamed = (self.body.model_copy(update={"model": name}) for name in model_names)
+        return await asyncio.to_thread(lambda: digest in (_digest(self.path, b) for b in renamed))
 
 
 async def read_idempotency(request: Request, body: BaseModel) -> Idempotency | None:
     """None without the header. The order of the body's fields, and nulls, make no difference."""
     if not (key := request.headers.get(IDEMPOTENCY_KEY)):
         return None
-    digest = await asyncio.to_thread(_digest, request.url.path, body)
-    return Idempotency(hashlib.sha256(key.encode()).hexdigest(), digest)
+    path = request.url.path
+    digest = await asyncio.to_thread(_digest, path, body)
+    return Idempotency(hashlib.sha256(key.encode()).hexdigest(), digest, path, body)
 
 
 def key_reused() -> RequestError:

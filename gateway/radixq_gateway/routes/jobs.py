@@ -40,6 +40,7 @@ async def list_jobs(
     after: str | None = None,
     order: Order = "desc",
 ) -> Response:
+    model = model and gateway_of(request).fleet.own_name(model)
     caller, wanted = caller_of(request), JobFilter(status=status, model=model, batch_id=batch_id)
     window = Window(limit, after, newest_first=order == "desc")
     store = gateway_of(request).store

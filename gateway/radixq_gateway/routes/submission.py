@@ -169,7 +169,10 @@ class _Submission:
         if not (asked := await store.read(records.read_request, first.id)):
             message = "This Idempotency-Key belongs to a request that is no longer stored."
             raise RequestError(message, code="idempotency_conflict", status=409)
-        if not (digest == idempotency.request if digest else self._matches(first, asked)):
+        names = self._gateway.fleet.other_names(self._draft.model)
+        if not (
+            await idempotency.is_repeat_of(digest, names) if digest else self._matches(first, asked)
+        ):
             raise key_reused()
         if self._resume_from and not asked.stream:
             refuse(LAST_EVENT_ID, "goes only with a stream")

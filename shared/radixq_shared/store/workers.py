@@ -1,6 +1,7 @@
 """Workers' heartbeats, from which gateways know the fleet."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -36,6 +37,7 @@ class WorkerReport:
     id: str
     pool: Pool
     source: str
+    aliases: Sequence[str] = ()
     host: str
     pid: int
     device: str
@@ -86,6 +88,7 @@ def _columns(report: WorkerReport) -> dict[str, Any]:
         "pool": pool.name,
         "max_length": pool.max_length,
         "sampling_defaults": codec.encode(pool.sampling_defaults),
+        "aliases": codec.encode(report.aliases) if report.aliases else None,
     }
 
 
@@ -152,7 +155,16 @@ def served_models(connection: Connection, name: str | None = None) -> dict[str, 
 
 def _served_model(name: str, pools: list[list[Row[Any]]]) -> ServedModel:
     recent = [rows for rows in pools if any(row.recent for row in rows)]
-    return ServedModel(name, [_pool_status(rows) for rows in recent or pools])
+    aliases = _aliases([row for rows in pools for row in rows])
+    return ServedModel(name, [_pool_status(rows) for rows in recent or pools], aliases)
+
+
+def _aliases(rows: list[Row[Any]]) -> tuple[str, ...]:
+    """Those of the live workers. While there are none, those of the worker that was heard last."""
+    live = [row for row in rows if row.available or row.recovering]
+    lists = dict.fromkeys(row.aliases for row in live or [max(rows, key=lambda r: r.last_seen)])
+    names = (name for each in lists if each for name in codec.decode(each, list[str]))
+    return tuple(dict.fromkeys(names))
 
 
 def _pool_status(rows: list[Row[Any]]) -> PoolStatus:

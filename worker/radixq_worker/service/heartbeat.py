@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Sequence
 
 from radixq_shared.broker import Lane
 from radixq_shared.pools import Pool
@@ -19,6 +20,7 @@ class Heartbeat:
         worker_id: str,
         pool: Pool,
         model_source: str,
+        aliases: Sequence[str],
         engine: EngineClient,
         store: Store,
         status: WorkerStatus,
@@ -27,6 +29,7 @@ class Heartbeat:
         self._worker_id = worker_id
         self._pool = pool
         self._model_source = model_source
+        self._aliases = aliases
         self._engine = engine
         self._store = store
         self._status = status
@@ -59,6 +62,7 @@ class Heartbeat:
             id=self._worker_id,
             pool=self._pool,
             source=self._model_source,
+            aliases=self._aliases,
             host=socket.gethostname(),
             pid=os.getpid(),
             device=engine.capacity.device,

@@ -56,11 +56,12 @@ async def running_worker(
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
     image_files.reuse_memory(threads)
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
-    name, defaults = settings.served_model_name or model, config.sampling_defaults
+    name, *aliases = dict.fromkeys(settings.served_model_name or [model])
+    defaults = config.sampling_defaults
     with ThreadPoolExecutor(threads, "prompts") as executor:
         pipeline = Pipeline(encoder, executor, engine)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
-        worker = Worker(pool, model, pipeline, store, broker)
+        worker = Worker(pool, model, pipeline, store, broker, aliases)
         async with (
             serving_tokenizer(worker.id, pipeline, broker),
             worker.serving(settings.drain_timeout),

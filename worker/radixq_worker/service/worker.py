@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -39,7 +39,13 @@ LAST_HEARTBEAT_SECONDS = 5
 
 class Worker:
     def __init__(
-        self, pool: Pool, model_source: str, pipeline: Pipeline, store: Store, broker: Broker
+        self,
+        pool: Pool,
+        model_source: str,
+        pipeline: Pipeline,
+        store: Store,
+        broker: Broker,
+        aliases: Sequence[str] = (),
     ) -> None:
         """`model_source` is the folder or the hub's name that the model was loaded from."""
         engine = pipeline.engine
@@ -60,7 +66,9 @@ class Worker:
         self._receiver = receiver = JobReceiver(
             broker, pool.name, self.id, self.capacity.max_running, status, self._on_job
         )
-        self._heartbeat = Heartbeat(self.id, pool, model_source, engine, store, status, receiver)
+        self._heartbeat = Heartbeat(
+            self.id, pool, model_source, aliases, engine, store, status, receiver
+        )
         committer = Committer(
             store,
             broker,

@@ -22,7 +22,7 @@ from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure
 from radixq_shared.logs import about
-from radixq_shared.pools import ServedModel
+from radixq_shared.pools import ServedModel, by_any_name
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store, workers
 from radixq_shared.store.batch import batch_lines, batches, files
@@ -56,7 +56,7 @@ class LineLoader:
         if not (texts := await store.read(_next_lines, batch)):
             await store.write(batches.advance, batch, stage=Stage.RUNNING, in_progress_at=now())
             return
-        models = await store.read(workers.served_models)
+        models = by_any_name((await store.read(workers.served_models)).values())
         drafts = await asyncio.to_thread(lambda: [self._draft(batch, text) for _, text in texts])
         waiting = [(line, draft) for (line, _), draft in zip(texts, drafts, strict=True)]
         made: list[tuple[Line, NewJob | Failure]] = []
@@ -95,7 +95,8 @@ class LineLoader:
         if isinstance(draft, Failure):
             return draft
         if draft.model not in models:
-            return model_not_found(draft.model, [m for m in models.values() if m.available]).failure
+            available = [m for name, m in models.items() if m.available and m.name == name]
+            return model_not_found(draft.model, available).failure
         owner = Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
         endpoint, model = self._dialects.endpoints[batch.endpoint], models[draft.model]
         try:

@@ -18,14 +18,14 @@ router = APIRouter()
 # The list has one page, and is the same for every client.
 @Operation(Access.CLIENT, returns=schemas.Models, ignored_query=["client_version", "limit"])
 async def list_models(request: Request) -> Response:
-    models = await gateway_of(request).fleet.refresh()
+    models = await gateway_of(request).fleet.listing()
     return JsonResponse({"object": "list", "data": [*map(_model, models)], "has_more": False})
 
 
 @router.get("/v1/models/{name:path}")
 @Operation(Access.CLIENT, returns=schemas.Model)
 async def retrieve_model(name: str, request: Request) -> Response:
-    models = await gateway_of(request).fleet.refresh()
+    models = await gateway_of(request).fleet.listing()
     for model in models:
         if model.name == name:
             return JsonResponse(_model(model))

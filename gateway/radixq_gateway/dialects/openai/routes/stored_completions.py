@@ -50,7 +50,7 @@ async def list_chat_completions(
         endpoint=CHAT.path,
         status=Status.COMPLETED,
         content=Content.KEPT,
-        model=model,
+        model=model and gateway_of(request).fleet.own_name(model),
         metadata=metadata,
     )
     store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
