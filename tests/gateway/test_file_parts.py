@@ -60,6 +60,13 @@ async def test_a_job_keeps_what_its_uploads_held(server, purpose):
     assert stored_parts(server, response.json()["id"]) == [(RED, "auto"), TEXT, (RED, "low")]
 
 
+async def test_an_upload_as_anthropics_clients_send_it(server):
+    form = {"files": {"file": RED}, "data": {"expires_in_seconds": 3600}}
+    made = await server.call("POST", "/files", **form)
+    assert made["purpose"] == "user_data"
+    assert made["expires_at"] - made["created_at"] == pytest.approx(3600, abs=60)
+
+
 async def test_inline_files_and_bare_base64(server):
     wrapped = base64.encodebytes(RED).decode().replace("/", "_").replace("=", "")
     notes = file(file_data=base64.b64encode(TEXT.encode()).decode(), filename="notes.txt")

@@ -69,7 +69,7 @@ def _saved(jpeg: JpegImageFile) -> bytes:
     """The orientation and the profile are left for the worker, as in any other file."""
     exif, file = Image.Exif(), io.BytesIO()
     with suppress(Exception):  # a viewer shows a photo whose EXIF is damaged
-        if (orientation := jpeg.getexif().get(Tag.Orientation)) in range(2, 9):
+        if (orientation := jpeg.getexif().get(Tag.Orientation, 1)) in range(2, 9):
             exif[Tag.Orientation] = int(orientation)
     jpeg.save(file, "JPEG", quality=95, exif=exif, icc_profile=jpeg.info.get("icc_profile"))
     return file.getvalue()

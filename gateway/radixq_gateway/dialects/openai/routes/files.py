@@ -48,9 +48,12 @@ _FORM_SCHEMA = {
 
 
 class UploadFields(RequestModel):
-    purpose: Purpose = "user_data"  # Anthropic's clients upload here too, and name none
+    """Anthropic's clients upload here too, with no purpose and their own name for the lifetime."""
+
+    purpose: Purpose = "user_data"
     anchor: Literal["created_at"] = Field("created_at", alias="expires_after[anchor]")
     lifetime: Lifetime | None = Field(None, alias="expires_after[seconds]")
+    expires_in_seconds: Lifetime | None = None
 
 
 @router.post(
@@ -75,9 +78,8 @@ async def upload_file(request: Request) -> Response:
         )
         while chunk := await upload.read(CHUNK_BYTES):
             await gateway.store.write(files.append, file_id, chunk)
-        return JsonResponse(
-            _json(await gateway.store.write(files.publish, file_id, fields.lifetime))
-        )
+        lifetime = fields.lifetime or fields.expires_in_seconds
+        return JsonResponse(_json(await gateway.store.write(files.publish, file_id, lifetime)))
     finally:
         await form.close()
 
