@@ -102,7 +102,7 @@ class RequestLimits(Settings):
         256 << 10, ge=1, description="The largest JSON schema, or list of tools."
     )
     max_regex_bytes: int = Field(
-        64 << 10, ge=1, description="The largest regex, or list of choices."
+        64 << 10, ge=1, description="The largest regex, list of choices, or set of tools' grammars."
     )
     max_images: int = Field(
         64, ge=0, description="The most images in one request. Each TIFF page counts as an image."

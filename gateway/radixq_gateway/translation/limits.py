@@ -43,6 +43,8 @@ def _check_conversation(chat: ChatDraft, num_instructions: int, limits: RequestL
     if chat.tools:
         size = sum(_size(tool.description + tool.parameters) for tool in chat.tools.tools)
         enforce(limits, "max_schema_bytes", size, "tools")
+        grammars = (tool.grammar.definition for tool in chat.tools.tools if tool.grammar)
+        enforce(limits, "max_regex_bytes", sum(map(_size, grammars)), "tools")
 
 
 def _check_constraint(constraint: Constraint, num_prompts: int, limits: RequestLimits) -> None:

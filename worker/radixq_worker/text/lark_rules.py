@@ -18,6 +18,14 @@ class Rules:
         self._lines.append(f"{name}{options}: {body}")
         return name
 
+    def declare(self) -> str:
+        """A name for a rule that others refer to before it is defined."""
+        self._lines.append("")
+        return f"rule_{len(self._lines) - 1}"
+
+    def define(self, name: str, body: str) -> None:
+        self._lines.append(f"{name}: {body}")
+
     def lexeme(self, body: str) -> str:
         name = f"LEXEME_{len(self._lines)}"
         self._lines.append(f"{name}: {body}")

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 
 from radixq_shared.jobs import Tool, ToolUse
+from radixq_worker.text.calls.arguments import arguments_rule
 from radixq_worker.text.calls.base import CallFormat
-from radixq_worker.text.lark_rules import Rules, json_rule, literal
+from radixq_worker.text.lark_rules import Rules, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
-from radixq_worker.text.schemas.preparation import arguments_schema
 
 _HEAD = re.compile(
     r'\{\s*(?:"type"\s*:\s*"function"\s*,\s*)?"name"\s*:\s*"([^"\\]+)"\s*,'
@@ -43,7 +43,7 @@ class _JsonObjects(CallFormat):
         return {self.openers[0]: rules.add(rf"/[ \n]/? {calls}"), "": calls}
 
     def _call(self, rules: Rules, tool: Tool) -> str:
-        arguments = rules.add(json_rule(arguments_schema(tool), tool.strict))
+        arguments = arguments_rule(rules, tool)
         # The lexer never backs up, so these must end where the lexemes of a JSON answer would.
         name, key = json.dumps(tool.name), json.dumps(self.arguments_key)
         head = " ".join(map(literal, ["{", '"name"', ": ", name, ", ", key, ": "]))

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from radixq_shared.jobs import Tool, ToolUse
+from radixq_worker.text.calls.arguments import arguments_rule
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import drop_stray_braces, stream_arguments
-from radixq_worker.text.lark_rules import Rules, json_rule, literal
+from radixq_worker.text.lark_rules import Rules, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
-from radixq_worker.text.schemas.preparation import arguments_schema
 
 _OPENER, _CALL_ID, _ARGS = "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"
 _WORD_ENDS = "[{ \n"
@@ -40,7 +40,7 @@ class MistralArgs(CallFormat):
         before_arguments = f"({rules.words([_CALL_ID])} /[a-zA-Z0-9]{{9}}/)? {rules.words([_ARGS])}"
         calls = []
         for tool in tools.callable:
-            arguments = rules.add(json_rule(arguments_schema(tool), tool.strict))
+            arguments = arguments_rule(rules, tool)
             calls.append(f"{literal(tool.name)} {before_arguments} {arguments}")
         call = rules.add(" | ".join(calls))
         more = f"({rules.words([_OPENER])} {call})*" if tools.parallel else ""

@@ -11,12 +11,14 @@ value
 
 import json
 from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
 
 from radixq_shared.jobs import Tool, ToolUse
 from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import Nesting
 from radixq_worker.text.calls.xml_grammar import ParameterGrammar
 from radixq_worker.text.calls.xml_values import ValueType, parameters_of
+from radixq_worker.text.input_grammars.tool_input import ToolInput
 from radixq_worker.text.lark_rules import Rules, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 from radixq_worker.text.schemas.reading import map_at
@@ -79,6 +81,8 @@ def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
         kind = ValueType.of_parameter(name, root)
         if not reader.has_grammar:
             kind = kind.unconstrained()
+        elif tool.grammar and ToolInput(tool, tool.grammar).needs_quotes:
+            kind = replace(kind, is_exact=False)
         has_ended = yield from _read_value(reader, kind, missing)
         separator = ", "
     return has_ended

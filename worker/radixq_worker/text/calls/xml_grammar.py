@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from radixq_shared.jobs import Tool
 from radixq_worker.text.calls.xml_values import ValueType, parameters_of, types_of
+from radixq_worker.text.input_grammars.tool_input import INPUT, ToolInput
 from radixq_worker.text.lark_rules import Rules, json_rule, literal
 from radixq_worker.text.schemas.preparation import arguments_schema
 from radixq_worker.text.schemas.reading import ANNOTATIONS, Schema, subschemas, unenforceable
@@ -32,6 +33,8 @@ class ParameterGrammar:
 
     def blocks(self) -> str:
         """The declared parameters in their order, and then any others that are allowed."""
+        if self._tool.grammar:
+            return self._input(ToolInput(self._tool, self._tool.grammar))
         schema = parameters_of(self._root)
         if self._tool.strict and (found := sorted(schema.keys() & _RELATIONS)):
             raise unenforceable(
@@ -56,13 +59,22 @@ class ParameterGrammar:
             blocks.append(f"({tag} {self._value(None, others)})*")
         return " ".join(blocks)
 
+    def _input(self, tool_input: ToolInput) -> str:
+        tag = literal(f"<parameter={INPUT}>")
+        if tool_input.needs_quotes:
+            return rf'{tag} "\n" {tool_input.json_string(self._rules)} {_END}'
+        return f"{tag} {self._plain_value(tool_input.plain_text(self._rules))}"
+
+    def _plain_value(self, texts: str) -> str:
+        """One lexeme, because the lexer would not back up from the start of the closing tag."""
+        return self._rules.lexeme(rf'"\n" (({texts}) & {_HAS_NO_TAG}) {_END}')
+
     def _value(self, name: str | None, schema: object) -> str:
         """A value on lines of its own, and the closing tag."""
         kind = ValueType.of_parameter(name, self._given)
         if kind.is_plain_text:
-            # One lexeme, because the lexer would not back up from the start of the closing tag.
             options = " | ".join(text for each in kind.alternatives for text in _plain_texts(each))
-            return self._rules.lexeme(rf'"\n" (({options}) & {_HAS_NO_TAG}) {_END}')
+            return self._plain_value(options)
         value = self._rules.add(json_rule(self._standalone(schema), self._tool.strict))
         if isinstance(schema, dict) and schema.keys() - ANNOTATIONS == {"type"}:
             value += ' | "True" | "False"' if schema["type"] == "boolean" else ""
