@@ -106,6 +106,11 @@ def test_other_broken_lines_are_each_named():
     ]
 
 
+def test_a_stray_comment_hides_no_later_error():
+    errors = errors_of(f"{A}\n# One\n# Two\n{with_fields(method='GET')}")
+    assert [(each.line, each.param) for each in errors] == [(2, None), (4, "method")]
+
+
 async def test_azures_paths_and_one_log_line_for_ignored_fields(db, store, caplog):
     lines = [with_fields(str(i), url="/chat/completions") for i in range(3)]
     lines += [line(id, "m", colour="red") for id in "ab"] + [line("c", "m", flavour="mint")]

@@ -57,11 +57,14 @@ def scan(block: bytes, found: Scan, endpoint: Endpoint, limits: RequestLimits) -
                 found.lines.append(Line(number, custom_id, start, len(text)))
             except RequestError as error:
                 is_unread = error.failure.code in ("invalid_json", "limit_exceeded")
-                if is_unread and (mistake := layout_mistake(text.removeprefix(_BOM))):
+                if not (mistake := is_unread and layout_mistake(text.removeprefix(_BOM))):
+                    found.errors.append(_line_error(number, error))
+                    continue
+                if not any(each.message.endswith(mistake) for each in found.errors):
                     message = f"Line {number}: {mistake}"
                     found.errors.append(LineError("invalid_json", message, number))
+                if not found.lines:  # then the rest of the file is in no better shape
                     break
-                found.errors.append(_line_error(number, error))
     return found
 
 
