@@ -68,6 +68,16 @@ def converse(server):
     yield f"/v1/responses/{last.id}/input_items"
 
 
+def keep_a_conversation(server):
+    """Its last turn is left pending."""
+    items = [{"role": "developer", "content": "Be brief."}]
+    id = server.client.conversations.create(items=items, metadata={"topic": "cats"}).id
+    for text in ("A cat?", "A dog?"):
+        options = {"model": server.model, "max_output_tokens": 4, "conversation": id}
+        last = server.client.responses.create(input=text, **options)
+    yield from (f"/v1/conversations/{id}", f"/v1/responses/{last.id}")
+
+
 def run_a_batch(server):
     lines = [batches.line("good", server.model), batches.line("bad", server.model, top_p=7)]
     batch = batches.ended(server.client, batches.start(server.client, batches.jsonl(lines)))
@@ -92,7 +102,12 @@ def use(url, folder):
     with serving(EMBEDDER, url, key, folder, "--task", "embed") as server:
         server.client.embeddings.create(model=EMBEDDER, input="A cat.", dimensions=4)
     with serving(DEFAULT_MODEL, url, key, folder) as server:
-        paths = [*converse(server), *run_a_batch(server), *leave_work_behind(server)]
+        paths = [
+            *converse(server),
+            *keep_a_conversation(server),
+            *run_a_batch(server),
+            *leave_work_behind(server),
+        ]
         ended = server.sql("SELECT id FROM request_log WHERE status != 'queued' ORDER BY id")
         paths += [f"/v1/jobs/{id}" for (id,) in ended]
         answers = {path: answer_to(server, path) for path in paths}

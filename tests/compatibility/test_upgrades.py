@@ -53,6 +53,9 @@ def assert_answers_as_then(server, then):
     for path in then["answers"]:
         if path.endswith("/input_items"):
             assert_conversation_continues(server, path.split("/")[-2])
+        elif path.startswith("/v1/conversations/"):
+            items = server.http.get(f"{path}/items?order=asc").json()["data"]
+            assert [item["role"] for item in items] == ["developer", *["user", "assistant"] * 2]
 
 
 def assert_conversation_continues(server, response_id):

@@ -11,7 +11,8 @@ import pytest
 import radixq_migrations
 from radixq_shared.jobs import Status
 from radixq_shared.store import Database
-from radixq_shared.store.jobs import backlog, labels, purging, records, recovery
+from radixq_shared.store.conversations import conversations, pending
+from radixq_shared.store.jobs import backlog, labels, purging, records, recovery, turns
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.reports import activity, overview
 from radixq_shared.store.schema import jobs
@@ -69,6 +70,9 @@ def db(tmp_path_factory):
         (recovery.redispatch_stranded, 10, []),
         (purging.purge_undelivered, 30),
         (purging.purge_older_than, 10**9, JOB_EVENTS_ONLY),
+        (conversations.erase_older_than, 10**9),
+        (pending.is_settled, "c"),
+        (turns.latest_path, "c"),
         (backlog.census,),
         (backlog.queue_held, backlog.Flow("m", "key:k"), 10),
         (webhooks.announce_ended_jobs, 10, JOB_EVENTS_ONLY),
