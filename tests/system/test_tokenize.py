@@ -33,13 +33,16 @@ def post(server, path="/tokenize", **body):
     [
         {"messages": HELLO},
         {"messages": HELLO, "tools": [TOOL]},
+        {"messages": HELLO, "add_generation_prompt": False},
+        {"messages": HELLO, "continue_final_message": True},
+        {"messages": [{"role": "user", "content": "word " * 5000}], "truncate_prompt_tokens": -1},
         {"messages": HELLO, "response_format": {"type": "json_schema", "json_schema": SCHEMA}},
         {"messages": Chat([[picture("red_circle"), "A", turned_photo()]], "auto").for_openai()},
         {"messages": [{"role": "user", "content": "<end_of_utterance>"}]},
     ],
 )
 def test_a_chat_has_the_tokens_that_generating_reports(server, fields):
-    answer = post(server, model=server.model, **fields)
+    answer = post(server, model=server.model, **fields, max_tokens=1)
     usage = server.chat(**fields, max_tokens=1, ignore_eos=False).usage
     assert answer["count"] == len(answer["tokens"]) == usage.prompt_tokens
     assert (answer["max_model_len"], answer["token_strs"]) == (2048, None)

@@ -18,6 +18,7 @@ from radixq_worker.service.tokenizer_service import (
     TokenizerService,
     serving_tokenizer,
 )
+from tests.support.chats import Chat, picture
 from tests.support.credentials import bearer
 from tests.support.local_gateways import local_gateway
 from tests.support.pooling_models import amend, save_embedder
@@ -102,6 +103,8 @@ async def test_special_tokens(rig):
     chat = await rig.tokens(messages=HELLO)
     assert await rig.tokens(messages=HELLO, add_special_tokens=False) == chat
     assert await rig.tokens(messages=HELLO, add_special_tokens=True) == [BOS, *chat]
+    last = await rig.tokens(prompt="Hi", add_special_tokens=False, truncate_prompt_tokens=1)
+    assert last == bare[1:] != []
     assert await rig.tokens(prompt="", add_special_tokens=False) == []
     assert await rig.post("/detokenize", tokens=[]) == {"prompt": ""}
 
@@ -110,9 +113,11 @@ async def test_an_embedding_models_input_has_its_prefix(rig, tiny_model, tmp_pat
     folder = save_embedder(tiny_model("llama"), tmp_path / "model", "mean")
     prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
     amend(folder / "config_sentence_transformers.json", **prompts)
-    await rig.start(pipeline=pipeline_of(folder), task=Task.EMBED)
+    await rig.start(pipeline=pipeline_of(folder), task=Task.EMBED, accepts_images=True)
     text = await rig.post("/detokenize", tokens=await rig.tokens(prompt="Hi"))
     assert text["prompt"].endswith("query: Hi")
+    messages = Chat([[picture("red_circle")]]).for_openai()
+    assert "takes none" in (await rig.post(messages=messages, status=400))["message"]
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import msgspec
+from msgspec import structs
 
 from radixq_shared.broker import Broker
 from radixq_shared.broker.calls import CallServer
 from radixq_shared.errors import RequestError, refuse
-from radixq_shared.jobs import Failure, TextPrompt
+from radixq_shared.jobs import Failure, Prompt, Task, TextPrompt, TokenPrompt
 from radixq_shared.tokenizing import (
     Answer,
     Detokenize,
@@ -80,14 +81,20 @@ class TokenizerService:
 
     def _token_ids(self, query: Tokenize) -> list[int]:
         request, is_raw = query.request, isinstance(query.request.prompts[0], TextPrompt)
+        if request.images and request.task != Task.GENERATE:
+            refuse("prompts", f"has an image, and a model with `--task {request.task}` takes none")
         if is_raw and query.add_special_tokens is False:
-            texts = [prompt.text for prompt in request.prompts if isinstance(prompt, TextPrompt)]
-            encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
-            return [id for encoding in encodings for id in encoding.ids]
+            request = structs.replace(request, prompts=self._bare(request.prompts))
         prompts = encode_prompts(request, "", self._pipeline, query.image_sizes)
         ids = [id for prompt in prompts for id in prompt.token_ids]
         # A raw prompt has them already.
         return self._before + ids + self._after if query.add_special_tokens and not is_raw else ids
+
+    def _bare(self, prompts: list[Prompt]) -> list[Prompt]:
+        """Texts as token ids, to which a job adds nothing."""
+        texts = [prompt.text for prompt in prompts if isinstance(prompt, TextPrompt)]
+        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [TokenPrompt(encoding.ids) for encoding in encodings]
 
     def _decode(self, query: Detokenize) -> Text:
         ids = query.token_ids
