@@ -2,21 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
 from radixq_gateway.dialects.anthropic import signatures
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import FileSource, ImageSource, Json, PartSource
-from radixq_gateway.translation.models import RequestModel
+from radixq_gateway.translation.models import RequestModel, Unsupported
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ToolCall
 
 T = TypeVar("T")
 Parts = Iterator[str | PartSource]
 
-_NO_CITATIONS = {"citations": ({}, {"enabled": False})}
+_NO_CITATIONS: Unsupported = {"citations": ({}, {"enabled": False})}
 
 
 def _as_blocks(content: Any) -> Any:
@@ -72,7 +72,7 @@ class ImageBlockSource(RequestModel):
 
 
 class ImageBlock(ContentBlock):
-    UNSUPPORTED = {"transformations": ({}, {"oversized_image": "downsize"})}
+    UNSUPPORTED: ClassVar[Unsupported] = {"transformations": ({}, {"oversized_image": "downsize"})}
 
     type: Literal["image"]
     source: ImageBlockSource

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Annotated, Literal, NoReturn
+from typing import Annotated, ClassVar, Literal, NoReturn
 
 from radixq_gateway.dialects.anthropic.blocks import (
     AnyContent,
@@ -20,7 +20,7 @@ from radixq_gateway.dialects.anthropic.blocks import (
 from radixq_gateway.dialects.anthropic.thinking import Effort
 from radixq_gateway.dialects.anthropic.tools import AnyTool, Toolbox
 from radixq_gateway.translation.draft import DraftMessage, PartSource
-from radixq_gateway.translation.models import RequestModel
+from radixq_gateway.translation.models import RequestModel, Unsupported
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatEnding
 
@@ -55,7 +55,7 @@ _MessageBlocks = Blocks[
 
 
 class MessageParam(RequestModel):
-    UNSUPPORTED = {"tool_calls": ([],), "tool_call_id": ()}  # OpenAI's
+    UNSUPPORTED: ClassVar[Unsupported] = {"tool_calls": ([],), "tool_call_id": ()}  # OpenAI's
     ECHOED = {"id", "type", "model", "stop_reason", "stop_sequence", "usage"}
 
     role: Literal["user", "assistant", "system"]

@@ -13,14 +13,10 @@ _TYPES = {
     503: "overloaded_error",
     504: "timeout_error",
 }
-_TOO_LONG = "prompt is too long"  # clients look for these words, and then shorten the conversation
 
 
 def error_body(failure: Failure) -> Json:
     usual = "api_error" if failure.status >= 500 else "invalid_request_error"
-    message = failure.message
-    if failure.code == "context_length_exceeded" and _TOO_LONG not in message:
-        message = f"{_TOO_LONG}: {message}"
-    details = {"error_code": failure.code}
-    error = {"type": _TYPES.get(failure.status, usual), "message": message, "details": details}
+    kind, details = _TYPES.get(failure.status, usual), {"error_code": failure.code}
+    error = {"type": kind, "message": failure.message, "details": details}
     return {"type": "error", "error": error}

@@ -133,13 +133,14 @@ class MessagesRequest(ApiRequest):
 
     def _sampling(self) -> Sampling:
         tuned = {name: getattr(self, name) for name in TUNABLE_OPTIONS}
+        tuned["top_k"] = max(self.top_k, 0)
         return Sampling(
             max_tokens=self.max_tokens,
             stop=[stop for stop in self.stop_sequences if stop],
             seed=self.seed,
             logit_bias=self.logit_bias,
             ignore_eos=self.ignore_eos,
-            **tuned | {"top_k": max(self.top_k, 0)},
+            **tuned,
         )
 
     def _constraint(self) -> Constraint | None:
@@ -171,8 +172,6 @@ MESSAGES = Endpoint(
     params={
         "prompts": "messages",
         "stop": "stop_sequences",
-        "reasoning_effort": "thinking",
-        "ending": "messages",
         "template_variables": "chat_template_kwargs",
         "keep_content": "store",
     },
