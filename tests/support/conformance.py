@@ -8,7 +8,8 @@ from jsonschema import Draft202012Validator
 
 def events(response):
     """The fields of each server-sent event."""
-    blocks = response.text.removesuffix("\n\n").split("\n\n")
+    without_comments = re.sub(r"^:.*\n+", "", response.text, flags=re.MULTILINE)
+    blocks = without_comments.removesuffix("\n\n").split("\n\n")
     return [dict(line.split(": ", 1) for line in block.split("\n")) for block in blocks]
 
 

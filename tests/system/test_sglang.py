@@ -166,7 +166,7 @@ def test_a_stream_is_cumulative_and_ends_as_the_whole_does(server):
     whole = generate(server, text="Go", params=params)
     lines = generate(server, text="Go", params=params, stream=True).text.split("\n\n")
     assert lines[-2:] == ["data: [DONE]", ""]
-    events = [json.loads(line.removeprefix("data: ")) for line in lines[:-2]]
+    events = [json.loads(line.removeprefix("data: ")) for line in lines[:-2] if line[0] != ":"]
     assert all(whole["text"].startswith(event["text"]) for event in events)
     assert {event["meta_info"]["prompt_tokens"] for event in events} == {2}
     assert (len(events) > 5, events[-1]["text"]) == (True, whole["text"])
