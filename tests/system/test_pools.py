@@ -101,6 +101,21 @@ def test_an_answer_that_outgrows_its_worker_goes_on_elsewhere(mixed, stream):
     assert attempts_on(mixed, mixed.workers[1], job_ids)
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_truncated_prompt_stays_the_same_on_a_worker_with_another_context(mixed, stream):
+    def complete(prompt, tokens, **options):
+        return mixed.complete(prompt, max_tokens=60, truncate_prompt_tokens=tokens, **options)
+
+    for number in range(40):
+        answer = complete(prompt := f"{LONG_PROMPT}{number}", -1, stream=stream)
+        chunks = list(answer) if stream else [answer]
+        job = mixed.ended(chunks[0].id)
+        if attempts_on(mixed, mixed.workers[1], [chunks[0].id]):
+            break
+    assert (job.prompt_tokens, job.completion_tokens) == (48 // 2, 60)
+    assert text_of(chunks) == complete(prompt, 48 // 2).choices[0].text
+
+
 def test_the_status_names_what_differs(mixed):
     health = status(mixed)["health"]
     assert health["verdict"] == "degraded"

@@ -152,7 +152,8 @@ class Lexemes:
 
     def _split(self, character: Character) -> _Class:
         regex, flags = regex_to_lark(character.regex, "d"), "i" * character.ignores_case
-        matcher = LLMatcher(_BYTES, f"start: /{regex}/{flags}", log_level=0)
+        # Folding case is slow, and no escaped character has one.
+        matcher = LLMatcher(_BYTES, f"start: /{regex}/", log_level=0)
         mask = matcher.compute_logit_bias()
         if matcher.is_error():
             raise InvalidGrammar(f"has the invalid or empty class `{character.regex[:40]}`")

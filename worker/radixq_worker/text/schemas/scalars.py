@@ -15,6 +15,7 @@ from radixq_worker.text.schemas.reading import Schema, add_condition, map_at, un
 MAX_MULTIPLE = 100_000
 MAX_BOUND, MIN_BOUND = 9 * 10**18, 1e-30  # it computes in 64 bits, and writes out every digit
 MAX_TRIALS = 200  # of keywords by themselves; any others are left to the grammar's compiler
+MAX_TRIED_KEY_PATTERNS = 8  # each is compared with every other
 
 _NATIVE_FORMATS = {
     *("date-time", "date", "time", "duration"),
@@ -28,6 +29,9 @@ FORMAT_PATTERNS = {
     "fraction": "^-?[0-9]+(?:/[1-9][0-9]*)?$",
 }
 _ZODS_DURATION = r"^P(?:(\d+W)|(?!.*W)"  # begins a pattern that allows all that the format does
+# A trial has no deadline, so it leaves out what is slow to compile but has no bearing on validity.
+_UNICODE_CLASS = re.compile(r"(?<!\\)\\\\[pP](?:\{[^}]{1,50}\}|\w)")
+_CASELESS = re.compile(r"(\(\?[a-zA-Z]{0,6})i")  # becomes U, which changes no match
 _BOUNDS = {"minimum": -1, "exclusiveMinimum": -1, "maximum": 1, "exclusiveMaximum": 1}
 
 
@@ -76,7 +80,8 @@ class ScalarRewriter:
 
     def _key_patterns(self, schema: Schema) -> None:
         patterns = dict.fromkeys(map_at(schema, "patternProperties"), True)
-        if patterns and not self._compiles({"patternProperties": patterns}):
+        is_tried = 0 < len(patterns) <= MAX_TRIED_KEY_PATTERNS
+        if is_tried and not self._compiles({"patternProperties": patterns}):
             self._skip(schema, "patternProperties", "has patterns that overlap or are unsupported")
             schema["additionalProperties"] = True
 
@@ -107,8 +112,7 @@ class ScalarRewriter:
         schema.pop(keyword, None)
 
     def _compiles(self, schema: Schema) -> bool:
-        # Unicode's classes are slow to compile, and have no bearing on the result.
-        text = re.sub(r"(?<!\\)\\\\[pP]\{[\w=]+\}", "a", json.dumps(schema))
+        text = _CASELESS.sub(r"\1U", _UNICODE_CLASS.sub("a", json.dumps(schema)))
         if text not in self._trials and len(self._trials) < MAX_TRIALS:
             self._trials[text] = not LLMatcher.validate_grammar(f"start: %json {text}")
         return self._trials.get(text, True)
