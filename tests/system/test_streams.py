@@ -73,6 +73,15 @@ def test_three_choices_with_usage(server, only):
     assert len({choice.message.content for choice in stored.choices}) == 3
 
 
+def test_continuous_usage_counts_up_to_the_total(server, only):
+    counted = {"include_usage": True, "continuous_usage_stats": True}
+    *chunks, last = server.chat(**only(b"x", max_tokens=4), stream_options=counted, stream=True)
+    with_text = [chunk for chunk in chunks if chunk.choices[0].delta.content]
+    assert [chunk.usage.completion_tokens for chunk in with_text] == [1, 2, 3, 4]
+    assert {chunk.usage.prompt_tokens for chunk in chunks} == {last.usage.prompt_tokens}
+    assert chunks[-1].usage == last.usage
+
+
 def test_the_sdks_stream_helper(server, only):
     messages = [{"role": "user", "content": "Hello"}]
     options = only(b"xyz", model=server.model, messages=messages, stop="zyx")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
 from pydantic import BaseModel
 
 from radixq_gateway.dialects.openai.errors import Error, error_body
@@ -10,7 +11,7 @@ from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import EventSchema, JobInfo
 from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import Failure, Outcome
+from radixq_shared.jobs import Failure, Outcome, Usage
 
 
 class ChunkStream:
@@ -19,11 +20,15 @@ class ChunkStream:
         self._choices = choices
         self._include_usage = bool(job.options.get("include_usage"))
         self._common = envelope(job, kind) | ({"usage": None} if self._include_usage else {})
+        self._is_usage_continuous = bool(job.options.get("continuous_usage"))
+        self._usage: Usage | None = None
 
     def start(self) -> Iterator[bytes]:
         return iter(())
 
     def advance(self, delta: Delta) -> Iterator[bytes]:
+        if self._is_usage_continuous:
+            self._count(delta)
         for choice in self._choices(delta):
             yield data_event(self._common | {"choices": [choice]})
 
@@ -36,6 +41,13 @@ class ChunkStream:
 
     def interrupt(self, failure: Failure) -> bytes:
         return data_event(error_body(failure))
+
+    def _count(self, delta: Delta) -> None:
+        """Put the usage so far, of all choices, in the following chunks."""
+        if before := self._usage or delta.usage:
+            num_tokens = before.completion_tokens + len(delta.token_ids)
+            self._usage = replace(before, completion_tokens=num_tokens)
+            self._common["usage"] = usage(self._usage)
 
 
 def chunk_events(chunk: type[BaseModel]) -> EventSchema:
