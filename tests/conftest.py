@@ -14,6 +14,8 @@ pytest_plugins = [
     "tests.support.vision_rig",
 ]
 
+collect_ignore = ["clients"]  # they have an environment of their own; see `make test-clients`
+
 # The longest groups go first, so that parallel processes end at about the same time. The shared
 # deployments are the last of them: they poll until the session ends, and the groups before them
 # crash the broker and the database.

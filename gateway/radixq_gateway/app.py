@@ -13,6 +13,7 @@ from radixq_gateway.http.middleware.authentication import Authentication
 from radixq_gateway.http.middleware.common_headers import CommonHeaders
 from radixq_gateway.http.middleware.cors import Cors
 from radixq_gateway.http.middleware.root_path import RootPath
+from radixq_gateway.http.middleware.trailing_slash import TrailingSlash
 from radixq_gateway.http.query import check_query
 from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.observability.middleware import Observation
@@ -27,6 +28,7 @@ def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
     origins = OriginGuard(settings.allowed_origins, any_host=settings.allow_open_access)
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.
     app: ASGIApp = Authentication(api, routes, gateway.keyring, origins)
+    app = TrailingSlash(app, routes)
     if settings.root_path:
         api.servers = [{"url": settings.root_path}]
         app = RootPath(app, routes, settings.root_path)
@@ -39,7 +41,7 @@ def create_api(dialects: Dialects = DIALECTS) -> FastAPI:
     # The interactive docs are off because they load scripts from other sites. With a default
     # response, FastAPI leaves its own validation error out of /openapi.json.
     app = FastAPI(title="radixq", docs_url=None, redoc_url=None, responses={"default": {}})
-    app.router.redirect_slashes = False  # behind a proxy, its URLs would name the wrong place
+    app.router.redirect_slashes = False  # see `TrailingSlash`
     app.state.dialects = dialects
     app.include_router(jobs.router, dependencies=[Depends(check_query)])
     for dialect in dialects:

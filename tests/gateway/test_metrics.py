@@ -102,10 +102,12 @@ async def test_a_silent_database_costs_only_the_fleets_gauges(http, db, store, m
     assert value("http_requests_total", route="/health") == 1
 
 
-async def test_nothing_that_a_client_typed_becomes_a_label_or_a_log_line(http, caplog):
+async def test_of_what_a_client_typed_only_a_fields_name_is_logged(http, caplog):
     caplog.set_level(logging.DEBUG, "radixq_gateway")
     await http.post("/v1/completions", json={"model": "typed", "prompt": "typed"})
-    await http.post("/v1/completions", json={"model": "m", "prompt": "", "typed": 1})
+    await http.post(
+        "/v1/completions", json={"model": "m", "prompt": "", "colour": "typed", "seed": "typed"}
+    )
     await http.get("/v1/jobs/typed")
     await http.get("/typed?typed=typed")
     await http.request("TYPED", "/health")
@@ -113,6 +115,8 @@ async def test_nothing_that_a_client_typed_becomes_a_label_or_a_log_line(http, c
     value = await scrape(http)
     logged = [(record.getMessage(), record.fields) for record in caplog.records]
     assert "typed" not in f"{value.text}{logged}".lower()
+    assert logged[1][1]["param"] == "seed"
+    assert "seed" not in value.text
     assert [message for message, _ in logged] == [
         "POST /v1/completions 404",
         "POST /v1/completions 400",

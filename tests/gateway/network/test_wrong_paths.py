@@ -13,7 +13,6 @@ MISTAKES = [
     ("POST /v1/generate", "/generate", REMOVE_V1),
     ("POST /v1//chat/completions", CHAT, "extra slash"),
     (f"POST /{CHAT}", CHAT, "extra slash"),
-    (f"POST {CHAT}/", CHAT, "slash at its end"),
     ("GET /v1/models/", "/v1/models", "slash at its end"),
     (f"POST {CHAT}/chat/completions", CHAT, "Remove /chat/completions from the end"),
     ("POST /v1/responses/responses", "/v1/responses", "Remove /responses from the end"),
@@ -32,6 +31,14 @@ async def test_a_404_names_the_right_path_and_the_change(start):
         assert (response.status_code, error["code"]) == (404, "not_found"), sent
         assert f"The right path is {right}. " in error["message"]
         assert advice in error["message"]
+
+
+async def test_a_slash_at_the_end_of_a_route_changes_nothing(start):
+    server = await start(api_key="secret")
+    assert (await server.http.get("/health/")).status_code == 200
+    assert (await server.http.post(f"{CHAT}/", json={})).status_code == 401
+    response = await server.http.post(f"{CHAT}/", json={}, headers={"x-api-key": "secret"})
+    assert response.json()["error"]["code"] == "missing_required_parameter"
 
 
 async def test_a_base_url_alone_gets_examples(start):

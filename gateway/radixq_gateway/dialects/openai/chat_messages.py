@@ -1,13 +1,13 @@
 """The `messages` of a chat request."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import DraftMessage, FileSource, ImageSource, Json, PartSource
-from radixq_gateway.translation.models import RequestModel
+from radixq_gateway.translation.models import RequestModel, Unsupported
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import ChatEnding, ToolCall
 
@@ -108,7 +108,7 @@ class ChatToolCall(RequestModel):
 
 
 class ChatMessage(RequestModel):
-    UNSUPPORTED = {"audio": ({},), "function_call": ({},), "tools": ([],)}
+    UNSUPPORTED: ClassVar[Unsupported] = {"audio": ({},), "function_call": ({},), "tools": ([],)}
     ECHOED = {"annotations", "parsed"}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
