@@ -99,6 +99,14 @@ def test_classify(pooled, folders):
     assert usage["prompt_tokens_details"]["cached_tokens"] == usage["prompt_tokens"] - len(TEXTS)
 
 
+@pytest.mark.parametrize(("tokens", "kept"), [(4, 4), (-1, 2048)])
+def test_an_input_is_cut_if_the_request_asks(pooled, tokens, kept):
+    cut = embed(pooled, "x" * 2048 + "y" * 10**6, extra_body={"truncate_prompt_tokens": tokens})
+    whole = embed(pooled, "x" * kept)
+    assert cut.usage.prompt_tokens == kept
+    assert cut.data[0].embedding == pytest.approx(whole.data[0].embedding, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("body", "code", "param"),
     [

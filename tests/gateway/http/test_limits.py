@@ -14,9 +14,11 @@ from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.resolver import Resolver
-from radixq_gateway.translation.draft import ImageSource
+from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
+from radixq_gateway.translation.limits import check_limits
 from radixq_gateway.translation.parsing import parse_json, validate
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import InputGrammar, Sampling, Tool, ToolUse
 from radixq_shared.settings import RequestLimits
 from tests.support.chats import Chat, picture
 
@@ -161,3 +163,12 @@ def test_a_second_encoding_cannot_hide_the_depth():
         parse_json(
             b"\xef\xbb\xbf" + ('["\\"",' + "[" * 100_000).encode("utf-16-le"), RequestLimits()
         )
+
+
+def test_the_grammars_of_tools_share_the_limit_on_regexes():
+    tool = Tool("f", "", "{}", grammar=InputGrammar("regex", "abc"))
+    chat = ChatDraft([], ToolUse([tool, tool], ["f"]))
+    draft = Draft(model="m", prompts=[chat], sampling=Sampling())
+    check_limits(draft, 0, RequestLimits(max_regex_bytes=6))
+    with pytest.raises(RequestError, match=r"`tools` .* --max-regex-bytes"):
+        check_limits(draft, 0, RequestLimits(max_regex_bytes=5))

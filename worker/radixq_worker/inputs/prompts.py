@@ -6,6 +6,7 @@ import json
 import math
 import sys
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -94,8 +95,11 @@ class PromptEncoder:
         limit: PromptLimit | None = None,
     ) -> EncodedPrompt:
         if isinstance(prompt, ChatPrompt):
-            encoded = self._encode_chat(prompt, files, tenant, constraint, limit)
-            tools = prompt.tools
+            encode = partial(self._encode_chat, files=files, tenant=tenant, constraint=constraint)
+            encoded, tools = encode(prompt, limit), prompt.tools
+            if encoded.is_truncated and limit and limit.drop == "messages":
+                shorter = newest_turns(prompt, lambda each: not encode(each, limit).is_truncated)
+                encoded = replace(encode(shorter, None), is_truncated=True)
         else:
             limit = None if limit and limit.drop == "messages" else limit
             encoded, tools = EncodedPrompt(*self._encode_raw(prompt, files, tenant, limit)), None
@@ -126,27 +130,11 @@ class PromptEncoder:
     def _encode_chat(
         self,
         prompt: ChatPrompt,
+        limit: PromptLimit | None,
+        *,
         files: ImageFiles,
         tenant: str,
         constraint: Constraint | None,
-        limit: PromptLimit | None,
-    ) -> EncodedPrompt:
-        def encode(prompt: ChatPrompt, limit: PromptLimit | None) -> EncodedPrompt:
-            return self._render_and_encode(prompt, files, tenant, constraint, limit)
-
-        encoded = encode(prompt, limit)
-        if encoded.is_truncated and limit and limit.drop == "messages":
-            shorter = newest_turns(prompt, fits=lambda each: not encode(each, limit).is_truncated)
-            return replace(encode(shorter, None), is_truncated=True)
-        return encoded
-
-    def _render_and_encode(
-        self,
-        prompt: ChatPrompt,
-        files: ImageFiles,
-        tenant: str,
-        constraint: Constraint | None,
-        limit: PromptLimit | None,
     ) -> EncodedPrompt:
         if not self._template:
             message = "This model has no chat template, so it can only complete a raw prompt."

@@ -71,7 +71,10 @@ def encode_prompts(
     limit = prompt_limit(job, context or pipeline.engine.capacity.max_length)
     if pooling := pipeline.engine.capacity.pooling:
         return encode_inputs(job, pooling, encoder, tenant, limit)
-    return [encoder.encode(prompt, files, tenant, job.constraint, limit) for prompt in job.prompts]
+    # A job with several prompts has only raw ones, and preparing their grammar once is enough.
+    first = encoder.encode(job.prompts[0], files, tenant, job.constraint, limit)
+    others = (encoder.encode(prompt, files, tenant, None, limit) for prompt in job.prompts[1:])
+    return [first, *(dataclasses.replace(each, grammar=first.grammar) for each in others)]
 
 
 def _empty_outputs(

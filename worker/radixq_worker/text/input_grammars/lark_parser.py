@@ -84,7 +84,7 @@ class _Parser:
             raise InvalidGrammar(f"defines `{name}` twice")
 
     def _alternatives(self) -> Node:
-        options = []
+        options: list[Node] = []
         while not options or self._take(rf"{_BLANK}\|"):
             items = []
             while not self._take(r"(?=[\n|)\]]|->|\Z)"):

@@ -120,7 +120,7 @@ class Lexemes:
                 plain, escapes = self._class(node)
                 return str(plain if start is Start.PLAIN else escapes)
             case Series(items):
-                beginnings, rest = [], '""'
+                beginnings, rest = list[str](), '""'
                 for item in reversed(items):
                     if Start.EMPTY not in self.starts(item):
                         beginnings = []
