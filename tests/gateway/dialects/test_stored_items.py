@@ -13,6 +13,7 @@ from radixq_gateway.jobs import feeds
 from radixq_gateway.tasks import retention
 from radixq_shared.jobs import Choice, Failure, Outcome, Status, ToolCall
 from radixq_shared.store import schema
+from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.conversations import items as stored_items
 from radixq_shared.store.jobs import lifecycle, purging, records, recovery
 from radixq_shared.store.tenants import keys
@@ -318,3 +319,13 @@ async def test_a_response_survives_its_conversation(rig):
     assert [message.parts for message in claim.request.chat.messages] == [["a"], ["b"]]
     rig.db(lifecycle.finish, claim, saying("B"))
     assert (await rig.client.responses.retrieve(queued.id)).output_text == "B"
+
+
+async def test_a_batchs_line_may_use_both(rig):
+    first, conversation = await rig.respond("a", saying("A")), await rig.conversations.create()
+    body = {"model": "v", "input": [reference(first.output[0])], "conversation": conversation.id}
+    line = {"custom_id": "1", "method": "POST", "url": "/v1/responses", "body": body}
+    batch_id = await rig.server.create_batch([json.dumps(line)], endpoint="/v1/responses")
+    await rig.server.advance(batch_id, Stage.RUNNING)
+    rig.server.complete(1, saying("B"))
+    assert await rig.said(conversation) == ["A", "B"]
