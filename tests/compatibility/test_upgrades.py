@@ -92,6 +92,5 @@ def test_it_migrates_and_reads_back_whole(folder, database_url, rabbitmq, tmp_pa
 
 def test_serve_goes_on_with_the_oldest(tiny_model, tmp_path):
     then = upgraded(REVISIONS[0], f"sqlite:///{tmp_path}/radixq.db")
-    flags = ["--served-model-name", WAITING_MODEL]
-    with embedded(tiny_model("llama"), tmp_path, *flags, key="none") as server:
+    with embedded(tiny_model("llama"), tmp_path, name=WAITING_MODEL, key="none") as server:
         assert_answers_as_then(server, then)

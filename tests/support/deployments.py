@@ -118,13 +118,13 @@ class Deployment:
 
 
 @contextmanager
-def embedded(model, folder, *flags, key=None, launch=Fork):
+def embedded(model, folder, *flags, name="tiny", key=None, launch=Fork):
     """`radixq serve`, with its defaults of SQLite and no broker."""
-    arguments = ["serve", model, "--served-model-name", "tiny", "--port", 0, "--data-dir", folder]
+    arguments = ["serve", model, "--served-model-name", name, "--port", 0, "--data-dir", folder]
     with start_role([*arguments, "--device", "cpu", *flags], folder, launch) as role:
         role.wait_until_ready()
         with closing(Database(f"sqlite:///{folder}/radixq.db")) as database:
-            yield Deployment(role, [role], "tiny", database, key=key)
+            yield Deployment(role, [role], name, database, key=key)
 
 
 @contextmanager

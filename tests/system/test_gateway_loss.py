@@ -181,3 +181,19 @@ def test_the_example_prints_an_answer_whose_gateway_is_killed(cluster):
     assert (client.returncode, "[resuming]" in notes) == (0, True)
     query = "SELECT answer FROM job_contents WHERE prompt = :prompt"
     assert server.sql(query, prompt=f"user: {mark}") == [(printed.strip(),)]
+
+
+def test_a_turn_joins_its_conversation_without_its_gateway(cluster, survivor):
+    doomed, conversation = gateway(cluster), survivor.client.conversations.create().id
+    body = {"model": cluster.model, "input": "Hello", "max_output_tokens": 200, "stream": True}
+    key = {"Idempotency-Key": uuid4().hex}
+    with doomed.client.responses.create(
+        **body, conversation=conversation, extra_headers=key
+    ) as events:
+        response_id = next(events).response.id
+        doomed.gateway.process.kill()
+    survivor.ended(response_id)
+    reply, question = survivor.client.conversations.items.list(conversation).data
+    assert question.content[0].text == "Hello"
+    assert reply.content[0].text == survivor.client.responses.retrieve(response_id).output_text
+    assert len(reply.content[0].text) == 200

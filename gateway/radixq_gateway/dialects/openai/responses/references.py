@@ -62,10 +62,8 @@ class _Finder:
 
     def _output(self, response_id: str) -> dict[str, Json]:
         if response_id not in self._outputs:
-            job = self._archive.job(response_id)
-            items = (
-                output_items(response_id, job.options, job.outcome) if job and job.outcome else []
-            )
+            options, outcome = self._archive.job(response_id) or ({}, None)
+            items = output_items(response_id, options, outcome) if outcome else []
             self._outputs[response_id] = {item["id"]: item for item in items}
         return self._outputs[response_id]
 
