@@ -45,7 +45,7 @@ Answer = Tokens | Text | Refusal
 
 
 def max_text_bytes(context_length: int) -> int:
-    """Of a query, and of an answer's text. Tokenizing takes up to 200 times a text's memory."""
+    """Of a query, and of an answer's text."""
     return max(4 << 20, 8 * context_length)
 
 

@@ -18,6 +18,7 @@ from radixq_worker.service.tokenizer_service import (
     TokenizerService,
     serving_tokenizer,
 )
+from radixq_worker.text import tokenizer
 from tests.support.chats import Chat, picture
 from tests.support.credentials import bearer
 from tests.support.local_gateways import local_gateway
@@ -27,6 +28,8 @@ from tests.support.tokenizer_service import pipeline_of
 
 BOS = 0
 HELLO = [{"role": "user", "content": "Hello"}]
+LONG = "Some words, 1234 <|im_end|>\n" * 6000
+ESSAY = [{"role": "user", "content": LONG}]
 
 
 class Rig:
@@ -207,3 +210,22 @@ async def test_a_tenants_open_counts_are_bounded(rig, gate, monkeypatch):
     gate.set()
     assert await first
     assert await rig.tokens(prompt="Hi")
+
+
+@pytest.mark.parametrize(
+    "body", [{"prompt": LONG}, {"prompt": LONG, "add_special_tokens": False}, {"messages": ESSAY}]
+)
+async def test_a_long_text_is_never_tokenized_whole(rig, monkeypatch, body):
+    await rig.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(tokenizer, "PIECE_LENGTH", 2 * len(LONG))
+        whole = await rig.tokens(**body)
+    lengths, encode = [], tokenizer._encode
+
+    def measured(backend, text, add_special_tokens):
+        lengths.append(len(text))
+        return encode(backend, text, add_special_tokens)
+
+    monkeypatch.setattr(tokenizer, "_encode", measured)
+    assert await rig.tokens(**body) == whole
+    assert max(lengths) < len(LONG) / 2

@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.protocol import Logprobs, Token
 from radixq_worker.outputs.text import TextOutput
+from radixq_worker.text import pieces
 from radixq_worker.text.reply_format import ReplyFormat, Thinking
 from radixq_worker.text.tokenizer import Encoder, load_tokenizer
 from radixq_worker.text.vocabulary import Vocabulary
@@ -25,8 +27,8 @@ class Tokenizer:
         self.backend, self.encoder = backend, Encoder(backend)
         self.vocabulary = Vocabulary(backend, backend.get_vocab_size())
         control = [token.content for token in backend.get_added_tokens_decoder().values()][:2]
-        pieces = st.sampled_from([*control, "a", "b", " ", "\n", "<", "é", "中", "😀", "\0"])
-        self.texts = st.lists(pieces, max_size=12).map("".join)
+        words = st.sampled_from([*control, "a", "b", " ", "\n", "<", "é", "中", "😀", "\0"])
+        self.texts = st.lists(words, max_size=12).map("".join)
 
     def ids(self, text):
         return self.backend.encode(text).ids
@@ -62,6 +64,16 @@ def test_text_is_encoded_and_streamed_as_the_tokenizer_would(tokenizer, data):
     ids = tokenizer.ids(text)
     assert tokenizer.encoder.encode_chat(text) == ids
     assert tokenizer.stream(ids).text == tokenizer.backend.decode(ids)
+
+
+@settings(seeded, max_examples=20)
+@given(st.data())
+def test_pieces_give_the_tokens_of_the_whole_text(tokenizer, data):
+    text = (data.draw(tokenizer.texts) + "ab a") * 400
+    with patch.object(pieces, "PIECE_LENGTH", 300):
+        assert pieces.encode_in_pieces(tokenizer.ids, text) == tokenizer.ids(text)
+        word = "ab" * 1000
+        assert pieces.encode_in_pieces(tokenizer.ids, f"b{word}") == tokenizer.ids(f"b{word}")
 
 
 @seeded

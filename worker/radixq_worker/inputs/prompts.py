@@ -84,7 +84,12 @@ class PromptEncoder:
         """An encoder for prompts that need not fit in the context. Its caller bounds their size."""
         unlimited = copy.copy(self)
         unlimited._max_bytes = sys.maxsize
+        unlimited._encoder = self._encoder.in_pieces()
         return unlimited
+
+    def bare_ids(self, text: str) -> list[int]:
+        """Without what the tokenizer puts around a text."""
+        return self._encoder.encode(text, add_bos=False)
 
     def encode(
         self,

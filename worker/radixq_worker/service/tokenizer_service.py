@@ -93,8 +93,7 @@ class TokenizerService:
     def _bare(self, prompts: list[Prompt]) -> list[Prompt]:
         """Texts as token ids, to which a job adds nothing."""
         texts = [prompt.text for prompt in prompts if isinstance(prompt, TextPrompt)]
-        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
-        return [TokenPrompt(encoding.ids) for encoding in encodings]
+        return [TokenPrompt(self._pipeline.encoder.bare_ids(text)) for text in texts]
 
     def _decode(self, query: Detokenize) -> Text:
         ids = query.token_ids

@@ -1,10 +1,12 @@
 """Text to token ids, such that what a user typed can never become a control token."""
 
+import copy
 import re
 import secrets
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tokenizers
 from tokenizers.processors import TemplateProcessing
@@ -13,6 +15,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.model_config import ModelConfig
+from radixq_worker.text.pieces import PIECE_LENGTH, encode_in_pieces
 
 _TURN_MARKER = re.compile("<[|\uff5c].+[|\uff5c]>")
 _ROLE_MARKER = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
@@ -140,7 +143,7 @@ def end_token_ids(model_config: ModelConfig, tokenizer: Any) -> list[int]:
 
 
 class Encoder:
-    """A prompt is tokenised whole, since cutting it would change the tokens at each cut.
+    """A prompt is not cut at its control tokens, since that would change the tokens at each cut.
 
     So control tokens are told apart by spelling. `quote` hides those in a user's text from the
     chat template. `encode_chat` then renames the template's own to secret aliases, restores the
@@ -151,6 +154,8 @@ class Encoder:
         backend.no_truncation()
         backend.no_padding()
         self._raw = backend
+        self._added = added_around(backend)
+        self._in_pieces = False
         self._chat = tokenizers.Tokenizer.from_str(backend.to_str())
         self._chat.encode_special_tokens = True
 
@@ -174,9 +179,15 @@ class Encoder:
         self._control_pattern = _any_of(self._quoted)
         self._replacement_pattern = _any_of(self._replacements)
 
+    def in_pieces(self) -> Self:
+        """An encoder for long texts, whose memory grows only with the tokens that it returns."""
+        encoder = copy.copy(self)
+        encoder._in_pieces = True
+        return encoder
+
     def encode(self, text: str, add_bos: bool = True) -> list[int]:
         """Encode as the model's own tokenizer would. Only a prompt's start needs `add_bos`."""
-        return _encode(self._raw, text, add_special_tokens=add_bos)
+        return self._ids(self._raw, text, add_bos)
 
     def quote(self, text: str) -> str:
         return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
@@ -184,8 +195,15 @@ class Encoder:
     def encode_chat(self, rendered: str, add_bos: bool = False) -> list[int]:
         """Encode what a template made of quoted messages."""
         text = self._replacement_pattern.sub(lambda match: self._replacements[match[0]], rendered)
-        ids = _encode(self._chat, text, add_special_tokens=add_bos)
+        ids = self._ids(self._chat, text, add_bos)
         return [self._real_ids.get(id, id) for id in ids]
+
+    def _ids(self, tokenizer: tokenizers.Tokenizer, text: str, add_bos: bool) -> list[int]:
+        if not self._in_pieces or len(text) <= PIECE_LENGTH:
+            return _encode(tokenizer, text, add_bos)
+        before, after = self._added if add_bos else ([], [])
+        bare = partial(_encode, tokenizer, add_special_tokens=False)
+        return [*before, *encode_in_pieces(bare, text), *after]
 
 
 def _encode(tokenizer: tokenizers.Tokenizer, text: str, add_special_tokens: bool) -> list[int]:
