@@ -55,11 +55,8 @@ class Dialect:
     job_id_params: Collection[str] = ()  # path parameters that the log records as `job_id`
     tasks: Mapping[TaskKind, OpenTask] = field(default_factory=dict)
 
-    def key_in(self, headers: Mapping[str, str]) -> str:
-        for header in self.key_headers:
-            if key := header.key_in(headers):
-                return key
-        return ""
+    def keys_in(self, headers: Mapping[str, str]) -> list[str]:
+        return [key for header in self.key_headers if (key := header.key_in(headers))]
 
 
 class Dialects:

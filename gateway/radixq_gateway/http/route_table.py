@@ -20,6 +20,10 @@ class Entry:
     dialect: Dialect
     operation: Operation
 
+    @property
+    def is_fixed(self) -> bool:
+        return "{" not in (self.route.path or "")
+
 
 class RouteTable:
     def __init__(self, app: FastAPI, dialects: Dialects) -> None:

@@ -41,23 +41,36 @@ class _Reading:
     def right_path(self) -> str:
         return _path([*self.right_base, *self.tail])
 
+    @property
+    def may_be_another_api(self) -> bool:
+        """Such as /v1/fine_tuning/jobs, which only happens to end like a route."""
+        shared = len(self.right_base)
+        extra = self.base[shared:]
+        if not shared or self.base[:shared] != self.right_base or not extra:
+            return False
+        return extra != self.right_base and extra != self.tail
+
 
 def diagnose(routes: RouteTable, scope: Scope) -> Mistake | None:
-    """For a request that matches no route, or matches one only by accident."""
+    """For a request that matches no route."""
     method, path, prefix = scope["method"], scope["path"], scope.get("path_prefix", "")
     if len(path) > MAX_PATH_LENGTH:
         return None
     public = [entry for entry in routes if getattr(entry.route, "include_in_schema", False)]
-    if any(_is_fixed(each) and each.route.matches(scope)[0] is Match.PARTIAL for each in public):
+    if any(each.is_fixed and each.route.matches(scope)[0] is Match.PARTIAL for each in public):
         return None  # only the method is wrong
     entries = [entry for entry in public if method in (entry.route.methods or ())]
     segments, sent = _segments(path), f"{method} {prefix}{path}"
     readings = [reading for entry in entries for reading in _readings(entry, segments)]
     if readings := [reading for reading in readings if reading.right_path != path]:
-        best = max(readings, key=lambda each: (len(each.tail), _is_fixed(each.entry)))
+        best = max(readings, key=lambda each: (len(each.tail), each.entry.is_fixed))
         right = prefix + best.right_path
-        advice = _advice(best, path, {_segments(each.route.path)[0] for each in public}, prefix)
-        return Mistake(best.entry, f"{sent} is not a route. The right path is {right}. {advice}")
+        advice = _advice(best, {_segments(each.route.path)[0] for each in public}, prefix)
+        if best.may_be_another_api:
+            hint = f"If you meant {right}, {advice[0].lower()}{advice[1:]}"
+        else:
+            hint = f"The right path is {right}. {advice}"
+        return Mistake(best.entry, f"{sent} is not a route. {hint}")
     if below := [entry for entry in entries if _is_example(entry, segments)]:
         below.sort(key=lambda each: (not each.operation.streams, len(each.route.path or "")))
         paths = " or ".join(f"{prefix}{entry.route.path}" for entry in below[:MAX_EXAMPLES])
@@ -76,12 +89,10 @@ def _readings(entry: Entry, segments: Sequence[str]) -> Iterator[_Reading]:
             yield _Reading(entry, base, route[:start], tail)
 
 
-def _advice(reading: _Reading, path: str, first_segments: set[str], prefix: str) -> str:
+def _advice(reading: _Reading, first_segments: set[str], prefix: str) -> str:
     base, right = reading.base, reading.right_base
     if base == right:
-        if "//" in path:
-            return "Remove the extra slash, which is usually at the end of the base URL."
-        return "Remove the slash at its end."
+        return "Remove the extra slash, which is usually at the end of the base URL."
     if not base:
         return f"Add {_path(right)} to the end of the base URL."
     if base[: len(right)] != right:
@@ -95,11 +106,7 @@ def _advice(reading: _Reading, path: str, first_segments: set[str], prefix: str)
 
 def _is_example(entry: Entry, start: Sequence[str]) -> bool:
     is_below = _segments(entry.route.path)[: len(start)] == start
-    return is_below and _is_fixed(entry) and entry.operation.access is Access.CLIENT
-
-
-def _is_fixed(entry: Entry) -> bool:
-    return "{" not in (entry.route.path or "")
+    return is_below and entry.is_fixed and entry.operation.access is Access.CLIENT
 
 
 def _fits(segment: str, pattern: str) -> bool:

@@ -37,6 +37,14 @@ async def test_it_closes_the_gateway_and_is_no_admin(gateway, database):
             assert await server.status(path, admin_token(database)) == 200
 
 
+async def test_another_key_in_the_other_header_does_not_hide_it(gateway):
+    async with gateway(KEY) as server:
+        for bearer, other, status in ((KEY, "sk-a", 400), ("sk-a", KEY, 400), ("a", "b", 401)):
+            headers = {"authorization": f"Bearer {bearer}", "x-api-key": other}
+            for path in ("/v1/messages", "/v1/completions"):
+                assert (await server.http.post(path, headers=headers)).status_code == status
+
+
 async def test_its_data_is_its_own_and_outlasts_its_value(gateway, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     async with gateway(None) as server:

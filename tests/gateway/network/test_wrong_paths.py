@@ -13,10 +13,8 @@ MISTAKES = [
     ("POST /v1/generate", "/generate", REMOVE_V1),
     ("POST /v1//chat/completions", CHAT, "extra slash"),
     (f"POST /{CHAT}", CHAT, "extra slash"),
-    ("GET /v1/models/", "/v1/models", "slash at its end"),
     (f"POST {CHAT}/chat/completions", CHAT, "Remove /chat/completions from the end"),
     ("POST /v1/responses/responses", "/v1/responses", "Remove /responses from the end"),
-    (f"GET {CHAT}/models", "/v1/models", "Remove /chat/completions from the end"),
     (f"POST /llm{CHAT}", CHAT, "`--root-path /llm`"),
     ("POST /api/chat/completions", CHAT, "replace /api with /v1"),
 ]
@@ -31,6 +29,23 @@ async def test_a_404_names_the_right_path_and_the_change(start):
         assert (response.status_code, error["code"]) == (404, "not_found"), sent
         assert f"The right path is {right}. " in error["message"]
         assert advice in error["message"]
+
+
+async def test_a_path_that_may_be_another_apis_gets_only_a_guess(start):
+    server = await start()
+    for path, guess in (
+        ("/v1/fine_tuning/jobs", "/v1/jobs, remove /fine_tuning"),
+        ("/v1/messages/batches", "/v1/batches, remove /messages"),
+        (f"{CHAT}/models", "/v1/models, remove /chat/completions"),
+    ):
+        assert f"is not a route. If you meant {guess} " in (await server.http.get(path)).text
+
+
+async def test_a_models_name_may_end_in_a_slash(start, db):
+    db.heartbeat("from a folder", model="llama/")
+    server = await start()
+    assert (await server.http.get("/v1/models/llama/")).json()["id"] == "llama/"
+    assert (await server.http.get("/v1/models/")).json()["object"] == "list"
 
 
 async def test_a_slash_at_the_end_of_a_route_changes_nothing(start):

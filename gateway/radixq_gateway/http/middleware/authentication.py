@@ -5,13 +5,13 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from radixq_gateway.auth import permissions
-from radixq_gateway.auth.keyring import Keyring, Role
+from radixq_gateway.auth.keyring import Caller, Keyring, Role
 from radixq_gateway.auth.origins import OriginGuard
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialect import Dialect
 from radixq_gateway.http import errors
 from radixq_gateway.http.route_table import RouteTable
-from radixq_gateway.http.wrong_paths import Mistake, diagnose
+from radixq_gateway.http.wrong_paths import diagnose
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable
 
@@ -32,22 +32,21 @@ class Authentication:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         entry = self._routes.match(scope)
-        is_suspect = not entry or scope["path"].endswith("/")  # a parameter may have taken it
-        mistake = diagnose(self._routes, scope) if is_suspect else None
         try:
-            if entry and not mistake:
+            if entry:
                 _answer_in(entry.dialect, scope)
                 if entry.operation.access is not Access.PUBLIC:
                     await self._authorize(scope, entry.dialect, entry.operation.access)
             else:
-                await self._without_route(scope, mistake)
+                await self._without_route(scope)
         except (RequestError, StoreUnavailable) as error:
             await (await errors.handle(Request(scope), error))(scope, receive, send)
         else:
             await self._app(scope, receive, send)
 
-    async def _without_route(self, scope: Scope, mistake: Mistake | None) -> None:
+    async def _without_route(self, scope: Scope) -> None:
         """If this has nothing to say, the router answers 404 or 405."""
+        mistake = diagnose(self._routes, scope)
         # The route that was meant tells which header has the key, and which errors suit.
         dialect = mistake.meant.dialect if mistake else self._routes.nearest_dialect(scope["path"])
         _answer_in(dialect, scope)
@@ -59,9 +58,9 @@ class Authentication:
 
     async def _authorize(self, scope: Scope, dialect: Dialect, access: Access | None) -> None:
         headers = Headers(scope=scope)
-        key = dialect.key_in(headers)
-        if (caller := await self._keyring.identify(key)) is None:
-            problem = "The API key is wrong or revoked." if key else "An API key is required."
+        keys = dialect.keys_in(headers)
+        if (caller := await self._identify(keys)) is None:
+            problem = "The API key is wrong or revoked." if keys else "An API key is required."
             raise RequestError(
                 f"{problem} Send `{dialect.key_headers[0].example}`.",
                 code="invalid_api_key",
@@ -73,6 +72,14 @@ class Authentication:
             permissions.require(caller.role, access)
         if caller.role is Role.ANONYMOUS:
             self._origins.check_anonymous(headers, access)
+
+    async def _identify(self, keys: list[str]) -> Caller | None:
+        """Beside the key that it is given, an SDK may send its maker's from the environment."""
+        for key in keys or [""]:
+            caller = await self._keyring.identify(key)
+            if caller and caller.role is not Role.ANONYMOUS:
+                break
+        return caller
 
 
 def _answer_in(dialect: Dialect, scope: Scope) -> None:

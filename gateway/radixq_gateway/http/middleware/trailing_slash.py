@@ -2,7 +2,7 @@
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from radixq_gateway.http.route_table import RouteTable
+from radixq_gateway.http.route_table import Entry, RouteTable
 
 
 class TrailingSlash:
@@ -13,8 +13,13 @@ class TrailingSlash:
         self._routes = routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["path"].endswith("/") and not self._routes.match(scope):
+        if scope["path"].endswith("/"):
             without = {"path": scope["path"].rstrip("/"), "raw_path": None}
-            if self._routes.match({**scope, **without}):
+            if (entry := self._routes.match({**scope, **without})) and self._is_meant(entry, scope):
                 scope.update(without)
         await self._app(scope, receive, send)
+
+    def _is_meant(self, entry: Entry, scope: Scope) -> bool:
+        """The slash stays if a route ends in it, or if it ends a value, such as a folder's name."""
+        other = self._routes.match(scope)
+        return other is None or (other is not entry and not other.is_fixed)
