@@ -91,7 +91,7 @@ def _convert(source: FileSource, file: _File) -> str | ImageSource:
         raise _refusal(source, file.name, problem, "unsupported_file")
     if not source.must_be_image and b"\0" not in file.data:
         with suppress(UnicodeDecodeError):
-            return file.data.decode("utf-8-sig")
+            return _named(file.data.decode("utf-8-sig"), file.name, source)
     if source.must_be_image or image_files.is_image(file.data):
         return ImageSource(source.param, file.data, source.detail)
     problem = (
@@ -99,6 +99,14 @@ def _convert(source: FileSource, file: _File) -> str | ImageSource:
         "If it is a document, save it as plain text in UTF-8"
     )
     raise _refusal(source, file.name, problem, "unsupported_file")
+
+
+def _named(text: str, name: str | None, source: FileSource) -> str:
+    """Users refer to a file by its name, and the tags show where their own words begin."""
+    if not name:
+        return text
+    named = f"<source>{name[:255]}</source>\n{text}"
+    return named if source.is_enclosed else f"<document>\n{named}\n</document>"
 
 
 def _refusal(

@@ -2,6 +2,7 @@
 
 import base64
 
+import anthropic
 import pytest
 
 from radixq_shared.store.batch import files
@@ -10,6 +11,7 @@ from radixq_shared.store.jobs import images, records
 from tests.support.batches import line
 from tests.support.chats import data_url, picture
 from tests.support.in_process import InProcess
+from tests.support.listening import listening
 
 RED, TEXT = picture("red_circle"), "BMW's café\r\n"
 
@@ -24,6 +26,10 @@ async def server(db, store):
 
 def file(**fields):
     return {"type": "file", "file": fields}
+
+
+def document(name):
+    return f"<document>\n<source>{name}</source>\n{TEXT}\n</document>"
 
 
 def image(**fields):
@@ -52,12 +58,13 @@ def stored_parts(server, job_id):
 @pytest.mark.parametrize("purpose", ["vision", "user_data", "assistants"])
 async def test_a_job_keeps_what_its_uploads_held(server, purpose):
     red = await server.upload(RED, purpose=purpose)
-    notes = await server.upload(TEXT.encode("utf-8-sig"), purpose=purpose)
+    notes = await server.upload(TEXT.encode("utf-8-sig"), "notes.txt", purpose=purpose)
     by_id = {"type": "image_file", "image_file": {"file_id": red, "detail": "low"}}
     response = await ask(server, file(file_id=red), file(file_id=notes), by_id)
     for id in (red, notes):
         await server.call("DELETE", f"/files/{id}")
-    assert stored_parts(server, response.json()["id"]) == [(RED, "auto"), TEXT, (RED, "low")]
+    parts = [(RED, "auto"), document("notes.txt"), (RED, "low")]
+    assert stored_parts(server, response.json()["id"]) == parts
 
 
 async def test_an_upload_as_anthropics_clients_send_it(server):
@@ -67,11 +74,30 @@ async def test_an_upload_as_anthropics_clients_send_it(server):
     assert made["expires_at"] - made["created_at"] == pytest.approx(3600, abs=60)
 
 
+async def test_anthropics_sdk_gets_its_own_fields_and_every_page(db, store):
+    async with listening(db, store, api_key="secret") as server:
+        client = anthropic.AsyncAnthropic(base_url=server.url, api_key="secret")
+        made = [await client.files.upload(file=(name, b"Hello")) for name in ("a.txt", "b")]
+        listed = [file async for file in client.files.list(limit=1)]
+    assert [(file.type, file.size_bytes) for file in made] == [("file", 5)] * 2
+    assert [file.mime_type for file in made] == ["text/plain", "application/octet-stream"]
+    assert listed == made[::-1]
+
+
+async def test_a_document_block_encloses_its_file_once(server):
+    notes = await server.upload(TEXT.encode(), "notes.txt")
+    block = {"type": "document", "source": {"type": "file", "file_id": notes}}
+    body = {"model": "m", "max_tokens": 1, "messages": [{"role": "user", "content": [block]}]}
+    job = await server.call("POST", "/messages", json=body, headers={"prefer": "respond-async"})
+    assert "".join(stored_parts(server, job["id"])) == document("notes.txt")
+
+
 async def test_inline_files_and_bare_base64(server):
     wrapped = base64.encodebytes(RED).decode().replace("/", "_").replace("=", "")
     notes = file(file_data=base64.b64encode(TEXT.encode()).decode(), filename="notes.txt")
     response = await ask(server, image(url=wrapped), notes, file(file_data=data_url(RED)))
-    assert stored_parts(server, response.json()["id"]) == [(RED, "auto"), TEXT, (RED, "auto")]
+    parts = [(RED, "auto"), document("notes.txt"), (RED, "auto")]
+    assert stored_parts(server, response.json()["id"]) == parts
 
 
 async def test_a_batchs_line_can_name_a_file(server):

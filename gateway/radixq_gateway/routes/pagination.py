@@ -14,10 +14,10 @@ Order = Literal["asc", "desc"]
 Name = Annotated[str | None, Query(max_length=1000, pattern=r"^[^\x00]*$")]
 
 
-def page_response(items: Sequence[Any], has_more: bool) -> Response:
+def page_response(items: Sequence[Any], has_more: bool, **more: Any) -> Response:
     first, last = (items[0]["id"], items[-1]["id"]) if items else (None, None)
     ends = {"first_id": first, "last_id": last, "has_more": has_more}
-    return JsonResponse({"object": "list", "data": items, **ends})
+    return JsonResponse({"object": "list", "data": items, **ends, **more})
 
 
 def numbered_page(

@@ -42,9 +42,10 @@ class FileSource(PartSource):
 
     id: str | None = None  # of an upload
     data: str | None = None  # a data URL or bare base64
-    filename: str | None = None  # for error messages
+    filename: str | None = None  # of `data`
     detail: Literal["low", "auto"] = "auto"
     must_be_image: bool = False
+    is_enclosed: bool = False  # the parts around it already mark it as a document
 
 
 class DraftMessage(Struct, frozen=True):

@@ -110,7 +110,8 @@ class DocumentSource(RequestModel):
             case "content":
                 yield from parts_of(_required(self.content, f"{param}.content"), f"{param}.content")
             case "file":
-                yield FileSource(param, id=_required(self.file_id, f"{param}.file_id"))
+                file_id = _required(self.file_id, f"{param}.file_id")
+                yield FileSource(param, id=file_id, is_enclosed=True)
             case "base64" if self.media_type != "application/pdf":
                 yield FileSource(param, data=_required(self.data, f"{param}.data"))
             case _:  # a document's URL is always that of a PDF

@@ -4,6 +4,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from radixq_gateway.routes.schemas import Page
 from radixq_shared.jobs import Task
 
 Item = TypeVar("Item")
@@ -226,6 +227,14 @@ class File(BaseModel):
     filename: str
     purpose: str
     status: Literal["processed"]
+    # For Anthropic's clients, which have the same paths.
+    type: Literal["file"]
+    size_bytes: int
+    mime_type: str
+
+
+class Files(Page[File]):
+    next_page: str | None  # for Anthropic's clients
 
 
 class WebhookEndpoint(BaseModel):

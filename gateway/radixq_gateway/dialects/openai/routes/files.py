@@ -1,5 +1,6 @@
 """OpenAI's Files, which here hold batches' input and output, and the files that messages name."""
 
+import mimetypes
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal, get_args
 from urllib.parse import quote
@@ -21,7 +22,7 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import seconds
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Name, Order, page_response
-from radixq_gateway.routes.schemas import Deleted, Page
+from radixq_gateway.routes.schemas import Deleted
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.limits import enforce
 from radixq_gateway.translation.models import RequestModel
@@ -85,17 +86,20 @@ async def upload_file(request: Request) -> Response:
 
 
 @router.get("")
-@Operation(Access.KEY_HOLDER, returns=Page[schemas.File])
+@Operation(Access.KEY_HOLDER, returns=schemas.Files)
 async def list_files(
     request: Request,
     purpose: Name = None,
     limit: Annotated[int, Query(ge=1, le=10_000)] = 10_000,
     after: str | None = None,
     order: Order = "desc",
+    page: Annotated[str | None, Query(description="Anthropic's name for `after`.")] = None,
 ) -> Response:
-    store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
+    store = gateway_of(request).store
+    window = Window(limit, after or page, newest_first=order == "desc")
     found, has_more = await store.read(files.list_files, caller_of(request).sees, purpose, window)
-    return page_response([_json(file) for file in found], has_more)
+    next_page = found[-1].id if has_more else None
+    return page_response([_json(file) for file in found], has_more, next_page=next_page)
 
 
 @router.get("/{file_id}")
@@ -156,4 +160,7 @@ def _json(file: File) -> Json:
         "filename": file.filename,
         "purpose": file.purpose,
         "status": "processed",
+        "type": "file",
+        "size_bytes": file.size,
+        "mime_type": mimetypes.guess_type(f"/{file.filename}")[0] or "application/octet-stream",
     }
