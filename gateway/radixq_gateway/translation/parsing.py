@@ -69,6 +69,9 @@ def validation_failure(problem: Mapping[str, Any], location: Iterable[str | int]
     if problem["type"] == REFUSED_FIELD:
         param = path_of((*steps, problem["ctx"]["field"]))
         return Failure(400, problem["ctx"]["code"], f"`{param}` {problem['msg']}", param)
+    if problem["type"] == "union_tag_not_found":
+        tag = problem["ctx"]["discriminator"].strip("'")
+        return validation_failure({"type": "missing", "msg": ""}, (*steps, tag))
     param, reason = path_of(steps), _reason(problem)[:500]
     if not param:
         return Failure(400, "invalid_value", f"The body is invalid: {reason}.")
@@ -83,6 +86,8 @@ def _reason(problem: Mapping[str, Any]) -> str:
             return f"it must be {expected}, not {given[:100]!r}"
         case {"type": "union_tag_invalid", "ctx": {"tag": given, "expected_tags": expected}}:
             return f"{given[:100]!r} is not supported here, only {expected}"
+        case {"type": "model_type" | "model_attributes_type" | "dict_type"}:
+            return "it must be an object"
     return str(problem["msg"]).removeprefix("Value error, ")
 
 

@@ -27,7 +27,7 @@ def intended_field(
 ) -> str | None:
     """The field that `name` is a near miss of. It must be nearer to one that is not declared."""
     name = name[:MAX_NAME_LENGTH]
-    field = _nearest(name, declared, 4) or _nearest(name, known, 1)
+    field = _nearest(name, declared, 3) or _nearest(name, known, 1)
     # Short words resemble each other by chance, as `mode` beside `model` does.
     if field and field in given and len(field) <= SHORT_NAME_LENGTH:
         return None

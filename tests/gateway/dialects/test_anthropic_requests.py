@@ -110,6 +110,7 @@ def test_a_last_message_from_the_assistant_is_a_prefill(last, ending, num_turns)
         ({"type": "disabled"}, "high", "none"),
         ({"type": "adaptive"}, None, "medium"),
         ({"type": "adaptive"}, "max", "max"),
+        ({"type": "adaptive", "display": "updates"}, None, "medium"),
         ({"type": "enabled", "budget_tokens": 1024}, None, "low"),
         ({"type": "enabled", "budget_tokens": 31_999}, None, "high"),
     ],

@@ -58,6 +58,7 @@ async def server(db, store):
         (CHAT, "stop_sequences", [], ["."]),
         (CHAT, "system", "", "Be brief."),
         (CHAT, "extra_body", {}, {"top_k": 1}),
+        (CHAT, "return_meta_info", False, True),
         (RESPONSES, "response_format", {"type": "text"}, {"type": "json_object"}),
         (RESPONSES, "ebnf", "", 'root ::= "a"'),
         (COMPLETIONS, "best_of", 1, 2),
@@ -136,7 +137,8 @@ def test_a_near_miss_is_named_at_any_depth_and_before_the_field_that_is_missing(
 
 
 @pytest.mark.parametrize(
-    "name", ["client_metadata", "conversation_id", "top_a", "mode", "prompt_cache_ttl"]
+    "name",
+    ["client_metadata", "conversation_id", "top_a", "mode", "prompt_cache_ttl", "reasoning_format"],
 )
 def test_other_fields_are_ignored_and_named(name):
     assert read(CHAT, **{name: 1}) == (read(CHAT)[0], [name])
@@ -153,6 +155,13 @@ def test_other_fields_are_ignored_and_named(name):
 def test_every_field_of_the_sdk_has_been_considered(path, fields):
     hints = {"access_programs", "background_options", "image", "storage_routing"}
     assert fields.__annotations__.keys() - DIALECTS.endpoints[path].request.known_fields() <= hints
+
+
+def test_the_rule_reaches_into_a_tool_choice():
+    choice = {"type": "function", "function": {"name": "now"}}
+    assert read(CHAT, tools=[TOOL], tool_choice=choice | {"why": 1})[1] == ["tool_choice.why"]
+    single = {"type": "auto", "disable_parallel_tool_use": True}
+    assert refusal(CHAT, tool_choice=single).param == "tool_choice.disable_parallel_tool_use"
 
 
 def test_ignored_fields_are_named_by_their_first_place():
@@ -238,7 +247,14 @@ def test_an_unknown_type_is_named():
     assert "'input_audio'" in refusal(CHAT, messages=[audio]).message
 
 
+def test_a_malformed_part_is_explained_in_the_terms_of_json():
+    for part, words in (({"text": "Hi"}, ".type` is required."), ("Hi", "must be an object.")):
+        assert refusal(CHAT, messages=[HI | {"content": [part]}]).message.endswith(words)
+
+
 def test_other_spellings_are_honoured():
+    brief = {"type": "enabled", "budget_tokens": 1024}
+    assert read(CHAT, thinking=brief) == read(CHAT, reasoning_effort="low")
     assert read(CHAT, max_tokens=-1) == read(CHAT)
     assert read(COMPLETIONS, max_tokens=-1)[0].sampling.max_tokens is None
     assert read(CHAT, tools=[TOOL], tool_choice="any")[0].prompts[0].tools.required

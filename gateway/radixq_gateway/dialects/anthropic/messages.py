@@ -57,6 +57,7 @@ class MessagesRequest(ApiRequest):
     UNSUPPORTED = ANSWER_CHANGING | {
         "context_management": (*ANSWER_CHANGING["context_management"], *_EDITS_THAT_KEEP_ALL),
         "compaction": (),
+        "resumption": ({"type": "disabled"},),
         "thread": (),
     }
     SYNONYMS = SYNONYMS

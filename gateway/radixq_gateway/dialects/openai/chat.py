@@ -17,8 +17,9 @@ from radixq_gateway.dialects.openai.truncation import TruncationLength, Truncati
 from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftPrompt, Json
+from radixq_gateway.translation.effort import MEDIUM_BUDGET, effort_for
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
-from radixq_gateway.translation.fields import MaxTokensOrNoLimit
+from radixq_gateway.translation.fields import Count, MaxTokensOrNoLimit
 from radixq_gateway.translation.models import RequestModel, open_options
 from radixq_shared.deltas import CallDelta, Delta
 from radixq_shared.errors import refuse
@@ -37,10 +38,11 @@ class Thinking(RequestModel):
     """As SGLang, DeepSeek and LiteLLM switch reasoning on or off."""
 
     type: Literal["enabled", "adaptive", "disabled"]
+    budget_tokens: Count = MEDIUM_BUDGET
 
     @property
     def effort(self) -> ReasoningEffort:
-        return "none" if self.type == "disabled" else "medium"
+        return "none" if self.type == "disabled" else effort_for(self.budget_tokens)
 
 
 class ChatRequest(ConversationParameters):

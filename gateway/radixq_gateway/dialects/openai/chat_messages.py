@@ -23,6 +23,8 @@ class RefusalPart(RequestModel):
 
 
 class ImageUrl(RequestModel):
+    UNSUPPORTED = {"max_dynamic_patch": (), "min_dynamic_patch": (), "max_long_side_pixel": ()}
+
     url: str | None = None
     file_id: str | None = None
     detail: Literal["auto", "low", "high", "original"] = "auto"

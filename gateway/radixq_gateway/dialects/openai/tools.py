@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, ValidationInfo
 
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import Json
@@ -45,8 +45,23 @@ class Choice(RequestModel):
     is_single: bool = False
 
 
-def _in_one_form(choice: Any) -> Any:
+class _ChoiceObject(RequestModel):
+    """Applies the rule for fields to a choice as it was sent."""
+
+    UNSUPPORTED = {"disable_parallel_tool_use": (False,)}
+
+    type: Any = None
+    name: Any = None
+    function: Any = None
+    allowed_tools: Any = None
+    mode: Any = None
+    tools: Any = None
+
+
+def _in_one_form(choice: Any, info: ValidationInfo) -> Any:
     """Both APIs have three forms: a mode, one function, and a mode among some functions."""
+    if isinstance(choice, dict):
+        _ChoiceObject.model_validate(choice, context=info.context)
     match choice:
         case "any" | {"type": "any"}:  # as Mistral and Anthropic spell it
             return {"mode": "required"}
