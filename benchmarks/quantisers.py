@@ -115,6 +115,14 @@ def compressed_layout(
     weights: dict[str, Any] = {"type": "float", "num_bits": 8, "symmetric": True, "dynamic": False}
     weights |= {"strategy": strategy, "group_size": None, "block_structure": block_structure}
     group = {"targets": ["Linear"], "weights": weights, "output_activations": None}
+    inputs: dict[str, Any] = {
+        "strategy": {"channel": "token", "block": "group"}.get(strategy, strategy)
+    }
+    inputs |= {
+        "dynamic": strategy != "tensor",
+        "group_size": block_structure and block_structure[1],
+    }
+    group["input_activations"] = weights | inputs | {"block_structure": None}
     config: dict[str, Any] = {"quant_method": "compressed-tensors", "format": "float-quantized"}
     config |= {"config_groups": {"group_0": group}, "ignore": ["lm_head"], "kv_cache_scheme": None}
     return Layout(config | {"sparsity_config": {}}, partial(fp8, **details))

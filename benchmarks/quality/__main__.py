@@ -1,6 +1,7 @@
 """Mean KL divergence from transformers in float32, and top-1 agreement with it, on ordinary text.
 
 Fails if the engine's divergence is over 1.25 times that of transformers in the same 16-bit type.
+Where the engine rounds activations or its KV cache to FP8, transformers is made to do so too.
 """
 
 import argparse
@@ -14,12 +15,13 @@ import transformers
 
 from benchmarks.quality import scenarios
 from benchmarks.quality.metrics import Metrics, compare
-from benchmarks.quality.passages import TEXT, cut
+from benchmarks.quality.passages import TEXT, Passages, cut
 from benchmarks.quality.reference import Reference
+from benchmarks.quality.rounding import calibrate, input_rounding
 from benchmarks.quality.scenarios import SCENARIOS
 from benchmarks.quantisers import LAYOUTS, quantise
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import WorkerSettings
+from radixq_shared.settings import KVCacheDType, Quantization, WorkerSettings
 from radixq_worker.engine.startup.build import build_engine
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.model_config import ModelConfig
@@ -32,6 +34,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("model", metavar="MODEL", help="A folder, or a name on Hugging Face.")
     add("--dtype", choices=["bfloat16", "float16"], default="bfloat16")
+    add("--kv-cache-dtype", type=KVCacheDType, choices=KVCacheDType, default=KVCacheDType.AUTO)
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--text", type=Path, default=TEXT, help="A UTF-8 file.")
     add("--tokens", type=int, default=20_000, help="The least number scored in each scenario.")
@@ -46,6 +49,13 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         help="Round MODEL, whose weights must be in one file, to this layout. The baseline is "
         "then the rounded weights, unpacked.",
     )
+    quantised(
+        "--quantization",
+        type=Quantization,
+        choices=Quantization,
+        help="As the worker's flag. The baseline is then MODEL rounded in the same way, and the "
+        "reference MODEL itself.",
+    )
     options = parser.parse_args(arguments)
     if options.tokens < 1 or options.passage_tokens < 2:
         parser.error("--tokens must be at least 1, and --passage-tokens at least 2")
@@ -57,9 +67,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
 def measure(model: Path, baseline: Path, reference: Path, options: argparse.Namespace) -> list[str]:
     """Print a row for each scenario, and return the names of those that fail."""
     dtype, device = options.dtype, options.device
-    context = ModelConfig.read(model).decoder.context_length
-    length = min(options.passage_tokens, (context - 1) // 2)
-    alone, after_prefix = cut(options.text, model, options.tokens, length)
+    alone, after_prefix = _passages(model, options)
     chosen = {name: SCENARIOS[name] for name in options.scenarios}
     inputs = {s.cached: after_prefix if s.cached else alone for s in chosen.values()}
 
@@ -68,28 +76,57 @@ def measure(model: Path, baseline: Path, reference: Path, options: argparse.Name
     exact = {key: [x.cpu() for x in theirs.logits(passages)] for key, passages in inputs.items()}
     del theirs
     theirs = Reference(baseline, dtype, device)
+    rounding = input_rounding(model, device, dtype, options.quantization)
+    fp8_cache = options.kv_cache_dtype == KVCacheDType.FP8
+    # The engine never rounds the inputs of a single row.
+    kinds = {name: (s.cached, None if s.is_one_row else rounding) for name, s in chosen.items()}
     yardsticks = {
-        key: compare(exact[key], theirs.logits(passages), passages.targets)
-        for key, passages in inputs.items()
+        (key, hook): compare(
+            exact[key], theirs.logits(inputs[key], hook, fp8_cache), inputs[key].targets
+        )
+        for key, hook in set(kinds.values())
     }
     del theirs
     torch.cuda.empty_cache()
-    count = len(alone.tokens)
+    count, length = len(alone.tokens), alone.length
     slots = (count + 1) * (length + 2)
-    engine = build_engine(model, WorkerSettings(device=device, dtype=dtype, kv_cache_tokens=slots))
+    settings = WorkerSettings(
+        device=device,
+        dtype=dtype,
+        quantization=options.quantization,
+        kv_cache_dtype=options.kv_cache_dtype,
+        kv_cache_tokens=slots,
+    )
+    engine = build_engine(model, settings)
 
     print(f"{count * length:,} tokens in {count} passages, {dtype} on {device}")
     print("Each pair is radixq's figure and then transformers'.")
     print(f"{'':16}{'KL divergence':>20}{'top-1':>18}{'perplexity':>18}{'ratio':>8}  cascade steps")
     failed = []
     for name, scenario in chosen.items():
-        passages, yardstick = inputs[scenario.cached], yardsticks[scenario.cached]
+        passages, yardstick = inputs[scenario.cached], yardsticks[kinds[name]]
         run = scenarios.run(engine, scenario, passages)
         ours = compare(exact[scenario.cached], run.logits, passages.targets)
         print(f"{name:16}{_columns(ours, yardstick)}{run.cascade_steps:15}", flush=True)
         if not ours.kl <= MAX_RATIO * yardstick.kl:  # NaN fails too
             failed.append(name)
     return failed
+
+
+def _passages(model: Path, options: argparse.Namespace) -> tuple[Passages, Passages]:
+    context = ModelConfig.read(model).decoder.context_length
+    length = min(options.passage_tokens, (context - 1) // 2)
+    return cut(options.text, model, options.tokens, length)
+
+
+def _quantised(model: Path, scratch: Path, options: argparse.Namespace) -> tuple[Path, Path]:
+    """As `quantise`. Static scales are calibrated on the text's opening, which is not scored."""
+    packed, rounded = quantise(model, LAYOUTS[options.quantise], scratch)
+    opening = Passages([], [_passages(model, options)[1].prefix], [])
+    calibrate(
+        packed, lambda hook: [*Reference(rounded, "float32", options.device).logits(opening, hook)]
+    )
+    return packed, rounded
 
 
 def _columns(ours: Metrics, theirs: Metrics) -> str:
@@ -107,8 +144,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
             model = locate(options.model, weights=True)
             baseline = locate(options.baseline, weights=True) if options.baseline else model
             if options.quantise:
-                model, baseline = quantise(model, LAYOUTS[options.quantise], Path(scratch))
+                model, baseline = _quantised(model, Path(scratch), options)
             reference = locate(options.reference, weights=True) if options.reference else baseline
+            if options.quantization:
+                _, baseline = quantise(model, LAYOUTS["compressed-channel"], Path(scratch))
             failed = measure(model, baseline, reference, options)
     except CommandError as error:
         sys.exit(str(error))

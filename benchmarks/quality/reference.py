@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 from benchmarks.quality.passages import Passages
+from benchmarks.quality.rounding import InputHook, Simulation
 
 
 class Reference:
@@ -19,7 +20,11 @@ class Reference:
         self._device = device
 
     @torch.inference_mode()
-    def logits(self, passages: Passages) -> Iterator[Tensor]:
+    def logits(
+        self, passages: Passages, hook: InputHook | None = None, fp8_cache: bool = False
+    ) -> Iterator[Tensor]:
         for tokens in passages.tokens:
             ids = torch.tensor([passages.prefix + tokens], device=self._device)
-            yield self._model(input_ids=ids, use_cache=False).logits[0, len(passages.prefix) :]
+            with Simulation(self._model, hook, fp8_cache):
+                logits = self._model(input_ids=ids, use_cache=False).logits
+            yield logits[0, len(passages.prefix) :]

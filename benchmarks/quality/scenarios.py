@@ -16,6 +16,10 @@ class Scenario(NamedTuple):
     batched: bool = True
     cached: bool = False  # the passages follow a shared prefix, which the cache must supply
 
+    @property
+    def is_one_row(self) -> bool:
+        return self.decodes and not self.batched
+
 
 SCENARIOS = {
     "prefill": Scenario(),

@@ -28,6 +28,7 @@ _MODEL_FLAGS = ("--model", "--model-path")
 _OTHER_VALUES: dict[str | None, dict[str, str | None]] = {
     "context_length": {"auto": None, "-1": None},
     "dtype": {"half": "float16", "float": "float32"},
+    "kv_cache_dtype": {"fp8_e4m3": "fp8"},
     "sampling_defaults": {"auto": "model", "vllm": "openai"},
 }
 _TOKEN_COUNTS = ("context_length", "kv_cache_tokens", "max_batch_tokens")
@@ -55,7 +56,6 @@ _NEEDLESS = (
     | _each("--tensor-parallel-size --tp-size --tp -tp", "a worker uses one device", "1")
     | _each("--pipeline-parallel-size --pp-size -pp", "a worker uses one device", "1")
     | _each("--data-parallel-size --dp-size --dp -dp", "a worker uses one device", "1")
-    | _each("--kv-cache-dtype", "the cache has the model's type", "auto")
 )
 
 

@@ -223,6 +223,15 @@ class DType(StrEnum):
     BFLOAT16 = "bfloat16"
 
 
+class Quantization(StrEnum):
+    FP8 = "fp8"
+
+
+class KVCacheDType(StrEnum):
+    AUTO = "auto"
+    FP8 = "fp8"
+
+
 class LoadFormat(StrEnum):
     AUTO = "auto"
     DUMMY = "dummy"
@@ -251,6 +260,11 @@ class WorkerSettings(_DrainSettings):
         description="auto is float32 on a CPU and the model's 16-bit type on a GPU. "
         "half is float16, and float is float32.",
     )
+    quantization: Quantization | None = Field(
+        None,
+        description="fp8 rounds 16-bit weights as they load, which halves them and costs a little "
+        "accuracy. Default: the weights as they are stored.",
+    )
     tokenizer: str | None = Field(
         None, description="The tokenizer's Hugging Face name or folder. Default: the model's."
     )
@@ -267,6 +281,11 @@ class WorkerSettings(_DrainSettings):
     )
     kv_cache_tokens: int | None = Field(
         None, ge=2, description="Tokens that the KV cache holds. Default: sized from memory."
+    )
+    kv_cache_dtype: KVCacheDType = Field(
+        KVCacheDType.AUTO,
+        description="auto is --dtype. fp8 fits twice as many tokens as 16 bits, and costs some "
+        "accuracy.",
     )
     mem_fraction: float = Field(
         0.9, gt=0, le=1, description="The share of the GPU's memory that the worker may take."

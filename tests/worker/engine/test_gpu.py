@@ -5,13 +5,14 @@ no constant fits all. Instead both we and transformers in that type are compared
 in float32, and our root-mean-square error may be at most 1.25 times theirs.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
 import transformers
 from msgspec.structs import replace
 
+from benchmarks.quality.rounding import Simulation
 from radixq_shared.jobs import Regex
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.inputs.prompts import PromptEncoder
@@ -62,19 +63,20 @@ def nothing_compiled():
     assert [call["repr"] for call in compiled] == []
 
 
-def compare(folder, dtype, cases, reference_class=Reference):
-    """Each case is a prompt, its result and its pixels."""
+def compare(folder, dtype, cases, reference_class=Reference, rounding=None, fp8_cache=False):
+    """Each case is a prompt, its result and its pixels. The last two are as for `Simulation`."""
 
-    def expected(dtype):
+    def expected(dtype, *simulated):
         reference = reference_class(folder, dtype, "cuda")
-        return torch.cat([reference.logprobs(p, r.token_ids, pixels) for p, r, pixels in cases])
+        with Simulation(reference.model, *simulated) if any(simulated) else nullcontext():
+            return torch.cat([reference.logprobs(p, r.token_ids, image) for p, r, image in cases])
 
     ours, exact = torch.cat([result.logprobs for _, result, _ in cases]), expected(torch.float32)
     if dtype == "float32":
         print(f"float32: largest error {(ours - exact).abs().max():.1e}")
         assert (ours - exact).abs().max() < 1e-3
         return
-    theirs = expected(getattr(torch, dtype))
+    theirs = expected(getattr(torch, dtype), rounding, fp8_cache)
     if isinstance(ModelConfig.read(folder).decoder.layers[-1].feed_forward, MoESpec):
         # Where experts nearly tie, rounding picks another, for us or for them by chance. Those few
         # positions would decide a mean, so they are left to the comparison in float32.
@@ -90,11 +92,13 @@ def compare(folder, dtype, cases, reference_class=Reference):
     assert our_worst < 2 * their_worst
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("dtype", "cache"), [("float32", "auto"), ("bfloat16", "auto"), ("bfloat16", "fp8")]
+)
 @pytest.mark.parametrize("name", MODELS)
-def test_text_logits_agree_with_transformers(tmp_path, name, dtype):
+def test_text_logits_agree_with_transformers(tmp_path, name, dtype, cache):
     folder = save_model(MODELS[name](), tmp_path)
-    engine = gpu_engine(folder, dtype)
+    engine = gpu_engine(folder, dtype, kv_cache_dtype=cache)
     document = random_tokens(2500, 0)
     prompts = [random_tokens(length, length) for length in (1, 2, 65, 700, 3000)]
     prompts += [document + random_tokens(3 + i, i) for i in range(30)]
@@ -103,7 +107,8 @@ def test_text_logits_agree_with_transformers(tmp_path, name, dtype):
     with nothing_compiled():
         results = generate(engine, requests) + generate(engine, requests[:5])
     assert results[-1].cached_tokens == 2999
-    compare(folder, dtype, [(p, r, None) for p, r in zip(prompts * 2, results, strict=False)])
+    cases = [(p, r, None) for p, r in zip(prompts * 2, results, strict=False)]
+    compare(folder, dtype, cases, fp8_cache=cache == "fp8")
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

@@ -93,6 +93,24 @@ def test_a_quantised_model_is_compared_with_a_separate_reference(
     assert divergence(original, "--quantise", "awq") < loss / 10
 
 
+@pytest.mark.parametrize("flags", ["--quantise fp8", "--quantise fp8-blocks", "--quantization fp8"])
+def test_rounded_activations_are_held_to_a_simulation(benchmark_on, monkeypatch, flags):
+    def coarser(x, *rest, real=pytorch.fp8_linear, **options):
+        return real(x.to(torch.float8_e5m2).to(x.dtype), *rest, **options)
+
+    monkeypatch.setattr(pytorch, "has_fp8", lambda: True)
+    benchmark_on("--scenarios", "prefill", *flags.split())
+    monkeypatch.setattr(pytorch, "fp8_linear", coarser)
+    with pytest.raises(SystemExit, match=r"in: prefill$"):
+        benchmark_on("--scenarios", "prefill", *flags.split())
+
+
+def test_an_fp8_cache_is_held_to_a_simulation(benchmark_on, capsys):
+    benchmark_on("--scenarios", "prefill", "cached-decode", "--kv-cache-dtype", "fp8")
+    ratios = [float(line.split()[-2]) for line in capsys.readouterr().out.splitlines()[-2:]]
+    assert min(ratios) > 0.8  # or the cache was not rounded
+
+
 def test_a_text_that_is_too_short_is_refused(benchmark_on, tmp_path):
     (tmp_path / "short.txt").write_text("Too short.")
     with pytest.raises(SystemExit, match="has 10 tokens, and 289 are needed"):

@@ -14,6 +14,7 @@ from radixq_worker.kernels import (
     AttentionParams,
     Experts,
     ForwardBatch,
+    Fp8Matrix,
     KVCache,
     Norm,
     Packed,
@@ -21,6 +22,7 @@ from radixq_worker.kernels import (
     SharedPrefixes,
 )
 from radixq_worker.kernels import triton as kernels
+from radixq_worker.kernels.triton import fp8_inputs, fp8_product
 
 
 class AbsentGpu:
@@ -80,5 +82,18 @@ for bits in (4, 8):
         kernels.packed_linear(floats(rows, 2048), weight, floats(512), norm=norm, activation=gate)
 experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
 kernels.fused_moe(floats(1, 512), floats(1, 8), experts)
+if kernels.has_fp8():
+    cache = KVCache(*(part.to(torch.float8_e4m3fn) for part in cache))
+    kernels.attention(floats(20, 32, 128), cache, batch, AttentionParams(0.1))
+    kernels.rope_and_store(qkv, None, cache, batch)
+    x, by_row = floats(2, 2048), Packed(weight.codes, torch.zeros(512, 1), 2048)
+    fp8_inputs.round_inputs(x, Fp8Matrix(weight, input_scale=0.1), norm)
+    for tile in (*fp8_product.TILES, fp8_product.FEW_TOKENS_TILE):
+        fp8_product.choose_tile = lambda *_, tile=tile: tile
+        fp8_product.fused_product(x, Fp8Matrix(by_row), 132, floats(512), norm, gate)
+    fp8_product.fused_product(x, Fp8Matrix(by_row), 132, add_to=floats(2, 512))
+    up, down = Fp8Matrix(packed(8, 8 * 1024, 512), 128), Fp8Matrix(packed(8, 8 * 512, 512))
+    down.packed = Packed(down.packed.codes, torch.zeros(8 * 512, 1), 512)
+    kernels.fused_moe(floats(300, 512), floats(300, 8), Experts(up, down, gate, 2, True))
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
 kernels.apply_token_bitmask(floats(2, 50_000), ints(2, 1563), ints(2, 2))

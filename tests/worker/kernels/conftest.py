@@ -3,6 +3,8 @@
 import pytest
 import torch
 
+from radixq_worker.kernels.fp8 import to_fp8
+
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # The interpreter computes in NumPy, which has no bfloat16.
 DTYPES = [torch.float32, torch.float16, pytest.param(torch.bfloat16, marks=pytest.mark.gpu)]
@@ -14,6 +16,22 @@ def triton_kernels():
     from radixq_worker.kernels import triton
 
     return triton
+
+
+@pytest.fixture
+def fp8_kernels(triton_kernels, monkeypatch):
+    """The interpreter rounds to FP8 wrongly, so PyTorch rounds for it."""
+    from triton.runtime import interpreter
+
+    def convert(array, source, target, rounding, real=interpreter._convert_float):
+        if not target.is_fp8():
+            return real(array, source, target, rounding)
+        return to_fp8(torch.from_numpy(array)).view(torch.uint8).numpy()
+
+    if DEVICE == "cuda" and not triton_kernels.has_fp8():
+        pytest.skip("needs a GPU with FP8")
+    monkeypatch.setattr(interpreter, "_convert_float", convert)
+    return triton_kernels
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from radixq_worker.kernels import (
     SharedPrefixes,
     pytorch,
 )
+from radixq_worker.kernels.fp8 import FP8
 
 CONTEXT = 700
 # (query heads, KV heads, head size): grouped by an odd number, not grouped, and one KV head.
@@ -67,8 +68,8 @@ def widened(cache):
 def check_attention(triton_kernels, shape, dtype, assert_close, interpret_only_in):
     interpret_only_in(torch.float16 if shape == SHAPES[2] else torch.float32)
 
-    def check(batch, **params):
-        cache = make_cache(batch, shape, dtype)
+    def check(batch, cache_dtype=dtype, **params):
+        cache = KVCache(*(part.to(cache_dtype) for part in make_cache(batch, shape, dtype)))
         params = AttentionParams(shape[2] ** -0.5, **params)
         # Scores this large make attention selective, so that one wrong key shows.
         queries = 2 * torch.randn(len(batch.positions), shape[0], shape[2], dtype=dtype)
@@ -125,6 +126,24 @@ def test_shared_prefixes_agree_with_plain_attention(check_attention, target_prog
         batch.slot_table[rows, :length] = batch.slot_table[rows[0], :length].clone()
         lengths[tokens], members[index, : len(tokens)] = length, ints(tokens)
     check_attention(replace(batch, shared=SharedPrefixes(lengths, members)), window=window)
+
+
+@pytest.mark.usefixtures("fp8_kernels")
+def test_an_fp8_cache_in_every_kernel(check_attention, target_programs):
+    target_programs(8)
+    batch = make_batch([70, 90, 5], [(60, 75)])
+    batch.slot_table[batch.rows[1], :66] = batch.slot_table[batch.rows[0], :66]
+    shared = SharedPrefixes(ints([66, 66, 0]), ints([[0, 1]]))
+    check_attention(replace(batch, shared=shared), FP8)
+
+
+def test_what_an_fp8_cache_stores_is_rounded_and_saturated(fp8_kernels, dtype):
+    batch, qkv = make_batch([0, 650]), 200 * torch.randn(2, 10, 80, dtype=dtype)
+    for kernels in (pytorch, fp8_kernels):
+        cache = KVCache(*torch.zeros(2, batch.slot_table.numel(), 2, 80).to(FP8))
+        assert torch.equal(kernels.rope_and_store(qkv, None, cache, batch), qkv[:, :6])
+        stored = torch.cat(widened(cache), dim=1)[batch.slots]
+        assert torch.equal(stored, qkv[:, 6:].clamp(-448, 448).to(FP8).float())
 
 
 @pytest.mark.parametrize("shared", [0, 190], ids=["apart", "sharing"])

@@ -21,5 +21,7 @@ def test_every_kernel_compiles(triton_kernels, capability, shared_memory):
     assert done.returncode == 0, done.stderr
     compiled = [line.split() for line in done.stdout.splitlines()]
     sources = "".join(p.read_text() for p in Path(triton_kernels.__file__).parent.glob("*.py"))
-    assert {name for name, _ in compiled} == set(re.findall(r"^ +(_\w+)\[\(", sources, re.M))
+    launched = set(re.findall(r"^ +(_\w+)\[\(", sources, re.M))
+    unsupported = {"_round_inputs", "_fp8_product"} if capability < 89 else set()
+    assert {name for name, _ in compiled} == launched - unsupported
     assert max(int(used) for _, used in compiled) <= shared_memory

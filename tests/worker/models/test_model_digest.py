@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
-from radixq_shared.settings import LoadFormat
+from radixq_shared.settings import LoadFormat, Quantization
 from radixq_worker.models.loading import file_hashes
 from radixq_worker.models.loading.identity import model_digest
 from radixq_worker.models.loading.model_config import ModelConfig
@@ -56,6 +56,10 @@ def test_whatever_changes_results_changes_the_digest(copy, change):
     before = digest(copy)
     change(copy)
     assert digest(copy) != before
+
+
+def test_rounding_the_weights_as_they_load_changes_the_digest(copy):
+    assert digest(copy, quantization=Quantization.FP8) != digest(copy)
 
 
 def test_a_tower_that_is_stored_elsewhere_counts(tmp_path):

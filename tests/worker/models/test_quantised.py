@@ -9,6 +9,7 @@ import transformers
 from msgspec.structs import replace
 from safetensors.torch import load_file, save_file
 
+from benchmarks.quality.rounding import input_rounding
 from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout, quantise
 from radixq_shared.jobs import Regex
 from radixq_worker.inputs.grammar import grammar_for
@@ -58,9 +59,9 @@ def llama(tmp_path_factory):
     return save_model(transformers.LlamaConfig(**WIDE), tmp_path_factory.mktemp("wide"))
 
 
-def error(packed, reference):
+def error(packed, reference, **settings):
     """The worst error through prefill, cached prefill and decode, in a batch and alone."""
-    engine, prompt = make_engine(packed, max_batch_tokens=32), random_tokens(40, 0)
+    engine, prompt = make_engine(packed, max_batch_tokens=32, **settings), random_tokens(40, 0)
     cold, warm = [scored(prompt, 3), scored([20], 3)], [scored([*prompt, 30, 31], 3)]
     results = generate(engine, cold) + generate(engine, warm)
     assert results[-1].cached_tokens == len(prompt)
@@ -172,7 +173,8 @@ def test_dummy_weights_are_like_dense_ones(llama, tmp_path, layout):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize(
     ("family", "layout"),
-    [(None, name) for name in ("awq", "gptq", "gptq-desc_act", "fp8", "fp8-blocks")] + FAMILIES[2:],
+    [(None, name) for name in ("awq", "gptq", "gptq-desc_act", "fp8", "fp8-blocks")]
+    + [(None, "compressed-channel"), ("qwen2", "compressed-channel"), *FAMILIES[2:]],
 )
 def test_on_a_gpu(llama, decoder_family, tmp_path, family, layout, dtype):
     folder, reference_class = decoder_family(family) if family else (llama, Reference)
@@ -184,4 +186,4 @@ def test_on_a_gpu(llama, decoder_family, tmp_path, family, layout, dtype):
         results = generate(engine, requests) + generate(engine, requests)
     assert results[-1].cached_tokens == 699
     cases = [(p, r, None) for p, r in zip(prompts * 2, results, strict=True)]
-    compare(rounded, dtype, cases, reference_class)
+    compare(rounded, dtype, cases, reference_class, input_rounding(packed, "cuda", dtype))

@@ -113,6 +113,7 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     max_batch_tokens: int
     max_mixed_tokens: int  # the smaller budget of a step that keeps a stream waiting
     uses_mrope: bool = False
+    has_fp8_cache: bool = False
     pooling: Pooling | None = None
 
     @property

@@ -3,10 +3,12 @@
 import torch
 
 from radixq_worker.kernels import pytorch
+from radixq_worker.kernels.fp8 import Fp8Matrix
 from radixq_worker.kernels.interface import (
     Activation,
     AttentionParams,
     Experts,
+    ExpertWeights,
     ForwardBatch,
     Kernels,
     KVCache,
@@ -19,8 +21,10 @@ from radixq_worker.kernels.packed import Packed
 __all__ = [
     "Activation",
     "AttentionParams",
+    "ExpertWeights",
     "Experts",
     "ForwardBatch",
+    "Fp8Matrix",
     "KVCache",
     "Kernels",
     "Norm",

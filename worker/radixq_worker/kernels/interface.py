@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor
 
+from radixq_worker.kernels.fp8 import Fp8Matrix
 from radixq_worker.kernels.packed import Packed
 
 
@@ -48,18 +49,23 @@ class AttentionParams(NamedTuple):
     cap: float | None = None  # scores become `cap * tanh(score / cap)`
 
 
-class Experts(NamedTuple):
-    """An MoE layer's experts. In `Packed` weights, the first two dimensions are flattened."""
+ExpertWeights = Tensor | Packed | Fp8Matrix
 
-    up: Tensor | Packed  # [experts, 2 * size, hidden]
-    down: Tensor | Packed  # [experts, hidden, size]
+
+class Experts(NamedTuple):
+    """An MoE layer's experts. In quantised weights, the first two dimensions are flattened."""
+
+    up: ExpertWeights  # [experts, 2 * size, hidden]
+    down: ExpertWeights  # [experts, hidden, size]
     activation: Activation  # must be gated
     per_token: int
     renormalise: bool  # the chosen experts' routing weights are scaled to add up to 1
 
 
 class KVCache(NamedTuple):
-    """One layer's keys and values, each `[slots, kv_heads, head_dim]`."""
+    """One layer's keys and values, each `[slots, kv_heads, head_dim]`.
+
+    They have the queries' type, or are FP8 with no scale. Attention widens FP8 as it reads it."""
 
     keys: Tensor
     values: Tensor
@@ -127,6 +133,21 @@ class Kernels(Protocol):
         add_to: Tensor | None = None,
     ) -> Tensor:
         """As `linear`. Only the weights are quantised: `x` keeps its type."""
+
+    def has_fp8(self) -> bool:
+        """Whether the device has FP8 arithmetic, without which rounding inputs gains nothing."""
+
+    def fp8_linear(
+        self,
+        x: Tensor,
+        weight: Fp8Matrix,
+        bias: Tensor | None = None,
+        *,
+        norm: Norm | None = None,
+        activation: Activation | None = None,
+        add_to: Tensor | None = None,
+    ) -> Tensor:
+        """As `linear`, with `x` rounded to FP8 after the norm, except where that is slower."""
 
     def fused_moe(
         self, x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None

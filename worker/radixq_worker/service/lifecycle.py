@@ -30,9 +30,8 @@ async def running_worker(
     """A worker that takes jobs until the block ends. Raises if the engine cannot restart."""
     # The config comes first, so that nobody downloads weights that cannot be served.
     folder = await asyncio.to_thread(locate, model)
-    config = await asyncio.to_thread(
-        ModelConfig.read, folder, settings.context_length, settings.task
-    )
+    options = settings.context_length, settings.task, settings.quantization
+    config = await asyncio.to_thread(ModelConfig.read, folder, *options)
     await asyncio.to_thread(read_pooling, config)
     tokenizer = (
         await asyncio.to_thread(locate, settings.tokenizer) if settings.tokenizer else folder
@@ -44,7 +43,7 @@ async def running_worker(
 
     def check_model() -> None:
         """Only called after a restart, when `digest` has long been known."""
-        current = ModelConfig.read(folder, settings.context_length, settings.task)
+        current = ModelConfig.read(folder, *options)
         if model_digest(current, settings.load_format) != digest:
             raise CommandError(f"The model in {folder} has changed since this worker started.")
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_shared.settings import DType, LoadFormat, WorkerSettings
+from radixq_shared.settings import DType, KVCacheDType, LoadFormat, WorkerSettings
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.grammars.manager import GrammarManager
 from radixq_worker.engine.grammars.masker_client import start_maskers
@@ -51,7 +51,7 @@ def build_engine(
     folder: Path, settings: WorkerSettings, tokenizer: Path | None = None
 ) -> Engine[ModelRunner]:
     """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
-    config = ModelConfig.read(folder, settings.context_length, settings.task)
+    config = ModelConfig.read(folder, settings.context_length, settings.task, settings.quantization)
     try:
         return _build(config, settings, tokenizer)
     except torch.OutOfMemoryError as error:
@@ -69,8 +69,10 @@ def _build(
     kernels = kernels_for(device)
     outline = loader.ModelAndTower.allocate(config, Backend(kernels, torch.device("meta"), dtype))
     limits = _limits(config, outline.decoder, settings, device)
+    if limits.has_fp8_cache and gpu and not kernels.has_fp8():
+        raise CommandError("--kv-cache-dtype fp8 needs a GPU of compute capability 8.9 or later.")
     groups = cache_groups(outline.decoder.cache_specs)
-    sizer = PoolSizer(groups, dtype.itemsize, limits)
+    sizer = PoolSizer(groups, 1 if limits.has_fp8_cache else dtype.itemsize, limits)
     kv_tokens = settings.kv_cache_tokens or (0 if gpu else sizer.cpu_tokens())
 
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
@@ -136,6 +138,7 @@ def _limits(
         max_batch_tokens=max_batch_tokens,
         max_mixed_tokens=settings.max_batch_tokens or mixed_tokens,
         uses_mrope=model.uses_mrope,
+        has_fp8_cache=settings.kv_cache_dtype == KVCacheDType.FP8,
         pooling=read_pooling(config),
     )
 

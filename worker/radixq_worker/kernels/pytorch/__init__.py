@@ -1,6 +1,7 @@
 """The kernels in plain PyTorch: the path on a CPU, and the reference for the Triton ones."""
 
 from radixq_worker.kernels.pytorch.elementwise import activate, normalise
+from radixq_worker.kernels.pytorch.fp8_matmul import fp8_linear, has_fp8
 from radixq_worker.kernels.pytorch.matmul import linear
 from radixq_worker.kernels.pytorch.moe import fused_moe
 from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
@@ -12,7 +13,9 @@ __all__ = [
     "activate",
     "apply_token_bitmask",
     "attention",
+    "fp8_linear",
     "fused_moe",
+    "has_fp8",
     "linear",
     "normalise",
     "packed_linear",

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.fp8 import Fp8Matrix
+from radixq_worker.kernels.interface import Activation, Experts, ExpertWeights
 from radixq_worker.kernels.packed import Packed
+from radixq_worker.kernels.pytorch.fp8_matmul import rounded
 from radixq_worker.kernels.pytorch.matmul import linear
 from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 
@@ -17,9 +19,9 @@ def fused_moe(
     if experts.renormalise:
         routing /= routing.sum(-1, keepdim=True)
 
-    def product(
-        x: Tensor, weights: Tensor | Packed, expert: int, gate: Activation | None
-    ) -> Tensor:
+    def product(x: Tensor, weights: ExpertWeights, expert: int, gate: Activation | None) -> Tensor:
+        if isinstance(weights, Fp8Matrix):
+            x, weights = rounded(x, weights).to(x.dtype), weights.packed
         if not isinstance(weights, Packed):
             return linear(x, weights[expert], activation=gate)
         size = weights.shape[0] // router_logits.shape[1]

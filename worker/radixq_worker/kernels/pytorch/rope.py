@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from radixq_worker.kernels.fp8 import FP8, to_fp8
 from radixq_worker.kernels.interface import ForwardBatch, KVCache, Norm, Rotation
 from radixq_worker.kernels.pytorch.elementwise import normalise
 
@@ -24,9 +25,15 @@ def rope_and_store(
     slots, factors = batch.memo["rope"]
     if rotation:
         qk = torch.addcmul(qk * factors[0], _partners(qk, rotation), factors[1]).to(qkv.dtype)
-    cache.keys.index_copy_(0, slots, qk[:, -kv_heads:])
-    cache.values.index_copy_(0, slots, values)
+    _store(cache.keys, slots, qk[:, -kv_heads:])
+    _store(cache.values, slots, values)
     return qk[:, :-kv_heads]
+
+
+def _store(cached: Tensor, slots: Tensor, new: Tensor) -> None:
+    if cached.dtype == FP8:  # which `index_copy_` does not take
+        cached, new = cached.view(torch.uint8), to_fp8(new).view(torch.uint8)
+    cached.index_copy_(0, slots, new)
 
 
 def _factors(rotation: Rotation) -> tuple[Tensor, Tensor]:

@@ -5,6 +5,7 @@ engine's warm-up compiles every variant that serving will use.
 """
 
 from radixq_worker.kernels.triton.elementwise import activate, normalise
+from radixq_worker.kernels.triton.fp8_matmul import fp8_linear, has_fp8
 from radixq_worker.kernels.triton.matmul import linear
 from radixq_worker.kernels.triton.moe import fused_moe
 from radixq_worker.kernels.triton.packed_matmul import packed_linear
@@ -16,7 +17,9 @@ __all__ = [
     "activate",
     "apply_token_bitmask",
     "attention",
+    "fp8_linear",
     "fused_moe",
+    "has_fp8",
     "linear",
     "normalise",
     "packed_linear",

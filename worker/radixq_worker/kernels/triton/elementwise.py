@@ -9,6 +9,31 @@ from radixq_worker.kernels.interface import Activation, Norm
 
 
 @triton.jit
+def normalised(
+    x: tl.tensor,
+    weight_ptr: tl.tensor,
+    bias_ptr: tl.tensor,
+    eps: float,
+    CENTRED: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> tl.tensor:
+    """`x` is a row in float32, padded with zeros. The result's padding holds anything."""
+    columns = tl.arange(0, x.shape[0])
+    inside = columns < WIDTH
+    weight = tl.load(weight_ptr + columns, mask=inside).to(tl.float32)
+    if CENTRED:
+        x = tl.where(inside, x - tl.sum(x) / WIDTH, 0.0)
+    out = x * tl.rsqrt(tl.sum(x * x) / WIDTH + eps) * weight
+    if bias_ptr is not None:
+        out += tl.load(bias_ptr + columns, mask=inside).to(tl.float32)
+    return out
+
+
+def warps_for_row(block: int) -> int:
+    return min(max(block // 512, 1), 16)
+
+
+@triton.jit
 def _normalise(
     x_ptr: tl.tensor,
     weight_ptr: tl.tensor,
@@ -23,12 +48,7 @@ def _normalise(
     columns = tl.arange(0, BLOCK)
     inside = columns < WIDTH
     x = tl.load(x_ptr + row + columns, mask=inside, other=0.0).to(tl.float32)
-    weight = tl.load(weight_ptr + columns, mask=inside).to(tl.float32)
-    if CENTRED:
-        x = tl.where(inside, x - tl.sum(x) / WIDTH, 0.0)
-    out = x * tl.rsqrt(tl.sum(x * x) / WIDTH + eps) * weight
-    if bias_ptr is not None:
-        out += tl.load(bias_ptr + columns, mask=inside).to(tl.float32)
+    out = normalised(x, weight_ptr, bias_ptr, eps, CENTRED, WIDTH)
     tl.store(out_ptr + row + columns, out, inside)
 
 
@@ -36,7 +56,7 @@ def normalise(x: Tensor, norm: Norm) -> Tensor:
     rows, width = x.shape
     out = torch.empty_like(x)
     block = triton.next_power_of_2(width)
-    warps = min(max(block // 512, 1), 16)
+    warps = warps_for_row(block)
     _normalise[(rows,)](
         x, norm.weight, norm.bias, out, norm.eps, norm.centred, width, block, num_warps=warps
     )

@@ -3,6 +3,7 @@
 A *pair* is a token and one of its experts, numbered `token * per_token + rank`. Each expert lists
 its pairs. Two grouped matmuls then take those a tile at a time, so an expert's weights are read
 once for each tile, and not at all if no token chose it. With no atomics, results repeat.
+For many tokens in FP8, two more launches round the matmuls' inputs.
 """
 
 from typing import NamedTuple
@@ -12,9 +13,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from radixq_worker.kernels.interface import Activation, Experts
+from radixq_worker.kernels.fp8 import FP8, Fp8Matrix
+from radixq_worker.kernels.interface import Activation, Experts, ExpertWeights
 from radixq_worker.kernels.packed import Packed
 from radixq_worker.kernels.triton.elementwise import nonlinearity
+from radixq_worker.kernels.triton.fp8_experts import fp8_sums
+from radixq_worker.kernels.triton.fp8_inputs import round_inputs
 from radixq_worker.kernels.triton.packed_codes import tile_options, transposed_product
 
 
@@ -31,6 +35,8 @@ NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
 WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
 NARROW_PACKED_TILE = Tile(rows=16, columns=64, depth=128, warps=4, stages=4)
 WIDE_PACKED_TILE = Tile(rows=64, columns=64, depth=128, warps=4, stages=3)
+FP8_TILE = Tile(rows=128, columns=128, depth=128, warps=8, stages=3)
+GROUPED_FP8_TILE = Tile(rows=64, columns=128, depth=128, warps=4, stages=3)
 MAX_NARROW_PAIRS = 24  # narrow tiles serve up to this many pairs for each expert, on average
 TILES_PER_BAND = tl.constexpr(8)
 
@@ -83,6 +89,7 @@ def _list_pairs(
 @triton.jit(do_not_specialize=["tokens"])
 def _grouped_matmul(
     x_ptr: tl.tensor,
+    x_scales_ptr: tl.tensor,
     weights_ptr: tl.tensor,
     scales_ptr: tl.tensor,
     out_ptr: tl.tensor,
@@ -90,6 +97,7 @@ def _grouped_matmul(
     counts_ptr: tl.tensor,
     tokens: int,
     PAIRS_PER_ROW: tl.constexpr,
+    ROWS_PER_TOKEN: tl.constexpr,
     GATE: tl.constexpr,
     EXPERTS: tl.constexpr,
     N: tl.constexpr,
@@ -100,6 +108,7 @@ def _grouped_matmul(
     DEPTH: tl.constexpr,
     BITS: tl.constexpr = None,
     GROUP: tl.constexpr = None,
+    ONE_BLOCK: tl.constexpr = None,
 ) -> None:
     # Programs that run together share both weights and inputs, through the L2 cache.
     tile, block = tl.swizzle2d(
@@ -133,6 +142,21 @@ def _grouped_matmul(
             if GATE is not None:
                 w = tl.load(weights + N * K + start, mask=inside[:, None], other=0.0)
                 up = tl.dot(x, w, up, input_precision="ieee")
+    elif x_scales_ptr is not None:
+        total, up = fp8_sums(
+            inputs,
+            x_scales_ptr + pairs // PAIRS_PER_ROW,
+            tokens * ROWS_PER_TOKEN,
+            weights_ptr,
+            scales_ptr,
+            rows,
+            GATE is not None,
+            N,
+            K,
+            GROUP,
+            DEPTH,
+            ONE_BLOCK,
+        )
     else:
         total = transposed_product(
             inputs, weights_ptr, scales_ptr, rows, 0, K // DEPTH, K, BITS, GROUP, DEPTH
@@ -172,7 +196,7 @@ def fused_moe(
     x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
 ) -> Tensor:
     (tokens, hidden), count, per_token = x.shape, router_logits.shape[1], experts.per_token
-    pairs, block = tokens * per_token, triton.next_power_of_2(count)
+    pairs, block, dtype = tokens * per_token, triton.next_power_of_2(count), x.dtype
     chosen, routing = x.new_empty(pairs, dtype=torch.int32), x.new_empty(pairs, dtype=torch.float32)
     _route[(tokens,)](
         router_logits, chosen, routing, count, per_token, experts.renormalise, block, num_warps=1
@@ -180,9 +204,22 @@ def fused_moe(
     lists, counts = chosen.new_empty(count, tokens), chosen.new_empty(count)
     _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)
 
-    def product(x: Tensor, weights: Tensor | Packed, gate: Activation | None) -> Tensor:
+    def product(x: Tensor, weights: ExpertWeights, gate: Activation | None) -> Tensor:
         narrow, halves = pairs <= MAX_NARROW_PAIRS * count, 2 if gate else 1
-        if isinstance(weights, Packed):
+        if isinstance(weights, Fp8Matrix) and narrow:
+            weights = weights.packed
+        x_scales = None
+        if isinstance(weights, Fp8Matrix):
+            x, x_scales = round_inputs(x, weights)
+            tile, packed = GROUPED_FP8_TILE if weights.has_groups else FP8_TILE, weights.packed
+            values, scales, n = packed.codes.view(FP8), packed.scales, len(packed.codes) // count
+            n, columns, options = (
+                n // halves,
+                tile.columns // halves,
+                tile_options(packed, tile.depth),
+            )
+            options["ONE_BLOCK"] = weights.block_rows % columns == 0
+        elif isinstance(weights, Packed):
             tile = NARROW_PACKED_TILE if narrow else WIDE_PACKED_TILE
             values, scales, n = weights.codes, weights.scales, weights.shape[0] // count // halves
             columns, options = tile.columns, tile_options(weights, tile.depth * 2 // x.itemsize)
@@ -192,10 +229,11 @@ def fused_moe(
             # A gate doubles the accumulators, so the wide tile makes room for it.
             columns = tile.columns // (1 if narrow else halves)
             options = {"K": weights.shape[2], "DEPTH": tile.depth * 2 // x.itemsize}
-        out = x.new_empty(pairs, n)
+        out = x.new_empty(pairs, n, dtype=dtype)
         most_tiles = min(pairs, pairs // tile.rows + count)
         _grouped_matmul[(triton.cdiv(n, columns), most_tiles)](
             x,
+            x_scales,
             values,
             scales,
             out,
@@ -203,6 +241,7 @@ def fused_moe(
             counts,
             tokens,
             PAIRS_PER_ROW=per_token if gate else 1,
+            ROWS_PER_TOKEN=1 if gate else per_token,
             GATE=gate and gate.value,
             EXPERTS=count,
             N=n,

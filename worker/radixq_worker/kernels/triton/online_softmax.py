@@ -95,11 +95,14 @@ def attend(
     """
     weighted, maximum, normaliser = state
     keys_ptr, values_ptr, slots_ptr = paged
+    # A GPU widens FP8 to float16 in one instruction, and to bfloat16 in several slower ones.
+    if keys_ptr.dtype.element_ty == tl.float8e4nv and queries.dtype == tl.bfloat16:
+        queries = queries.to(tl.float16)
     for first in range(start, end, BLOCK_KEYS):
         positions = first + tl.arange(0, BLOCK_KEYS)
         # Past the end, read the last key again: cheaper than masking the loads, and as safe.
         heads = tl.load(slots_ptr + tl.minimum(positions, end - 1)) * KV_HEADS
-        keys = load_heads(keys_ptr, heads, DIM, queries.shape[1])
+        keys = load_heads(keys_ptr, heads, DIM, queries.shape[1]).to(queries.dtype)
         scores = tl.dot(queries, tl.trans(keys), input_precision="ieee")
         if CAP is not None:
             scores = CAP * tanh(scores / CAP)
@@ -113,7 +116,7 @@ def attend(
         weights = tl.exp2(scores * SCALE - new_maximum[:, None])
         decay = tl.exp2(maximum - new_maximum)
         normaliser = normaliser * decay + tl.sum(weights, axis=1)
-        values = load_heads(values_ptr, heads, DIM, queries.shape[1])
+        values = load_heads(values_ptr, heads, DIM, queries.shape[1]).to(queries.dtype)
         weighted *= decay[:, None]
         weighted = tl.dot(weights.to(values.dtype), values, weighted, input_precision="ieee")
         maximum = new_maximum

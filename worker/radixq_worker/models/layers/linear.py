@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from radixq_worker.kernels import Activation, Norm, Packed
+from radixq_worker.kernels import Activation, ExpertWeights, Norm
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading.weights import NamedWeights
 
@@ -32,7 +32,7 @@ class Linear(Protocol):
     def named_weights(self) -> NamedWeights:
         """What the loader must fill."""
 
-    def as_experts(self, count: int) -> Tensor | Packed:
+    def as_experts(self, count: int) -> ExpertWeights:
         """The weights as `Experts` takes them. Each expert's projections must be consecutive."""
 
 

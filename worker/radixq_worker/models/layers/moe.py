@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Activation, Experts, Norm, Packed
+from radixq_worker.kernels import Activation, Experts, ExpertWeights, Norm
 from radixq_worker.models.layers.factory import LayerFactory
 from radixq_worker.models.layers.mlp import MlpNames
 
@@ -34,7 +34,7 @@ class MoE:
         self._kernels = factory.backend.kernels
         self._router = factory.tensor(f"{prefix}gate.weight", spec.experts, hidden)
 
-        def stack(inputs: int, outputs: int, *projections: str) -> Tensor | Packed:
+        def stack(inputs: int, outputs: int, *projections: str) -> ExpertWeights:
             each = (f"{prefix}experts.{i}.{p}" for i in range(spec.experts) for p in projections)
             return factory.linear(inputs, dict.fromkeys(each, outputs)).as_experts(spec.experts)
 

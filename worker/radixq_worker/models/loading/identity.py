@@ -14,6 +14,7 @@ from radixq_worker.models.loading.loader import weight_files
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import stored_pooling
 from radixq_worker.models.quantised import stored_quantisation
+from radixq_worker.models.quantised.on_load import FP8_ON_LOAD
 from radixq_worker.models.vision.preprocessing import stored_settings
 
 MAX_READING_THREADS = 8
@@ -22,7 +23,8 @@ MAX_READING_THREADS = 8
 def model_digest(config: ModelConfig, load_format: LoadFormat) -> str:
     """A SHA-256, in hex, of the weights and of the settings that the loader reads beside them.
 
-    It leaves out the tokenizer, the chat template and the worker's own options.
+    It leaves out the tokenizer, the chat template and the worker's own options, unless they
+    round the weights.
     """
     is_dummy = load_format == LoadFormat.DUMMY
     described = _settings(config) | {"weights": "dummy" if is_dummy else _hashes(config)}
@@ -38,6 +40,8 @@ def _settings(config: ModelConfig) -> dict[str, Any]:
         "pooling": stored_pooling(folder),
         "sampling": config.sampling_defaults,
     }
+    if config.decoder.quantisation is FP8_ON_LOAD:
+        settings["rounded"] = "fp8"
     if vision and vision.names.external_tower:
         folder = locate(vision.names.external_tower.source)
         settings["tower"] = read_json(folder / "config.json")

@@ -8,6 +8,7 @@ from transformers import AutoConfig
 
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.jobs import Task
+from radixq_shared.settings import Quantization
 from radixq_worker.models import families
 from radixq_worker.models.loading.config_audit import (
     WatchedConfig,
@@ -18,6 +19,7 @@ from radixq_worker.models.loading.config_audit import (
 from radixq_worker.models.loading.generation_config import read_sampling_defaults
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.quantised import read_quantisation
+from radixq_worker.models.quantised.on_load import in_fp8
 from radixq_worker.models.spec import DecoderSpec
 from radixq_worker.models.vision.families import VISION_FAMILIES
 from radixq_worker.models.vision.interface import Vision
@@ -34,7 +36,11 @@ class ModelConfig:
 
     @classmethod
     def read(
-        cls, folder: Path, context_length: int | None = None, task: Task | None = None
+        cls,
+        folder: Path,
+        context_length: int | None = None,
+        task: Task | None = None,
+        quantization: Quantization | None = None,
     ) -> Self:
         """Read the config, or raise a `CommandError` that names what is not supported."""
         raw = read_json(folder / "config.json")
@@ -44,9 +50,10 @@ class ModelConfig:
         if vision:
             names = replace(spec.names, prefix=vision.names.decoder, head=vision.names.head)
             spec = replace(spec, names=names)
+        scheme = read_quantisation(folder, raw)
         spec = replace(
             spec.with_context(context_length),
-            quantisation=read_quantisation(folder, raw),
+            quantisation=in_fp8(scheme) if quantization == Quantization.FP8 else scheme,
             task=task or _task_of(folder, raw.get("architectures") or []),
             labels=config.num_labels,
             tied_embeddings=config.tie_word_embeddings,

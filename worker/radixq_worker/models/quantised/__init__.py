@@ -8,11 +8,10 @@ from typing import Any
 import msgspec
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.layers.linear import Quantisation
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.unread_keys import refuse_unread
 from radixq_worker.models.quantised import awq, compressed_tensors, fp8, gptq, modelopt
-from radixq_worker.models.quantised.scheme import MethodConfig
+from radixq_worker.models.quantised.scheme import MethodConfig, Scheme
 
 METHODS: Mapping[str, type[MethodConfig]] = {
     "awq": awq.AwqConfig,
@@ -33,7 +32,7 @@ _IGNORED_KEYS = re.compile(
 )
 
 
-def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Quantisation | None:
+def read_quantisation(folder: Path, raw_config: Mapping[str, Any]) -> Scheme | None:
     """How the model is quantised, or a `CommandError` that names what is not supported."""
     options = stored_quantisation(folder, raw_config)
     if not options:

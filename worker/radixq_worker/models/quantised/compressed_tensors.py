@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct
 
-from radixq_worker.models.quantised.fp8 import Block, Fp8
+from radixq_worker.models.quantised.fp8 import Block, Fp8, InputScaling
 from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, matches, require
 
 
@@ -18,9 +19,19 @@ class _Weights(Struct):
     block_structure: Block | None = None
 
 
+class _Activations(Struct):
+    type: str = "int"
+    num_bits: int = 8
+    symmetric: bool = True
+    strategy: str | None = None
+    group_size: int | None = None
+    dynamic: bool | str = False
+
+
 class _Group(Struct):
     targets: list[str]
     weights: _Weights
+    input_activations: _Activations | None = None
 
 
 class CompressedTensorsConfig(MethodConfig):
@@ -48,10 +59,20 @@ class CompressedTensorsConfig(MethodConfig):
         require("symmetric", weights.symmetric, True)
         require("strategy", weights.strategy, *formats)
         targets, ignored = _patterns(group.targets), _patterns(self.ignore or ())
+        format = formats[weights.strategy]
         return Scheme(
-            formats[weights.strategy],
+            replace(format, inputs=_scaling(group.input_activations, format)),
             lambda name: matches(name, targets) and not matches(name, ignored),
         )
+
+
+def _scaling(asked: _Activations | None, weights: Fp8) -> InputScaling | None:
+    """We round inputs in the weights' groups, so we leave alone any that ask for finer rounding."""
+    if not asked or (asked.type, asked.num_bits, asked.symmetric) != ("float", 8, True):
+        return None
+    if not asked.dynamic:
+        return InputScaling.STATIC if asked.strategy in (None, "tensor") else None
+    return InputScaling.DYNAMIC if asked.group_size in (None, weights.group_size) else None
 
 
 def _patterns(targets: Iterable[str]) -> list[re.Pattern[str]]:

@@ -1,14 +1,20 @@
 """FP8 (e4m3) weights, with a scale for each tensor, row or block."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated, Any, ClassVar
 
 import torch
 from msgspec import Meta
 from torch import Tensor
 
+from radixq_worker.kernels.fp8 import BLOCK
 from radixq_worker.kernels.packed import PACK_GROUP
+from radixq_worker.models.layers.backend import Backend
+from radixq_worker.models.layers.linear import Linear, Projections
+from radixq_worker.models.quantised.fp8_linear import Fp8Linear
 from radixq_worker.models.quantised.packed_linear import PackedFormat, Repacked, Shapes, scales_in
 from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, require
 
@@ -16,12 +22,19 @@ Block = tuple[Annotated[int, Meta(gt=0)], Annotated[int, Meta(gt=0, multiple_of=
 
 # Despite its name, `weight_scale_inv` is a multiplier too.
 _SCALES = ("weight_scale", "weight_scale_inv")
-# These are for engines that also quantise activations. Ours keep the model's type.
-_ACTIVATION_SCALES = ("input_scale", "activation_scale")
+_INPUT_SCALES = ("input_scale", "activation_scale")
+
+
+class InputScaling(StrEnum):
+    """How a model asks for its projections' inputs to be rounded to FP8."""
+
+    DYNAMIC = "dynamic"  # with a scale for each token, or for each of its groups
+    STATIC = "static"  # with one calibrated scale, which is stored beside the weights
 
 
 class Fp8Config(MethodConfig):
     fmt: str = "e4m3"
+    activation_scheme: str | None = "dynamic"
     scale_fmt: str | None = None
     weight_block_size: Block | None = None
     kv_cache_scheme: Any = None
@@ -38,7 +51,11 @@ class Fp8Config(MethodConfig):
             """Match whole words, or the router's `mlp.gate` would also match `mlp.gate_proj`."""
             return not any(f".{key.strip('.')}." in f".{name}." for key in skipped)
 
-        return Scheme(Fp8(*self.weight_block_size or ()), covers)
+        rows, group = self.weight_block_size or (None, None)
+        inputs = {each.value: each for each in InputScaling}.get(
+            str(self.activation_scheme).lower()
+        )
+        return Scheme(Fp8(rows, group, inputs), covers)
 
 
 @dataclass(frozen=True)
@@ -46,9 +63,20 @@ class Fp8(PackedFormat):
     # How many outputs, and how many inputs, share a scale. None means all.
     block_rows: int | None = None
     group_size: int | None = None
+    inputs: InputScaling | None = None  # None leaves them in the model's type
     bits = 8
     reorders = False
-    optional = (*_SCALES, *_ACTIVATION_SCALES)
+    optional: ClassVar[Collection[str]] = (*_SCALES, *_INPUT_SCALES)
+
+    def rounds_inputs(self, backend: Backend) -> bool:
+        """Only where the model asks and it saves time. float32 asks for precision instead."""
+        is_faster = self.group_size in (None, BLOCK) and backend.kernels.has_fp8()
+        return self.inputs is not None and backend.dtype != torch.float32 and is_faster
+
+    def linear(self, backend: Backend, projections: Projections) -> Linear:
+        if self.rounds_inputs(backend):
+            return Fp8Linear(backend, projections, self, self.block_rows or 1)
+        return super().linear(backend, projections)
 
     def shapes(self, outputs: int, inputs: int) -> Shapes:
         return {"weight": (outputs, inputs)}
@@ -68,4 +96,13 @@ class Fp8(PackedFormat):
                 f"{names[0]} has the shape {list(stored[names[0]].shape)}, but the config "
                 f"implies {implied}"
             )
-        return Repacked(weight.view(torch.uint8), scales.repeat_interleave(rows, 0)[:outputs])
+        by_row = scales.repeat_interleave(rows, 0)[:outputs]
+        return Repacked(weight.view(torch.uint8), by_row, input_scale=self._input_scale(stored))
+
+    def _input_scale(self, stored: Mapping[str, Tensor]) -> float | None:
+        """A projection that calibration never reached has no usable scale, and so is dynamic."""
+        names = [name for name in _INPUT_SCALES if name in stored]
+        if self.inputs != InputScaling.STATIC or not names:
+            return None
+        scale = float(scales_in(stored, names[0]).max())
+        return scale if 0 < scale < math.inf else None

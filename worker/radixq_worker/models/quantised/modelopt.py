@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from typing import Any
 
-from radixq_worker.models.quantised.fp8 import Fp8
+from radixq_worker.models.quantised.fp8 import Fp8, InputScaling
 from radixq_worker.models.quantised.scheme import MethodConfig, Scheme, require
 
 
@@ -13,7 +13,7 @@ class ModelOptConfig(MethodConfig):
     quant_algo: str | None = None
     exclude_modules: list[str] | None = None
     ignore: list[str] | None = None
-    # Our KV cache keeps the model's type, so we do not need its FP8 scales.
+    # Only --kv-cache-dtype sets our cache's type, and no scales are used with it.
     kv_cache_quant_algo: str | None = None
     kv_cache_scheme: str | dict[str, Any] | None = None
     # FP8 has one scale for each tensor, whatever these say.
@@ -28,7 +28,7 @@ class ModelOptConfig(MethodConfig):
         # A pattern matches whole parts of a name: `layers.1*` does not match `layers.10`.
         skipped = [key.rstrip("*.") for key in self.ignore or self.exclude_modules or ()]
         return Scheme(
-            Fp8(),
+            Fp8(inputs=InputScaling.STATIC),
             lambda name: not any(fnmatchcase(f".{name}.", f"*.{key}.*") for key in skipped),
             unused=(".k_scale", ".v_scale", ".k_proj.output_scale", ".v_proj.output_scale"),
         )

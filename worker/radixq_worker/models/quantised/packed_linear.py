@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
 from radixq_shared.errors import CommandError
-from radixq_worker.kernels import Activation, Norm
+from radixq_worker.kernels import Activation, ExpertWeights, Norm
 from radixq_worker.kernels.packed import PACK_GROUP, Packed, pack_scales
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.layers.linear import Linear, Projections
@@ -22,6 +22,7 @@ class Repacked(NamedTuple):
     codes: Tensor
     scales: Tensor
     order: Tensor | None = None  # each column's input, if the columns were reordered
+    input_scale: float | None = None  # a calibrated scale for rounding the inputs
 
 
 class PackedFormat(ABC):
@@ -31,7 +32,7 @@ class PackedFormat(ABC):
     bits: int
     group_size: int | None  # how many of a row's weights share a scale, or None for all
     reorders: bool  # a group's inputs are not consecutive
-    optional: Collection[str]  # tensors that may be stored beside those in `shapes`
+    optional: ClassVar[Collection[str]]  # tensors that may be stored beside those in `shapes`
 
     @abstractmethod
     def shapes(self, outputs: int, inputs: int) -> Shapes: ...
@@ -68,6 +69,7 @@ class PackedLinear:
         self._weight = Packed(backend.empty(outputs, width, dtype=dtype), scales, group)
         self._bias = backend.empty(outputs) if projections.bias else None
         self._order = backend.empty(inputs, dtype=torch.int32) if format.reorders else None
+        self._input_scales: list[float] = []  # of each loaded projection that has one
 
     def __call__(
         self,
@@ -88,13 +90,13 @@ class PackedLinear:
         start = 0
         for name, count in self._outputs.items():
             rows = self._weight.rows(start, count)
-            has_bias = self._bias is not None
-            yield name, _Projection(name, self._format, rows, self._order, start == 0, has_bias)
+            has_bias, shared = self._bias is not None, (self._order, self._input_scales)
+            yield name, _Projection(name, self._format, rows, *shared, start == 0, has_bias)
             if self._bias is not None:
                 yield f"{name}.bias", self._bias[start : start + count]
             start += count
 
-    def as_experts(self, count: int) -> Packed:
+    def as_experts(self, count: int) -> ExpertWeights:
         if self._order is not None:
             raise CommandError("desc_act is not supported in an MoE model.")
         return self._weight
@@ -108,6 +110,7 @@ class _Projection:
     format: PackedFormat
     rows: Packed
     order: Tensor | None
+    input_scales: list[float]
     is_first: bool
     has_bias: bool
 
@@ -124,9 +127,9 @@ class _Projection:
         return self.rows.codes.nbytes + self.rows.scales.nbytes
 
     def fill(self, stored: Mapping[str, Tensor]) -> None:
-        device = self.rows.codes.device
+        on_device = {name: tensor.to(self.rows.codes.device) for name, tensor in stored.items()}
         try:
-            codes, scales, order = self.format.repack({n: t.to(device) for n, t in stored.items()})
+            codes, scales, order, input_scale = self.format.repack(on_device)
         except ValueError as error:
             raise CommandError(f"The weight {self.name}.{error}.") from error
         # AutoGPTQ gave every projection a bias, of zeros where the model has none.
@@ -134,6 +137,8 @@ class _Projection:
             raise CommandError(f"The weight {self.name}.bias is not zero, but the model has none.")
         self.rows.codes.copy_(codes)
         self.rows.scales.copy_(scales)
+        if input_scale is not None:
+            self.input_scales.append(input_scale)
         if self.order is not None and order is not None:
             if self.is_first:
                 self.order.copy_(order)
