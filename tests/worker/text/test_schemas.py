@@ -1,8 +1,10 @@
 """Schemas as Pydantic and Zod write them: what their grammars allow, skip and refuse."""
 
+import datetime
 import enum
 import json
 import pathlib
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import jsonschema
@@ -39,7 +41,19 @@ class Branch(BaseModel):
     child: Annotated["Leaf | Branch", Field(discriminator="kind", deprecated=True)]
 
 
+class Flower(BaseModel):
+    kind: Literal["flower"] = "flower"
+    state: Literal["open"] = "open"
+
+
+class Bud(Flower):
+    state: Literal["closed"] = "closed"
+
+
+Blossom = Annotated[Flower | Bud, Field(discriminator="state")]
 PYDANTIC_TYPES = {
+    "a tagged union in another": Annotated[Leaf | Blossom, Field(discriminator="kind")],
+    "dates as keys": dict[datetime.date, bool],
     "a recursive tagged union": Branch,
     "a path": pathlib.Path,
     "a UUID4": pydantic.UUID4,
@@ -89,6 +103,11 @@ EXACT = {
         ["a.b@c.de", ".a@c.de", "a..b@c.de"],
     ),
     "a decimal": (text_like(r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"), ["-1.5", "-.", ""]),
+    "keys from literals": (
+        {"propertyNames": {"anyOf": [{"type": "string", "const": "a"}, {"enum": ["b", "c"]}]}},
+        [{"a": 1, "c": 1}, {"d": 1}],
+    ),
+    "one key at least": (shape(a=NULL, b=NULL) | {"minProperties": 1}, [{"b": None}, {}]),
     "a look-ahead": (text_like(r"^(?=.*\d)(?=.{2,3}$)(a|\d)+$"), ["a1", "aa", "a111", "b1"]),
     "a lone `then`": ({"type": "null", "then": False, "uniqueItems": False}, [None, 1]),
 }
@@ -102,6 +121,24 @@ def test_what_can_be_enforced_is_enforced(name, strict):
     assert allowed(schema, values, strict) == valid == values[:1]
 
 
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize(
+    ("places", "options"),
+    [
+        (2, r"\d{0,2}|(?=[\d.]{1,5}0*$)\d{0,2}\.\d{0,2}0*$"),
+        (None, r"\d{0,4}|(?=[\d.]{1,5}0*$)\d*\.\d*0*$"),
+    ],
+)
+def test_a_decimal_keeps_to_its_digits(places, options, strict):
+    """The patterns are those of Pydantic 2.12."""
+    schema = text_like(rf"^(?!^[-+.]*$)[+-]?0*(?:{options})")
+    valid = ["-12.34", "0", "007", ".5", "1.2500"]
+    assert allowed(schema, [*valid, "12345", "1.2345", "1x", "", "-."], strict) == valid
+    kind = Annotated[Decimal, Field(max_digits=4, decimal_places=places)]
+    for text in samples(lark(schema, strict), 20):
+        pydantic.TypeAdapter(kind).validate_json(text)
+
+
 @pytest.mark.parametrize(
     ("keyword", "schema", "valid", "invalid"),
     [
@@ -112,6 +149,16 @@ def test_what_can_be_enforced_is_enforced(name, strict):
         ("not", {"type": "integer", "not": {"const": 1}}, 2, "2"),
         ("oneOf", {"oneOf": [shape("a", a=NULL), shape(b=NULL)]}, {"b": None}, {"c": 1}),
         ("if", shape(a=NULL) | {"if": shape("a"), "then": shape("b")}, {"b": 1}, {"c": 1}),
+        ("if", shape(b=NULL) | {"if": shape(a=NULL), "then": shape("b")}, {"a": 1}, {"c": 1}),
+        ("dependencies", shape() | {"dependencies": {"a": shape(b=NULL)}}, {"b": 1}, {"c": 1}),
+        ("min", shape(a=NULL, b=NULL) | {"minProperties": 2}, {"a": None, "b": None}, {"c": 1}),
+        (
+            "patternProperty",
+            {"type": "object", "patternProperties": {"^" + "a" * n: NULL for n in range(9)}},
+            {"a": None},
+            1,
+        ),
+        ("propertyNames", {"type": "object", "propertyNames": {"format": "email"}}, {"a": 1}, 1),
         ("multipleOf", {"type": "integer", "multipleOf": 999_983, "minimum": 0}, 999_983, -1),
         ("minimum", {"type": "number", "minimum": 1e-300, "maximum": 1}, 0.5, 2),
         ("propertyNames", {"type": "object", "propertyNames": {"not": {"const": ""}}}, {"a": 1}, 1),
@@ -136,6 +183,12 @@ DEFS = {"$defs": {"base": shape(a=NULL)}}
         (shape("b", a=NULL), [A | B], [A | B | C]),
         ({"anyOf": [shape(a=NULL), shape(b=NULL)]}, [A, B], [A | B]),
         ({"allOf": [BASE, shape(b=NULL)]} | DEFS, [A | B], [A | C]),
+        (
+            {"$ref": "#named", "$defs": {"x": shape("a", a=NULL) | {"$anchor": "named"}}}
+            | shape(b=NULL),
+            [A | B],
+            [],
+        ),
         (BASE | shape(b=NULL) | DEFS, [A | B], [A | C]),
         (shape(a=NULL) | {"anyOf": [shape("b"), shape("c")]}, [A | B, A | C], [B | {"d": 1}]),
         (
@@ -154,8 +207,18 @@ def test_only_declared_keys_are_written_unless_others_are_asked_for(schema, vali
     assert allowed(schema, valid + undeclared) == valid
 
 
-def test_references_that_multiply_are_refused():
-    big = shape(**{f"key{n}": NULL for n in range(2000)})
-    users = {f"p{n}": {"allOf": [BASE, shape(own=NULL)]} for n in range(1000)}
+KEYS = [f"key{n}" for n in range(2000)]
+
+
+@pytest.mark.parametrize(
+    ("user", "base"),
+    [
+        ({"allOf": [BASE, shape(own=NULL)]}, shape(**dict.fromkeys(KEYS, NULL))),
+        ({"propertyNames": BASE}, {"enum": KEYS}),
+        ({"oneOf": [BASE, shape("tag", tag={"const": 0})]}, shape("tag", tag={"enum": KEYS})),
+    ],
+    ids=["keys", "names", "tags"],
+)
+def test_references_that_multiply_are_refused(user, base):
     with pytest.raises(RequestError, match="too costly"):
-        lark(shape(**users) | {"$defs": {"base": big}})
+        lark(shape(**dict.fromkeys(KEYS[:1000], user)) | {"$defs": {"base": base}})

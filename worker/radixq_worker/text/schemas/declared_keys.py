@@ -9,9 +9,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
-from radixq_worker.text.schemas.reading import Schema, list_at, map_at, resolve, unenforceable
-
-MAX_STEPS = 2_000_000  # references can multiply the groups
+from radixq_worker.text.schemas.document import Document
+from radixq_worker.text.schemas.reading import Schema, list_at, map_at
 
 Keys = dict[str, None]  # an ordered set
 
@@ -20,26 +19,24 @@ _OWN_KEYWORDS = {
     *("unevaluatedProperties", "dependentRequired", "dependencies", "const", "enum"),
     *("items", "prefixItems", "additionalItems"),
 }
-_LINKS = {"$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas"}
+_LINKS = {"$ref", "allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas"}
 _IDENTITY = {"$id", "$anchor", "$schema", "$defs", "definitions"}
 
 
-def forbid_undeclared_keys(root: Schema, param: str) -> None:
-    _Groups(root, param).close()
+def forbid_undeclared_keys(document: Document) -> None:
+    _Groups(document).close()
 
 
 class _Groups:
     """Schemas are told apart by their `id`."""
 
-    def __init__(self, root: Schema, param: str) -> None:
-        self._root = root
-        self._param = param
-        self._steps = 0
+    def __init__(self, document: Document) -> None:
+        self._document = document
         self._schemas: dict[int, Schema] = {}
         self._allowed: dict[int, Keys | None] = {}  # over all of a schema's groups; None is any
         self._alone: dict[int, Keys] = {}  # for a schema that is a group by itself somewhere
         self._references: list[Schema] = []  # those with no other condition
-        pending, seen = [[root]], set()
+        pending, seen = [[document.root]], set()
         while pending:
             heads = pending.pop()
             if (identity := frozenset(map(id, heads))) not in seen:
@@ -58,8 +55,9 @@ class _Groups:
                 self._references.append(heads[0])
             return [[option] for option in self._linked(heads[0])]
         group = self._group(heads)
-        keys = _declared(group)
-        self._spend((len(group) - 1) * sum(len(key) + 1 for key in keys or ()))
+        is_known = all(self._document.target(each) is not None for each in group if "$ref" in each)
+        keys = _declared(group) if is_known else None
+        self._document.spend((len(group) - 1) * sum(len(key) + 1 for key in keys or ()))
         if len(group) == 1 and keys is not None:
             self._alone[id(group[0])] = keys
         for schema in group:
@@ -68,7 +66,7 @@ class _Groups:
             self._allowed[id(schema)] = None if earlier is None or keys is None else earlier | keys
         inner = []
         for schemas in _inner_values(group):
-            self._spend(len(schemas))
+            self._document.spend(len(schemas))
             inner.append([each for each in schemas if isinstance(each, dict)])
         return inner
 
@@ -77,17 +75,17 @@ class _Groups:
         pending = heads[::-1]
         while pending:
             schema = pending.pop()
-            self._spend(1 + sum(len(v) for v in schema.values() if isinstance(v, dict | list)))
+            self._document.spend(_breadth(schema))
             if id(schema) not in group:
                 group[id(schema)] = schema
                 pending += self._linked(schema)[::-1]
         return list(group.values())
 
     def _linked(self, schema: Schema) -> list[Schema]:
-        linked = [resolve(schema["$ref"], self._root)] if "$ref" in schema else []
+        linked = [self._document.target(schema), *map(schema.get, ("if", "then", "else"))]
         linked += [each for name in ("allOf", "anyOf", "oneOf") for each in list_at(schema, name)]
-        linked += [schema.get("then"), schema.get("else")]
         linked += map_at(schema, "dependentSchemas").values()
+        linked += map_at(schema, "dependencies").values()
         return [each for each in linked if isinstance(each, dict)]
 
     def _copy_shared_bases(self) -> None:
@@ -95,22 +93,22 @@ class _Groups:
         copies: Schema = {}
         names: dict[int, str] = {}
         for reference in self._references:
-            target = resolve(reference["$ref"], self._root)
+            target = self._document.target(reference)
             keys = self._alone.get(id(target))
             if isinstance(target, dict) and keys is not None and keys != self._allowed[id(target)]:
                 name = names.setdefault(id(target), f"alone:{len(names)}")
                 if name not in copies:
                     copies[name] = {k: v for k, v in target.items() if k not in _IDENTITY}
                     _close(copies[name], keys)
-                    self._spend(len(json.dumps(copies[name])))
+                    self._document.spend(len(json.dumps(copies[name])))
                 reference["$ref"] = f"#/$defs/{name}"
         if copies:
-            self._root["$defs"] = map_at(self._root, "$defs") | copies
+            root = self._document.root
+            root["$defs"] = map_at(root, "$defs") | copies
 
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise unenforceable(self._param, "it is too costly; make it smaller or simpler")
+
+def _breadth(schema: Schema) -> int:
+    return 1 + sum(len(value) if isinstance(value, dict | list) else 1 for value in schema.values())
 
 
 def _only_leads_on(schema: Schema) -> bool:

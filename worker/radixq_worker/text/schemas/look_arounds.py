@@ -8,11 +8,16 @@ from itertools import accumulate
 _PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]?|\(\?<?[=!]|.", re.DOTALL)
 _OPENERS = ("(?=", "(?!", "(?<=", "(?<!")
 _WORD_BOUNDARIES = (r"\b", r"\B")
+_NOT_ONLY_SIGNS, _SIGN = r"(?!^[-+.]*$)", "[+-]?0*"
 # Negative look-aheads that schema libraries write, and patterns that say the same.
 _KNOWN = {
-    r"(?!^[-+.]*$)": r"[^-+.]",  # Pydantic's Decimal
+    _NOT_ONLY_SIGNS: r"[^-+.]",  # Pydantic's Decimal
     r"(?!\.)(?!.*\.\.)": r"^(?:[^.]+\.)*[^.]*$",  # Zod's email
 }
+# Pydantic's Decimal with `max_digits`. Its first option lacks a `$`, and so matches any text.
+_DIGITS = re.compile(
+    re.escape(f"^{_NOT_ONLY_SIGNS}{_SIGN}(?:") + r"(\\d\{0,\d+\})\|\(\?=([^()|]+)\)([^()|]+)\)"
+)
 
 
 def without_look_arounds(pattern: str) -> str:
@@ -24,6 +29,9 @@ def split_look_aheads(pattern: str) -> list[str]:
     """Patterns that together ask for what this one does: itself, and its leading look-aheads."""
     if not pattern.startswith("^(?"):
         return [pattern]
+    if decimal := _DIGITS.fullmatch(pattern):
+        whole, digits, fraction = decimal.groups()
+        return [f"^{_SIGN}(?:{whole}$|{fraction})", f"^{_SIGN}{digits}", _KNOWN[_NOT_ONLY_SIGNS]]
     rest, conditions = pattern[1:], []
     for known, condition in _KNOWN.items():
         if rest.startswith(known):

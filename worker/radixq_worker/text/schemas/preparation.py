@@ -6,8 +6,16 @@ unenforceable is refused. In a schema that is not strict, such a keyword is skip
 
 from radixq_shared.jobs import Tool
 from radixq_worker.text.schemas.declared_keys import forbid_undeclared_keys
+from radixq_worker.text.schemas.document import Document
 from radixq_worker.text.schemas.property_names import rewrite_property_names
-from radixq_worker.text.schemas.reading import Schema, add_condition, parse_schema, subschemas
+from radixq_worker.text.schemas.reading import (
+    Schema,
+    add_condition,
+    list_at,
+    map_at,
+    parse_schema,
+    subschemas,
+)
 from radixq_worker.text.schemas.scalars import ScalarRewriter
 from radixq_worker.text.schemas.unions import rewrite_disjoint_unions
 
@@ -38,19 +46,35 @@ def arguments_schema(tool: Tool) -> Schema:
 
 def enforceable_schema(text: str, param: str, strict: bool) -> Schema:
     root = parse_schema(text, param)
-    rewrite_disjoint_unions(root, strict)
+    document = Document(root, param)
+    rewrite_disjoint_unions(document, strict)
     for schema in subschemas(root):
         _drop_idle_keywords(schema)
-        rewrite_property_names(schema, root)
+        rewrite_property_names(schema, document)
     scalars = ScalarRewriter(param, strict)
     for schema in subschemas(root):
         scalars.rewrite(schema)
-    forbid_undeclared_keys(root, param)
+    forbid_undeclared_keys(document)
     if not strict:
         for schema in subschemas(root):
-            for keyword in schema.keys() & _UNENFORCEABLE:
-                del schema[keyword]
+            _drop_unenforceable_keywords(schema)
     return root
+
+
+def _drop_unenforceable_keywords(schema: Schema) -> None:
+    for keyword in schema.keys() & _UNENFORCEABLE:
+        del schema[keyword]
+    if isinstance(least := schema.get("minProperties"), int) and not _can_count_to(least, schema):
+        del schema["minProperties"]
+
+
+def _can_count_to(least: int, schema: Schema) -> bool:
+    """Of the optional keys, llguidance can ask only for one, and only if no others are allowed."""
+    required = {*map(str, list_at(schema, "required"))}
+    if map_at(schema, "properties").keys() <= required or least <= len(required):
+        return True
+    is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+    return is_closed and least == len(required) + 1 == schema.get("maxProperties", least)
 
 
 def _drop_idle_keywords(schema: Schema) -> None:

@@ -1,22 +1,27 @@
 """Says what `propertyNames` says with keywords that llguidance has."""
 
-from radixq_worker.text.schemas.reading import ANNOTATIONS, Schema, add_condition, dereferenced
-from radixq_worker.text.schemas.scalars import FORMAT_PATTERNS
+from radixq_worker.text.schemas.document import Document
+from radixq_worker.text.schemas.formats import FORMAT_PATTERNS, NATIVE_FORMATS
+from radixq_worker.text.schemas.reading import ANNOTATIONS, Schema, add_condition
 
 MAX_COPIED_CHARACTERS = 4096  # many objects can refer to the same names
 
 
-def rewrite_property_names(schema: Schema, root: Schema) -> None:
+def rewrite_property_names(schema: Schema, document: Document) -> None:
     """It stays if it has several conditions, since llguidance cannot intersect keys' patterns."""
     given = schema.get("propertyNames")
     if not (given is True or isinstance(given, dict)):
         return
-    conditions = _conditions(given)
-    names = _conditions(dereferenced(given, root)) if conditions.keys() == {"$ref"} else conditions
-    if pattern := FORMAT_PATTERNS.get(str(names.pop("format", None))):
-        names.setdefault("pattern", pattern)
+    names = _conditions(given)
+    if names.keys() == {"$ref"}:
+        names = _conditions(document.dereferenced(given))
+    document.spend(size := len(str(names)))
+    if (kind := str(names.get("format"))) in FORMAT_PATTERNS:
+        names.setdefault("pattern", FORMAT_PATTERNS[kind])
+    if "pattern" in names or kind not in NATIVE_FORMATS:
+        names.pop("format", None)
     if names:
-        if "patternProperties" in schema or len(str(names)) > MAX_COPIED_CHARACTERS:
+        if "patternProperties" in schema or size > MAX_COPIED_CHARACTERS:
             return
         if not (keys := _keys(names)):
             return
@@ -24,7 +29,7 @@ def rewrite_property_names(schema: Schema, root: Schema) -> None:
     del schema["propertyNames"]
 
 
-def _conditions(schema: Schema | bool) -> Schema:
+def _conditions(schema: object) -> Schema:
     items = schema.items() if isinstance(schema, dict) else ()
     return {key: value for key, value in items if key not in ANNOTATIONS and key != "type"}
 
@@ -35,6 +40,10 @@ def _keys(names: Schema) -> Schema | None:
             return {"properties": {name: True}}
         case {"enum": list(listed)} if len(names) == 1:
             return {"properties": dict.fromkeys(map(str, listed), True)}
+        case {"anyOf": list(options)} if len(names) == 1:  # Zod's union of literals
+            keys = [_keys(_conditions(option)) or {} for option in options]
+            if all(each.keys() == {"properties"} for each in keys):
+                return {"properties": {key: True for each in keys for key in each["properties"]}}
         case {"pattern": str(pattern)} if len(names) == 1:
             return {"patternProperties": {pattern: True}}
     if names.keys() <= {"minLength", "maxLength"}:

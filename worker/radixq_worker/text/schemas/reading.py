@@ -67,13 +67,6 @@ def resolve(reference: object, root: Schema) -> object:
     return node if start == "#" else None
 
 
-def dereferenced(schema: object, root: Schema) -> Schema:
-    """What a reference points to, or else the schema itself. Anything but an object is `{}`."""
-    if isinstance(schema, dict) and "$ref" in schema:
-        schema = resolve(schema["$ref"], root)
-    return schema if isinstance(schema, dict) else {}
-
-
 def list_at(schema: Schema, keyword: str) -> list[Any]:
     """A value of the wrong type is left for the grammar's compiler to report."""
     return value if isinstance(value := schema.get(keyword), list) else []

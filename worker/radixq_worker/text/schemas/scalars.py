@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from llguidance import LLMatcher
 
+from radixq_worker.text.schemas.formats import FORMAT_PATTERNS, NATIVE_FORMATS
 from radixq_worker.text.schemas.look_arounds import split_look_aheads, without_look_arounds
 from radixq_worker.text.schemas.reading import Schema, add_condition, map_at, unenforceable
 
@@ -17,17 +18,6 @@ MAX_BOUND, MIN_BOUND = 9 * 10**18, 1e-30  # it computes in 64 bits, and writes o
 MAX_TRIALS = 200  # of keywords by themselves; any others are left to the grammar's compiler
 MAX_TRIED_KEY_PATTERNS = 8  # each is compared with every other
 
-_NATIVE_FORMATS = {
-    *("date-time", "date", "time", "duration"),
-    *("email", "hostname", "ipv4", "ipv6", "uri", "uuid"),
-}
-_UUID = "^[0-9a-f]{8}-[0-9a-f]{4}-VERSION[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}$"
-FORMAT_PATTERNS = {
-    "uuid": _UUID.replace("VERSION", "[1-8]"),
-    **{f"uuid{version}": _UUID.replace("VERSION", version) for version in "1345678"},
-    "base64": "^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$",
-    "fraction": "^-?[0-9]+(?:/[1-9][0-9]*)?$",
-}
 _ZODS_DURATION = r"^P(?:(\d+W)|(?!.*W)"  # begins a pattern that allows all that the format does
 # A trial has no deadline, so it leaves out what is slow to compile but has no bearing on validity.
 _UNICODE_CLASS = re.compile(r"(?<!\\)\\\\[pP](?:\{[^}]{1,50}\}|\w)")
@@ -56,7 +46,7 @@ class ScalarRewriter:
         name = schema.get("format")
         if name == "duration" and str(schema.get("pattern")).startswith(_ZODS_DURATION):
             del schema["pattern"]
-        if isinstance(name, str) and name not in _NATIVE_FORMATS:
+        if isinstance(name, str) and name not in NATIVE_FORMATS:
             del schema["format"]
             if name in FORMAT_PATTERNS:
                 schema.setdefault("pattern", FORMAT_PATTERNS[name])
@@ -80,8 +70,11 @@ class ScalarRewriter:
 
     def _key_patterns(self, schema: Schema) -> None:
         patterns = dict.fromkeys(map_at(schema, "patternProperties"), True)
-        is_tried = 0 < len(patterns) <= MAX_TRIED_KEY_PATTERNS
-        if is_tried and not self._compiles({"patternProperties": patterns}):
+        if len(patterns) > MAX_TRIED_KEY_PATTERNS:
+            is_kept = self._strict  # for the grammar's compiler to judge
+        else:
+            is_kept = not patterns or self._compiles({"patternProperties": patterns})
+        if not is_kept:
             self._skip(schema, "patternProperties", "has patterns that overlap or are unsupported")
             schema["additionalProperties"] = True
 
