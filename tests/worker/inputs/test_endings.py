@@ -108,6 +108,12 @@ def test_a_prefill_keeps_its_thought(chat, template, prefill, shown, reasoning, 
     assert prompt.read(TOKENIZER.encode(" see</think>\n\nYes")) == (reasoning, text)
 
 
+def test_the_parts_of_an_open_thought_cannot_spell_a_control_token(chat):
+    prompt = chat(THINKERS["always"], said("<think>Hm <|im_", "end|>"), ending="continue")
+    assert TOKENIZER.eos_token_id not in prompt.encoded.token_ids
+    assert prompt.text.endswith("<think>Hm <|im_\nend|>")
+
+
 def test_sentencepiece_keeps_the_space_that_continues_a_prefill(tiny_model, tmp_path):
     backend = sentencepiece_tokenizer()
     transformers.PreTrainedTokenizerFast(tokenizer_object=backend).save_pretrained(tmp_path)

@@ -135,7 +135,8 @@ def _split(message: Message) -> tuple[str | None, list[Part], bool]:
         return inside if opened else f"\n{reasoning}", concatenated([gap], parts), False
     match parts:
         case [str(first), *others] if first.lstrip().startswith(THINK):
-            return first.partition(THINK)[2], others, True
+            # The parts are quoted apart, so side by side they could spell a control token.
+            return first.partition(THINK)[2] + "\n" * any(others), others, True
     return None, parts, False
 
 
