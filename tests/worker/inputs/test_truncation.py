@@ -20,6 +20,7 @@ from radixq_shared.jobs import (
     Truncation,
 )
 from radixq_worker.inputs.chat.template import ChatTemplate
+from radixq_worker.inputs.overflow import overflow
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.inputs.truncation.limit import PromptLimit, prompt_limit
 from radixq_worker.models.loading.model_config import ModelConfig
@@ -126,6 +127,13 @@ def test_a_hopeless_prompt_is_refused_in_the_words_that_clients_look_for(encode)
     assert re.search(r"prompt is too long\D*\d+ tokens > 2048 maximum", failure.message)
     assert "This model's maximum context length is 2048 tokens" in failure.message
     assert "exceeds the context window" in failure.message
+
+
+def test_an_overflow_says_what_the_answer_needs():
+    assert overflow(90, 100, "prompts", answer=20).failure.message == (
+        "The prompt is too long: 90 tokens > 80 maximum. This model's maximum context length is "
+        "100 tokens, and the answer needs at least 20, so the request exceeds the context window."
+    )
 
 
 def round_of(name):

@@ -102,7 +102,7 @@ def _require_room(prompt: "EncodedPrompt", capacity: Capacity, answer: int, para
         return
     details = []
     if param == "min_tokens":
-        details.append("`min_tokens` asks for that long an answer.")
+        details.append("Lower `min_tokens`, or shorten the prompt.")
     if in_images := sum(image.end - image.start for image in prompt.images):
         details.append(f"Its images take {in_images} tokens.")
     if limit < capacity.context_length:

@@ -21,10 +21,10 @@ def overflow(
     context window".
     """
     size = tokens if is_exact else f"at least {tokens}"
-    with_answer = f" with {answer} for the answer" if answer else ""
+    needs = f" and the answer needs at least {answer}," if answer else ""
     message = (
         f"The prompt is too long: {size} tokens > {max(context - answer, 0)} maximum. "
-        f"This model's maximum context length is {context} tokens, so{with_answer} the prompt "
+        f"This model's maximum context length is {context} tokens,{needs} so the request "
         f"exceeds the context window. {detail}"
     )
     return RequestError(message.rstrip(), code=OVERFLOW_CODE, param=param)
