@@ -107,6 +107,10 @@ EXACT = {
         {"propertyNames": {"anyOf": [{"type": "string", "const": "a"}, {"enum": ["b", "c"]}]}},
         [{"a": 1, "c": 1}, {"d": 1}],
     ),
+    "many patterns of keys": (
+        {"patternProperties": {f"^{letter}": NULL for letter in "abcdefghijkl"}},
+        [{"k": None}, {"k": 1}],
+    ),
     "one key at least": (shape(a=NULL, b=NULL) | {"minProperties": 1}, [{"b": None}, {}]),
     "a look-ahead": (text_like(r"^(?=.*\d)(?=.{2,3}$)(a|\d)+$"), ["a1", "aa", "a111", "b1"]),
     "a lone `then`": ({"type": "null", "then": False, "uniqueItems": False}, [None, 1]),
@@ -153,7 +157,7 @@ def test_a_decimal_keeps_to_its_digits(places, options, strict):
         ("dependencies", shape() | {"dependencies": {"a": shape(b=NULL)}}, {"b": 1}, {"c": 1}),
         ("min", shape(a=NULL, b=NULL) | {"minProperties": 2}, {"a": None, "b": None}, {"c": 1}),
         (
-            "patternProperty",
+            "patternProperties",
             {"type": "object", "patternProperties": {"^" + "a" * n: NULL for n in range(9)}},
             {"a": None},
             1,

@@ -16,7 +16,7 @@ from radixq_worker.text.schemas.reading import Schema, add_condition, map_at, un
 MAX_MULTIPLE = 100_000
 MAX_BOUND, MIN_BOUND = 9 * 10**18, 1e-30  # it computes in 64 bits, and writes out every digit
 MAX_TRIALS = 200  # of keywords by themselves; any others are left to the grammar's compiler
-MAX_TRIED_KEY_PATTERNS = 8  # each is compared with every other
+MAX_TRIED_PAIRS = 5000  # of keys' patterns, since each is compared with every other
 
 _ZODS_DURATION = r"^P(?:(\d+W)|(?!.*W)"  # begins a pattern that allows all that the format does
 # A trial has no deadline, so it leaves out what is slow to compile but has no bearing on validity.
@@ -32,6 +32,7 @@ class ScalarRewriter:
         self._param = param
         self._strict = strict
         self._trials: dict[str, bool] = {}
+        self._pairs = 0
         self._remainders = 1  # several steps on one value cost their least common multiple
 
     def rewrite(self, schema: Schema) -> None:
@@ -70,11 +71,9 @@ class ScalarRewriter:
 
     def _key_patterns(self, schema: Schema) -> None:
         patterns = dict.fromkeys(map_at(schema, "patternProperties"), True)
-        if len(patterns) > MAX_TRIED_KEY_PATTERNS:
-            is_kept = self._strict  # for the grammar's compiler to judge
-        else:
-            is_kept = not patterns or self._compiles({"patternProperties": patterns})
-        if not is_kept:
+        self._pairs += math.comb(len(patterns), 2)
+        is_tried = patterns and self._pairs <= MAX_TRIED_PAIRS
+        if is_tried and not self._compiles({"patternProperties": patterns}):
             self._skip(schema, "patternProperties", "has patterns that overlap or are unsupported")
             schema["additionalProperties"] = True
 
