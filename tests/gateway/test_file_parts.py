@@ -5,6 +5,7 @@ import base64
 import anthropic
 import pytest
 
+from radixq_gateway.dialects.openai.batches import load
 from radixq_shared.store.batch import files
 from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.jobs import images, records
@@ -105,6 +106,15 @@ async def test_a_batchs_line_can_name_a_file(server):
     await server.advance(await server.create_batch([line("a", "v", content)]), Stage.RUNNING)
     [(job_id,)] = server.db.sql("SELECT id FROM jobs")
     assert stored_parts(server, job_id) == [(RED, "auto")]
+
+
+async def test_the_text_of_files_counts_towards_the_size_of_a_batchs_step(server, monkeypatch):
+    monkeypatch.setattr(load, "MAX_BYTES", 50_000)
+    content = [file(file_id=await server.upload(b"a" * 10_000))]
+    id = await server.create_batch([line(str(number), "m", content) for number in range(20)])
+    await server.advance(id, Stage.LOADING)
+    await server.task.step(id)
+    assert server.db.sql("SELECT count(*) FROM jobs") == [(load.LINES_AT_ONCE,)]
 
 
 async def test_a_text_model_takes_only_text_files(server):

@@ -74,7 +74,7 @@ class Authentication:
             self._origins.check_anonymous(headers, access)
 
     async def _identify(self, keys: list[str]) -> Caller | None:
-        """Beside the key that it is given, an SDK may send its maker's from the environment."""
+        """A client may fill one header with a placeholder, or with a key for another service."""
         for key in keys or [""]:
             caller = await self._keyring.identify(key)
             if caller and caller.role is not Role.ANONYMOUS:

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from itertools import takewhile
 
-from msgspec import structs
+from msgspec import msgpack, structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
@@ -65,7 +65,7 @@ class LineLoader:
             group, waiting = waiting[:LINES_AT_ONCE], waiting[LINES_AT_ONCE:]
             results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
             made += zip((line for line, _ in group), results, strict=True)
-            size += sum(len(i) for j in results if isinstance(j, NewJob) for i in j.images.values())
+            size += sum(_size(job) for job in results if isinstance(job, NewJob))
         accepted = await store.write(_record, batch, made)
         ignored = [n for d in drafts[: len(made)] if isinstance(d, Draft) for n in d.ignored]
         if accepted and ignored:
@@ -107,6 +107,11 @@ class LineLoader:
         timeout = batch.expires_at.timestamp() - time.time()
         place = rank(job.request, line.number)
         return structs.replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
+
+
+def _size(job: NewJob) -> int:
+    """A short line may name large images and files."""
+    return len(msgpack.encode(job.request.prompts)) + sum(map(len, job.images.values()))
 
 
 def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:
