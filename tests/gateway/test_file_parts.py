@@ -147,6 +147,7 @@ async def test_refusals_name_the_cause(server):
         (file(file_data=data_url(TEXT.encode("utf-16-le"))), "nor UTF-8 text"),
         (file(file_data=data_url(RED[:1500])), "damaged"),
         (file(file_data="Plain text!"), "not valid base64"),
+        (image(url=f"data:image/png;base64,{base64.b64encode(RED)}"), "`.decode()`"),
         (file(filename="a.txt"), "either a file's id or its data"),
         (image(file_id=await server.upload(b"Text")), "none of the formats"),
         (image(detail="low"), "either a `url` or a `file_id`"),

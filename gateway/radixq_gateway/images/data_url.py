@@ -45,6 +45,8 @@ def _is_data_url(text: str) -> bool:
 def _decode_base64(text: str) -> bytes:
     with suppress(msgspec.ValidationError):  # most are flawless, and this is many times faster
         return msgspec.convert(text, bytes)
+    if text.startswith("b'"):
+        raise BadImage("is base64 inside b'...', as Python prints bytes. Call `.decode()` on it")
     data = unquote_to_bytes(text)
     data = data.translate(bytes.maketrans(b"-_", b"+/"), delete=b" \t\r\n").rstrip(b"=")
     try:

@@ -78,6 +78,7 @@ PRETTY = [json.dumps(json.loads(each), indent=1) for each in (A, B)]
         (f"\ufeff[\n{A},\n{B}\n]", 1, "JSON array"),
         (f"[{A},\n{B}]", 1, "JSON array"),
         ("\n".join(PRETTY), 1, "several lines"),
+        (A + "\n" + B[: B.index(",") + 1], 2, "cut short"),
         (f"```jsonl\n{A}\n{B}\n```", 1, "code fences"),
         (f"{A}\n# One\n{B}\n// Two", 2, "comments"),
         (f"{A} // One\n{B} // Two", 1, "comments"),

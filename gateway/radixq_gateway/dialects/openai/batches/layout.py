@@ -17,7 +17,8 @@ _MISTAKES = {
     rb",\s*+[}\]]": "has a trailing comma before a `}` or `]`",
     rb"^\{\s*+'": "has strings in single quotes, as Python prints them",
     rb"^\{.*\}(\s|\\r|\\n)*+\{": "has several requests on one line",
-    rb"^\{$|^\{.*[,{\[]$": "has a request on several lines, which `jq -c .` would join",
+    rb"^\{$": "has a request on several lines, which `jq -c .` would join",
+    rb"^\{.*[,{\[]$": "has a request that is cut short, or that is on several lines",
 }
 
 
