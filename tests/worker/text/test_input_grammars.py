@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -14,6 +15,7 @@ from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.outputs.reply_parser import ReplyParser
 from radixq_worker.text.calls import registry
 from radixq_worker.text.reply_format import ReplyFormat
+from radixq_worker.text.input_grammars import tool_input
 from tests.support.input_grammars import GRAMMARS, custom_tool
 from tests.support.sampling import accepts, samples
 
@@ -60,6 +62,15 @@ def test_the_decoded_input_follows_the_grammar(calls, name):
     written = call.written(example, quoted=not is_plain)
     assert accepts(call.lark, written)
     assert call.input_of(written) == example
+
+
+def test_reading_calls_does_not_parse_their_grammar_again():
+    """Calls are read on the loop that serves every stream."""
+    grammar, _, example = GRAMMARS["lists"]
+    call = Call(grammar, registry.QWEN_XML)
+    with mock.patch.object(tool_input, "parse_lark", wraps=tool_input.parse_lark) as parse:
+        assert [call.input_of(call.written(example)) for _ in range(3)] == [example] * 3
+    assert parse.call_count == 1
 
 
 _atoms = st.sampled_from(["a", "n", '"', r"\\", r"\n", r"\t", ".", r"[^\\]", r"[\ta]", ""])

@@ -12,7 +12,7 @@ class ReplyParser:
 
     def __init__(self, reply: ReplyFormat, seed: str) -> None:
         self._reply = reply
-        self._reader = ReplyReader(seed, reply.has_grammar)
+        self._reader = ReplyReader(seed, reply.has_grammar, reply.quoted_inputs)
         self._gap = ""  # white space beside a call, kept only if there is text on both sides
         self._steps = self._read()
 

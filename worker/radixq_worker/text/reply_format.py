@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from radixq_shared.jobs import Tool
 from radixq_worker.text.calls.base import CallFormat
+from radixq_worker.text.input_grammars.tool_input import ToolInput
 
 THINK, END_THINK = "<think>", "</think>"
 
@@ -34,6 +36,15 @@ class ReplyFormat:
         if self.calls:
             markers |= {*self.calls.markers}
         return markers
+
+    @cached_property
+    def quoted_inputs(self) -> frozenset[str]:
+        """The tools whose input is written as JSON even in a format that quotes no strings."""
+        return frozenset(
+            name
+            for name, tool in self.tools.items()
+            if tool.grammar and ToolInput(tool, tool.grammar).needs_quotes
+        )
 
 
 def has_thoughts(template: str) -> bool:

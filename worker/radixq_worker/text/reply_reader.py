@@ -27,13 +27,14 @@ class ReplyReader:
     Positions count from the start of `buffer`, which is the text that no parser has taken yet.
     """
 
-    def __init__(self, seed: str, has_grammar: bool) -> None:
+    def __init__(self, seed: str, has_grammar: bool, quoted_inputs: frozenset[str]) -> None:
         """The calls' ids follow from `seed`, so another attempt gives them the same ones."""
         self.buffer = ""
         self.parts = Parts()  # found in the latest piece
         self.num_calls = 0
         self.text_length = 0
         self.has_grammar = has_grammar
+        self.quoted_inputs = quoted_inputs
         self.is_complete = False  # the model ended the reply, and nothing cut it short
         self._seed = seed
         self._is_final = False

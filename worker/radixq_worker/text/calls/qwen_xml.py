@@ -18,7 +18,6 @@ from radixq_worker.text.calls.base import CallFormat
 from radixq_worker.text.calls.json_objects import Nesting
 from radixq_worker.text.calls.xml_grammar import ParameterGrammar
 from radixq_worker.text.calls.xml_values import ValueType, parameters_of
-from radixq_worker.text.input_grammars.tool_input import ToolInput
 from radixq_worker.text.lark_rules import Rules, literal
 from radixq_worker.text.reply_reader import ParseStep, ReplyReader
 from radixq_worker.text.schemas.reading import map_at
@@ -81,7 +80,7 @@ def _read_parameters(reader: ReplyReader, tool: Tool) -> ParseStep[bool]:
         kind = ValueType.of_parameter(name, root)
         if not reader.has_grammar:
             kind = kind.unconstrained()
-        elif tool.grammar and ToolInput(tool, tool.grammar).needs_quotes:
+        elif tool.name in reader.quoted_inputs:
             kind = replace(kind, is_exact=False)
         has_ended = yield from _read_value(reader, kind, missing)
         separator = ", "
