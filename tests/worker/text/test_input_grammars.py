@@ -14,8 +14,8 @@ from radixq_shared.jobs import InputGrammar, ToolUse
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.outputs.reply_parser import ReplyParser
 from radixq_worker.text.calls import registry
-from radixq_worker.text.reply_format import ReplyFormat
 from radixq_worker.text.input_grammars import tool_input
+from radixq_worker.text.reply_format import ReplyFormat
 from tests.support.input_grammars import GRAMMARS, custom_tool
 from tests.support.sampling import accepts, samples
 
