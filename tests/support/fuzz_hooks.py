@@ -1,4 +1,4 @@
-"""Gives Schemathesis names that exist, or its requests would nearly all end at a 404."""
+"""Gives Schemathesis names that exist and prompts that work, or few requests would become jobs."""
 
 import os
 import zlib
@@ -6,6 +6,7 @@ import zlib
 import schemathesis
 
 KNOWN = {k.removeprefix("KNOWN_"): v for k, v in os.environ.items() if k.startswith("KNOWN_")}
+PROMPTS = {"input": "Hi", "messages": [{"role": "user", "content": "Hi"}]}
 
 
 @schemathesis.hook
@@ -20,6 +21,8 @@ def before_call(_context, case, _kwargs):
                 )
                 if isinstance(values[name], str) and not keeps_its_own:
                     values[name] = known[name]
+    if isinstance(case.body, dict) and zlib.crc32(ascii(case.body).encode()) % 2:
+        case.body.update({name: PROMPTS[name] for name in PROMPTS.keys() & case.body.keys()})
     # An answer that fills the context would only take long.
     is_inference = case.path in ("/v1/chat/completions", "/v1/responses")
     if is_inference and isinstance(case.body, dict):
