@@ -85,7 +85,11 @@ def test_every_route_refuses_a_missing_wrong_or_revoked_key(guarded, routes):
                     assert response.status_code == 200
                 else:
                     assert response.status_code == 401, path
-                    assert response.json()["error"]["code"] == "invalid_api_key"
+                    error = response.json()["error"]
+                    if path.startswith("/v1/messages"):
+                        assert error["type"] == "authentication_error"
+                    else:
+                        assert error["code"] == "invalid_api_key"
 
 
 def test_every_route_hides_one_tenants_things_from_another(guarded, alice, things, routes):
