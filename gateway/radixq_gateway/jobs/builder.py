@@ -70,7 +70,8 @@ class JobBuilder:
     ) -> Draft:
         assert draft.recall
         archive = StoredArchive(connection, endpoint.path, caller.sees, self._limits)
-        return endpoint.within_limits(draft.recall(archive), self._limits)
+        whole = conversations.shorten(draft.recall(archive), self._limits)
+        return endpoint.within_limits(whole, self._limits)
 
     async def close(self) -> None:
         await self._resolver.close()

@@ -4,10 +4,11 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
+from radixq_gateway.jobs.shortening import may_shorten, shortened
 from radixq_gateway.translation.endpoint import ContinuationRules
 from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import refuse
-from radixq_shared.ids import is_id
+from radixq_shared.ids import is_id, new_id
 from radixq_shared.jobs import SHARED_HISTORY_VERSION, Choice, Message
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import workers
@@ -42,18 +43,32 @@ def continue_from(
     messages = [*inherited, *map(_reply, earlier.outcome.choices)]
     start = rules.count_instructions(job.options)
     request = requests.splice(job.request, start, 0, messages)
-    enforce(limits, "max_messages", len(request.chat.messages), rules.param)
-    enforce(limits, "max_images", len(request.images), rules.param)
-
     keys = {image.sha256 for image in request.images} - job.images.keys()
     files = job.images | (images.read(connection, keys) if keys else {})
     if not keys <= files.keys():
         raise rules.not_stored(earlier_id)
-    enforce(limits, "max_body_bytes", sum(map(len, files.values())), rules.param)
 
-    last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
     job = structs.replace(job, request=request, images=files)
-    return sharing(connection, job, History(last_turn, start, len(messages)))
+    last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
+    history = History(last_turn, start, len(messages))
+    if may_shorten(request.truncation):
+        job, history = _shorten(job, history, limits)
+    enforce(limits, "max_messages", len(job.request.chat.messages), rules.param)
+    enforce(limits, "max_images", len(job.request.images), rules.param)
+    enforce(limits, "max_body_bytes", sum(map(len, job.images.values())), rules.param)
+    return sharing(connection, job, history) if history.length else job
+
+
+def _shorten(job: NewJob, history: History, limits: RequestLimits) -> tuple[NewJob, History]:
+    """What is left of a history that has lost its beginning is stored anew."""
+    whole, start = job.request.chat.messages, history.start
+    messages, left = shortened(whole, range(start, start + history.length), limits, job.images)
+    if len(messages) == len(whole):
+        return job, history
+    request = requests.splice(job.request, 0, len(whole), messages)
+    files = {image.sha256: job.images[image.sha256] for image in request.images}
+    root = Turn(new_id("turn_"), None, messages[start : left.stop])
+    return structs.replace(job, request=request, images=files), History(root, start, len(left))
 
 
 def sharing(connection: Connection, job: NewJob, history: History) -> NewJob:

@@ -1,13 +1,17 @@
 """A job that takes its history from a stored conversation, and adds a turn to it."""
 
+from dataclasses import replace
+
 from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.jobs.continuation import sharing
-from radixq_gateway.translation.draft import ConversationTurn
+from radixq_gateway.jobs.shortening import may_shorten, shortened
+from radixq_gateway.translation.draft import ChatDraft, ConversationTurn, Draft
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Message
+from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.conversations import pending
 from radixq_shared.store.conversations.pending import PendingTurn
@@ -22,6 +26,17 @@ async def settle(store: Store, conversation_id: str, endpoint: Endpoint) -> None
     assert endpoint.reply_items
     while not await store.read(pending.is_settled, conversation_id):
         await store.write(pending.settle_some, conversation_id, endpoint.reply_items)
+
+
+def shorten(draft: Draft, limits: RequestLimits) -> Draft:
+    """Before any image is fetched. The conversation itself keeps every item."""
+    if not (draft.turn and may_shorten(draft.truncation)):
+        return draft
+    [chat] = draft.prompts
+    assert isinstance(chat, ChatDraft)
+    messages, history = shortened(chat.messages, draft.turn.history, limits, {})
+    prompts = [structs.replace(chat, messages=messages)]
+    return replace(draft, prompts=prompts, turn=replace(draft.turn, history=history))
 
 
 def join(connection: Connection, job: NewJob, turn: ConversationTurn) -> NewJob:

@@ -1,9 +1,12 @@
 """The limits on a request's size, checked on its draft so that they hold in every dialect."""
 
+from collections.abc import Sequence
+
 from radixq_gateway.translation.draft import ChatDraft, Draft
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Choices, Constraint, JsonSchema, Regex, Task
 from radixq_shared.settings import RequestLimits
+from radixq_shared.truncation import AnyMessage
 
 MAX_SEQUENCES = 1024
 
@@ -34,12 +37,15 @@ def check_limits(draft: Draft, num_instructions: int, limits: RequestLimits) -> 
             _check_conversation(prompt, num_instructions, limits)
 
 
+def count_parts(messages: Sequence[AnyMessage]) -> int:
+    """With tool calls. A message of one part is covered by the limit on messages."""
+    parts = sum(len(message.parts) for message in messages if len(message.parts) > 1)
+    return parts + sum(len(message.tool_calls) for message in messages)
+
+
 def _check_conversation(chat: ChatDraft, num_instructions: int, limits: RequestLimits) -> None:
     enforce(limits, "max_messages", len(chat.messages) - num_instructions, "prompts")
-    # A message of one part is covered by the limit on messages.
-    parts = sum(len(message.parts) for message in chat.messages if len(message.parts) > 1)
-    calls = sum(len(message.tool_calls) for message in chat.messages)
-    enforce(limits, "max_content_parts", parts + calls, "prompts")
+    enforce(limits, "max_content_parts", count_parts(chat.messages), "prompts")
     if chat.tools:
         size = sum(_size(tool.description + tool.parameters) for tool in chat.tools.tools)
         enforce(limits, "max_schema_bytes", size, "tools")

@@ -277,6 +277,23 @@ async def test_storage_grows_linearly_even_if_turns_are_undone(rig):
     assert [message.parts[0] for message in messages] == await rig.said(conversation)
 
 
+@pytest.mark.parametrize("way", ["conversation", "previous_response_id"])
+@pytest.mark.parametrize("rig", [{"max_messages": 8}, {"max_images": 4}], indirect=True)
+async def test_a_history_that_may_be_truncated_never_outgrows_the_limits(rig, way):
+    conversation, rules = await rig.conversations.create(), {"role": "system", "content": "<rules>"}
+    link = {way: conversation.id if way == "conversation" else None}
+    for number in range(10):
+        input = [rules] * (number == 0) + [user([{"type": "text", "text": f"<{number}>"}, IMAGE])]
+        response = await rig.respond(input, saying(f"<{number}!>"), truncation="auto", **link)
+        link = link if way == "conversation" else {way: response.id}
+    said = [m.parts[0] for m in rig.db(records.read_request, response.id).chat.messages]
+    assert said == ["<rules>", "<6>", "<6!>", "<7>", "<7!>", "<8>", "<8!>", "<9>"]
+    roots = rig.db.sql("SELECT id FROM turns WHERE parent_id IS NULL")
+    assert len(roots) == 4  # one for each cut, and not for each response after the first cut
+    with pytest.raises(openai.BadRequestError, match="--max-"):
+        await rig.start([user([IMAGE])], **link)
+
+
 async def test_older_workers_get_whole_requests(rig):
     rig.db.heartbeat("older", job_version=1)
     conversation = await rig.conversations.create(items=[user("<first>")])

@@ -37,7 +37,7 @@ from radixq_shared.store.sql.database import upsert
 
 @dataclass(frozen=True)
 class Turn:
-    id: str  # that of the job that it was made from, unless it came from a stored conversation
+    id: str  # that of the job that it was made from, if it holds that job's whole turn
     parent_id: str | None
     messages: list[Message]
 
