@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Protocol
 
-from radixq_shared.jobs import ToolCall
+from radixq_shared.jobs import ToolCall, Truncation
 
 
 class AnyMessage(Protocol):
@@ -22,6 +22,10 @@ class AnyMessage(Protocol):
 
     @property
     def tool_call_id(self) -> str | None: ...
+
+
+def drops_turns(truncation: Truncation | None) -> bool:
+    return truncation is not None and truncation.drop == "messages"
 
 
 def newest_positions(

@@ -4,7 +4,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
-from radixq_gateway.jobs.shortening import may_shorten, shortened
+from radixq_gateway.jobs.shortening import shortened
 from radixq_gateway.translation.endpoint import ContinuationRules
 from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import refuse
@@ -16,6 +16,7 @@ from radixq_shared.store.jobs import images, records, requests
 from radixq_shared.store.jobs.lifecycle import Content, NewJob
 from radixq_shared.store.jobs.requests import History
 from radixq_shared.store.jobs.turns import Turn
+from radixq_shared.truncation import drops_turns
 
 
 def continue_from(
@@ -51,7 +52,7 @@ def continue_from(
     job = structs.replace(job, request=request, images=files)
     last_turn = Turn(earlier.id, stored.history_id, messages[stored.history_length :])
     history = History(last_turn, start, len(messages))
-    if may_shorten(request.truncation):
+    if drops_turns(request.truncation):
         job, history = _shorten(job, history, limits)
     enforce(limits, "max_messages", len(job.request.chat.messages), rules.param)
     enforce(limits, "max_images", len(job.request.images), rules.param)

@@ -6,7 +6,7 @@ from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.jobs.continuation import sharing
-from radixq_gateway.jobs.shortening import may_shorten, shortened
+from radixq_gateway.jobs.shortening import shortened
 from radixq_gateway.translation.draft import ChatDraft, ConversationTurn, Draft
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
@@ -19,6 +19,7 @@ from radixq_shared.store.jobs import turns
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.jobs.requests import History
 from radixq_shared.store.jobs.turns import Turn
+from radixq_shared.truncation import drops_turns
 
 
 async def settle(store: Store, conversation_id: str, endpoint: Endpoint) -> None:
@@ -30,7 +31,7 @@ async def settle(store: Store, conversation_id: str, endpoint: Endpoint) -> None
 
 def shorten(draft: Draft, limits: RequestLimits) -> Draft:
     """Before any image is fetched. The conversation itself keeps every item."""
-    if not (draft.turn and may_shorten(draft.truncation)):
+    if not (draft.turn and drops_turns(draft.truncation)):
         return draft
     [chat] = draft.prompts
     assert isinstance(chat, ChatDraft)

@@ -9,16 +9,12 @@ from typing import TypeVar
 
 from radixq_gateway.translation.draft import FileSource, ImageSource
 from radixq_gateway.translation.limits import count_parts
-from radixq_shared.jobs import ImageRef, Truncation
+from radixq_shared.jobs import ImageRef
 from radixq_shared.settings import RequestLimits
 from radixq_shared.truncation import AnyMessage, newest_positions
 
 M = TypeVar("M", bound=AnyMessage)
 Measure = Callable[[Sequence[AnyMessage]], int]
-
-
-def may_shorten(truncation: Truncation | None) -> bool:
-    return truncation is not None and truncation.drop == "messages"
 
 
 def shortened(
