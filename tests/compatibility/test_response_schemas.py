@@ -175,8 +175,9 @@ async def stored_responses(call):
 
 
 async def conversations(call):
+    picture_id = await call.server.upload(picture("red_circle"), purpose="vision")
     parts = [
-        {"type": "input_image", "file_id": "file-1"},
+        {"type": "input_image", "file_id": picture_id},
         {"type": "input_file", "file_data": "aGk=", "filename": "a"},
     ]
     items = [

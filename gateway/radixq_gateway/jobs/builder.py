@@ -12,9 +12,10 @@ from radixq_gateway.jobs.archive import StoredArchive
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver
-from radixq_gateway.translation.draft import Draft, FileSource, ImageSource
+from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, FileSource, ImageSource
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
+from radixq_shared.jobs import Sampling
 from radixq_shared.pools import ServedModel
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
@@ -64,6 +65,11 @@ class JobBuilder:
             job = await self._store.read(conversations.join, job, draft.turn)
         estimate = estimate_tokens(job.request, model.context_length)
         return place(structs.replace(job, estimated_tokens=estimate), model)
+
+    async def check(self, messages: list[DraftMessage], caller: Caller) -> None:
+        """Refuse now the images and files for which every job with these messages would be."""
+        draft = Draft(model="", prompts=[ChatDraft(messages)], sampling=Sampling())
+        await self._resolver.resolve(draft, caller.sees)
 
     def _recall(
         self, connection: Connection, endpoint: Endpoint, draft: Draft, caller: Caller

@@ -38,6 +38,7 @@ CALLS = [
 ]
 OUTCOME = Outcome(Status.COMPLETED, [Choice("", [1], None, "stop", "Hm, so", CALLS)])
 USER = {"role": "user", "content": "Hi"}
+TRIGGER = {"type": "compaction_trigger"}
 
 
 def parsed(**body):
@@ -151,7 +152,13 @@ def test_a_choice_among_hosted_tools_leaves_none():
         ({"tools": TOOLS, "tool_choice": LS}, "tool_choice", "'ls'"),
         ({"tools": [{"type": "function", "function": LS}]}, "tools[0].function", "not supported"),
         ({"tools": [{"name": "ls"}]}, "tools[0]", "`type`"),
-        ({"input": [{"type": "compaction"}]}, "input[0].type", "'compaction'"),
+        ({"tools": [LS | {"type": "funtion"}]}, "tools[0].type", "'function'"),
+        ({"tools": [PATCH | {"type": "Custom"}]}, "tools[0].type", "'custom'"),
+        ({"input": [{"type": "poem"}]}, "input[0].type", "'poem'"),
+        ({"input": [{"type": "compaction", "encrypted_content": "gAAA"}]}, "input[0]", "another"),
+        ({"input": [TRIGGER, USER]}, "input[0]", "last"),
+        ({"input": [TRIGGER], "conversation": "c"}, "conversation", "compacted"),
+        ({"input": [USER | {"content": {"a": 1}}]}, "input[0].content", "a string or"),
         ({"input": [{"role": "user"}]}, "input[0].content", "required"),
         ({"input": [USER | {"content": [{"type": "gif"}]}]}, "input[0].content[0]", "'gif'"),
         (
@@ -200,6 +207,22 @@ def test_a_stream_adds_up_to_the_output(reasoning):
     assert streamed("custom_tool_call_input") == TEXT
     shown = streamed("reasoning_summary_text"), streamed("reasoning_text")
     assert shown == (("Hm, so", "") if reasoning else ("", "Hm, so"))
+
+
+def test_a_compaction_holds_the_models_summary():
+    body = {"input": [USER, TRIGGER], "tools": TOOLS, "text": {"format": {"type": "json_object"}}}
+    chat = chat_of(**body)
+    assert (chat.tools, draft_of(**body).constraint) == (None, None)
+    assert chat.messages[-1].parts[0].startswith("Summarise")
+
+    stream = RESPONSES.stream(job_of(**body))
+    outcome = Outcome(Status.COMPLETED, [Choice(TEXT, [1], None, "stop", "Hm")])
+    sent = [*stream.advance(Delta(0, 0, [1], TEXT, reasoning="Hm")), *stream.finish(outcome)]
+    events = [json.loads(event.partition(b"data: ")[2]) for event in sent]
+    _, done, end = TypeAdapter(list[ResponseStreamEvent]).validate_python(events)
+    assert (end.response.output, done.item.type) == ([done.item], "compaction")
+    [said] = chat_of(input=[done.item.to_dict()]).messages[0].parts
+    assert said.endswith(TEXT)
 
 
 @given(st.text(st.characters() | st.sampled_from('"\\u\ud83d\ude00')), st.integers(1, 9))

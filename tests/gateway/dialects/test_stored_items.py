@@ -252,6 +252,7 @@ async def test_a_turn_whose_job_an_older_release_purged_is_dropped(rig):
 
 
 async def test_writes_are_safe_to_repeat(rig):
+    rig.client.api_key = (await rig.new_tenant("alice")).api_key
     key, other = ({"extra_headers": {"Idempotency-Key": key}} for key in "12")
     conversation = await rig.conversations.create(items=[user("a")], **key)
     assert await rig.conversations.create(items=[user("a")], **key) == conversation
@@ -261,6 +262,39 @@ async def test_writes_are_safe_to_repeat(rig):
         response = await rig.respond("c", saying("C"), conversation=conversation.id, **key)
         await rig.items.create(conversation.id, items=response.output)
     assert await rig.said(conversation) == [*"abbbbcC"]
+
+
+async def test_an_idempotency_key_opens_no_other_anonymous_callers_conversation(rig):
+    key = {"extra_headers": {"Idempotency-Key": "1"}}
+    assert (await rig.conversations.create(**key)).id != (await rig.conversations.create(**key)).id
+
+
+async def test_an_item_that_would_fail_every_response_is_not_added(rig):
+    conversation = await rig.conversations.create()
+    for item in (
+        user([IMAGE | {"image_url": "data:image/png;base64,AAAA"}]),
+        user([{"type": "input_file", "file_id": "file-1"}]),
+        {"type": "compaction_trigger"},
+    ):
+        with pytest.raises(openai.APIStatusError, match=r"items\[1\]"):
+            await rig.items.create(conversation.id, items=[user("a"), item])
+    assert await rig.said(conversation) == []
+
+
+async def test_a_conversations_tools_can_be_chosen_and_replaced(rig):
+    def adding(description):
+        tool = {"type": "function", "name": "ls", "description": description}
+        return {"type": "additional_tools", "role": "developer", "tools": [tool]}
+
+    conversation = await rig.conversations.create(items=[adding("old"), adding("new")])
+    options = {"conversation": conversation.id, "tool_choice": "required", "background": True}
+    use = rig.db(records.read_request, (await rig.start("a", **options)).id).chat.tools
+    assert ([tool.description for tool in use.tools], use.required) == (["new"], True)
+
+
+async def test_only_a_websocket_is_told_to_use_http(rig):
+    for headers, status in (({"Upgrade": "websocket"}, 426), ({}, 405)):
+        assert (await rig.server.http.get("/v1/responses", headers=headers)).status_code == status
 
 
 async def test_storage_grows_linearly_even_if_turns_are_undone(rig):

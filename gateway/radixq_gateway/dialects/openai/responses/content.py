@@ -65,6 +65,8 @@ Content = Annotated[
 
 
 def _as_content(content: Any) -> Any:
+    if not isinstance(content, str | list):
+        raise ValueError("it must be a string or a list of parts")
     return [{"type": "input_text", "text": content}] if isinstance(content, str) else content
 
 

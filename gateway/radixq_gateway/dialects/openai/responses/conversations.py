@@ -8,14 +8,19 @@ from pydantic import BeforeValidator, Field
 
 from radixq_gateway.dialects.openai.conversation import check_message_counts
 from radixq_gateway.dialects.openai.parameters import Metadata
-from radixq_gateway.dialects.openai.responses.input import Input, Located, stored_item
+from radixq_gateway.dialects.openai.responses.input import (
+    CompactionTrigger,
+    Input,
+    Located,
+    stored_item,
+)
 from radixq_gateway.dialects.openai.responses.items import ID_PREFIXES
 from radixq_gateway.dialects.openai.responses.output_items import output_items
 from radixq_gateway.dialects.openai.responses.references import ITEM_ID
 from radixq_gateway.translation.archive import Archive
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.models import RequestModel
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import is_id, new_id
 from radixq_shared.jobs import Outcome
 from radixq_shared.settings import RequestLimits
@@ -68,7 +73,8 @@ def items_to_store(items: Iterable[Located], make_id: Callable[[str], str] = new
     """An item keeps an id that this server gave it, so that it is not added twice."""
     stored = []
     for param, item in items:
-        item.to_message(param)  # refuses now what every later response would refuse
+        if isinstance(item, CompactionTrigger):
+            refuse(param, "cannot be added to a conversation")
         listed = item.listed()
         has_our_id = item.id and ITEM_ID.fullmatch(item.id)
         id = item.id if has_our_id else make_id(ID_PREFIXES[listed["type"]])

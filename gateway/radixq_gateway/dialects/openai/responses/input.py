@@ -2,19 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator
 
 from radixq_gateway.dialects.openai.chat_messages import Arguments
 from radixq_gateway.dialects.openai.responses.content import Contents, listed_parts, to_parts
 from radixq_gateway.dialects.openai.responses.custom_input import as_arguments
-from radixq_gateway.dialects.openai.responses.items import decode_reasoning
+from radixq_gateway.dialects.openai.responses.items import decode
 from radixq_gateway.dialects.openai.responses.tool_names import ToolName
 from radixq_gateway.dialects.openai.responses.tools import Tools, echoed_tools, hosted_tools
 from radixq_gateway.dialects.openai.responses.unions import by_type
 from radixq_gateway.translation.draft import DraftMessage, Json
 from radixq_gateway.translation.models import RequestModel
+from radixq_shared.errors import refuse
 from radixq_shared.jobs import ToolCall
 
 # The calls and results of tools that are built into OpenAI's servers or models.
@@ -27,6 +28,12 @@ HOSTED_TYPES = {
     *("mcp_approval_request", "mcp_approval_response", "mcp_list_tools", "tool_search_output"),
     *("program", "program_output"),
 }
+
+_SUMMARISE = (
+    "Summarise the conversation so far for an assistant that will continue it from your summary "
+    "alone. Include the task, what has been done and decided, the details that are still needed, "
+    "and what remains to do. Reply with the summary only."
+)
 
 
 class Item(RequestModel):
@@ -125,13 +132,13 @@ class InputReasoning(Item):
     def to_message(self, param: str) -> DraftMessage | None:
         text = (
             "".join(part.text for part in self.content)
-            or decode_reasoning(self.encrypted_content or "")
+            or decode(self.encrypted_content or "")
             or "\n\n".join(part.text for part in self.summary)
         )
         return DraftMessage("assistant", [], reasoning=text) if text else None
 
     def ignored(self, param: str) -> Iterator[str]:
-        if self.encrypted_content and decode_reasoning(self.encrypted_content) is None:
+        if self.encrypted_content and decode(self.encrypted_content) is None:
             yield f"{param}.encrypted_content"
 
     def listed(self) -> Json:
@@ -158,6 +165,25 @@ class AdditionalTools(Item):
         return super().listed() | {"tools": echoed_tools(self.tools)}
 
 
+class CompactionTrigger(Item):
+    """Asks for a summary of the items before it, which comes back as a `compaction`."""
+
+    type: Literal["compaction_trigger"]
+
+    def to_message(self, param: str) -> DraftMessage:
+        return DraftMessage("user", [_SUMMARISE])
+
+
+class InputCompaction(Item):
+    type: Literal["compaction"]
+    encrypted_content: str
+
+    def to_message(self, param: str) -> DraftMessage:
+        if (summary := decode(self.encrypted_content)) is None:
+            refuse(param, "is another server's `compaction`, which only that server can read")
+        return DraftMessage("user", [f"A summary of the conversation so far:\n\n{summary}"])
+
+
 class HostedItem(RequestModel):
     """It is left out, as its tool is. What the model made of it is in the message after it."""
 
@@ -181,16 +207,19 @@ def _implied_type(item: Json) -> str:
     return "item_reference" if is_reference else "message"
 
 
-_ITEMS = InputMessage, InputCall, InputCustomCall, InputCallOutput, InputReasoning, AdditionalTools
-SentItem = Annotated[
+_AnyItem = (
     InputMessage
     | InputCall
     | InputCustomCall
     | InputCallOutput
     | InputReasoning
     | AdditionalTools
-    | ItemReference
-    | HostedItem,
+    | CompactionTrigger
+    | InputCompaction
+)
+_ITEMS = get_args(_AnyItem)
+SentItem = Annotated[
+    _AnyItem | ItemReference | HostedItem,
     by_type(*_ITEMS, ItemReference, others=HostedItem, implied=_implied_type),
 ]
 

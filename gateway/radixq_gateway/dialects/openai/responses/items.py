@@ -20,6 +20,7 @@ ID_PREFIXES = {
     "custom_tool_call": "ctc_",
     "custom_tool_call_output": "ctco_",
     "additional_tools": "at_",
+    "compaction": "cmp_",
 }
 STYLE = "item_style"  # its key among a job's options
 _ENCODED = "radixq:"
@@ -31,6 +32,7 @@ class ItemStyle(Struct, frozen=True, omit_defaults=True):
     tools: dict[str, ToolName] = field(default_factory=dict)  # see `Toolbox.renamed`
     as_summary: bool = False  # a client that asks for a summary shows nothing else of reasoning
     with_encrypted_content: bool = False
+    as_compaction: bool = False  # the reply is a summary, which is the only item
 
     @classmethod
     def of(cls, options: Json) -> Self:
@@ -47,7 +49,7 @@ class ItemStyle(Struct, frozen=True, omit_defaults=True):
             item["content"] = [{"type": "reasoning_text", "text": text}]
         if self.with_encrypted_content and text:
             # Stateless clients send back only this field. The text is no secret: they have it too.
-            item["encrypted_content"] = _ENCODED + base64.b64encode(text.encode()).decode()
+            item["encrypted_content"] = _encode(text)
         return item
 
     def call(self, call: ToolCall) -> Json:
@@ -59,7 +61,15 @@ class ItemStyle(Struct, frozen=True, omit_defaults=True):
         return {"type": "function_call", **fields, "arguments": call.arguments}
 
 
-def decode_reasoning(encrypted_content: str) -> str | None:
+def compaction_item(summary: str) -> Json:
+    return {"type": "compaction", "encrypted_content": _encode(summary)}
+
+
+def _encode(text: str) -> str:
+    return _ENCODED + base64.b64encode(text.encode()).decode()
+
+
+def decode(encrypted_content: str) -> str | None:
     """None if another server wrote it."""
     if not encrypted_content.startswith(_ENCODED):
         return None

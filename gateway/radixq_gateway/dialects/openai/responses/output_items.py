@@ -2,7 +2,12 @@
 
 from collections import deque
 
-from radixq_gateway.dialects.openai.responses.items import ID_PREFIXES, ItemStyle, message_item
+from radixq_gateway.dialects.openai.responses.items import (
+    ID_PREFIXES,
+    ItemStyle,
+    compaction_item,
+    message_item,
+)
 from radixq_gateway.translation.draft import Json
 from radixq_shared.deltas import in_order, placed_calls
 from radixq_shared.jobs import Choice, Outcome, TokenLogprobs, ToolCall
@@ -14,6 +19,16 @@ def output_items(response_id: str, options: Json, outcome: Outcome) -> list[Json
 
 
 def _items(response_id: str, style: ItemStyle, choice: Choice) -> list[Json]:
+    items = [compaction_item(choice.text)] if style.as_compaction else _reply(style, choice)
+    cut_short = None if choice.finish_reason == "stop" else len(items) - 1
+    places = Places(response_id)
+    return [
+        places.place(item, "incomplete" if index == cut_short else "completed")
+        for index, item in enumerate(items)
+    ]
+
+
+def _reply(style: ItemStyle, choice: Choice) -> list[Json]:
     items = [style.reasoning(choice.reasoning)] if choice.reasoning else []
     logprobs, end = deque(choice.logprobs or ()), 0
     pieces = list(in_order(choice.text, 0, placed_calls(choice)))
@@ -27,12 +42,7 @@ def _items(response_id: str, style: ItemStyle, choice: Choice) -> list[Json]:
             items.append(style.call(ToolCall(piece.id, piece.name, piece.arguments)))
     if choice.token_ids and not items:
         items.append(message_item("", choice.logprobs))
-    cut_short = None if choice.finish_reason == "stop" else len(items) - 1
-    places = Places(response_id)
-    return [
-        places.place(item, "incomplete" if index == cut_short else "completed")
-        for index, item in enumerate(items)
-    ]
+    return items
 
 
 def take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]:

@@ -17,6 +17,7 @@ from radixq_gateway.dialects.openai.responses.conversations import (
 from radixq_gateway.dialects.openai.responses.history import CONTINUATION
 from radixq_gateway.dialects.openai.responses.input import (
     AdditionalTools,
+    CompactionTrigger,
     Input,
     ItemReference,
     Located,
@@ -33,7 +34,13 @@ from radixq_gateway.dialects.openai.responses.output import (
 )
 from radixq_gateway.dialects.openai.responses.references import dereferenced
 from radixq_gateway.dialects.openai.responses.stream import ResponseStream
-from radixq_gateway.dialects.openai.responses.tools import Toolbox, ToolChoice, Tools, hosted_tools
+from radixq_gateway.dialects.openai.responses.tools import (
+    Toolbox,
+    ToolChoice,
+    Tools,
+    hosted_tools,
+    with_additions,
+)
 from radixq_gateway.translation.archive import Archive
 from radixq_gateway.translation.constraints import json_text
 from radixq_gateway.translation.draft import ChatDraft, ConversationTurn, Draft, DraftMessage, Json
@@ -84,10 +91,24 @@ class ResponsesRequest(ConversationParameters):
         if self.conversation and self.previous_response_id:
             refuse("conversation", "cannot go with `previous_response_id`")
         items = located(self.input, "input")
+        self._check_trigger(items)
         if not (self.conversation or any(isinstance(i, ItemReference) for i in self.input)):
             return self._whole_draft(items)
         turn = ConversationTurn(self.conversation.checked()) if self.conversation else None
-        return replace(self._draft_of(items), turn=turn, recall=self._recall)
+        # What it chooses among may be stored, so the choice is checked with the stored items.
+        unchosen = self.model_copy(update={"tool_choice": None})
+        return replace(unchosen._draft_of(items), turn=turn, recall=self._recall)
+
+    @property
+    def _compacts(self) -> bool:
+        return bool(self.input) and isinstance(self.input[-1], CompactionTrigger)
+
+    def _check_trigger(self, items: Sequence[Located]) -> None:
+        for param, item in items:
+            if isinstance(item, CompactionTrigger) and item is not self.input[-1]:
+                refuse(param, "is a `compaction_trigger`, which must be the last item")
+        if self._compacts and self.conversation:
+            refuse("conversation", 'cannot be compacted. Use `truncation: "auto"`')
 
     def _recall(self, archive: Archive) -> Draft:
         own = list(dereferenced(self.input, "input", archive))
@@ -109,10 +130,14 @@ class ResponsesRequest(ConversationParameters):
 
     def _draft_of(self, items: Sequence[Located]) -> Draft:
         added = [t for _, item in items if isinstance(item, AdditionalTools) for t in item.tools]
-        toolbox = Toolbox([*self.tools, *added], self.tool_choice)
+        toolbox = Toolbox(with_additions(self.tools, added), self.tool_choice)
+        tools = toolbox.use(self.parallel_tool_calls)
+        constraint = self.constraint(self.text.format.constraint())
+        if self._compacts:  # they are meant for the answers, and a summary is plain text
+            tools = constraint = None
         chat = ChatDraft(
             self._instructions() + to_messages(items),
-            toolbox.use(self.parallel_tool_calls),
+            tools,
             json_text(self.chat_template_kwargs),
             reasoning_effort=self.reasoning.effort if self.reasoning else None,
         )
@@ -124,7 +149,7 @@ class ResponsesRequest(ConversationParameters):
                 self.max_output_tokens, self.top_logprobs if wants_logprobs else None
             ),
             stream=self.stream,
-            constraint=self.constraint(self.text.format.constraint()),
+            constraint=constraint,
             truncation=Truncation(drop="messages") if self.truncation == "auto" else None,
             metadata=self.metadata,
             options=self._echoed() | toolbox.echoed() | self._style(toolbox).to_options(),
@@ -145,6 +170,7 @@ class ResponsesRequest(ConversationParameters):
             toolbox.renamed,
             as_summary=bool(self.reasoning and self.reasoning.wanted_summary),
             with_encrypted_content="reasoning.encrypted_content" in self.include,
+            as_compaction=self._compacts,
         )
 
     def _echoed(self) -> Json:

@@ -94,7 +94,12 @@ class FunctionOutputItem(_Item):
     output: str | list[InputTextPart | InputImagePart | InputFilePart]
 
 
-OutputItem = OutputMessage | ReasoningItem | FunctionCallItem | CustomCallItem
+class CompactionItem(_Item):
+    type: Literal["compaction"]
+    encrypted_content: str
+
+
+OutputItem = OutputMessage | ReasoningItem | FunctionCallItem | CustomCallItem | CompactionItem
 
 
 class InputItem(
@@ -195,7 +200,7 @@ class AdditionalToolsItem(_Item):
     tools: list[OfferedTool]
 
 
-class ConversationItem(RootModel[InputItem | AdditionalToolsItem]):
+class ConversationItem(RootModel[InputItem | AdditionalToolsItem | CompactionItem]):
     pass
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from radixq_gateway.dialects.openai.errors import error_body
 from radixq_gateway.dialects.openai.output import token_logprobs
 from radixq_gateway.dialects.openai.responses.custom_input import InputReader
-from radixq_gateway.dialects.openai.responses.items import ItemStyle, message_item
+from radixq_gateway.dialects.openai.responses.items import ItemStyle, compaction_item, message_item
 from radixq_gateway.dialects.openai.responses.output import pending_response, response
 from radixq_gateway.dialects.openai.responses.output_items import Places, take_before
 from radixq_gateway.translation.draft import Json
@@ -42,6 +42,8 @@ class ResponseStream:
         yield self._event("response.in_progress", response=running)
 
     def advance(self, delta: Delta) -> Iterator[bytes]:
+        if self._style.as_compaction:  # which has no deltas
+            return
         self._unsent_logprobs.extend(delta.logprobs or ())
         if delta.reasoning:
             yield from self._reasoning(delta.reasoning)
@@ -58,7 +60,7 @@ class ResponseStream:
             yield self._event("error", **body["error"] | {"type": "error"}, **body)
             return
         if not self._item:
-            yield from self._open(self._message)
+            yield from self._open(compaction_item if self._style.as_compaction else self._message)
         yield from self._close(whole["output"][-1])
         yield self._event(f"response.{whole['status']}", response=whole)
 

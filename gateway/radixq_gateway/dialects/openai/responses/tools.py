@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 from radixq_gateway.dialects.openai import tools as shared
 from radixq_gateway.dialects.openai.responses import custom_input
@@ -14,10 +14,12 @@ from radixq_gateway.dialects.openai.responses.unions import by_type
 from radixq_gateway.dialects.openai.tools import Choice, Function, Name, tool_use
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.models import RequestModel
+from radixq_gateway.translation.unknown_fields import intended_field
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import InputGrammar, Tool, ToolUse
 
 MAX_TOOLS = 1024  # an agent offers every tool of its MCP servers
+_OUR_TYPES = frozenset({"function", "custom", "namespace"})
 
 
 class FunctionTool(Function):
@@ -67,6 +69,13 @@ class HostedTool(RequestModel):
 
     type: Annotated[str, Field(max_length=100)]
 
+    @field_validator("type")
+    @classmethod
+    def _refuse_near_miss(cls, kind: str) -> str:
+        if intended := intended_field(kind, _OUR_TYPES, _OUR_TYPES, {}):
+            raise ValueError(f"{kind!r} is not a type of tool, but {intended!r} is")
+        return kind
+
 
 AnyTool = FunctionTool | CustomTool | Namespace | HostedTool
 Tools = Annotated[
@@ -91,7 +100,7 @@ def _as_functions(choice: Any) -> Any:
 
 def _is_hosted(tool: Any) -> bool:
     kind = tool.get("type") if isinstance(tool, dict) else None
-    return kind not in (None, "function", "custom", "namespace")
+    return kind not in (None, *_OUR_TYPES)
 
 
 def _as_function(tool: Any) -> Any:
@@ -158,6 +167,14 @@ class Toolbox:
         names = [name for each in wanted for name in members.get(each) or [each]]
         is_single = choice.is_single and len(names) == 1
         return Choice(mode=choice.mode, names=names, is_single=is_single)
+
+
+def with_additions(tools: Sequence[AnyTool], additions: Sequence[AnyTool]) -> list[AnyTool]:
+    """An addition replaces a tool of its name, or a history could hold two and never be used."""
+    added = {tool.name: tool for tool in additions if not isinstance(tool, HostedTool)}
+    hosted = [tool for tool in additions if isinstance(tool, HostedTool)]
+    kept = [tool for tool in tools if isinstance(tool, HostedTool) or tool.name not in added]
+    return [*kept, *added.values(), *hosted]
 
 
 def echoed_tools(tools: Sequence[AnyTool]) -> list[Json]:

@@ -7,6 +7,7 @@ from itertools import count
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
+from radixq_gateway.auth.keyring import Role
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai.responses import schemas
 from radixq_gateway.dialects.openai.responses.conversations import (
@@ -16,6 +17,7 @@ from radixq_gateway.dialects.openai.responses.conversations import (
     items_to_store,
 )
 from radixq_gateway.dialects.openai.responses.input import Located, ignored_in
+from radixq_gateway.dialects.openai.responses.messages import to_messages
 from radixq_gateway.dialects.openai.responses.references import ITEM_ID, dereferenced
 from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.http.ignored_fields import report_ignored
@@ -45,7 +47,9 @@ _ITEMS = Page[schemas.ConversationItem]
 async def create_conversation(request: Request) -> Response:
     gateway, tenant = gateway_of(request), caller_of(request).tenant
     body = await gateway.bodies.read(request, NewConversation)
-    make_id = await _id_maker(request, body)
+    # Anonymous callers share their idempotency keys, and this id lets its holder read all to come.
+    is_anonymous = caller_of(request).role == Role.ANONYMOUS
+    make_id = new_id if is_anonymous else await _id_maker(request, body)
     id, first_items = make_id("conv_"), await _items_of(request, body, make_id)
 
     def create(connection: Connection) -> None:
@@ -164,7 +168,9 @@ async def _items_of(request: Request, body: NewItems, make_id: Callable[[str], s
         archive = StoredArchive(connection, RESPONSES.path, tenant, gateway.limits)
         return list(dereferenced(body.items, "items", archive))
 
-    return items_to_store(await gateway.store.read(resolve), make_id)
+    added = await gateway.store.read(resolve)
+    await gateway.builder.check(to_messages(added), caller_of(request))
+    return items_to_store(added, make_id)
 
 
 def _response(conversation: Conversation) -> Response:

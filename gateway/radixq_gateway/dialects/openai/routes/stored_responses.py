@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.types import Send
 
 from radixq_gateway.auth.permissions import Access
@@ -22,7 +22,7 @@ from radixq_gateway.routes.counting import count_tokens
 from radixq_gateway.routes.jobs import cancelled, erase
 from radixq_gateway.routes.pagination import Limit, Order, numbered_page, page_response
 from radixq_gateway.routes.schemas import Deleted, Page
-from radixq_shared.errors import refuse
+from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs import records
 from radixq_shared.store.jobs.lifecycle import Content
@@ -31,6 +31,16 @@ from radixq_shared.store.jobs.records import StoredJob
 router = APIRouter(prefix=RESPONSES.path)
 
 _INCLUDE = ["include", "include[]", "include_obfuscation"]  # a response comes with all that it has
+
+
+@router.get("", include_in_schema=False)
+@Operation(Access.CLIENT)
+async def refuse_websocket(request: Request) -> Response:
+    """On a 426, Codex turns to HTTP at once. On any other status, it first retries for seconds."""
+    if request.headers.get("upgrade", "").lower() != "websocket":
+        raise HTTPException(405, headers={"allow": "POST"})
+    message = "WebSockets are not supported. Send each request with POST."
+    raise RequestError(message, code="websocket_not_supported", status=426)
 
 
 @router.post("/input_tokens")
