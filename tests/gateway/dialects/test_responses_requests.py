@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from fastapi import Request
 from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.responses import Response, ResponseItem, ResponseStreamEvent
@@ -11,6 +12,7 @@ from pydantic import TypeAdapter
 from radixq_gateway.dialects.openai.responses.custom_input import InputReader
 from radixq_gateway.dialects.openai.responses.messages import input_items
 from radixq_gateway.dialects.openai.responses.request import RESPONSES, ResponsesRequest
+from radixq_gateway.jobs.idempotency import read_idempotency
 from radixq_gateway.jobs.resolver import expand
 from radixq_gateway.translation.draft import FileSource, ImageSource
 from radixq_gateway.translation.endpoint import JobInfo
@@ -260,6 +262,12 @@ def test_past_reasoning_may_be_only_its_encrypted_content():
     foreign = [USER, item | {"encrypted_content": "gAAAAAB"}, USER]
     assert chat_of(input=foreign) == chat_of(input=[USER, USER])
     assert draft_of(input=foreign).ignored == ["input[1].encrypted_content"]
+
+
+async def test_a_request_that_is_repeated_across_an_upgrade_has_the_same_digest():
+    body = parsed(input=[{"type": "message", "id": "msg_1", "role": "assistant", "content": "a"}])
+    request = Request({"type": "http", "path": "p", "headers": [(b"idempotency-key", b"1")]})
+    assert (await read_idempotency(request, body.request)).request.startswith("a44ea1b2")
 
 
 def test_past_items_of_hosted_tools_are_left_out_and_named():

@@ -39,7 +39,7 @@ _SUMMARISE = (
 class Item(RequestModel):
     ECHOED = {"status", "created_by", "parsed_arguments"}
 
-    id: str | None = None
+    id: str | None = Field(None, exclude=True)  # stored requests' digests were made without it
 
     @abstractmethod
     def to_message(self, param: str) -> DraftMessage | None:
@@ -50,7 +50,7 @@ class Item(RequestModel):
 
     def listed(self) -> Json:
         """As a conversation lists it, without its id and status."""
-        return self.model_dump(exclude={"id"}, exclude_none=True)
+        return self.model_dump(exclude_none=True)
 
 
 class InputMessage(Item):
