@@ -35,8 +35,7 @@ NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
 WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
 NARROW_PACKED_TILE = Tile(rows=16, columns=64, depth=128, warps=4, stages=4)
 WIDE_PACKED_TILE = Tile(rows=64, columns=64, depth=128, warps=4, stages=3)
-FP8_TILE = Tile(rows=128, columns=128, depth=128, warps=8, stages=3)
-GROUPED_FP8_TILE = Tile(rows=64, columns=128, depth=128, warps=4, stages=3)
+FP8_TILE = Tile(rows=64, columns=128, depth=128, warps=4, stages=3)
 MAX_NARROW_PAIRS = 24  # narrow tiles serve up to this many pairs for each expert, on average
 TILES_PER_BAND = tl.constexpr(8)
 
@@ -211,13 +210,10 @@ def fused_moe(
         x_scales = None
         if isinstance(weights, Fp8Matrix):
             x, x_scales = round_inputs(x, weights)
-            tile, packed = GROUPED_FP8_TILE if weights.has_groups else FP8_TILE, weights.packed
-            values, scales, n = packed.codes.view(FP8), packed.scales, len(packed.codes) // count
-            n, columns, options = (
-                n // halves,
-                tile.columns // halves,
-                tile_options(packed, tile.depth),
-            )
+            tile, packed = FP8_TILE, weights.packed
+            values, scales = packed.codes.view(FP8), packed.scales
+            n, columns = len(values) // count // halves, tile.columns // halves
+            options = tile_options(packed, tile.depth)
             options["ONE_BLOCK"] = weights.block_rows % columns == 0
         elif isinstance(weights, Packed):
             tile = NARROW_PACKED_TILE if narrow else WIDE_PACKED_TILE
