@@ -169,12 +169,9 @@ def _packed_sweeps() -> Iterator[Sweep]:
         options = [{"_tile": _Constant(tile)} for tile in product((2, 4, 8, 16), (1, 2, 4, 8))]
         prepare = partial(_linear, 1, *projection, bits)
         yield Sweep(f"packed-matvec {title}", packed_matvec, options, prepare)
-        for rows, heights in ((16, (16,)), (128, (64, 128))):
+        for rows, heights in ((16, (16,)), (128, (64, 128)), (256, (128, 256))):
             options = [
-                {
-                    "TILE": packed_matmul.Tile(tokens, 16 * warps, warps, stages),
-                    "TARGET_PROGRAMS": p,
-                }
+                {"_tile": _Constant(packed_matmul.Tile(tokens, 16 * warps, warps, stages, p))}
                 for tokens, warps, stages, p in product(heights, (4, 8), (3, 5), (128, 512))
             ]
             prepare = partial(_linear, rows, *projection, bits)

@@ -105,7 +105,7 @@ def test_every_fused_operation(check, rows, names):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("rows", [1, 16, 17, 64, 256, 2000])
+@pytest.mark.parametrize("rows", [1, 16, 17, 64, 100, 144, 256, 2000])
 def test_a_whole_mlp(check, rows):
     check(rows, (28672, 4096, 128), "norm swiglu")
 
@@ -116,7 +116,13 @@ def test_a_row_longer_than_a_tile(check):
 
 @pytest.mark.usefixtures("_one_dtype_for_each_width")
 def test_more_tokens_than_a_tile(check):
-    check(66, (16, 64, 32), "bias")
+    check(130, (16, 64, 32), "bias")
+
+
+@pytest.mark.parametrize("rows", [70, pytest.param(200, marks=pytest.mark.gpu)])
+def test_tiles_for_many_tokens(check, interpret_only_in, rows):
+    interpret_only_in(torch.float16)
+    check(rows, SHAPES["short last group"], "add_to")
 
 
 @pytest.mark.parametrize(

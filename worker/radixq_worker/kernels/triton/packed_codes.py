@@ -84,7 +84,12 @@ def transposed_product(
         values, scales = read_tile(
             codes_ptr, scales_ptr, rows, start, x.dtype, K, BITS, GROUP, DEPTH
         )
-        total += tl.dot(values, x, input_precision="ieee") * scales
+        # For many tokens it is cheaper to scale the weights than the sums, and no second set of
+        # sums is needed. FP8's scales are too small for float16.
+        if BITS == 4 and inputs.shape[1] > 64:
+            total = tl.dot(values * scales.to(x.dtype), x, total, input_precision="ieee")
+        else:
+            total += tl.dot(values, x, input_precision="ieee") * scales
     return total
 
 

@@ -8,6 +8,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language.target_info import cuda_capability_geq
 
 from radixq_worker.kernels.interface import Activation, Norm
 from radixq_worker.kernels.packed import Packed
@@ -22,10 +23,13 @@ class Tile(NamedTuple):
     outputs: int
     warps: int
     stages: int
+    programs: int  # split-K aims at this many
 
 
-TILE = Tile(tokens=64, outputs=64, warps=4, stages=3)
-TARGET_PROGRAMS = 512
+TILE = Tile(tokens=64, outputs=64, warps=4, stages=3, programs=512)
+# Unpacking 4 bits is slow, so these do it once for a whole batch. Only Hopper has room for the last.
+WIDE_TILE = Tile(tokens=128, outputs=64, warps=4, stages=3, programs=200)
+WIDEST_TILE = Tile(tokens=256, outputs=128, warps=8, stages=3, programs=128)
 MAX_PACKED_ROWS = 256
 
 
@@ -119,6 +123,13 @@ def _finish_product(
     tl.store(out_ptr, out, mask=columns < WIDTH)
 
 
+def _tile(x: Tensor, bits: int) -> Tile:
+    if len(x) <= TILE.tokens or bits == 8 or x.itemsize > 2:
+        return TILE
+    is_hopper = cuda_capability_geq(9) and not cuda_capability_geq(10)
+    return WIDEST_TILE if len(x) > WIDE_TILE.tokens and is_hopper else WIDE_TILE
+
+
 def _few_rows(
     x: Tensor,
     weight: Packed,
@@ -127,11 +138,11 @@ def _few_rows(
     add_to: Tensor | None,
 ) -> Tensor:
     """If the tiles are too few to fill the GPU, use split-K, and add the splits in order."""
-    tokens, (n, k) = len(x), weight.shape
+    tokens, (n, k), tile = len(x), weight.shape, _tile(x, weight.bits)
     options = tile_options(weight, 256 // x.element_size())
-    block_m = min(max(triton.next_power_of_2(tokens), 16), TILE.tokens)
-    blocks, steps = triton.cdiv(n, TILE.outputs), k // options["DEPTH"]
-    count = max(p for p in range(1, 9) if steps % p == 0 and (p - 1) * blocks < TARGET_PROGRAMS)
+    block_m = min(max(triton.next_power_of_2(tokens), 16), tile.tokens)
+    blocks, steps = triton.cdiv(n, tile.outputs), k // options["DEPTH"]
+    count = max(p for p in range(1, 9) if steps % p == 0 and (p - 1) * blocks < tile.programs)
     splits = x.new_empty(tokens, count, n, dtype=torch.float32)
     _packed_product[(triton.cdiv(tokens, block_m), blocks, count)](
         x,
@@ -142,9 +153,9 @@ def _few_rows(
         N=n,
         SPLITS=count,
         BLOCK_M=block_m,
-        BLOCK_N=TILE.outputs,
-        num_warps=TILE.warps,
-        num_stages=TILE.stages,
+        BLOCK_N=tile.outputs,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
         **options,
     )
     width = n // 2 if activation and activation.is_gated else n
