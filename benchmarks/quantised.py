@@ -17,7 +17,7 @@ from benchmarks.dummy_models import TINY_SHAPE
 from benchmarks.engine_alone import EngineAlone
 from benchmarks.jobs import measure, scenario
 from benchmarks.quantisers import LAYOUTS, awq_layout, gptq_layout
-from radixq_shared.settings import DType, LoadFormat, WorkerSettings
+from radixq_shared.settings import DType, KVCacheDType, LoadFormat, WorkerSettings
 from radixq_worker.kernels import pytorch
 from radixq_worker.models.decoder import Decoder
 from radixq_worker.models.layers.backend import Backend
@@ -28,7 +28,8 @@ SHAPES = workloads.SHAPES | {"tiny": TINY_SHAPE}
 FORMATS = {
     "awq": awq_layout(128).config,
     "gptq-desc_act": gptq_layout(128, desc_act=True).config,
-    "fp8": LAYOUTS["fp8"].config,
+    "fp8": LAYOUTS["compressed-channel"].config,
+    "fp8-kv": LAYOUTS["compressed-channel"].config,  # with an FP8 KV cache too
     "fp8-blocks": LAYOUTS["fp8-blocks"].config,
 }
 
@@ -46,22 +47,27 @@ def main() -> None:
     baseline = None
     for name in ["bf16", *options.formats]:
         config = SHAPES[options.shape] | {"quantization_config": FORMATS.get(name)}
+        cache = KVCacheDType.FP8 if name == "fp8-kv" else KVCacheDType.AUTO
         # Only ending a process is sure to free all of its GPU memory.
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
-            size, times = pool.submit(_run, config, options.workloads, options.runs).result()
+            size, times = pool.submit(_run, config, cache, options.workloads, options.runs).result()
         baseline = baseline or (size, times)
         cells = (f"{t:12.3f}{dense / t:10.2f}" for t, dense in zip(times, baseline[1], strict=True))
         print(f"{name:16}{size / 1e9:12.2f}{size / baseline[0]:8.1%}{''.join(cells)}", flush=True)
 
 
-def _run(config: dict[str, Any], names: list[str], runs: int) -> tuple[int, list[float]]:
+def _run(
+    config: dict[str, Any], cache: KVCacheDType, names: list[str], runs: int
+) -> tuple[int, list[float]]:
     """The weights' bytes, and each workload's seconds."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "config.json").write_text(json.dumps(config))
         meta = Backend(pytorch, torch.device("meta"), torch.bfloat16)
         unfilled = Decoder(ModelConfig.read(folder).decoder, meta)
-        settings = WorkerSettings(load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16)
+        settings = WorkerSettings(
+            load_format=LoadFormat.DUMMY, dtype=DType.BFLOAT16, kv_cache_dtype=cache
+        )
         target = EngineAlone(folder, settings)
     gc.freeze()  # as the engine's own process does
     times = [

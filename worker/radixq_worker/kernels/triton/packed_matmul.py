@@ -27,7 +27,7 @@ class Tile(NamedTuple):
 
 
 TILE = Tile(tokens=64, outputs=64, warps=4, stages=3, programs=512)
-# Unpacking 4 bits is slow, so these do it once for a whole batch. Only Hopper has room for the last.
+# Unpacking 4 bits is slow, so these do it once for a batch. Only Hopper has room for the second.
 WIDE_TILE = Tile(tokens=128, outputs=64, warps=4, stages=3, programs=200)
 WIDEST_TILE = Tile(tokens=256, outputs=128, warps=8, stages=3, programs=128)
 MAX_PACKED_ROWS = 256
