@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -63,8 +63,8 @@ class ModelCommand(TyperCommand):
     """Rewrites its arguments in radixq's spelling, and names all the flags that radixq lacks."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        options = [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]
-        line = _CommandLine(options, args)
+        options = [each for each in self.get_params(ctx) if each.param_type_name == "option"]
+        line = _CommandLine(cast(list[TyperOption], options), args)
         if line.problems:
             ctx.fail("\n".join(line.problems))
         for note in line.notes:

@@ -3,7 +3,6 @@
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
 import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -245,7 +244,7 @@ class SamplingDefaults(StrEnum):
 class WorkerSettings(_DrainSettings):
     model_config = ConfigDict(title="Worker")
 
-    served_model_name: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(
+    served_model_name: list[str] = Field(
         [],
         description="The model name that clients use. Repeat it to add aliases. Default: MODEL.",
     )
@@ -320,3 +319,10 @@ class WorkerSettings(_DrainSettings):
         description="Seconds that a step may take before the engine is restarted. "
         "Default: 30, or 300 on a CPU.",
     )
+
+    @field_validator("served_model_name")
+    @classmethod
+    def _check_lengths(cls, names: list[str]) -> list[str]:
+        if not all(1 <= len(name) <= 200 for name in names):
+            raise ValueError("A name has 1 to 200 characters")
+        return names

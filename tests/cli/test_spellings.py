@@ -97,3 +97,9 @@ def test_names_and_aliases(run, line, model, names):
 
 def test_a_model_that_might_be_an_alias_is_refused(run):
     assert "Put MODEL before --served-model-name" in run("serve --served-model-name a b m").output
+
+
+@pytest.mark.parametrize("name", ["''", "n" * 201])
+def test_every_name_of_a_model_has_a_usable_length(run, name):
+    error = run(f"serve m --served-model-name a --served-model-name {name}").exception
+    assert str(error) == "--served-model-name: A name has 1 to 200 characters."

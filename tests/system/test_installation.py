@@ -22,6 +22,8 @@ from tests.support.servers import find_program
 pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+OLDEST = [requirement.replace(">=", "==") for requirement in PROJECT["dependencies"]]
 
 
 def run(*command, cwd):
@@ -76,10 +78,15 @@ def test_a_copy_installed_from_git_has_every_file(tmp_path):
     assert [name for name in wanted if not (packages / name).exists()] == []
 
 
-def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path):
-    python = install(tmp_path, wheel)
+@pytest.mark.parametrize(
+    "pins",
+    [pytest.param([], id="newest"), pytest.param(OLDEST, id="oldest", marks=pytest.mark.long)],
+)
+def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path, pins):
+    python = install(tmp_path, wheel, *pins)
     radixq, flags = python.with_name("radixq"), ["--data-dir", tmp_path]
     assert not [*tmp_path.glob("venv/lib/*/site-packages/torch")]
+    assert "Usage" in run(radixq, "serve", "--help", cwd=tmp_path)
     run(radixq, "db", "upgrade", *flags, cwd=tmp_path)
     arguments = ["gateway", "--port", 0, "--broker", rabbitmq.url, *flags]
     with Role(arguments, tmp_path / "gateway.log", [radixq]) as gateway:
@@ -97,8 +104,7 @@ def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path
 
 def test_the_worker_extra_declares_what_the_worker_imports():
     """The installed copies above borrow their dependencies, so they cannot show this."""
-    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
-    requirements = project["dependencies"] + project["optional-dependencies"]["worker"]
+    requirements = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["worker"]
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
     source = "".join(path.read_text() for path in (CHECKOUT / "worker").rglob("*.py"))
     imported = set(re.findall(r"^ *(?:from|import) (\w+)[\w.]*(?: import| as|$)", source, re.M))
