@@ -92,6 +92,8 @@ def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path
     with Role(arguments, tmp_path / "gateway.log", [radixq]) as gateway:
         readiness = httpx2.get(f"{gateway.url}/ready").json()
         assert readiness == {"ready": False, "store": True, "broker": True, "worker": False}
+        version = httpx2.get(f"{gateway.url}/version").json()["version"]
+        assert wheel.name.startswith(f"radixq-{version}-")
 
     for command, extra in (
         (["serve", *flags], "[worker]"),

@@ -2,11 +2,11 @@
 
 import io
 from functools import partial
-from importlib.metadata import version
 
 import pytest
 from PIL import Image
 
+from radixq_shared import __version__
 from tests.support.chats import Chat, picture
 from tests.support.servers import eventually
 
@@ -84,4 +84,4 @@ def test_counting_does_not_wait_for_a_slot(server):
 
 
 def test_the_version_is_the_packages(server):
-    assert server.http.get("/version").json() == {"version": version("radixq")}
+    assert server.http.get("/version").json() == {"version": __version__}

@@ -1,6 +1,5 @@
 """vLLM's /tokenize, /detokenize and /version."""
 
-import importlib.metadata
 from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
@@ -17,6 +16,7 @@ from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes import counting
 from radixq_gateway.routes.context import gateway_of
+from radixq_shared import __version__
 
 router = APIRouter()
 
@@ -54,4 +54,4 @@ async def detokenize(request: Request) -> Response:
 @router.get("/version")
 @Operation(Access.CLIENT, returns=Version)
 async def version() -> Response:
-    return JsonResponse({"version": importlib.metadata.version("radixq")})
+    return JsonResponse({"version": __version__})
