@@ -134,8 +134,9 @@ def test_files_as_people_save_them(server):
         assert not server.sql("SELECT 1 FROM request_log WHERE batch_id = :id", id=batch.id)
 
 
-def test_two_batches_with_the_same_ids_and_a_request_that_overtakes_them(server):
-    client, size = server.client, 150
+def test_two_batches_with_the_same_ids_and_a_request_that_overtakes_them(server, request):
+    # A GPU runs hundreds of lines at once, and would leave no queue to overtake.
+    client, size = server.client, 2000 if request.node.get_closest_marker("gpu") else 150
     started = [
         start(client, jsonl(line(str(i), server.model, word, max_tokens=40) for i in range(size)))
         for word in ("ab", "cd")
