@@ -1,12 +1,15 @@
 """A real model behind `radixq serve`, for clients that are given only its URL, name and key."""
 
+import json
 import os
 import re
 import subprocess
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from huggingface_hub import snapshot_download
 
 # These would call their makers' servers.
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -25,9 +28,21 @@ class Server:
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def greedy_model(tmp_path_factory):
+    """Its default is not to sample, because some clients will not send a temperature."""
+    folder = tmp_path_factory.mktemp("model")
+    files = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
+    snapshot = Path(snapshot_download("HuggingFaceTB/SmolLM2-360M-Instruct", allow_patterns=files))
+    for name in files:
+        (folder / name).symlink_to(snapshot / name)
+    (folder / "generation_config.json").write_text(json.dumps({"do_sample": False}))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(greedy_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    command = ["radixq", "serve", "HuggingFaceTB/SmolLM2-360M-Instruct", "--port", "0"]
+    command = ["radixq", "serve", greedy_model, "--port", "0"]
     command += ["--served-model-name", Server.model, "--api-key", Server.key]
     command += ["--max-model-len", "1024", "--data-dir", folder / "data"]
     log = folder / "serve.log"

@@ -13,7 +13,6 @@ def client(server):
 def test_a_tool_call(server, client, weather):
     tool = {"name": "get_temperature", "input_schema": weather.schema}
     options = {"model": server.model, "max_tokens": 60, "tools": [tool]}
-    options["extra_body"] = {"temperature": 0}
     messages = [{"role": "user", "content": weather.question}]
     with client.messages.stream(messages=messages, tool_choice=ONE_CALL, **options) as stream:
         first = stream.get_final_message()

@@ -8,8 +8,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
-# Its own `temperature` setting is not sent to Anthropic's API.
-SETTINGS = {"extra_body": {"temperature": 0}, "max_tokens": 60}
+SETTINGS = {"max_tokens": 60}
 
 
 def model_of(kind, server):
