@@ -142,6 +142,13 @@ def test_caches_and_idempotency_keys_do_not_cross_keys(guarded, alice):
     assert len({who.client.completions.create(**options).id for who in (alice, bob)}) == 2
 
 
+def change_jobs(view, assignment):
+    """Lock one row at a time, or this could deadlock with a worker's group commit."""
+    for (id,) in view.sql("SELECT id FROM jobs WHERE key_name = :k", k=view.name):
+        with view.database.writing() as connection:
+            connection.exec_driver_sql(f"UPDATE jobs SET {assignment} WHERE id = '{id}'")
+
+
 def refusals(view, count, **body):
     """The responses to requests made at once, on both gateways, that were refused."""
     body = {"model": view.model, "prompt": "a", "max_tokens": 1} | body
@@ -170,9 +177,7 @@ def test_requests_a_minute(guarded):
     assert re.fullmatch(r"\d+s", headers["x-ratelimit-reset-requests"])
     assert view.sql("SELECT count(*) FROM request_log WHERE key_name = :k", k=view.name) == [(6,)]
 
-    with view.database.writing() as connection:
-        earlier = "created_at = created_at - interval '1 minute'"
-        connection.exec_driver_sql(f"UPDATE jobs SET {earlier} WHERE key_name = '{view.name}'")
+    change_jobs(view, "created_at = created_at - interval '1 minute'")
     assert not refusals(view, 6)
 
 
@@ -180,9 +185,7 @@ def test_tokens_a_minute_count_the_true_usage_once_it_is_known(guarded):
     view = guarded.with_new_key(tokens_per_minute=300)
     assert view.complete([5] * 10, max_tokens=1000, stop_token_ids=[7], logit_bias={"7": 100})
     assert view.complete([5] * 200, max_tokens=89).usage.total_tokens == 289
-    with view.database.writing() as connection:  # as if they had run for a long time
-        earlier = "created_at = created_at - interval '1 hour'"
-        connection.exec_driver_sql(f"UPDATE jobs SET {earlier} WHERE key_name = '{view.name}'")
+    change_jobs(view, "created_at = created_at - interval '1 hour'")  # as if they had run long
     with pytest.raises(openai.RateLimitError, match="300 tokens a minute") as caught:
         view.elsewhere.complete("a")
     assert caught.value.response.headers["x-ratelimit-remaining-tokens"] == "0"
@@ -205,10 +208,7 @@ def test_a_flood_does_not_starve_another_key(guarded, alice):
     [(after,)] = guarded.sql(query, k=flooder.name)
     assert before < size - 300  # in a plain queue, all the rest would have gone first
     assert after - before < 150
-    with guarded.database.writing() as connection:
-        connection.exec_driver_sql(
-            f"UPDATE jobs SET deadline = now() WHERE key_name = '{flooder.name}'"
-        )
+    change_jobs(flooder, "deadline = now()")
     eventually(lambda: guarded.sql(query, k=flooder.name) == [(size,)])
 
 
