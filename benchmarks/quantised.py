@@ -24,7 +24,7 @@ from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading.model_config import ModelConfig
 
 SHAPES = workloads.SHAPES | {"tiny": TINY_SHAPE}
-# Once loaded, plain GPTQ is the same as AWQ, and FP8 by tensor the same as by channel.
+# Once loaded, plain GPTQ is the same as AWQ. FP8 by tensor has the same products as by channel.
 FORMATS = {
     "awq": awq_layout(128).config,
     "gptq-desc_act": gptq_layout(128, desc_act=True).config,

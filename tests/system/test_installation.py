@@ -78,10 +78,7 @@ def test_a_copy_installed_from_git_has_every_file(tmp_path):
     assert [name for name in wanted if not (packages / name).exists()] == []
 
 
-@pytest.mark.parametrize(
-    "pins",
-    [pytest.param([], id="newest"), pytest.param(OLDEST, id="oldest", marks=pytest.mark.long)],
-)
+@pytest.mark.parametrize("pins", [[], OLDEST], ids=["newest", "oldest"])
 def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path, pins):
     python = install(tmp_path, wheel, *pins)
     radixq, flags = python.with_name("radixq"), ["--data-dir", tmp_path]
