@@ -1,50 +1,23 @@
-"""Throw-away RabbitMQ and PostgreSQL servers on free loopback ports, for benchmarks and tests."""
+"""One RabbitMQ node."""
 
 import os
-import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
 import pika
 
+from benchmarks.servers.local import free_ports, locate
+
 STARTUP_SECONDS = 120
 _LOCAL = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
-
-
-class MissingProgram(Exception):
-    pass
-
-
-def free_port() -> int:
-    return _free_ports(1)[0]
-
-
-def _free_ports(count: int) -> list[int]:
-    """Each is held until all are chosen, or the system could give one out twice."""
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
-
-
-def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:
-    """Distributions' own folders come first: the wrappers on the PATH may switch user."""
-    for pattern in patterns:
-        for folder in sorted(Path("/").glob(pattern.lstrip("/")), reverse=True):
-            if (folder / program).exists():
-                return folder / program
-    if found := shutil.which(program):
-        return Path(found)
-    raise MissingProgram(
-        f"{program} is missing. Install it with `apt-get install {package}`, or Homebrew."
-    )
 
 
 class RabbitMQ:
@@ -52,7 +25,7 @@ class RabbitMQ:
         scripts = [f"{prefix}/lib/rabbitmq/{name}" for name in ("bin", "sbin")]
         self._program = locate("rabbitmq-server", "rabbitmq-server", scripts)
         self._folder = folder
-        self.port, *others = _free_ports(3)
+        self.port, *others = free_ports(3)
         epmd_port, cluster_port = map(str, others)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
         (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
@@ -162,54 +135,3 @@ class RabbitMQ:
     def _is_listening(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-
-class PostgreSQL:
-    def __init__(self, folder: Path, settings: Mapping[str, str]) -> None:
-        patterns = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin"]
-        self._bin = locate("initdb", "postgresql", patterns).resolve().parent
-        self._folder = folder
-        self._settings = {"fsync": "off", **settings}
-        self.port = free_port()
-        self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
-        if self._user:
-            shutil.chown(folder, self._user)
-        self._run("initdb", "-D", "data", "-U", "radixq", "-A", "trust", "-E", "UTF8", "--no-sync")
-
-    @classmethod
-    @contextmanager
-    def running(cls, **settings: str) -> Iterator[Self]:
-        with tempfile.TemporaryDirectory(prefix="radixq-postgresql-") as folder:
-            server = cls(Path(folder), settings)
-            server.start()
-            try:
-                yield server
-            finally:
-                server.stop()
-
-    @property
-    def pid(self) -> int:
-        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
-
-    def start(self) -> None:
-        settings = " ".join(f"-c {name}={value}" for name, value in self._settings.items())
-        options = f"-h 127.0.0.1 -p {self.port} -k '' {settings}"
-        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
-
-    def stop(self) -> None:
-        """Without a checkpoint, as in a crash."""
-        self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
-
-    def new_database(self) -> str:
-        name = f"test_{uuid4().hex}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "radixq", name)
-        return f"postgresql://radixq@127.0.0.1:{self.port}/{name}"
-
-    def add_user(self, name: str) -> None:
-        self._run("createuser", "-h", "127.0.0.1", "-p", str(self.port), "-U", "radixq", "-s", name)
-
-    def _run(self, program: str, *arguments: str) -> None:
-        command = [str(self._bin / program), *arguments]
-        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True)
-        if done.returncode:
-            raise RuntimeError(done.stderr.decode())

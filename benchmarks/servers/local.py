@@ -1,0 +1,35 @@
+"""Programs and free ports on this machine."""
+
+import shutil
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+
+class MissingProgram(Exception):
+    pass
+
+
+def free_port() -> int:
+    return free_ports(1)[0]
+
+
+def free_ports(count: int) -> list[int]:
+    """Each is held until all are chosen, or the system could give one out twice."""
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:
+    """Distributions' own folders come first: the wrappers on the PATH may switch user."""
+    for pattern in patterns:
+        for folder in sorted(Path("/").glob(pattern.lstrip("/")), reverse=True):
+            if (folder / program).exists():
+                return folder / program
+    if found := shutil.which(program):
+        return Path(found)
+    raise MissingProgram(
+        f"{program} is missing. Install it with `apt-get install {package}`, or Homebrew."
+    )
