@@ -26,12 +26,12 @@ _FORKSERVER.set_forkserver_preload([_PRELOADED])
 class Fork:
     """As much of `subprocess.Popen` as the tests use, for `python -m`, with output to files."""
 
-    def __init__(self, command, *, env, stdout, stderr, cwd="."):
+    def __init__(self, command, *, env, stdout, stderr, cwd=".", preexec_fn=None):
         python, option, module, *arguments = self.args = command
         assert (python, option) == (sys.executable, "-m"), command
         self._process = _FORKSERVER.Process(
             target=_run,
-            args=(module, arguments, dict(env), cwd, stdout.name, stderr.name),
+            args=(module, arguments, dict(env), cwd, stdout.name, stderr.name, preexec_fn),
             daemon=True,
         )
         self._process.start()
@@ -55,13 +55,15 @@ class Fork:
         self.send_signal(signal.SIGKILL)
 
 
-def _run(module, arguments, environment, folder, stdout, stderr):
+def _run(module, arguments, environment, folder, stdout, stderr, preexec_fn):
     for path, stream in ((stdout, sys.stdout), (stderr, sys.stderr)):
         file = os.open(path, os.O_WRONLY | os.O_APPEND)
         os.dup2(file, stream.fileno())
         os.close(file)
     importlib.import_module(_PRELOADED)  # the fork server keeps quiet if it could not
     os.chdir(folder)
+    if preexec_fn:
+        preexec_fn()
     os.environ.clear()
     os.environ.update(environment)
     if module == "radixq" and arguments[0] in ("serve", "worker"):
