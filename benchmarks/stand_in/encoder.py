@@ -1,11 +1,13 @@
 """The stand-in's prompts: a token for each byte, and one tile for each image."""
 
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import tokenizers
 
-from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt
+from benchmarks.stand_in.language import DIE
+from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt, TokenPrompt
 from radixq_worker.engine.protocol import ImageSpan
 from radixq_worker.models.vision.pixels import Grid, Pixels
 from radixq_worker.text.vocabulary import Vocabulary
@@ -38,6 +40,12 @@ class ByteEncoder:
         self.vocabulary = Vocabulary(backend, 256)
 
     def encode(self, prompt: Prompt, files: Mapping[str, bytes], *_: object) -> Encoded:
+        encoded = self._encode(prompt, files)
+        if not isinstance(prompt, TokenPrompt) and DIE in bytes(encoded.token_ids):
+            signal.raise_signal(signal.SIGKILL)
+        return encoded
+
+    def _encode(self, prompt: Prompt, files: Mapping[str, bytes]) -> Encoded:
         if isinstance(prompt, TextPrompt):
             return Encoded([*prompt.text.encode()])
         if not isinstance(prompt, ChatPrompt):

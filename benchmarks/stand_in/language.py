@@ -12,6 +12,8 @@ from zlib import crc32
 CRASH = b"<crash>"
 HANG = b"<hang>"
 FATAL_LENGTH = 5
+# A prompt that holds this kills the whole worker while it is tokenised, as the OOM killer would.
+DIE = b"<die>"
 
 
 def next_byte(checksum: int) -> int:
