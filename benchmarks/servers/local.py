@@ -22,6 +22,11 @@ def free_ports(count: int) -> list[int]:
         return [listener.getsockname()[1] for listener in held]
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:
     """Distributions' own folders come first: the wrappers on the PATH may switch user."""
     for pattern in patterns:

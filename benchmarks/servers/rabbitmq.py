@@ -2,39 +2,57 @@
 
 import os
 import signal
-import socket
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 from uuid import uuid4
 
 import pika
 
-from benchmarks.servers.local import free_ports, locate
+from benchmarks.servers.local import free_port, free_ports, is_listening, locate
 
 STARTUP_SECONDS = 120
 _LOCAL = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
 
+@contextmanager
+def port_mapper(prefix: Path) -> Iterator[int]:
+    """Erlang's epmd, through which nodes find each other. Gives its port."""
+    epmd, port = locate("epmd", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"]), free_port()
+    with subprocess.Popen([epmd, "-address", "127.0.0.1", "-port", str(port)]) as process:
+        try:
+            yield port
+        finally:
+            process.kill()
+
+
 class RabbitMQ:
-    def __init__(self, folder: Path, prefix: Path) -> None:
+    def __init__(
+        self, folder: Path, prefix: Path, epmd_port: int, settings: Mapping[str, object]
+    ) -> None:
+        """`settings` are lines of rabbitmq.conf. Nodes whose folders are side by side can form a
+        cluster, because they share the Erlang cookie in the folder above."""
         scripts = [f"{prefix}/lib/rabbitmq/{name}" for name in ("bin", "sbin")]
         self._program = locate("rabbitmq-server", "rabbitmq-server", scripts)
+        self._erl = locate("erl", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
         self._folder = folder
-        self.port, *others = free_ports(3)
-        epmd_port, cluster_port = map(str, others)
+        self._process: subprocess.Popen[bytes] | None = None
+        self.name = f"{folder.name}@localhost"
+        self.port, cluster_port = free_ports(2)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}"
-        (folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        settings = {"listeners.tcp.1": f"127.0.0.1:{self.port}", **settings}
+        folder.mkdir()
+        (folder / "rabbitmq.conf").write_text("".join(f"{k} = {v}\n" for k, v in settings.items()))
         self._environment = os.environ | {
             "PATH": f"{prefix}/bin:{os.environ['PATH']}",
-            "HOME": str(folder),
-            "ERL_EPMD_PORT": epmd_port,
-            "RABBITMQ_NODENAME": "radixq-test@localhost",
-            "RABBITMQ_DIST_PORT": cluster_port,
+            "HOME": str(folder.parent),
+            "ERL_EPMD_PORT": str(epmd_port),
+            "RABBITMQ_NODENAME": self.name,
+            "RABBITMQ_DIST_PORT": str(cluster_port),
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_MNESIA_BASE": str(folder / "data"),
             "RABBITMQ_LOG_BASE": str(folder / "log"),
@@ -43,22 +61,19 @@ class RabbitMQ:
             # Idle schedulers would spin, on cores that everything else shares.
             "ERL_FLAGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
         }
-        self._erl = locate("erl", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
-        epmd = locate("epmd", "rabbitmq-server", [f"{prefix}/lib/erlang/bin"])
-        self._epmd = subprocess.Popen([epmd, "-address", "127.0.0.1", "-port", epmd_port])
 
     @classmethod
     @contextmanager
-    def running(cls, prefix: Path = Path("/usr")) -> Iterator[Self]:
+    def running(
+        cls, prefix: Path = Path("/usr"), settings: Mapping[str, object] | None = None
+    ) -> Iterator[Self]:
         """`prefix` is where it is installed: a conda environment, say."""
-        with tempfile.TemporaryDirectory(prefix="radixq-rabbitmq-") as folder:
-            server = cls(Path(folder), prefix)
+        with TemporaryDirectory(prefix="radixq-rabbitmq-") as folder, port_mapper(prefix) as epmd:
+            server = cls(Path(folder) / "radixq-test", prefix, epmd, settings or {})
             try:
                 server.start()
                 yield server
             finally:
-                server._epmd.kill()
-                server._epmd.wait()
                 server.kill()
 
     def start(self) -> None:
@@ -72,26 +87,37 @@ class RabbitMQ:
                 process_group=0,
             )
         deadline = time.monotonic() + STARTUP_SECONDS
-        while not self._is_listening():
+        while not is_listening(self.port):
             if self._process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"RabbitMQ did not start:\n{log.read_text()}")
             time.sleep(0.05)
 
     @property
     def pid(self) -> int:
+        assert self._process, "it was never started"
         return self._process.pid
 
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
     def kill(self) -> None:
-        if self._process.poll() is None:
-            os.killpg(self._process.pid, signal.SIGKILL)
+        if self._process and self.is_running:
+            os.killpg(self.pid, signal.SIGKILL)
             self._process.wait()
-            while self._is_listening():  # that was only its script
+            while is_listening(self.port):  # that was only its script
                 time.sleep(0.05)
+
+    def freeze(self) -> None:
+        """Its connections stay open and go silent, as when a machine loses power."""
+        os.killpg(self.pid, signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        os.killpg(self.pid, signal.SIGCONT)
 
     def evaluate(self, code: str) -> str:
         """Run Erlang in the server, as `rabbitmqctl eval` does with ten times the start-up."""
-        node = self._environment["RABBITMQ_NODENAME"]
-        script = f"erpc:call('{node}', fun() -> {code} end), halt()."
+        script = f"erpc:call('{self.name}', fun() -> {code} end), halt()."
         name = f"radixq-{uuid4().hex[:8]}@localhost"
         command = [str(self._erl), "-noshell", "-hidden", *_LOCAL.split(), "-sname", name]
         done = subprocess.run(
@@ -131,7 +157,3 @@ class RabbitMQ:
                 deaths = (properties.headers or {}).get("x-death", ())
                 found.append(", ".join("{reason} in {queue} at {time}".format(**d) for d in deaths))
         return found
-
-    def _is_listening(self) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
