@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, cast
@@ -15,6 +14,7 @@ from radixq.flags import with_flags
 from radixq_shared.broker import RabbitBroker
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
 from radixq_worker.service.attempts.checkpointing import (
@@ -46,7 +46,7 @@ async def _role(
         database = stack.enter_context(closing(Database(backends.database_url)))
         store = stack.enter_context(closing(Store(database)))
         await engine.load(Path(), settings)
-        executor = stack.enter_context(ThreadPoolExecutor(1))
+        executor = stack.enter_context(closing(FairExecutor(1)))
         pipeline = Pipeline(cast(Any, ByteEncoder()), executor, engine)
         pool = await describe_pool(model, "stand-in", {}, pipeline, store)
         running = Worker(pool, model, pipeline, store, broker)

@@ -9,7 +9,11 @@ from radixq_shared.jobs import Failure, JobRequest
 QUERY_VERSION = 3
 
 
-class Tokenize(Struct, frozen=True, kw_only=True, tag="tokenize"):
+class TenantQuery(Struct, frozen=True, kw_only=True):
+    tenant: str = ""  # whose share of the worker's threads it uses
+
+
+class Tokenize(TenantQuery, frozen=True, kw_only=True, tag="tokenize"):
     """Encode a job's prompts as its worker would, even if they are longer than the context."""
 
     request: JobRequest
@@ -20,7 +24,7 @@ class Tokenize(Struct, frozen=True, kw_only=True, tag="tokenize"):
     add_special_tokens: bool | None = None
 
 
-class Detokenize(Struct, frozen=True, tag="detokenize"):
+class Detokenize(TenantQuery, frozen=True, tag="detokenize"):
     token_ids: list[int]
 
 

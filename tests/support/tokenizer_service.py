@@ -1,8 +1,8 @@
 """A worker's real tokenizer service, without the worker's engine."""
 
-from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+from radixq_shared.fair_executor import FairExecutor
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
@@ -15,7 +15,7 @@ def pipeline_of(folder):
     capacity = SimpleNamespace(
         pooling=read_pooling(config), context_length=length, max_length=length
     )
-    jobs_threads = ThreadPoolExecutor()
-    jobs_threads.shutdown()  # counting must never need them
+    jobs_threads = FairExecutor(1)
+    jobs_threads.close()  # counting must never need them
     engine = SimpleNamespace(capacity=capacity)
     return Pipeline(PromptEncoder(config, folder, None), jobs_threads, engine)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import socket
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from benchmarks.stand_in.encoder import ByteEncoder
 from benchmarks.stand_in.language import is_whole
 from radixq_gateway import server
 from radixq_shared.broker import MemoryBroker
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import GatewaySettings, RequestLimits, WorkerSettings
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.engine_client.client import EngineClient
@@ -52,7 +52,7 @@ async def serving(store, broker, **worker):
     async with AsyncExitStack() as stack:
         engine = stack.enter_context(closing(EngineClient(command)))
         await engine.load(Path(), WorkerSettings(**worker))
-        pipeline = Pipeline(ByteEncoder(), stack.enter_context(ThreadPoolExecutor(1)), engine)
+        pipeline = Pipeline(ByteEncoder(), stack.enter_context(closing(FairExecutor(1))), engine)
         pool = await describe_pool("m", "weights", {}, pipeline, store)
         await stack.enter_async_context(Worker(pool, "m", pipeline, store, broker).serving(0))
         listener = stack.enter_context(server.listen(settings))

@@ -44,8 +44,8 @@ class Tokenizers:
     async def tokenize(self, model: ServedModel, query: Tokenize) -> Tokens:
         return await self._ask(model, Needs.of(query.request), query, Tokens)
 
-    async def detokenize(self, model: ServedModel, token_ids: list[int]) -> str:
-        return (await self._ask(model, Needs(model.task), Detokenize(token_ids), Text)).text
+    async def detokenize(self, model: ServedModel, query: Detokenize) -> str:
+        return (await self._ask(model, Needs(model.task), query, Text)).text
 
     async def _ask(
         self, model: ServedModel, needs: Needs, query: Query, expected: type[Expected]

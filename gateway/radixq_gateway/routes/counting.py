@@ -14,7 +14,7 @@ from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.pools import ServedModel
-from radixq_shared.tokenizing import Tokenize, Tokens
+from radixq_shared.tokenizing import Detokenize, Tokenize, Tokens
 
 
 async def count_tokens(request: Request, endpoint: Endpoint, draft: Draft) -> int:
@@ -41,6 +41,7 @@ async def tokenize(
         async with _turn(request):
             job = await gateway.builder.prepare(endpoint, draft, model, caller_of(request))
             query = Tokenize(
+                tenant=job.tenant,
                 request=job.request,
                 image_sizes=await asyncio.to_thread(_sizes, job.images) if job.images else {},
                 with_ids=with_ids,
@@ -55,7 +56,8 @@ async def tokenize(
 
 async def detokenize(request: Request, model: ServedModel, token_ids: list[int]) -> str:
     async with _turn(request):
-        return await gateway_of(request).tokenizers.detokenize(model, token_ids)
+        query = Detokenize(token_ids, tenant=caller_of(request).tenant)
+        return await gateway_of(request).tokenizers.detokenize(model, query)
 
 
 @asynccontextmanager

@@ -190,6 +190,16 @@ async def test_a_short_prompt_overtakes_a_long_one(rig, gate, monkeypatch):
     assert len(await long) > LONG_QUERY_BYTES
 
 
+async def test_one_keys_counts_hold_up_no_other_key(rig, gate):
+    await rig.start()
+    key, other = await rig.key("a"), await rig.key("b")
+    flood = asyncio.gather(*(rig.tokens(prompt="wait", key=key) for _ in range(20)))
+    await asyncio.to_thread(gate.reached.wait)
+    assert await asyncio.wait_for(rig.tokens(prompt="Hi", key=other), 30)
+    gate.set()
+    await flood
+
+
 async def test_counts_have_an_allowance_of_their_own(rig):
     await rig.start()
     key, other = await rig.key("a", requests_per_minute=2), await rig.key("b")

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from radixq_gateway.jobs.feeds import Feeds
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Lane, MemoryBroker, Route
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
@@ -53,17 +53,18 @@ class Rig:
 
     @asynccontextmanager
     async def serving(self):
-        with ThreadPoolExecutor(1) as executor:
+        with closing(FairExecutor(1)) as executor:
             pipeline = Pipeline(self.encoder, executor, self.engine)
             worker = Worker(new_pool(), "m", pipeline, self.store, self.broker)
             async with worker.serving(0):
                 yield worker
 
-    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0, **sampling):
+    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0, tenant="default", **sampling):
         """With a `gateway`, it is a stream."""
         sampling = Sampling(max_tokens=tokens, **sampling)
         job = new_job(
-            request=JobRequest([TextPrompt(prompt.decode())], sampling, stream=bool(gateway))
+            request=JobRequest([TextPrompt(prompt.decode())], sampling, stream=bool(gateway)),
+            tenant=tenant,
         )
         self.db(lifecycle.accept, job, gateway)
         crashed = text(f"UPDATE jobs SET crashes = {crashes} WHERE id = '{job.id}'")
@@ -185,6 +186,25 @@ async def test_a_job_that_is_being_prepared_does_not_wait_for_a_restart(rig):
         await until(lambda: not rig.engine.ready.is_set())
         may_finish.set()
         await rig.reaches(work, status="queued", crashes=0, attempts=1)
+
+
+async def test_one_tenants_slow_prompts_hold_up_no_other_tenant(rig):
+    may_finish, encode = threading.Event(), rig.encoder.encode
+
+    def slowly_if_long(prompt, *arguments):
+        if prompt.text == "long":
+            may_finish.wait(60)
+        return encode(prompt, *arguments)
+
+    rig.encoder.encode = slowly_if_long
+    async with rig.serving():
+        try:
+            flood = [await rig.publish(rig.accept(b"long", tenant="a")) for _ in range(20)]
+            await rig.reaches(flood[-1], status="running")
+            await rig.reaches(await rig.publish(rig.accept(tenant="b")), status="completed")
+            assert {rig.row(work).status for work in flood} == {"running"}
+        finally:
+            may_finish.set()
 
 
 async def test_a_stream_resumes_at_once_if_its_gateway_has_lost_the_client(rig, monkeypatch):

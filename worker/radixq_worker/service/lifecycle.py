@@ -3,12 +3,12 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from radixq_shared import image_files
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
 from radixq_shared.store import Store
 from radixq_worker.inputs.prompts import PromptEncoder
@@ -57,7 +57,7 @@ async def running_worker(
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
     name, *aliases = dict.fromkeys(settings.served_model_name or [model])
     defaults = config.sampling_defaults
-    with ThreadPoolExecutor(threads, "prompts") as executor:
+    with closing(FairExecutor(threads, "prompts")) as executor:
         pipeline = Pipeline(encoder, executor, engine)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
         worker = Worker(pool, model, pipeline, store, broker, aliases)

@@ -1,10 +1,8 @@
 """Answers gateways' queries about tokens. It shares no slot, queue or thread with the jobs."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 
 import msgspec
@@ -13,12 +11,14 @@ from msgspec import structs
 from radixq_shared.broker import Broker
 from radixq_shared.broker.calls import CallServer
 from radixq_shared.errors import RequestError, refuse
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.jobs import Failure, Prompt, Task, TextPrompt, TokenPrompt
 from radixq_shared.tokenizing import (
     Answer,
     Detokenize,
     Query,
     Refusal,
+    TenantQuery,
     Text,
     Tokenize,
     Tokens,
@@ -32,7 +32,7 @@ from radixq_worker.text.tokenizer import added_around
 
 log = logging.getLogger(__name__)
 
-# Long queries take turns on one thread. That bounds their memory, and short ones overtake them.
+# Long queries have threads of their own. That bounds their memory, and short ones overtake them.
 LONG_QUERY_BYTES = 256 << 10
 
 _FAILED = Failure(500, "internal_error", "The worker failed on this request; see its log.")
@@ -43,13 +43,14 @@ async def serving_tokenizer(
     worker_id: str, pipeline: Pipeline, broker: Broker
 ) -> AsyncIterator[None]:
     service = TokenizerService(pipeline)
-    short, long = ThreadPoolExecutor(1, "short queries"), ThreadPoolExecutor(1, "long queries")
+    short, long = FairExecutor(1, "short queries"), FairExecutor(1, "long queries")
 
     async def answer(body: bytes) -> bytes:
         executor = long if len(body) > LONG_QUERY_BYTES else short
-        return await asyncio.get_running_loop().run_in_executor(executor, service.answer, body)
+        tenant = msgspec.msgpack.decode(body, type=TenantQuery).tenant
+        return await executor.run(tenant, service.answer, body)
 
-    with short, long:
+    with closing(short), closing(long):
         async with CallServer(broker, tokenizer_address(worker_id), answer).serving():
             yield
 

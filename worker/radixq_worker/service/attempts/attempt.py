@@ -1,6 +1,5 @@
 """One attempt at one job: prepare its requests, submit them, and wait for the end."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from radixq_shared.deltas import Delta
@@ -52,10 +51,10 @@ class Attempt:
 
     async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> AttemptEnd:
         """Raises `RequestError` if a prompt cannot be served, or the engine fails a sequence."""
-        loop, executor = asyncio.get_running_loop(), self._pipeline.executor
+        executor, tenant = self._pipeline.executor, self.claim.tenant
         context = recorded_context(checkpoint) or self._pipeline.engine.capacity.max_length
         try:
-            job = await loop.run_in_executor(executor, self._prepare, files, checkpoint, context)
+            job = await executor.run(tenant, self._prepare, files, checkpoint, context)
         except RequestError as error:
             if _is_too_long(error) and await self._has_longer_context(bool(checkpoint)):
                 return AttemptEnd.OUTGROWN

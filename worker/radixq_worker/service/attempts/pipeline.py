@@ -1,9 +1,9 @@
 """What all of a worker's attempts share."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from radixq_shared.fair_executor import FairExecutor
 from radixq_worker.service.engine_client.client import EngineClient
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
@@ -13,5 +13,5 @@ if TYPE_CHECKING:  # it imports torch, which nothing else here needs
 @dataclass(frozen=True)
 class Pipeline:
     encoder: "PromptEncoder"
-    executor: Executor  # the threads that encode prompts
+    executor: FairExecutor  # the threads that encode prompts
     engine: EngineClient
