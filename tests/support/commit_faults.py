@@ -22,7 +22,8 @@ class CommitFaults:
         self.mend()
 
     def lose_answers(self, then_outage=False):
-        """Every commit happens, and its caller sees a broken connection."""
+        """Every commit happens, and its caller sees a broken connection. Only the commit that
+        follows a lost answer is answered, since it settles the doubt."""
         self._loses_answers, self._then_outage = True, then_outage
 
     def lose_next_commit(self, then_outage=False):
@@ -31,6 +32,7 @@ class CommitFaults:
 
     def mend(self):
         self._loses_answers = self._loses_commit = self._then_outage = self.is_down = False
+        self._has_just_lost = False
 
     @contextmanager
     def _faulty(self):
@@ -41,7 +43,8 @@ class CommitFaults:
             if self._loses_commit:
                 self._loses_commit = False
                 self._break()
-        if self._loses_answers:
+        self._has_just_lost = self._loses_answers and not self._has_just_lost
+        if self._has_just_lost:
             self._break()
 
     def _break(self):

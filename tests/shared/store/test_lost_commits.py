@@ -87,6 +87,29 @@ async def test_only_a_write_that_did_not_happen_fails(store, faults):
     assert [await in_doubt] == await store.read(marks) == [1]
 
 
+async def test_a_commit_that_only_the_old_primary_had_is_not_reported(db, store):
+    """The primary shows the commit, and fails before the standby has it or any later one."""
+    db(create_table)
+    await store.write(lambda _: None)
+    writing = db.database.writing
+    undone = [[], ["DELETE FROM marks", "UPDATE commit_ledger SET commits = 1"]]
+
+    @contextmanager
+    def failing_over():
+        with writing() as connection:
+            yield connection
+            for statement in undone.pop(0):
+                connection.execute(text(statement))
+        if not undone:
+            db.database.writing = writing
+        raise OperationalError("COMMIT", None, ConnectionResetError())
+
+    db.database.writing = failing_over
+    with pytest.raises(StoreUnavailable, match="lost a commit"):
+        await store.write(mark)
+    assert await store.read(marks) == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("earlier_writes", [0, 1])
 async def test_a_commit_that_is_still_on_its_way_is_waited_for(postgresql, earlier_writes):
@@ -109,6 +132,7 @@ async def test_a_commit_that_is_still_on_its_way_is_waited_for(postgresql, earli
         @contextmanager
         def delayed():
             database.writing, connection = writing, database.engine.connect()
+            connection.exec_driver_sql("BEGIN")
             yield connection
             threading.Thread(target=commit_late, args=[connection]).start()
             raise OperationalError("COMMIT", None, ConnectionResetError())

@@ -3,6 +3,9 @@
 Every transaction begins by raising its writer's counter, which locks the counter's row until the
 transaction is over. The writer's next transaction therefore waits for the one in doubt, and then
 sees from the counter whether it was committed.
+
+A primary that has restarted shows even a commit that its synchronous standby lacks, and a failover
+would undo that one. So a commit is known to have happened only once a later one is acknowledged.
 """
 
 from collections.abc import Callable
@@ -22,8 +25,8 @@ FORGET_AFTER_SECONDS = 30 * 86_400
 
 # Plain text, because SQLAlchemy would compile an upsert anew for every transaction.
 _COUNT = text(
-    "INSERT INTO commit_ledger VALUES (:writer, 1, CURRENT_TIMESTAMP) ON CONFLICT (writer) "
-    "DO UPDATE SET commits = commit_ledger.commits + 1, last_seen = excluded.last_seen "
+    "INSERT INTO commit_ledger VALUES (:writer, :step, CURRENT_TIMESTAMP) ON CONFLICT (writer) "
+    "DO UPDATE SET commits = commit_ledger.commits + :step, last_seen = excluded.last_seen "
     "RETURNING commits"
 )
 _FORGET = delete(commit_ledger).where(commit_ledger.c.last_seen < now(-FORGET_AFTER_SECONDS))
@@ -69,12 +72,14 @@ class Ledger:
 
     def _settle(self) -> None:
         if commit := self._in_doubt:
+            # This answer may be lost as well, so the counter must stay as it is.
             with self._database.writing() as connection:
-                commit.happened = self._count(connection) > commit.number
-                self._in_doubt = None
+                happened = self._count(connection, step=0) >= commit.number
+            commit.happened, self._in_doubt = happened, None
 
-    def _count(self, connection: Connection) -> int:
-        number: int = connection.execute(_COUNT, {"writer": self._writer}).scalar_one()
+    def _count(self, connection: Connection, step: int = 1) -> int:
+        values = {"writer": self._writer, "step": step}
+        number: int = connection.execute(_COUNT, values).scalar_one()
         if number == 1:
             connection.execute(_FORGET)
         return number
