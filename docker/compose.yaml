@@ -3,7 +3,8 @@ name: radixq
 
 x-common: &common
   RADIXQ_BROKER: amqp://radixq:${RABBITMQ_PASSWORD:?set it in .env}@rabbitmq:5672
-  RADIXQ_DATABASE: postgresql://radixq:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/radixq
+  # The database is on this machine, on a network that only these containers share.
+  RADIXQ_DATABASE: postgresql://radixq:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/radixq?sslmode=disable
   RADIXQ_LOG_FORMAT: ${RADIXQ_LOG_FORMAT:-json}
 
 x-slim: &slim

@@ -15,7 +15,7 @@ class Link:
     def __init__(self, url: str, port: int) -> None:
         self.url = url
         self.is_whole = asyncio.Event()
-        self._port = port
+        self.port = port  # the server's, for new connections
         self._background = Background()
 
     @classmethod
@@ -38,7 +38,7 @@ class Link:
         try:
             await self.is_whole.wait()
             with suppress(OSError):
-                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
+                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
                 await asyncio.gather(self._pass(reader, far_writer), self._pass(far_reader, writer))
         finally:
             writer.close()

@@ -2,7 +2,8 @@
 
 import shutil
 import socket
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -25,6 +26,14 @@ def free_ports(count: int) -> list[int]:
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"A server did not get there within {seconds} s.")
+        time.sleep(0.05)
 
 
 def locate(program: str, package: str, patterns: Sequence[str] = ()) -> Path:

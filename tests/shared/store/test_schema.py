@@ -102,5 +102,5 @@ def test_a_query_may_idle_while_its_rows_are_read(postgresql):
     with closing(Database(postgresql.new_database())) as database:
         setting = "SELECT current_setting('idle_in_transaction_session_timeout')"
         assert read_only.query(database, setting)[1] == [("0",)]
-        with database.reading() as connection:
+        with database.writing() as connection:
             assert connection.scalar(text(setting)) == "5s"

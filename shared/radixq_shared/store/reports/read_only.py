@@ -48,10 +48,12 @@ def _sqlite_guard(connection: Connection) -> None:
 
 
 def _postgresql_guard(connection: Connection) -> None:
+    from radixq_shared.store.sql.postgresql.connections import OneStatementCursor
+
     connection.exec_driver_sql("SET TRANSACTION READ ONLY")
-    connection.exec_driver_sql("SET TIME ZONE 'UTC'")  # for CURRENT_DATE, as on SQLite
+    connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")  # for CURRENT_DATE, as on SQLite
     # Turning a large result into rows takes longer than radixq's own transactions may idle.
-    connection.exec_driver_sql("SET idle_in_transaction_session_timeout = 0")
-    # A prepared statement is a single one, so it cannot COMMIT and then go on to write.
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+    # A single statement cannot COMMIT and then go on to write.
     driver: Any = connection.connection.dbapi_connection
-    driver.prepare_threshold = 0
+    driver.cursor_factory = OneStatementCursor

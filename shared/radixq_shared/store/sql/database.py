@@ -10,22 +10,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from radixq_shared.errors import CommandError, first_line
+from radixq_shared.store.sql.postgresql import urls
 
 _ADVISORY_LOCK = 0x72616469
 _SQLITE_BUSY_SECONDS = 10
 _OWNER_ONLY = 0o600
-# A server that vanishes without a word is given up after about ten seconds.
-_LIBPQ_OPTIONS = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 5,
-    "keepalives_interval": 1,
-}
+# A process that freezes in a transaction would keep its jobs' rows from their next owner.
+_IDLE_IN_TRANSACTION_SECONDS = 5
 
 
 class Database:
@@ -40,7 +36,7 @@ class Database:
             raise CommandError(f"Cannot open the database {self}: {reason}") from error
 
     def __str__(self) -> str:
-        return self.url.set(drivername=self.url.get_backend_name(), query={}).render_as_string()
+        return urls.describe(self.url)
 
     @property
     def is_sqlite(self) -> bool:
@@ -50,6 +46,7 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         if not self.is_sqlite:
             with self.engine.begin() as connection:
+                _begin(connection, idle_seconds=_IDLE_IN_TRANSACTION_SECONDS)
                 yield connection
             return
         # SQLite's own lock is polled with a growing back-off, under which a busy gateway starves a
@@ -64,8 +61,6 @@ class Database:
         """Each statement stands alone. A transaction would take two more round trips, and its
         rollback would make psycopg drop all that the connection has prepared."""
         with self.engine.connect() as connection:
-            if not self.is_sqlite:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
             yield connection
 
     @contextmanager
@@ -73,6 +68,7 @@ class Database:
         """For reads that may be slow: the database stops a statement that takes too long."""
         with self.engine.connect() as connection:
             if not self.is_sqlite:
+                _begin(connection, idle_seconds=_IDLE_IN_TRANSACTION_SECONDS)
                 milliseconds = min(math.ceil(1000 * seconds), 2**31 - 1)
                 connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
                 yield connection
@@ -101,11 +97,17 @@ class Database:
                 yield
             return
         with self.engine.connect() as connection:
-            connection.detach()  # the lock lasts as long as the connection, so really close it
-            if not connection.scalar(select(func.pg_try_advisory_lock(_ADVISORY_LOCK))):
+            connection.detach()  # it is held for good, so it must not count against the pool
+            # Behind a pooler, a session's lock would outlive us. This transaction takes no lasting
+            # snapshot, so it does not hold back vacuum.
+            _begin(connection, idle_seconds=0)
+            lock = f"SELECT pg_try_advisory_xact_lock({_ADVISORY_LOCK})"
+            if not connection.exec_driver_sql(lock).scalar():
                 raise taken
-            connection.commit()
-            yield
+            try:
+                yield
+            finally:
+                connection.invalidate()  # a rollback would fail if the server has restarted
 
     def copy_log(self) -> int:
         """Copy what readers allow of SQLite's log into the database. Returns how many pages."""
@@ -149,7 +151,7 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
 
 def _parse(text: str) -> URL:
     try:
-        url = make_url(text)
+        url = urls.parse(text)
     except (ArgumentError, ValueError):
         raise CommandError("--database must be a postgresql:// or sqlite:/// URL.") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
@@ -195,17 +197,17 @@ def _sqlite(url: URL) -> Engine:
 
 def _postgresql(url: URL) -> Engine:
     try:
-        options = {name: value for name, value in _LIBPQ_OPTIONS.items() if name not in url.query}
-        engine = create_engine(url, connect_args=options, hide_parameters=True, pool_use_lifo=True)
+        from radixq_shared.store.sql.postgresql.engine import create
     except ImportError:
         raise CommandError(
             "PostgreSQL needs the `postgres` extra. In radixq's folder: pip install '.[postgres]'"
         ) from None
+    return create(url)
 
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # A process that freezes in a transaction would keep its jobs' rows from their next owner.
-        connection.execute("SET idle_in_transaction_session_timeout = '5s'")
-        connection.commit()
 
-    return engine
+def _begin(connection: Connection, idle_seconds: int) -> None:
+    """A transaction on PostgreSQL. A pooler would pass a session's settings on to other clients,
+    so each transaction has its own, which share the round trip of its BEGIN."""
+    connection.exec_driver_sql(
+        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'"
+    )

@@ -1,0 +1,1 @@
+"""Reaching PostgreSQL: directly or through a pooler, over TLS, and across a failover."""
