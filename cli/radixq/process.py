@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager
 import uvloop
 from prometheus_client import disable_created_metrics
 
-from radixq_shared import logs
+from radixq_shared import logs, supervision
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LogFormat, LogSettings
 
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
     logs.configure(settings)
+    supervision.supervise_threads()
     only_json = settings.log_format == LogFormat.JSON
     # Prometheus would store them as so many more series.
     disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -39,6 +40,7 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
 
 
 async def _run(role: AbstractAsyncContextManager[str], only_json: bool) -> None:
+    supervision.supervise_tasks()
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     started = False
 

@@ -21,6 +21,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.tenants import keys
+from radixq_shared.supervision import essential_task
 from radixq_shared.web_addresses import ANY_ORIGIN
 
 log = logging.getLogger(__name__)
@@ -125,7 +126,7 @@ async def running_gateway(
             timeout_graceful_shutdown=settings.drain_timeout + FAREWELL_SECONDS,  # type: ignore[arg-type]
         )
         server = _Server(config)
-        serving = asyncio.create_task(server.serve([listener]))
+        serving = essential_task(server.serve([listener]), "HTTP server")
         try:
             yield gateway
         finally:

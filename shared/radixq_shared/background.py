@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from radixq_shared.errors import first_line
+from radixq_shared.supervision import essential_task
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class Background:
                 except Exception as error:
                     _report(error)
 
-        self._loops.add(asyncio.create_task(loop()))
+        self._loops.add(essential_task(loop(), getattr(work, "__qualname__", repr(work))))
 
     async def close(self, grace: float = 0) -> None:
         """Give spawned tasks `grace` seconds to end, then cancel everything."""

@@ -2,13 +2,14 @@
 
 import sys
 
-from radixq_shared import logs
+from radixq_shared import logs, supervision
 from radixq_shared.settings import LogSettings
 from radixq_worker.engine.server import EngineServer
 
 
 def main(log_settings: str, socket_fd: str) -> None:
     logs.configure(LogSettings.model_validate_json(log_settings))
+    supervision.supervise_threads()
     server = EngineServer(int(socket_fd))
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup.build import build_engine

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import WorkerSettings
+from radixq_shared.supervision import essential_task
 from radixq_worker.engine.protocol import (
     Abort,
     CannotStart,
@@ -127,7 +128,7 @@ class EngineClient:
         raise CommandError(f"The engine could not start: it {await self._process.exit_reason()}.")
 
     async def _receive_until_lost(self) -> None:
-        watchdog = asyncio.create_task(self._kill_if_hung())
+        watchdog = essential_task(self._kill_if_hung(), "engine watchdog")
         try:
             while isinstance(output := await self._process.receive(), StepOutput):
                 self.kv_used = output.kv_used
