@@ -9,7 +9,7 @@ from radixq_shared.errors import CommandError
 from radixq_worker.engine.startup import machine
 from tests.support.engines import make_engine
 
-TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040)."
+TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040). Please update it."
 
 
 @pytest.fixture
@@ -44,8 +44,25 @@ def start(tiny_model, monkeypatch, tmp_path):
     ids=str,
 )
 def test_a_gpu_that_pytorch_cannot_use_stops_the_start(start, machine):
-    with pytest.raises(CommandError, match=r"CUDA 13\.0.*--device cpu.*driver .* is too old"):
+    with pytest.raises(CommandError, match=r"CUDA 13\.0.*--device cpu.*driver .* is too old") as e:
         start(**machine)
+    assert ". " not in str(e.value)
+
+
+def test_a_gpu_before_ampere_stops_the_start(tiny_model, monkeypatch):
+    folder = tiny_model("llama")
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
+    answers = {
+        "is_available": True,
+        "init": None,
+        "device_count": 1,
+        "get_device_capability": (7, 5),
+        "get_device_name": "Tesla T4",
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    with pytest.raises(CommandError, match=r"8\.0 \(Ampere\) or later, but the Tesla T4 has 7\.5"):
+        make_engine(folder, device="auto")
 
 
 @pytest.mark.parametrize(

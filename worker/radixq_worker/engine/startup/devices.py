@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import warnings
 from pathlib import Path
 
 import torch
@@ -12,18 +13,21 @@ from radixq_shared.errors import CommandError, first_line
 log = logging.getLogger(__name__)
 
 DEVICE_FILES = Path("/dev")
+OLDEST_CAPABILITY = (8, 0)  # Ampere. Earlier GPUs have too little shared memory for the kernels.
 
 
 def choose_device(name: str) -> torch.device:
     """The device that `--device` names, made current if it is a GPU."""
-    if name == "auto":
-        name = _automatic()
-    if name == "cpu":
-        return torch.device("cpu")
-    kind, _, index = name.partition(":")
-    if kind != "cuda" or not (index or "0").isdecimal():
-        raise CommandError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
-    return _usable_gpu(int(index or 0))
+    # PyTorch warns at length about an old driver or GPU, which our error explains in a sentence.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if name == "auto":
+            name = _automatic()
+        if name == "cpu":
+            return torch.device("cpu")
+        kind, _, index = name.partition(":")
+        if kind != "cuda" or not (index or "0").isdecimal():
+            raise CommandError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+        return _usable_gpu(int(index or 0))
 
 
 def _automatic() -> str:
@@ -60,12 +64,28 @@ def _usable_gpu(index: int) -> torch.device:
         torch.cuda.init()
         if index >= (found := torch.cuda.device_count()):
             raise CommandError(f"There is no device {device}: PyTorch finds {found} CUDA devices.")
+        _require_supported(device)
         torch.cuda.set_device(device)
         torch.ones(1, device=device)  # fails if this build has no kernels for the GPU
     except RuntimeError as error:
         raise CommandError(
             f"PyTorch {torch.__version__}, built for CUDA {torch.version.cuda}, cannot use the "
-            f"device {device}. Update the NVIDIA driver, install a build of PyTorch that suits "
-            f"the driver and the GPU, or pass --device cpu. ({first_line(error)})"
+            f"device {device}, so update the NVIDIA driver, install a build of PyTorch that suits "
+            f"the driver and the GPU, or pass --device cpu ({_first_sentence(error)})."
         ) from error
     return device
+
+
+def _require_supported(device: torch.device) -> None:
+    if (capability := torch.cuda.get_device_capability(device)) < OLDEST_CAPABILITY:
+        raise CommandError(
+            "radixq needs a GPU of compute capability {}.{} (Ampere) or later, but the {} has "
+            "{}.{}, so use a newer GPU or pass --device cpu.".format(
+                *OLDEST_CAPABILITY, torch.cuda.get_device_name(device), *capability
+            )
+        )
+
+
+def _first_sentence(error: RuntimeError) -> str:
+    """PyTorch goes on with a paragraph of advice."""
+    return first_line(error).partition(". ")[0].removesuffix(".")
