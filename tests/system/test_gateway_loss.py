@@ -144,8 +144,24 @@ def test_a_drain_refuses_requests_that_wait_for_a_worker(cluster):
             call.result()
 
 
-def test_the_gateway_and_the_worker_of_serve_share_one_drain(tiny_model, tmp_path):
-    with embedded(tiny_model("idefics3"), tmp_path, "--drain-timeout", 1) as server:
+def test_serve_does_not_generate_for_a_client_that_it_has_cut_off(tiny_model, tmp_path):
+    with embedded(tiny_model("idefics3"), tmp_path) as server, ThreadPoolExecutor(1) as pool:
+        body = {"model": server.model, "messages": HELLO, "max_tokens": 2000, "n": 128}
+        later = {"Prefer": "respond-async"}
+        job = server.http.post(CHAT, json=body | {"ignore_eos": True}, headers=later).json()
+        eventually(lambda: server.sql("SELECT id FROM jobs WHERE status = 'running'"))
+        poll = pool.submit(server.http.get, f"/v1/jobs/{job['id']}?wait=60")
+        eventually(lambda: "radixq_http_requests_open 2" in server.http.get("/metrics").text)
+        server.gateway.process.send_signal(signal.SIGINT)
+        assert poll.result().json()["status"] == "running"
+        assert server.gateway.process.wait(30) == 0
+        assert "Waiting up to 0 s" in server.gateway.log.read_text()
+        assert server.sql("SELECT status FROM jobs") == [("queued",)]
+
+
+def test_the_gateway_and_the_worker_of_serve_share_one_drain(tiny_model, tmp_path, rabbitmq):
+    flags = "--drain-timeout", 1, "--broker", rabbitmq.url
+    with embedded(tiny_model("idefics3"), tmp_path, *flags) as server:
         chunks = server.chat(max_tokens=2000, n=128, stream=True)
         next(chunks)
         server.gateway.process.send_signal(signal.SIGTERM)

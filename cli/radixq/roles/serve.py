@@ -47,7 +47,9 @@ async def role(
         http = await stack.enter_async_context(
             running_gateway(listener, gateway, limits, store, broker)
         )
-        stack.callback(running.start_drain_clock)  # the gateway and the worker share the timeout
+        # The gateway stops first. Only through a broker can a client still be waiting after that,
+        # and then the gateway and the worker share the timeout.
+        stack.callback(running.start_drain_clock if backends.broker else running.skip_drain)
         http.metrics.registry.register(running.metrics.registry)
         url = gateway_url(listener, gateway)
         console = greetings.console(url, await store.read(admin_token.read), logs)

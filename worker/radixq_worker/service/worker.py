@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import secrets
 import socket
@@ -109,6 +110,10 @@ class Worker:
     def start_drain_clock(self) -> None:
         """Count the drain's timeout from now, although the worker still takes jobs."""
         self._drain_began = time.monotonic()
+
+    def skip_drain(self) -> None:
+        """Give running jobs no time to finish when the worker stops."""
+        self._drain_began = -math.inf
 
     async def _start(self) -> None:
         await self._broker.listen(self.id, partial(handle_notice, self._engine, self._receiver))
