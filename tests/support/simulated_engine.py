@@ -18,6 +18,7 @@ from radixq_worker.models.cache_spec import CacheSpec
 from tests.support.kv_cache import audit
 
 STOP = 0
+TILE = 8  # tokens
 FULL = CacheSpec("full_attention", ())
 
 
@@ -77,11 +78,12 @@ class CheckingRunner:
 
 
 class Simulation:
-    def __init__(self, pools, max_running, budget, overlap=False, tokens_per_step=1):
-        """`pools` maps each cache group's spec to its size."""
+    def __init__(self, pools, max_running, budget, overlap=False, tokens_per_step=1, cost=None):
+        """`pools` maps each cache group's spec to its size. With a `cost`, which gives a plan's
+        seconds, the device is a CPU."""
         specs, sizes = list(pools), tuple(pools.values())
         capacity = Capacity(
-            device="none",
+            device="cpu" if cost else "none",
             dtype="none",
             context_length=10_000,
             max_length=max_length(specs, sizes, 10_000),
@@ -92,12 +94,19 @@ class Simulation:
         )
         self.tenants, self.live, self.answers = [], {}, defaultdict(list)
         self.runner = CheckingRunner(specs, self.tenants, overlap, tokens_per_step)
-        self.engine = Engine(capacity, specs, self.runner, GrammarManager([]))
+        self._cost, self._seconds, self._num_timed = cost or (lambda _: 1), 0, 0
+        self.engine = Engine(capacity, specs, self.runner, GrammarManager([]), self.now)
         self.scheduler = self.engine.scheduler
+
+    def now(self):
+        self._seconds += sum(map(self._cost, self.runner.plans[self._num_timed :]))
+        self._num_timed = len(self.runner.plans)
+        return self._seconds
 
     def add(self, token_ids, max_tokens, image=None, tenant="", background=False, stops=True):
         """An image covers the whole prompt, so to the runner it is one more kind of tenant."""
-        id = len(self.tenants)
+        id, length = len(self.tenants), len(token_ids)
+        tiles = [(start, min(start + TILE, length)) for start in range(0, length, TILE) if image]
         self.tenants.append((tenant, image and (image, len(token_ids))))
         self.live[id] = Request(
             first_id=id,
@@ -105,11 +114,12 @@ class Simulation:
             max_tokens=max_tokens,
             sampling=Sampling(),
             stop_token_ids=frozenset([STOP] if stops else []),
-            images=(ImageSpan(image + bytes(token_ids), 0, len(token_ids), b""),) if image else (),
+            images=tuple(ImageSpan(image + bytes(token_ids), *tile, b"") for tile in tiles),
             tenant=tenant,
             background=background,
         )
         self.engine.add(self.live[id])
+        return id
 
     def abort(self, id):
         self.live.pop(id, None)

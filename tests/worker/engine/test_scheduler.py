@@ -14,7 +14,7 @@ adds = st.tuples(
     st.lists(st.integers(1, 2), min_size=1, max_size=12),  # few tokens, so that prefixes collide
     st.integers(1, 12),
     st.sampled_from([None, None, b"cat", b"dog"]),
-    st.sampled_from(["", "", "another"]),
+    st.sampled_from(["", "", "another", "a third"]),
     st.booleans(),
 )
 actions = st.one_of(adds, st.just(("step",)), st.tuples(st.just("abort"), st.integers(0, 15)))
@@ -34,10 +34,11 @@ pools = st.one_of(
     st.integers(1, 30),
     st.booleans(),
     st.sampled_from([1, 1, 3]),
+    st.sampled_from([None, lambda plan: len(plan.token_ids) / 20]),
     st.lists(actions, min_size=20, max_size=80),
 )
-def test_slots_always_balance(pools, max_running, budget, overlap, tokens_per_step, script):
-    simulation = Simulation(pools, max_running, budget, overlap, tokens_per_step)
+def test_slots_always_balance(pools, max_running, budget, overlap, tokens_per_step, cost, script):
+    simulation = Simulation(pools, max_running, budget, overlap, tokens_per_step, cost)
     for name, *arguments in script:
         getattr(simulation, name)(*arguments)
     simulation.drain()
@@ -56,7 +57,8 @@ def test_many_steps_under_pressure(pools, seed):
         if len(simulation.live) < 16:
             prompt = random.integers(1, 3, random.integers(1, 25)).tolist()
             length, background = int(random.integers(1, 40)), random.random() < 0.3
-            simulation.add(prompt, length, background=background, stops=random.random() < 0.5)
+            tenant, stops = "aaaaaabc"[random.integers(8)], random.random() < 0.5
+            simulation.add(prompt, length, tenant=tenant, background=background, stops=stops)
         if random.random() < 0.1:
             simulation.abort(random.choice(list(simulation.live)))
         simulation.step()

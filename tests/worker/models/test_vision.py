@@ -64,6 +64,7 @@ def test_a_cache_hit_that_ends_inside_a_second_image(vision):
 def test_pictures_of_one_size_in_one_pass_of_the_tower(vision, monkeypatch):
     engine = vision.engine()
     monkeypatch.setattr(engine.runner.images, "_pass_bytes", 1 << 20)
+    monkeypatch.setattr(engine._pacer, "is_timed", False)  # as on a GPU, a step takes many images
     chats = [chat([png(noise(83, 38, seed)), "?"]) for seed in range(2)] + CHATS[2:4]
     with mock.patch.object(
         engine.runner.images, "encode", wraps=engine.runner.images.encode

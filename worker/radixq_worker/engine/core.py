@@ -1,7 +1,7 @@
 """The engine's loop: schedule, execute, update. It schedules step N+1 while step N executes."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from radixq_worker.engine.kv_cache.manager import KVCacheManager
 from radixq_worker.engine.plan import Constraints, PendingResult, Runner
 from radixq_worker.engine.protocol import Capacity, Request, Token
 from radixq_worker.engine.request_tracker import RequestTracker
+from radixq_worker.engine.scheduling.pacer import Pacer
 from radixq_worker.engine.scheduling.scheduler import Scheduler
 from radixq_worker.engine.scheduling.step import Step
 from radixq_worker.models.cache_spec import CacheSpec
@@ -31,11 +32,14 @@ class Engine(Generic[RunnerT]):
         group_specs: Sequence[CacheSpec],
         runner: RunnerT,
         grammars: GrammarManager,
+        clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self.capacity = capacity
         self.runner = runner
         self.cache = KVCacheManager(group_specs, capacity.pool_sizes)
-        self.scheduler = Scheduler(capacity, self.cache)
+        self._clock = clock
+        self._pacer = Pacer(is_timed=capacity.device == "cpu")
+        self.scheduler = Scheduler(capacity, self.cache, self._pacer)
         self._grammars = grammars
         self._requests = RequestTracker(self.scheduler, grammars)
         self._in_flight: _InFlight | None = None
@@ -59,6 +63,7 @@ class Engine(Generic[RunnerT]):
         tokens = self._start_compiled() if self._grammars.any_compiling else []
         previous, self._in_flight = self._in_flight, None
         if (previous is None or self._overlaps(previous)) and (step := self.scheduler.schedule()):
+            start = self._clock()
             self.runner.forward(step.plan)
             for new in step.plan.new_rows:
                 self._grammars.admit(new.sequence_id)
@@ -69,6 +74,7 @@ class Engine(Generic[RunnerT]):
                 tokens, previous = tokens + self._update(previous), None
                 step, constraints = self._constrain(step)
             self._in_flight = _InFlight(step, self.runner.sample(constraints), bool(constraints))
+            self._pacer.end_step(self._clock() - start)
         return tokens + self._update(previous)
 
     def _overlaps(self, previous: _InFlight) -> bool:

@@ -37,6 +37,11 @@ class KVCacheManager:
         """The first group's slots that running sequences own or lock."""
         return self.groups[0].allocator.capacity - self.groups[0].num_available
 
+    @property
+    def num_available(self) -> int:
+        """How many more positions could be given slots."""
+        return min([group.num_available for group in self.groups])
+
     def match(self, tenant: str, keys: Keys, max_length: int) -> Allocation:
         """Start a sequence on the longest prefix of `keys` that every group can supply."""
         node = self.tree.match(self.tree.root(tenant), keys)
@@ -45,20 +50,19 @@ class KVCacheManager:
         self.tree.add_user(node)
         return Allocation([each.take_hit(node, max_length) for each in self.groups], node, node.end)
 
-    def has_room(self, allocation: Allocation, length: int, spare: int) -> bool:
+    def has_room(self, allocation: Allocation, length: int, spare: int, promised: int) -> bool:
         """Whether the sequence could grow to `length`, in chunks however small, and still leave
-        `spare` slots in each group."""
+        `spare` slots in each group. Groups that keep every position also leave `promised`."""
         for index, (group, own) in enumerate(zip(self.groups, allocation.groups, strict=True)):
             peak = min(length - own.start, self._bounded.get(index, length) + 1)
-            if peak - (allocation.num_computed - own.start) + spare > group.num_available:
+            left = spare if index in self._bounded else spare + promised
+            if peak - (allocation.num_computed - own.start) + left > group.num_available:
                 return False
         return True
 
     def fit_chunk(self, amount: int, spare: int) -> int:
-        """Shrink a chunk to the room in groups that get their slots back after each step."""
-        for index in self._bounded:
-            amount = min(amount, max(self.groups[index].num_available - spare, 1))
-        return amount
+        """Shrink a chunk so that it leaves `spare` slots in each group."""
+        return min(amount, max(self.num_available - spare, 1))
 
     def allocate(self, allocation: Allocation, amount: int) -> bool:
         """Give slots to the next `amount` positions, with eviction. False if too few are left."""

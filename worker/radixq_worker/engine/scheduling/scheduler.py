@@ -1,21 +1,28 @@
 """Decides what each step computes.
 
-Decoding, chunked prefill, prefix hits and resuming after preemption are one path: spend the step's
-token budget on closing each sequence's gap between computed and known tokens, oldest first.
-Background sequences come after all the others, and give up their rows and slots to them.
+Decoding, chunked prefill, prefix hits and resuming after preemption all close a sequence's gap
+between computed and known tokens. A step first preempts whoever must give way. Then every answer
+gets a token, and prompts take turns at the rest of the budget. Background sequences come after all
+the others, and give up their rows and slots to them.
 """
 
 from bisect import insort_right
 from dataclasses import dataclass, field
 
-from radixq_worker.engine.kv_cache.manager import KVCacheManager
+from radixq_worker.engine.kv_cache.manager import Allocation, KVCacheManager
 from radixq_worker.engine.protocol import Capacity
-from radixq_worker.engine.scheduling.sequence import Sequence
+from radixq_worker.engine.scheduling.pacer import Pacer
+from radixq_worker.engine.scheduling.sequence import Flow, Sequence
+from radixq_worker.engine.scheduling.shares import Shares
 from radixq_worker.engine.scheduling.step import Chunk, Step, build_step
 from radixq_worker.engine.scheduling.waiting_queue import WaitingQueue
 
 # A CUDA graph holds 31 chunks of several tokens. Jump-forward decoding leaves some to prompts.
 MAX_JUMPS_PER_STEP = 24
+# How many tokens a preempted sequence gains before another tenant may take its slots again.
+QUANTUM = 64
+# The share of the rows that may change hands in a step. More would stand empty during prefills.
+MAX_ROWS_TAKEN = 1 / 16
 
 
 @dataclass
@@ -26,30 +33,41 @@ class _PartialStep:
     chunks: list[Chunk] = field(default_factory=list)
     admitted: list[Chunk] = field(default_factory=list)
     num_jumps: int = 0  # sequences with several jump-forward tokens to compute
+    promised: int = 0  # the slots that running sequences need for the rest of their prompts
+    finished: set[Flow] = field(default_factory=set)  # flows that get no more of this step
+    barred: set[Sequence] = field(default_factory=set)  # waiting ones that cannot start in it
 
 
 class Scheduler:
-    def __init__(self, capacity: Capacity, cache: KVCacheManager) -> None:
+    def __init__(self, capacity: Capacity, cache: KVCacheManager, pacer: Pacer) -> None:
         self.cache = cache
-        self.running: list[Sequence] = []  # in the order in which they are served
+        self.running: list[Sequence] = []  # oldest first, and the background last
         self.preemptions = 0
         self._capacity = capacity
+        self._pacer = pacer
         self._queues = {background: WaitingQueue() for background in (False, True)}
+        self._shares = {background: Shares() for background in (False, True)}
         self._free_rows = list(reversed(range(capacity.max_running)))
+        self._short_of_slots: list[Sequence] = []  # those that did not fit in the last step
 
     @property
     def waiting(self) -> list[Sequence]:
         return [*self._queues[False], *self._queues[True]]
 
     def add(self, sequence: Sequence) -> None:
-        self._queue_of(sequence).add(sequence)
+        is_long = sequence.num_prompt_tokens > self._capacity.max_batch_tokens
+        sequence.flow = Flow(sequence.tenant, sequence.request.background, is_long)
+        self._queues[sequence.request.background].add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
         """End a sequence, running or waiting. What it computed stays cached."""
         if sequence.row < 0:
-            self._queue_of(sequence).remove(sequence)
+            self._queues[sequence.request.background].remove(sequence)
+            if sequence in self._short_of_slots:
+                self._short_of_slots.remove(sequence)
             return
         self.running.remove(sequence)
+        self._shares[sequence.request.background].remove(sequence)
         if sequence.kv.num_computed > sequence.num_known:  # a pending token was then rejected
             self.cache.truncate(sequence.kv, sequence.num_known)
         self.cache.release(sequence.kv, sequence.keys)
@@ -60,81 +78,188 @@ class Scheduler:
     def schedule(self) -> Step | None:
         """Plan a step. Tokens from the step before may still be pending, but no older ones."""
         self.cache.slide([sequence.kv for sequence in self.running])
-        step, at_start = _PartialStep(self._budget()), self.preemptions
+        step = _PartialStep(self._budget())
+        self._preempt_for_next_tokens(step)
+        self._preempt_for_rows(step)
+        self._preempt_for_slots(step)
         for background in (False, True):
-            self._serve_running(step, background)
-            # A sequence that has just been preempted may still have a token pending.
-            if self.preemptions == at_start:
-                self._serve_waiting(step, background)
+            if self._shares[background].tenants or self._queues[background]:
+                self._serve_prompts(step, self._serve_decodes(step, background), background)
         if not step.chunks:
             return None
         return build_step(step.chunks, step.admitted, self.cache, self._capacity.uses_mrope)
-
-    def _serve_running(self, step: _PartialStep, background: bool) -> None:
-        for sequence in self.running:  # preemption shortens the list from the end
-            if sequence.request.background != background:
-                continue
-            if sequence.num_tokens == sequence.max_length:
-                continue  # it only waits for its last token to be read
-            is_decoding = sequence.num_tokens - sequence.kv.num_computed == 1
-            amount = 1 if is_decoding else self._chunk_size(sequence, step)
-            if not step.budget or not self._add_chunk(step, sequence, amount):
-                return
-
-    def _serve_waiting(self, step: _PartialStep, background: bool) -> None:
-        while step.budget and (queue := self._queues[background]):
-            if sequence := self._admit(queue):
-                fits = self._add_chunk(step, sequence, self._chunk_size(sequence, step))
-                assert fits, "it was admitted because there is room"
-                step.admitted.append(step.chunks[-1])
-            elif not background and self.running and self.running[-1].request.background:
-                self._preempt()
-            else:
-                return
-
-    def _queue_of(self, sequence: Sequence) -> WaitingQueue:
-        return self._queues[sequence.request.background]
 
     def _budget(self) -> int:
         """Large steps prefill fastest, but every answer under way waits for a step to end. So
         does a new request, which background work must not delay."""
         answering = any(s.num_prompt_tokens < s.num_tokens < s.max_length for s in self.running)
-        background = self._queues[True] or (self.running and self.running[-1].request.background)
+        background = self._queues[True] or self._shares[True].tenants
         capacity = self._capacity
         return capacity.max_mixed_tokens if answering or background else capacity.max_batch_tokens
 
-    def _admit(self, queue: WaitingQueue) -> Sequence | None:
-        """Start the next waiting sequence if its known tokens would fit. Its answer may not."""
-        if not self._free_rows:
+    def _preempt_for_next_tokens(self, step: _PartialStep) -> None:
+        """Leave a slot for each running sequence, so that no allocation in the step can fail."""
+        while (available := self.cache.num_available) < len(self.running):
+            if available >= sum(each.num_tokens < each.max_length for each in self.running):
+                return
+            shares = self._shares[self.running[-1].request.background]
+            self._preempt(step, shares.newest_of_largest())
+
+    def _preempt_for_rows(self, step: _PartialStep) -> None:
+        """Answers that use up the whole budget keep others out, just as if they had every row."""
+        queue, shares = self._queues[False], self._shares[False]
+        is_full = not self._free_rows or len(self.running) >= step.budget
+        if not queue or not is_full or self._shares[True].tenants:
+            return
+        needy = min(queue.tenants, key=shares.rows)
+        most = max(int(MAX_ROWS_TAKEN * self._capacity.max_running), 1)
+        for taken in range(min(queue.count(needy), most)):
+            if not (victim := shares.victim_for_row(shares.rows(needy) + taken)):
+                return
+            self._preempt(step, victim)
+
+    def _preempt_for_slots(self, step: _PartialStep) -> None:
+        shares, kv_tokens = self._shares[False], self._capacity.kv_tokens
+        for sequence in self._short_of_slots:
+            while victim := shares.victim_for_slots(sequence, kv_tokens):
+                promised = sum(each.gap for each in self.running)
+                if kv := self._match_if_room(sequence, promised):
+                    self.cache.release(kv, sequence.keys)
+                    break
+                self._preempt(step, victim)
+        self._short_of_slots.clear()
+
+    def _preempt(self, step: _PartialStep, victim: Sequence) -> None:
+        victim.protected_until = max(victim.protected_until, victim.kv.num_computed + QUANTUM)
+        self.remove(victim)
+        self._queues[victim.request.background].put_back(victim)
+        step.barred.add(victim)  # it may still have a token pending
+        self.preemptions += 1
+
+    def _serve_decodes(self, step: _PartialStep, background: bool) -> list[Sequence]:
+        """Returns the running sequences that have more than one token to compute."""
+        prefilling = []
+        for sequence in self.running:
+            if sequence.request.background != background:
+                continue
+            if sequence.num_tokens == sequence.max_length:
+                continue  # it only waits for its last token to be read
+            if (gap := sequence.num_tokens - sequence.kv.num_computed) > 1:
+                prefilling.append(sequence)
+                step.promised += gap
+            elif step.budget:
+                self._add_chunk(step, sequence, 1)
+        return prefilling
+
+    def _serve_prompts(
+        self, step: _PartialStep, prefilling: list[Sequence], background: bool
+    ) -> None:
+        """Running and waiting sequences compete alike: the flow that is due first goes first."""
+        due = self._pacer.due
+        prefilling.sort(key=due)
+        waiting = self._next_waiting(step, background)
+        while step.budget and (prefilling or waiting):
+            if prefilling and (not waiting or due(prefilling[0]) <= due(waiting)):
+                self._prefill(step, prefilling.pop(0))
+                if not waiting or waiting.flow not in step.finished:
+                    continue
+            elif waiting:
+                self._start(step, waiting)
+            waiting = self._next_waiting(step, background)
+
+    def _next_waiting(self, step: _PartialStep, background: bool) -> Sequence | None:
+        """The tenant with the fewest rows goes first. If it cannot start now, another may, but
+        must leave it enough rows to catch up, and must have fewer tokens if slots are short."""
+        can_displace = not background and self._shares[True].tenants
+        if not step.budget or not (self._free_rows or can_displace):
             return None
-        sequence, capacity = queue.first(self.running), self._capacity
-        reusable = sequence.keys[: sequence.num_reusable if capacity.reuses_prefixes else 0]
-        kv = self.cache.match(sequence.request.tenant, reusable, sequence.max_length)
-        # Leave the others a slot each, or the next step would only undo this.
-        if not self.cache.has_room(kv, sequence.num_tokens, spare=len(self.running)):
-            self.cache.release(kv, reusable)
-            return None
+        shares, heads = self._shares[background], self._queues[background].heads()
+        if len(heads) > 1:
+            heads.sort(key=lambda each: (shares.rows(each.tenant), self._pacer.due(each), each.id))
+        for head in heads:
+            lead = shares.rows(head.tenant) - shares.rows(heads[0].tenant)
+            if lead >= len(self._free_rows) + (len(self.running) if can_displace else 0):
+                return None
+            is_free = head not in step.barred and head.flow not in step.finished
+            if is_free and all(self._may_overtake(head, each) for each in self._short_of_slots):
+                return head
+        return None
+
+    def _may_overtake(self, sequence: Sequence, other: Sequence) -> bool:
+        if sequence.request.background:
+            return False
+        shares = self._shares[False]
+        return shares.tokens(sequence.tenant) < shares.tokens(other.tenant)
+
+    def _start(self, step: _PartialStep, sequence: Sequence) -> None:
+        """Start a waiting sequence if its known tokens would fit. Its answer may not."""
+        if self._must_wait(step, sequence):
+            return
+        background = sequence.request.background
+        while not (kv := self._free_rows and self._match_if_room(sequence, step.promised)):
+            if background or not self._shares[True].tenants:
+                step.barred.add(sequence)
+                if not background:
+                    self._short_of_slots.append(sequence)
+                return
+            self._preempt(step, self.running[-1])
         sequence.kv, sequence.row, sequence.forced = kv, self._free_rows.pop(), []
         if sequence.cached_tokens is None:
             sequence.cached_tokens = min(kv.num_computed, sequence.num_prompt_tokens)
-        queue.remove(sequence)
+        self._queues[background].remove(sequence)
+        self._shares[background].add(sequence)
         insort_right(self.running, sequence, key=lambda each: each.request.background)
-        return sequence
+        step.promised += sequence.gap
+        self._add_prompt_chunk(step, sequence)
+        step.admitted.append(step.chunks[-1])
 
-    def _chunk_size(self, sequence: Sequence, step: _PartialStep) -> int:
-        gap = sequence.num_tokens - sequence.kv.num_computed
+    def _match_if_room(self, sequence: Sequence, promised: int) -> Allocation | None:
+        reusable = sequence.keys[: sequence.num_reusable if self._capacity.reuses_prefixes else 0]
+        kv = self.cache.match(sequence.tenant, reusable, sequence.max_length)
+        # Leave the others a slot each, or the next step would only undo this.
+        if self.cache.has_room(kv, sequence.num_tokens, len(self.running), promised):
+            return kv
+        self.cache.release(kv, reusable)
+        return None
+
+    def _prefill(self, step: _PartialStep, sequence: Sequence) -> None:
+        if not self._must_wait(step, sequence):
+            self._add_prompt_chunk(step, sequence)
+
+    def _must_wait(self, step: _PartialStep, sequence: Sequence) -> bool:
+        if step.chunks and self._pacer.must_wait(sequence, self._is_contested(sequence)):
+            step.finished.add(sequence.flow)
+        return sequence.flow in step.finished
+
+    def _is_contested(self, sequence: Sequence) -> bool:
+        """Other tenants' requests are protected from every prompt, and a tenant's own from its
+        long ones. To cut short prompts as well would cost a lone tenant throughput."""
+        if not self._pacer.is_timed:
+            return False
+        others = self._shares[False].tenants | self._queues[False].tenants
+        if len(others) > (not sequence.request.background):
+            return True
+        uncached = sequence.num_prompt_tokens - (sequence.cached_tokens or 0)
+        is_long = sequence.row >= 0 and uncached > self._capacity.max_batch_tokens
+        return is_long and len(self.running) > 1
+
+    def _add_prompt_chunk(self, step: _PartialStep, sequence: Sequence) -> None:
+        gap = sequence.gap
         if sequence.request.grammar and sequence.kv.num_computed >= sequence.num_prompt_tokens:
             step.num_jumps += gap > 1
             if step.num_jumps > MAX_JUMPS_PER_STEP:
-                return 1
-        return self.cache.fit_chunk(min(gap, step.budget), spare=len(self.running) - 1)
+                gap = 1
+        amount = self.cache.fit_chunk(min(gap, step.budget), spare=len(self.running) - 1)
+        amount = self._pacer.take(sequence, amount, self._is_contested(sequence))
+        if amount < gap:  # the flow's next prompt waits, since it may begin like this one
+            step.finished.add(sequence.flow)
+        step.promised -= amount
+        self._add_chunk(step, sequence, amount)
 
-    def _add_chunk(self, step: _PartialStep, sequence: Sequence, amount: int) -> bool:
-        """Preempt the newest sequences until there is room. False if that takes this one too."""
+    def _add_chunk(self, step: _PartialStep, sequence: Sequence, amount: int) -> None:
         start = sequence.kv.num_computed
-        while not self.cache.allocate(sequence.kv, amount):
-            if self._preempt() is sequence:
-                return False
+        fits = self.cache.allocate(sequence.kv, amount)
+        assert fits, "every chunk leaves a slot for each of the other sequences"
         end, scored = start + amount, None
         if start < sequence.num_prompt_tokens:
             # Each layer writes the whole step's keys before any token attends, so even a sequence
@@ -147,11 +272,3 @@ class Scheduler:
             sequence.expect_token()
         step.chunks.append(Chunk(sequence, start, end, samples, scored))
         step.budget -= amount
-        return True
-
-    def _preempt(self) -> Sequence:
-        victim = self.running[-1]
-        self.remove(victim)
-        self._queue_of(victim).put_back(victim)
-        self.preemptions += 1
-        return victim

@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,14 @@ from radixq_worker.engine.protocol import Request
 from radixq_worker.engine.scheduling.mrope import MRopePositions
 
 
+class Flow(NamedTuple):
+    """Prompts that are computed in order. Flows take turns, so short prompts pass long ones."""
+
+    tenant: str
+    background: bool
+    is_long: bool
+
+
 class Sequence:
     """The scheduler's job is to bring `kv.num_computed` up to `num_tokens`, which then grows.
 
@@ -21,13 +30,16 @@ class Sequence:
     so a later step can rely on an earlier one.
     """
 
+    flow: Flow  # once the scheduler has it
     kv: Allocation  # only while it runs
 
     def __init__(self, request: Request, choice: int, prompt_keys: NDArray[np.int64]) -> None:
         self.request = request
         self.id = request.first_id + choice
         self.choice = choice
+        self.tenant = request.tenant
         self.row = -1  # unless it runs
+        self.protected_until = 0  # the position before which no other tenant takes its slots
         self.num_prompt_tokens = len(prompt_keys)
         # With max_tokens=0 we still sample one token, and discard it.
         self.max_length = self.num_prompt_tokens + max(request.max_tokens, 1)
@@ -51,6 +63,10 @@ class Sequence:
     @cached_property
     def mrope_positions(self) -> MRopePositions:
         return MRopePositions(self.request.images)
+
+    @property
+    def gap(self) -> int:
+        return self.num_tokens - self.kv.num_computed
 
     @property
     def num_reusable(self) -> int:

@@ -1,14 +1,12 @@
-"""Which sequence starts next."""
+"""The sequences that have no row, in a queue for each tenant."""
 
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator, KeysView
 
 from radixq_worker.engine.scheduling.sequence import Sequence
 
 
 class WaitingQueue:
-    """Each tenant's sequences go in order, and the tenant with the fewest running goes first."""
-
     def __init__(self) -> None:
         self._by_tenant: dict[str, deque[Sequence]] = {}
 
@@ -18,22 +16,25 @@ class WaitingQueue:
     def __iter__(self) -> Iterator[Sequence]:
         return (sequence for queue in self._by_tenant.values() for sequence in queue)
 
+    @property
+    def tenants(self) -> KeysView[str]:
+        return self._by_tenant.keys()
+
+    def count(self, tenant: str) -> int:
+        return len(self._by_tenant.get(tenant, ()))
+
+    def heads(self) -> list[Sequence]:
+        """Each tenant's next sequence."""
+        return [queue[0] for queue in self._by_tenant.values()]
+
     def add(self, sequence: Sequence) -> None:
-        self._by_tenant.setdefault(sequence.request.tenant, deque()).append(sequence)
+        self._by_tenant.setdefault(sequence.tenant, deque()).append(sequence)
 
     def put_back(self, sequence: Sequence) -> None:
-        self._by_tenant.setdefault(sequence.request.tenant, deque()).appendleft(sequence)
+        self._by_tenant.setdefault(sequence.tenant, deque()).appendleft(sequence)
 
     def remove(self, sequence: Sequence) -> None:
-        queue = self._by_tenant[sequence.request.tenant]
+        queue = self._by_tenant[sequence.tenant]
         queue.remove(sequence)
         if not queue:
-            del self._by_tenant[sequence.request.tenant]
-
-    def first(self, running: Iterable[Sequence]) -> Sequence:
-        if len(self._by_tenant) == 1:
-            [queue] = self._by_tenant.values()
-            return queue[0]
-        counts = Counter(sequence.request.tenant for sequence in running)
-        heads = (queue[0] for queue in self._by_tenant.values())
-        return min(heads, key=lambda sequence: (counts[sequence.request.tenant], sequence.id))
+            del self._by_tenant[sequence.tenant]

@@ -1,0 +1,52 @@
+"""What each tenant's running sequences hold, and which of them must give way to another tenant."""
+
+from collections.abc import KeysView
+
+from radixq_worker.engine.scheduling.sequence import Sequence
+
+
+class Shares:
+    def __init__(self) -> None:
+        self._by_tenant: dict[str, dict[Sequence, None]] = {}  # ordered sets, oldest first
+
+    @property
+    def tenants(self) -> KeysView[str]:
+        return self._by_tenant.keys()
+
+    def add(self, sequence: Sequence) -> None:
+        self._by_tenant.setdefault(sequence.tenant, {})[sequence] = None
+
+    def remove(self, sequence: Sequence) -> None:
+        own = self._by_tenant[sequence.tenant]
+        del own[sequence]
+        if not own:
+            del self._by_tenant[sequence.tenant]
+
+    def rows(self, tenant: str) -> int:
+        return len(self._by_tenant.get(tenant, ()))
+
+    def tokens(self, tenant: str) -> int:
+        """A prefix counts once for each sequence that shares it."""
+        return sum([each.num_tokens for each in self._by_tenant.get(tenant, ())])
+
+    def newest_of_largest(self) -> Sequence:
+        """The newest sequence of the tenant that has the most tokens."""
+        return next(reversed(self._by_tenant[max(self._by_tenant, key=self.tokens)]))
+
+    def victim_for_row(self, rows: int) -> Sequence | None:
+        """Who gives way to a tenant that has that many rows. The victim's tenant is left with at
+        least as many as the other, so it cannot take the row back."""
+        largest = max(self._by_tenant.values(), key=len)
+        return next(reversed(largest)) if len(largest) >= rows + 2 else None
+
+    def victim_for_slots(self, waiting: Sequence, kv_tokens: int) -> Sequence | None:
+        """Only a tenant that is over an equal share gives way, and only to one that stays within
+        it. So the victim cannot take the slots back."""
+        share = kv_tokens / (len(self._by_tenant) + (waiting.tenant not in self._by_tenant))
+        if not self._by_tenant or self.tokens(waiting.tenant) + waiting.num_tokens > share:
+            return None
+        largest = max(self._by_tenant, key=self.tokens)
+        if self.tokens(largest) <= share:
+            return None
+        newest_first = reversed(self._by_tenant[largest])
+        return next((s for s in newest_first if s.kv.num_computed >= s.protected_until), None)
