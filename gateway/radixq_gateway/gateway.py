@@ -75,7 +75,15 @@ class Gateway:
             fleet=fleet,
             builder=JobBuilder(limits, store),
             dispatcher=Dispatcher(
-                store, broker, fleet, admission, affinity, feeds, drain, background
+                store,
+                broker,
+                fleet,
+                admission,
+                affinity,
+                backlog.overtaking,
+                feeds,
+                drain,
+                background,
             ),
             feeds=feeds,
             drain=drain,

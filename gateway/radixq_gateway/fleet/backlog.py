@@ -10,6 +10,7 @@ from collections import Counter
 from math import ceil
 
 from radixq_gateway.fleet.directory import Fleet
+from radixq_gateway.fleet.overtaking import Overtaking
 from radixq_shared.broker import Broker
 from radixq_shared.enqueue import enqueue
 from radixq_shared.errors import RequestError
@@ -25,6 +26,7 @@ MIN_WINDOW = 64
 
 class BacklogPublisher:
     def __init__(self, store: Store, broker: Broker, fleet: Fleet, max_queued: int) -> None:
+        self.overtaking = Overtaking(store, broker, fleet)
         self._store = store
         self._broker = broker
         self._fleet = fleet
@@ -71,6 +73,7 @@ class BacklogPublisher:
             self._new_slots -= counted_slots
         waiting = [flow for flow, load in self._loads.items() if load.held]
         self._holding = bool(waiting)
+        await self.overtaking.on_census(self._loads)
         if self._broker.ready:
             batches = Counter(flow.model for flow in waiting if flow.batch_id)
             await asyncio.gather(

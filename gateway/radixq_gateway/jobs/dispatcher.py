@@ -9,6 +9,7 @@ from functools import partial
 from radixq_gateway.drain import SHUTTING_DOWN, Drain
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
+from radixq_gateway.fleet.overtaking import Overtaking
 from radixq_gateway.jobs.admission import Admission, Receipt
 from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.jobs.feeds import Feeds, Source
@@ -38,6 +39,7 @@ class Dispatcher:
         fleet: Fleet,
         admission: Admission,
         affinity: Affinity,
+        overtaking: Overtaking,
         feeds: Feeds,
         drain: Drain,
         background: Background,
@@ -47,6 +49,7 @@ class Dispatcher:
         self._fleet = fleet
         self._admission = admission
         self._affinity = affinity
+        self._overtaking = overtaking
         self._feeds = feeds
         self._drain = drain
         self._background = background
@@ -56,13 +59,13 @@ class Dispatcher:
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
         """Accept a detached job, which runs whether or not anyone waits for it."""
-        return await self._accept_durable(self._affinity.assign(job), quota, None)
+        return await self._accept_durable(self._assign(job), quota, None)
 
     @asynccontextmanager
     async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Feed, Receipt]]:
         """Accept a job and follow it. Leaving the block early cancels a job that has no
         idempotency key. A refusal that is raised in the block removes the job first."""
-        job = self._affinity.assign(job)
+        job = self._assign(job)
         with self._affinity.placed(job):
             if job.idempotency_key:
                 receipt = await self._accept_durable(job, quota, self._feeds.inbox)
@@ -91,6 +94,9 @@ class Dispatcher:
     async def cancel(self, job_id: str) -> None:
         log.info("Cancelling, as a client has asked", extra=about(job_id=job_id))
         self._notify_cancelled(await self._store.write(lifecycle.cancel, job_id), job_id)
+
+    def _assign(self, job: NewJob) -> NewJob:
+        return self._overtaking.assign(self._affinity.assign(job))
 
     async def _accept_durable(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
         """The job is published even if its client leaves during the commit."""

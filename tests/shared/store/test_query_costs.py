@@ -74,6 +74,7 @@ def db(tmp_path_factory):
         (pending.is_settled, "c"),
         (turns.latest_path, "c"),
         (backlog.census,),
+        (backlog.promote, backlog.Flow("m", "key:k"), 10),
         (backlog.queue_held, backlog.Flow("m", "key:k"), 10),
         (webhooks.announce_ended_jobs, 10, JOB_EVENTS_ONLY),
         (spending.lock_and_count, "key:k"),

@@ -18,9 +18,9 @@ class FakeWorker:
             self.broker, "m", "w", SLOTS, lambda: self.takes_jobs, self._take
         )
 
-    async def offer(self, lane, count, sequences=1):
+    async def offer(self, lane, count, sequences=1, worker=None):
         for _ in range(count):
-            await self.broker.publish(Route("m", lane), bytes(sequences))
+            await self.broker.publish(Route("m", lane), bytes(sequences), worker)
             await asyncio.sleep(0.001)
         return self.lanes()
 
@@ -69,6 +69,13 @@ async def test_resumed_jobs_go_to_a_full_worker_only_if_no_other_took_them(worke
     assert await worker.offer(Lane.RESUMED, 8) == {Lane.INTERACTIVE: SLOTS}
     await asyncio.sleep(2 * POLL_SECONDS)
     assert worker.lanes() == {Lane.INTERACTIVE: SLOTS, Lane.RESUMED: SLOTS // 4}
+
+
+@pytest.mark.parametrize("sequences", [1, 8])
+async def test_a_full_worker_still_reads_its_own_queue_but_not_without_end(worker, sequences):
+    await worker.offer(Lane.INTERACTIVE, 100, sequences)
+    assert (await worker.offer(Lane.RESUMED, 1, worker="w"))[Lane.RESUMED] == 1
+    assert SLOTS < (await worker.offer(Lane.RESUMED, 40, worker="w"))[Lane.RESUMED] <= 1.5 * SLOTS
 
 
 async def test_a_start_survives_a_dropped_connection(monkeypatch):

@@ -23,7 +23,7 @@ START_RETRIES = 5
 
 class WorkQueue(NamedTuple):
     lane: Lane
-    own: bool = False  # this worker's own queue, for jobs whose prefixes it probably has cached
+    own: bool = False  # this worker's own queue, for jobs that it has cached or that overtake
 
 
 QUEUES = (*map(WorkQueue, Lane), WorkQueue(Lane.RESUMED, own=True))
@@ -109,7 +109,8 @@ class QueueConsumers:
                     await consumers.pop(0).cancel()
             for queue, consumers in self._consumers.items():
                 while len(consumers) < self._wanted(queue):
-                    consumers.insert(0, await self._consume(queue, self._shares[len(consumers)]))
+                    share = self._shares[len(consumers) % len(self._shares)]
+                    consumers.insert(0, await self._consume(queue, share))
 
     async def _consume(self, queue: WorkQueue, prefetch: int) -> Subscription:
         route, worker = Route(self._pool, queue.lane), self._worker_id if queue.own else None
@@ -124,9 +125,18 @@ class QueueConsumers:
         exact = max(free + self._jobs[queue], 0) * len(self._shares) / self._slots
         # Half a share of slack, so that one job more or less changes nothing.
         wanted = min(max(len(self._consumers[queue]), floor(exact + 0.5)), ceil(exact))
-        if queue == WorkQueue(Lane.RESUMED) and self._resumed_are_waiting:
-            return max(wanted, int(free >= -self._jobs[queue]))
+        if queue.own:
+            return max(wanted, self._wanted_for_overtaking(queue))
+        if queue.lane == Lane.RESUMED and self._resumed_are_waiting:
+            return max(wanted, int(self._jobs[queue] <= self._shares[0]))
         return wanted
+
+    def _wanted_for_overtaking(self, queue: WorkQueue) -> int:
+        """However full the worker is, its own queue can bring one more job, until that queue
+        alone has brought a share more than there are slots."""
+        needed = self._jobs[queue] // self._shares[0] + 1
+        kept = min(len(self._consumers[queue]), needed + 1)
+        return min(max(needed, kept), len(self._shares) + 1)
 
     def _free_slots(self, lane: Lane) -> int:
         """A batch's jobs give way in the engine, so they take no slots from other lanes."""

@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, func, select
 
-from radixq_shared.broker import Route
+from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import Status
 from radixq_shared.messages import Work
 from radixq_shared.pools import ServedModel, choose_pool
@@ -29,14 +29,17 @@ class Flow(NamedTuple):
 @dataclass
 class Load:
     slots: int = 0  # that its queued and running jobs take, or will
+    ahead: int = 0  # of those slots, all but for the jobs that wait in the interactive lane
     queued: int = 0
     held: int = 0  # for a batch, only whether there are any: 0 or 1
 
 
 _FLOW = jobs.c["model", "tenant", "batch_id"]
 _QUEUED = func.count().filter(jobs.c.status == Status.QUEUED)
+_IS_IN_LINE = (jobs.c.status == Status.QUEUED) & (jobs.c.lane == Lane.INTERACTIVE)
+_AHEAD = func.sum(case((_IS_IN_LINE, 0), else_=jobs.c.choices))
 _COUNT_ACTIVE = (
-    select(func.sum(jobs.c.choices), _QUEUED, jobs.c.pool, *_FLOW)
+    select(func.sum(jobs.c.choices), _AHEAD, _QUEUED, jobs.c.pool, *_FLOW)
     .where(ACTIVE)
     .group_by(jobs.c.pool, *_FLOW)
 )
@@ -46,11 +49,12 @@ _COUNT_HELD = select(func.count(), *_FLOW).where(HELD, DIRECT).group_by(*_FLOW)
 def census(connection: Connection, stranded_pools: Collection[str] = ()) -> dict[Flow, Load]:
     """Requests in `stranded_pools` take no slots, or they would hold up those that can run."""
     loads: defaultdict[Flow, Load] = defaultdict(Load)
-    for slots, count, pool, *name in connection.execute(_COUNT_ACTIVE):
+    for slots, ahead, count, pool, *name in connection.execute(_COUNT_ACTIVE):
         flow = Flow(*name)
         loads[flow].queued += count
         if flow.batch_id or pool not in stranded_pools:
             loads[flow].slots += slots
+            loads[flow].ahead += ahead
     for count, *name in connection.execute(_COUNT_HELD):
         loads[Flow(*name)].held = count
     for batch in batches.running(connection):
@@ -82,6 +86,20 @@ def queue_held(
         for pool, job_ids in by_pool.items()
         for message in redispatch(connection, jobs.c.id.in_(job_ids), pool=pool)
     ]
+
+
+def promote(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route, Work]]:
+    """Move a flow's oldest queued jobs to the lane that overtakes, until they fill that many
+    slots, and return what to publish. Their old messages are then stale."""
+    ours = (jobs.c.model == flow.model) & (jobs.c.tenant == flow.tenant)
+    in_line = select(*jobs.c["created_at", "id", "choices"]).where(ACTIVE, _IS_IN_LINE, ours)
+    job_ids = []
+    # They are few. To sort them in SQL would make SQLite read the whole history in order.
+    for _, job_id, choices in sorted(connection.execute(in_line.with_for_update(skip_locked=True))):
+        if slots > 0:
+            job_ids.append(job_id)
+        slots -= choices
+    return redispatch(connection, jobs.c.id.in_(job_ids), lane=Lane.RESUMED)
 
 
 def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:
