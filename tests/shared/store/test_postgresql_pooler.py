@@ -44,6 +44,7 @@ def test_nothing_stays_in_the_session(url):
         with closing(Database(url)) as database:
             radixq_migrations.upgrade(database)
             repeat_a_statement(database)
+            assert session_state(database) == []
             assert read_only.query(database, "SELECT 1 AS one") == (["one"], [(1,)])
             with pytest.raises(CommandError, match="multiple commands"):
                 read_only.query(database, "COMMIT; DELETE FROM workers RETURNING id")
