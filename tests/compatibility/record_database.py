@@ -120,7 +120,8 @@ def dump(url):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             return "".join(f"{statement}\n" for statement in connection.iterdump())
     program = locate("pg_dump", "postgresql", ["usr/lib/postgresql/*/bin"])
-    output = subprocess.check_output([program, "--inserts", "--no-owner", url], text=True)
+    options = ["--inserts", "--no-owner", "--exclude-table-data=padding"]
+    output = subprocess.check_output([program, *options, url], text=True)
     # Comments, settings and psql's own commands differ from one version to the next.
     noise = ("--", "SET ", "SELECT pg_catalog", "\\restrict", "\\unrestrict")
     return "".join(line for line in output.splitlines(True) if not line.startswith(noise))

@@ -454,7 +454,7 @@ def test_postgresql_keeps_no_samples_of_turns_and_vacuums_them_like_other_conten
     respond(pg, B, after=A)
     pg(lambda connection: connection.exec_driver_sql("ANALYZE turns"))
     sampled = pg.sql("SELECT attname FROM pg_stats WHERE tablename = 'turns' ORDER BY 1")
-    assert sampled == [("id",), ("parent_id",), ("root_id",)]
+    assert sampled == [("id",), ("parent_id",), ("root_id",), ("size",)]
     options = """
         SELECT heap.reloptions, toast.reloptions
         FROM pg_class heap JOIN pg_class toast ON toast.oid = heap.reltoastrelid

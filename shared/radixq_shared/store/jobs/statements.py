@@ -40,6 +40,7 @@ _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
     *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
+    "request_bytes",
 )
 _CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
 _SUMMARY = (

@@ -11,6 +11,7 @@ from radixq_shared.store.schema.conversation_tables import (
     pending_turns,
     stored_conversations,
 )
+from radixq_shared.store.schema.disk_tables import padding
 from radixq_shared.store.schema.fleet_tables import fleet, workers
 from radixq_shared.store.schema.job_tables import (
     ACTIVE,
@@ -33,6 +34,7 @@ from radixq_shared.store.schema.job_tables import (
     job_images,
     job_labels,
     jobs,
+    loose_images,
     past_attempts,
 )
 from radixq_shared.store.schema.task_tables import tasks, webhook_deliveries, webhook_endpoints
@@ -67,7 +69,9 @@ __all__ = [
     "job_images",
     "job_labels",
     "jobs",
+    "loose_images",
     "metadata",
+    "padding",
     "past_attempts",
     "pending_turns",
     "stored_conversations",

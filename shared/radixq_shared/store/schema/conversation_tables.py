@@ -15,6 +15,7 @@ stored_conversations = Table(
     Column("created_at", Timestamp, nullable=False),
     Column("changed_at", Timestamp, nullable=False),  # retention counts from here
     Index("ix_stored_conversations_changed_at", "changed_at"),
+    Index("ix_stored_conversations_tenant", "tenant"),
 )
 
 conversation_items = Table(

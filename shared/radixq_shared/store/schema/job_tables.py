@@ -91,6 +91,7 @@ jobs = Table(
     Column("completion_tokens", BigInteger),
     Column("partial_usage", Text),  # see `usage` for this column and the next
     Column("earlier_usage", Text),
+    Column("request_bytes", BigInteger),  # with its metadata and options; null from older releases
     Column("outcome_bytes", BigInteger),  # if a worker stored the outcome
     Column("history_id", Text, ForeignKey("turns.id")),  # the last turn of a shared history
     Column("turn_id", Text, ForeignKey("turns.id")),  # its own turn, once it has been continued
@@ -185,4 +186,12 @@ job_images = Table(
     Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
     Column("sha256", Text, ForeignKey("images.sha256"), primary_key=True),
     Index("ix_job_images_sha256", "sha256"),
+)
+
+# Images that lost a reference, and may have no other. See `store/jobs/images.py`.
+loose_images = Table(
+    "loose_images",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("sha256", Text, nullable=False),
 )

@@ -34,7 +34,7 @@ tasks = Table(
     metadata,
     Column("kind", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
-    Column("tenant", Text, nullable=False),
+    Column("tenant", Text, nullable=False),  # its owner, which for a webhook is the endpoint
     Column("due_at", Timestamp, nullable=False),
     Column("leased", Boolean, nullable=False),  # until `due_at`
     Column("lease", BigInteger, nullable=False),  # rises each time that it is handed out

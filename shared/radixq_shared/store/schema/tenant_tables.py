@@ -14,6 +14,7 @@ tenants = Table(
     Column("requests_per_minute", BigInteger),
     Column("tokens_per_minute", BigInteger),
     Column("max_in_flight", BigInteger),
+    Column("max_stored_bytes", BigInteger),
 )
 
 api_keys = Table(

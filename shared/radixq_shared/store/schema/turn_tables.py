@@ -1,6 +1,6 @@
 """The history that jobs share when they continue a conversation. See `store/jobs/turns.py`."""
 
-from sqlalchemy import Column, ForeignKey, Index, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Table, Text
 
 from radixq_shared.store.schema.base import metadata
 
@@ -11,6 +11,7 @@ turns = Table(
     Column("parent_id", Text, ForeignKey("turns.id")),
     Column("root_id", Text, nullable=False),  # the first turn of its tree
     Column("messages", Text, nullable=False),
+    Column("size", BigInteger),  # of `messages`; null from older releases
     Index("ix_turns_parent_id", "parent_id"),
 )
 

@@ -13,3 +13,8 @@ def encode(value: object) -> str:
 
 def decode(stored: str, kind: type[T]) -> T:
     return msgspec.json.decode(stored, type=kind)
+
+
+def size(*stored: str) -> int:
+    """In bytes. Most text is ASCII, which needs no copy to measure."""
+    return sum(len(text) if text.isascii() else len(text.encode()) for text in stored)
