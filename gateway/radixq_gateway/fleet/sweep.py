@@ -14,7 +14,7 @@ from radixq_shared.logs import about
 from radixq_shared.messages import Work
 from radixq_shared.store import Store, StoreUnavailable, workers
 from radixq_shared.store.batch import files
-from radixq_shared.store.jobs import purging, recovery
+from radixq_shared.store.jobs import images, purging, recovery
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,8 @@ class Sweep:
         """Not a background task, so that content is erased on time even if no tasks are running."""
         store = self._store
         while await store.write(purging.purge_undelivered, DELIVERY_GRACE_SECONDS) == purging.SLICE:
+            pass
+        while await store.write(images.release_loose) == images.SLICE:
             pass
         while await store.write(files.erase_one_expired, None):
             pass

@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, field, msgpack, structs
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
 from radixq_shared.broker import Lane, Route
@@ -84,6 +84,11 @@ class NewJob(Struct, frozen=True, kw_only=True):
         return Route(self.pool, self.lane)
 
     @property
+    def size(self) -> int:
+        """About how many bytes its request takes. A short one may name large images and files."""
+        return len(msgpack.encode(self.request.prompts)) + sum(map(len, self.images.values()))
+
+    @property
     def lane(self) -> Lane:
         if self.batch_id:
             return Lane.BATCH
@@ -120,6 +125,7 @@ class _Result(NamedTuple):
 @mergeable(Arrival)
 def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime]:
     """Store each job with its images, and return when it was created."""
+    images.store(connection, {key: data for job, _ in arrivals for key, data in job.images.items()})
     # Transactions that add the same turns must add them in the same order, or they could deadlock.
     in_order = sorted((job for job, _ in arrivals), key=_last_turn_id)
     parts = {
@@ -127,6 +133,10 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
     }
     states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
     contents = [_content(job, parts[job.id]) for job, _ in arrivals]
+    for state, content in zip(states, contents, strict=True):
+        state["request_bytes"] = codec.size(
+            content["request"], content["metadata"], content["options"]
+        )
     created_at = statements.insert_jobs(connection, states, contents)
     for job, _ in arrivals:
         images.attach(connection, job_images.c.job_id, job.id, parts[job.id].files)
@@ -388,7 +398,7 @@ def _ending(claim: Claim, outcome: Outcome, prefill_ms: float | None) -> dict[st
         "id": claim.job_id,
         "attempts": claim.attempt,
         "prefill_ms": prefill_ms,
-        "outcome_bytes": len(stored),
+        "outcome_bytes": codec.size(stored),
         "outcome": stored,
         "answer": search_text.of_outcome(outcome),
     }

@@ -66,7 +66,7 @@ def split(
 
     If the earlier turns were deleted after the caller read them, the request stays whole.
     """
-    if history is None or not turns.add(connection, history.last_turn, files):
+    if history is None or not turns.add(connection, history.last_turn):
         return SplitRequest(codec.encode(request), request, files)
     rest = splice(request, history.start, history.length, [])
     files = {image.sha256: files[image.sha256] for image in rest.images}

@@ -10,7 +10,6 @@ The lock is exclusive only if a turn may have to be deleted. So the jobs that co
 come and go under shared locks, which cannot deadlock however a group commit combines them.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,10 +57,10 @@ def latest_path(connection: Connection, conversation_id: str) -> list[Turn]:
     return path
 
 
-def add(connection: Connection, turn: Turn, files: Mapping[str, bytes]) -> bool:
+def add(connection: Connection, turn: Turn) -> bool:
     """Store the turn unless it is there already. Returns False if its parent is gone.
 
-    The caller must refer to the turn in the same transaction. `files` has the turn's images.
+    The caller must have stored the turn's images, and refer to the turn, in the same transaction.
     """
     # If another transaction adds the same turn first, the next pass finds it.
     while not _share_root(connection, turn.id):
@@ -74,7 +73,7 @@ def add(connection: Connection, turn: Turn, files: Mapping[str, bytes]) -> bool:
             if is_job_kept:
                 connection.execute(_SET_OWN_TURN, {"job": turn.id})
             keys = {image.sha256 for image in ChatPrompt(turn.messages).images}
-            images.attach(connection, turn_images.c.turn_id, turn.id, {k: files[k] for k in keys})
+            images.attach(connection, turn_images.c.turn_id, turn.id, keys)
             break
     return True
 
@@ -115,7 +114,8 @@ def _lock_orphans(connection: Connection, turn_ids: set[str]) -> set[str]:
 
 
 def _insert(connection: Connection, turn: Turn, root_id: str) -> bool:
-    row = vars(turn) | {"root_id": root_id, "messages": codec.encode(turn.messages)}
+    messages = codec.encode(turn.messages)
+    row = vars(turn) | {"root_id": root_id, "messages": messages, "size": codec.size(messages)}
     statement = upsert(connection, turns).on_conflict_do_nothing().returning(turns.c.id)
     return connection.scalar(statement, row) is not None
 
