@@ -14,9 +14,12 @@ if TYPE_CHECKING:
 @contextmanager
 def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
     """With `create`, a database that has no schema yet gets one. An old schema is an error."""
+    from sqlalchemy.exc import DBAPIError
+
     import radixq_migrations
     from radixq_shared.store import Database
     from radixq_shared.store.sql.database import is_missing_file
+    from radixq_shared.store.sql.disk.errors import is_disk_full
 
     if not create and is_missing_file(backends.database_url):
         raise _wrong_place(f"There is no database at {backends.database_url}")
@@ -26,7 +29,12 @@ def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
                 raise _wrong_place(f"The database {database} has no radixq data")
             radixq_migrations.upgrade(database)
         radixq_migrations.require_current(database)
-        yield database
+        try:
+            yield database
+        except DBAPIError as error:
+            if is_disk_full(error):
+                raise CommandError(f"The disk of the database {database} is full.") from error
+            raise
 
 
 def _wrong_place(problem: str) -> CommandError:

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import text
 
 import radixq_migrations
+from radixq_shared.errors import CommandError
 from radixq_shared.store import Database
 from radixq_shared.store.jobs import purging
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
@@ -57,3 +58,11 @@ def test_postgresqls_statistics_keep_no_deleted_content(postgresql):
         samples = db.sql("SELECT s::text FROM pg_stats s WHERE schemaname = 'public'")
     assert job_ids[0] in str(samples)
     assert "marker" not in str(samples)
+
+
+def test_an_old_sqlite_is_refused_in_one_sentence(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(CommandError, match=r"has SQLite 3\.34\.1 and radixq needs 3\.35 or later"):
+        Database(f"sqlite:///{tmp_path}/radixq.db")
+    assert not any(tmp_path.iterdir())

@@ -15,10 +15,12 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from radixq_shared.errors import CommandError, first_line
+from radixq_shared.store.sql.disk.reserve_file import ReserveFile
 from radixq_shared.store.sql.postgresql import urls
 
 _ADVISORY_LOCK = 0x72616469
 _SQLITE_BUSY_SECONDS = 10
+_OLDEST_SQLITE = (3, 35)  # for RETURNING
 _OWNER_ONLY = 0o600
 # A process that freezes in a transaction would keep its jobs' rows from their next owner.
 _IDLE_IN_TRANSACTION_SECONDS = 5
@@ -28,8 +30,11 @@ class Database:
     def __init__(self, url: str) -> None:
         """Connect, or raise a `CommandError` that says why not."""
         self.url = _parse(url)
+        self.reserve = ReserveFile(Path(str(self.url.database))) if self.is_sqlite else None
         try:
             self.engine = _sqlite(self.url) if self.is_sqlite else _postgresql(self.url)
+            if self.reserve and self.reserve.is_needed:  # even connecting needs some room
+                self.reserve.give_up()
             self.engine.connect().close()
         except (DBAPIError, OSError) as error:
             reason = first_line(getattr(error, "orig", error))
@@ -52,6 +57,9 @@ class Database:
         # SQLite's own lock is polled with a growing back-off, under which a busy gateway starves a
         # worker's claims for a whole burst. The kernel hands this one over at once.
         with self._file_lock("writer", fcntl.LOCK_EX), self.engine.begin() as connection:
+            driver: Any = connection.connection.dbapi_connection
+            assert self.reserve
+            self.reserve.prepare(driver)
             # A transaction that began as a reader fails at once if it cannot become a writer.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -176,6 +184,12 @@ def _make_private(path: Path) -> None:
 
 
 def _sqlite(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise CommandError(
+            f"This Python has SQLite {sqlite3.sqlite_version} and radixq needs "
+            f"{'.'.join(map(str, _OLDEST_SQLITE))} or later, so use a Python from uv or "
+            "conda-forge, or PostgreSQL with --database."
+        )
     _make_private(Path(str(url.database)))
     engine = create_engine(
         url, connect_args={"timeout": _SQLITE_BUSY_SECONDS}, hide_parameters=True

@@ -11,12 +11,14 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection, exc
 
 from radixq_shared.errors import first_line
 from radixq_shared.store.sql.database import Database
+from radixq_shared.store.sql.disk.errors import is_disk_full
+from radixq_shared.store.sql.disk.watch import DiskWatch
 from radixq_shared.store.sql.ledger import Commit, Ledger
 from radixq_shared.store.sql.merging import Mergeable
 from radixq_shared.store.sql.pacing import Pacer
@@ -36,11 +38,17 @@ class StoreUnavailable(ConnectionError):
     """The database cannot be reached, or cannot work just now. The write did not happen."""
 
 
+class StoreFull(StoreUnavailable):
+    def __init__(self) -> None:
+        super().__init__("The database's disk is full")
+
+
 @dataclass(slots=True)
 class _Write:
     run_all: _RunAll  # writes that share it are merged
     call: Any
     answer: asyncio.Future[Any]
+    is_content: bool = False  # it must not use the disk's reserve
     value: Any = None
     error: Exception | None = None
     in_doubt: Commit | None = None  # the database went away during this commit
@@ -58,6 +66,7 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._ledger = Ledger(database)
+        self._disk = DiskWatch(database)
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
         self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
@@ -70,13 +79,34 @@ class Store:
     ) -> T:
         """If the database goes away during the commit, this waits until it is back, as only the
         database can say whether the write happened."""
-        answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        if isinstance(operation, Mergeable):
-            write = _Write(operation.run_all, operation.describe(*args, **kwargs), answer)
-        else:
-            write = _Write(lambda sql, _: [operation(sql, *args, **kwargs)], None, answer)
+        return cast(T, await self._submit(_describe(operation, *args, **kwargs)))
+
+    async def add(
+        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A write of new content, which is refused while the disk is full."""
+        self.require_room()
+        write = _describe(operation, *args, **kwargs)
+        write.is_content = True
+        return cast(T, await self._submit(write))
+
+    @property
+    def is_full(self) -> bool:
+        return self._disk.is_full
+
+    def require_room(self) -> None:
+        if self.is_full:
+            raise StoreFull
+
+    async def check_disk(self) -> None:
+        """A process that adds content must repeat this, or a full disk would stay so for it."""
+        with suppress(StoreUnavailable):  # which others report
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._browsers, _reconnecting, self._disk.check)
+
+    async def _submit(self, write: _Write) -> Any:
         self._writes.put(write)
-        value = await answer
+        value = await write.answer
         if commit := write.in_doubt:
             if commit.happened is None:  # the writer's next transaction finds out
                 await self.write_patiently(lambda _: None)
@@ -143,7 +173,9 @@ class Store:
     def _commit(self, writes: list[_Write]) -> None:
         try:
             self._run_together(writes)
-        except Exception:
+        except Exception as error:
+            if is_disk_full(error):
+                self._disk.make_room()
             self._commit_separately(writes)
         else:
             _answer_from_thread(writes)
@@ -157,7 +189,11 @@ class Store:
         """Let one bad write, or a deadlock between two groups, fail nobody else."""
         for index, write in enumerate(writes):
             try:
+                if write.is_content:
+                    self.require_room()
                 _reconnecting(partial(self._run_together, [write]))
+            except StoreFull as error:  # the next write may be smaller, or a deletion
+                write.error = error
             except StoreUnavailable as outage:
                 for doomed in writes[index:]:  # each would only wait for the same timeout
                     doomed.error = outage
@@ -166,6 +202,15 @@ class Store:
             except Exception as error:
                 write.error = error
             _answer_from_thread([write])
+
+
+def _describe(
+    operation: Callable[Concatenate[Connection, P], Any], *args: P.args, **kwargs: P.kwargs
+) -> _Write:
+    answer = asyncio.get_running_loop().create_future()
+    if isinstance(operation, Mergeable):
+        return _Write(operation.run_all, operation.describe(*args, **kwargs), answer)
+    return _Write(lambda sql, _: [operation(sql, *args, **kwargs)], None, answer)
 
 
 def _run_merged(writes: list[_Write], connection: Connection) -> None:
@@ -218,6 +263,8 @@ def _reconnecting(call: Callable[[], T], retry: bool = True) -> T:
     try:
         return call()
     except (exc.DBAPIError, exc.TimeoutError) as error:
+        if is_disk_full(error):
+            raise StoreFull from error
         is_cut_off = getattr(error, "connection_invalidated", False)
         if not is_cut_off and not isinstance(error, _OUTAGES):
             raise

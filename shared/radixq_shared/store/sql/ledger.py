@@ -19,6 +19,7 @@ from radixq_shared.ids import new_id
 from radixq_shared.store.schema.ledger_tables import commit_ledger
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.database import Database
+from radixq_shared.store.sql.disk.errors import is_disk_full
 
 # A writer's row must outlast any outage that its process could sit through.
 FORGET_AFTER_SECONDS = 30 * 86_400
@@ -60,8 +61,9 @@ class Ledger:
                 work(connection)
                 commit = Commit(number)
             commit.happened = True
-        except SQLAlchemyError:
-            if commit is None:
+        except SQLAlchemyError as error:
+            # On a full disk SQLite has rolled back, and there would be no room to find that out.
+            if commit is None or (self._database.is_sqlite and is_disk_full(error)):
                 raise
             self._in_doubt = commit
             with suppress(SQLAlchemyError):

@@ -1,0 +1,61 @@
+"""PostgreSQL's data volume. A client cannot see how much of it is free, except by filling it."""
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from radixq_shared.store.sql.database import Database
+from radixq_shared.store.sql.disk.errors import is_disk_full
+
+# Of 8 kB. Each row of `padding` takes one, and adds only its own size to the WAL.
+RESERVE_PAGES = 1024
+ENOUGH_PAGES = 512  # beyond the reserve, to take content again
+_PAD = "INSERT INTO padding SELECT repeat('0', 420) FROM generate_series(1, {})"
+# It returns to the disk the pages at each table's end that were deleted, or never committed.
+_VACUUM = (
+    "VACUUM (SKIP_LOCKED) file_chunks, job_contents, images, turns, checkpoints, conversation_items"
+)
+
+
+class PostgresqlDisk:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def give_up_reserve(self) -> None:
+        with self._database.writing() as connection:
+            if _has_reserve(connection):
+                _lock(connection)
+                connection.exec_driver_sql("TRUNCATE padding")
+
+    def restore_reserve(self) -> bool:
+        with self._database.reading() as connection:
+            if _has_reserve(connection):
+                return True
+        if self._pad():
+            return True
+        with self._database.reading() as connection:
+            connection.exec_driver_sql(_VACUUM)
+        return self._pad()
+
+    def _pad(self) -> bool:
+        """After a TRUNCATE the rows go to a new file, which a rollback removes."""
+        try:
+            with self._database.writing() as connection:
+                _lock(connection)
+                if not _has_reserve(connection):
+                    for pages in (RESERVE_PAGES + ENOUGH_PAGES, RESERVE_PAGES):
+                        connection.exec_driver_sql("TRUNCATE padding")
+                        connection.exec_driver_sql(_PAD.format(pages))
+        except DBAPIError as error:
+            if is_disk_full(error):
+                return False
+            raise
+        return True
+
+
+def _has_reserve(connection: Connection) -> bool:
+    return bool(connection.exec_driver_sql("SELECT EXISTS (SELECT FROM padding)").scalar())
+
+
+def _lock(connection: Connection) -> None:
+    connection.exec_driver_sql("SET LOCAL lock_timeout = '1s'")  # pg_dump may hold it for hours
+    connection.exec_driver_sql("LOCK TABLE padding")
