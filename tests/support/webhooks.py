@@ -1,6 +1,7 @@
 """A loopback server that records the webhooks that it is sent."""
 
 import queue
+import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,3 +35,10 @@ def receiving():
             yield receiver
         finally:
             receiver.shutdown()
+
+
+@contextmanager
+def hanging():
+    """The URL of a server that takes connections, and never answers."""
+    with socket.create_server(("127.0.0.1", 0), backlog=128) as listener:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/hook"

@@ -12,11 +12,14 @@ from radixq_gateway.tasks import retention, webhook_delivery
 from radixq_shared.background import Background
 from radixq_shared.settings import RequestLimits, TaskSettings
 from radixq_shared.store import Store, StoreUnavailable, task_schedule
+from radixq_shared.store.sql.disk.watch import CHECK_SECONDS
 from radixq_shared.store.task_schedule import LEASE_SECONDS, Lease, TaskKind
 
 POLL_SECONDS = 0.1
-# How many run at once in a whole fleet, and for one tenant, whose hosts may be slow to answer.
-CONCURRENCY = {TaskKind.BATCH: (8, 2), TaskKind.WEBHOOK: (32, 8)}
+# How many run at once in a whole fleet, and for one tenant's batches or one webhook endpoint.
+CONCURRENCY = {TaskKind.BATCH: (8, 2), TaskKind.WEBHOOK: (512, 8)}
+# Of those places, these are kept for endpoints that have none, which others that hang cannot take.
+SPARE_PLACES = {TaskKind.WEBHOOK: 256}
 # A task with more to do goes on for this long before it lets others have a turn.
 TURN_SECONDS = 2.0
 
@@ -62,11 +65,12 @@ class TaskRunner:
         async def poll() -> None:
             with suppress(StoreUnavailable):  # or an outage would fill the log
                 for kind in await self._store.read(task_schedule.due_kinds):
-                    most, each = CONCURRENCY.get(kind, (1, 1))
-                    for lease in await self._store.write(task_schedule.lease_due, kind, most, each):
+                    places = *CONCURRENCY.get(kind, (1, 1)), SPARE_PLACES.get(kind, 0)
+                    for lease in await self._store.write(task_schedule.lease_due, kind, *places):
                         background.spawn(start(lease))
 
         background.repeat(poll, every=POLL_SECONDS)
+        background.repeat(self._store.check_disk, every=CHECK_SECONDS)
         try:
             yield
         finally:

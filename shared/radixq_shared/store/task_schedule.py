@@ -27,12 +27,10 @@ class Lease(NamedTuple):
     number: int
 
 
-def add(connection: Connection, kind: TaskKind, subject: str = "", tenant: str = "") -> None:
-    """Make a task due now."""
+def add(connection: Connection, kind: TaskKind, subject: str = "", owner: str = "") -> None:
+    """Make a task due now. Its owner is a batch's tenant, or a webhook's endpoint."""
     due = {"due_at": now(), "leased": False}
-    row = upsert(connection, tasks).values(
-        kind=kind, subject=subject, tenant=tenant, lease=0, **due
-    )
+    row = upsert(connection, tasks).values(kind=kind, subject=subject, tenant=owner, lease=0, **due)
     connection.execute(row.on_conflict_do_update(index_elements=["kind", "subject"], set_=due))
 
 
@@ -42,12 +40,17 @@ def due_kinds(connection: Connection) -> list[TaskKind]:
     return list(compress(TaskKind, connection.execute(select(*due)).one()))
 
 
-def lease_due(connection: Connection, kind: TaskKind, most: int, each: int) -> list[Lease]:
-    """Until `most` of the kind are leased: tenants in turn, and no more than `each` of any."""
+def lease_due(
+    connection: Connection, kind: TaskKind, most: int, each: int, spare: int = 0
+) -> list[Lease]:
+    """Until `most` of the kind are leased: owners in turn, and no more than `each` of any.
+
+    The last `spare` places are only for owners that have none.
+    """
     ours = tasks.c.kind == kind
     is_under_way = tasks.c.leased & ~_IS_DUE
     room = most - connection.execute(select(func.count()).where(ours, is_under_way)).scalar_one()
-    # A task's turn counts its tenant's tasks that are under way, or have been due for longer.
+    # A task's turn counts its owner's tasks that are under way, or have been due for longer.
     turn = (
         func.row_number()
         .over(partition_by=tasks.c.tenant, order_by=[_IS_DUE, tasks.c.due_at])
@@ -56,11 +59,16 @@ def lease_due(connection: Connection, kind: TaskKind, most: int, each: int) -> l
     line = (
         select(tasks.c.subject, tasks.c.due_at, turn).where(ours, is_under_way | _IS_DUE).subquery()
     )
-    oldest = select(line.c.subject).where(line.c.due_at <= now(), line.c.turn <= each)
+    oldest = select(line.c.subject, line.c.turn).where(line.c.due_at <= now(), line.c.turn <= each)
     oldest = oldest.order_by(line.c.turn, line.c.due_at).limit(max(room, 0))
+    chosen = [
+        subject
+        for taken, (subject, its_turn) in enumerate(connection.execute(oldest))
+        if its_turn == 1 or room - taken > spare
+    ]
     rows = connection.execute(
         update(tasks)
-        .where(ours, _IS_DUE, tasks.c.subject.in_(connection.scalars(oldest).all()))
+        .where(ours, _IS_DUE, tasks.c.subject.in_(chosen))
         .values(due_at=now(LEASE_SECONDS), leased=True, lease=tasks.c.lease + 1)
         .returning(*tasks.c["kind", "subject", "lease"])
     )

@@ -114,7 +114,7 @@ def announce(connection: Connection, tenant: str, kind: str, subject_id: str) ->
         if kind in _endpoint(row).subscription.event_types:
             delivery = {"id": new_id("wh_"), "endpoint_id": row.id, "event": body, "failures": 0}
             connection.execute(insert(deliveries), delivery)
-            task_schedule.add(connection, task_schedule.TaskKind.WEBHOOK, delivery["id"], tenant)
+            task_schedule.add(connection, task_schedule.TaskKind.WEBHOOK, delivery["id"], row.id)
 
 
 def announce_ended_jobs(connection: Connection, limit: int, events: EndEvents) -> bool:
