@@ -21,6 +21,7 @@ from radixq_gateway.jobs.counting_limits import CountingLimits
 from radixq_gateway.jobs.dispatcher import Dispatcher
 from radixq_gateway.jobs.feeds import Feeds
 from radixq_gateway.jobs.idempotency import FirstCopies
+from radixq_gateway.jobs.storage_limits import StorageLimits
 from radixq_gateway.observability.metrics import GatewayMetrics
 from radixq_gateway.outbound import Outbound
 from radixq_shared import messages
@@ -28,6 +29,7 @@ from radixq_shared.background import Background
 from radixq_shared.broker import Broker
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store, workers
+from radixq_shared.store.sql.disk.watch import CHECK_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,7 @@ class Gateway:
     first_copies: FirstCopies
     tokenizers: Tokenizers
     counting_limits: CountingLimits
+    storage_limits: StorageLimits
 
     @classmethod
     @asynccontextmanager
@@ -93,6 +96,7 @@ class Gateway:
             first_copies=FirstCopies(),
             tokenizers=Tokenizers(fleet, broker, settings.worker_wait),
             counting_limits=CountingLimits(),
+            storage_limits=StorageLimits(store, background),
         )
         try:
             await gateway.keyring.refresh()
@@ -100,6 +104,7 @@ class Gateway:
             await feeds.start()
             await gateway.tokenizers.start()
             background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
+            background.repeat(store.check_disk, every=CHECK_SECONDS)
             background.repeat(feeds.poll, every=0)
             background.repeat(affinity.refresh, every=1)
             background.repeat(backlog.run, every=PUBLISH_SECONDS)

@@ -104,6 +104,11 @@ def _quiet_if_cancelled(app: ASGIApp) -> ASGIApp:
     return quiet
 
 
+def _is_not_about_a_cut(record: logging.LogRecord) -> bool:
+    """A response is left incomplete to close its connection, and its request's line says why."""
+    return record.msg != "ASGI callable returned without completing response."
+
+
 @asynccontextmanager
 async def running_gateway(
     listener: socket.socket,
@@ -113,6 +118,8 @@ async def running_gateway(
     broker: Broker,
 ) -> AsyncIterator[Gateway]:
     may_be_open, tls = _may_be_open(listener, settings), tls_context(settings)
+    logging.getLogger("uvicorn.error").addFilter(_is_not_about_a_cut)
+    await store.check_disk()
     async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
         config = uvicorn.Config(
             _quiet_if_cancelled(create_app(gateway)),

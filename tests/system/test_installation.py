@@ -88,7 +88,7 @@ def test_the_base_install_runs_a_gateway_without_torch(wheel, rabbitmq, tmp_path
     arguments = ["gateway", "--port", 0, "--broker", rabbitmq.url, *flags]
     with Role(arguments, tmp_path / "gateway.log", [radixq]) as gateway:
         readiness = httpx2.get(f"{gateway.url}/ready").json()
-        assert readiness == {"ready": False, "store": True, "broker": True, "worker": False}
+        assert {name for name, is_up in readiness.items() if not is_up} == {"ready", "worker"}
         version = httpx2.get(f"{gateway.url}/version").json()["version"]
         assert wheel.name.startswith(f"radixq-{version}-")
 

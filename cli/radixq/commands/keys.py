@@ -6,11 +6,14 @@ left set would apply to keys that it was not meant for.
 
 import re
 import sys
+from contextlib import suppress
 from dataclasses import astuple, fields
 from datetime import timedelta
+from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from pydantic import ByteSize, TypeAdapter
 
 from radixq.databases import opened
 from radixq.durations import parse_duration
@@ -28,7 +31,10 @@ app = typer.Typer(help="Manage API keys.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The key's name, as in the SQL views.")]
 NewLimit = Annotated[str | None, typer.Option(metavar="N|none", help="The new limit, or none.")]
+_STORED_HELP = "How much content the key may store, such as 500MB or 10GiB."
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
+# pydantic alone would read 1,5GB as one byte.
+_SIZE = re.compile(r"\d+(\.\d+)? ?([kmgt]i?)?b?", re.IGNORECASE)
 
 
 @app.command()
@@ -43,10 +49,12 @@ def create(
     metrics: Annotated[
         bool, typer.Option("--metrics", help="Let the key read only /metrics.")
     ] = False,
+    max_stored_bytes: Annotated[str, typer.Option(metavar="SIZE|none", help=_STORED_HELP)] = "none",
 ) -> None:
     """Print a new key, which cannot be shown again. From then on, every request needs a key."""
-    from radixq_shared.store.tenants import keys
+    from radixq_shared.store.tenants import keys, tenants
 
+    storage_limit = {"max_stored_bytes": _parse_size(max_stored_bytes)}
     if not _NAME.fullmatch(name):
         raise CommandError("A key's name is up to 100 letters, digits and the signs _ . @ + -.")
     if admin and metrics:
@@ -54,6 +62,8 @@ def create(
     with opened(backends, create=True) as database, database.writing() as connection:
         same_name = keys.read(connection, name)
         secret = keys.create(connection, name, admin, keys.Quota(**limits.model_dump()), metrics)
+        if secret:
+            tenants.change_limits(connection, _find(connection, name).tenant, storage_limit)
         names = {key.tenant: key.name for key in keys.read_all(connection)}
     if secret is None:
         raise CommandError(f"The key {name!r} exists. To replace it: radixq keys rotate {name}")
@@ -101,18 +111,19 @@ def rotate(
 @app.command("list")
 @with_flags
 def list_keys(backends: Backends, format: FormatOption = Format.TABLE) -> None:
-    """List the keys, including revoked keys."""
-    from radixq_shared.store.tenants import keys
+    """List the keys, including revoked keys. `stored_bytes` is shown for those with a limit."""
+    from radixq_shared.store.tenants import keys, storage
 
     with opened(backends) as database, database.reading() as connection:
         found = keys.read_all(connection)
+        stored = {k.name: storage.measure(connection, k.name) for k in found if k.max_stored_bytes}
     limits = [field.name for field in fields(keys.Quota)]
-    others = ["created_at", "revoked_at", "metrics_only", "overlap_ends_at"]
+    others = ["created_at", "revoked_at", "metrics_only", "overlap_ends_at", "max_stored_bytes"]
     rows = [
-        (key.name, key.admin, *astuple(key.quota), *(getattr(key, column) for column in others))
+        (key.name, key.admin, *astuple(key.quota), *attrgetter(*others)(key), stored.get(key.name))
         for key in found
     ]
-    print_rows(["name", "admin", *limits, *others], rows, format)
+    print_rows(["name", "admin", *limits, *others, "stored_bytes"], rows, format)
 
 
 @app.command()
@@ -123,6 +134,9 @@ def limit(
     requests_per_minute: NewLimit = None,
     tokens_per_minute: NewLimit = None,
     max_in_flight: NewLimit = None,
+    max_stored_bytes: Annotated[
+        str | None, typer.Option(metavar="SIZE|none", help=_STORED_HELP)
+    ] = None,
 ) -> None:
     """Change the limits that are given, and leave the others. `none` lifts a limit."""
     from radixq_shared.store.tenants import tenants
@@ -133,10 +147,12 @@ def limit(
         "max_in_flight": max_in_flight,
     }
     limits = {field: _parse_limit(field, text) for field, text in given.items() if text is not None}
+    if max_stored_bytes is not None:
+        limits["max_stored_bytes"] = _parse_size(max_stored_bytes)
     if not limits:
         raise CommandError(
-            "Give --requests-per-minute, --tokens-per-minute or --max-in-flight, "
-            "with a number, or with `none` to lift that limit."
+            "Give --requests-per-minute, --tokens-per-minute, --max-in-flight or "
+            "--max-stored-bytes, with a number, or with `none` to lift that limit."
         )
     with opened(backends) as database, database.writing() as connection:
         tenants.change_limits(connection, _find(connection, name).tenant, limits)
@@ -162,13 +178,28 @@ def _find(connection: "Connection", name: str) -> "Key":
 
 
 def _parse_limit(field: str, text: str) -> int | None:
-    if text.strip().lower() in ("none", "unlimited"):
+    if _is_none(text):
         return None
     try:
         return int(getattr(KeyLimits.model_validate({field: text}), field))
     except ValueError:
         flag = "--" + field.replace("_", "-")
         raise CommandError(f"{flag} takes a whole number from 1, or `none` to lift it.") from None
+
+
+def _parse_size(text: str) -> int | None:
+    if _is_none(text):
+        return None
+    if _SIZE.fullmatch(size := text.strip()):
+        with suppress(ValueError):
+            unit = "b" if size[-1].lower() in "kmgti" else ""
+            if 1 <= (limit := TypeAdapter(ByteSize).validate_python(size + unit)) < 2**63:
+                return int(limit)
+    raise CommandError("--max-stored-bytes takes a size such as 500MB or 10GiB, or `none`.")
+
+
+def _is_none(text: str) -> bool:
+    return text.strip().lower() in ("none", "unlimited")
 
 
 def _print_key(secret: str) -> None:

@@ -32,6 +32,7 @@ class Caller:
     admin: bool
     quota: Quota
     metrics_only: bool = False
+    max_stored_bytes: int | None = None
 
     @property
     def role(self) -> Role:
@@ -95,7 +96,9 @@ def read_callers(connection: Connection) -> dict[str, Caller]:
     if token := admin_token.read(connection):
         return {keys.digest(token): TOKEN_HOLDER}
     return {
-        digest: Caller(key.tenant, key.name, key.admin, key.quota, key.metrics_only)
+        digest: Caller(
+            key.tenant, key.name, key.admin, key.quota, key.metrics_only, key.max_stored_bytes
+        )
         for key in keys.read_all(connection)
         for digest in key.digests
     }

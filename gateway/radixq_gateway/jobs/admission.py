@@ -43,7 +43,7 @@ class Admission:
         if self._backlog.must_hold(job):
             job = structs.replace(job, held=True, worker=None)
         try:
-            answer = await self._store.write(_accept, quota, job, reply_to)
+            answer = await self._store.add(_accept, quota, job, reply_to)
         except IntegrityError as error:
             if job.idempotency_key is None:
                 raise

@@ -1,5 +1,8 @@
 """The routes for probes."""
 
+import shutil
+import tempfile
+
 from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.auth.permissions import Access
@@ -10,6 +13,8 @@ from radixq_gateway.routes.schemas import Health, Readiness
 from radixq_shared.store import StoreUnavailable
 
 router = APIRouter()
+
+TEMPORARY_BYTES = 1 << 20
 
 
 @router.get("/health")
@@ -22,12 +27,24 @@ async def health() -> Response:
 @router.get("/ready")
 @Operation(Access.PUBLIC, returns=Readiness, also_returns={503: Readiness})
 async def ready(request: Request) -> Response:
-    """The store, the broker and a worker are all up."""
+    """The store, the broker and a worker are all up, and the store's disk has room.
+
+    Only uploads need the temporary folder, so the gateway is ready even if that is full.
+    """
     gateway = gateway_of(request)
-    checks = {"store": True, "broker": gateway.broker.ready, "worker": False}
+    has_room = not gateway.store.is_full
+    checks = {"store": True, "disk": has_room, "broker": gateway.broker.ready, "worker": False}
     try:
         checks["worker"] = bool(await gateway.fleet.refresh())
     except StoreUnavailable:
         checks["store"] = False
     is_ready = all(checks.values())
-    return JsonResponse({"ready": is_ready, **checks}, status_code=200 if is_ready else 503)
+    body = {"ready": is_ready, **checks, "temporary_folder": _has_temporary_room()}
+    return JsonResponse(body, status_code=200 if is_ready else 503)
+
+
+def _has_temporary_room() -> bool:
+    try:
+        return shutil.disk_usage(tempfile.gettempdir()).free >= TEMPORARY_BYTES
+    except FileNotFoundError:  # Python could write to none of the folders that it tries
+        return False

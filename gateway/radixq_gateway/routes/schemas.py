@@ -53,5 +53,7 @@ class Health(BaseModel):
 class Readiness(BaseModel):
     ready: bool
     store: bool
+    disk: bool
+    temporary_folder: bool
     broker: bool
     worker: bool

@@ -29,6 +29,7 @@ from radixq_gateway.jobs.idempotency import (
 from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
+from radixq_gateway.routes.storing import within_storage_limit
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.models import ApiRequest
@@ -146,10 +147,11 @@ class _Submission:
             job = structs.replace(
                 job, idempotency_key=idempotency.key, request_digest=idempotency.request
             )
-        if self._detached:
-            receipt = await dispatcher.submit(job, quota)
-        else:
-            feed, receipt = await self._stack.enter_async_context(dispatcher.attach(job, quota))
+        async with within_storage_limit(self._request, self._endpoint, job, self._detached) as job:
+            if self._detached:
+                receipt = await dispatcher.submit(job, quota)
+            else:
+                feed, receipt = await self._stack.enter_async_context(dispatcher.attach(job, quota))
         self._report(job)
         stored = records.just_accepted(job, receipt.created_at)
         return _Accepted(stored, job.request.stream, receipt.headers, feed)

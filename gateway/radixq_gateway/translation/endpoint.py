@@ -89,6 +89,8 @@ class Endpoint:
     # If its drafts can have a `turn`: from a job's id, the turn's options and the job's outcome,
     # the items that the reply adds to the conversation.
     reply_items: Callable[[str, Json, Outcome], list[Json]] | None = None
+    # A job's options if its content turns out not to be kept, for a body that says whether it is.
+    unstored_options: Callable[[Json], Json] = dict
 
     def draft(self, request: ApiRequest, limits: RequestLimits) -> Draft:
         return self.within_limits(request.draft(), limits)

@@ -29,6 +29,7 @@ class Key:
     admin: bool
     metrics_only: bool
     quota: Quota
+    max_stored_bytes: int | None
     created_at: datetime
     revoked_at: datetime | None
     overlap_ends_at: datetime | None
@@ -41,6 +42,7 @@ _KEYS = select(
     *api_keys.c["created_at", "revoked_at"],
     case((_IN_OVERLAP, api_keys.c.overlap_ends_at)).label("overlap_ends_at"),
     *tenants.QUOTA_COLUMNS,
+    tenant_tables.tenants.c.max_stored_bytes,
 ).join_from(api_keys, tenant_tables.tenants)
 
 
@@ -130,6 +132,7 @@ def _key(row: Row[*tuple[Any, ...]]) -> Key:
         admin=row.admin,
         metrics_only=row.metrics_only,
         quota=Quota(row.requests_per_minute, row.tokens_per_minute, row.max_in_flight),
+        max_stored_bytes=row.max_stored_bytes,
         created_at=row.created_at,
         revoked_at=row.revoked_at,
         overlap_ends_at=row.overlap_ends_at,

@@ -29,5 +29,5 @@ def create(connection: Connection, quota: Quota) -> str:
 
 
 def change_limits(connection: Connection, tenant: str, limits: Mapping[str, int | None]) -> None:
-    """Set the named fields of the tenant's `Quota`, and leave the others."""
+    """Set the named limits, which are `Quota`'s and `max_stored_bytes`, and leave the others."""
     connection.execute(update(tenants).where(tenants.c.id == tenant).values(dict(limits)))

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from itertools import takewhile
 
-from msgspec import msgpack, structs
+from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
@@ -65,8 +65,8 @@ class LineLoader:
             group, waiting = waiting[:LINES_AT_ONCE], waiting[LINES_AT_ONCE:]
             results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
             made += zip((line for line, _ in group), results, strict=True)
-            size += sum(_size(job) for job in results if isinstance(job, NewJob))
-        accepted = await store.write(_record, batch, made)
+            size += sum(job.size for job in results if isinstance(job, NewJob))
+        accepted = await store.add(_record, batch, made)
         ignored = [n for d in drafts[: len(made)] if isinstance(d, Draft) for n in d.ignored]
         if accepted and ignored:
             lines = f"{made[0][0].number}-{made[-1][0].number}"
@@ -109,11 +109,6 @@ class LineLoader:
         return structs.replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
 
 
-def _size(job: NewJob) -> int:
-    """A short line may name large images and files."""
-    return len(msgpack.encode(job.request.prompts)) + sum(map(len, job.images.values()))
-
-
 def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:
     if not (lines := batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)):
         return []
@@ -135,8 +130,8 @@ def _record(
         connection, batch, cursor=made[-1][0].number, refused=refused, models=models
     ):
         return []
-    for job in accepted:
-        lifecycle.accept(connection, job)
+    if accepted:
+        lifecycle.accept.run_all(connection, [lifecycle.Arrival(job) for job in accepted])
     settled = [
         replace(line, job_id=job.id) if isinstance(job, NewJob) else replace(line, refusal=job)
         for line, job in made

@@ -51,7 +51,7 @@ def begin(connection: Connection, batch: Batch, ending: Status) -> None:
 
 async def write_some(store: Store, batch: Batch, endpoint: Endpoint) -> None:
     if (piece := await store.read(_Piece, batch, endpoint)).last_number:
-        await store.write(piece.record)
+        await store.add(piece.record)
     else:
         await store.write(finish, batch)
 

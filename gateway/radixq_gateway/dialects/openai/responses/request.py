@@ -193,6 +193,7 @@ RESPONSES = Endpoint(
     event_schema=EventSchema(schemas.ResponseEvent),
     pending_body=pending_response,
     webhook_event=webhook_event,
+    unstored_options=lambda options: options | {"store": False},
     continuation=CONTINUATION,
     reply_items=reply_items,
 )

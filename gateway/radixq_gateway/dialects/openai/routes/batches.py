@@ -74,7 +74,8 @@ async def cancel_batch(batch_id: str, request: Request) -> Response:
 async def _create(request: Request, wanted: BatchRequest, idempotency: Idempotency | None) -> Batch:
     path = wanted.path_among(dialects_of(request).endpoints)
     wanted.check()
-    if (await find(request, "file", files.read, wanted.input_file_id)).purpose != "batch":
+    file = await find(request, "file", files.read, wanted.input_file_id)
+    if file.purpose != "batch":
         refuse("input_file_id", "must name a file whose purpose is `batch`")
     gateway, caller = gateway_of(request), caller_of(request)
     new = NewBatch(
@@ -89,7 +90,9 @@ async def _create(request: Request, wanted: BatchRequest, idempotency: Idempoten
         idempotency_key=idempotency.key if idempotency else None,
         request_digest=idempotency.request if idempotency else None,
     )
-    return await gateway.store.write(batches.create, new, wanted.window_seconds)
+    await gateway.storage_limits.require_room(caller)
+    with gateway.storage_limits.counting(caller, file.size):
+        return await gateway.store.add(batches.create, new, wanted.window_seconds)
 
 
 def _require_same_request(batch: Batch, idempotency: Idempotency) -> None:

@@ -1,9 +1,11 @@
 """OpenAI's Conversations, and their items."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from itertools import count
 
+import msgspec
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
@@ -56,7 +58,8 @@ async def create_conversation(request: Request) -> Response:
         if conversations.create(connection, id, tenant, body.metadata):
             items.append(connection, id, first_items)
 
-    await gateway.store.write(create)
+    async with _storing(request, first_items):
+        await gateway.store.add(create)
     return _response(await _stored(request, id))
 
 
@@ -92,8 +95,9 @@ async def create_conversation_items(conversation_id: str, request: Request) -> R
     await _settled(request, conversation_id)
     body = await gateway.bodies.read(request, NewItems)
     added = await _items_of(request, body, await _id_maker(request, body))
-    if not await gateway.store.write(items.add, conversation_id, added):
-        raise not_found("conversation", conversation_id)
+    async with _storing(request, added):
+        if not await gateway.store.add(items.add, conversation_id, added):
+            raise not_found("conversation", conversation_id)
     return page_response(added, has_more=False)
 
 
@@ -148,6 +152,14 @@ async def _settled(request: Request, id: str) -> Conversation:
     conversation = await _stored(request, id)
     await settle(gateway_of(request).store, id, RESPONSES)
     return conversation
+
+
+@asynccontextmanager
+async def _storing(request: Request, added: list[Json]) -> AsyncIterator[None]:
+    limits, caller = gateway_of(request).storage_limits, caller_of(request)
+    await limits.require_room(caller)
+    with limits.counting(caller, len(msgspec.json.encode(added))):
+        yield
 
 
 async def _id_maker(request: Request, body: NewItems) -> Callable[[str], str]:

@@ -1,16 +1,15 @@
 """OpenAI's Files, which here hold batches' input and output, and the files that messages name."""
 
 import mimetypes
-from collections.abc import AsyncIterator
 from typing import Annotated, Literal, get_args
 from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import Field
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.types import Send
 
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai import schemas
@@ -18,8 +17,9 @@ from radixq_gateway.dialects.openai.batches.request import Lifetime
 from radixq_gateway.http.body import bounded_stream
 from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.http.operation import Operation
-from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.jobs.results import seconds
+from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, find, gateway_of
 from radixq_gateway.routes.pagination import Name, Order, page_response
 from radixq_gateway.routes.schemas import Deleted
@@ -29,8 +29,10 @@ from radixq_gateway.translation.models import RequestModel
 from radixq_gateway.translation.parsing import validate
 from radixq_shared.errors import RequestError, first_line, refuse
 from radixq_shared.ids import new_id
+from radixq_shared.store import Store, StoreFull
 from radixq_shared.store.batch import files
 from radixq_shared.store.batch.files import CHUNK_BYTES, File
+from radixq_shared.store.sql.disk.errors import is_disk_full
 from radixq_shared.store.sql.paging import Window
 
 router = APIRouter(prefix="/v1/files")
@@ -64,7 +66,11 @@ class UploadFields(RequestModel):
 @Operation(Access.CLIENT, returns=schemas.File)
 async def upload_file(request: Request) -> Response:
     """The upload passes through a temporary file on its way to the store."""
-    gateway, form = gateway_of(request), await _form(request)
+    gateway, caller = gateway_of(request), caller_of(request)
+    gateway.store.require_room()
+    least = int(request.headers.get("content-length", 0)) - FORM_BYTES
+    await gateway.storage_limits.require_room(caller, max(least, 1))
+    form = await _form(request)
     try:
         if not isinstance(upload := form.get("file"), UploadFile):
             refuse("file", "must be a file in the form", code="missing_required_parameter")
@@ -72,15 +78,10 @@ async def upload_file(request: Request) -> Response:
             UploadFields, {k: v for k, v in form.items() if k != "file"}, gateway.limits
         )
         report_ignored(request, ignored)
-        enforce(gateway.limits, "max_file_bytes", upload.size or 0, "file")
-        file_id, name = new_id("file-"), (upload.filename or "file")[:255]
-        await gateway.store.write(
-            files.begin, file_id, caller_of(request).tenant, name, fields.purpose
-        )
-        while chunk := await upload.read(CHUNK_BYTES):
-            await gateway.store.write(files.append, file_id, chunk)
-        lifetime = fields.lifetime or fields.expires_in_seconds
-        return JsonResponse(_json(await gateway.store.write(files.publish, file_id, lifetime)))
+        enforce(gateway.limits, "max_file_bytes", size := upload.size or 0, "file")
+        await gateway.storage_limits.require_room(caller, size)
+        with gateway.storage_limits.counting(caller, size):
+            return JsonResponse(_json(await _store(gateway.store, caller.tenant, upload, fields)))
     finally:
         await form.close()
 
@@ -117,15 +118,25 @@ async def retrieve_file(file_id: str, request: Request) -> Response:
 async def download_file(file_id: str, request: Request) -> Response:
     store, file = gateway_of(request).store, await find(request, "file", files.read, file_id)
 
-    async def chunks() -> AsyncIterator[bytes]:
+    disposition = f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}"
+    headers = [
+        (b"content-type", b"application/octet-stream"),
+        (b"content-length", str(file.size).encode()),  # by which a client tells a cut download
+        (b"content-disposition", disposition.encode()),
+    ]
+
+    async def answer(send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
         for start in range(0, file.size, CHUNK_BYTES):
             # The status has been sent, so it is too late to answer an outage with a 503.
-            yield await store.read_patiently(files.read_range, file.id, start, CHUNK_BYTES)
+            chunk = await store.read_patiently(files.read_range, file.id, start, CHUNK_BYTES)
+            if not chunk:
+                note(request, code="file_deleted")
+                return  # without the body's end, so the server closes the connection
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        await send({"type": "http.response.body"})
 
-    # With the length known, a client can tell that a download was cut short.
-    disposition = f"attachment; filename*=UTF-8''{quote(file.filename, safe='')}"
-    headers = {"content-length": str(file.size), "content-disposition": disposition}
-    return StreamingResponse(chunks(), headers=headers, media_type="application/octet-stream")
+    return WhileConnected(answer)
 
 
 @router.delete("/{file_id}")
@@ -134,6 +145,21 @@ async def delete_file(file_id: str, request: Request) -> Response:
     file = await find(request, "file", files.read, file_id)
     await gateway_of(request).store.write(files.remove, file.id)
     return JsonResponse({"id": file.id, "object": "file", "deleted": True})
+
+
+async def _store(store: Store, tenant: str, upload: UploadFile, fields: UploadFields) -> File:
+    file_id, name = new_id("file-"), (upload.filename or "file")[:255]
+    await store.add(files.begin, file_id, tenant, name, fields.purpose)
+    try:
+        while chunk := await upload.read(CHUNK_BYTES):
+            await store.add(files.append, file_id, chunk)
+        return await store.write(
+            files.publish, file_id, fields.lifetime or fields.expires_in_seconds
+        )
+    except StoreFull:  # its own chunks may be what fills the disk
+        await store.write(files.remove, file_id)
+        await store.check_disk()
+        raise
 
 
 async def _form(request: Request) -> FormData:
@@ -148,6 +174,12 @@ async def _form(request: Request) -> FormData:
     except (MultiPartException, FormParserError, ValueError, LookupError) as error:
         reason = first_line(error).removesuffix(".")
         raise RequestError(f"The form is invalid: {reason}.", code="invalid_form") from error
+    except OSError as error:
+        # Python finds no temporary folder if it can write to none.
+        if not (is_disk_full(error) or isinstance(error, FileNotFoundError)):
+            raise
+        message = "The gateway's temporary folder has no room for this upload."
+        raise RequestError(message, code="disk_full", status=503) from error
 
 
 def _json(file: File) -> Json:
