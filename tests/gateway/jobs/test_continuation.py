@@ -22,6 +22,7 @@ TOOLS = [{"type": "function", "name": "look", "parameters": {"type": "object"}}]
 @pytest.fixture
 async def server(db, store):
     db.heartbeat("sees", name="sees", accepts_images=True)
+    await store.check_disk()  # or its reserve would pass for growth
     async with InProcess.open(db, store) as server:
         yield server
 

@@ -12,12 +12,12 @@ import radixq_migrations
 from radixq_shared.jobs import Status
 from radixq_shared.store import Database
 from radixq_shared.store.conversations import conversations, pending
-from radixq_shared.store.jobs import backlog, labels, purging, records, recovery, turns
+from radixq_shared.store.jobs import backlog, images, labels, purging, records, recovery, turns
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.reports import activity, overview
 from radixq_shared.store.schema import jobs
 from radixq_shared.store.sql.paging import Window
-from radixq_shared.store.tenants import keys, spending, webhooks
+from radixq_shared.store.tenants import keys, spending, storage, webhooks
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.stores import Harness
 
@@ -36,8 +36,9 @@ def db(tmp_path_factory):
         db = Harness(database)
         db(keys.create, "k", False, keys.Quota())
         with database.writing() as connection:  # the id that a key of the first release has
-            connection.exec_driver_sql("INSERT INTO tenants VALUES ('key:k', 1, 1, 1)")
+            connection.exec_driver_sql("INSERT INTO tenants VALUES ('key:k', 1, 1, 1, NULL)")
             connection.exec_driver_sql("UPDATE api_keys SET tenant = 'key:k'")
+        db(keys.create, "other", False, keys.Quota())
         db.accept(tenant="key:k", key_name="k")
         [current] = db(lambda connection: connection.execute(jobs.select()).mappings().all())
         long_ago = current["created_at"].replace(year=2020)
@@ -79,6 +80,8 @@ def db(tmp_path_factory):
         (webhooks.announce_ended_jobs, 10, JOB_EVENTS_ONLY),
         (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
+        (storage.measure, "other"),
+        (images.release_loose,),
         (records.with_idempotency_key, "key:k", "a"),
         (records.list_jobs, "key:k", records.JobFilter(), Window(20)),
         (records.list_jobs, None, records.JobFilter(), Window(20)),
