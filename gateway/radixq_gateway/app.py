@@ -23,7 +23,7 @@ from radixq_gateway.routes.endpoints import PlainRoute
 
 def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
     api, settings = create_api(dialects), gateway.settings
-    api.state.gateway = gateway
+    api.state.gateway, api.state.render_pool = gateway, gateway.render_pool
     routes = api.state.routes = RouteTable(api, dialects)
     origins = OriginGuard(settings.allowed_origins, any_host=settings.allow_open_access)
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.

@@ -27,6 +27,7 @@ from radixq_gateway.outbound import Outbound
 from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store, workers
 from radixq_shared.store.sql.disk.watch import CHECK_SECONDS
@@ -40,6 +41,7 @@ class Gateway:
     broker: Broker
     keyring: Keyring
     bodies: BodyReader
+    render_pool: FairExecutor  # for large results
     fleet: Fleet
     builder: JobBuilder
     dispatcher: Dispatcher
@@ -75,6 +77,7 @@ class Gateway:
             broker=broker,
             keyring=Keyring(store, may_be_open, settings.api_key),
             bodies=BodyReader(limits, drain.end),
+            render_pool=FairExecutor(1, "render"),
             fleet=fleet,
             builder=JobBuilder(limits, store),
             dispatcher=Dispatcher(
@@ -113,6 +116,7 @@ class Gateway:
             yield gateway
         finally:
             await background.close(grace=2)
+            gateway.render_pool.close()
             await gateway.builder.close()
             await gateway.outbound.close()
 

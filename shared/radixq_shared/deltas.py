@@ -73,7 +73,7 @@ class Delta(Struct, frozen=True, array_like=True, gc=False):
     offset: int
     token_ids: list[int]
     text: str
-    logprobs: list[TokenLogprobs] | None = None
+    logprobs: Sequence[TokenLogprobs] | None = None
     finish_reason: FinishReason | None = None
     raw: Raw | None = None
     reasoning: str = ""

@@ -4,10 +4,12 @@ These structs are stored as JSON, so a later release must still read them: add f
 defaults, and never rename one or change its meaning.
 """
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 DEFAULT_TENANT = "default"
 # Raise it for any change that older workers would get wrong, and give the new version only to the
@@ -246,7 +248,7 @@ class Echo(Struct, frozen=True):
     num_tokens: int
     cached_tokens: int
     text: str
-    logprobs: list[TokenLogprobs]
+    logprobs: Sequence[TokenLogprobs]
 
 
 class Choice(Struct, frozen=True):
@@ -257,7 +259,7 @@ class Choice(Struct, frozen=True):
 
     text: str
     token_ids: list[int]
-    logprobs: list[TokenLogprobs] | None
+    logprobs: Sequence[TokenLogprobs] | None
     finish_reason: FinishReason | None
     reasoning: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
@@ -287,10 +289,18 @@ class Outcome(Struct, frozen=True):
     """How a job ended. It has an `error` unless it completed."""
 
     status: Status
-    choices: list[Choice] = field(default_factory=list)
+    choices: Sequence[Choice] = field(default_factory=list)
     usage: Usage = Usage()
     error: Failure | None = None
     version: int = 1
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its choices and their logprobs are read from a file as they are used."""
+        return not isinstance(self.choices, list)
+
+    def without_logprobs(self) -> "Outcome":
+        return replace(self, choices=[replace(choice, logprobs=None) for choice in self.choices])
 
 
 CANCELLED = Failure(status=400, code="cancelled", message="The request was cancelled.")

@@ -61,10 +61,9 @@ def list_jobs(
 @with_flags
 def show(job_id: JobId, backends: Backends) -> None:
     """Print a job with its request and its result, as JSON."""
-    import msgspec
-
     from radixq_gateway.dialects.registry import DIALECTS
     from radixq_gateway.jobs.results import job_json
+    from radixq_gateway.translation.json_pieces import whole_json
     from radixq_shared.store.jobs import records
 
     with opened(backends) as database, database.reading() as connection:
@@ -73,7 +72,7 @@ def show(job_id: JobId, backends: Backends) -> None:
         "batch_id": job.batch_id,
         "request": request,
     }
-    print(json.dumps(msgspec.to_builtins(whole, enc_hook=list), indent=2))
+    print(json.dumps(json.loads(whole_json(whole)), indent=2))
 
 
 @app.command()

@@ -32,7 +32,7 @@ class EventWriter:
     def __init__(self, request: Request, send: Send, interval: float, *, has_ids: bool) -> None:
         self.headers = dict(_HEADERS)  # what is added after the first write is not sent
         self.has_sent_status = False
-        self._request = request
+        self.request = request
         self._send = send
         self._interval = interval
         self._has_ids = has_ids
@@ -53,8 +53,8 @@ class EventWriter:
         except Exception as error:
             if not self.has_sent_status or self._has_ended:
                 raise
-            if (failure := errors.record(self._request, error)) is INTERNAL_ERROR:
-                request_id = self._request.scope["request_id"]
+            if (failure := errors.record(self.request, error)) is INTERNAL_ERROR:
+                request_id = self.request.scope["request_id"]
                 log.exception("The stream failed", extra=about(request_id=request_id))
             await self.write(error_event(failure), is_last=True)
         finally:
@@ -78,7 +78,7 @@ class EventWriter:
         self._keeping_alive = asyncio.create_task(self._keep_alive())
 
     async def _keep_alive(self) -> None:
-        filler = _filler(self._request.headers, self._has_ids)
+        filler = _filler(self.request.headers, self._has_ids)
         while not self._has_ended:
             if self._is_writing:  # the client is not reading
                 await asyncio.sleep(self._interval)

@@ -8,9 +8,10 @@ from itertools import chain
 from radixq_gateway.drain import Deadline
 from radixq_gateway.http.cursor import Cursor, unknown_event
 from radixq_gateway.http.event_writer import EventWriter
-from radixq_gateway.http.responses import INTERNAL_ERROR
+from radixq_gateway.http.responses import INTERNAL_ERROR, next_piece
 from radixq_gateway.jobs.feed import Feed
 from radixq_gateway.translation.endpoint import Stream
+from radixq_gateway.translation.json_pieces import PIECE_BYTES, in_pieces
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Status
@@ -83,13 +84,22 @@ class EventStream:
 
     async def _write(self, events: Iterable[bytes], is_last: bool = False) -> None:
         cursor = self._cursor
-        data = b"".join(map(cursor.label, events) if cursor else events)
+        pieces = in_pieces(map(cursor.label, events) if cursor else events)
+        while len(data := await self._next(pieces)) >= PIECE_BYTES:
+            self._has_begun = True
+            await self._writer.write(data)
+            await asyncio.sleep(0)
         if cursor and not cursor.is_verified:
             if is_last:
                 raise unknown_event()
             return
         self._has_begun = True
         await self._writer.write(data, is_last)
+
+    async def _next(self, pieces: Iterator[bytes]) -> bytes:
+        if (outcome := self._feed.outcome) and outcome.is_large:
+            return await next_piece(self._writer.request.scope, pieces)
+        return next(pieces)
 
     async def _interrupt(self, failure: Failure) -> None:
         if self._cursor:  # the job goes on, so this event is not one of the job's, and has no id

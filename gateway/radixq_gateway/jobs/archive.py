@@ -39,7 +39,8 @@ class StoredArchive:
         if id not in self._jobs:
             job = records.read(self._connection, id, self._tenant) if is_id(id) else None
             if job and job.endpoint == self._endpoint and job.content == Content.KEPT:
-                self._jobs[id] = self._counted(PastJob(job.options, job.outcome))
+                outcome = job.outcome and job.outcome.without_logprobs()
+                self._jobs[id] = self._counted(PastJob(job.options, outcome))
         return self._jobs.setdefault(id, None)
 
     def request(self, job_id: str) -> JobRequest | None:

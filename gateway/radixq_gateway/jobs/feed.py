@@ -15,8 +15,9 @@ MAX_UNREAD_DELTAS = 8192
 class Feed:
     """Each delta continues the ones before it, and the outcome supplies any that never came."""
 
-    def __init__(self, job_id: str) -> None:
+    def __init__(self, job_id: str, *, has_deltas: bool = True) -> None:
         self.job_id = job_id
+        self._has_deltas = has_deltas
         self.transcript = Transcript()
         self.position = 0  # how many deltas have been added
         self.outcome: Outcome | None = None
@@ -70,7 +71,8 @@ class Feed:
     def end(self, outcome: Outcome) -> None:
         if self.is_over:
             return
-        remainder = [] if outcome.error else self.transcript.remainder(outcome)
+        wants_rest = self._has_deltas and not outcome.error
+        remainder = self.transcript.remainder(outcome) if wants_rest else []
         self.outcome = outcome
         self.failure = INTERRUPTED if remainder is None else outcome.error
         self._unread += remainder or []

@@ -51,7 +51,7 @@ UNREADABLE = Failure(500, "internal_error", "The gateway could not read the job;
 class Source(Enum):
     """Where a feed's deltas come from."""
 
-    OUTCOME = auto()  # all at once, for a job that is not streamed
+    OUTCOME = auto()  # none come, as the job is not streamed
     WORKER = auto()  # see `Relay`
     CHECKPOINTS = auto()  # so every feed of the job gets the same deltas, in the same order
 
@@ -64,6 +64,7 @@ class _Subscription:
     on_queued: Callable[[Feed], None] | None
     relay: Relay | None
     is_stale: bool = False  # SQL is known to have more than the feed
+    is_reading: bool = False  # its large outcome, which the poll does not wait for
     position_at_end: int | None = None  # when a poll last found that the job had ended
 
     @property
@@ -74,7 +75,8 @@ class _Subscription:
     @property
     def wants_more(self) -> bool:
         """While the reader is behind, the rest stays in SQL, unless it would be purged there."""
-        return not self.feed.is_over and (self.is_transient or not self.feed.is_behind)
+        is_done = self.feed.is_over or self.is_reading
+        return not is_done and (self.is_transient or not self.feed.is_behind)
 
     def add_checkpoint(self, position: int, deltas: list[Delta]) -> None:
         """`position` counts the job's deltas before these."""
@@ -107,7 +109,7 @@ class Feeds:
     ) -> Iterator[Feed]:
         """Only the request that gave a job this `inbox` passes `on_queued`. It is called about
         once a second while the job waits for a worker."""
-        feed = Feed(job_id)
+        feed = Feed(job_id, has_deltas=source is not Source.OUTCOME)
         relay = Relay(feed) if source is Source.WORKER else None
         subscription = _Subscription(feed, source, is_transient, on_queued, relay)
         self._subscriptions.setdefault(job_id, []).append(subscription)
@@ -186,8 +188,7 @@ class Feeds:
                 for subscription in due:
                     await self._try_to_catch_up([subscription])
             else:
-                log.exception("The job could not be read", extra=about(job_id=due[0].feed.job_id))
-                due[0].feed.fail(UNREADABLE)
+                _fail_as_unreadable(due[0].feed)
 
     async def _catch_up(self, due: list[_Subscription]) -> None:
         positions = {each: each.feed.position for each in due if each.source is Source.CHECKPOINTS}
@@ -210,7 +211,12 @@ class Feeds:
             elif each.relay and each not in stale and each.position_at_end != each.feed.position:
                 # SQL may be ahead of the broker, so wait until a poll finds no new tokens.
                 each.position_at_end = each.feed.position
-            elif not each.feed.is_over:
+            elif each.feed.is_over:
+                continue
+            elif job.has_large_outcome:
+                each.is_reading = True
+                self._background.spawn(self._read_large_outcome(each))
+            else:
                 ended.append(each)
         if ended:
             await self._read_outcomes(ended)
@@ -220,6 +226,17 @@ class Feeds:
             subscription.on_queued(subscription.feed)
         elif job.worker and subscription.relay and (gap := subscription.relay.take_gap()):
             self._broker.send(job.worker, messages.encode(gap))
+
+    async def _read_large_outcome(self, subscription: _Subscription) -> None:
+        try:
+            await self._read_outcomes([subscription])
+        except StoreUnavailable:
+            await asyncio.sleep(FULL_POLL_SECONDS)
+            raise
+        except Exception:
+            _fail_as_unreadable(subscription.feed)
+        finally:
+            subscription.is_reading = False
 
     async def _read_outcomes(self, ended: list[_Subscription]) -> None:
         """Those that do not fit in one page are left to the next poll."""
@@ -233,3 +250,8 @@ class Feeds:
                 each.feed.end(outcome)
             else:
                 each.feed.fail(PURGED)
+
+
+def _fail_as_unreadable(feed: Feed) -> None:
+    log.exception("The job could not be read", extra=about(job_id=feed.job_id))
+    feed.fail(UNREADABLE)

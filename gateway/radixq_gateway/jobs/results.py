@@ -4,7 +4,7 @@ from datetime import datetime
 
 from radixq_gateway.dialect import Dialects
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.endpoint import Endpoint, JobInfo
+from radixq_gateway.translation.endpoint import Body, Endpoint, JobInfo
 from radixq_gateway.translation.errors import error_json
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batches import Batch, Stage
@@ -24,7 +24,7 @@ def job_info(job: StoredJob) -> JobInfo:
     return JobInfo(job.id, int(job.created_at.timestamp()), job.model, job.metadata, job.options)
 
 
-def body_of(job: StoredJob, endpoint: Endpoint) -> Json | list[Json]:
+def body_of(job: StoredJob, endpoint: Endpoint) -> Body:
     """What the plain call returned, or would have. Only a background job may be unfinished."""
     if job.outcome:
         return endpoint.respond(job_info(job), job.outcome)

@@ -13,7 +13,7 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.feeds import Source
 from radixq_gateway.jobs.results import job_json
 from radixq_gateway.routes.context import caller_of, dialects_of, find, gateway_of
-from radixq_gateway.routes.pagination import Limit, Name, Order, page_response
+from radixq_gateway.routes.pagination import Limit, Name, Order, page_of_jobs
 from radixq_gateway.routes.schemas import Deleted, Job, Page
 from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError
@@ -45,7 +45,7 @@ async def list_jobs(
     window = Window(limit, after, newest_first=order == "desc")
     store = gateway_of(request).store
     found, has_more = await store.read(records.list_jobs, caller.sees, wanted, window)
-    return page_response([_json(request, job) for job in found], has_more)
+    return page_of_jobs(found, has_more, lambda job: _json(request, job))
 
 
 @router.get("/{job_id}")

@@ -9,7 +9,7 @@ from radixq_shared.settings import RequestLimits
 
 class PastJob(NamedTuple):
     options: dict[str, Any]
-    outcome: Outcome | None
+    outcome: Outcome | None  # without logprobs
 
 
 class Archive(Protocol):

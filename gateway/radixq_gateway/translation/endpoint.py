@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from radixq_gateway.translation.draft import Draft, Json
+from radixq_gateway.translation.json_pieces import Deferred
 from radixq_gateway.translation.limits import check_limits
 from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.deltas import Delta
@@ -15,6 +16,7 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Outcome, Status, Task
 from radixq_shared.settings import RequestLimits
 
+Body = Json | list[Json] | Deferred
 _PARAM = re.compile(r"(\w+)(?:\[(\d+)\])?")
 
 
@@ -77,7 +79,7 @@ class Endpoint:
     # Behind the dialect, an error's `param` is a field of the draft, such as `prompts[2]`, `n` or
     # `keep_content`. These are the request's names where they differ, with `{}` for the index.
     params: Mapping[str, str] = field(default_factory=dict)
-    body: Callable[[JobInfo, Outcome], Json | list[Json]]  # for `json_pieces`
+    body: Callable[[JobInfo, Outcome], Body]  # it makes long lists with `lazy_map`
     body_schema: Any  # a type that pydantic can describe, for /openapi.json
     stream: Callable[[JobInfo], Stream] = _never_streams
     event_schema: EventSchema | None = None
@@ -104,7 +106,9 @@ class Endpoint:
             raise
         return draft
 
-    def respond(self, job: JobInfo, outcome: Outcome) -> Json | list[Json]:
+    def respond(self, job: JobInfo, outcome: Outcome) -> Body:
+        if outcome.is_large:
+            return Deferred(lambda: self.body(job, self.rename_in(outcome)))
         return self.body(job, self.rename_in(outcome))
 
     def open_stream(self, job: JobInfo) -> Stream:

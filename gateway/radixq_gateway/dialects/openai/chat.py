@@ -1,6 +1,6 @@
 """OpenAI's /v1/chat/completions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -20,6 +20,7 @@ from radixq_gateway.translation.draft import ChatDraft, Draft, DraftPrompt, Json
 from radixq_gateway.translation.effort import MEDIUM_BUDGET, effort_for
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.fields import Count, MaxTokensOrNoLimit
+from radixq_gateway.translation.json_pieces import lazy_map_indexed
 from radixq_gateway.translation.models import RequestModel, open_options
 from radixq_shared.deltas import CallDelta, Delta
 from radixq_shared.errors import refuse
@@ -155,21 +156,22 @@ def _message(choice: Choice) -> Json:
     return message
 
 
+def _choice(index: int, choice: Choice) -> Json:
+    return {
+        "index": index,
+        "message": _message(choice),
+        "logprobs": _logprobs(choice.logprobs),
+        "finish_reason": _finish_reason(choice.finish_reason, bool(choice.tool_calls)),
+    }
+
+
 def _body(job: JobInfo, outcome: Outcome) -> Json:
-    choices = [
-        {
-            "index": index,
-            "message": _message(choice),
-            "logprobs": _logprobs(choice.logprobs),
-            "finish_reason": _finish_reason(choice.finish_reason, bool(choice.tool_calls)),
-        }
-        for index, choice in enumerate(outcome.choices)
-    ]
+    choices = lazy_map_indexed(_choice, outcome.choices)
     answer = {"choices": choices, "usage": usage(outcome.usage), "metadata": job.metadata}
     return envelope(job, "chat.completion") | answer
 
 
-def _logprobs(entries: list[TokenLogprobs] | None) -> Json | None:
+def _logprobs(entries: Sequence[TokenLogprobs] | None) -> Json | None:
     return None if entries is None else {"content": token_logprobs(entries), "refusal": None}
 
 

@@ -1,6 +1,6 @@
 """OpenAI's /v1/completions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.dialects.openai.chunks import ChunkStream, chunk_events
@@ -13,6 +13,7 @@ from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING
 from radixq_gateway.translation.draft import Draft, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.fields import CountOrNoLimit, TopLogprobs
+from radixq_gateway.translation.json_pieces import lazy_map, lazy_map_indexed
 from radixq_gateway.translation.models import open_options
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
@@ -51,7 +52,7 @@ class CompletionRequest(ConstrainedParameters):
 
 
 def _body(job: JobInfo, outcome: Outcome) -> Json:
-    choices = [_choice(index, choice) for index, choice in enumerate(outcome.choices)]
+    choices = lazy_map_indexed(_choice, outcome.choices)
     return envelope(job, "text_completion") | {"choices": choices, "usage": usage(outcome.usage)}
 
 
@@ -62,24 +63,25 @@ def _chunk_choices(delta: Delta) -> Iterator[Json]:
 
 def _choice(index: int, part: Choice | Delta) -> Json:
     text, scores = (part.echo.text, part.echo.logprobs) if part.echo else ("", [])
-    logprobs = None if part.logprobs is None else _logprobs(scores + part.logprobs)
+    logprobs = None if part.logprobs is None else _logprobs(scores, part.logprobs)
     fields = {"index": index, "text": text + part.text, "logprobs": logprobs}
     return fields | {"finish_reason": part.finish_reason}
 
 
-def _logprobs(entries: list[TokenLogprobs]) -> Json:
+def _logprobs(*parts: Sequence[TokenLogprobs]) -> Json:
     return {
-        "tokens": [token_text(entry.chosen.token) for entry in entries],
-        "token_logprobs": [entry.chosen.logprob for entry in entries],
-        # As at OpenAI, the chosen token is listed even when it is not among the top ones.
-        "top_logprobs": [
-            {token_text(c.token): c.logprob for c in (*entry.top, entry.chosen)}
-            if entry.chosen.logprob is not None
-            else None
-            for entry in entries
-        ],
-        "text_offset": [entry.text_offset for entry in entries],
+        "tokens": lazy_map(lambda entry: token_text(entry.chosen.token), *parts),
+        "token_logprobs": lazy_map(lambda entry: entry.chosen.logprob, *parts),
+        "top_logprobs": lazy_map(_top_logprobs, *parts),
+        "text_offset": lazy_map(lambda entry: entry.text_offset, *parts),
     }
+
+
+def _top_logprobs(entry: TokenLogprobs) -> Json | None:
+    """As at OpenAI, the chosen token is listed even when it is not among the top ones."""
+    if entry.chosen.logprob is None:
+        return None
+    return {token_text(each.token): each.logprob for each in (*entry.top, entry.chosen)}
 
 
 COMPLETIONS = Endpoint(

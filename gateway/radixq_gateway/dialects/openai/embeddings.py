@@ -1,7 +1,7 @@
 """OpenAI's /v1/embeddings, and /v1/classify, which takes the same input."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -15,9 +15,10 @@ from radixq_gateway.dialects.vendor_fields import SYNONYMS, VECTOR_CHANGING
 from radixq_gateway.translation.draft import Draft, Json
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.fields import ModelName
+from radixq_gateway.translation.json_pieces import lazy_map_indexed
 from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.errors import refuse
-from radixq_shared.jobs import Outcome, Sampling, Task
+from radixq_shared.jobs import Choice, Outcome, Sampling, Task
 
 MAX_INPUTS = 2048
 _PARAMS = PARAMS | {"prompts": "input[{}]"}
@@ -83,22 +84,22 @@ class ClassificationRequest(_PoolingRequest):
 def _embeddings(job: JobInfo, outcome: Outcome) -> Json:
     # In JSON, bytes become base64.
     encode = _floats if job.options["encoding_format"] == "float" else bytes
-    data = (
-        {"object": "embedding", "index": index, "embedding": encode(choice.vector)}
-        for index, choice in enumerate(outcome.choices)
-    )
-    return _body(job, outcome, data)
+
+    def embedding(index: int, choice: Choice) -> Json:
+        return {"object": "embedding", "index": index, "embedding": encode(choice.vector)}
+
+    return _body(job, outcome, embedding)
 
 
 def _classes(job: JobInfo, outcome: Outcome) -> Json:
-    data = (
-        {"index": index, "label": choice.label, "probs": _floats(choice.vector)}
-        for index, choice in enumerate(outcome.choices)
-    )
-    return _body(job, outcome, data)
+    def classification(index: int, choice: Choice) -> Json:
+        return {"index": index, "label": choice.label, "probs": _floats(choice.vector)}
+
+    return _body(job, outcome, classification)
 
 
-def _body(job: JobInfo, outcome: Outcome, data: Iterator[Json]) -> Json:
+def _body(job: JobInfo, outcome: Outcome, item: Callable[[int, Choice], Json]) -> Json:
+    data = lazy_map_indexed(item, outcome.choices)
     counts = usage(outcome.usage)
     del counts["completion_tokens"]
     return envelope(job, "list") | {"data": data, "usage": counts}

@@ -1,7 +1,10 @@
 """The pieces that several of OpenAI's response bodies have in common."""
 
+from collections.abc import Sequence
+
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import JobInfo
+from radixq_gateway.translation.json_pieces import Deferred, lazy_map
 from radixq_shared.jobs import Candidate, TokenLogprobs, Usage
 
 
@@ -18,8 +21,8 @@ def usage(counts: Usage) -> Json:
     }
 
 
-def token_logprobs(entries: list[TokenLogprobs]) -> list[Json]:
-    return [_candidate(e.chosen) | {"top_logprobs": [*map(_candidate, e.top)]} for e in entries]
+def token_logprobs(entries: Sequence[TokenLogprobs]) -> list[Json] | Deferred:
+    return lazy_map(_entry, entries)
 
 
 def token_text(token: bytes) -> str:
@@ -28,6 +31,10 @@ def token_text(token: bytes) -> str:
         return token.decode()
     except UnicodeDecodeError:
         return "bytes:" + "".join(f"\\x{byte:02x}" for byte in token)
+
+
+def _entry(entry: TokenLogprobs) -> Json:
+    return _candidate(entry.chosen) | {"top_logprobs": [*map(_candidate, entry.top)]}
 
 
 def _candidate(candidate: Candidate) -> Json:

@@ -1,8 +1,9 @@
 """SGLang's /generate."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean
 from typing import Annotated, Any
 
@@ -13,7 +14,7 @@ from radixq_gateway.dialects.sglang.schemas import Generated, GeneratedSoFar
 from radixq_gateway.dialects.vendor_fields import ANSWER_CHANGING, SYNONYMS
 from radixq_gateway.translation.constraints import only_one, regex, schema
 from radixq_gateway.translation.draft import Draft, DraftPrompt, ImageSource, Json, TextDraft
-from radixq_gateway.translation.endpoint import Endpoint, EventSchema, JobInfo
+from radixq_gateway.translation.endpoint import Body, Endpoint, EventSchema, JobInfo
 from radixq_gateway.translation.fields import (
     Count,
     LogitBias,
@@ -28,12 +29,14 @@ from radixq_gateway.translation.fields import (
     TopK,
     TopLogprobs,
 )
+from radixq_gateway.translation.json_pieces import lazy_map
 from radixq_gateway.translation.limits import enforce, list_length
 from radixq_gateway.translation.models import ApiRequest, RequestModel, open_options
 from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import (
+    Candidate,
     Choice,
     Echo,
     EchoRequest,
@@ -190,9 +193,10 @@ def _prompt(item: str | list[int], images: list[ImageSource]) -> DraftPrompt:
     return TextDraft(item, images)
 
 
-def _body(job: JobInfo, outcome: Outcome) -> Json | list[Json]:
-    answers = [_answer(job, choice) for choice in outcome.choices]
-    return answers if job.options["is_list"] or not answers else answers[0]
+def _body(job: JobInfo, outcome: Outcome) -> Body:
+    if job.options["is_list"] or not outcome.choices:
+        return lazy_map(partial(_answer, job), outcome.choices)
+    return _answer(job, outcome.choices[0])
 
 
 def _answer(job: JobInfo, choice: Choice) -> Json:
@@ -220,17 +224,16 @@ def _meta_info(job: JobInfo, echo: Echo | None, completion_tokens: int) -> Json:
     }
 
 
-def _logprobs(side: str, entries: list[TokenLogprobs], spell: bool) -> Json:
-    rows = [
-        [
-            [each.logprob, id, each.token.decode(errors="replace") if spell else None]
-            for each, id in zip([entry.chosen, *entry.top], entry.token_ids, strict=True)
-        ]
-        for entry in entries
-    ]
+def _logprobs(side: str, entries: Sequence[TokenLogprobs], spell: bool) -> Json:
+    def row(each: Candidate, id: int) -> list[Any]:
+        return [each.logprob, id, each.token.decode(errors="replace") if spell else None]
+
+    def top(entry: TokenLogprobs) -> list[list[Any]] | None:
+        return [row(*each) for each in zip(entry.top, entry.token_ids[1:], strict=True)] or None
+
     return {
-        f"{side}_token_logprobs": [row[0] for row in rows],
-        f"{side}_top_logprobs": [row[1:] or None for row in rows],
+        f"{side}_token_logprobs": lazy_map(lambda e: row(e.chosen, e.token_ids[0]), entries),
+        f"{side}_top_logprobs": lazy_map(top, entries),
     }
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Integer, Select, Text, bindparam, select
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Status
+from radixq_shared.store.jobs.large_outcomes import IS_LARGE
 from radixq_shared.store.schema import checkpoints, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.json_rows import json_rows
@@ -19,6 +20,7 @@ class JobProgress:
     status: Status
     worker: str | None
     attempts: int
+    has_large_outcome: bool
     deltas: list[Delta] = field(default_factory=list)
     has_more: bool = False  # there may be deltas beyond the limit
 
@@ -39,7 +41,8 @@ def read(
     # States come first, so that a job that is seen to have ended has all its checkpoints read.
     states = connection.execute(_states(dialect), {"wanted": codec.encode(ids)})
     found = {
-        row.number: JobProgress(Status(row.status), row.worker, row.attempts) for row in states
+        row.number: JobProgress(Status(row.status), row.worker, row.attempts, bool(row.is_large))
+        for row in states
     }
     # With the attempt given, the primary key leads straight to the position.
     ranges = [
@@ -61,7 +64,9 @@ def read(
 @cache
 def _states(dialect: str) -> Select[*tuple[Any, ...]]:
     wanted = json_rows(dialect, "wanted", {"number": Integer(), "id": Text()})
-    query = select(wanted.c.number, *jobs.c["status", "worker", "attempts"])
+    query = select(
+        wanted.c.number, *jobs.c["status", "worker", "attempts"], IS_LARGE.label("is_large")
+    )
     return query.where(jobs.c.id == wanted.c.id)
 
 

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, delete, func, null, select, union_all, update
+from sqlalchemy import Connection, Row, and_, case, delete, func, null, select, union_all, update
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
-from radixq_shared.store.jobs import attempts, checkpoints, labels, requests, usage
+from radixq_shared.store.jobs import attempts, checkpoints, labels, large_outcomes, requests, usage
 from radixq_shared.store.jobs.lifecycle import Content, NewJob, next_dispatch
 from radixq_shared.store.schema import (
     ACTIVE,
@@ -30,7 +30,7 @@ from radixq_shared.store.tenants import webhooks
 from radixq_shared.store.tenants.webhooks import EndEvents
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
-PAGE_BYTES = 16 << 20  # a page of large results is cut short
+PAGE_BYTES = 4 << 20  # a page of large results is cut short
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,15 @@ _WITHOUT_OUTCOMES = select(
     *jobs.c["attempts", "worker", "created_at", "deadline", "finished_at"],
     *job_contents.c["metadata", "options"],
 ).outerjoin_from(jobs, job_contents)
-_JOBS = _WITHOUT_OUTCOMES.add_columns(job_contents.c.outcome)
+_JOBS = _WITHOUT_OUTCOMES.add_columns(
+    case((large_outcomes.IS_LARGE, null()), else_=job_contents.c.outcome).label("outcome"),
+    large_outcomes.IS_LARGE.label("is_large"),
+)
 
 
 def read(connection: Connection, job_id: str, tenant: str | None = None) -> StoredJob | None:
     row = connection.execute(_JOBS.where(jobs.c.id == job_id, owned(jobs, tenant))).one_or_none()
-    return _stored(row) if row else None
+    return _with_outcome(connection, row) if row else None
 
 
 def read_some(connection: Connection, job_ids: Sequence[str], max_bytes: int) -> list[StoredJob]:
@@ -85,12 +88,12 @@ def read_some(connection: Connection, job_ids: Sequence[str], max_bytes: int) ->
     totals = list(accumulate(sizes.get(job_id, 0) for job_id in job_ids))
     wanted = job_ids[: max(bisect_right(totals, max_bytes), 1)]
     rows = {row.id: row for row in connection.execute(_JOBS.where(jobs.c.id.in_(wanted)))}
-    return [_stored(rows[job_id]) for job_id in wanted if job_id in rows]
+    return [_with_outcome(connection, rows[id]) for id in wanted if id in rows]
 
 
 def read_without_outcomes(connection: Connection, job_ids: Collection[str]) -> list[StoredJob]:
-    query = _WITHOUT_OUTCOMES.add_columns(null().label("outcome")).where(jobs.c.id.in_(job_ids))
-    return [_stored(row) for row in connection.execute(query)]
+    query = _WITHOUT_OUTCOMES.where(jobs.c.id.in_(job_ids))
+    return [_stored(row, None) for row in connection.execute(query)]
 
 
 def read_request(connection: Connection, job_id: str) -> JobRequest | None:
@@ -101,7 +104,7 @@ def read_request(connection: Connection, job_id: str) -> JobRequest | None:
 def with_idempotency_key(connection: Connection, tenant: str, key: str) -> StoredJob | None:
     query = _JOBS.where(jobs.c.tenant == tenant, jobs.c.idempotency_key == key)
     row = connection.execute(query).one_or_none()
-    return _stored(row) if row else None
+    return _with_outcome(connection, row) if row else None
 
 
 def request_digest(connection: Connection, job_id: str) -> str | None:
@@ -189,12 +192,23 @@ def retry(connection: Connection, job_id: str, events: EndEvents) -> bool:
     return True
 
 
-def _stored(row: Row[*tuple[Any, ...]]) -> StoredJob:
+def _with_outcome(connection: Connection, row: Row[*tuple[Any, ...]]) -> StoredJob:
+    if not row.is_large or row.content == Content.PURGED:
+        return _stored(row, row.outcome and codec.decode(row.outcome, Outcome))
+    if outcome := large_outcomes.read(connection, row.id, row.tenant):
+        return _stored(row, outcome)
+    [purged_or_retried] = read_without_outcomes(connection, [row.id])
+    return purged_or_retried
+
+
+def _stored(row: Row[*tuple[Any, ...]], outcome: Outcome | None) -> StoredJob:
     decoded: dict[str, Any] = {
         "status": Status(row.status),
         "content": Content(row.content),
         "metadata": codec.decode(row.metadata or "{}", dict[str, str]),
         "options": codec.decode(row.options or "{}", dict[str, Any]),
-        "outcome": row.outcome and codec.decode(row.outcome, Outcome),
+        "outcome": outcome,
     }
-    return StoredJob(**row._asdict() | decoded)
+    fields = row._asdict() | decoded
+    fields.pop("is_large", None)
+    return StoredJob(**fields)

@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 from sqlalchemy import Connection, exc
 
 from radixq_shared.errors import first_line
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.store.sql.database import Database
 from radixq_shared.store.sql.disk.errors import is_disk_full
 from radixq_shared.store.sql.disk.watch import DiskWatch
@@ -23,6 +24,7 @@ from radixq_shared.store.sql.ledger import Commit, Ledger
 from radixq_shared.store.sql.merging import Mergeable
 from radixq_shared.store.sql.pacing import Pacer
 from radixq_shared.store.sql.scrubbing import Scrubber
+from radixq_shared.store.sql.slow_reads import SlowRead, only_if_quick
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,6 +71,7 @@ class Store:
         self._disk = DiskWatch(database)
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
+        self._slow_readers = FairExecutor(1, "store-slow-read")
         self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
         self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
         self._writer.start()
@@ -117,12 +120,17 @@ class Store:
     async def read(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await asyncio.get_running_loop().run_in_executor(
-            self._readers,
-            _read,
-            self._database.reading,
-            lambda connection: operation(connection, *args, **kwargs),
-        )
+        """An operation that announces a slow part is run again, where it holds up no quick one."""
+
+        def run(connection: Connection) -> T:
+            return operation(connection, *args, **kwargs)
+
+        loop, connect = asyncio.get_running_loop(), self._database.reading
+        try:
+            quickly = partial(only_if_quick, run)
+            return await loop.run_in_executor(self._readers, _read, connect, quickly)
+        except SlowRead as slow:
+            return await self._slow_readers.run(slow.tenant, _read, connect, run)
 
     async def browse(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -151,6 +159,7 @@ class Store:
         self._writes.put(None)
         self._writer.join()
         self._readers.shutdown()
+        self._slow_readers.close()
         self._browsers.shutdown(cancel_futures=True)
         if self._scrubber:
             self._scrubber.close()

@@ -9,7 +9,7 @@ import msgspec
 
 from radixq_gateway.dialects.openai.errors import error_body
 from radixq_gateway.translation.draft import Json
-from radixq_gateway.translation.endpoint import Endpoint
+from radixq_gateway.translation.endpoint import Body, Endpoint
 from radixq_gateway.translation.json_pieces import json_pieces
 from radixq_gateway.translation.line_breaks import escape_line_breaks
 from radixq_gateway.translation.models import ApiRequest
@@ -83,7 +83,7 @@ def _request_fields(request: type[ApiRequest]) -> frozenset[str]:
 
 
 def answer_line(
-    id: str, custom_id: str, job_id: str | None, answer: Json | list[Json] | Failure
+    id: str, custom_id: str, job_id: str | None, answer: Body | Failure
 ) -> Iterator[bytes]:
     """The line for a request that was answered, if only with an error."""
     status, body = (

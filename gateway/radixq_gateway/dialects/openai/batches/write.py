@@ -1,6 +1,9 @@
 """A batch's last stage: one line of the output or error file for each line of the input."""
 
+import weakref
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from msgspec.structs import replace
@@ -97,6 +100,22 @@ def _end(connection: Connection, /, batch: Batch, ending: Status, **changes: Any
     return has_ended
 
 
+class _Lines:
+    """They move to a temporary file if they are large, as a single line may be."""
+
+    def __init__(self) -> None:
+        self._file = SpooledTemporaryFile(4 * MAX_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, line: Iterable[bytes]) -> None:
+        for piece in line:
+            self._file.write(piece)
+
+    def chunks(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return iter(lambda: self._file.read(MAX_BYTES), b"")
+
+
 class _Piece:
     """The next lines of both files."""
 
@@ -104,8 +123,7 @@ class _Piece:
         self.last_number = 0
         self._batch = batch
         self._endpoint = endpoint
-        self._output: list[bytes] = []
-        self._errors: list[bytes] = []
+        self._output, self._errors = _Lines(), _Lines()
         self._transient: list[str] = []
         self._deleted = 0  # lines that completed, but whose answers have been deleted since
         lines = batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)
@@ -121,13 +139,13 @@ class _Piece:
         totals = replace(totals, completed=completed, failed=failed)
         if not (batch := _advance(connection, self._batch, totals, cursor=self.last_number)):
             return
-        for file_id, pieces in (
+        for file_id, lines in (
             (batch.output_file_id, self._output),
             (batch.error_file_id, self._errors),
         ):
-            if pieces:
+            for chunk in lines.chunks():
                 assert file_id
-                files.append(connection, file_id, b"".join(pieces))
+                files.append(connection, file_id, chunk)
         purging.purge(connection, self._transient, JOB_EVENTS_ONLY)
         batch_lines.discard(connection, batch.id, up_to=self.last_number)
 
@@ -138,15 +156,15 @@ class _Piece:
         if job and job.content == Content.TRANSIENT:
             self._transient.append(job.id)
         if line.refusal:
-            self._errors += answer_line(*names, None, line.refusal)
+            self._errors.add(answer_line(*names, None, line.refusal))
         elif job is None:
-            self._errors += unanswered_line(*names, UNANSWERED[batch.ending])
+            self._errors.add(unanswered_line(*names, UNANSWERED[batch.ending]))
         elif job.status == Status.EXPIRED or job.status == batch.ending == Status.CANCELLED:
-            self._errors += unanswered_line(*names, UNANSWERED[job.status])
+            self._errors.add(unanswered_line(*names, UNANSWERED[job.status]))
         elif job.outcome is None:
             self._deleted += job.status == Status.COMPLETED
-            self._errors += answer_line(*names, job.id, PURGED)
+            self._errors.add(answer_line(*names, job.id, PURGED))
         elif error := job.outcome.error:
-            self._errors += answer_line(*names, job.id, self._endpoint.rename_param(error))
+            self._errors.add(answer_line(*names, job.id, self._endpoint.rename_param(error)))
         else:
-            self._output += answer_line(*names, job.id, body_of(job, self._endpoint))
+            self._output.add(answer_line(*names, job.id, body_of(job, self._endpoint)))

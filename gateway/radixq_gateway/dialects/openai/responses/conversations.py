@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
-from msgspec.structs import replace
 from pydantic import BeforeValidator, Field
 
 from radixq_gateway.dialects.openai.conversation import check_message_counts
@@ -84,8 +83,7 @@ def items_to_store(items: Iterable[Located], make_id: Callable[[str], str] = new
 
 def reply_items(response_id: str, options: Json, outcome: Outcome) -> list[Json]:
     """Without logprobs, which every later response would have to read."""
-    choices = [replace(choice, logprobs=None) for choice in outcome.choices]
-    return output_items(response_id, options, replace(outcome, choices=choices))
+    return output_items(response_id, options, outcome.without_logprobs())
 
 
 def _not_stored(id: str) -> RequestError:

@@ -1,6 +1,7 @@
 """The items that stand for a model's reasoning, text and calls."""
 
 import base64
+from collections.abc import Sequence
 from typing import Self
 
 import msgspec
@@ -85,6 +86,6 @@ def text_part(text: str, role: str) -> Json:
     return {"type": "input_text", "text": text}
 
 
-def message_item(text: str, logprobs: list[TokenLogprobs] | None) -> Json:
+def message_item(text: str, logprobs: Sequence[TokenLogprobs] | None) -> Json:
     part = text_part(text, "assistant") | {"logprobs": token_logprobs(logprobs or [])}
     return {"type": "message", "role": "assistant", "content": [part]}

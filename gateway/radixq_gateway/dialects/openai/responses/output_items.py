@@ -1,6 +1,7 @@
 """A model's reply as the items of a response's `output`."""
 
-from collections import deque
+from bisect import bisect_left
+from collections.abc import Sequence
 
 from radixq_gateway.dialects.openai.responses.items import (
     ID_PREFIXES,
@@ -30,14 +31,15 @@ def _items(response_id: str, style: ItemStyle, choice: Choice) -> list[Json]:
 
 def _reply(style: ItemStyle, choice: Choice) -> list[Json]:
     items = [style.reasoning(choice.reasoning)] if choice.reasoning else []
-    logprobs, end = deque(choice.logprobs or ()), 0
+    logprobs, end = choice.logprobs or [], 0
     pieces = list(in_order(choice.text, 0, placed_calls(choice)))
     for number, piece in enumerate(pieces, start=1):
         if isinstance(piece, str):
             end += len(piece)
             takes_rest = number == len(pieces) or not choice.call_offsets
-            own = list(logprobs) if takes_rest else take_before(logprobs, end)
-            items.append(message_item(piece, own))
+            count = len(logprobs) if takes_rest else count_before(logprobs, end)
+            items.append(message_item(piece, logprobs[:count]))
+            logprobs = logprobs[count:]
         else:
             items.append(style.call(ToolCall(piece.id, piece.name, piece.arguments)))
     if choice.token_ids and not items:
@@ -45,12 +47,9 @@ def _reply(style: ItemStyle, choice: Choice) -> list[Json]:
     return items
 
 
-def take_before(entries: deque[TokenLogprobs], end: int) -> list[TokenLogprobs]:
+def count_before(entries: Sequence[TokenLogprobs], end: int) -> int:
     """A message has the logprobs of all tokens since the one before it, up to its text's `end`."""
-    taken = []
-    while entries and entries[0].text_offset < end:
-        taken.append(entries.popleft())
-    return taken
+    return bisect_left(entries, end, key=lambda entry: entry.text_offset)
 
 
 class Places:

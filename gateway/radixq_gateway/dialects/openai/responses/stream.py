@@ -10,7 +10,7 @@ from radixq_gateway.dialects.openai.output import token_logprobs
 from radixq_gateway.dialects.openai.responses.custom_input import InputReader
 from radixq_gateway.dialects.openai.responses.items import ItemStyle, compaction_item, message_item
 from radixq_gateway.dialects.openai.responses.output import pending_response, response
-from radixq_gateway.dialects.openai.responses.output_items import Places, take_before
+from radixq_gateway.dialects.openai.responses.output_items import Places, count_before
 from radixq_gateway.translation.draft import Json
 from radixq_gateway.translation.endpoint import JobInfo
 from radixq_gateway.translation.sse import data_event, named_event
@@ -80,7 +80,8 @@ class ResponseStream:
         if self._item.get("type") != "message":
             yield from self._open(self._message)
         self._text_length += len(text)
-        entries = take_before(self._unsent_logprobs, self._text_length)
+        unsent = self._unsent_logprobs
+        entries = [unsent.popleft() for _ in range(count_before(unsent, self._text_length))]
         self._written.append(text)
         self._logprobs += entries
         logprobs = token_logprobs(entries)

@@ -14,7 +14,14 @@ from radixq_gateway.images.stored import image_urls
 from radixq_gateway.jobs.results import body_of
 from radixq_gateway.routes.context import caller_of, find, gateway_of, not_found
 from radixq_gateway.routes.jobs import erase
-from radixq_gateway.routes.pagination import Limit, Name, Order, numbered_page, page_response
+from radixq_gateway.routes.pagination import (
+    Limit,
+    Name,
+    Order,
+    numbered_page,
+    page_of_jobs,
+    page_response,
+)
 from radixq_gateway.routes.schemas import Deleted, Page
 from radixq_gateway.translation.models import RequestModel
 from radixq_shared.errors import refuse
@@ -55,7 +62,7 @@ async def list_chat_completions(
     )
     store, window = gateway_of(request).store, Window(limit, after, newest_first=order == "desc")
     found, has_more = await store.read(records.list_jobs, caller_of(request).sees, wanted, window)
-    return page_response([body_of(job, CHAT) for job in found], has_more)
+    return page_of_jobs(found, has_more, lambda job: body_of(job, CHAT))
 
 
 @router.get("/{completion_id}")
