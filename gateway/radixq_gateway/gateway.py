@@ -8,9 +8,11 @@ from typing import Self
 from radixq_gateway.auth import keyring
 from radixq_gateway.auth.keyring import Keyring
 from radixq_gateway.drain import Drain
+from radixq_gateway.fleet import leftovers
 from radixq_gateway.fleet.backlog import PUBLISH_SECONDS, BacklogPublisher
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
+from radixq_gateway.fleet.leftovers import LeftoverCheckpoints
 from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
 from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
 from radixq_gateway.fleet.tokenizers import Tokenizers
@@ -113,6 +115,7 @@ class Gateway:
             background.repeat(backlog.run, every=PUBLISH_SECONDS)
             background.repeat(Rebalancer(store, broker, fleet).run, every=REBALANCE_SECONDS)
             background.repeat(Sweep(store, broker, gateway.metrics).run, every=SWEEP_SECONDS)
+            background.repeat(LeftoverCheckpoints(store).remove_some, leftovers.PAUSE_SECONDS)
             yield gateway
         finally:
             await background.close(grace=2)

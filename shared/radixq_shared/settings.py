@@ -96,6 +96,12 @@ class RequestLimits(Settings):
         20_000, ge=1, description="The most content parts and tool calls in a conversation."
     )
     max_choices: int = Field(128, ge=1, le=1024, description="The largest `n`.")
+    max_result_values: int = Field(
+        5_000_000,
+        ge=1,
+        le=10_000_000,  # a database takes 1 GB in one value
+        description="The most tokens and logprobs that one request may generate, in all choices.",
+    )
     max_stop_strings: int = Field(32, ge=0, description="The most stop strings in one request.")
     max_schema_bytes: int = Field(
         256 << 10, ge=1, description="The largest JSON schema, or list of tools."

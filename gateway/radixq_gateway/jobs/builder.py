@@ -12,6 +12,7 @@ from radixq_gateway.jobs.archive import StoredArchive
 from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver
+from radixq_gateway.jobs.result_limit import within_result_limit
 from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, FileSource, ImageSource
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
@@ -42,6 +43,7 @@ class JobBuilder:
                 if isinstance(source, ImageSource):
                     raise takes_no_images(model, source.param)
         request, files = await self._resolver.resolve(draft, caller.sees)
+        request = within_result_limit(request, model.context_length, self._limits.max_result_values)
         job = NewJob(
             id=new_id(endpoint.id_prefix),
             endpoint=endpoint.path,

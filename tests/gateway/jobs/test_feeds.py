@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import event
 
 from radixq_gateway.jobs import feeds as module
@@ -12,11 +13,14 @@ from radixq_shared import messages
 from radixq_shared.background import Background
 from radixq_shared.broker import MemoryBroker
 from radixq_shared.deltas import Delta
+from radixq_shared.ids import new_id
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.messages import Checkpointed, Ended, Events, Progress
 from radixq_shared.store.jobs import checkpoints, lifecycle, purging, recovery
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
+from tests.support.stores import REQUEST
 
+STREAM = replace(REQUEST, stream=True)
 ATTACHED = {"on_queued": lambda feed: None}
 
 
@@ -38,7 +42,7 @@ def send(feeds, broker):
 
 
 def running(db):
-    return db(lifecycle.claim, db.accept(), "w")
+    return db(lifecycle.claim, db.accept(request=STREAM, idempotency_key=new_id("")), "w")
 
 
 def delta(offset, letter, choice=0):

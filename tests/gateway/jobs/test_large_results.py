@@ -1,22 +1,33 @@
 """A result of many megabytes is read, worded and sent a piece at a time."""
 
 import asyncio
-import base64
 import json
 import struct
+import threading
 
 import pytest
 
-from radixq_gateway.dialects.openai.embeddings import EMBEDDINGS
-from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.translation.endpoint import JobInfo
-from radixq_gateway.translation.json_pieces import PIECE_BYTES, json_pieces
+from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.jobs.results import body_of, job_info
+from radixq_gateway.translation.json_pieces import (
+    Deferred,
+    json_pieces,
+    lazy_map,
+    whole_json,
+)
 from radixq_shared import messages
 from radixq_shared.broker import MemoryBroker
-from radixq_shared.jobs import Choice, Outcome, Status
-from radixq_shared.store.jobs import lifecycle, records
+from radixq_shared.jobs import Candidate, Choice, Echo, Outcome, Status, TokenLogprobs, Usage
+from radixq_shared.store.batch.batches import Stage
+from radixq_shared.store.jobs import lifecycle, purging, records
+from radixq_shared.store.jobs.large_outcomes import LARGE_BYTES
+from radixq_shared.store.sql import slow_reads
 from radixq_shared.store.sql.paging import Window
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_worker.service.event_sender import EventSender
+from tests.support.credentials import admin_token, bearer
+from tests.support.in_process import InProcess
+from tests.support.stores import DONE
 
 WIDTH = 4096
 
@@ -26,35 +37,124 @@ def embedded(count):
     return Outcome(Status.COMPLETED, [Choice("", [], None, "stop", vector=v) for v in vectors])
 
 
-def test_iterators_become_lists_wherever_they_are():
-    value = {"a": iter([1, {"b": "\0"}]), "c": [iter([]), "\0", {"d": iter("xy")}]}
-    expected = {"a": [1, {"b": "\0"}], "c": [[], "\0", {"d": ["x", "y"]}]}
-    assert json.loads(b"".join(json_pieces(value))) == expected
+def entries(count):
+    top = [Candidate(b'}]"%d' % index, -index / 8) for index in range(3)]
+    return [
+        TokenLogprobs(Candidate(b"\xff", -at / 4), top, at, [at, 1, 2, 3]) for at in range(count)
+    ]
 
 
-@pytest.mark.parametrize("encoding", ["float", "base64"])
-async def test_other_requests_get_a_turn_between_the_pieces(encoding):
-    job = JobInfo("embd-1", 0, "m", options={"encoding_format": encoding})
-    response, sent, turns = JsonResponse(EMBEDDINGS.body(job, embedded(128))), [], set()
+def scored(*lengths, echo=None):
+    """Its texts make it large, and imitate the stored form."""
+    text = '{"text":"é😀\u2028"}],"usage":{"chosen":}]"echo":'
+    echoed = echo and Echo(echo, 0, text, entries(echo))
+    text += "." * (LARGE_BYTES // len(lengths))
+    choices = [Choice(text, [*range(n)], entries(n), "length", echo=echoed) for n in lengths]
+    return Outcome(Status.COMPLETED, choices, Usage(1, 0, sum(lengths)))
 
-    async def send(message):
-        sent.append(message)
 
-    sending = asyncio.create_task(response({"type": "http"}, None, send))
-    while not sending.done():
-        turns.add(len(sent))
-        await asyncio.sleep(0)
-    start, *pieces, end = sent
-    assert b"content-length" not in dict(start["headers"])
-    assert not end.get("more_body")
-    assert max(len(piece["body"]) for piece in pieces) < 2 * PIECE_BYTES
-    assert len(turns) > len(pieces) > 5
-    for index, item in enumerate(json.loads(b"".join(p["body"] for p in pieces))["data"]):
-        vector = item["embedding"]
-        if encoding == "base64":
-            vector = [*struct.unpack(f"<{WIDTH}f", base64.b64decode(vector))]
-        assert (item["index"], vector) == (index, [index / 8] * WIDTH)
-    assert index == 127
+@pytest.fixture
+async def rig(db, store):
+    async with InProcess.open(db, store) as rig:
+        yield rig
+
+
+def test_deferred_values_are_written_wherever_they_are():
+    inner = Deferred(lambda: iter([1, {"b": Deferred(lambda: "\0")}]))
+    value = {"a": inner, "c": [Deferred(lambda: iter([])), "\0", {"d": lazy_map(str, (1,), [2])}]}
+    expected = {"a": [1, {"b": "\0"}], "c": [[], "\0", {"d": ["1", "2"]}]}
+    assert json.loads(b"".join(json_pieces(value))) == json.loads(whole_json(value)) == expected
+
+
+SCORED = {"options": {"is_list": True, "spell": True}}
+LARGE = {
+    "/v1/chat/completions": (lambda: scored(2500, 0, 3), {}),
+    "/v1/completions": (lambda: scored(0, 2500, echo=2500), {}),
+    "/generate": (lambda: scored(0, 2500, echo=2500), SCORED),
+    "/v1/responses": (lambda: scored(2500), {}),
+    "/v1/embeddings": (lambda: embedded(64), {"options": {"encoding_format": "float"}}),
+}
+
+
+@pytest.mark.parametrize("path", LARGE)
+def test_a_large_result_has_the_body_that_it_would_have_in_memory(db, path):
+    make, fields = LARGE[path]
+    outcome, endpoint = make(), DIALECTS.endpoints[path]
+    job = db(records.read, db.complete(outcome, endpoint=path, **fields).job_id)
+    assert job.outcome.is_large
+    pieces = list(json_pieces(body_of(job, endpoint)))
+    assert b"".join(pieces) == whole_json(endpoint.respond(job_info(job), outcome))
+    assert len(pieces) > 1
+    assert [len(choice.logprobs or ()) for choice in job.outcome.choices] == [
+        len(choice.logprobs or ()) for choice in outcome.choices
+    ]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_every_route_gives_a_large_result(rig):
+    outcome, key = scored(2500), {"idempotency-key": "a"}
+    chat = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "logprobs": True}
+    plain = await rig.answered(
+        rig.call("POST", "/chat/completions", json=chat, headers=key), outcome
+    )
+    id, [choice] = plain["id"], plain["choices"]
+    assert [entry["logprob"] for entry in choice["logprobs"]["content"]] == [
+        -at / 4 for at in range(2500)
+    ]
+    admin = bearer(admin_token(rig.db.database))
+    assert await rig.call("POST", "/chat/completions", json=chat, headers=key) == plain
+    assert await rig.call("GET", f"/chat/completions/{id}") == plain
+    assert (await rig.call("GET", f"/jobs/{id}"))["result"] == plain
+    assert (await rig.call("GET", "/chat/completions", headers=admin))["data"] == [plain]
+    assert (await rig.call("GET", "/jobs", headers=admin))["data"][0]["result"] == plain
+    shown = (await rig.http.get(f"/console/api/requests/{id}", headers=admin)).json()
+    assert (
+        shown["content"]["answer"][0]["parts"][0]["value"][:99] == choice["message"]["content"][:99]
+    )
+
+    stream = rig.http.post("/v1/chat/completions", json=chat | {"stream": True})
+    chunks = (await rig.answered(stream, outcome)).text.split("\ndata: ")
+    assert (
+        json.loads(next(chunk for chunk in chunks if "top_logprobs" in chunk))["choices"][0][
+            "logprobs"
+        ]
+        == choice["logprobs"]
+    )
+
+    batch_id = await rig.create_batch([json.dumps({"custom_id": "a", "body": chat})])
+    await rig.advance(batch_id, Stage.RUNNING)
+    rig.complete(1, outcome)
+    batch = await rig.advance(batch_id)
+    assert await rig.results(batch["error_file_id"]) == []
+    [line] = await rig.results(batch["output_file_id"])
+    assert line["response"]["body"]["choices"] == [choice]
+
+
+async def test_large_reads_hold_up_no_small_one(db, store):
+    large, small = db.complete(scored(2500)).job_id, db.complete().job_id
+    release = threading.Event()
+
+    def slowly(connection):
+        job = records.read(connection, large)
+        assert release.wait(60)
+        return job
+
+    reads = asyncio.gather(*(store.read(slowly) for _ in range(4)))
+    await asyncio.sleep(0)
+    try:
+        assert (await asyncio.wait_for(store.read(records.read, small), 20)).outcome == DONE
+    finally:
+        release.set()
+    assert all(job.outcome.is_large for job in await reads)
+
+
+def test_a_result_that_is_purged_while_it_is_read_is_reported_as_purged(db, monkeypatch):
+    job_id = db.complete(scored(2500)).job_id
+    purge = lambda *_: db(purging.purge, [job_id], JOB_EVENTS_ONLY)  # noqa: E731
+    monkeypatch.setattr(slow_reads, "announce", purge)
+    with db.database.reading() as connection:
+        job = records.read(connection, job_id)
+    assert (job.content, job.outcome) == ("purged", None)
 
 
 async def test_the_broker_carries_only_word_that_it_has_ended():

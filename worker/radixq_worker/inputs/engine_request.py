@@ -1,7 +1,7 @@
 """Builds and validates the engine's requests. In the engine, one bad index would crash them all."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from radixq_shared.broker import Lane
@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # it imports torch, which nothing else here needs
 # The most prompt logprobs in one job. Those of a stream must fit in one message of the broker.
 MAX_SCORES = 1 << 21
 MAX_STREAMED_SCORES = 1 << 17
+MAX_ECHOED_TOKENS = 5_000_000  # each choice repeats its prompt
 
 
 def engine_request(
@@ -67,8 +68,13 @@ def engine_request(
     )
 
 
-def limit_scores(job: JobRequest, requests: Iterable[Request]) -> None:
+def limit_scores(job: JobRequest, requests: Sequence[Request]) -> None:
     """The engine scores any length in bounded memory, but the service keeps the whole result."""
+    if job.echo and job.echo.text:
+        echoed = job.sampling.n * sum(len(request.token_ids) for request in requests)
+        if echoed > MAX_ECHOED_TOKENS:
+            message = f"`echo` would repeat {echoed} tokens, and the limit is {MAX_ECHOED_TOKENS}."
+            raise RequestError(message, code="limit_exceeded", param="echo")
     positions = sum(max(len(r.token_ids) - r.scores_from, 0) for r in requests if r.scores_from)
     count = positions * job.sampling.n * (1 + (job.sampling.top_logprobs or 0))
     if count > (limit := MAX_STREAMED_SCORES if job.stream else MAX_SCORES):

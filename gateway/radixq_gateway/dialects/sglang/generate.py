@@ -290,6 +290,7 @@ GENERATE = Endpoint(
         "num_choices": "sampling_params.n",
         "stop": "sampling_params.stop",
         "top_logprobs": "top_logprobs_num",
+        "max_tokens": "sampling_params.max_new_tokens",
         "min_tokens": "sampling_params.min_new_tokens",
         "stop_token_ids": "sampling_params.stop_token_ids",
         "ignore_eos": "sampling_params.ignore_eos",

@@ -2,21 +2,28 @@
 
 A row replaces whatever earlier rows hold from its position on. A worker's rows each add to the
 last, and a gateway's holds all that its client has been given.
+
+The rows go when their job ends, except those of a stream that a client can resume. That stream is
+made from them for as long as the job is stored.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import Connection, Select, bindparam, delete, exists, func, select, update
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Status
 from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim
-from radixq_shared.store.schema import checkpoints, jobs
+from radixq_shared.store.schema import checkpoints, job_contents, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.database import upsert
 from radixq_shared.store.sql.json_rows import json_rows, portions
+
+_NEXT_OWNER = select(func.min(checkpoints.c.job_id)).where(
+    checkpoints.c.job_id > bindparam("after")
+)
 
 
 class Checkpoint(NamedTuple):
@@ -85,6 +92,36 @@ def start_over(connection: Connection, claim: Claim, fingerprint: str) -> None:
 
 def discard(connection: Connection, job_id: str) -> None:
     connection.execute(delete(checkpoints).where(checkpoints.c.job_id == job_id))
+
+
+def is_replayable(claim: Claim) -> bool:
+    """Whether a client may read the job's checkpoints after its end."""
+    return claim.request.stream and (claim.is_resumable or claim.reply_to is None)
+
+
+def needless(connection: Connection, job_ids: Collection[str]) -> Sequence[str]:
+    """Those of these jobs that have ended, and have checkpoints that nobody can read."""
+    # As `is_replayable`. JSON escapes the quotes in a prompt, so no prompt can match.
+    is_stream = exists().where(
+        job_contents.c.job_id == jobs.c.id, job_contents.c.request.contains('"stream":true')
+    )
+    can_resume = jobs.c.idempotency_key.is_not(None) | jobs.c.reply_to.is_(None)
+    has_some = exists().where(checkpoints.c.job_id == jobs.c.id)
+    ended = select(jobs.c.id).where(jobs.c.id.in_(job_ids), jobs.c.finished_at.is_not(None))
+    return connection.scalars(ended.where(has_some, ~(can_resume & is_stream))).all()
+
+
+def discard_needless(connection: Connection, job_ids: Collection[str]) -> None:
+    for job_id in needless(connection, job_ids):
+        discard(connection, job_id)
+
+
+def next_owners(connection: Connection, after: str, limit: int) -> list[str]:
+    """The next jobs, by id, that have checkpoints. Each takes one step in the index."""
+    owners = [after]
+    while len(owners) <= limit and (owner := connection.scalar(_NEXT_OWNER, {"after": owners[-1]})):
+        owners.append(owner)
+    return owners[1:]
 
 
 @cache

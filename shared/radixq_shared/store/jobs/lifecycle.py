@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field, msgpack, structs
+from msgspec import Struct, field, json, msgpack, structs
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, case, select, update
 
 from radixq_shared.broker import Lane, Route
@@ -29,6 +29,7 @@ from radixq_shared.store.conversations import pending
 from radixq_shared.store.conversations.pending import PendingTurn
 from radixq_shared.store.jobs import (
     attempts,
+    checkpoints,
     images,
     labels,
     requests,
@@ -197,6 +198,7 @@ def finish(connection: Connection, results: Sequence[_Result]) -> list[bool]:
     stored = statements.end_attempts(connection, [_ending(*result) for result in results])
     if interrupted := [job_id for job_id, attempt in stored if attempt > 1]:
         usage.settle(connection, interrupted)
+        checkpoints.discard_needless(connection, interrupted)
     return [(claim.job_id, claim.attempt) in stored for claim, *_ in results]
 
 
@@ -278,7 +280,9 @@ def end_where(
         .returning(jobs.c.id, jobs.c.attempts)
     ).all()
     if ended:
-        used = usage.settle(connection, [row.id for row in ended if row.attempts])
+        started = [row.id for row in ended if row.attempts]
+        used = usage.settle(connection, started)
+        checkpoints.discard_needless(connection, started)
         outcomes = [structs.replace(outcome, usage=used.get(id, Usage())) for id, _ in ended]
         contents = [
             {"id": id, "outcome": codec.encode(own), "answer": search_text.of_outcome(own)}
@@ -393,12 +397,14 @@ def _claim_of(connection: Connection, row: Row[*tuple[Any, ...]]) -> Claim:
 
 
 def _ending(claim: Claim, outcome: Outcome, prefill_ms: float | None) -> dict[str, Any]:
-    stored = codec.encode(outcome)
+    stored = json.encode(outcome)
     return _summary(outcome) | {
         "id": claim.job_id,
         "attempts": claim.attempt,
         "prefill_ms": prefill_ms,
-        "outcome_bytes": codec.size(stored),
+        # Those of a later attempt go after `usage.settle` has counted their tokens.
+        "drops_checkpoints": claim.attempt == 1 and not checkpoints.is_replayable(claim),
+        "outcome_bytes": len(stored),
         "outcome": stored,
         "answer": search_text.of_outcome(outcome),
     }

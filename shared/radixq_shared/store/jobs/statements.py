@@ -4,25 +4,30 @@ They are built once, since building costs more than running them. PostgreSQL wri
 and its content in one round trip. SQLite cannot, and has no round trips to save.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any
 
 from sqlalchemy import (
+    Boolean,
     ColumnElement,
     Connection,
     Executable,
     Float,
     FromClause,
+    LargeBinary,
     Row,
     Table,
     Text,
     Update,
     case,
+    cast,
+    delete,
     false,
     func,
     insert,
+    literal,
     literal_column,
     select,
     true,
@@ -31,10 +36,10 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 from radixq_shared.jobs import Status
-from radixq_shared.store.schema import job_contents, jobs
+from radixq_shared.store.schema import checkpoints, job_contents, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now, today
-from radixq_shared.store.sql.json_rows import Rows, json_rows, portions
+from radixq_shared.store.sql.json_rows import MAX_CHARACTERS, Rows, json_rows, portions
 
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
@@ -77,13 +82,18 @@ def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
     """Returns the id and the attempt of each job that was still running."""
     dialect = connection.dialect.name
     ended: set[tuple[str, int]] = set()
-    for some in portions(endings):
-        rows = connection.execute(_end(dialect), {"endings": codec.encode(endings[some])})
+    slim = [_without_large_values(row) for row in endings]
+    for some in portions(slim):
+        rows = connection.execute(_end(dialect), {"endings": codec.encode(slim[some])})
         ended |= {(id, attempt) for id, attempt in rows}
     if dialect == "sqlite":
-        write_outcomes(
-            connection, [row for row in endings if (row["id"], row["attempts"]) in ended]
-        )
+        stored = [row for row in slim if (row["id"], row["attempts"]) in ended]
+        write_outcomes(connection, stored)
+        dropping = [{"id": row["id"]} for row in stored if row["drops_checkpoints"]]
+        connection.execute(_sqlite_dropping(), {"dropping": codec.encode(dropping)})
+    for row in endings:
+        if (row["id"], row["attempts"]) in ended:
+            _write_large_values(connection, row["id"], row)
     return ended
 
 
@@ -91,6 +101,30 @@ def write_outcomes(connection: Connection, outcomes: Rows) -> None:
     statement = _outcomes(connection.dialect.name)
     for some in portions(outcomes):
         connection.execute(statement, {"outcomes": codec.encode(outcomes[some])})
+
+
+def _without_large_values(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A row's `bytes` are text in UTF-8. Inside a JSON parameter, it would be copied many times."""
+    return {
+        name: ("" if _is_large(value) else value.decode()) if isinstance(value, bytes) else value
+        for name, value in row.items()
+    }
+
+
+def _write_large_values(connection: Connection, job_id: str, row: Mapping[str, Any]) -> None:
+    def as_text(value: bytes) -> ColumnElement[str]:
+        if connection.dialect.name == "sqlite":
+            return cast(literal(value, LargeBinary), Text)
+        return func.convert_from(literal(value, LargeBinary), "UTF8")
+
+    if large := {name: as_text(value) for name, value in row.items() if _is_large(value)}:
+        statement = update(job_contents).where(job_contents.c.job_id == job_id).values(large)
+        # A cached statement would keep the values with which it was first compiled.
+        connection.execute(statement, execution_options={"compiled_cache": None})
+
+
+def _is_large(value: object) -> bool:
+    return isinstance(value, bytes) and len(value) > MAX_CHARACTERS
 
 
 @cache
@@ -149,7 +183,8 @@ def _start(dialect: str) -> Executable:
 
 @cache
 def _end(dialect: str) -> Executable:
-    endings = json_rows(dialect, "endings", _OUTCOME | _types(jobs, "attempts", *_SUMMARY))
+    types = _OUTCOME | _types(jobs, "attempts", *_SUMMARY) | {"drops_checkpoints": Boolean()}
+    endings = json_rows(dialect, "endings", types)
     of_jobs = (
         update(jobs)
         .where(jobs.c.id == endings.c.id, jobs.c.attempts == endings.c.attempts)
@@ -158,8 +193,17 @@ def _end(dialect: str) -> Executable:
     )
     if dialect == "sqlite":
         return of_jobs.returning(jobs.c.id, jobs.c.attempts)
-    ended = of_jobs.returning(*endings.c["attempts", *_OUTCOME]).cte()
-    return _writing(ended).returning(ended.c.id, ended.c.attempts)
+    ended = of_jobs.returning(*endings.c["attempts", "drops_checkpoints", *_OUTCOME]).cte()
+    dropping = delete(checkpoints).where(
+        checkpoints.c.job_id == ended.c.id, ended.c.drops_checkpoints
+    )
+    return _writing(ended).returning(ended.c.id, ended.c.attempts).add_cte(dropping.cte())
+
+
+@cache
+def _sqlite_dropping() -> Executable:
+    given = json_rows("sqlite", "dropping", {"id": Text()})
+    return delete(checkpoints).where(checkpoints.c.job_id.in_(select(given.c.id)))
 
 
 @cache

@@ -7,6 +7,8 @@ import asyncio
 import time
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED
@@ -150,7 +152,9 @@ class SqlCheckpointer:
         return deltas
 
     def record(self, delta: Delta) -> None:
-        self._unwritten.append(delta)
+        # Only a stream's clients read the entries. A successor makes them again from `raw`.
+        is_needless = delta.logprobs and not self._is_stream
+        self._unwritten.append(replace(delta, logprobs=None) if is_needless else delta)
         if self._is_stream or time.monotonic() - self._last_write >= NON_STREAM_INTERVAL_SECONDS:
             self._pass_to_writer()
 

@@ -1,0 +1,45 @@
+"""How much one request may generate."""
+
+import pytest
+
+from radixq_shared.store.jobs import records
+from tests.support.in_process import InProcess
+
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+async def submit(db, store):
+    db.heartbeat("long", model="long", context_length=131_072, max_length=131_072)
+    async with InProcess.open(db, store) as rig:
+
+        async def submit(**fields):
+            body = {"model": "long", "messages": [{"role": "user", "content": "Hi"}]} | fields
+            headers = {"prefer": "respond-async"}
+            return await rig.http.post("/v1/chat/completions", json=body, headers=headers)
+
+        yield submit
+
+
+MANY = {"n": 128, "logprobs": True, "top_logprobs": 20}
+
+
+async def test_a_request_past_the_limit_is_told_what_would_fit(submit, db):
+    for fields in ({"max_tokens": 1776}, {"min_tokens": 1776}):
+        refusal = await submit(**MANY, **fields)
+        error = refusal.json()["error"]
+        assert (refusal.status_code, error["code"]) == (400, "limit_exceeded")
+        assert "--max-result-values" in error["message"]
+        assert "1775 tokens" in error["message"]
+    assert not db.sql("SELECT id FROM jobs")
+
+
+async def test_a_request_without_a_length_gets_the_longest_that_fits(submit, db):
+    async def max_tokens(**fields):
+        job_id = (await submit(**fields)).raise_for_status().json()["id"]
+        return db(records.read_request, job_id).sampling.max_tokens
+
+    assert await max_tokens(**MANY) == 1775
+    assert await max_tokens(**MANY, max_tokens=1500) == 1500
+    assert await max_tokens(n=8) is None
+    assert await max_tokens(n=8, max_tokens=10**9) == 10**9  # the context is the tighter limit
