@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.jobs import QUESTION, Job, Trace
+from benchmarks.ready_pixels import ReadyPixels
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message, Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
@@ -18,7 +19,8 @@ from radixq_worker.models.loading.model_config import ModelConfig
 
 class EngineAlone:
     def __init__(self, folder: Path, settings: WorkerSettings) -> None:
-        self.engine = build_engine(folder, settings)
+        self._pixels = ReadyPixels()
+        self.engine = build_engine(folder, settings, pixel_fd=self._pixels.fd)
         if self.engine.runner.images:
             self._encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
 
@@ -42,7 +44,7 @@ class EngineAlone:
         if isinstance(job.prompt, bytes):
             image = ImageRef(hashlib.sha256(job.prompt).hexdigest(), "low")
             chat = ChatPrompt([Message("user", [image, QUESTION])])
-            prompt = self._encoder.encode(chat, {image.sha256: job.prompt}, "")
+            prompt = self._pixels.encode(self._encoder, chat, {image.sha256: job.prompt})
         else:
             prompt = EncodedPrompt(job.prompt)
         return Request(

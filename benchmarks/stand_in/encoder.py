@@ -9,7 +9,7 @@ import tokenizers
 from benchmarks.stand_in.language import DIE
 from radixq_shared.jobs import ChatPrompt, Prompt, TextPrompt, TokenPrompt
 from radixq_worker.engine.protocol import ImageSpan
-from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.pixels import Grid, Part, Picture, Size
 from radixq_worker.text.vocabulary import Vocabulary
 
 TILE_TOKENS = 1024
@@ -39,13 +39,13 @@ class ByteEncoder:
         backend.decoder = tokenizers.decoders.ByteFallback()
         self.vocabulary = Vocabulary(backend, 256)
 
-    def encode(self, prompt: Prompt, files: Mapping[str, bytes], *_: object) -> Encoded:
-        encoded = self._encode(prompt, files)
+    def encode(self, prompt: Prompt, sizes: Mapping[str, Size], *_: object) -> Encoded:
+        encoded = self._encode(prompt, sizes)
         if not isinstance(prompt, TokenPrompt) and DIE in bytes(encoded.token_ids):
             signal.raise_signal(signal.SIGKILL)
         return encoded
 
-    def _encode(self, prompt: Prompt, files: Mapping[str, bytes]) -> Encoded:
+    def _encode(self, prompt: Prompt, sizes: Mapping[str, Size]) -> Encoded:
         if isinstance(prompt, TextPrompt):
             return Encoded([*prompt.text.encode()])
         if not isinstance(prompt, ChatPrompt):
@@ -58,7 +58,8 @@ class ByteEncoder:
                     tokens += part.encode()
                 else:
                     span = len(tokens), len(tokens) + TILE_TOKENS
-                    pixels = Pixels(files[part.sha256], TILE_TOKENS, Grid(1, TILE_TOKENS))
-                    spans.append(ImageSpan(part.sha256.encode(), *span, pixels))
+                    corner = Picture(sizes[part.sha256]).crop(0, 0, (32, 32))
+                    tile = Part((corner,), TILE_TOKENS, Grid(1, TILE_TOKENS))
+                    spans.append(ImageSpan(part.sha256.encode(), *span, tile, part.sha256))
                     tokens += bytes(TILE_TOKENS)
         return Encoded([*tokens, *b"assistant:"], tuple(spans))

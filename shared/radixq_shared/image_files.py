@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import cast
@@ -25,6 +26,7 @@ PngImagePlugin.MAX_TEXT_CHUNK = 16 << 20  # an editor's history can be megabytes
 
 # Pillow reads many more, some of them by running other programs.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_PNG = b"\x89PNG\r\n\x1a\n"
 _MISTAKES = {b"%pdf": "a PDF", b"<html": "a web page", b"<svg": "an SVG drawing"}
 
 
@@ -39,8 +41,8 @@ def limit_pixels(limit: int) -> None:
 
 
 def reuse_memory(threads: int) -> None:
-    """Keep Pillow's buffers between images, or each image costs thousands of page faults."""
-    Image.core.set_blocks_max(4 * threads)  # type: ignore[attr-defined]
+    """Keep a buffer of up to 16 MiB for each thread, or each image costs many page faults."""
+    Image.core.set_blocks_max(threads)  # type: ignore[attr-defined]
 
 
 def is_image(data: bytes) -> bool:
@@ -51,18 +53,14 @@ def is_image(data: bytes) -> bool:
     )
 
 
-def dimensions(data: bytes) -> tuple[int, int]:
-    """The width and height before any rotation, from the header alone."""
-    with opened(data) as image:
-        return _shape_of(image)
-
-
 def shown_size(data: bytes) -> tuple[int, int]:
-    """The size of the picture that `decode` gives. Only a PNG may be decoded to find its EXIF."""
-    with opened(data) as image:
+    """The size of the picture that `decode` gives. Nothing is decoded to find it."""
+    with opened(_metadata_first(data) if data.startswith(_PNG) else data) as image:
         width, height = _shape_of(image)
         with suppress(Exception):  # as in `shown`
-            is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            # A PNG's own method would decode it, in case more metadata followed the pixels.
+            exif = Image.Image.getexif(image) if image.format == "PNG" else image.getexif()
+            is_turned = exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             if is_turned and image.format != "TIFF":  # Pillow gives a TIFF's size upright
                 return height, width
         return width, height
@@ -97,10 +95,23 @@ def shown(image: Image.Image) -> Image.Image:
         picture = _eight_bit(picture)
     if not picture.has_transparency_data:
         return _in_srgb(picture, profile)
-    picture = picture.convert("RGBA")
+    picture = picture if picture.mode == "RGBA" else picture.convert("RGBA")
+    opaque = _in_srgb(picture.convert("RGB"), profile) if profile else picture
     on_white = Image.new("RGB", picture.size, "white")
-    on_white.paste(_in_srgb(picture.convert("RGB"), profile), mask=picture)
+    on_white.paste(opaque, mask=picture)
     return on_white
+
+
+def _metadata_first(png: bytes) -> bytes:
+    """A PNG's header and whatever may give its orientation, and then no pixels."""
+    chunks, at = [_PNG], len(_PNG)
+    while (kind := png[at + 4 : at + 8]) not in (b"", b"IEND"):
+        end = at + 8 + int.from_bytes(png[at : at + 4])
+        if kind in (b"IHDR", b"eXIf", b"tEXt", b"zTXt", b"iTXt") and end <= len(png):
+            # After the pixels, Pillow ignores a wrong checksum.
+            chunks += [png[at:end], zlib.crc32(png[at + 4 : end]).to_bytes(4)]
+        at = end + 4
+    return b"".join([*chunks, bytes(4), b"IDAT"])
 
 
 def _shape_of(image: Image.Image) -> tuple[int, int]:

@@ -307,6 +307,12 @@ class WorkerSettings(_DrainSettings):
         description="The most tokens in one engine step. Default: 512 on a CPU; on a GPU 8192, "
         "and fewer for a large model while answers are streaming.",
     )
+    image_memory: int | None = Field(
+        None,
+        ge=1 << 20,
+        description="Bytes of host memory for decoding images and holding their pixels. "
+        "Default: 4 GiB, or 1 GiB on a CPU.",
+    )
     maskers: int | None = Field(
         None,
         ge=0,

@@ -116,7 +116,7 @@ def test_a_fax_is_stretched_to_its_proportions():
     page.paste(0, (0, 0, 32, 16))
     fax = saved(page, "TIFF", compression="group4", dpi=(200, 100))
     assert_shows(fax, page.resize((64, 32)).convert("RGB"))
-    assert image_files.dimensions(fax) == (64, 32)
+    assert image_files.shown_size(fax) == (64, 32)
 
 
 def test_dark_text_on_a_clear_background_stays_readable():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from radixq_shared.image_files import shown_size
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message
 
 PICTURES = Path(__file__).parent.parent / "pictures"
@@ -31,6 +32,10 @@ class Chat:
     @property
     def files(self):
         return {_key(part): part for part in self._images()}
+
+    @property
+    def sizes(self):
+        return {key: shown_size(data) for key, data in self.files.items()}
 
     @property
     def pictures(self):

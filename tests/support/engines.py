@@ -9,6 +9,7 @@ import transformers
 from msgspec.structs import replace
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
+from benchmarks.ready_pixels import ReadyPixels
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import WorkerSettings
 from radixq_worker.engine.protocol import Request
@@ -18,10 +19,18 @@ from radixq_worker.engine.startup.build import build_engine
 from tests.support.kv_cache import audit
 from tests.support.tiny_models import model_class
 
+PIXELS = ReadyPixels()
+
 
 def make_engine(folder, tokenizer=None, **settings):
     defaults = {"device": "cpu", "dtype": "float32", "kv_cache_tokens": 4096}
-    return build_engine(folder, WorkerSettings(**defaults | settings), tokenizer)
+    defaults["image_memory"] = 512 << 20  # every engine maps the same file
+    return build_engine(folder, WorkerSettings(**defaults | settings), tokenizer, PIXELS.fd)
+
+
+def encode_chat(encoder, chat, tenant="", as_originals=False):
+    """With its pixels where every engine of `make_engine` finds them."""
+    return PIXELS.encode(encoder, chat.prompt(), chat.files, tenant, as_originals)
 
 
 def overlapped(is_on=True):

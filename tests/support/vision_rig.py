@@ -12,8 +12,9 @@ from PIL import Image
 from radixq_worker.engine.protocol import Request
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
+from radixq_worker.service.images.forms import Form
 from tests.support.chats import Chat
-from tests.support.engines import generate, make_engine, request
+from tests.support.engines import encode_chat, generate, make_engine, request
 from tests.support.vision_models import FAMILIES
 from tests.support.vision_reference import VisionReference
 
@@ -31,6 +32,11 @@ def png(picture, **options):
     file = io.BytesIO()
     picture.save(file, "PNG", **options)
     return file.getvalue()
+
+
+def tiles_of(parts, picture):
+    """Each part's bytes, as the service makes them."""
+    return list(Form("", tuple(parts)).render(png(picture, compress_level=0)))
 
 
 def chat(*turns):
@@ -60,14 +66,14 @@ class Rig:
     def engine(self, **settings):
         return make_engine(self.published.folder, **settings)
 
-    def encode(self, chat):
-        return self.encoder.encode(chat.prompt(), chat.files, "")
+    def encode(self, chat, as_originals=False):
+        return encode_chat(self.encoder, chat, as_originals=as_originals)
 
-    def run(self, engine, chats, max_tokens=4, n=1):
+    def run(self, engine, chats, max_tokens=4, n=1, as_originals=False):
         # An answer that held the marker would look like an image to the reference.
         options = {"logit_bias": {self.reference.image_token_id: -100}, "n": n}
         options |= {"top_logprobs": self.vocab_size}
-        prompts = map(self.encode, chats)
+        prompts = (self.encode(each, as_originals) for each in chats)
         requests = [request(p.token_ids, max_tokens, p.images, **options) for p in prompts]
         return generate(engine, msgpack.decode(msgpack.encode(requests), type=list[Request]))
 

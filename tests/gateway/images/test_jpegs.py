@@ -52,7 +52,7 @@ def test_a_reduced_photo_keeps_its_orientation_and_profile_and_not_its_depth_map
 
 
 def test_a_progressive_file_is_limited_by_its_coefficients():
-    assert image_files.dimensions(checked_jpeg(KINDS["progressive"], PIXELS // 3)) == (160, 80)
+    assert image_files.shown_size(checked_jpeg(KINDS["progressive"], PIXELS // 3)) == (160, 80)
     with pytest.raises(BadImage, match="save it as a baseline JPEG"):
         checked_jpeg(saved(PHOTO, "JPEG", progressive=True, subsampling="4:4:4"), PIXELS // 3)
 
@@ -93,4 +93,4 @@ async def test_a_job_refers_to_the_reduced_file(monkeypatch):
     await loader.close()
     [(key, data)] = files.items()
     assert image.sha256 == key == hashlib.sha256(data).hexdigest()
-    assert image_files.dimensions(data) == (160, 80)
+    assert image_files.shown_size(data) == (160, 80)

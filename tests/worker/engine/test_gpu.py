@@ -20,7 +20,14 @@ from radixq_worker.models.layers.moe import MoESpec
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.reply_format import ReplyFormat
 from tests.support.chats import Chat, picture
-from tests.support.engines import Reference, generate, make_engine, random_tokens, request
+from tests.support.engines import (
+    Reference,
+    encode_chat,
+    generate,
+    make_engine,
+    random_tokens,
+    request,
+)
 from tests.support.plain_models import PLAIN_MODELS
 from tests.support.tiny_models import CONFIGS, CONTROL_TOKENS, DECODERS, EOS, VOCAB_SIZE, save_model
 
@@ -132,7 +139,7 @@ def test_image_logits_agree_with_transformers(tiny_model, dtype):
     encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     names = ["red_circle", "blue_square", "receipt", "stop"]
     chats = [Chat([[picture(name), "What is it?"]], detail="auto") for name in names]
-    prompts = [encoder.encode(chat.prompt(), chat.files, "") for chat in chats]
+    prompts = [encode_chat(encoder, chat, as_originals=True) for chat in chats]
     options = {"top_logprobs": VOCAB_SIZE, "logit_bias": {CONTROL_TOKENS.index("<image>"): -100}}
     with nothing_compiled():
         results = generate(engine, [request(p.token_ids, 30, p.images, **options) for p in prompts])

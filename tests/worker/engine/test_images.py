@@ -1,12 +1,12 @@
 """Tiny vision models against transformers, from the image file to the logits."""
 
 import pytest
-import torch
 
+from radixq_worker.engine.protocol import BLANK, ImageSpan
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat, picture
-from tests.support.engines import Reference, generate, make_engine, request
+from tests.support.engines import Reference, encode_chat, generate, make_engine, request
 from tests.support.kv_cache import evict_down_to
 from tests.support.tiny_models import CONTROL_TOKENS, TOKENS_PER_TILE, VOCAB_SIZE
 
@@ -22,7 +22,7 @@ class Rig:
         self.reference = Reference(folder)
 
     def encode(self, chat, tenant=""):
-        return self.encoder.encode(chat.prompt(), chat.files, tenant)
+        return encode_chat(self.encoder, chat, tenant)
 
     def ask(self, *chats, n=1, tenant=""):
         """Run the chats together, and check every token and logit against transformers."""
@@ -126,5 +126,5 @@ def test_a_tiles_positions_are_worked_out_once(tiny_model):
     images, passes = make_engine(tiny_model("idefics3")).runner.images, []
     images.tower._vision.embeddings.register_forward_hook(lambda *_: passes.append(1))
     for count in (1, 3, 2):
-        images.encode([images.tower.blank_tile()] * count, torch.device("cpu"))
+        images.encode([ImageSpan(b"", 0, 0, images.tower.blank_tile(), pixels=BLANK)] * count)
     assert passes == [1]

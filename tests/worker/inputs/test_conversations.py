@@ -13,12 +13,11 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ChatPrompt, ImageRef, JsonSchema, Message, Tool, ToolCall, ToolUse
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
-from tests.support.chats import picture
 from tests.support.templates import FAULTY, turns
 from tests.support.tiny_models import EOS, TEXT_TEMPLATE, byte_tokenizer
 
 TOKENIZER = byte_tokenizer(None)
-FILES = {"red": picture("red_circle"), "blue": picture("blue_square")}
+SIZES = {"red": (64, 64), "blue": (64, 64)}
 RED, BLUE = ImageRef("red", "low"), ImageRef("blue", "low")
 # Each word that must reach the model begins with `@`.
 PARAMETERS = {"properties": {"@city": {"description": "@where", "enum": ["@Paris"]}}}
@@ -75,7 +74,7 @@ def encode(tiny_model):
 
     def encode(template, messages, tools=None, constraint=None, family="llama"):
         prompt = ChatPrompt(messages, tools)
-        return encoder(FAULTY.get(template, template), family).encode(prompt, FILES, "", constraint)
+        return encoder(FAULTY.get(template, template), family).encode(prompt, SIZES, "", constraint)
 
     return encode
 

@@ -1,23 +1,13 @@
-"""An image's size alone gives the tokens that decoding it gives."""
+"""Tokens are laid out from an image's size, which must be known without decoding it."""
 
 import io
+from unittest import mock
 
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from radixq_shared import image_files
-from tests.support.chats import Chat
-from tests.support.vision_models import FAMILIES
-from tests.support.vision_rig import CHATS, FRAMES, TALL, WIDE, noise, png
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_sizes_give_the_same_tokens_as_files(vision):
-    large = Chat([[png(noise(1300, 700)), "A"]], "auto")
-    for chat in (*CHATS, FRAMES, large, Chat([[WIDE, "A", TALL]], "low")):
-        sizes = {key: image_files.shown_size(data) for key, data in chat.files.items()}
-        counted = vision.encoder.encode(chat.prompt(), sizes, "")
-        assert counted.token_ids == vision.encode(chat).token_ids
+from tests.support.vision_rig import noise, png
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6, 7])
@@ -27,3 +17,16 @@ def test_the_shown_size_is_that_of_the_decoded_picture(format, orientation):
     exif[ExifTags.Base.Orientation] = orientation
     noise(96, 64).save(file, format, exif=exif.tobytes())
     assert image_files.shown_size(file.getvalue()) == image_files.decode(file.getvalue()).size
+
+
+def test_a_png_whose_orientation_follows_its_pixels():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    data = png(noise(96, 64), exif=exif)
+    start, end, last = (data.index(kind) - 4 for kind in (b"eXIf", b"IDAT", b"IEND"))
+    moved = data[:start] + data[end:last] + data[start:end] + data[last:]
+    assert image_files.decode(moved).size == (64, 96)
+    with mock.patch.object(PngImagePlugin.PngImageFile, "load") as load:
+        assert image_files.shown_size(moved) == (64, 96)
+        assert image_files.shown_size(data[:start] + data[end:]) == (96, 64)
+    load.assert_not_called()

@@ -82,16 +82,16 @@ def test_the_tokenizers_special_tokens_stay(tiny_model, tmp_path, drop):
 @pytest.mark.parametrize("family", ["llava_next", "qwen3_vl"])
 def test_an_image_is_kept_or_dropped_whole(vision, drop):
     asked = chat(["one", WIDE, "two", TALL], ["Yes"], [SMALL, "Again?"])
-    whole, counts = vision.encode(asked), set()
+    whole, counts = vision.encoder.encode(asked.prompt(), asked.sizes, ""), set()
     for count in range(1, len(whole.token_ids) + 7, 7):
         short = vision.encoder.encode(
-            asked.prompt(), asked.files, "", limit=PromptLimit(count, drop)
+            asked.prompt(), asked.sizes, "", limit=PromptLimit(count, drop)
         )
         assert len(short.token_ids) <= count
         counts.add(len(short.images))
         originals = kept(whole.images, len(short.images), drop) if short.images else ()
         for span, original in zip(short.images, originals, strict=True):
-            assert span.pixels == original.pixels
+            assert span.digest == original.digest
             ours = short.token_ids[span.start : span.end]
             assert ours == whole.token_ids[original.start : original.end]
     assert (counts, short) == ({0, 1, 2, 3}, whole)
@@ -103,7 +103,7 @@ def test_the_tiles_of_an_image_stay_together(tiny_model, drop):
     encoder = PromptEncoder(ModelConfig.read(model), model, None)
     asked = Chat([[picture("red_circle")] * 40], detail="auto")  # more than the context holds
     for count in (60, 150, 2000):
-        short = encoder.encode(asked.prompt(), asked.files, "", limit=PromptLimit(count, drop))
+        short = encoder.encode(asked.prompt(), asked.sizes, "", limit=PromptLimit(count, drop))
         assert (len(short.images) % 5, bool(short.images)) == (0, count > 60)
         assert count - 110 < len(short.token_ids) <= count
 

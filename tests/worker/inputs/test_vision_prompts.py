@@ -13,9 +13,10 @@ from radixq_shared.jobs import ChatPrompt, ImageRef, Message, TextPrompt
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
+from radixq_worker.models.vision.pixels import Picture
 from tests.support.chats import Chat
 from tests.support.vision_models import FAMILIES, LLAMA_SYMBOLS
-from tests.support.vision_rig import QWENS, SMALL, WIDE, chat, noise, png
+from tests.support.vision_rig import QWENS, SMALL, WIDE, chat, noise, png, tiles_of
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -29,21 +30,21 @@ def test_pixels_and_token_counts_match_transformers(vision_rigs, family, width, 
     if family == "llava" and max(picture.size) > 32 * min(picture.size):
         picture = noise(32 * min(picture.size), min(picture.size))  # a longer one is cut first
     detail = vision.processor.detail(False, images)
-    [part] = vision.processor.prepare(picture, detail).parts
+    [part] = vision.processor.prepare(Picture(picture.size), detail).parts
     whole = vision.reference.processor
     text = whole.image_token * images
     inputs = whole(text=[text], images=[[picture] * images], return_tensors="pt")
     tokens = int((inputs["input_ids"] == whole.image_token_id).sum())
-    assert vision.processor.count_tokens(picture.size, detail) == part.tokens == tokens / images
+    assert part.tokens == tokens / images
 
     raw = whole.image_processor([[picture] * images], do_rescale=False, do_normalize=False)
     expected = np.asarray(raw["pixel_values"])
-    ours = np.frombuffer(part.data, np.uint8)
+    ours = np.frombuffer(tiles_of([part], picture)[0], np.uint8)
     if family in QWENS:
         ours = ours.reshape(part.grid.rows, 2, 4, part.grid.columns, 2, 4, 3)
         ours = ours.transpose(0, 3, 1, 4, 6, 2, 5).repeat(2, axis=4)
     else:
-        ours = ours.reshape(part.tiles, vision.processor.side, -1, 3).transpose(0, 3, 1, 2)
+        ours = ours.reshape(len(part.tiles), vision.processor.side, -1, 3).transpose(0, 3, 1, 2)
     assert np.array_equal(expected.reshape(images, -1)[0], ours.ravel())
 
 
@@ -67,7 +68,9 @@ def test_a_photo_on_its_side_is_counted_and_shown_upright(vision):
     exif[ExifTags.Base.Orientation] = 6
     turned = png(noise(83, 38).transpose(Image.Transpose.ROTATE_90), exif=exif)
     [ours], [upright] = (vision.encode(chat([data])).images for data in (turned, WIDE))
-    assert ours.pixels == upright.pixels
+    assert ours.part == upright.part
+    tiles = vision.engine().runner.images.tiles
+    assert tiles.read([ours]).equal(tiles.read([upright]))
 
 
 @pytest.mark.parametrize(
@@ -76,8 +79,8 @@ def test_a_photo_on_its_side_is_counted_and_shown_upright(vision):
 def test_low_detail_is_one_tile_with_its_own_cache_key(vision, tokens):
     large = png(noise(200, 200))
     [low], [full] = (vision.encode(Chat([[large]], detail)).images for detail in ("low", "auto"))
-    assert (low.pixels.tiles, low.pixels.tokens) == (1, tokens)
-    assert full.pixels.tokens > tokens
+    assert (len(low.part.tiles), low.part.tokens) == (1, tokens)
+    assert full.part.tokens > tokens
     assert low.digest != full.digest
 
 
@@ -102,7 +105,7 @@ def test_markers_that_a_user_types_stay_text(vision):
 @pytest.mark.parametrize("family", ["qwen3_vl"])
 def test_a_raw_prompt_may_spell_an_image_either_way(vision):
     def encode(text):
-        return vision.encoder.encode(TextPrompt(text, [ImageRef("0")]), {"0": WIDE}, "")
+        return vision.encoder.encode(TextPrompt(text, [ImageRef("0")]), {"0": (83, 38)}, "")
 
     own = "a<|vision_start|><|image_pad|><|vision_end|>b"
     # The gateway puts a marker before a text in which it sees none.
@@ -115,9 +118,11 @@ def test_a_raw_prompt_may_spell_an_image_either_way(vision):
 @pytest.mark.parametrize("family", ["llava", "original_llava"])
 def test_a_strip_that_is_made_smaller_first_looks_the_same(vision, size):
     picture = noise(7, 7).resize(size)
-    [part] = vision.processor.prepare(picture, Detail.ONE_TILE).parts
+    [part] = vision.processor.prepare(Picture(picture.size), Detail.ONE_TILE).parts
     raw = vision.reference.processor.image_processor(picture, do_rescale=False, do_normalize=False)
-    ours = np.frombuffer(part.data, np.uint8).reshape(24, 24, 3).transpose(2, 0, 1)
+    ours = (
+        np.frombuffer(tiles_of([part], picture)[0], np.uint8).reshape(24, 24, 3).transpose(2, 0, 1)
+    )
     assert np.abs(ours.astype(int) - raw["pixel_values"][0]).max() <= 8
 
 
@@ -135,12 +140,3 @@ def test_vicunas_template_takes_a_system_message_and_serves_a_text_model(vision,
     token_ids = encoder.encode(prompt, {}, "").token_ids
     assert token_ids == vision.reference.tokenizer.encode("Answer. USER: Hi ASSISTANT:")
     assert [LLAMA_SYMBOLS[id] for id in token_ids[:2]] == ["<s>", "▁A"]
-
-
-@pytest.mark.parametrize("family", ["qwen3_vl"])
-def test_a_prompts_pixels_are_bounded(vision, monkeypatch):
-    [span] = vision.encode(chat([WIDE])).images
-    monkeypatch.setattr("radixq_worker.inputs.images.MAX_PROMPT_BYTES", 2 * len(span.pixels.data))
-    assert len(vision.encode(chat([WIDE] * 2)).images) == 2
-    with pytest.raises(RequestError, match="resized pixels"):
-        vision.encode(chat([WIDE] * 3))

@@ -95,5 +95,6 @@ if kernels.has_fp8():
     up, down = Fp8Matrix(packed(8, 8 * 1024, 512), 128), Fp8Matrix(packed(8, 8 * 512, 512))
     down.packed = Packed(down.packed.codes, torch.zeros(8 * 512, 1), 512)
     kernels.fused_moe(floats(300, 512), floats(300, 8), Experts(up, down, gate, 2, True))
+kernels.resample(torch.zeros(4, 9, 3, dtype=torch.uint8), ints(6, 5))
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
 kernels.apply_token_bitmask(floats(2, 50_000), ints(2, 1563), ints(2, 2))

@@ -9,7 +9,9 @@ from PIL import Image
 from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from radixq_worker.models.loading.model_config import ModelConfig
+from radixq_worker.models.vision.pixels import Picture
 from tests.support.tiny_models import TOKENS_PER_TILE
+from tests.support.vision_rig import tiles_of
 
 
 @pytest.fixture(
@@ -42,6 +44,7 @@ def test_tiles_are_transformers_pixel_for_pixel(processors, width, height, one_t
         do_pad=False,
     )["pixel_values"][0]
     detail = ours.detail(one_tile, images=1)
-    assert ours.count_tokens(picture.size, detail) == len(expected) * TOKENS_PER_TILE
-    tiles = [part.data for part in ours.prepare(picture, detail).parts]
+    prepared = ours.prepare(Picture(picture.size), detail)
+    assert prepared.tokens == len(expected) * TOKENS_PER_TILE
+    tiles = tiles_of(prepared.parts, picture)
     assert tiles == [tile.transpose(1, 2, 0).tobytes() for tile in expected]

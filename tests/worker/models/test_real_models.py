@@ -9,7 +9,7 @@ from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support.chats import Chat, picture
-from tests.support.engines import Reference, generate, make_engine, request
+from tests.support.engines import Reference, encode_chat, generate, make_engine, request
 
 pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.timeout(900)]
 
@@ -55,7 +55,7 @@ class Rig:
             self.answers.append(reference.generate(inputs, MAX_TOKENS))
 
     def request(self, chat):
-        prompt = self.encoder.encode(chat.prompt(), chat.files, "")
+        prompt = encode_chat(self.encoder, chat)
         return request(prompt.token_ids, MAX_TOKENS, prompt.images, self.encoder.eos_token_ids)
 
 

@@ -12,6 +12,7 @@ from radixq_worker.engine.scheduling.mrope import MRopePositions
 from radixq_worker.engine.scheduling.sequence import Sequence
 from radixq_worker.engine.startup.warm_up import warm_up
 from radixq_worker.models.vision.interface import Detail
+from radixq_worker.models.vision.pixels import Picture
 from tests.support.engines import generate, make_engine, overlapped, request, with_eager_graphs
 from tests.support.kv_cache import evict_down_to
 from tests.support.vision_models import FAMILIES
@@ -57,7 +58,9 @@ def test_a_cache_hit_that_ends_inside_a_second_image(vision):
     engine.runner.images.cache.clear()
     encoded = engine.runner.images.tiles_encoded
     assert vision.check(engine, [two])[0].cached_tokens == inside
-    assert engine.runner.images.tiles_encoded - encoded == vision.encode(two).images[1].pixels.tiles
+    assert engine.runner.images.tiles_encoded - encoded == len(
+        vision.encode(two).images[1].part.tiles
+    )
 
 
 @pytest.mark.parametrize("family", ["llava_onevision", "qwen3_vl"])
@@ -175,10 +178,10 @@ def test_warm_up_reaches_the_largest_image_in_a_pool_too_small_for_it(vision):
         engine.runner.images, "encode", wraps=engine.runner.images.encode
     ) as encode:
         warm_up(engine)
-    seen = max(len(part.data) for call in encode.call_args_list for part in call.args[0])
+    seen = max(span.part.num_bytes for call in encode.call_args_list for span in call.args[0])
     detail = vision.processor.detail(False, 1)
     sizes = [(width, height) for width in (50, 333, 900) for height in (50, 333, 900)]
-    largest = max(len(vision.processor.prepare(noise(*s), detail).parts[0].data) for s in sizes)
+    largest = max(vision.processor.prepare(Picture(s), detail).parts[0].num_bytes for s in sizes)
     assert seen >= largest
     assert detail == Detail.FULL or seen == largest
 
@@ -191,7 +194,7 @@ def test_logits_on_a_gpu(vision, dtype, monkeypatch):
     chats = [*CHATS, FRAMES] if vision.published.is_original and vision.processor.pooling else CHATS
     engine = vision.engine(device="cuda", dtype=dtype, max_running=16, max_batch_tokens=50)
     with nothing_compiled():
-        results = vision.run(engine, chats, 30) + vision.run(engine, chats, 30)
+        results = vision.run(engine, chats, 30, as_originals=True) + vision.run(engine, chats, 30)
     cases = [
         (vision.encode(each).token_ids, result, vision.reference.inputs(each))
         for each, result in zip(chats * 2, results, strict=True)
@@ -205,10 +208,10 @@ def test_logits_on_a_gpu(vision, dtype, monkeypatch):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_host_does_not_wait_for_a_tower(vision):
     engine = vision.engine(device="cuda", dtype="bfloat16")
-    parts = [span.pixels for each in CHATS for span in vision.encode(each).images]
+    spans = [span for each in CHATS for span in vision.encode(each, as_originals=True).images]
     torch.cuda.set_sync_debug_mode("error")
     try:
-        features = engine.runner.images.encode(parts, engine.runner.model.device)
+        features = engine.runner.images.encode(spans)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert [each.shape[1] for each in features] == [part.tokens for part in parts]
+    assert [each.shape[1] for each in features] == [span.part.tokens for span in spans]

@@ -11,11 +11,12 @@ from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
+from radixq_worker.models.vision.pixels import Picture
 from tests.support.deployments import embedded
 from tests.support.engines import make_engine
 from tests.support.pooling_models import amend
 from tests.support.vision_models import renamed
-from tests.support.vision_rig import CHATS, QWENS, noise
+from tests.support.vision_rig import CHATS, QWENS, noise, tiles_of
 
 
 @pytest.fixture
@@ -78,8 +79,9 @@ def test_the_config_chooses_how_frames_are_pooled(copy, mode, reduce):
     amend(copy / "config.json", mm_spatial_pool_mode=mode)
     processor, images = ModelConfig.read(copy).vision.processor, make_engine(copy).runner.images
     details = Detail.ONE_TILE, Detail.POOLED
-    parts = [processor.prepare(noise(30, 20), detail).parts[0] for detail in details]
-    [whole], [pooled] = images.encode(parts, torch.device("cpu"))
+    parts = [processor.prepare(Picture((30, 20)), detail).parts[0] for detail in details]
+    data = torch.tensor([*b"".join(tiles_of(parts, noise(30, 20)))], dtype=torch.uint8)
+    [whole], [pooled] = images.tower(data, parts)
     blocks = whole[:-1].view(5, 5, -1)[:4, :4].reshape(2, 2, 2, 2, -1)
     assert len(pooled) == parts[1].tokens
     torch.testing.assert_close(pooled[:-1], reduce(blocks, (1, 3)).flatten(0, 1))

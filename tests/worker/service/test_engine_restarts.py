@@ -94,3 +94,28 @@ async def test_a_hang_is_noticed_if_the_request_came_before_the_client_began_to_
         running = asyncio.create_task(engine.run(on_change=lambda: None))
         assert await asyncio.wait_for(outcome, 30) == "crashed"
         running.cancel()
+
+
+def open_files(pid):
+    return [fd.stat() for fd in Path(f"/proc/{pid}/fd").iterdir()]
+
+
+async def test_a_fence_is_passed_when_the_engine_has_stepped_or_has_died():
+    with closing(EngineClient([sys.executable, "-m", "benchmarks.stand_in.engine", "0"])) as engine:
+        await engine.load(Path(), WorkerSettings())
+        running, passed = asyncio.create_task(engine.run(lambda: None)), asyncio.Queue()
+        engine.after_fence(lambda: passed.put_nowait(engine.crashes))
+        assert passed.empty()
+        assert await passed.get() == 0
+
+        # The memory has no name, so it goes with the last process that has it open.
+        memory = os.fstat(engine.pixel_file.fileno())
+        assert memory.st_nlink == 0
+        assert any(
+            os.path.samestat(each, memory) for each in open_files(engine._process._child.pid)
+        )
+
+        engine._process.kill()
+        engine.after_fence(lambda: passed.put_nowait(engine.crashes))
+        assert await passed.get() == 1
+        running.cancel()

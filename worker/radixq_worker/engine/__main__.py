@@ -17,7 +17,10 @@ def main(log_settings: str, socket_fd: str) -> None:
 
     server.serve(
         lambda folder, settings: build_engine(
-            folder, settings, locate(settings.tokenizer) if settings.tokenizer else folder
+            folder,
+            settings,
+            locate(settings.tokenizer) if settings.tokenizer else folder,
+            server.pixel_fd,
         )
     )
 

@@ -1,6 +1,13 @@
-"""What the service and its engine say to each other. Both are always of the same release."""
+"""What the service and its engine say to each other. Both are always of the same release.
 
+The socket's first byte carries the descriptor of their shared memory, and frames follow it.
+"""
+
+import os
 import struct
+import sys
+import tempfile
+from typing import BinaryIO
 
 import msgspec
 from msgspec import Struct, field
@@ -8,7 +15,7 @@ from msgspec import Struct, field
 from radixq_shared.deltas import Logprobs
 from radixq_shared.jobs import FinishReason, Sampling, Task
 from radixq_worker.models.pooling import Mode, Pooling
-from radixq_worker.models.vision.pixels import Pixels
+from radixq_worker.models.vision.pixels import Part
 
 # In place of a token's id, when a sequence ends without one.
 NO_TOKEN = -1
@@ -16,6 +23,20 @@ NO_TOKEN = -1
 NOT_FINITE = "the model's output is not finite"
 # For how long an engine may buffer the tokens of a request that does not stream them.
 FLUSH_SECONDS = 0.5
+CPU_IMAGE_MEMORY = 1 << 30
+GPU_IMAGE_MEMORY = 4 << 30
+
+Extents = tuple[tuple[int, int], ...]  # the offset and length of each piece
+
+
+class Pixels(Struct, frozen=True, array_like=True):
+    """Where a part's RGB bytes are, in the memory that the service shares with the engine."""
+
+    extents: Extents
+    is_original: bool = False  # the picture as it was decoded, and not yet its tiles
+
+
+BLANK = Pixels(())
 
 
 class ImageSpan(Struct, frozen=True):
@@ -24,7 +45,9 @@ class ImageSpan(Struct, frozen=True):
     digest: bytes  # of everything that those embeddings depend on
     start: int
     end: int
-    pixels: Pixels
+    part: Part
+    file: str = ""  # its SHA-256
+    pixels: Pixels | None = None  # until the file has been decoded
 
 
 class Grammar(Struct, frozen=True):
@@ -76,6 +99,10 @@ class ClearCaches(Struct, frozen=True, tag=True):
     pass
 
 
+class Fence(Struct, frozen=True, tag=True):
+    """The engine echoes it once it can no longer read the pixels of sequences that ended before."""
+
+
 class Token(Struct, frozen=True, array_like=True, gc=False, tag=0):
     sequence_id: int
     token_id: int
@@ -115,10 +142,16 @@ class Capacity(Struct, frozen=True, tag=True, kw_only=True):
     uses_mrope: bool = False
     has_fp8_cache: bool = False
     pooling: Pooling | None = None
+    image_memory: int = CPU_IMAGE_MEMORY
 
     @property
     def kv_tokens(self) -> int:
         return self.pool_sizes[0]
+
+    @property
+    def pixel_memory(self) -> int:
+        """The shared part of `image_memory`. The service decodes in the rest."""
+        return self.image_memory // 2
 
     @property
     def reuses_prefixes(self) -> bool:
@@ -134,10 +167,18 @@ class CannotStart(Struct, frozen=True, tag=True):
     reason: str
 
 
-Command = LoadModel | Request | Abort | ClearCaches
-Reply = StepOutput | Capacity | CannotStart
+Command = LoadModel | Request | Abort | ClearCaches | Fence
+Reply = StepOutput | Capacity | CannotStart | Fence
 
 FRAME_LENGTH = struct.Struct("<Q")
+
+
+def new_pixel_file() -> BinaryIO:
+    """The shared memory. It has no name, so it goes when its last process does, and /dev/shm's
+    size does not limit it."""
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    return os.fdopen(os.memfd_create("pixels"), "r+b")
 
 
 def frame(message: Command | Reply) -> bytearray:

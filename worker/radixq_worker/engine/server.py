@@ -23,6 +23,7 @@ from radixq_worker.engine.protocol import (
     CannotStart,
     ClearCaches,
     Command,
+    Fence,
     LoadModel,
     Reply,
     Request,
@@ -38,6 +39,7 @@ class EngineServer:
         sys.setswitchinterval(0.0005)
         self._service = socket.socket(fileno=socket_fd)
         self._service.setblocking(True)
+        _, [self.pixel_fd], *_ = socket.recv_fds(self._service, 1, 1)
         self._commands: queue.SimpleQueue[Command] = queue.SimpleQueue()
         threading.Thread(target=self._receive, daemon=True).start()
 
@@ -54,15 +56,18 @@ class EngineServer:
         self._send(engine.capacity)
         buffer = OutputBuffer()
         while True:
-            self._apply_commands(engine, buffer)
+            fences = self._apply_commands(engine, buffer)
             before = engine.scheduler.preemptions
             tokens = engine.step()
             preemptions = engine.scheduler.preemptions - before
             if output := buffer.push(tokens, engine.cache.num_used, preemptions, time.monotonic()):
                 self._send(output)
+            for fence in fences:  # the device has now finished every step that came before them
+                self._send(fence)
 
-    def _apply_commands(self, engine: Engine[Runner], buffer: OutputBuffer) -> None:
+    def _apply_commands(self, engine: Engine[Runner], buffer: OutputBuffer) -> list[Fence]:
         """Take those that have come. Wait for one only if there is nothing else to do."""
+        fences = []
         for _ in range(self._commands.qsize() or engine.is_idle):
             match self._commands.get():
                 case Request() as request:
@@ -73,6 +78,9 @@ class EngineServer:
                     buffer.abort(sequence_ids)
                 case ClearCaches():
                     engine.clear_caches()
+                case Fence() as fence:
+                    fences.append(fence)
+        return fences
 
     def _send(self, reply: Reply) -> None:
         try:

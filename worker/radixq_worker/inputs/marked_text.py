@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ImageRef
-from radixq_worker.inputs.images import ImageFiles, ImagePromptEncoder
+from radixq_worker.inputs.images import ImagePromptEncoder, ImageSizes
 from radixq_worker.inputs.overflow import overflow
 from radixq_worker.inputs.truncation.limit import PromptLimit
 from radixq_worker.inputs.truncation.tokens import TokenCutter, Tokens
@@ -35,7 +35,7 @@ class MarkedTextEncoder:
         self._context_length = context_length
 
     def encode(
-        self, marked: MarkedText, files: ImageFiles, tenant: str, limit: PromptLimit | None
+        self, marked: MarkedText, sizes: ImageSizes, tenant: str, limit: PromptLimit | None
     ) -> Tokens:
         """A `limit` spares the tokenizer's special tokens, if that leaves room for any text."""
         if marked.images and self._images is None:
@@ -44,7 +44,7 @@ class MarkedTextEncoder:
         if len(texts) != len(marked.images) + 1:
             raise _refusal("The model's chat template has no place for some of these images.")
         if limit is None:
-            return self._encode(marked, texts, marked.images, files, tenant)
+            return self._encode(marked, texts, marked.images, sizes, tenant)
 
         before, after = self._special_tokens
         if not marked.adds_special_tokens or len(before + after) >= limit.tokens:
@@ -54,7 +54,7 @@ class MarkedTextEncoder:
             limit.tokens - len(before + after),
             limit.keeps_end,
             self._markup,
-            lambda texts, images: self._encode(bare, texts, images, files, tenant),
+            lambda texts, images: self._encode(bare, texts, images, sizes, tenant),
         )
         return cutter.cut(texts, marked.images, before, after)
 
@@ -63,7 +63,7 @@ class MarkedTextEncoder:
         marked: MarkedText,
         texts: list[str],
         images: list[ImageRef],
-        files: ImageFiles,
+        sizes: ImageSizes,
         tenant: str,
     ) -> Tokens:
         def tokenise(text: str, is_start: bool) -> list[int]:
@@ -72,10 +72,10 @@ class MarkedTextEncoder:
         if not images or self._images is None:
             return Tokens(tokenise(texts[0], True))
         try:
-            if (needed := self._images.min_tokens(images, files)) >= self._context_length:
+            if (needed := self._images.count_tokens(images, sizes)) >= self._context_length:
                 context, detail = self._context_length, "That counts only its images."
                 raise overflow(needed, context, "prompts", answer=1, is_exact=False, detail=detail)
-            return Tokens(*self._images.encode(texts, tokenise, images, files, tenant))
+            return Tokens(*self._images.encode(texts, tokenise, images, sizes, tenant))
         except image_files.BadImage as error:
             raise _refusal(f"An image {error}.", "invalid_image") from error
 

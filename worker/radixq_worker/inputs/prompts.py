@@ -1,4 +1,4 @@
-"""From a job's prompts to token ids and pixels. Several threads share one encoder."""
+"""From a job's prompts to token ids and image spans. Several threads share one encoder."""
 
 import copy
 import hashlib
@@ -18,7 +18,7 @@ from radixq_worker.engine.protocol import Grammar, ImageSpan
 from radixq_worker.inputs.chat.schema_prompt import with_schema
 from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, find_template
 from radixq_worker.inputs.grammar import grammar_for
-from radixq_worker.inputs.images import ImageFiles, ImagePromptEncoder
+from radixq_worker.inputs.images import ImagePromptEncoder, ImageSizes
 from radixq_worker.inputs.marked_text import MarkedText, MarkedTextEncoder
 from radixq_worker.inputs.overflow import overflow
 from radixq_worker.inputs.truncation.limit import PromptLimit
@@ -94,20 +94,20 @@ class PromptEncoder:
     def encode(
         self,
         prompt: Prompt,
-        files: ImageFiles,
+        sizes: ImageSizes,
         tenant: str,
         constraint: Constraint | None = None,
         limit: PromptLimit | None = None,
     ) -> EncodedPrompt:
         if isinstance(prompt, ChatPrompt):
-            encode = partial(self._encode_chat, files=files, tenant=tenant, constraint=constraint)
+            encode = partial(self._encode_chat, sizes=sizes, tenant=tenant, constraint=constraint)
             encoded, tools = encode(prompt, limit), prompt.tools
             if encoded.is_truncated and limit and limit.drop == "messages":
                 shorter = newest_turns(prompt, lambda each: not encode(each, limit).is_truncated)
                 encoded = replace(encode(shorter, None), is_truncated=True)
         else:
             limit = None if limit and limit.drop == "messages" else limit
-            encoded, tools = EncodedPrompt(*self._encode_raw(prompt, files, tenant, limit)), None
+            encoded, tools = EncodedPrompt(*self._encode_raw(prompt, sizes, tenant, limit)), None
         drops_space = encoded.begins_text and self.vocabulary.drops_leading_space
         reserved = self.vocabulary.reserved
         grammar = grammar_for(constraint, tools, encoded.reply, reserved, drops_space)
@@ -116,7 +116,7 @@ class PromptEncoder:
     def _encode_raw(
         self,
         prompt: TextPrompt | TokenPrompt,
-        files: ImageFiles,
+        sizes: ImageSizes,
         tenant: str,
         limit: PromptLimit | None,
     ) -> Tokens:
@@ -130,14 +130,14 @@ class PromptEncoder:
         if self._images and prompt.images:
             text = self._images.normalise_markers(text)
         marked = MarkedText(text, prompt.images, self._encoder.encode, adds_special_tokens=True)
-        return self._marked.encode(marked, files, tenant, limit)
+        return self._marked.encode(marked, sizes, tenant, limit)
 
     def _encode_chat(
         self,
         prompt: ChatPrompt,
         limit: PromptLimit | None,
         *,
-        files: ImageFiles,
+        sizes: ImageSizes,
         tenant: str,
         constraint: Constraint | None,
     ) -> EncodedPrompt:
@@ -154,7 +154,7 @@ class PromptEncoder:
         has_start = self._start is not None and chat.text.startswith(self._start)
         adds_start = self._may_omit_start and not has_start
         marked = MarkedText(chat.text, chat.images, self._encoder.encode_chat, adds_start)
-        token_ids, images, is_truncated = self._marked.encode(marked, files, tenant, limit)
+        token_ids, images, is_truncated = self._marked.encode(marked, sizes, tenant, limit)
         is_truncated |= kept is not shown
         if is_truncated and limit and not limit.keeps_end:  # the reply's opening is gone
             chat = replace(chat, thinking=Thinking.NEVER, continues_text=True)

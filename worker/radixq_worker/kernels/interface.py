@@ -174,6 +174,9 @@ class Kernels(Protocol):
     ) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
 
+    def resample(self, lines: Tensor, taps: Tensor) -> Tensor:
+        """From uint8 `[lines, old, channels]` to `[lines, new, channels]`, by `filter_taps`."""
+
     def apply_token_bitmask(self, logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
         """A copy of the logits, with minus infinity for each token that its row's rule forbids.
 

@@ -10,7 +10,7 @@ from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs, Pool
 from radixq_shared.store import Store
-from radixq_shared.store.jobs import images, lifecycle
+from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.attempt import Attempt
 from radixq_worker.service.attempts.checkpointing import checkpointer_for
@@ -20,6 +20,7 @@ from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.checkpoint_writer import CheckpointWriter
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_sender import EventSender
+from radixq_worker.service.images.loader import ImageLoader
 from radixq_worker.service.metrics import INTERRUPTIONS
 from radixq_worker.service.pool import OtherPools
 from radixq_worker.service.quarantine import Quarantine, judge, with_trial_limit
@@ -38,6 +39,7 @@ class JobHandler:
         pool: Pool,
         other_pools: OtherPools,
         pipeline: Pipeline,
+        images: ImageLoader,
         store: Store,
         events: EventSender,
         checkpoint_writer: CheckpointWriter,
@@ -50,6 +52,7 @@ class JobHandler:
         self._pool = pool
         self._other_pools = other_pools
         self._pipeline = pipeline
+        self._images = images
         self._store = store
         self._events = events
         self._checkpoint_writer = checkpoint_writer
@@ -123,14 +126,14 @@ class JobHandler:
         if is_suspect:
             on_delta = with_trial_limit(claim, job.end_signal, on_delta)
         has_longer_context = partial(self._other_pools.have_longer_context, claim.request)
-        attempt = Attempt(claim, self._pipeline, job.end_signal, on_delta, has_longer_context)
+        attempt = Attempt(
+            claim, self._pipeline, self._images, job.end_signal, on_delta, has_longer_context
+        )
         try:
-            keys = {image.sha256 for image in claim.request.images}
-            files = await self._store.read_patiently(images.read, keys) if keys else {}
             checkpoint = await checkpointer.recover(job.end_signal)
             if is_suspect:
                 await self._quarantine.wait_for_turn(claim, job.end_signal)
-            reason = await attempt.run(files, checkpoint)
+            reason = await attempt.run(checkpoint)
         except Exception as error:
             if not isinstance(error, RequestError):
                 log.exception("The attempt failed", extra=self._attempt_log.about(claim))

@@ -5,7 +5,6 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 
-from radixq_shared import image_files
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
 from radixq_shared.fair_executor import FairExecutor
@@ -53,7 +52,6 @@ async def running_worker(
         engine.load(folder, settings, check_model),
     )
     threads = 2 if engine.capacity.device == "cpu" else min(os.cpu_count() or 1, 16)
-    image_files.reuse_memory(threads)
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
     name, *aliases = dict.fromkeys(settings.served_model_name or [model])
     defaults = config.sampling_defaults

@@ -24,6 +24,7 @@ from radixq_worker.service.checkpoint_writer import CheckpointWriter
 from radixq_worker.service.committer import Committer
 from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.heartbeat import Heartbeat
+from radixq_worker.service.images.loader import ImageLoader
 from radixq_worker.service.job_handler import JobHandler
 from radixq_worker.service.metrics import WorkerMetrics
 from radixq_worker.service.notices import handle_notice
@@ -57,6 +58,7 @@ class Worker:
         self._engine = engine
         self._broker = broker
         self._other_pools = OtherPools(pool, store)
+        self._images = ImageLoader(store, engine)
         self._background = Background()
         self._drain_began: float | None = None
 
@@ -85,6 +87,7 @@ class Worker:
             pool,
             self._other_pools,
             pipeline,
+            self._images,
             store,
             events,
             CheckpointWriter(store, events, self._background),
@@ -162,6 +165,7 @@ class Worker:
         await self._receiver.consumers.close()
         self._receiver.hand_over_all()
         await self._background.close(grace=5)
+        self._images.close()
         self._status.state = WorkerState.STOPPED
         try:
             await asyncio.wait_for(self._heartbeat.send(), LAST_HEARTBEAT_SECONDS)

@@ -20,7 +20,7 @@ class MRopePositions:
         known = [np.empty((3, 0), np.int32)]
         self._end = self._lag = 0  # the last image's end, and how far later text is shifted back
         for image in images:
-            grid = image.pixels.grid
+            grid = image.part.grid
             known.append(self._text(self._end, image.start))
             known.append(np.indices((1, *grid), np.int32).reshape(3, -1) + image.start - self._lag)
             self._end, self._lag = image.end, self._lag + grid.area - max(grid)

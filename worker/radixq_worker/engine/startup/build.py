@@ -12,9 +12,10 @@ from radixq_worker.engine.core import Engine
 from radixq_worker.engine.grammars.manager import GrammarManager
 from radixq_worker.engine.grammars.masker_client import start_maskers
 from radixq_worker.engine.grammars.token_table import token_table_of
-from radixq_worker.engine.protocol import Capacity
+from radixq_worker.engine.protocol import CPU_IMAGE_MEMORY, GPU_IMAGE_MEMORY, Capacity
 from radixq_worker.engine.runner.image_encoder import ImageEncoder
 from radixq_worker.engine.runner.model_runner import ModelRunner
+from radixq_worker.engine.runner.tile_reader import TileReader
 from radixq_worker.engine.runner.transfer import pinned
 from radixq_worker.engine.startup.devices import choose_device
 from radixq_worker.engine.startup.machine import usable_cores
@@ -48,12 +49,16 @@ MAX_MASKERS = 16
 
 @torch.inference_mode()
 def build_engine(
-    folder: Path, settings: WorkerSettings, tokenizer: Path | None = None
+    folder: Path,
+    settings: WorkerSettings,
+    tokenizer: Path | None = None,
+    pixel_fd: int | None = None,
 ) -> Engine[ModelRunner]:
-    """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer."""
+    """An engine that is ready to serve, or a `CommandError`. Only grammars need the tokenizer,
+    and only a vision model the shared memory."""
     config = ModelConfig.read(folder, settings.context_length, settings.task, settings.quantization)
     try:
-        return _build(config, settings, tokenizer)
+        return _build(config, settings, tokenizer, pixel_fd)
     except torch.OutOfMemoryError as error:
         raise CommandError(
             "The GPU ran out of memory. Lower --kv-cache-tokens, --max-batch-tokens or "
@@ -62,7 +67,7 @@ def build_engine(
 
 
 def _build(
-    config: ModelConfig, settings: WorkerSettings, tokenizer: Path | None
+    config: ModelConfig, settings: WorkerSettings, tokenizer: Path | None, pixel_fd: int | None
 ) -> Engine[ModelRunner]:
     device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, config), device.type == "cuda"
@@ -89,7 +94,11 @@ def _build(
     else:
         loader.load(loaded, config.folder)
     image_limits = (32, GPU_IMAGE_CACHE_BYTES) if gpu else (1, CPU_IMAGE_CACHE_BYTES)
-    images = ImageEncoder(loaded.tower, *image_limits) if loaded.tower else None
+    images = None
+    if loaded.tower:
+        assert pixel_fd is not None
+        tiles = TileReader(pixel_fd, limits.pixel_memory, kernels, device)
+        images = ImageEncoder(loaded.tower, tiles, *image_limits)
 
     def engine_with(kv_tokens: int) -> Engine[ModelRunner]:
         capacity = sizer.capacity(kv_tokens)
@@ -140,6 +149,7 @@ def _limits(
         uses_mrope=model.uses_mrope,
         has_fp8_cache=settings.kv_cache_dtype == KVCacheDType.FP8,
         pooling=read_pooling(config),
+        image_memory=settings.image_memory or (GPU_IMAGE_MEMORY if gpu else CPU_IMAGE_MEMORY),
     )
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
-from radixq_worker.engine.protocol import ImageSpan, Request
+from radixq_worker.engine.protocol import BLANK, ImageSpan, Request
 from radixq_worker.engine.runner.model_runner import ModelRunner
 from radixq_worker.engine.runner.token_head import TokenHead
-from radixq_worker.models.vision.pixels import Pixels
+from radixq_worker.models.vision.pixels import Part
 
 _PLAIN = Sampling()
 _COSTLY = Sampling(top_p=0.5, frequency_penalty=1, logit_bias={0: 1}, top_logprobs=20)
@@ -21,7 +21,7 @@ def warm_up(engine: Engine[ModelRunner]) -> None:
     capacity, ids = engine.capacity, count()
     longest = capacity.max_length - 1
 
-    def run(requests: int, length: int, sampling: Sampling, image: Pixels | None = None) -> None:
+    def run(requests: int, length: int, sampling: Sampling, image: Part | None = None) -> None:
         for _ in range(requests):
             first_id = next(ids)
             tenant = f"warm-up {first_id}"  # or the cache would spare them the work
@@ -30,7 +30,7 @@ def warm_up(engine: Engine[ModelRunner]) -> None:
                 token_ids=[0] * min(length, longest),
                 max_tokens=1,
                 sampling=sampling,
-                images=(ImageSpan(tenant.encode(), 0, image.tokens, image),) if image else (),
+                images=(_blank(image, tenant),) if image else (),
                 tenant=tenant,
             )
             engine.add(request)
@@ -59,6 +59,11 @@ def _costliest_passes(engine: Engine[ModelRunner]) -> list[Tensor]:
     them. These go straight to the tower, since a trial run's pool is too small for them."""
     if not (images := engine.runner.images):
         return []
+    images.tiles.warm_up()
     largest = images.tower.blank_image(engine.capacity.context_length)
     passes = [largest], [images.tower.blank_tile()] * images.tiles_per_pass, [largest]
-    return [each for parts in passes for each in images.encode(parts, engine.runner.model.device)]
+    return [each for parts in passes for each in images.encode([*map(_blank, parts)])]
+
+
+def _blank(part: Part, name: str = "") -> ImageSpan:
+    return ImageSpan(name.encode(), 0, part.tokens, part, pixels=BLANK)

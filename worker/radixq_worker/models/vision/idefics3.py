@@ -12,15 +12,8 @@ from torch import Tensor
 
 from radixq_shared.errors import CommandError
 from radixq_worker.models.layers.backend import Backend
-from radixq_worker.models.vision.interface import (
-    Detail,
-    Markup,
-    Prepared,
-    Size,
-    Vision,
-    WeightNames,
-)
-from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.interface import Detail, Markup, Prepared, Vision, WeightNames
+from radixq_worker.models.vision.pixels import Grid, Part, Picture, Size
 from radixq_worker.models.vision.preprocessing import (
     SIGLIP_NORMALISATION,
     Preprocessing,
@@ -48,12 +41,6 @@ def idefics3(config: Any, folder: Path) -> Vision:
 
 
 class Idefics3Processor:
-    """Gives the same pixels as transformers' processor.
-
-    transformers converts to NumPy and back around each resize, and holds the GIL while it does.
-    Staying in Pillow lets a pool of threads keep up with a GPU.
-    """
-
     def __init__(self, config: Any, settings: Mapping[str, Any]) -> None:
         self.options = Preprocessing.of(settings)
         self.side: int = config.vision_config.image_size
@@ -68,16 +55,7 @@ class Idefics3Processor:
     def detail(self, low: bool, images: int) -> Detail:
         return Detail.ONE_TILE if low or not self._splits else Detail.FULL
 
-    def count_tokens(self, size: Size, detail: Detail) -> int:
-        return sum(part.tokens for part in self.outline(size, detail).parts)
-
-    def outline(self, size: Size, detail: Detail) -> Prepared:
-        if edge := self._longest_edge:
-            size = _fitted(size, edge)
-        text = _markup(*self._grid(size, detail))
-        return Prepared([Pixels(b"", self._tokens.area, self._tokens)] * text.count(_MARKER), text)
-
-    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
+    def prepare(self, picture: Picture, detail: Detail) -> Prepared:
         resample, side = self.options.resample, self.side
         if self._longest_edge:
             picture = picture.resize(_fitted(picture.size, self._longest_edge), resample)
@@ -85,15 +63,12 @@ class Idefics3Processor:
         tiles = []
         if columns * rows > 1:
             picture = picture.resize((columns * side, rows * side), resample)
-            for row in range(rows):
-                for column in range(columns):
-                    left, top = column * side, row * side
-                    tiles.append(self.part(picture.crop((left, top, left + side, top + side))))
-        tiles.append(self.part(picture.resize((side, side), resample)))
-        return Prepared(tiles, _markup(columns, rows))
+            tiles = picture.tiles(side)
+        tiles.append(picture.resize((side, side), resample))
+        return Prepared([*map(self.part, tiles)], _markup(columns, rows))
 
-    def part(self, tile: Image.Image) -> Pixels:
-        return Pixels(tile.tobytes(), self._tokens.area, self._tokens)
+    def part(self, tile: Picture) -> Part:
+        return Part((tile,), self._tokens.area, self._tokens)
 
     def _grid(self, size: Size, detail: Detail) -> Size:
         if detail != Detail.FULL:
@@ -144,7 +119,7 @@ class Idefics3Tower:
         self._processor = processor
         self._patches = processor.side // vision.patch_size
 
-    def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
+    def __call__(self, data: Tensor, parts: Sequence[Part]) -> Sequence[Tensor]:
         tiles = self._normalise(data.view(len(parts), self._processor.side, -1, 3))
         # The model's own `forward` would look at a mask on the host, and so wait for the GPU.
         x = self._vision.embeddings.patch_embedding(tiles).flatten(2).mT.contiguous()
@@ -164,10 +139,10 @@ class Idefics3Tower:
         positions: Tensor = seen[0]
         return positions
 
-    def blank_tile(self) -> Pixels:
-        return self._processor.part(Image.new("RGB", (self._processor.side, self._processor.side)))
+    def blank_tile(self) -> Part:
+        return self._processor.part(Picture((self._processor.side, self._processor.side)))
 
-    def blank_image(self, max_tokens: int) -> Pixels:
+    def blank_image(self, max_tokens: int) -> Part:
         return self.blank_tile()
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]:

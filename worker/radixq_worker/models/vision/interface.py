@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, Protocol
 
-from PIL import Image
 from torch import Tensor
 
 from radixq_worker.models.layers.backend import Backend
-from radixq_worker.models.vision.pixels import Pixels
-
-Size = tuple[int, int]  # width and height, as in Pillow
+from radixq_worker.models.vision.pixels import Part, Picture
 
 
 class Detail(Enum):
@@ -21,8 +18,12 @@ class Detail(Enum):
 
 
 class Prepared(NamedTuple):
-    parts: list[Pixels]  # the whole image, or each tile if text goes between the tiles
+    parts: list[Part]  # the whole image, or each tile if text goes between the tiles
     text: str  # replaces the image's marker, and has a marker for each part
+
+    @property
+    def tokens(self) -> int:
+        return sum(part.tokens for part in self.parts)
 
 
 class Processor(Protocol):
@@ -31,14 +32,10 @@ class Processor(Protocol):
     def detail(self, low: bool, images: int) -> Detail:
         """The detail for an image in a prompt with `images` images. `low` is the client's wish."""
 
-    def count_tokens(self, size: Size, detail: Detail) -> int:
-        """How many tokens an image of this size becomes, without decoding it."""
+    def prepare(self, picture: Picture, detail: Detail) -> Prepared:
+        """Resize and crop the picture into tiles, which only lists the edits and decodes nothing.
 
-    def outline(self, size: Size, detail: Detail) -> Prepared:
-        """What `prepare` gives for a picture of this size, but without the pixels."""
-
-    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
-        """Raises `BadImage` if the model cannot take the picture."""
+        Raises `BadImage` if the model cannot take a picture of this size."""
 
 
 class Tower(Protocol):
@@ -48,13 +45,14 @@ class Tower(Protocol):
     # Any others are DeepStack embeddings, which are added after the decoder's first layers.
     planes: int
 
-    def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
-        """Each part's `[planes, tokens, hidden]`. `data` is all their bytes, on the device."""
+    def __call__(self, data: Tensor, parts: Sequence[Part]) -> Sequence[Tensor]:
+        """Each part's `[planes, tokens, hidden]`. `data` is on the device, and has the uint8
+        `[height, width, 3]` of each tile in turn."""
 
-    def blank_tile(self) -> Pixels:
+    def blank_tile(self) -> Part:
         """One tile. The size of a pass through the tower is counted in these."""
 
-    def blank_image(self, max_tokens: int) -> Pixels:
+    def blank_image(self, max_tokens: int) -> Part:
         """A part that costs the tower at least as much as any of up to `max_tokens` tokens."""
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]: ...

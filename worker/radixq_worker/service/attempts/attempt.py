@@ -1,6 +1,8 @@
 """One attempt at one job: prepare its requests, submit them, and wait for the end."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import replace
 
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
@@ -14,6 +16,7 @@ from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.attempts.preparation import ChoiceOutput, PreparedJob, prepare, resume
 from radixq_worker.service.attempts.recorded_context import recorded_context, recording
 from radixq_worker.service.attempts.stats import AttemptStats, Timings
+from radixq_worker.service.images.loader import ImageLoader, StoredFile
 
 
 class Attempt:
@@ -21,6 +24,7 @@ class Attempt:
         self,
         claim: Claim,
         pipeline: Pipeline,
+        images: ImageLoader,
         end_signal: EndSignal,
         on_delta: Callable[[Delta], None],
         has_longer_context: Callable[[bool], Awaitable[bool]],
@@ -30,6 +34,7 @@ class Attempt:
         """
         self.claim = claim
         self._pipeline = pipeline
+        self._images = images
         self._end_signal = end_signal
         self._on_delta = on_delta
         self._has_longer_context = has_longer_context
@@ -49,16 +54,26 @@ class Attempt:
     def timings(self) -> Timings:
         return self._stats.timings(self._outputs)
 
-    async def run(self, files: dict[str, bytes], checkpoint: list[Delta]) -> AttemptEnd:
+    async def run(self, checkpoint: list[Delta]) -> AttemptEnd:
         """Raises `RequestError` if a prompt cannot be served, or the engine fails a sequence."""
         executor, tenant = self._pipeline.executor, self.claim.tenant
         context = recorded_context(checkpoint) or self._pipeline.engine.capacity.max_length
+        keys = {image.sha256 for image in self.claim.request.images}
+        files = await self._images.inspect(self.claim.tenant, keys) if keys else {}
         try:
             job = await executor.run(tenant, self._prepare, files, checkpoint, context)
         except RequestError as error:
             if _is_too_long(error) and await self._has_longer_context(bool(checkpoint)):
                 return AttemptEnd.OUTGROWN
             raise
+        with ExitStack() as pixels:
+            if files:
+                loading = self._images.load(self.claim.tenant, job.requests, files, pixels)
+                if requests := await self._end_signal.interrupts(loading):
+                    job = replace(job, requests=requests)
+            return await self._run_prepared(job, context)
+
+    async def _run_prepared(self, job: PreparedJob, context: int) -> AttemptEnd:
         self._stats.on_prepared(job)
         processor = OutputProcessor(
             self.claim,
@@ -79,9 +94,10 @@ class Attempt:
         return reason
 
     def _prepare(
-        self, files: dict[str, bytes], checkpoint: list[Delta], context: int
+        self, files: dict[str, StoredFile], checkpoint: list[Delta], context: int
     ) -> PreparedJob:
-        job = prepare(self.claim, self._pipeline, files, context)
+        sizes = {key: file.size for key, file in files.items()}
+        job = prepare(self.claim, self._pipeline, sizes, context)
         self._outputs = job.outputs  # replayed tokens count as usage even if `resume` then fails
         return resume(job, checkpoint) if checkpoint else job
 

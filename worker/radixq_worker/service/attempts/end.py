@@ -1,7 +1,11 @@
 """The ways in which an attempt can end, and the signal that ends it."""
 
 import asyncio
+from collections.abc import Coroutine
 from enum import Enum, auto
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class AttemptEnd(Enum):
@@ -21,3 +25,13 @@ class EndSignal(asyncio.Future[AttemptEnd]):
         """The first reason wins."""
         if not self.done():
             self.set_result(reason)
+
+    async def interrupts(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """The work's result, or None if the signal cut it short."""
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.wait([task, self], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
+        return None if task.cancelled() else task.result()

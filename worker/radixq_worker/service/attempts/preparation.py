@@ -21,7 +21,7 @@ from radixq_worker.outputs.text import TextOutput
 from radixq_worker.service.attempts.pipeline import Pipeline
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
-    from radixq_worker.inputs.images import ImageFiles
+    from radixq_worker.inputs.images import ImageSizes
     from radixq_worker.inputs.prompts import EncodedPrompt
 
 ChoiceOutput = TextOutput | PooledOutput
@@ -36,10 +36,10 @@ class PreparedJob:
     ]  # one for each choice: the first prompt's `n`, then the second's, ...
 
 
-def prepare(claim: Claim, pipeline: Pipeline, files: dict[str, bytes], context: int) -> PreparedJob:
+def prepare(claim: Claim, pipeline: Pipeline, sizes: "ImageSizes", context: int) -> PreparedJob:
     """Raises `RequestError` if a prompt cannot be served."""
     encoder = pipeline.encoder
-    prompts = encode_prompts(claim.request, claim.tenant, pipeline, files, context)
+    prompts = encode_prompts(claim.request, claim.tenant, pipeline, sizes, context)
     limits = pipeline.engine.capacity, len(encoder.vocabulary.token_bytes), encoder.eos_token_ids
     requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
     limit_scores(claim.request, requests)
@@ -61,7 +61,7 @@ def encode_prompts(
     job: JobRequest,
     tenant: str,
     pipeline: Pipeline,
-    files: "ImageFiles",
+    sizes: "ImageSizes",
     context: int | None = None,
 ) -> list["EncodedPrompt"]:
     """Counting tokens calls this too, so it must not refuse a prompt for its number of tokens.
@@ -72,8 +72,8 @@ def encode_prompts(
     if pooling := pipeline.engine.capacity.pooling:
         return encode_inputs(job, pooling, encoder, tenant, limit)
     # A job with several prompts has only raw ones, and preparing their grammar once is enough.
-    first = encoder.encode(job.prompts[0], files, tenant, job.constraint, limit)
-    others = (encoder.encode(prompt, files, tenant, None, limit) for prompt in job.prompts[1:])
+    first = encoder.encode(job.prompts[0], sizes, tenant, job.constraint, limit)
+    others = (encoder.encode(prompt, sizes, tenant, None, limit) for prompt in job.prompts[1:])
     return [first, *(dataclasses.replace(each, grammar=first.grammar) for each in others)]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -19,9 +20,11 @@ from radixq_worker.engine.protocol import (
     Capacity,
     ClearCaches,
     Command,
+    Fence,
     LoadModel,
     Request,
     StepOutput,
+    new_pixel_file,
 )
 from radixq_worker.service.engine_client.process import EngineProcess
 from radixq_worker.service.engine_client.token_router import TokenListener, TokenRouter
@@ -51,11 +54,13 @@ class EngineClient:
         self.crashes = 0
         self.jobs_lost = 0  # how many jobs were in the engine at its last crash
         self.load_seconds = 0.0  # how long the first load took
+        self.pixel_file = new_pixel_file()
         self._command = command
         self._next_id = 0
         self._router = TokenRouter()
         self._watchdog = Watchdog()
-        self._process = EngineProcess(command)
+        self._after_fences: deque[Callable[[], None]] = deque()
+        self._process = EngineProcess(command, self.pixel_file.fileno())
 
     @property
     def num_sequences(self) -> int:
@@ -104,6 +109,14 @@ class EngineClient:
                 while self._router.unfinished(unfinished):  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
 
+    def after_fence(self, release: Callable[[], None]) -> None:
+        """Call `release` once the engine cannot read the pixels of sequences that have ended."""
+        if self.ready.is_set():
+            self._after_fences.append(release)
+            self._send(Fence())
+        else:
+            release()
+
     def clear_caches(self) -> None:
         # A restarting engine has no caches, and its first command must be `LoadModel`.
         if self.ready.is_set():
@@ -111,6 +124,7 @@ class EngineClient:
 
     def close(self) -> None:
         self._process.close()
+        self.pixel_file.close()
 
     def _send(self, command: Command) -> None:
         if self._process.send(command):
@@ -130,10 +144,13 @@ class EngineClient:
     async def _receive_until_lost(self) -> None:
         watchdog = essential_task(self._kill_if_hung(), "engine watchdog")
         try:
-            while isinstance(output := await self._process.receive(), StepOutput):
-                self.kv_used = output.kv_used
-                self.preemptions += output.preemptions
-                self._router.deliver(output.tokens)
+            while isinstance(output := await self._process.receive(), StepOutput | Fence):
+                if isinstance(output, Fence):
+                    self._after_fences.popleft()()
+                else:
+                    self.kv_used = output.kv_used
+                    self.preemptions += output.preemptions
+                    self._router.deliver(output.tokens)
                 self._watchdog.on_output(has_more_work=bool(self._router))
         finally:
             watchdog.cancel()
@@ -146,6 +163,8 @@ class EngineClient:
     def _report_crash(self) -> None:
         self.ready.clear()
         self.crashes += 1
+        while self._after_fences:
+            self._after_fences.popleft()()
         affected = self._router.remove_all()
         self.kv_used, self.jobs_lost = 0, len(affected)
         for listener in affected:
@@ -170,7 +189,7 @@ class EngineClient:
                 await self._process.wait_for_exit()  # until then it has the device's memory
                 self._process.close()
                 await asyncio.sleep(pause)
-                self._process = EngineProcess(self._command)
+                self._process = EngineProcess(self._command, self.pixel_file.fileno())
                 capacity = await self._load_model()
                 if self._check_model:
                     await asyncio.to_thread(self._check_model)

@@ -16,11 +16,12 @@ EXIT_SECONDS = 5
 
 
 class EngineProcess:
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], pixel_fd: int) -> None:
         """Start the process, with its socket's file descriptor as the last argument."""
         self._decoder: msgspec.msgpack.Decoder[Reply] = msgspec.msgpack.Decoder(Reply)
         self._writer: asyncio.StreamWriter | None = None
         self._socket, child_socket = socket.socketpair()
+        socket.send_fds(self._socket, [b"\0"], [pixel_fd])
         with child_socket:
             fd = child_socket.fileno()
             self._child = subprocess.Popen(

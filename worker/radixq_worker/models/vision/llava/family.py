@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from radixq_shared.errors import CommandError
-from radixq_worker.models.vision.interface import Markup, Size, Vision, WeightNames
+from radixq_worker.models.vision.interface import Markup, Vision, WeightNames
 from radixq_worker.models.vision.llava.processor import MARKER, LlavaProcessor
 from radixq_worker.models.vision.llava.tower import LlavaTower, TowerSpec
+from radixq_worker.models.vision.pixels import Size
 from radixq_worker.models.vision.preprocessing import (
     CLIP_NORMALISATION,
     SIGLIP_NORMALISATION,

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from PIL import Image
 from transformers.image_processing_utils import select_best_resolution
 
-from radixq_worker.models.vision.interface import Detail, Prepared, Size
-from radixq_worker.models.vision.pixels import AnyRes, Grid, Pixels
+from radixq_worker.models.vision.interface import Detail, Prepared
+from radixq_worker.models.vision.pixels import AnyRes, Colour, Grid, Part, Picture, Size
 from radixq_worker.models.vision.preprocessing import Preprocessing
 
 Fit = Literal["crop", "pad", "stretch"]
@@ -44,20 +43,14 @@ class LlavaProcessor:
         is_tiled = self.resolutions and not low and (images == 1 or self.anyres_for_several)
         return Detail.FULL if is_tiled else Detail.ONE_TILE
 
-    def count_tokens(self, size: Size, detail: Detail) -> int:
-        return self._plan(size, detail).tokens
-
-    def outline(self, size: Size, detail: Detail) -> Prepared:
-        return Prepared([Pixels(b"", *self._plan(size, detail))], MARKER)
-
-    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
+    def prepare(self, picture: Picture, detail: Detail) -> Prepared:
         plan = self._plan(picture.size, detail)
         if plan.anyres:
             tiles = [self._stretched(picture), *self._cut(picture, plan.anyres.tiles)]
         else:
             fit = {"crop": self._cropped, "pad": self._padded, "stretch": self._stretched}
             tiles = [fit[self.fit](picture)]
-        return Prepared([Pixels(b"".join(tile.tobytes() for tile in tiles), *plan)], MARKER)
+        return Prepared([Part(tuple(tiles), *plan)], MARKER)
 
     def _plan(self, size: Size, detail: Detail) -> _Plan:
         """An AnyRes model puts a newline after each row of a grid, and after a single tile."""
@@ -76,7 +69,7 @@ class LlavaProcessor:
             grid = Grid(int(kept.rows // excess), int(kept.columns // excess))
         return _Plan(patches**2 + grid.area + grid.rows, grid, AnyRes(tiles, kept))
 
-    def _cut(self, picture: Image.Image, tiles: Grid) -> list[Image.Image]:
+    def _cut(self, picture: Picture, tiles: Grid) -> list[Picture]:
         side = self.side
         width, height = tiles.columns * side, tiles.rows * side
         across, down = width / picture.width, height / picture.height
@@ -85,16 +78,12 @@ class LlavaProcessor:
         else:
             fitted = min(math.ceil(picture.width * down), width), height
         canvas = _centred(picture.resize(fitted, self.options.resample), (width, height), (0, 0, 0))
-        return [
-            canvas.crop((left, top, left + side, top + side))
-            for top in range(0, height, side)
-            for left in range(0, width, side)
-        ]
+        return canvas.tiles(side)
 
-    def _stretched(self, picture: Image.Image) -> Image.Image:
+    def _stretched(self, picture: Picture) -> Picture:
         return picture.resize((self.side, self.side), self.options.resample)
 
-    def _padded(self, picture: Image.Image) -> Image.Image:
+    def _padded(self, picture: Picture) -> Picture:
         longer = max(picture.size)
         if longer > max(_MAX_PADDED_SIDE, 2 * min(picture.size)):
             width, height = (math.ceil(n * _MAX_PADDED_SIDE / longer) for n in picture.size)
@@ -102,10 +91,10 @@ class LlavaProcessor:
                 picture.resize((width, height), self.options.resample),
                 _MAX_PADDED_SIDE,
             )
-        colour = tuple(int(255 * mean) for mean in self.options.mean)
-        return self._stretched(_centred(picture, (longer, longer), colour))
+        red, green, blue = (int(255 * mean) for mean in self.options.mean)
+        return self._stretched(_centred(picture, (longer, longer), (red, green, blue)))
 
-    def _cropped(self, picture: Image.Image) -> Image.Image:
+    def _cropped(self, picture: Picture) -> Picture:
         shorter = min(picture.size)
         if max(picture.size) > (limit := _MAX_CROPPED_RATIO * shorter):
             picture = _middle(picture, (min(picture.width, limit), min(picture.height, limit)))
@@ -121,12 +110,10 @@ def _unpadded(whole: Grid, size: Size) -> Grid:
     return Grid(rows, columns - (columns - width * rows // height) // 2 * 2)
 
 
-def _centred(picture: Image.Image, size: Size, colour: tuple[int, ...]) -> Image.Image:
-    canvas = Image.new("RGB", size, colour)
-    canvas.paste(picture, ((size[0] - picture.width) // 2, (size[1] - picture.height) // 2))
-    return canvas
+def _centred(picture: Picture, size: Size, colour: Colour) -> Picture:
+    left, top = (size[0] - picture.width) // 2, (size[1] - picture.height) // 2
+    return picture.crop(-left, -top, size, colour)
 
 
-def _middle(picture: Image.Image, size: Size) -> Image.Image:
-    left, top = (picture.width - size[0]) // 2, (picture.height - size[1]) // 2
-    return picture.crop((left, top, left + size[0], top + size[1]))
+def _middle(picture: Picture, size: Size) -> Picture:
+    return picture.crop((picture.width - size[0]) // 2, (picture.height - size[1]) // 2, size)

@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 import transformers
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.interface import Detail
 from radixq_worker.models.vision.llava.processor import LlavaProcessor
-from radixq_worker.models.vision.pixels import AnyRes, Grid, Pixels
+from radixq_worker.models.vision.pixels import AnyRes, Grid, Part, Picture
 from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
 
 
@@ -65,22 +64,22 @@ class LlavaTower:
         self._activation = ACT2FN[spec.activation]
         self._newline = backend.empty(spec.hidden_size)
 
-    def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
+    def __call__(self, data: Tensor, parts: Sequence[Part]) -> Sequence[Tensor]:
         side, patches = self._processor.side, self._processor.patches
         x = self._features(self._normalise(data.view(-1, side, side, 3)))
         x = self._projections[0](x[:, -(patches**2) :])  # without CLIP's class token
         for projection in self._projections[1:]:
             x = projection(self._activation(x))
-        each = x.unflatten(1, (patches, patches)).split([part.tiles for part in parts])
+        each = x.unflatten(1, (patches, patches)).split([len(part.tiles) for part in parts])
         return [self._arranged(tiles, part)[None] for tiles, part in zip(each, parts, strict=True)]
 
-    def blank_tile(self) -> Pixels:
-        return self._processor.prepare(Image.new("RGB", (1, 1)), Detail.ONE_TILE).parts[0]
+    def blank_tile(self) -> Part:
+        return self._processor.prepare(Picture((1, 1)), Detail.ONE_TILE).parts[0]
 
-    def blank_image(self, max_tokens: int) -> Pixels:
+    def blank_image(self, max_tokens: int) -> Part:
         if not self._processor.resolutions:
             return self.blank_tile()
-        picture = Image.new("RGB", max(self._processor.resolutions, key=math.prod))
+        picture = Picture(max(self._processor.resolutions, key=math.prod))
         return self._processor.prepare(picture, Detail.FULL).parts[0]
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]:
@@ -102,7 +101,7 @@ class LlavaTower:
                     states[count] = x
         return torch.cat([states[count] for count in self._spec.feature_layers], dim=-1)
 
-    def _arranged(self, tiles: Tensor, part: Pixels) -> Tensor:
+    def _arranged(self, tiles: Tensor, part: Part) -> Tensor:
         """From `[tiles, patches, patches, hidden]` to `[tokens, hidden]`."""
         if part.anyres:
             rows = _resized(_joined(tiles[1:], part.anyres), part.grid, "bilinear")

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from PIL import Image
 from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
 from radixq_shared.errors import CommandError
 from radixq_shared.image_files import BadImage
-from radixq_worker.models.vision.interface import Detail, Prepared, Size
-from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.interface import Detail, Prepared
+from radixq_worker.models.vision.pixels import Grid, Part, Picture, Size
 from radixq_worker.models.vision.preprocessing import Preprocessing
 
 MARKER = "<|image_pad|>"
@@ -42,18 +41,12 @@ class QwenProcessor:
     def max_tokens(self, detail: Detail) -> int:
         return self._area(detail) // self.unit**2
 
-    def count_tokens(self, size: Size, detail: Detail) -> int:
-        return self._grid(size, detail).area
+    def prepare(self, picture: Picture, detail: Detail) -> Prepared:
+        return Prepared([self.part(picture, self._grid(picture.size, detail))], MARKER)
 
-    def outline(self, size: Size, detail: Detail) -> Prepared:
-        grid = self._grid(size, detail)
-        return Prepared([Pixels(b"", grid.area, grid)], MARKER)
-
-    def prepare(self, picture: Image.Image, detail: Detail) -> Prepared:
-        grid = self._grid(picture.size, detail)
+    def part(self, picture: Picture, grid: Grid) -> Part:
         size = grid.columns * self.unit, grid.rows * self.unit
-        data = picture.resize(size, self.options.resample).tobytes()
-        return Prepared([Pixels(data, grid.area, grid)], MARKER)
+        return Part((picture.resize(size, self.options.resample),), grid.area, grid)
 
     def _area(self, detail: Detail) -> int:
         low = min(LOW_DETAIL_TOKENS * self.unit**2, self._max_pixels)

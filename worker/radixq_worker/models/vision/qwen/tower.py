@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.interface import Detail
-from radixq_worker.models.vision.pixels import Grid, Pixels
+from radixq_worker.models.vision.pixels import Grid, Part, Picture
 from radixq_worker.models.vision.qwen.processor import QwenProcessor
 from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
 
@@ -46,9 +46,9 @@ class _Tower(ABC):
             backend.device
         )
 
-    def __call__(self, data: Tensor, parts: Sequence[Pixels]) -> Sequence[Tensor]:
+    def __call__(self, data: Tensor, parts: Sequence[Part]) -> Sequence[Tensor]:
         grids = [part.grid for part in parts]
-        images = data.split([len(part.data) for part in parts])
+        images = data.split([part.num_bytes for part in parts])
         patches = torch.cat([*map(self._patches, images, grids)])
         # The convolution's stride is its size, so it is a matmul, which needs no cuDNN plan.
         convolution = self._model.patch_embed.proj
@@ -57,14 +57,13 @@ class _Tower(ABC):
             features = self._encode(x, torch.cat([*map(self._angles, grids)]), grids)
         return list(features.split([grid.area for grid in grids], dim=1))
 
-    def blank_tile(self) -> Pixels:
+    def blank_tile(self) -> Part:
         return self.blank_image(self._processor.max_tokens(Detail.ONE_TILE))
 
-    def blank_image(self, max_tokens: int) -> Pixels:
+    def blank_image(self, max_tokens: int) -> Part:
         tokens = min(self._processor.max_tokens(Detail.FULL), max_tokens)
         rows = math.isqrt(tokens)
-        grid = Grid(rows, -(-tokens // rows))
-        return Pixels(bytes(3 * grid.area * self._processor.unit**2), grid.area, grid)
+        return self._processor.part(Picture((1, 1)), Grid(rows, -(-tokens // rows)))
 
     def named_weights(self) -> Iterator[tuple[str, Tensor]]:
         yield from self._model.state_dict(prefix=self._prefix).items()
