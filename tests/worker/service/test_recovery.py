@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 from prometheus_client import generate_latest
-from sqlalchemy import text
 
 from benchmarks.chaos.recovery import leaked_slots
 from benchmarks.stand_in.encoder import ByteEncoder
@@ -23,7 +22,7 @@ from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.settings import WorkerSettings
 from radixq_shared.store import workers
-from radixq_shared.store.jobs import checkpoints, lifecycle
+from radixq_shared.store.jobs import checkpoints, lifecycle, strikes
 from radixq_shared.store.sql.clock import now
 from radixq_worker.service import quarantine, status
 from radixq_worker.service.attempts import checkpointing
@@ -59,7 +58,16 @@ class Rig:
             async with worker.serving(0):
                 yield worker
 
-    def accept(self, prompt=b"a", tokens=10, gateway=None, crashes=0, tenant="default", **sampling):
+    def accept(
+        self,
+        prompt=b"a",
+        tokens=10,
+        gateway=None,
+        crashes=0,
+        strikes=0,
+        tenant="default",
+        **sampling,
+    ):
         """With a `gateway`, it is a stream."""
         sampling = Sampling(max_tokens=tokens, **sampling)
         job = new_job(
@@ -67,9 +75,9 @@ class Rig:
             tenant=tenant,
         )
         self.db(lifecycle.accept, job, gateway)
-        crashed = text(f"UPDATE jobs SET crashes = {crashes} WHERE id = '{job.id}'")
-        self.db(lambda connection: connection.execute(crashed))
-        return Work(job.id, lifecycle.FIRST_DISPATCH)
+        work = Work(job.id, lifecycle.FIRST_DISPATCH)
+        self.db.change(work, crashes=crashes, strikes=strikes)
+        return work
 
     async def publish(self, work):
         await self.broker.publish(ROUTE, messages.encode(work))
@@ -234,6 +242,81 @@ async def test_suspects_that_wait_for_their_gateways_delay_no_other_suspect(rig,
         await until(lambda: rig.engine.num_sequences == 8)
         work = await rig.publish(rig.accept(CRASH, crashes=1))
         await rig.reaches(work, error_code="engine_crashed")
+
+
+async def test_a_suspected_killer_runs_alone_until_it_has_made_progress(rig):
+    seen, encode = [], rig.encoder.encode
+
+    def watched(prompt, *arguments):
+        if prompt.text == "suspect":
+            seen.append((rig.row(suspect).strikes, rig.row(neighbour).status))
+        return encode(prompt, *arguments)
+
+    rig.encoder.encode = watched
+    async with rig.serving():
+        neighbour = await rig.publish(rig.accept(tokens=30_000))
+        await until(lambda: rig.engine.num_sequences == 1)
+        suspect = rig.accept(b"suspect", tokens=30_000, strikes=strikes.SUSPECT)
+        await rig.reaches(await rig.publish(suspect), attempts=2, strikes=0)
+        await rig.reaches(neighbour, status="running", attempts=2, strikes=0)
+    assert seen[0] == (strikes.SUSPECT + 1, "queued")
+
+
+async def test_progress_clears_a_strike_and_disturbs_nobody(rig):
+    work = rig.accept(tokens=30_000)
+    rig.db(lifecycle.claim, work, "lost")
+    async with rig.serving():
+        neighbour = await rig.publish(rig.accept(tokens=30_000))
+        await rig.reaches(await rig.publish(work), attempts=2, strikes=0)
+        assert len(rig.db(checkpoints.read, work.job_id)) >= quarantine.TRIAL_TOKENS
+        assert (rig.row(neighbour).attempts, rig.row(work).status) == (1, "running")
+
+
+async def test_lost_attempts_alone_never_fail_a_job(rig):
+    work = rig.accept(tokens=1)
+    for attempt in range(10):
+        rig.db(lifecycle.claim, work, f"lost-{attempt}", "", attempt or None)
+    async with rig.serving():
+        row = await rig.reaches(await rig.publish(work), status="completed")
+    assert row.attempts == 11
+
+
+async def test_a_worker_that_survives_a_trial_takes_its_strike_back(rig, monkeypatch):
+    monkeypatch.setattr(quarantine, "TRIAL_TOKENS", 30_000)
+    async with rig.serving():
+        work = await rig.publish(rig.accept(tokens=30_000, strikes=strikes.CULPRIT - 1))
+        await rig.reaches(work, strikes=strikes.CULPRIT)
+    assert (rig.row(work).status, rig.row(work).strikes) == ("queued", strikes.SUSPECT)
+
+
+@pytest.mark.parametrize(("lives", "code"), [(True, None), (False, "worker_died")])
+async def test_a_trial_is_failed_only_if_its_worker_stays_silent(rig, monkeypatch, lives, code):
+    monkeypatch.setattr(workers, "FRESH_SECONDS", 0.05)
+    work = rig.accept(tokens=1, strikes=strikes.CULPRIT)
+    rig.db.heartbeat("lost")
+    rig.db(lifecycle.claim, work, "lost")
+    read = rig.store.read_patiently
+
+    async def read_after_a_heartbeat(function, *arguments):
+        if lives and function is strikes.lost_worker_lives:
+            rig.db.heartbeat("lost")
+        return await read(function, *arguments)
+
+    monkeypatch.setattr(rig.store, "read_patiently", read_after_a_heartbeat)
+    async with rig.serving():
+        await rig.publish(work)
+        await until(lambda: rig.row(work).finished_at)
+    assert rig.row(work).error_code == code
+
+
+async def test_a_suspected_killer_that_is_cancelled_is_not_prepared_again(rig):
+    rig.encoder.encode = None
+    work = rig.accept(strikes=strikes.SUSPECT)
+    rig.db.change(work, cancel_requested=True)
+    async with rig.serving():
+        await rig.publish(work)
+        await until(lambda: rig.row(work).finished_at)
+    assert rig.row(work).status == "cancelled"
 
 
 async def test_a_stale_copy_of_a_message_takes_no_job_from_its_owner(rig):

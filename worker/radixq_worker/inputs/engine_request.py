@@ -83,10 +83,11 @@ def limit_scores(job: JobRequest, requests: Sequence[Request]) -> None:
 
 
 def streams_tokens(claim: Claim) -> bool:
-    """Whether the engine must send each token at once, and not buffer it. After a crash it must:
-    a suspect's trial is short, so its checkpoint has to reach the token where the engine fails."""
+    """Whether the engine must send each token at once, and not buffer it. After a failure it
+    must: a trial is short, so the checkpoint has to reach the token where the job fails."""
     job, sampling = claim.request, claim.request.sampling
-    return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or claim.crashes)
+    has_failed = claim.crashes or claim.strikes
+    return bool(job.stream or sampling.stop or sampling.top_logprobs is not None or has_failed)
 
 
 def require_in_vocabulary(

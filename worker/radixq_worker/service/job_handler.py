@@ -1,20 +1,18 @@
 """The worker's side of the job protocol: claim, attempt, commit, and only then ack."""
 
 import logging
-from collections.abc import Callable
 from functools import partial
 
-from radixq_shared.deltas import Delta
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
 from radixq_shared.pools import Needs, Pool
 from radixq_shared.store import Store
-from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.jobs import lifecycle, strikes
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.attempt import Attempt
-from radixq_worker.service.attempts.checkpointing import checkpointer_for
-from radixq_worker.service.attempts.end import AttemptEnd
+from radixq_worker.service.attempts.checkpointing import Checkpointer, checkpointer_for
+from radixq_worker.service.attempts.end import AttemptEnd, EndSignal
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
 from radixq_worker.service.checkpoint_writer import CheckpointWriter
@@ -23,7 +21,7 @@ from radixq_worker.service.event_sender import EventSender
 from radixq_worker.service.images.loader import ImageLoader
 from radixq_worker.service.metrics import INTERRUPTIONS
 from radixq_worker.service.pool import OtherPools
-from radixq_worker.service.quarantine import Quarantine, judge, with_trial_limit
+from radixq_worker.service.quarantine import Quarantine, judge, may_kill_worker
 from radixq_worker.service.receiver import JobReceiver, UnackedJob
 
 log = logging.getLogger(__name__)
@@ -64,7 +62,7 @@ class JobHandler:
     async def handle(self, job: UnackedJob) -> None:
         try:
             claim = await self._claim(job)
-            is_suspect = False
+            is_suspect = claim is not None and may_kill_worker(claim)
             while claim and await self._begin_attempt(job, claim, is_suspect):
                 if claim := await self._run_attempt(job, claim, is_suspect):
                     self._receiver.renew_end_signal(job)
@@ -122,18 +120,19 @@ class JobHandler:
             claim, self._pool.fingerprint, self._store, self._events, self._checkpoint_writer
         )
         job.checkpointer = checkpointer
-        on_delta: Callable[[Delta], None] = checkpointer.record
-        if is_suspect:
-            on_delta = with_trial_limit(claim, job.end_signal, on_delta)
+        on_delta = self._quarantine.watching(claim, job.end_signal, checkpointer)
         has_longer_context = partial(self._other_pools.have_longer_context, claim.request)
         attempt = Attempt(
             claim, self._pipeline, self._images, job.end_signal, on_delta, has_longer_context
         )
         try:
-            checkpoint = await checkpointer.recover(job.end_signal)
-            if is_suspect:
-                await self._quarantine.wait_for_turn(claim, job.end_signal)
-            reason = await attempt.run(checkpoint)
+            if may_kill_worker(claim):
+                reason = await self._run_isolated(attempt, job.end_signal, checkpointer)
+            else:
+                checkpoint = await checkpointer.recover(job.end_signal)
+                if is_suspect:
+                    await self._quarantine.wait_for_turn(claim, job.end_signal)
+                reason = await attempt.run(checkpoint)
         except Exception as error:
             if not isinstance(error, RequestError):
                 log.exception("The attempt failed", extra=self._attempt_log.about(claim))
@@ -146,4 +145,16 @@ class JobHandler:
         # Judge before the next await, during which another crash could change `jobs_lost`.
         verdict = judge(claim.crashes + 1, was_alone=self._pipeline.engine.jobs_lost == 1)
         await checkpointer.close(resumable=reason in _RESUMABLE)
+        # Storing a result may be what kills a worker, so it is part of the trial.
+        if may_kill_worker(claim) and reason is not AttemptEnd.COMPLETED:
+            await self._store.write_patiently(strikes.survive_trial, claim)
         return await self._committer.commit(attempt, reason, verdict)
+
+    async def _run_isolated(
+        self, attempt: Attempt, end_signal: EndSignal, checkpointer: Checkpointer
+    ) -> AttemptEnd:
+        """Even loading or preparing the job may be fatal, so neither happens outside its trial."""
+        await self._quarantine.isolate(attempt.claim, end_signal, self._receiver.vacate)
+        if end_signal.done():
+            return end_signal.result()
+        return await attempt.run(await checkpointer.recover(end_signal))

@@ -1,7 +1,8 @@
 """Receives work messages from the broker, and keeps track of each until it is acked."""
 
+import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Container
 from dataclasses import dataclass, field
 
 from radixq_shared import messages
@@ -14,6 +15,8 @@ from radixq_worker.service.consumers import QueueConsumers, WorkQueue
 from radixq_worker.service.status import WorkerStatus
 
 log = logging.getLogger(__name__)
+
+VACATE_POLL_SECONDS = 0.01
 
 
 @dataclass(eq=False)
@@ -78,6 +81,17 @@ class JobReceiver:
     def hand_over_all(self) -> None:
         for job in self.jobs:
             job.end_signal.set(AttemptEnd.HANDED_OVER)
+
+    async def vacate(self, end_signal: EndSignal, staying: Container[EndSignal]) -> None:
+        """Hand over all jobs but those `staying`. Return when they are gone, or at `end_signal`."""
+        while not end_signal.done():
+            leaving = [job for job in self.jobs if job.end_signal not in staying]
+            if not leaving:
+                return
+            for job in leaving:
+                if job.attempt is not None:  # a job that is not claimed yet may turn out to stay
+                    job.end_signal.set(AttemptEnd.HANDED_OVER)
+            await asyncio.wait([end_signal], timeout=VACATE_POLL_SECONDS)
 
     async def give_back_if_cut_off(self) -> None:
         """Return unclaimed jobs to their queues while SQL is out of reach. If a pending claim

@@ -64,7 +64,7 @@ class Worker:
 
         events, attempt_log = EventSender(broker), AttemptLog(self.id, self.metrics)
         has_peer = partial(store.read_patiently, workers.has_peer, pool, self.id)
-        quarantine = Quarantine(engine, has_peer)
+        quarantine = Quarantine(engine, store, self._background, has_peer)
         self._status = status = WorkerStatus(engine, broker, quarantine)
         self._receiver = receiver = JobReceiver(
             broker, pool.name, self.id, self.capacity.max_running, status, self._on_job

@@ -33,6 +33,7 @@ class Claim:
     batch_id: str | None = None
     waited: float = 0  # seconds from the job's acceptance to this attempt's start
     is_resumable: bool = False  # a client may come back for it, to any gateway
+    strikes: int = 0
 
 
 class Interruption(StrEnum):

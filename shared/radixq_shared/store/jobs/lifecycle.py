@@ -35,6 +35,7 @@ from radixq_shared.store.jobs import (
     requests,
     search_text,
     statements,
+    strikes,
     usage,
 )
 from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim, Interruption
@@ -163,7 +164,7 @@ def claim(connection: Connection, bids: Sequence[_Bid]) -> list[Claim | None]:
     for work, *_, rival in bids:
         if rival is not None:
             taken = _current(work) & (jobs.c.attempts == rival)
-            attempts.interrupt(connection, taken, Interruption.LOST)
+            strikes.record_loss(connection, taken)
     offers = [
         _dispatch(work) | {"worker": worker, "fingerprint": fingerprint, "rival": rival}
         for work, worker, fingerprint, rival in bids
@@ -231,12 +232,12 @@ def _give_back(
 def retry_after_crash(connection: Connection, claim: Claim) -> Claim | None:
     """Count a crash and begin the next attempt on the same worker, if the job is still ours."""
     attempts.interrupt(connection, _claimed(claim), Interruption.CRASHED)
-    columns = jobs.c["crashes", "cancel_requested", "fingerprint", "created_at", "started_at"]
+    columns = jobs.c["crashes", "strikes", "cancel_requested", "fingerprint"]
     row = connection.execute(
         update(jobs)
         .where(THIS_ATTEMPT)
         .values(crashes=jobs.c.crashes + 1, attempts=jobs.c.attempts + 1, started_at=now())
-        .returning(*columns),
+        .returning(*columns, jobs.c.created_at, jobs.c.started_at),
         {"job": claim.job_id, "attempt": claim.attempt},
     ).one_or_none()
     if row is None:
@@ -393,6 +394,7 @@ def _claim_of(connection: Connection, row: Row[*tuple[Any, ...]]) -> Claim:
         (row.started_at - row.created_at).total_seconds(),
         # The first release records no task, and its gateways cannot read checkpoints' events.
         row.idempotency_key is not None and row.task is not None,
+        row.strikes,
     )
 
 

@@ -176,7 +176,7 @@ def retry(connection: Connection, job_id: str, events: EndEvents) -> bool:
     cleared = ("finished_at", "error_code", "error_status", "reply_to", "fingerprint", "prefill_ms")
     counts = ("prompt_tokens", "cached_tokens", "completion_tokens", "outcome_bytes")
     values = next_dispatch() | dict.fromkeys(cleared + counts, null())
-    values |= {"crashes": 0, "cancel_requested": False, "announce": True}
+    values |= {"crashes": 0, "strikes": 0, "cancel_requested": False, "announce": True}
     # The dispatch is backdated, so that the very next sweep takes its message for lost.
     values |= {"deadline": now(RETRY_SECONDS), "dispatched_at": now(-3600)}
     wanted = and_(jobs.c.id == job_id, unsuccessful, jobs.c.content == Content.KEPT, DIRECT)

@@ -11,8 +11,7 @@ from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import task_schedule
 from radixq_shared.store.conversations import pending
-from radixq_shared.store.jobs import attempts, purging
-from radixq_shared.store.jobs.attempts import Interruption
+from radixq_shared.store.jobs import purging, strikes
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, past_attempts, workers
 from radixq_shared.store.sql.clock import now
@@ -70,7 +69,7 @@ def redispatch_stranded(
     orphans = select(jobs.c.id).where(ACTIVE, running, ~owner_is_alive).limit(MAX_ORPHANS)
     if orphan_ids := connection.scalars(orphans.with_for_update()).all():
         orphaned = jobs.c.id.in_(orphan_ids)
-        attempts.interrupt(connection, orphaned, Interruption.LOST)
+        strikes.record_loss(connection, orphaned)
         return redispatch(connection, ACTIVE, unsent | orphaned)
     return redispatch(connection, ACTIVE, unsent)
 
@@ -109,7 +108,7 @@ def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:
         jobs.update().where(ACTIVE, jobs.c.reply_to.is_not(None)).values(reply_to=None)
     )
     task_schedule.void_leases(connection)
-    attempts.interrupt(connection, and_(ACTIVE), Interruption.LOST)
+    strikes.record_loss(connection, and_(ACTIVE))
     return redispatch(connection, ACTIVE)
 
 

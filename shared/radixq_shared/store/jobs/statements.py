@@ -174,7 +174,7 @@ def _start(dialect: str) -> Executable:
         )
         .returning(
             *jobs.c["id", "dispatch", "worker", "attempts", "tenant", "lane", "reply_to"],
-            *jobs.c["cancel_requested", "crashes", "fingerprint", "batch_id"],
+            *jobs.c["cancel_requested", "crashes", "strikes", "fingerprint", "batch_id"],
             *jobs.c["created_at", "started_at", "idempotency_key", "task", "history_id"],
             request.label("request"),
         )

@@ -73,6 +73,7 @@ jobs = Table(
     Column("confirmed", Boolean, nullable=False),  # the broker took the current dispatch
     Column("attempts", Integer, nullable=False),  # rises with each claim, to fence older owners
     Column("crashes", Integer, nullable=False),
+    Column("strikes", Integer, nullable=False, server_default="0"),  # see `strikes`
     Column("worker", Text),
     Column("fingerprint", Text),  # of the model that began its answer
     Column("cancel_requested", Boolean, nullable=False),

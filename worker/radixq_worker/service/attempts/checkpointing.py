@@ -133,6 +133,8 @@ class SqlCheckpointer:
         self._store = store
         self._writer = writer
         self._is_stream = claim.request.stream
+        # If the job kills this worker too, its next attempt must begin close to that place.
+        self._interval = 0 if self._is_stream or claim.strikes else NON_STREAM_INTERVAL_SECONDS
         self._position = 0  # of the first unwritten delta
         self._unwritten: list[Delta] = []
         self._last_write = time.monotonic()
@@ -155,7 +157,7 @@ class SqlCheckpointer:
         # Only a stream's clients read the entries. A successor makes them again from `raw`.
         is_needless = delta.logprobs and not self._is_stream
         self._unwritten.append(replace(delta, logprobs=None) if is_needless else delta)
-        if self._is_stream or time.monotonic() - self._last_write >= NON_STREAM_INTERVAL_SECONDS:
+        if time.monotonic() - self._last_write >= self._interval:
             self._pass_to_writer()
 
     async def close(self, resumable: bool) -> None:
