@@ -85,21 +85,22 @@ class FairExecutor:
                 return
             tenant = min(candidates, key=candidates.__getitem__)
             self._pool.submit(
-                self._run_task, tenant, now, *self._accounts[tenant].waiting.popleft()
+                self._run_task, tenant, now, [self._accounts[tenant].waiting.popleft()]
             )
             self._accounts[tenant].start_times.append(now)
             self._num_running += 1
 
-    def _run_task(
-        self, tenant: Hashable, start: float, future: Future[Any], call: Callable[[], object]
-    ) -> None:
+    def _run_task(self, tenant: Hashable, start: float, box: list[_Task]) -> None:
+        # An error's traceback holds this frame and the pool's. If either held the future, the
+        # task's arguments would stay in memory until the next garbage collection.
+        future, call = box.pop()
         try:
             if future.set_running_or_notify_cancel():
                 future.set_result(call())
         except BaseException as error:  # a panic in a Rust library is no `Exception`
             future.set_exception(error)
         finally:
-            del future, call  # an error's traceback holds this frame, and would keep them alive
+            del future, call
             self._finish(tenant, start)
 
     def _finish(self, tenant: Hashable, start: float) -> None:

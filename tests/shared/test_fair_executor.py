@@ -1,13 +1,16 @@
 """Threads are shared between tenants by the time that each has used."""
 
 import asyncio
+import gc
 import threading
+import weakref
 from concurrent.futures import wait
 from contextlib import closing
 
 import pytest
 
 from radixq_shared.fair_executor import FairExecutor
+from tests.support.servers import eventually
 
 PATIENCE = 30
 
@@ -75,6 +78,22 @@ async def test_errors_reach_the_caller_and_cancelled_work_never_runs(gate):
         with pytest.raises(ValueError, match="invalid literal"):
             await executor.run("a", int, "x")
     assert not ran
+
+
+def test_a_failed_tasks_arguments_are_freed_without_a_garbage_collection():
+    def fail(argument):
+        raise ValueError
+
+    argument = threading.Event()
+    reference = weakref.ref(argument)
+    gc.disable()
+    try:
+        with closing(FairExecutor(1)) as executor:
+            wait([executor.submit("a", fail, argument)])
+            del argument
+            eventually(lambda: reference() is None, PATIENCE)
+    finally:
+        gc.enable()
 
 
 def test_closing_cancels_what_waits(gate):
