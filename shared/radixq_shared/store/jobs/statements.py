@@ -39,7 +39,13 @@ from radixq_shared.jobs import Status
 from radixq_shared.store.schema import checkpoints, job_contents, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now, today
-from radixq_shared.store.sql.json_rows import MAX_CHARACTERS, Rows, json_rows, portions
+from radixq_shared.store.sql.json_rows import (
+    MAX_CHARACTERS,
+    Rows,
+    is_too_large,
+    json_rows,
+    portions,
+)
 
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
@@ -60,10 +66,13 @@ def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[st
     first, *rest = _insertion(connection.dialect.name)
     created_at: dict[str, datetime] = {}
     for some in portions(contents):
-        values = {"states": codec.encode(states[some]), "contents": codec.encode(contents[some])}
+        small = [row for row in contents[some] if not is_too_large(row)]
+        values = {"states": codec.encode(states[some]), "contents": codec.encode(small)}
         created_at.update(connection.execute(first, values).all())
         for statement in rest:
             connection.execute(statement, values)
+    for row in filter(is_too_large, contents):
+        connection.execute(insert(job_contents), row)
     return created_at
 
 
