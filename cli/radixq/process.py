@@ -1,6 +1,7 @@
 """Running a role as a process, until a signal stops it."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -17,6 +18,9 @@ from radixq_shared.settings import LogFormat, LogSettings
 
 log = logging.getLogger(__name__)
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # options of glibc's `mallopt`
+LARGE_BLOCK_BYTES = 4 << 20
+
 
 def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
@@ -30,6 +34,7 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     sys.setswitchinterval(0.0002)
     # At the default of 700, the objects of every open request are traversed again and again.
     gc.set_threshold(20_000)
+    _give_large_blocks_back()
     try:
         uvloop.run(_run(role, only_json))
     except* (CommandError, ConnectionError) as errors:
@@ -37,6 +42,14 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
             log.critical("%s", errors.exceptions[0])
             sys.exit(1)
         raise CommandError(errors.exceptions[0]) from None
+
+
+def _give_large_blocks_back() -> None:
+    """By default glibc learns to keep freed blocks of up to 32 MB, apart for each thread. A few
+    large requests would then leave hundreds of megabytes behind."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
+    mallopt(_M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES)
 
 
 async def _run(role: AbstractAsyncContextManager[str], only_json: bool) -> None:
