@@ -6,10 +6,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import psutil
+
+from radixq_worker.inputs import grammar_costs
 
 _READY = re.compile(r"radixq is serving at (?P<url>\S+)\. ")
 _WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
@@ -54,8 +57,12 @@ class Role:
         return self
 
     def engine(self) -> psutil.Process | None:
-        """A worker's child, unless it is between two."""
-        return next(iter(psutil.Process(self.process.pid).children()), None)
+        """A worker's engine, unless it is between two. Its other children probe grammars."""
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if grammar_costs.COMMAND[-1] not in child.cmdline():
+                    return child
+        return None
 
     def stop(self) -> int:
         """Stop it as an operator would, and return its exit status."""

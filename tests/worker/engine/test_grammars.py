@@ -56,6 +56,11 @@ def folder(tiny_model):
 
 
 @pytest.fixture(scope="module")
+def token_table(folder):
+    return token_table_of(load_tokenizer(folder).backend_tokenizer, VOCAB_SIZE, [EOS])
+
+
+@pytest.fixture(scope="module")
 def engine(folder):
     return make_engine(folder, tokenizer=folder)
 
@@ -372,6 +377,35 @@ def test_an_engine_and_its_maskers_end_together(folder):
     del engine
     gc.collect()
     eventually(lambda: not maskers())
+
+
+def test_one_tenants_grammars_take_only_their_share_of_the_threads(token_table, monkeypatch):
+    gate, begun, real = threading.Event(), [], grammar_compiler.LLMatcher
+
+    def slow(tokenizer, lark, **options):
+        if "slow" in lark:
+            begun.append(lark)
+            gate.wait()
+        return real(tokenizer, lark, **options)
+
+    monkeypatch.setattr(grammar_compiler, "LLMatcher", slow)
+    monkeypatch.setattr(grammar_compiler, "MAX_THREADS", 1)
+    monkeypatch.setattr(grammar_compiler, "MAX_COMPILE_SECONDS", 600)
+    compiler = GrammarCompiler(token_table)
+    try:
+        flood = [compiler.compile(f'start: "slow {number}"', "a") for number in range(20)]
+        assert compiler.compile('start: "quick"', "b").future.result(30)
+        assert eventually(lambda: len(begun)) == 1
+    finally:
+        gate.set()
+    assert all(each.future.result(30) for each in flood)
+
+
+def test_the_cache_of_grammars_is_bounded_by_their_memory(token_table):
+    compiler, large = GrammarCompiler(token_table), grammar_compiler.CACHE_BYTES // 2
+    first, _, last = (compiler.compile(f'start: "{text}"', "", large) for text in "abc")
+    assert compiler.compile('start: "c"', "", large) is last
+    assert compiler.compile('start: "a"', "", large) is not first
 
 
 def test_compiling_is_cached_stalls_nobody_and_has_a_deadline(folder, monkeypatch):

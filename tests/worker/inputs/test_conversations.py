@@ -334,5 +334,5 @@ def test_a_schema_without_descriptions_leaves_the_prompt_alone(render):
 
 
 def test_an_enormous_schema_is_refused_before_it_is_tokenised(encode):
-    with pytest.raises(RequestError, match=r"It has \d+ bytes"):
-        encode(TEXT_TEMPLATE, [user("a")], None, constraint({"description": "x" * 400_000}))
+    with pytest.raises(RequestError, match=r"Its size is \d+ characters"):
+        encode(TEXT_TEMPLATE, [user("a")], None, constraint({"description": "x" * 5_000_000}))

@@ -19,12 +19,15 @@ from radixq_shared.jobs import (
     ToolCall,
     Truncation,
 )
+from radixq_worker.inputs.chat import tracing
 from radixq_worker.inputs.chat.template import ChatTemplate
 from radixq_worker.inputs.overflow import overflow
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.inputs.truncation.limit import PromptLimit, prompt_limit
+from radixq_worker.inputs.truncation.tokens import TokenCutter, Tokens
 from radixq_worker.models.loading.model_config import ModelConfig
-from radixq_worker.text import tokenizer
+from radixq_worker.models.vision.interface import Markup
+from radixq_worker.text import pieces, tokenizer
 from tests.support.chats import Chat, picture
 from tests.support.templates import FAULTY
 from tests.support.tiny_models import EOS, byte_tokenizer
@@ -117,6 +120,30 @@ def test_little_of_a_hopeless_prompt_is_tokenised(encode, drop):
         with mock.patch.object(tokenizer, "_encode", wraps=tokenizer._encode) as tokenise:
             assert 0 < len(encode(prompt, 100, drop).token_ids) <= 100
         assert sum(len(call.args[1]) for call in tokenise.call_args_list) < 20_000
+
+
+@each_side
+def test_a_prompt_that_gets_denser_is_not_tokenised_far_beyond_what_is_kept(drop):
+    def words(texts, images):
+        lengths.append(len(texts[0].split()))
+        return Tokens(texts[0].split())
+
+    lengths, parts = [], ["a " * 1_000_000, " " * 1_000_000, "b " * 10]
+    text = "".join(parts if drop == "first_tokens" else parts[::-1])
+    cutter = TokenCutter(100, drop == "first_tokens", Markup(), words)
+    assert cutter.cut([text], [], [], []).ids == kept(text.split(), 100, drop)
+    assert max(lengths) < pieces.PIECE_LENGTH
+
+
+@pytest.mark.parametrize("drop", ["first_tokens", "messages"])
+def test_a_huge_call_in_an_old_turn_is_dropped_unrendered(encode, drop):
+    call = ToolCall("a", "f", f'{{"a": [{"1," * 200_000}1]}}')
+    old = [user("Go"), Message("assistant", [], tool_calls=[call]), user("word " * 500_000)]
+    recent = [Message("assistant", ["Yes"]), user("So?")]
+    with mock.patch.object(tracing, "arguments_of", side_effect=AssertionError):
+        short = encode(ChatPrompt([*old, *recent]), 40, drop)
+    assert short.is_truncated
+    assert short.token_ids[-10:] == encode(ChatPrompt(recent)).token_ids[-10:]
 
 
 def test_a_hopeless_prompt_is_refused_in_the_words_that_clients_look_for(encode):

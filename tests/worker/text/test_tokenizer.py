@@ -70,7 +70,7 @@ def test_text_is_encoded_and_streamed_as_the_tokenizer_would(tokenizer, data):
 @given(st.data())
 def test_pieces_give_the_tokens_of_the_whole_text(tokenizer, data):
     text = (data.draw(tokenizer.texts) + "ab a") * 400
-    with patch.object(pieces, "PIECE_LENGTH", 300):
+    with patch.multiple(pieces, PIECE_LENGTH=500, OVERLAP=100, MAX_SHIFT=20):
         assert pieces.encode_in_pieces(tokenizer.ids, text) == tokenizer.ids(text)
         word = "ab" * 1000
         assert pieces.encode_in_pieces(tokenizer.ids, f"b{word}") == tokenizer.ids(f"b{word}")

@@ -53,6 +53,7 @@ class ImageSpan(Struct, frozen=True):
 class Grammar(Struct, frozen=True):
     lark: str
     param: str  # what to blame if it cannot be enforced
+    memory: int = 0  # the bytes that compiling it takes
 
 
 class Request(Struct, frozen=True, tag=True, kw_only=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from radixq_shared.broker import Lane
-from radixq_shared.errors import RequestError
+from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
@@ -18,6 +18,9 @@ if TYPE_CHECKING:  # it imports torch, which nothing else here needs
 MAX_SCORES = 1 << 21
 MAX_STREAMED_SCORES = 1 << 17
 MAX_ECHOED_TOKENS = 5_000_000  # each choice repeats its prompt
+# In the engine each choice has a copy of its prompt and its grammar. These limit a job's copies.
+MAX_COPIED_TOKENS = 1 << 24
+MAX_COPIED_GRAMMAR_BYTES = 64 << 20
 
 
 def engine_request(
@@ -66,6 +69,16 @@ def engine_request(
         scores_from=None if not echo or echo.scores_from is None else max(echo.scores_from, 1),
         streams_tokens=streams_tokens(claim),
     )
+
+
+def limit_copies(requests: Sequence[Request]) -> None:
+    n, grammar = requests[0].sampling.n, requests[0].grammar
+    if (tokens := n * sum(len(each.token_ids) for each in requests)) > MAX_COPIED_TOKENS:
+        problem = f"makes {tokens} prompt tokens over all choices, and the limit is"
+        refuse("n", f"{problem} {MAX_COPIED_TOKENS}", "limit_exceeded")
+    if grammar and (size := n * len(requests) * len(grammar.lark)) > MAX_COPIED_GRAMMAR_BYTES:
+        problem = f"makes {size} bytes of grammar over all choices, and the limit is"
+        refuse(grammar.param, f"{problem} {MAX_COPIED_GRAMMAR_BYTES}", "limit_exceeded")
 
 
 def limit_scores(job: JobRequest, requests: Sequence[Request]) -> None:

@@ -1,5 +1,6 @@
 """The inputs of a job that embeds or classifies, as token ids."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,11 +21,10 @@ def encode_inputs(
     encoder: "PromptEncoder",
     tenant: str,
     limit: PromptLimit | None = None,
-) -> list["EncodedPrompt"]:
+) -> Iterator["EncodedPrompt"]:
     if job.dimensions and job.dimensions > pooling.width:
         message = f"`dimensions` is more than the {pooling.width} that this model has."
         raise RequestError(message, code="invalid_value", param="dimensions")
-    inputs = []
     for index, prompt in enumerate(job.prompts):
         if isinstance(prompt, TextPrompt):
             prompt = TextPrompt(pooling.prefix + prompt.text)
@@ -36,5 +36,4 @@ def encode_inputs(
         length = len(encoded.token_ids)
         while length > 1 and encoded.token_ids[length - 1] == pooling.pad_token_id:
             length -= 1
-        inputs.append(replace(encoded, token_ids=encoded.token_ids[:length]))
-    return inputs
+        yield replace(encoded, token_ids=encoded.token_ids[:length])

@@ -3,14 +3,11 @@
 import copy
 import hashlib
 import json
-import math
-import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
-
-import msgspec
 
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import ChatPrompt, Constraint, Prompt, Task, TextPrompt, TokenPrompt
@@ -20,7 +17,7 @@ from radixq_worker.inputs.chat.template import NAMED_TEMPLATES, ChatTemplate, fi
 from radixq_worker.inputs.grammar import grammar_for
 from radixq_worker.inputs.images import ImagePromptEncoder, ImageSizes
 from radixq_worker.inputs.marked_text import MarkedText, MarkedTextEncoder
-from radixq_worker.inputs.overflow import overflow
+from radixq_worker.inputs.sizes import SizeLimits, chat_size
 from radixq_worker.inputs.truncation.limit import PromptLimit
 from radixq_worker.inputs.truncation.tokens import Tokens, one_end
 from radixq_worker.inputs.truncation.turns import clipped, newest_turns
@@ -56,9 +53,7 @@ class PromptEncoder:
         self.vocabulary = Vocabulary(backend, spec.vocab_size)
         self.eos_token_ids = frozenset(end_token_ids(config, loaded))
         self._encoder = Encoder(backend)
-        self._context_length = spec.context_length
-        # A prompt with more bytes cannot fit. The 64 allows for a conversation's field names.
-        self._max_bytes = spec.context_length * (max(map(len, self.vocabulary.token_bytes)) + 64)
+        self._limits = SizeLimits.for_jobs(spec.context_length)
 
         self._images = ImagePromptEncoder(vision, backend, spec.vocab_size) if vision else None
         self._marked = MarkedTextEncoder(self._images, added_around(backend), spec.context_length)
@@ -80,12 +75,11 @@ class PromptEncoder:
             json.dumps(described, sort_keys=True).encode()
         ).hexdigest()
 
-    def without_size_limit(self) -> Self:
-        """An encoder for prompts that need not fit in the context. Its caller bounds their size."""
-        unlimited = copy.copy(self)
-        unlimited._max_bytes = sys.maxsize
-        unlimited._encoder = self._encoder.in_pieces()
-        return unlimited
+    def for_counting(self) -> Self:
+        """An encoder for prompts that need not fit in the context."""
+        encoder = copy.copy(self)
+        encoder._limits = SizeLimits.for_counting(self._limits.context)
+        return encoder
 
     def bare_ids(self, text: str) -> list[int]:
         """Without what the tokenizer puts around a text."""
@@ -101,10 +95,11 @@ class PromptEncoder:
     ) -> EncodedPrompt:
         if isinstance(prompt, ChatPrompt):
             encode = partial(self._encode_chat, sizes=sizes, tenant=tenant, constraint=constraint)
-            encoded, tools = encode(prompt, limit), prompt.tools
-            if encoded.is_truncated and limit and limit.drop == "messages":
-                shorter = newest_turns(prompt, lambda each: not encode(each, limit).is_truncated)
-                encoded = replace(encode(shorter, None), is_truncated=True)
+            tools = prompt.tools
+            if limit and limit.drop == "messages":
+                encoded = self._encode_newest_turns(prompt, limit, encode)
+            else:
+                encoded = encode(prompt, limit)
         else:
             limit = None if limit and limit.drop == "messages" else limit
             encoded, tools = EncodedPrompt(*self._encode_raw(prompt, sizes, tenant, limit)), None
@@ -112,6 +107,22 @@ class PromptEncoder:
         reserved = self.vocabulary.reserved
         grammar = grammar_for(constraint, tools, encoded.reply, reserved, drops_space)
         return replace(encoded, grammar=grammar)
+
+    def _encode_newest_turns(
+        self,
+        prompt: ChatPrompt,
+        limit: PromptLimit,
+        encode: Callable[[ChatPrompt, PromptLimit | None], EncodedPrompt],
+    ) -> EncodedPrompt:
+        def if_it_fits(chat: ChatPrompt) -> EncodedPrompt | None:
+            if chat_size(chat) > self._limits.max_size:
+                return None
+            return None if (encoded := encode(chat, limit)).is_truncated else encoded
+
+        if whole := if_it_fits(prompt):
+            return whole
+        shorter = newest_turns(prompt, lambda chat: if_it_fits(chat) is not None)
+        return replace(encode(shorter, None), is_truncated=True)
 
     def _encode_raw(
         self,
@@ -125,11 +136,12 @@ class PromptEncoder:
             kept = one_end(ids, limit.tokens, limit.keeps_end) if limit else ids
             return Tokens(kept, (), len(kept) < len(ids))
         if not limit:
-            self._check_size(len(prompt.text))
+            self._limits.check(len(prompt.text))
         text = prompt.text
         if self._images and prompt.images:
             text = self._images.normalise_markers(text)
-        marked = MarkedText(text, prompt.images, self._encoder.encode, adds_special_tokens=True)
+        tokenise = self._encoder.encode if limit else self._limits.metered(self._encoder.encode)
+        marked = MarkedText(text, prompt.images, tokenise, adds_special_tokens=True)
         return self._marked.encode(marked, sizes, tenant, limit)
 
     def _encode_chat(
@@ -145,15 +157,16 @@ class PromptEncoder:
             message = "This model has no chat template, so it can only complete a raw prompt."
             raise RequestError(message, code="invalid_value", param="prompts")
         shown = with_schema(prompt, constraint)
-        if not limit:
-            self._check_size(len(msgspec.msgpack.encode(shown)))
-        kept = clipped(shown, self._max_bytes, limit.keeps_end) if limit else shown
+        kept = clipped(shown, self._limits.max_size, limit.keeps_end) if limit else shown
+        self._limits.check(chat_size(kept))
         chat = self._template.render(kept)
         if constraint and chat.continues_text:
             refuse(constraint.param, "cannot constrain an answer whose text the prompt has begun")
         has_start = self._start is not None and chat.text.startswith(self._start)
         adds_start = self._may_omit_start and not has_start
-        marked = MarkedText(chat.text, chat.images, self._encoder.encode_chat, adds_start)
+        encode = self._encoder.encode_chat
+        tokenise = encode if limit else self._limits.metered(encode)
+        marked = MarkedText(chat.text, chat.images, tokenise, adds_start)
         token_ids, images, is_truncated = self._marked.encode(marked, sizes, tenant, limit)
         is_truncated |= kept is not shown
         if is_truncated and limit and not limit.keeps_end:  # the reply's opening is gone
@@ -161,10 +174,3 @@ class PromptEncoder:
         reply = self._template.reply_format(prompt, chat, constraint is not None)
         begins_text = not chat.continues_text and chat.thinking is not Thinking.CONTINUED
         return EncodedPrompt(token_ids, images, is_truncated, reply, begins_text=begins_text)
-
-    def _check_size(self, size: int) -> None:
-        """Tokenising takes many times a text's size in memory, so refuse a hopeless text first."""
-        if size > self._max_bytes:
-            tokens = math.ceil(size * self._context_length / self._max_bytes)
-            detail = f"It has {size} bytes."
-            raise overflow(tokens, self._context_length, "prompts", is_exact=False, detail=detail)

@@ -31,7 +31,7 @@ class StopMatcher:
 
 def _partial_match(text: str, stop: str) -> int:
     """The start of the longest suffix of `text` that is a prefix of `stop`."""
-    at = text.find(stop[0])
+    at = text.find(stop[0], max(len(text) - len(stop), 0))
     while at >= 0 and not stop.startswith(text[at:]):
         at = text.find(stop[0], at + 1)
     return len(text) if at < 0 else at

@@ -10,6 +10,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
 from radixq_shared.store import Store
+from radixq_worker.inputs.grammar_costs import GrammarCosts
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.identity import model_digest
@@ -55,8 +56,8 @@ async def running_worker(
     from_model = settings.sampling_defaults == SamplingDefaults.MODEL
     name, *aliases = dict.fromkeys(settings.served_model_name or [model])
     defaults = config.sampling_defaults
-    with closing(FairExecutor(threads, "prompts")) as executor:
-        pipeline = Pipeline(encoder, executor, engine)
+    with closing(GrammarCosts()) as costs, closing(FairExecutor(threads, "prompts")) as executor:
+        pipeline = Pipeline(encoder, executor, engine, costs)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
         worker = Worker(pool, model, pipeline, store, broker, aliases)
         async with (

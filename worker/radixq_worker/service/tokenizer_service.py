@@ -57,7 +57,7 @@ async def serving_tokenizer(
 
 class TokenizerService:
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = replace(pipeline, encoder=pipeline.encoder.without_size_limit())
+        self._pipeline = replace(pipeline, encoder=pipeline.encoder.for_counting())
         self._backend = pipeline.encoder.backend
         self._token_bytes = pipeline.encoder.vocabulary.token_bytes
         self._before, self._after = added_around(self._backend)

@@ -1,12 +1,12 @@
 """Text to token ids, such that what a user typed can never become a control token."""
 
-import copy
+import math
 import re
 import secrets
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import tokenizers
 from tokenizers.processors import TemplateProcessing
@@ -15,7 +15,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 from radixq_shared.errors import CommandError, first_line
 from radixq_worker.models.loading.hub import read_json
 from radixq_worker.models.loading.model_config import ModelConfig
-from radixq_worker.text.pieces import PIECE_LENGTH, encode_in_pieces
+from radixq_worker.text.pieces import PIECE_LENGTH, TooManyTokens, encode_in_pieces
 
 _TURN_MARKER = re.compile("<[|\uff5c].+[|\uff5c]>")
 _ROLE_MARKER = re.compile(r"\W+(system|user|assistant|tool)\W+", re.IGNORECASE)
@@ -155,7 +155,6 @@ class Encoder:
         backend.no_padding()
         self._raw = backend
         self._added = added_around(backend)
-        self._in_pieces = False
         self._chat = tokenizers.Tokenizer.from_str(backend.to_str())
         self._chat.encode_special_tokens = True
 
@@ -179,31 +178,33 @@ class Encoder:
         self._control_pattern = _any_of(self._quoted)
         self._replacement_pattern = _any_of(self._replacements)
 
-    def in_pieces(self) -> Self:
-        """An encoder for long texts, whose memory grows only with the tokens that it returns."""
-        encoder = copy.copy(self)
-        encoder._in_pieces = True
-        return encoder
+    def encode(self, text: str, add_bos: bool = True, most: float = math.inf) -> list[int]:
+        """Encode as the model's own tokenizer would. Only a prompt's start needs `add_bos`.
 
-    def encode(self, text: str, add_bos: bool = True) -> list[int]:
-        """Encode as the model's own tokenizer would. Only a prompt's start needs `add_bos`."""
-        return self._ids(self._raw, text, add_bos)
+        Raises `TooManyTokens` if it has `most` tokens, and much of the text is still to come."""
+        return self._ids(self._raw, text, add_bos, most)
 
     def quote(self, text: str) -> str:
         return self._control_pattern.sub(lambda match: self._quoted[match[0]], text)
 
-    def encode_chat(self, rendered: str, add_bos: bool = False) -> list[int]:
+    def encode_chat(
+        self, rendered: str, add_bos: bool = False, most: float = math.inf
+    ) -> list[int]:
         """Encode what a template made of quoted messages."""
         text = self._replacement_pattern.sub(lambda match: self._replacements[match[0]], rendered)
-        ids = self._ids(self._chat, text, add_bos)
+        ids = self._ids(self._chat, text, add_bos, most)
         return [self._real_ids.get(id, id) for id in ids]
 
-    def _ids(self, tokenizer: tokenizers.Tokenizer, text: str, add_bos: bool) -> list[int]:
-        if not self._in_pieces or len(text) <= PIECE_LENGTH:
+    def _ids(
+        self, tokenizer: tokenizers.Tokenizer, text: str, add_bos: bool, most: float
+    ) -> list[int]:
+        if most < 0:
+            raise TooManyTokens(0)
+        if len(text) <= PIECE_LENGTH:
             return _encode(tokenizer, text, add_bos)
         before, after = self._added if add_bos else ([], [])
         bare = partial(_encode, tokenizer, add_special_tokens=False)
-        return [*before, *encode_in_pieces(bare, text), *after]
+        return [*before, *encode_in_pieces(bare, text, most), *after]
 
 
 def _encode(tokenizer: tokenizers.Tokenizer, text: str, add_special_tokens: bool) -> list[int]:

@@ -59,7 +59,8 @@ class GrammarManager:
         masker = min(self._maskers, key=lambda each: max(each.load + 1, LIGHT_LOAD))
         assert request.grammar
         answer = request.resumed.get(sequence.choice, [])
-        masker.unsent.append(Open(sequence.id, request.grammar.lark, request.tenant, answer, alone))
+        lark, memory = request.grammar.lark, request.grammar.memory
+        masker.unsent.append(Open(sequence.id, lark, request.tenant, answer, alone, memory))
         masker.load += 1
         self._open[sequence.id] = self._compiling[sequence.id] = _Constrained(sequence, masker)
 

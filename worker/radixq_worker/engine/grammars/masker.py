@@ -50,9 +50,9 @@ class Masker:
                         self._unwritten.append((self._states[sequence_id], row))
                 case Place(sequence_id, row):
                     self._unwritten.append((self._states[sequence_id], row))
-                case Open(sequence_id, lark, tenant, _, alone):
+                case Open(sequence_id, lark, tenant, _, alone, memory):
                     compile = self._compiler.compile_alone if alone else self._compiler.compile
-                    self._opening[sequence_id] = command, compile(lark, tenant)
+                    self._opening[sequence_id] = command, compile(lark, tenant, memory)
                 case Poll():
                     replies += self._poll()
                 case Close(sequence_id):

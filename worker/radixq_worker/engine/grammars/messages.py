@@ -23,6 +23,7 @@ class Open(Struct, frozen=True, tag=True, array_like=True):
     tenant: str
     answer: list[int]  # the tokens that it has already
     alone: bool  # it shares its compilation with no other
+    memory: int = 0  # as in its `Grammar`
 
 
 class Poll(Struct, frozen=True, tag=True, array_like=True):

@@ -17,6 +17,7 @@ from radixq_worker.inputs.chat.tool_prompt import arguments_of
 from radixq_worker.text.schemas.reading import subschemas
 
 _SWITCH = re.compile(r"/\w+")
+_SLICE_LENGTH = 64 << 10
 
 
 class LostPart(Exception):
@@ -63,7 +64,9 @@ class Trace:
             return text
         size = _size(core)
         if self._switches:
-            size -= sum(len(word) for word in _SWITCH.findall(core) if word in self._switches)
+            size -= sum(
+                len(word[0]) for word in _SWITCH.finditer(core) if word[0] in self._switches
+            )
         start, number = len(text) - len(text.lstrip()), 2 * len(self._parts)
         self._parts.append((label, size))
         marked = f"[{self._secret}:{number}]{core}[{self._secret}:{number + 1}]"
@@ -109,4 +112,6 @@ class Trace:
 
 def _size(text: str) -> int:
     """Templates may also change white space inside a text."""
-    return sum(map(len, text.split()))
+    # All of a long text's words at once would take many times its memory.
+    slices = (text[at : at + _SLICE_LENGTH] for at in range(0, len(text), _SLICE_LENGTH))
+    return sum(sum(map(len, each.split())) for each in slices)

@@ -12,9 +12,11 @@ from radixq_shared.jobs import ImageRef
 from radixq_worker.engine.protocol import ImageSpan
 from radixq_worker.inputs.overflow import is_overflow
 from radixq_worker.models.vision.interface import Markup
+from radixq_worker.text.pieces import PIECE_LENGTH, safe_start
 
 # Cutting a text changes the tokens near the cut, so this many more are encoded and thrown away.
 MARGIN_TOKENS = 256
+TOKENS_PER_CUT = 64  # the most that a cut adds, if it falls within a control token
 FIRST_CHARACTERS_PER_TOKEN = 8
 
 T = TypeVar("T")
@@ -78,10 +80,20 @@ class TokenCutter:
     def _window(self, text: str) -> str:
         """The kept end of a text, with more tokens than are kept unless it is the whole text."""
         wanted = self.count + MARGIN_TOKENS
-        size = wanted * FIRST_CHARACTERS_PER_TOKEN
-        while size < len(text):
-            window = text[-size:] if self.keeps_end else text[:size]
-            if len(self.encode([window], []).ids) >= wanted:
-                return window
-            size *= 2
-        return text
+        step = wanted * FIRST_CHARACTERS_PER_TOKEN
+        if len(text) <= step:
+            return text
+        size = 0
+        while wanted > 0:  # a chunk at a time, since the text may get much denser at any point
+            step = min(step, PIECE_LENGTH)
+            if (size := size + step) >= len(text):
+                return text
+            start = len(text) - size if self.keeps_end else size - step
+            wanted -= max(len(self._ids(text[start : start + step])) - TOKENS_PER_CUT, 0)
+            step *= 2
+        if self.keeps_end:
+            return text[safe_start(self._ids, text, len(text) - size) :]
+        return text[:size]
+
+    def _ids(self, text: str) -> list[int]:
+        return self.encode([text], []).ids

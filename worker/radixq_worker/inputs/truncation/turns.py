@@ -1,11 +1,13 @@
 """Shortens a conversation before it is rendered."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from radixq_shared.jobs import ChatPrompt, ImageRef, Message
 from radixq_shared.truncation import newest_positions
+from radixq_worker.inputs.sizes import message_size, settings_size, text_size
 
 
 def newest_turns(prompt: ChatPrompt, fits: Callable[[ChatPrompt], bool]) -> ChatPrompt:
@@ -16,20 +18,42 @@ def newest_turns(prompt: ChatPrompt, fits: Callable[[ChatPrompt], bool]) -> Chat
 
 
 def clipped(prompt: ChatPrompt, size: int, keeps_end: bool) -> ChatPrompt:
-    """At most `size` characters of text from one end, so that rendering the rest costs nothing."""
+    """One end of a conversation, within `size`, so that rendering the rest costs nothing.
+
+    Tool calls cannot be cut. If dropping them would lose over half of the size, they stay.
+    """
     step = -1 if keeps_end else 1
+    room = size - settings_size(prompt)
     kept: list[Message] = []
     for message in prompt.messages[::step]:
-        parts: list[str | ImageRef] = []
-        for part in message.parts[::step]:
-            if isinstance(part, str):
-                part = part[-size:] if keeps_end else part[:size]
-                size -= len(part)
-            parts.append(part)
-            if not size:
-                break
-        kept.append(replace(message, parts=parts[::step]))
-        if not size:
-            ending = prompt.ending if keeps_end else "closed"
-            return replace(prompt, messages=kept[::step], ending=ending)
+        if (needed := message_size(message)) <= room:
+            kept.append(message)
+            room -= needed
+            continue
+        if (room_for_text := room - message_size(replace(message, parts=[]))) > 0:
+            kept.append(replace(message, parts=_one_end(message.parts, room_for_text, step)))
+        elif room > size // 2 or not kept:
+            kept.append(message)
+        ending = prompt.ending if keeps_end else "closed"
+        return replace(prompt, messages=kept[::step], ending=ending)
     return prompt
+
+
+def _one_end(parts: list[str | ImageRef], room: int, step: int) -> list[str | ImageRef]:
+    kept: list[str | ImageRef] = []
+    for part in parts[::step]:
+        if isinstance(part, str):
+            if (needed := text_size(part)) > room:
+                kept.append(_cut(part, room, keeps_end=step < 0))
+                break
+            room -= needed
+        kept.append(part)
+    return kept[::step]
+
+
+def _cut(text: str, room: int, keeps_end: bool) -> str:
+    def end(length: int) -> str:
+        return text[len(text) - length :] if keeps_end else text[:length]
+
+    lengths = range(min(len(text), room) + 1)
+    return end(bisect_right(lengths, room, key=lambda length: text_size(end(length))) - 1)

@@ -4,6 +4,7 @@ These functions are slow, so an attempt calls them in a thread.
 """
 
 import dataclasses
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,8 +14,9 @@ from radixq_shared.errors import RequestError
 from radixq_shared.jobs import INTERRUPTED, JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Request
-from radixq_worker.inputs.engine_request import engine_request, limit_scores
+from radixq_worker.inputs.engine_request import engine_request, limit_copies, limit_scores
 from radixq_worker.inputs.pooling import encode_inputs
+from radixq_worker.inputs.sizes import within_job_limit
 from radixq_worker.inputs.truncation.limit import prompt_limit
 from radixq_worker.outputs.pooled import PooledOutput
 from radixq_worker.outputs.text import TextOutput
@@ -42,7 +44,11 @@ def prepare(claim: Claim, pipeline: Pipeline, sizes: "ImageSizes", context: int)
     prompts = encode_prompts(claim.request, claim.tenant, pipeline, sizes, context)
     limits = pipeline.engine.capacity, len(encoder.vocabulary.token_bytes), encoder.eos_token_ids
     requests = [engine_request(claim, i, prompt, *limits) for i, prompt in enumerate(prompts)]
+    limit_copies(requests)
     limit_scores(claim.request, requests)
+    if grammar := requests[0].grammar:
+        grammar = pipeline.grammar_costs.measured(grammar, claim.tenant)
+        requests = [replace(request, grammar=grammar) for request in requests]
     return PreparedJob(prompts, requests, _empty_outputs(claim, pipeline, prompts))
 
 
@@ -70,11 +76,12 @@ def encode_prompts(
     encoder = pipeline.encoder
     limit = prompt_limit(job, context or pipeline.engine.capacity.max_length)
     if pooling := pipeline.engine.capacity.pooling:
-        return encode_inputs(job, pooling, encoder, tenant, limit)
+        return within_job_limit(encode_inputs(job, pooling, encoder, tenant, limit))
     # A job with several prompts has only raw ones, and preparing their grammar once is enough.
     first = encoder.encode(job.prompts[0], sizes, tenant, job.constraint, limit)
     others = (encoder.encode(prompt, sizes, tenant, None, limit) for prompt in job.prompts[1:])
-    return [first, *(dataclasses.replace(each, grammar=first.grammar) for each in others)]
+    constrained = (dataclasses.replace(each, grammar=first.grammar) for each in others)
+    return within_job_limit(chain([first], constrained))
 
 
 def _empty_outputs(
