@@ -95,7 +95,8 @@ def test_it_refuses_content_loses_nothing_and_recovers(place, tiny_model, tmp_pa
         eventually(lambda: readiness(http) == (200, True))
         submit(http).raise_for_status()
         if url.startswith("sqlite"):
-            assert not any(SECRET in file.read_bytes() for file in disk.path.glob("radixq.db*"))
+            files = [disk.path / f"radixq.db{end}" for end in ("", "-wal")]
+            eventually(lambda: not any(SECRET in file.read_bytes() for file in files))
 
         disk.free()
         assert refusal(upload(http, os.urandom(60 * MB))) == (503, "disk_full")

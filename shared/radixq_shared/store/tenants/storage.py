@@ -12,7 +12,8 @@ def measure(connection: Connection, key_name: str) -> int:
     The connection must be one for reading.
     """
     if is_postgresql := connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("BEGIN; SET LOCAL jit = off")  # compiling takes it seconds
+        # Compiling would take seconds. And if one tenant has most jobs, all would get its plan.
+        connection.exec_driver_sql("BEGIN; SET LOCAL jit = off; SET LOCAL enable_seqscan = off")
     stored = connection.scalar(_STORED, {"name": key_name})
     if is_postgresql:
         connection.exec_driver_sql("COMMIT")

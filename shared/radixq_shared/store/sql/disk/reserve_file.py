@@ -8,7 +8,8 @@ from pathlib import Path
 
 RESERVE_BYTES = 8 << 20
 LOG_BYTES = 4 << 20  # the room that the database leaves to its log
-TIGHT_BYTES = 64 << 20  # with less room than this, the log is kept as short as can be
+MAX_HEADROOM_BYTES = 256 << 20
+TIGHT_BYTES = 64 << 20  # with less room to grow than this, the log is kept as short as can be
 
 
 class ReserveFile:
@@ -21,6 +22,13 @@ class ReserveFile:
     @property
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._database.parent).free
+
+    @property
+    def headroom(self) -> int:
+        """What new content must leave free. The file never shrinks, so a large result could
+        otherwise never pass through the log again, however much were deleted."""
+        total = shutil.disk_usage(self._database.parent).total
+        return min(max(total // 16, LOG_BYTES), MAX_HEADROOM_BYTES)
 
     @property
     def is_needed(self) -> bool:
@@ -49,15 +57,16 @@ class ReserveFile:
         for the second, the log could never be emptied, and not even a deletion would work. So the
         database may grow by only half of what is free.
         """
-        is_given_up = self.is_given_up
+        size = self._size()
+        is_given_up, kept_free = size == 0, self.headroom if size else LOG_BYTES
         # To overwrite what is deleted, the log would need as much room again. That has to wait.
         connection.execute(f"PRAGMA secure_delete = {'FAST' if is_given_up else 'ON'}")
         # The temporary folder may be what is full.
         connection.execute(f"PRAGMA temp_store = {'MEMORY' if is_given_up else 'DEFAULT'}")
         with suppress(sqlite3.OperationalError):  # which the transaction will meet too, and report
-            if self.free_bytes < TIGHT_BYTES:
+            if self.free_bytes - kept_free < TIGHT_BYTES:
                 connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-            most = self._database.stat().st_size + max(self.free_bytes - LOG_BYTES, 0) // 2
+            most = self._database.stat().st_size + max(self.free_bytes - kept_free, 0) // 2
             [(page_size,)] = connection.execute("PRAGMA page_size")
             connection.execute(f"PRAGMA max_page_count = {min(most // page_size, 2**30)}")
 

@@ -1,14 +1,17 @@
 """SQLite's disk. Room is what is free on it, and the free pages inside the database."""
 
-from sqlalchemy import Connection, delete, select, text
+import time
+
+from sqlalchemy import Connection, delete, text
 
 from radixq_shared.store.schema import padding
 from radixq_shared.store.sql.database import Database
-from radixq_shared.store.sql.disk.reserve_file import LOG_BYTES, RESERVE_BYTES, ReserveFile
+from radixq_shared.store.sql.disk.reserve_file import RESERVE_BYTES, ReserveFile
 
 ENOUGH_BYTES = 4 << 20  # to take content again
 _READERS_SECONDS = 0.2
 _PAGES_AT_ONCE = 256
+OVERWRITE_SECONDS = 0.5  # at each check
 _PAD = text(
     "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < :rows) "
     "INSERT INTO padding SELECT zeroblob(:size) FROM n"
@@ -38,21 +41,25 @@ class SqliteDisk:
 
     def _has_enough(self) -> bool:
         with self._database.reading() as connection:
-            inside = _pragma(connection, "freelist_count") * _pragma(connection, "page_size")
-        outside = max(self._reserve.free_bytes - LOG_BYTES - RESERVE_BYTES, 0)
+            pages = _pragma(connection, "freelist_count") + _padded_pages(connection)
+            inside = pages * _pragma(connection, "page_size")
+        outside = max(self._reserve.free_bytes - self._reserve.headroom - RESERVE_BYTES, 0)
         return not self._reserve.is_needed and inside + outside >= ENOUGH_BYTES
 
     def _overwrite_free_pages(self) -> None:
         """They hold what was deleted while the disk was full. Each is given a row of zeros."""
         with self._database.reading() as connection:
-            is_due = connection.scalar(select(1).select_from(padding).limit(1)) is not None
-        while is_due:
+            is_due = _padded_pages(connection) > 0
+        deadline = time.monotonic() + OVERWRITE_SECONDS
+        while is_due and time.monotonic() < deadline:
             with self._database.writing() as connection:
                 is_due = _overwrite_some(connection)
 
 
 def _overwrite_some(connection: Connection) -> bool:
     """Says whether there is more to do."""
+    if not _padded_pages(connection):  # another process has finished
+        return False
     if pages := min(_pragma(connection, "freelist_count"), _PAGES_AT_ONCE):
         # The last rows may need a page or two beyond the free ones.
         connection.exec_driver_sql(
@@ -64,6 +71,10 @@ def _overwrite_some(connection: Connection) -> bool:
     connection.exec_driver_sql("PRAGMA secure_delete = FAST")  # these pages hold only zeros
     connection.execute(delete(padding))
     return False
+
+
+def _padded_pages(connection: Connection) -> int:
+    return int(connection.exec_driver_sql("SELECT max(rowid) FROM padding").scalar() or 0)
 
 
 def _pragma(connection: Connection, name: str) -> int:
