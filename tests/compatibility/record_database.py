@@ -98,7 +98,8 @@ def leave_work_behind(server):
 
 
 def use(url, folder):
-    key = run_radixq("keys", "create", "admin", "--admin", "--database", url).stdout.strip()
+    flags = ["--admin", "--max-stored-bytes", "1GB", "--database", url]
+    key = run_radixq("keys", "create", "admin", *flags).stdout.strip()
     with serving(EMBEDDER, url, key, folder, "--task", "embed") as server:
         server.client.embeddings.create(model=EMBEDDER, input="A cat.", dimensions=4)
     with serving(DEFAULT_MODEL, url, key, folder) as server:
