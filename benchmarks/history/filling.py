@@ -36,7 +36,7 @@ def fill(database: Database, count: int, model: str, tenants: dict[str, str]) ->
     """Every fourth run of 50,000 is a batch, the newest among them. One job in 10,000 expired."""
     rows = _history(_real_row(database, model), count, tenants)
     content = {"request": codec.encode(_REQUEST), "metadata": "{}", "options": "{}"}
-    content |= {"prompt": search_text.of_request(_REQUEST), "outcome": codec.encode(_DONE)}
+    content |= {"prompt": search_text.of_request(_REQUEST).decode(), "outcome": codec.encode(_DONE)}
     content |= {"answer": search_text.of_outcome(_DONE)}
     while some := list(islice(rows, _SLICE)):
         with database.writing() as connection:

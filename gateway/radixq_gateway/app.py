@@ -12,6 +12,7 @@ from radixq_gateway.http import errors, openapi
 from radixq_gateway.http.middleware.authentication import Authentication
 from radixq_gateway.http.middleware.common_headers import CommonHeaders
 from radixq_gateway.http.middleware.cors import Cors
+from radixq_gateway.http.middleware.holdings import Holdings
 from radixq_gateway.http.middleware.root_path import RootPath
 from radixq_gateway.http.middleware.trailing_slash import TrailingSlash
 from radixq_gateway.http.query import check_query
@@ -27,7 +28,7 @@ def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
     routes = api.state.routes = RouteTable(api, dialects)
     origins = OriginGuard(settings.allowed_origins, any_host=settings.allow_open_access)
     # Wrapped from outside, so that the answer to an unexpected error passes through them too.
-    app: ASGIApp = Authentication(api, routes, gateway.keyring, origins)
+    app: ASGIApp = Authentication(Holdings(api), routes, gateway.keyring, origins)
     app = TrailingSlash(app, routes)
     if settings.root_path:
         api.servers = [{"url": settings.root_path}]

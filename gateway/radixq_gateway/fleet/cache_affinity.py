@@ -94,9 +94,9 @@ class Affinity:
         return structs.replace(job, worker=chosen.id, pool=chosen.pool)
 
     @contextmanager
-    def placed(self, job: NewJob) -> Iterator[None]:
+    def placed(self, worker: str | None, slots: int) -> Iterator[None]:
         """Count a job against its worker, whose heartbeat comes too late for a burst."""
-        change = Counter({job.worker: job.request.num_choices} if job.worker else {})
+        change = Counter({worker: slots} if worker else {})
         self._placed += change
         try:
             yield

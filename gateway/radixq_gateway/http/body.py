@@ -1,18 +1,23 @@
 """Reading a body, which is bounded, and is taken for JSON whatever type it claims."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from fastapi import Request
 
 from radixq_gateway.drain import Deadline
+from radixq_gateway.fair_budget import FairBudget
 from radixq_gateway.http.ignored_fields import report_ignored
-from radixq_gateway.translation.parsing import Model, Validated, parse_json, validate
+from radixq_gateway.http.middleware.holdings import hold
+from radixq_gateway.translation.parsing import Model, Validated, most_values, parse_json, validate
 from radixq_shared.errors import RequestError
 from radixq_shared.settings import RequestLimits
 
 BODIES_PER_TURN = 8
 LARGE_BODY_BYTES = 1 << 20
+LARGEST_BODIES_AT_ONCE = 4  # of --max-body-bytes. One tenant gets two.
+FULLEST_BODIES_AT_ONCE = 2.5  # of --max-json-values. One tenant gets one.
+STALL_SECONDS = 60
 
 
 async def bounded_stream(request: Request, limit: int, flag: str) -> AsyncGenerator[bytes, None]:
@@ -33,22 +38,43 @@ def _too_large(limit: int, flag: str) -> RequestError:
     return RequestError(message, code="body_too_large", status=413)
 
 
+def may_be_large(request: Request) -> bool:
+    length = request.headers.get("content-length")
+    return int(length) > LARGE_BODY_BYTES if length else "transfer-encoding" in request.headers
+
+
 class BodyReader:
+    """Large bodies wait for their part of two budgets: of bytes, and of the values in them."""
+
     def __init__(self, limits: RequestLimits, deadline: Deadline) -> None:
         self._deadline = deadline
         self._limits = limits
         self._turn = asyncio.Semaphore(BODIES_PER_TURN)
         self._large_turn = asyncio.Lock()
+        self._bytes = FairBudget(LARGEST_BODIES_AT_ONCE * limits.max_body_bytes)
+        self._values = FairBudget(int(FULLEST_BODIES_AT_ONCE * limits.max_json_values))
 
     async def read(self, request: Request, kind: type[Model]) -> Model:
-        pieces = bounded_stream(request, self._limits.max_body_bytes, "--max-body-bytes")
         async with self._deadline.enforced():
-            body = b"".join([piece async for piece in pieces])
+            body = await self._receive(request)
+            if len(body) > LARGE_BODY_BYTES:
+                values = await asyncio.to_thread(most_values, body, self._limits)
+                await hold(request, self._values, values)
         parsed, ignored = await self._parse_in_turn(body, kind)
         report_ignored(request, ignored)
         return parsed
 
-    async def _parse_in_turn(self, body: bytes, kind: type[Model]) -> Validated[Model]:
+    async def _receive(self, request: Request) -> bytearray:
+        limit, body = self._limits.max_body_bytes, bytearray()
+        pieces = bounded_stream(request, limit, "--max-body-bytes")
+        async for piece in pieces:
+            body += piece
+            if len(body) > LARGE_BODY_BYTES:
+                await hold(request, self._bytes, int(request.headers.get("content-length", limit)))
+                await _receive_rest(pieces, body)
+        return body
+
+    async def _parse_in_turn(self, body: bytearray, kind: type[Model]) -> Validated[Model]:
         if len(body) > LARGE_BODY_BYTES:
             async with self._large_turn:
                 return await asyncio.to_thread(self._parse, body, kind)
@@ -58,5 +84,17 @@ class BodyReader:
             await asyncio.sleep(0)
             return self._parse(body, kind)
 
-    def _parse(self, body: bytes, kind: type[Model]) -> Validated[Model]:
+    def _parse(self, body: bytearray, kind: type[Model]) -> Validated[Model]:
         return validate(kind, parse_json(body, self._limits), self._limits)
+
+
+async def _receive_rest(pieces: AsyncIterator[bytes], body: bytearray) -> None:
+    """A client that stalls would keep its part of the budget from others."""
+    try:
+        async with asyncio.timeout(STALL_SECONDS) as timeout:
+            async for piece in pieces:
+                body += piece
+                timeout.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+    except TimeoutError:
+        message = f"No more of the body came for {STALL_SECONDS} s."
+        raise RequestError(message, code="incomplete_body", status=408) from None

@@ -27,6 +27,13 @@ def is_jpeg(data: bytes) -> bool:
     return data.startswith(b"\xff\xd8\xff")
 
 
+def count_pixels(data: bytes) -> int:
+    """From the header alone."""
+    with image_files.explaining_errors(data):
+        jpeg = _open(data)
+    return jpeg.width * jpeg.height
+
+
 def checked_jpeg(data: bytes, max_pixels: int) -> bytes:
     """The file to store, which is `data` itself if that decodes whole within the limit."""
     with image_files.explaining_errors(data):

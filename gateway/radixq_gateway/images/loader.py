@@ -2,17 +2,19 @@
 
 import asyncio
 import hashlib
+import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
+from radixq_gateway.fair_budget import FairBudget
 from radixq_gateway.images.data_url import decode_image
 from radixq_gateway.images.fetch import Fetcher, too_many_bytes
-from radixq_gateway.images.jpeg import checked_jpeg, is_jpeg
+from radixq_gateway.images.jpeg import checked_jpeg, count_pixels, is_jpeg
 from radixq_gateway.images.pages import extract_page, find_pages
 from radixq_gateway.outbound import Outbound
 from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
@@ -20,11 +22,13 @@ from radixq_gateway.translation.limits import enforce
 from radixq_gateway.translation.loader import Loaded
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
+from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.image_files import BadImage
 from radixq_shared.jobs import ImageRef
 from radixq_shared.settings import RequestLimits
 
 IMAGES_AT_ONCE = 4  # of one request, which bounds what it can make us download
+LARGEST_IMAGES_AT_ONCE = 2.5  # that are decoded, of --max-image-pixels. One tenant gets one.
 _HTTP_URL = re.compile(r"\s*https?:", re.IGNORECASE)
 
 Item = TypeVar("Item")
@@ -35,11 +39,13 @@ Result = TypeVar("Result")
 class _Received:
     """A file as the client sent it. Only its headers have been read."""
 
+    tenant: str | None
     number: int
     source: ImageSource
     data: bytes
     sha256: str
     page_frames: list[int]  # empty if it is one picture
+    pixels: int  # the most that decoding it takes at once
 
     @property
     def num_images(self) -> int:
@@ -66,7 +72,8 @@ class ImageLoader:
         image_files.limit_pixels(limits.max_image_pixels)
         self._outbound = Outbound.within(limits)
         self._fetcher = Fetcher(self._outbound, limits.max_image_bytes, limits.fetch_timeout)
-        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "images")
+        self._pool = FairExecutor(min(os.cpu_count() or 1, 4), "images")
+        self._pixels = FairBudget(int(LARGEST_IMAGES_AT_ONCE * limits.max_image_pixels))
 
     async def load(
         self, sources: Sequence[ImageSource], draft: Draft, tenant: str | None
@@ -76,7 +83,8 @@ class ImageLoader:
         enforce(self._limits, "max_images", len(sources), param)
         sent, stored = _Files(self._limits, param), _Files(self._limits, param)
         received = await _each(
-            lambda numbered: self._receive(*numbered, sent), list(enumerate(sources, start=1))
+            lambda numbered: self._receive(tenant, *numbered, sent),
+            list(enumerate(sources, start=1)),
         )
         self._check_room_for_pages(draft, received)
 
@@ -94,22 +102,29 @@ class ImageLoader:
 
     async def close(self) -> None:
         await self._outbound.close()
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._pool.close()
 
-    async def _receive(self, number: int, source: ImageSource, sent: _Files) -> _Received:
+    async def _receive(
+        self, tenant: str | None, number: int, source: ImageSource, sent: _Files
+    ) -> _Received:
         file = source.url
         with _blaming(number, source):
             if isinstance(file, str) and _HTTP_URL.match(file):
                 file = await self._fetcher.fetch(file.strip())
-            data, sha256, frames = await self._in_pool(self._inspect, file)
-        return _Received(number, source, sent.add(sha256, data), sha256, frames)
+            data, sha256, frames, pixels = await self._pool.run(tenant, self._inspect, file)
+        return _Received(tenant, number, source, sent.add(sha256, data), sha256, frames, pixels)
 
-    def _inspect(self, file: str | bytes) -> tuple[bytes, str, list[int]]:
+    def _inspect(self, file: str | bytes) -> tuple[bytes, str, list[int], int]:
         data = decode_image(file) if isinstance(file, str) else file
         if len(data) > self._limits.max_image_bytes:
             raise too_many_bytes(self._limits.max_image_bytes)
-        frames = [] if is_jpeg(data) else find_pages(data, self._limits.max_image_pixels)
-        return data, hashlib.sha256(data).hexdigest(), frames
+        limit = self._limits.max_image_pixels
+        if is_jpeg(data):
+            frames, pixels = [], count_pixels(data)
+        else:
+            frames = find_pages(data, limit)
+            pixels = limit if frames else math.prod(image_files.shown_size(data))
+        return data, hashlib.sha256(data).hexdigest(), frames, min(pixels, limit)
 
     def _check_room_for_pages(self, draft: Draft, received: list[_Received]) -> None:
         longest = max(received, key=lambda file: file.num_images)
@@ -129,13 +144,13 @@ class ImageLoader:
         """Decodes the file, and gives the SHA-256 of each image that it becomes."""
         if not file.page_frames:
             with _blaming(file.number, file.source):
-                sha256, data = await self._in_pool(self._check, file)
+                sha256, data = await self._decoding(file, partial(self._check, file))
             stored.add(sha256, data)
             return [sha256]
         keys = []
         for number, frame in enumerate(file.page_frames, start=1):
             with _blaming(file.number, file.source, f"has a page, number {number}, that "):
-                sha256, page = await self._in_pool(self._extract, file.data, frame)
+                sha256, page = await self._decoding(file, partial(self._extract, file.data, frame))
             stored.add(sha256, page)
             keys.append(sha256)
         return keys
@@ -153,8 +168,9 @@ class ImageLoader:
             raise too_many_bytes(self._limits.max_image_bytes)
         return hashlib.sha256(page).hexdigest(), page
 
-    async def _in_pool(self, function: Callable[..., Result], *arguments: object) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
+    async def _decoding(self, file: _Received, decode: Callable[[], Result]) -> Result:
+        async with self._pixels.holding(file.tenant, file.pixels):
+            return await self._pool.run(file.tenant, decode)
 
 
 async def _each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item]) -> list[Result]:

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
+from msgspec import structs
+
 from radixq_gateway.drain import SHUTTING_DOWN, Drain
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
@@ -66,16 +68,17 @@ class Dispatcher:
         """Accept a job and follow it. Leaving the block early cancels a job that has no
         idempotency key. A refusal that is raised in the block removes the job first."""
         job = self._assign(job)
-        with self._affinity.placed(job):
+        with self._affinity.placed(job.worker, job.request.num_choices):
             if job.idempotency_key:
                 receipt = await self._accept_durable(job, quota, self._feeds.inbox)
             else:
                 receipt = await self._accept_cancellable(job, quota)
+            needs, job = Needs.of(job.request), _without_content(job)
             with self._feeds.follow(
                 job.id,
                 _source(job),
                 is_transient=not job.keep_content,
-                on_queued=partial(self._on_queued, job),
+                on_queued=partial(self._on_queued, job, needs),
             ) as feed:
                 is_refused = False
                 try:
@@ -129,8 +132,8 @@ class Dispatcher:
         if job.id in self._unconfirmed:
             self._unconfirmed[job.id] = work
 
-    def _on_queued(self, job: NewJob, feed: Feed) -> None:
-        if self._fleet.is_deserted(job.model, Needs.of(job.request)):
+    def _on_queued(self, job: NewJob, needs: Needs, feed: Feed) -> None:
+        if self._fleet.is_deserted(job.model, needs):
             feed.fail(self._fleet.no_worker(job.model).failure)
         elif work := self._unconfirmed.get(job.id):
             self._unconfirmed[job.id] = None
@@ -159,6 +162,12 @@ class Dispatcher:
         """Its next heartbeat would tell the worker too, but later."""
         if worker:
             self._broker.send(worker, messages.encode(Cancel(job_id)))
+
+
+def _without_content(job: NewJob) -> NewJob:
+    """What is kept in memory while a client waits for the job."""
+    request = structs.replace(job.request, prompts=[], constraint=None)
+    return structs.replace(job, request=request, images={}, history=None, turn=None)
 
 
 def _source(job: NewJob) -> Source:

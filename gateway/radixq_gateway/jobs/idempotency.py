@@ -38,13 +38,19 @@ class Idempotency:
         return await asyncio.to_thread(lambda: digest in (_digest(self.path, b) for b in renamed))
 
 
+def idempotency_key(request: Request) -> str | None:
+    """As it is stored."""
+    key = request.headers.get(IDEMPOTENCY_KEY)
+    return hashlib.sha256(key.encode()).hexdigest() if key else None
+
+
 async def read_idempotency(request: Request, body: BaseModel) -> Idempotency | None:
     """None without the header. The order of the body's fields, and nulls, make no difference."""
-    if not (key := request.headers.get(IDEMPOTENCY_KEY)):
+    if not (key := idempotency_key(request)):
         return None
     path = request.url.path
     digest = await asyncio.to_thread(_digest, path, body)
-    return Idempotency(hashlib.sha256(key.encode()).hexdigest(), digest, path, body)
+    return Idempotency(key, digest, path, body)
 
 
 def key_reused() -> RequestError:

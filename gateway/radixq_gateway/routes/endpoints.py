@@ -9,6 +9,7 @@ from fastapi.routing import APIRoute
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.routes.early_refusal import early_refusal
 from radixq_gateway.routes.schemas import Job
 from radixq_gateway.routes.submission import submit
 from radixq_gateway.translation.endpoint import Endpoint
@@ -44,6 +45,8 @@ def endpoint_operation(endpoint: Endpoint) -> Operation:
 def _handler(endpoint: Endpoint) -> _Handler:
     @endpoint_operation(endpoint)
     async def create(request: Request) -> Response:
+        if refusal := await early_refusal(request):
+            return refusal
         gateway = gateway_of(request)
         body = await gateway.bodies.read(request, endpoint.request)
         return submit(request, endpoint, body, endpoint.draft(body, gateway.limits))

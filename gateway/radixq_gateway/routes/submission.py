@@ -4,7 +4,7 @@ import logging
 import math
 import re
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fastapi import Request, Response
 from msgspec import structs
@@ -14,6 +14,7 @@ from radixq_gateway.fleet.placement import place, require_task
 from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
 from radixq_gateway.http.event_writer import EventWriter
 from radixq_gateway.http.ignored_fields import report_ignored
+from radixq_gateway.http.middleware.holdings import let_go
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
@@ -48,7 +49,10 @@ _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 def submit(request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft) -> Response:
     report_ignored(request, draft.ignored)
-    return WhileConnected(lambda send: _Submission(request, endpoint, draft, send).answer(body))
+    content = [(body, draft)]  # to be handed over, as the response outlives its use
+    return WhileConnected(
+        lambda send: _Submission(request, endpoint, *content.pop(), send).answer()
+    )
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,12 @@ class _Accepted:
 
 
 class _Submission:
-    def __init__(self, request: Request, endpoint: Endpoint, draft: Draft, send: Send) -> None:
+    def __init__(
+        self, request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft, send: Send
+    ) -> None:
         self._request, self._send = request, send
         self._gateway, self._caller = gateway_of(request), caller_of(request)
-        self._endpoint, self._draft = endpoint, draft
+        self._endpoint, self._body, self._draft = endpoint, body, draft
         self._dialects = dialects_of(request)
         self._as_job = any(map(_RESPOND_ASYNC.search, request.headers.getlist("prefer")))
         self._detached = self._as_job or draft.background
@@ -76,38 +82,43 @@ class _Submission:
         interval = self._gateway.settings.sse_keep_alive_interval
         self._writer = EventWriter(request, send, interval, has_ids=self._is_resumable)
 
-    async def answer(self, body: ApiRequest) -> None:
+    async def answer(self) -> None:
         if self._draft.stream and not self._as_job:
             # From the start, since images and a missing worker can keep the job from being made.
-            await self._writer.serve(self._answer_or_refuse(body), self._refusal_event)
+            await self._writer.serve(self._answer_or_refuse(), self._refusal_event)
         else:
-            await self._answer_or_refuse(body)
+            await self._answer_or_refuse()
 
     def _refusal_event(self, failure: Failure) -> bytes:
         draft = self._draft
         no_job = JobInfo("", 0, draft.model, draft.metadata, draft.options)
         return self._endpoint.open_stream(no_job).interrupt(failure)
 
-    async def _answer_or_refuse(self, body: ApiRequest) -> None:
+    async def _answer_or_refuse(self) -> None:
         try:
             if self._detached and not self._draft.keep_content:
                 refuse("keep_content", "must be true for a result that is collected later")
-            await self._answer(body)
+            async with self._stack:
+                accepted = await self._accept_or_repeat()
+                await self._forget_content()
+                await self._reply(accepted)
         except RequestError as error:
             error.failure = self._endpoint.rename_param(error.failure)
             raise
 
-    async def _answer(self, body: ApiRequest) -> None:
-        idempotency = await read_idempotency(self._request, body)
-        async with self._stack:
-            if idempotency:
-                async with self._gateway.first_copies.turn(self._caller.tenant, idempotency):
-                    accepted = await self._accept_once(idempotency)
-            elif self._resume_from:
-                refuse(LAST_EVENT_ID, "needs the Idempotency-Key that the stream was started with")
-            else:
-                accepted = await self._accept(None)
-            await self._reply(accepted)
+    async def _accept_or_repeat(self) -> _Accepted:
+        if idempotency := await read_idempotency(self._request, self._body):
+            async with self._gateway.first_copies.turn(self._caller.tenant, idempotency):
+                return await self._accept_once(idempotency)
+        if self._resume_from:
+            refuse(LAST_EVENT_ID, "needs the Idempotency-Key that the stream was started with")
+        return await self._accept(None)
+
+    async def _forget_content(self) -> None:
+        """SQL has it now, and the request may wait for a long time."""
+        del self._body
+        self._draft = replace(self._draft, prompts=[], constraint=None, turn=None, recall=None)
+        await let_go(self._request.scope)
 
     async def _accept_once(self, idempotency: Idempotency) -> _Accepted:
         store, wanted = self._gateway.store, (self._caller.tenant, idempotency.key)

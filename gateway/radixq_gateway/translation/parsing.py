@@ -18,11 +18,12 @@ from radixq_shared.settings import RequestLimits
 
 Model = TypeVar("Model", bound=RequestModel)
 
+WINDOW_BYTES = 64 << 10
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_CHANGE = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 
 
-def parse_json(data: bytes, limits: RequestLimits, what: str = "body") -> Any:
+def parse_json(data: bytes | bytearray, limits: RequestLimits, what: str = "body") -> Any:
     """Also takes a byte order mark, UTF-16, and half a surrogate pair, as U+FFFD."""
     try:
         if (encoding := json.detect_encoding(data)) != "utf-8":
@@ -109,21 +110,39 @@ def _union_tags(kind: type[RequestModel]) -> frozenset[str]:
     return frozenset(tags(kind.model_json_schema()))
 
 
-def _limit_structure(data: bytes, limits: RequestLimits) -> None:
+def most_values(data: bytes | bytearray, limits: RequestLimits) -> int:
+    """At least as many as `parse_json` would make, counted without regard to strings."""
+    return min(sum(_count(data, mark) for mark in (b",", b"[", b"{")), limits.max_json_values)
+
+
+def _limit_structure(data: bytes | bytearray, limits: RequestLimits) -> None:
     """Parsed, `[],` takes twenty times its size, so values are counted while they are bytes."""
     containers, commas = _count(data, b"[") + _count(data, b"{"), _count(data, b",")
     if containers <= limits.max_json_depth and commas < limits.max_json_values // 2:
         return
-    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    enforce(limits, "max_json_values", data.count(b'"') // 4)  # a member has two strings
-    outside_strings = b"".join(data.split(b'"')[::2])
-    brackets = outside_strings.translate(None, _NOT_BRACKETS)
-    enforce(limits, "max_json_values", outside_strings.count(b",") + len(brackets) // 2)
+    brackets, commas, quotes = bytearray(), 0, 0
+    for window in _without_escapes(data):
+        parts = window.split(b'"')
+        outside_strings = b"".join(parts[quotes % 2 :: 2])
+        quotes += len(parts) - 1
+        commas += outside_strings.count(b",")
+        brackets += outside_strings.translate(None, _NOT_BRACKETS)
+        values = max(commas + len(brackets) // 2, quotes // 4)  # a member has two strings
+        enforce(limits, "max_json_values", values)
     depths = accumulate(map(_DEPTH_CHANGE.__getitem__, brackets))
     enforce(limits, "max_json_depth", max(depths, default=0))
 
 
-def _count(data: bytes, byte: bytes) -> int:
+def _without_escapes(data: bytes | bytearray) -> Iterator[bytes]:
+    """A window at a time, so that the copies are small. Each quote left begins or ends a string."""
+    start = 0
+    while start < len(data):
+        window = bytes(data[start : start + WINDOW_BYTES]).replace(b"\\\\", b"")
+        start += WINDOW_BYTES + window.endswith(b"\\")  # which escapes the next byte
+        yield window.replace(b'\\"', b"")
+
+
+def _count(data: bytes | bytearray, byte: bytes) -> int:
     """`find` is ten times as fast as `count`, and skips the long stretches that images make."""
     found = start = 0
     while found < 64 and (start := data.find(byte, start) + 1):

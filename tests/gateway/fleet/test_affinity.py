@@ -3,8 +3,6 @@
 from collections import Counter
 from contextlib import ExitStack
 
-from msgspec import structs
-
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
 from radixq_shared.pools import Occupancy
@@ -72,6 +70,6 @@ def test_a_full_or_crowded_worker_is_passed_over():
         for _ in range(8):
             worker = affinity.assign(job).worker
             assert worker
-            open_requests.enter_context(affinity.placed(structs.replace(job, worker=worker)))
+            open_requests.enter_context(affinity.placed(worker, job.request.num_choices))
         assert affinity.assign(job).worker is None
     assert affinity.assign(job).worker == worker

@@ -14,6 +14,7 @@ from radixq_gateway.dialects.openai.responses.request import RESPONSES
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs.resolver import Resolver
+from radixq_gateway.translation import parsing
 from radixq_gateway.translation.draft import ChatDraft, Draft, ImageSource
 from radixq_gateway.translation.limits import check_limits
 from radixq_gateway.translation.parsing import parse_json, validate
@@ -172,3 +173,13 @@ def test_the_grammars_of_tools_share_the_limit_on_regexes():
     check_limits(draft, 0, RequestLimits(max_regex_bytes=6))
     with pytest.raises(RequestError, match=r"`tools` .* --max-regex-bytes"):
         check_limits(draft, 0, RequestLimits(max_regex_bytes=5))
+
+
+@pytest.mark.parametrize("window", range(1, 8))
+def test_values_are_counted_alike_wherever_the_windows_end(monkeypatch, window):
+    monkeypatch.setattr(parsing, "WINDOW_BYTES", window)
+    strings = ['\\",[', "\\", "\\\\", '"', ",,{"]
+    data = json.dumps(strings).encode()
+    assert parse_json(data, RequestLimits(max_json_values=5)) == strings
+    with pytest.raises(RequestError, match="--max-json-values"):
+        parse_json(data, RequestLimits(max_json_values=4))

@@ -14,6 +14,7 @@ from radixq_gateway.dialects.sglang.schemas import Flushed, ModelInfo
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.routes.early_refusal import early_refusal
 from radixq_gateway.routes.endpoints import endpoint_operation
 from radixq_gateway.routes.submission import submit
 from radixq_shared.jobs import Task
@@ -25,6 +26,8 @@ _routes = APIRouter()
 @_routes.post(GENERATE.path)
 @endpoint_operation(GENERATE)
 async def generate(request: Request) -> Response:
+    if refusal := await early_refusal(request):
+        return refusal
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, GENERATE.request)
     draft = GENERATE.draft(body, gateway.limits)

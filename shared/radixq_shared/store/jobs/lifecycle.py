@@ -136,9 +136,8 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
     states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
     contents = [_content(job, parts[job.id]) for job, _ in arrivals]
     for state, content in zip(states, contents, strict=True):
-        state["request_bytes"] = codec.size(
-            content["request"], content["metadata"], content["options"]
-        )
+        size = len(content["request"]) + codec.size(content["metadata"], content["options"])
+        state["request_bytes"] = size
     created_at = statements.insert_jobs(connection, states, contents)
     for job, _ in arrivals:
         images.attach(connection, job_images.c.job_id, job.id, parts[job.id].files)

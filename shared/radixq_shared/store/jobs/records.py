@@ -107,6 +107,11 @@ def with_idempotency_key(connection: Connection, tenant: str, key: str) -> Store
     return _with_outcome(connection, row) if row else None
 
 
+def is_idempotency_key_used(connection: Connection, tenant: str, key: str) -> bool:
+    query = select(jobs.c.id).where(jobs.c.tenant == tenant, jobs.c.idempotency_key == key)
+    return connection.scalar(query) is not None
+
+
 def request_digest(connection: Connection, job_id: str) -> str | None:
     query = select(job_contents.c.request_digest).where(job_contents.c.job_id == job_id)
     digest: str | None = connection.scalar(query)

@@ -6,7 +6,7 @@ Callers give and get whole requests. Only this module knows that some are stored
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 from sqlalchemy import Connection, bindparam, select
 
 from radixq_shared.jobs import JobRequest, Message
@@ -35,7 +35,7 @@ class History:
 class SplitRequest:
     """What a job's own rows hold of its request."""
 
-    encoded: str
+    encoded: bytes  # as a `str`, one emoji would make it four times as large
     without_history: JobRequest
     files: Mapping[str, bytes]  # the images of `without_history`
     history_id: str | None = None
@@ -67,10 +67,10 @@ def split(
     If the earlier turns were deleted after the caller read them, the request stays whole.
     """
     if history is None or not turns.add(connection, history.last_turn):
-        return SplitRequest(codec.encode(request), request, files)
+        return SplitRequest(json.encode(request), request, files)
     rest = splice(request, history.start, history.length, [])
     files = {image.sha256: files[image.sha256] for image in rest.images}
-    encoded = codec.encode(_Continued(rest, history.start))
+    encoded = json.encode(_Continued(rest, history.start))
     return SplitRequest(encoded, rest, files, history.last_turn.id)
 
 

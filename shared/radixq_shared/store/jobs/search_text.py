@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from radixq_shared.jobs import ChatPrompt, JobRequest, Message, Outcome, TextPrompt, ToolCall
 
 
-def of_request(request: JobRequest) -> str:
-    """A prompt of token ids is left out, because the store has no tokenizer."""
+def of_request(request: JobRequest) -> bytes:
+    """In UTF-8. A prompt of token ids is left out, because the store has no tokenizer."""
     return _joined(
-        prompt.text if isinstance(prompt, TextPrompt) else "\n".join(map(_line, prompt.messages))
+        prompt.text.encode()
+        if isinstance(prompt, TextPrompt)
+        else b"\n".join(map(_line, prompt.messages))
         for prompt in request.prompts
         if isinstance(prompt, TextPrompt | ChatPrompt)
     )
@@ -16,20 +18,20 @@ def of_request(request: JobRequest) -> str:
 
 def of_outcome(outcome: Outcome) -> str:
     return _joined(
-        "\n".join(filter(None, [choice.text, choice.label, *_calls(choice.tool_calls)]))
+        "\n".join(filter(None, [choice.text, choice.label, *_calls(choice.tool_calls)])).encode()
         for choice in outcome.choices
-    )
+    ).decode()
 
 
-def _line(message: Message) -> str:
+def _line(message: Message) -> bytes:
     parts = [part if isinstance(part, str) else "[image]" for part in message.parts]
-    return " ".join([f"{message.role}:", *parts, *_calls(message.tool_calls)])
+    return b" ".join(map(str.encode, [f"{message.role}:", *parts, *_calls(message.tool_calls)]))
 
 
 def _calls(calls: Iterable[ToolCall]) -> Iterator[str]:
     return (f"{call.name}({call.arguments})" for call in calls)
 
 
-def _joined(texts: Iterable[str]) -> str:
+def _joined(texts: Iterable[bytes]) -> bytes:
     # PostgreSQL refuses a NUL, and SQLite's LIKE stops at one.
-    return "\n\n".join(filter(None, texts)).replace("\0", "\ufffd")
+    return b"\n\n".join(filter(None, texts)).replace(b"\0", "\ufffd".encode())

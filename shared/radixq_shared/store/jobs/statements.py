@@ -39,13 +39,7 @@ from radixq_shared.jobs import Status
 from radixq_shared.store.schema import checkpoints, job_contents, jobs
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now, today
-from radixq_shared.store.sql.json_rows import (
-    MAX_CHARACTERS,
-    Rows,
-    is_too_large,
-    json_rows,
-    portions,
-)
+from radixq_shared.store.sql.json_rows import MAX_CHARACTERS, Rows, json_rows, portions
 
 _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
@@ -65,14 +59,14 @@ def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[st
     """Returns each job's creation time."""
     first, *rest = _insertion(connection.dialect.name)
     created_at: dict[str, datetime] = {}
-    for some in portions(contents):
-        small = [row for row in contents[some] if not is_too_large(row)]
-        values = {"states": codec.encode(states[some]), "contents": codec.encode(small)}
+    slim = [_without_large_values(row) for row in contents]
+    for some in portions(slim):
+        values = {"states": codec.encode(states[some]), "contents": codec.encode(slim[some])}
         created_at.update(connection.execute(first, values).all())
         for statement in rest:
             connection.execute(statement, values)
-    for row in filter(is_too_large, contents):
-        connection.execute(insert(job_contents), row)
+    for row in contents:
+        _write_large_values(connection, row["job_id"], row)
     return created_at
 
 
@@ -126,10 +120,12 @@ def _write_large_values(connection: Connection, job_id: str, row: Mapping[str, A
             return cast(literal(value, LargeBinary), Text)
         return func.convert_from(literal(value, LargeBinary), "UTF8")
 
-    if large := {name: as_text(value) for name, value in row.items() if _is_large(value)}:
-        statement = update(job_contents).where(job_contents.c.job_id == job_id).values(large)
-        # A cached statement would keep the values with which it was first compiled.
-        connection.execute(statement, execution_options={"compiled_cache": None})
+    theirs = update(job_contents).where(job_contents.c.job_id == job_id)
+    for name, value in row.items():
+        if _is_large(value):
+            statement = theirs.values({name: as_text(value)})
+            # A cached statement would keep the value with which it was first compiled.
+            connection.execute(statement, execution_options={"compiled_cache": None})
 
 
 def _is_large(value: object) -> bool:

@@ -17,21 +17,12 @@ def portions(rows: Rows) -> Iterator[slice]:
     """Each is one row, or as many as make a parameter of modest size."""
     start = total = 0
     for index, row in enumerate(rows):
-        size = _characters(row)
+        size = sum(len(value) for value in row.values() if isinstance(value, str))
         if total and total + size > MAX_CHARACTERS:
             yield slice(start, index)
             start, total = index, 0
         total += size
     yield slice(start, None)
-
-
-def is_too_large(row: Mapping[str, Any]) -> bool:
-    """Whether the row is better passed as ordinary parameters. It is a portion by itself."""
-    return _characters(row) > MAX_CHARACTERS
-
-
-def _characters(row: Mapping[str, Any]) -> int:
-    return sum(len(value) for value in row.values() if isinstance(value, str))
 
 
 def json_rows(dialect: str, name: str, types: Mapping[str, TypeEngine[Any]]) -> Subquery:

@@ -68,6 +68,11 @@ class Allowance:
 def lock_and_count(connection: Connection, tenant: str) -> Spending:
     """No other transaction can count this tenant's jobs until this one has added its own."""
     _lock_if_limited(connection, tenant)
+    return read(connection, tenant)
+
+
+def read(connection: Connection, tenant: str) -> Spending:
+    """With no lock, so it is enough to refuse a request, but not to accept one."""
     return _direct_spending(connection, tenant, _window_start(connection))
 
 
