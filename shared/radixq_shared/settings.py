@@ -27,7 +27,9 @@ class Backends(Settings):
         "~/.local/share/radixq.",
     )
     broker: str | None = Field(
-        None, description="RabbitMQ's amqp:// URL. Without it, `serve` queues in its own process."
+        None,
+        description="RabbitMQ's amqp:// or amqps:// URL. For a cluster, separate its hosts or URLs "
+        "with commas. Without it, `serve` queues in its own process.",
     )
 
     @property

@@ -8,7 +8,7 @@ from uuid import uuid4
 import pytest
 
 from radixq_shared.broker import BrokerUnavailable, Lane, MemoryBroker, RabbitBroker, Route
-from radixq_shared.broker.queues import DEAD_LETTERS, work_queue
+from radixq_shared.broker.queues import DEAD_LETTERS, inbox_queue, own_queue, work_queue
 from radixq_shared.broker.session import Session, SessionDelivery
 
 
@@ -230,6 +230,25 @@ async def test_confirmed_work_and_subscriptions_outlive_the_server(rabbitmq, con
 
 
 @pytest.mark.slow
+async def test_a_classic_queue_that_cannot_be_declared_takes_a_spare_name(connect, route):
+    broker, inbox, own = await connect(), Received(), Received()
+    session = broker._session
+    held = await consume(broker, route, 1)
+    await publish(broker, route, 1)
+    [delivery] = await held.take()
+    name = inbox_queue(route.pool).name  # with other arguments, it is refused like a lost queue
+    await session.incoming.call(session.deliveries.queue_declare, queue=name, durable=True)
+    session.names[own_queue(route, route.pool).name] = own_queue(route, route.pool).names[2]
+
+    await broker.listen(route.pool, inbox.put_nowait)
+    await broker.consume(route, 1, own.put_nowait, route.pool)
+    broker.send(route.pool, b"event")
+    await broker.publish(route, b"work", route.pool)
+    assert (await inbox.take(), await own.bodies()) == ([b"event"], [b"work"])
+    assert await delivery.is_unacked()
+
+
+@pytest.mark.slow
 async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
     connect, route, monkeypatch
 ):
@@ -242,7 +261,7 @@ async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
     async def refuse(session, consumer):
         if consumer.queue != work_queue(sick):
             return await subscribe(session, consumer)
-        await asyncio.sleep(0.02)
+        await session.close()
         refusals.put_nowait(time.monotonic())
         raise BrokerUnavailable("It does not answer")
 

@@ -1,6 +1,7 @@
 """Awaitable wrappers for pika's callbacks."""
 
 import asyncio
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
@@ -9,7 +10,7 @@ from typing import Any, Self
 from pika import BasicProperties, URLParameters
 from pika.adapters.asyncio_connection import AsyncioConnection
 from pika.channel import Channel
-from pika.exceptions import AMQPError
+from pika.exceptions import AMQPError, ChannelClosedByClient
 from pika.spec import Basic
 
 from radixq_shared.broker.base import BrokerUnavailable
@@ -24,6 +25,7 @@ class Connection:
     def __init__(self, parameters: URLParameters) -> None:
         self.closed = asyncio.Event()
         self.blocked = False  # by a memory or disk alarm
+        self.failure: BrokerUnavailable | None = None  # why it has closed
         self._pending: set[asyncio.Future[Any]] = set()
         self._opened = self.expect()
         self._pika = AsyncioConnection(
@@ -54,18 +56,23 @@ class Connection:
             raise _unavailable(error) from error
         return await self.wait(reply)
 
-    async def count_messages(self, queue: str) -> int | None:
-        """None if the queue is missing. That closes the channel, so this opens a new one."""
+    async def attempt(self, method: Callable[..., object], queue: str, **arguments: Any) -> Any:
+        """Call a method of `Channel` that the broker may refuse or never answer. It gets a channel
+        of its own, so the connection and its other channels carry on."""
         channel: Channel = await self.call(lambda callback: self._pika.channel(None, callback))
 
         def ask(callback: Callable[[object], None]) -> None:
-            channel.add_on_close_callback(lambda *_: callback(None))
-            channel.queue_declare(queue, passive=True, callback=callback)
+            channel.add_on_close_callback(lambda _, reason: callback(reason))
+            method(channel, queue, callback=callback, **arguments)
 
-        frame = await self.call(ask)
-        with suppress(AMQPError):
-            channel.close()
-        return None if frame is None else int(frame.method.message_count)
+        try:
+            reply = await self.call(ask)
+        finally:
+            with suppress(AMQPError):
+                channel.close()
+        if isinstance(reply, BaseException):
+            raise _unavailable(reply)
+        return reply
 
     def expect(self) -> asyncio.Future[Any]:
         """A future that fails if the connection closes first."""
@@ -88,15 +95,17 @@ class Connection:
             await asyncio.wait_for(self.closed.wait(), 2)
 
     def _on_channel_closed(self, reason: BaseException) -> None:
-        self._fail_pending(reason)
-        with suppress(AMQPError):
-            self._pika.close()
+        if not isinstance(reason, ChannelClosedByClient):
+            self._fail_pending(reason)
+            with suppress(AMQPError):
+                self._pika.close()
 
     def _on_closed(self, _: object, reason: BaseException) -> None:
         self.closed.set()
         self._fail_pending(reason)
 
     def _fail_pending(self, reason: BaseException) -> None:
+        self.failure = self.failure or _unavailable(reason)
         for reply in self._pending:
             if not reply.done():
                 reply.set_exception(_unavailable(reason))
@@ -131,6 +140,15 @@ class ConfirmedChannel:
         confirmed = self._unconfirmed[tag] = self._connection.expect()
         return bool(await self._connection.wait(confirmed))
 
+    def retire(self) -> None:
+        """Close the channel once all that it has published is confirmed."""
+
+        def close(_: object) -> None:
+            with suppress(AMQPError):
+                self._channel.close()
+
+        asyncio.gather(*self._unconfirmed.values(), return_exceptions=True).add_done_callback(close)
+
     def _on_return(self, _channel: object, _method: object, properties: Any, _body: bytes) -> None:
         # An unroutable message is returned first, and then acked like any other.
         _resolve(self._unconfirmed[int(properties.message_id)], False)
@@ -155,5 +173,16 @@ def _unavailable(reason: BaseException) -> BrokerUnavailable:
         inner = getattr(reason, "exception", None) or next(iter(reason.args), None)
         inner = getattr(reason, "exceptions", [inner])[-1]
         if not isinstance(inner, BaseException):
-            return BrokerUnavailable(f"RabbitMQ is unavailable: {reason or repr(reason)}")
+            return BrokerUnavailable(_explain(reason))
         reason = inner
+
+
+def _explain(reason: BaseException) -> str:
+    if isinstance(reason, ssl.SSLCertVerificationError):
+        return (
+            f"Its TLS certificate failed verification: {reason.verify_message.rstrip('.')}. "
+            "Use a host name that the certificate lists, and give a private CA as ?cacertfile=PATH."
+        )
+    if "ALERT_CERTIFICATE_REQUIRED" in repr(reason):
+        return "It requires a client certificate. Give one as ?certfile=PATH&keyfile=PATH."
+    return f"RabbitMQ is unavailable: {str(reason) or repr(reason)}"

@@ -5,12 +5,18 @@ nothing tunable belongs among them.
 
 Several fleets can share a virtual host. A pool's name includes a hash of the fleet's id, and the
 name of a worker or an inbox has a random part. Only the dead letters are common to all fleets.
+
+A quorum queue outlives any one node of a cluster. A classic queue lives on a single node, and while
+that node is down its name can be neither used nor freed. So each classic queue has spare names: its
+consumer moves on to the next, and senders address them all.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 from radixq_shared.broker.base import SPILL_SECONDS, Route
+
+SPARE_NAMES = 2  # as many nodes as a cluster of five can lose
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,11 @@ class Queue:
     @property
     def is_quorum(self) -> bool:
         return bool(self.arguments["x-queue-type"] == "quorum")
+
+    @property
+    def names(self) -> list[str]:
+        spares = 0 if self.is_quorum else SPARE_NAMES
+        return [self.name, *(f"{self.name}.{number + 1}" for number in range(spares))]
 
 
 # No process reads this queue: the sweep republishes any job whose message ends up here. The latest

@@ -2,22 +2,22 @@
 
 import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
-from urllib.parse import urlsplit
+from typing import Self
 
-from pika import URLParameters
+from pika import BasicProperties, URLParameters
 
 from radixq_shared.background import Background
 from radixq_shared.broker.base import BrokerUnavailable, Delivery, Route, Subscription
+from radixq_shared.broker.nodes import address, parse_nodes
 from radixq_shared.broker.queues import Queue, inbox_queue, own_queue, work_queue
 from radixq_shared.broker.session import Consumer, Session, SessionDelivery
 from radixq_shared.errors import CommandError
 
 log = logging.getLogger(__name__)
 
-HEARTBEAT_SECONDS = 5  # a frozen consumer loses its messages after three of these
 RECONNECT_SECONDS = 0.5
 MAX_RECONNECT_SECONDS = 4
 # RabbitMQ tells a connection of an alarm only when it publishes, so an idle one sends probes.
@@ -25,46 +25,35 @@ PROBE_SECONDS = 0.25
 
 
 class RabbitBroker:
-    def __init__(self, parameters: URLParameters, session: Session) -> None:
-        self._parameters = parameters
+    def __init__(self, nodes: deque[URLParameters], session: Session) -> None:
+        self._nodes = nodes  # in the order in which to try them
+        self._session = session
         self._consumers: list[Consumer] = []
         self._failing: Queue | None = None
-        self._failures = 0  # in a row, to subscribe to that queue
+        self._failures = 0  # sessions in a row that were lost by subscribing to that queue
         self._background = Background()
         self._has_sent = False  # since the last probe was due
-        self._adopt(session)
-        self._background.repeat(self._reconnect_if_lost, every=RECONNECT_SECONDS)
+        self._background.repeat(self._repair, every=RECONNECT_SECONDS)
         self._background.repeat(self._probe, every=PROBE_SECONDS)
 
     @classmethod
-    async def connect(cls, url: str) -> Self:
+    async def connect(cls, urls: str) -> Self:
+        nodes = deque(parse_nodes(urls))
         try:
-            if urlsplit(url).scheme not in ("amqp", "amqps"):
-                raise ValueError("it must begin with amqp:// or amqps://")
-            parameters = URLParameters(url)
-        except (ValueError, TypeError) as error:
-            raise CommandError(f"--broker is not a valid URL: {error}.") from error
-        if parameters.heartbeat is None:
-            parameters.heartbeat = HEARTBEAT_SECONDS
-        try:
-            return cls(parameters, await Session.open(parameters))
+            return cls(nodes, await _open_session(nodes, {}))
         except BrokerUnavailable as error:
-            where = f"{parameters.host}:{parameters.port}"
-            raise CommandError(f"Cannot use the broker at {where}. {error}") from error
+            raise CommandError(error) from error
 
     @property
     def ready(self) -> bool:
         return self._session.is_open and not self._session.outgoing.blocked
 
     async def publish(self, route: Route, body: bytes, worker: str | None = None) -> None:
-        session, queue = self._session, work_queue(route)
-        if worker and await session.work.publish(own_queue(route, worker).name, body):
-            return
-        if await session.work.publish(queue.name, body):
-            return
-        await session.declare(queue)
-        if not await session.work.publish(queue.name, body):
-            raise BrokerUnavailable(f"RabbitMQ refused a message for {queue.name}")
+        session = self._session
+        for name in own_queue(route, worker).names if worker else ():
+            if await session.work.publish(name, body):
+                return
+        await session.publish(work_queue(route), body)
 
     async def consume(
         self,
@@ -84,7 +73,9 @@ class RabbitBroker:
 
     def send(self, address: str, body: bytes) -> None:
         if self.ready:
-            self._session.events.basic_publish("", inbox_queue(address).name, body)
+            name, *spares = inbox_queue(address).names
+            properties = BasicProperties(headers={"BCC": spares})
+            self._session.events.basic_publish("", name, body, properties)
             self._has_sent = True
 
     async def listen(
@@ -115,10 +106,9 @@ class RabbitBroker:
         try:
             await session.subscribe(consumer)
         except BrokerUnavailable:
-            if was_open:
+            if was_open and not session.is_open:
                 self._failures = self._failures + 1 if consumer.queue == self._failing else 1
                 self._failing = consumer.queue
-            await session.close()  # or a late reply would leave an untracked consumer
             raise
         if consumer.queue == self._failing:
             self._failures, self._failing = 0, None
@@ -128,37 +118,48 @@ class RabbitBroker:
             self.send("nobody", b"")
         self._has_sent = False
 
-    async def _resubscribe(self, consumer: Consumer) -> None:
-        try:
-            await self._subscribe(consumer)
-        except BrokerUnavailable as error:
-            log.warning("%s", error)  # the next session subscribes everyone
+    async def _repair(self) -> None:
+        """Replace a lost session, and each consumer that went with it or that RabbitMQ cancelled:
+        its queue was deleted or was on a lost node, or it held a message past the timeout."""
+        if not self._session.is_open:
+            await self._reconnect()
+        for consumer in sorted(self._consumers, key=lambda each: each.queue != self._failing):
+            if self._session.is_open and not self._session.serves(consumer):
+                try:
+                    await self._subscribe(consumer)
+                except BrokerUnavailable as error:
+                    log.warning("%s", error)
 
-    def _adopt(self, session: Session) -> None:
-        self._session = session
-        session.deliveries.add_on_cancel_callback(self._on_cancelled_by_broker)
-
-    def _on_cancelled_by_broker(self, frame: Any) -> None:
-        """The queue was deleted, or a message was held past the consumer timeout."""
-        for consumer in self._consumers:
-            if consumer.tag == frame.method.consumer_tag:
-                self._background.spawn(self._resubscribe(consumer))
-
-    async def _reconnect_if_lost(self) -> None:
-        if self._session.is_open:
-            return
-        log.warning("Lost RabbitMQ; reconnecting")
+    async def _reconnect(self) -> None:
+        log.warning("Lost RabbitMQ; reconnecting. %s", self._session.failure)
         await self._session.close()
         # Each lost session uses up one delivery of every message that it held. So while one queue
         # keeps failing, sessions come ever more slowly, and try that queue before the others.
         if self._failures > 1:
             doubled = RECONNECT_SECONDS * 2 ** min(self._failures - 1, 10)
             await asyncio.sleep(min(doubled, MAX_RECONNECT_SECONDS))
+        reported = ""
         while not self._session.is_open:
             try:
-                self._adopt(await Session.open(self._parameters))
-            except BrokerUnavailable:
+                self._session = await _open_session(self._nodes, self._session.names)
+            except BrokerUnavailable as error:
+                if reported != (reported := str(error)):
+                    log.warning("%s", error)
                 await asyncio.sleep(RECONNECT_SECONDS)
-        for consumer in sorted(self._consumers, key=lambda each: each.queue != self._failing):
-            await self._resubscribe(consumer)
-        log.info("Reconnected to RabbitMQ")
+        log.info("Reconnected to RabbitMQ at %s", address(self._nodes[-1]))
+
+
+async def _open_session(nodes: deque[URLParameters], names: dict[str, str]) -> Session:
+    """On the first node that works. It goes to the back, so it is tried last once it has failed."""
+    problems = []
+    for node in list(nodes):
+        nodes.rotate(-1)
+        try:
+            session = await Session.open(node, names)
+        except BrokerUnavailable as error:
+            problems.append(f"Cannot use the broker at {address(node)}. {str(error).rstrip('.')}.")
+        else:
+            for problem in problems:
+                log.warning("%s", problem)
+            return session
+    raise BrokerUnavailable(" ".join(problems))
