@@ -1,5 +1,6 @@
 """One RabbitMQ node."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -8,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import Any, Self
 from uuid import uuid4
 
-import pika
+from pika import URLParameters
 
 from benchmarks.servers.local import free_port, free_ports, is_listening, locate
+from radixq_shared.broker.amqp import Connection
 
 STARTUP_SECONDS = 120
 _LOCAL = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
@@ -151,9 +153,18 @@ class RabbitMQ:
 
     def deaths(self, queue: str) -> list[str]:
         """For each of its messages, the queues that have dead-lettered it, why and when."""
-        with pika.BlockingConnection(pika.URLParameters(self.url)) as connection:
-            channel, found = connection.channel(), []
-            while properties := channel.basic_get(queue)[1]:  # closing puts them all back
-                deaths = (properties.headers or {}).get("x-death", ())
-                found.append(", ".join("{reason} in {queue} at {time}".format(**d) for d in deaths))
-        return found
+
+        async def read() -> list[str]:
+            connection, found = Connection(URLParameters(self.url)), asyncio.Queue[Any]()
+            await connection.opened()
+            channel = await connection.channel()
+            frame = await connection.call(channel.queue_declare, queue=queue, passive=True)
+            channel.basic_consume(
+                queue, lambda _c, _m, properties, _b: found.put_nowait(properties)
+            )
+            headers = [(await found.get()).headers or {} for _ in range(frame.method.message_count)]
+            await connection.close()  # which puts them all back
+            death = "{reason} in {queue} at {time}"
+            return [", ".join(map(death.format_map, each.get("x-death", ()))) for each in headers]
+
+        return asyncio.run(asyncio.wait_for(read(), 30))

@@ -5,11 +5,12 @@ import json
 import sqlite3
 from contextlib import closing
 
-import pika
+from pika import URLParameters
 
 from benchmarks.cluster import Cluster
 from benchmarks.processes import Role
 from radixq_shared.broker import Lane
+from radixq_shared.broker.amqp import Connection
 
 WORKER_FLAGS = ("--max-running", 24, "--step-ms", 10)
 KEY_NAME = "application"
@@ -55,7 +56,17 @@ class Operator:
             await _stop(worker)
 
     async def delete_the_old_queues(self) -> None:
-        await asyncio.to_thread(self._delete_queues)
+        database = str(self._old.database.url.database).rpartition("/")[2]
+        tasks = f"radixq.tasks.{database}"
+        connection = Connection(URLParameters(self._old.broker_url))
+        await connection.opened()
+        channel = await connection.channel()
+        for queue in [*(f"radixq.work.{lane}.{self._old.model}" for lane in Lane), tasks]:
+            # The declaration fails if the name is wrong.
+            await connection.call(channel.queue_declare, queue=queue, passive=True)
+            await connection.call(channel.queue_delete, queue=queue)
+        await connection.call(channel.exchange_delete, exchange=tasks)
+        await connection.close()
 
     async def vacuum(self) -> None:
         if self._new.database.is_sqlite:
@@ -76,16 +87,6 @@ class Operator:
         status = json.loads(await _radixq(self._new, "status", "--format", "json"))
         [running] = [w["running"] for w in status["workers"] if w["id"] == worker.worker_id]
         return not running
-
-    def _delete_queues(self) -> None:
-        database = str(self._old.database.url.database).rpartition("/")[2]
-        tasks = f"radixq.tasks.{database}"
-        with pika.BlockingConnection(pika.URLParameters(self._old.broker_url)) as connection:
-            channel = connection.channel()
-            for queue in [*(f"radixq.work.{lane}.{self._old.model}" for lane in Lane), tasks]:
-                channel.queue_declare(queue, passive=True)  # fails if the name is wrong
-                channel.queue_delete(queue)
-            channel.exchange_delete(tasks)
 
     def _vacuum(self) -> None:
         with closing(sqlite3.connect(str(self._new.database.url.database), 30)) as connection:
