@@ -25,6 +25,7 @@ FIRST = (
     "test_pools",
     "test_batch_restart",
     "test_chaos",
+    "test_rabbitmq_cluster",
     "test_upgrade",
     "test_failures",
     "test_sglang",

@@ -6,17 +6,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 import typer
 
 from benchmarks.stand_in.encoder import ByteEncoder
 from radixq import process
 from radixq.flags import with_flags
 from radixq_shared.broker import RabbitBroker
+from radixq_shared.broker.calls import CallServer
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
+from radixq_shared.tokenizing import Tokenize, Tokens, tokenizer_address
 from radixq_worker.service.attempts.checkpointing import (
     Checkpointer,
     GatewayCheckpointer,
@@ -50,8 +53,16 @@ async def _role(
         pipeline = Pipeline(cast(Any, ByteEncoder()), executor, engine)
         pool = await describe_pool(model, "stand-in", {}, pipeline, store)
         running = Worker(pool, model, pipeline, store, broker)
+        counter = CallServer(broker, tokenizer_address(running.id), _count_tokens)
+        await stack.enter_async_context(counter.serving())
         await stack.enter_async_context(running.serving(settings.drain_timeout))
         yield f"Worker {running.id} is ready."
+
+
+async def _count_tokens(body: bytes) -> bytes:
+    prompts = msgspec.msgpack.decode(body, type=Tokenize).request.prompts
+    ids = [id for prompt in prompts for id in ByteEncoder().encode(prompt, {}).token_ids]
+    return msgspec.msgpack.encode(Tokens(len(ids), ids, {}))
 
 
 def _forget_checkpoints(checkpointer: type[Checkpointer]) -> None:
