@@ -104,10 +104,17 @@ def test_every_fused_operation(check, rows, names):
     check(rows, (72, 192, 64), names)
 
 
+@pytest.mark.parametrize("names", ["bias swiglu", "bias gelu add_to"])
+@pytest.mark.usefixtures("_one_dtype_for_each_width")
+def test_fused_operations_without_split_k(check, names):
+    check(3, (76, 64, 64), names)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("rows", [1, 16, 17, 64, 100, 144, 256, 2000])
+@pytest.mark.parametrize("rows", [1, 16, 17, 64, 100, 144, 256, 2000, 2100])
 def test_a_whole_mlp(check, rows):
     check(rows, (28672, 4096, 128), "norm swiglu")
+    check(rows, (4096, 14336, 128), "add_to")
 
 
 def test_a_row_longer_than_a_tile(check):

@@ -157,12 +157,10 @@ def _grouped_matmul(
             ONE_BLOCK,
         )
     else:
-        total = transposed_product(
-            inputs, weights_ptr, scales_ptr, rows, 0, K // DEPTH, K, BITS, GROUP, DEPTH
-        ).T
+        total = transposed_product(inputs, weights_ptr, scales_ptr, rows, K, BITS, GROUP, DEPTH).T
         if GATE is not None:
             up = transposed_product(
-                inputs, weights_ptr, scales_ptr, rows + N, 0, K // DEPTH, K, BITS, GROUP, DEPTH
+                inputs, weights_ptr, scales_ptr, rows + N, K, BITS, GROUP, DEPTH
             ).T
     if GATE is not None:
         total = nonlinearity(total, GATE) * up

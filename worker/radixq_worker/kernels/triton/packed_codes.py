@@ -27,6 +27,23 @@ def scales_and_zeros(stored: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     return (bits & ~15).to(tl.float32, bitcast=True), bits & 15
 
 
+@triton.constexpr_function
+def _nibble_ptx(shift: int, base: int) -> str:
+    return f"shr.b32 $0, $1, {shift}; lop3.b32 $0, $0, 0x000f000f, {base * 0x10001}, 0xea;"
+
+
+@triton.jit
+def _nibble(words: tl.tensor, SHIFT: tl.constexpr, BASE: tl.constexpr) -> tl.tensor:
+    """Four bits of each word, below the bits of `BASE`."""
+    if cuda_capability_geq(8):  # two instructions for two words, where the compiler takes six
+        codes = tl.inline_asm_elementwise(
+            _nibble_ptx(SHIFT, BASE), "=r,r", [words], tl.int16, is_pure=True, pack=2
+        )
+    else:
+        codes = words >> SHIFT & 15 | BASE
+    return codes
+
+
 @triton.jit
 def read_tile(
     codes_ptr: tl.tensor,
@@ -48,16 +65,33 @@ def read_tile(
     else:
         columns = start // 4 + tl.arange(0, DEPTH // 4)
         words = tl.load(codes_ptr + rows[:, None] * (K // 4) + columns[None, :])
-        # Joins keep each code in the registers of the thread that the tensor cores want it from.
-        codes = tl.join(tl.join(words, words >> 4), tl.join(words >> 8, words >> 12)) & 15
-        codes = codes.reshape(ROWS, DEPTH // 32, 8, 2, 2).permute(0, 1, 4, 3, 2)
         # In the low bits of a float whose last place is 1, an integer needs no conversion.
         half: tl.constexpr = tl.bfloat16 if dtype == tl.bfloat16 else tl.float16
         BASE: tl.constexpr = 0x4300 if dtype == tl.bfloat16 else 0x6400
+        # Joins keep each code in the registers of the thread that the tensor cores want it from.
+        low = tl.join(_nibble(words, 0, BASE), _nibble(words, 4, BASE))
+        high = tl.join(_nibble(words, 8, BASE), _nibble(words, 12, BASE))
+        codes = tl.join(low, high).reshape(ROWS, DEPTH // 32, 8, 2, 2).permute(0, 1, 4, 3, 2)
         scales, zeros = scales_and_zeros(scales)
-        values = (codes.reshape(ROWS, DEPTH) | BASE).to(half, bitcast=True)
+        values = codes.reshape(ROWS, DEPTH).to(half, bitcast=True)
         values -= (zeros.to(tl.int16) | BASE).to(half, bitcast=True)[:, None]
     return values.to(dtype), scales[:, None]
+
+
+@triton.jit
+def add_product(
+    total: tl.tensor, values: tl.tensor, scales: tl.tensor, x: tl.tensor, BITS: tl.constexpr
+) -> tl.tensor:
+    """Add a tile times `[DEPTH, tokens]` inputs to `[rows, tokens]` sums.
+
+    The weights are on the left, because only that side of a product can come from registers."""
+    # Scaled weights let the tensor cores run on while the next tile is read. FP8's scales are too
+    # small for float16, so they apply to the sums.
+    if BITS == 4:
+        total = tl.dot(values * scales.to(x.dtype), x, total, input_precision="ieee")
+    else:
+        total += tl.dot(values, x, input_precision="ieee") * scales
+    return total
 
 
 @triton.jit
@@ -66,30 +100,20 @@ def transposed_product(
     codes_ptr: tl.tensor,
     scales_ptr: tl.tensor,
     rows: tl.tensor,
-    first: tl.tensor,
-    STEPS: tl.constexpr,
     K: tl.constexpr,
     BITS: tl.constexpr,
     GROUP: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
-    """`[rows, tokens]` sums over `STEPS` tiles, for the tokens whose rows start at `inputs`.
-
-    The weights are on the left, because only that side of a product can come from registers."""
+    """`[rows, tokens]` sums, for the tokens whose rows start at `inputs`."""
     inputs = inputs[None, :] + tl.arange(0, DEPTH)[:, None]
     total = tl.zeros((rows.shape[0], inputs.shape[1]), tl.float32)
-    for step in range(STEPS):
-        start = (first + step) * DEPTH
+    for start in range(0, K, DEPTH):
         x = tl.load(inputs + start)
         values, scales = read_tile(
             codes_ptr, scales_ptr, rows, start, x.dtype, K, BITS, GROUP, DEPTH
         )
-        # For many tokens it is cheaper to scale the weights than the sums, and no second set of
-        # sums is needed. FP8's scales are too small for float16.
-        if BITS == 4 and inputs.shape[1] > 64:
-            total = tl.dot(values * scales.to(x.dtype), x, total, input_precision="ieee")
-        else:
-            total += tl.dot(values, x, input_precision="ieee") * scales
+        total = add_product(total, values, scales, x, BITS)
     return total
 
 
