@@ -37,6 +37,7 @@ from radixq_worker.kernels.triton import (
     moe,
     packed_matmul,
     packed_matvec,
+    packed_product,
     prefill_attention,
 )
 from radixq_worker.kernels.triton.online_softmax import Tile
@@ -169,32 +170,34 @@ def _packed_sweeps() -> Iterator[Sweep]:
         options = [{"_tile": _Constant(tile)} for tile in product((2, 4, 8, 16), (1, 2, 4, 8))]
         prepare = partial(_linear, 1, *projection, bits)
         yield Sweep(f"packed-matvec {title}", packed_matvec, options, prepare)
-        for rows, heights in ((16, (16,)), (128, (64, 128)), (256, (128, 256))):
+        for rows in (16, 64, 128, 256):
             options = [
-                {"_tile": _Constant(packed_matmul.Tile(tokens, 16 * warps, warps, stages, p))}
-                for tokens, warps, stages, p in product(heights, (4, 8), (3, 5), (128, 512))
+                {"choose_tile": _Constant(packed_product.Tile(rows, 16 * warps, warps, *rest))}
+                for warps, *rest in product((4, 8), (3, 4), (132, 264, 528), (False, True))
             ]
             prepare = partial(_linear, rows, *projection, bits)
-            yield Sweep(f"packed-product {title}, {rows} rows", packed_matmul, options, prepare)
-        for rows in (128, 256, 512):
-            options = [{"MAX_PACKED_ROWS": most} for most in (rows - 1, rows)]
+            yield Sweep(f"packed-product {title}, {rows} rows", packed_product, options, prepare)
+        for rows in (256, 512, 2048, 8192):
+            limits = "MAX_PACKED_ROWS", "MAX_HOPPER_ROWS"
+            options = [dict.fromkeys(limits, most) for most in (rows - 1, rows)]
             prepare = partial(_linear, rows, *projection, bits)
             yield Sweep(f"unpack {title}, {rows} rows", packed_matmul, options, prepare)
 
 
 def _expert_sweeps() -> Iterator[Sweep]:
-    for name, tokens, bits in product(MOE_SHAPES, (1, 64, 4096), (16, 4, 8)):
+    for name, tokens, bits in product(MOE_SHAPES, (1, 64, 256, 4096), (16, 4, 8)):
         count, per_token, *_ = MOE_SHAPES[name]
-        if tokens * per_token <= moe.MAX_NARROW_PAIRS * count:
-            kind, sides = "NARROW", product((16,), (32, 64, 128), (128, 256), (4,), (3, 5))
+        if tokens * per_token <= moe.MAX_MEDIUM_PAIRS * count:
+            kind, sides = "NARROW", product((16, 32), (64, 128), (128, 256), (4,), (3, 4))
         else:
-            kind, sides = "WIDE", product((64, 128), (64, 128, 256), (64, 128), (4, 8), (3,))
-        attribute = f"{kind}_TILE" if bits == 16 else f"{kind}_PACKED_TILE"
+            kind, sides = "WIDE", product((64, 128), (64, 128, 256), (64, 128), (4, 8), (3, 4))
         tiles = [tile for tile in map(moe.Tile._make, sides) if bits == 16 or tile.depth == 128]
         # Larger accumulators would not fit in registers.
         most = 4096 if bits == 16 else 2048
         options: list[dict[str, object]] = [
-            {attribute: t} for t in tiles if t.rows * t.columns <= most * t.warps
+            {"_dense_tile": _Constant(t)} if bits == 16 else {f"{kind}_PACKED_TILE": t}
+            for t in tiles
+            if t.rows * t.columns <= most * t.warps
         ]
         prepare = partial(_moe, name, tokens, bits)
         yield Sweep(f"experts {name} {bits} bits, {tokens} tokens", moe, options, prepare)

@@ -3,6 +3,7 @@
 It runs as a process of its own, because in the tests' process kernels are interpreted.
 """
 
+import re
 import sys
 
 import torch
@@ -39,6 +40,9 @@ class AbsentGpu:
 def compile_only(self, *args, grid, warmup, launch=JITFunction.run, **options):
     kernel = launch(self, *args, grid=grid, warmup=True, **options)
     print(kernel.name, kernel.metadata.shared)
+    if kernel.metadata.launch_pdl:
+        before_waiting = kernel.asm["ptx"].split("griddepcontrol.wait")[0]
+        assert not re.search(r"(ld|st|cp\.async)\S*\.global", before_waiting), kernel.name
 
 
 def floats(*shape):
@@ -73,13 +77,20 @@ for rows in (1, 8, 300):
     kernels.linear(x, weight, add_to=floats(rows, 64))
 kernels.normalise(x, Norm(floats(128), 1e-5, centred=True, bias=floats(128)))
 kernels.activate(x, Activation.GELU)
-for rows, gate, add in ((1, Activation.SWIGLU, True), (300, Activation.GEGLU, False)):
+for rows, gate, add in (
+    (1, Activation.SWIGLU, True),
+    (64, Activation.SWIGLU, True),
+    (300, Activation.GEGLU, False),
+):
     experts, x = Experts(floats(8, 1024, 512), floats(8, 512, 512), gate, 2, add), floats(rows, 512)
     kernels.fused_moe(x, floats(rows, 8), experts, add_to=x if add else None)
 for bits in (4, 8):
     weight, gate = packed(bits, 512, 2048), Activation.SWIGLU
-    for rows in (1, 64, 256, 300):
+    for rows in (1, 64, 256, 3000):
         kernels.packed_linear(floats(rows, 2048), weight, floats(512), norm=norm, activation=gate)
+unsplit = packed(4, 32768, 2048)
+for rows in (16, 32, 128, 256):
+    kernels.packed_linear(floats(rows, 2048), unsplit, floats(32768), activation=gate)
 experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
 kernels.fused_moe(floats(1, 512), floats(1, 8), experts)
 if kernels.has_fp8():

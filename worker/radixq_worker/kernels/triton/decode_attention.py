@@ -11,6 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.online_softmax import (
     State,
     Tile,
@@ -52,6 +53,7 @@ def _store_split(
         tl.store(lse_ptr + index, maximum + tl.log2(normaliser), mask=real)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["num_splits"])
 def _own_keys(
     queries_ptr: tl.tensor,
@@ -76,6 +78,7 @@ def _own_keys(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     kv_head, token, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     if token >= tl.load(num_decodes_ptr):
         return
@@ -96,6 +99,7 @@ def _own_keys(
     _store_split(splits_ptr, lse_ptr, heads * num_splits + split, state, rows < GROUP, DIM)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["num_splits"])
 def _shared_keys(
     queries_ptr: tl.tensor,
@@ -119,6 +123,7 @@ def _shared_keys(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     kv_head, split = tl.program_id(0) % KV_HEADS, tl.program_id(1)
     first_row = tl.program_id(0) // KV_HEADS * BLOCK_ROWS
     members = groups_ptr + tl.program_id(2) * CAPACITY
@@ -141,6 +146,7 @@ def _shared_keys(
     _store_split(splits_ptr, lse_ptr, (heads + 1) * num_splits - 1 - split, state, tokens >= 0, DIM)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["own_splits", "num_splits"])
 def _merge(
     splits_ptr: tl.tensor,
@@ -154,6 +160,7 @@ def _merge(
     BLOCK_DIM: tl.constexpr,
     BLOCK_SPLITS: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     token = tl.program_id(1)
     if token >= tl.load(num_decodes_ptr):
         return

@@ -6,6 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 
 
 @triton.jit
@@ -33,6 +34,7 @@ def warps_for_row(block: int) -> int:
     return min(max(block // 512, 1), 16)
 
 
+@launched_early
 @triton.jit
 def _normalise(
     x_ptr: tl.tensor,
@@ -44,6 +46,7 @@ def _normalise(
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     row = tl.program_id(0).to(tl.int64) * WIDTH
     columns = tl.arange(0, BLOCK)
     inside = columns < WIDTH
@@ -81,6 +84,7 @@ def nonlinearity(x: tl.tensor, ACTIVATION: tl.constexpr) -> tl.tensor:
     return x * factor
 
 
+@launched_early
 @triton.jit
 def _activate(
     x_ptr: tl.tensor,
@@ -90,6 +94,7 @@ def _activate(
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     row = tl.program_id(0).to(tl.int64) * WIDTH
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < WIDTH

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from radixq_worker.kernels.fp8 import FP8, FP8_MAX, MIN_SCALE, Fp8Matrix
 from radixq_worker.kernels.interface import Norm
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.elementwise import normalised, warps_for_row
 
 _MAX = tl.constexpr(FP8_MAX)
@@ -22,6 +23,7 @@ class Rounded(NamedTuple):
     scales: Tensor  # [groups, rows] in float32
 
 
+@launched_early
 @triton.jit(do_not_specialize=["rows"])
 def _round_inputs(
     x_ptr: tl.tensor,
@@ -38,6 +40,7 @@ def _round_inputs(
     GROUP: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     token, columns = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
     inside = columns < WIDTH
     x = tl.load(x_ptr + token * WIDTH + columns, mask=inside, other=0.0).to(tl.float32)

@@ -10,6 +10,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from radixq_worker.kernels.fp8 import FP8, Fp8Matrix
 from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.elementwise import nonlinearity
 from radixq_worker.kernels.triton.fp8_inputs import round_inputs
 
@@ -37,6 +38,7 @@ MIN_BUSY_SHARE = 0.7  # of the multiprocessors
 TILES_PER_BAND = tl.constexpr(16)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["tokens"])
 def _fp8_product(
     inputs: tl.tensor_descriptor,
@@ -56,6 +58,7 @@ def _fp8_product(
     BLOCK_N: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     WIDTH: tl.constexpr = BLOCK_N // HALVES
     ACROSS: tl.constexpr = (N + WIDTH - 1) // WIDTH
     # Hopper's instruction takes 64 rows from its left side, so fewer tokens go on its right.

@@ -7,6 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Norm
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.elementwise import activate, normalise
 
 
@@ -31,6 +32,7 @@ def linear(
     return out if add_to is None else add_to.add_(out)
 
 
+@launched_early
 @triton.jit
 def _matvec(
     x_ptr: tl.tensor,
@@ -46,6 +48,7 @@ def _matvec(
     BLOCK_N: tl.constexpr,
     BLOCK_K: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     outputs = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N)
     rows = tl.minimum(outputs, N - 1).to(tl.int64)
     total = tl.zeros((BLOCK_N, BLOCK_K), tl.float32)

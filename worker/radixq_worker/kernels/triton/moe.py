@@ -16,10 +16,12 @@ from torch import Tensor
 from radixq_worker.kernels.fp8 import FP8, Fp8Matrix
 from radixq_worker.kernels.interface import Activation, Experts, ExpertWeights
 from radixq_worker.kernels.packed import Packed
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.elementwise import nonlinearity
 from radixq_worker.kernels.triton.fp8_experts import fp8_sums
 from radixq_worker.kernels.triton.fp8_inputs import round_inputs
 from radixq_worker.kernels.triton.packed_codes import tile_options, transposed_product
+from radixq_worker.kernels.triton.target import is_hopper
 
 
 class Tile(NamedTuple):
@@ -31,15 +33,20 @@ class Tile(NamedTuple):
 
 
 # A narrow tile is bound by reading weights, and a wide tile by arithmetic.
-NARROW_TILE = Tile(rows=16, columns=32, depth=128, warps=4, stages=4)
+NARROW_TILE = Tile(rows=16, columns=128, depth=128, warps=4, stages=3)
+MEDIUM_TILE = Tile(rows=32, columns=128, depth=128, warps=4, stages=3)
 WIDE_TILE = Tile(rows=128, columns=128, depth=64, warps=8, stages=3)
+HOPPER_WIDE_TILE = Tile(rows=128, columns=256, depth=64, warps=8, stages=4)
 NARROW_PACKED_TILE = Tile(rows=16, columns=64, depth=128, warps=4, stages=4)
 WIDE_PACKED_TILE = Tile(rows=64, columns=64, depth=128, warps=4, stages=3)
 FP8_TILE = Tile(rows=64, columns=128, depth=128, warps=4, stages=3)
-MAX_NARROW_PAIRS = 24  # narrow tiles serve up to this many pairs for each expert, on average
+# Tiles are chosen by the number of pairs that an expert has on average.
+MAX_NARROW_PAIRS = 8
+MAX_MEDIUM_PAIRS = 24
 TILES_PER_BAND = tl.constexpr(8)
 
 
+@launched_early
 @triton.jit
 def _route(
     logits_ptr: tl.tensor,
@@ -50,6 +57,7 @@ def _route(
     RENORMALISE: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     token, experts = tl.program_id(0), tl.arange(0, BLOCK)
     real = experts < EXPERTS
     router_logits = tl.load(logits_ptr + token * EXPERTS + experts, mask=real).to(tl.float32)
@@ -66,6 +74,7 @@ def _route(
     tl.store(routing_ptr + token * PER_TOKEN + ranks, weights / total, mask=ranks >= 0)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["tokens"])
 def _list_pairs(
     chosen_ptr: tl.tensor,
@@ -75,6 +84,7 @@ def _list_pairs(
     PER_TOKEN: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     expert, count = tl.program_id(0), 0
     for start in range(0, tokens * PER_TOKEN, BLOCK):
         pairs = start + tl.arange(0, BLOCK)
@@ -85,6 +95,7 @@ def _list_pairs(
     tl.store(counts_ptr + expert, count)
 
 
+@launched_early
 @triton.jit(do_not_specialize=["tokens"])
 def _grouped_matmul(
     x_ptr: tl.tensor,
@@ -109,6 +120,7 @@ def _grouped_matmul(
     GROUP: tl.constexpr = None,
     ONE_BLOCK: tl.constexpr = None,
 ) -> None:
+    wait_for_inputs()
     # Programs that run together share both weights and inputs, through the L2 cache.
     tile, block = tl.swizzle2d(
         tl.program_id(1), tl.program_id(0), tl.num_programs(1), tl.num_programs(0), TILES_PER_BAND
@@ -168,6 +180,7 @@ def _grouped_matmul(
     tl.store(out_ptr + pairs[:, None] * N + columns[None, :], total, mask=real)
 
 
+@launched_early
 @triton.jit
 def _combine(
     results_ptr: tl.tensor,
@@ -178,6 +191,7 @@ def _combine(
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     token = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside, target = columns < WIDTH, out_ptr + token * WIDTH + columns
@@ -187,6 +201,12 @@ def _combine(
         result = tl.load(results_ptr + pair * WIDTH + columns, mask=inside).to(tl.float32)
         out += result * tl.load(routing_ptr + pair)
     tl.store(target, out, mask=inside)
+
+
+def _dense_tile(pairs_per_expert: float) -> Tile:
+    if pairs_per_expert <= MAX_MEDIUM_PAIRS:
+        return NARROW_TILE if pairs_per_expert <= MAX_NARROW_PAIRS else MEDIUM_TILE
+    return HOPPER_WIDE_TILE if is_hopper() else WIDE_TILE
 
 
 def fused_moe(
@@ -202,7 +222,7 @@ def fused_moe(
     _list_pairs[(count,)](chosen, lists, counts, tokens, per_token, 1024)
 
     def product(x: Tensor, weights: ExpertWeights, gate: Activation | None) -> Tensor:
-        narrow, halves = pairs <= MAX_NARROW_PAIRS * count, 2 if gate else 1
+        narrow, halves = pairs <= MAX_MEDIUM_PAIRS * count, 2 if gate else 1
         if isinstance(weights, Fp8Matrix) and narrow:
             weights = weights.packed
         x_scales = None
@@ -218,10 +238,9 @@ def fused_moe(
             values, scales, n = weights.codes, weights.scales, weights.shape[0] // count // halves
             columns, options = tile.columns, tile_options(weights, tile.depth * 2 // x.itemsize)
         else:
-            tile = NARROW_TILE if narrow else WIDE_TILE
+            tile = _dense_tile(pairs / count)
             values, scales, n = weights, None, weights.shape[1] // halves
-            # A gate doubles the accumulators, so the wide tile makes room for it.
-            columns = tile.columns // (1 if narrow else halves)
+            columns = tile.columns // halves  # a gate takes half of them
             options = {"K": weights.shape[2], "DEPTH": tile.depth * 2 // x.itemsize}
         out = x.new_empty(pairs, n, dtype=dtype)
         most_tiles = min(pairs, pairs // tile.rows + count)

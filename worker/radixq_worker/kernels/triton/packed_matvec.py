@@ -13,6 +13,7 @@ from torch import Tensor
 
 from radixq_worker.kernels.interface import Norm
 from radixq_worker.kernels.packed import Packed
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.packed_codes import from_fp8, scales_and_zeros
 
 # Converting an integer to a float is slow, but a small integer's bits already are a float: the
@@ -27,6 +28,7 @@ def _stacked_rows(lanes: tl.tensor, N: tl.constexpr, GATED: tl.constexpr) -> tl.
     return lanes // 2 + lanes % 2 * N if GATED else lanes
 
 
+@launched_early
 @triton.jit
 def _packed_matvec(
     x_ptr: tl.tensor,
@@ -45,6 +47,7 @@ def _packed_matvec(
     ROWS: tl.constexpr,
     THREADS: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     STEP: tl.constexpr = 128 // BITS  # the weights in 16 bytes
     WORDS: tl.constexpr = 8 if BITS == 4 else 16
     OUTPUTS: tl.constexpr = ROWS // 2 if GATED else ROWS

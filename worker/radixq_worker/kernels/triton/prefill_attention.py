@@ -5,6 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import AttentionParams, ForwardBatch, KVCache
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 from radixq_worker.kernels.triton.online_softmax import (
     Tile,
     attend,
@@ -25,6 +26,7 @@ def _first_tile(
     return (tl.load(starts_ptr + chunk) - tl.load(starts_ptr)) * GROUP // BLOCK_ROWS + chunk
 
 
+@launched_early
 @triton.jit(do_not_specialize=["num_chunks"])
 def _prefill(
     queries_ptr: tl.tensor,
@@ -47,6 +49,7 @@ def _prefill(
     BLOCK_ROWS: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     kv_head = tl.program_id(0) % KV_HEADS
     # A chunk's last tiles have the most keys to read, so they start first.
     tile = (tl.num_programs(0) - 1 - tl.program_id(0)) // KV_HEADS

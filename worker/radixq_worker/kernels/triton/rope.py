@@ -5,6 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import ForwardBatch, KVCache, Norm, Rotation
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 
 
 @triton.jit
@@ -46,6 +47,7 @@ def _rotate(
     tl.store(target + offsets + gap, high, mask=inside)
 
 
+@launched_early
 @triton.jit
 def _rope_and_store(
     qkv_ptr: tl.tensor,
@@ -67,6 +69,7 @@ def _rope_and_store(
     BLOCK_KV: tl.constexpr,
     BLOCK_DIM: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     token = tl.program_id(0).to(tl.int64)
     source = qkv_ptr + token * (HEADS + 2 * KV_HEADS) * DIM
     if tl.program_id(1) == 0:
