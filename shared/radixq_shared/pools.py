@@ -12,6 +12,12 @@ from typing import Self
 
 from radixq_shared.jobs import JOB_VERSION, JobRequest, Task
 
+DETERMINISTIC_SUFFIX = "-deterministic"  # of the fingerprint of workers that have that flag
+
+
+def is_deterministic(fingerprint: str | None) -> bool:
+    return fingerprint is not None and fingerprint.endswith(DETERMINISTIC_SUFFIX)
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -22,6 +28,7 @@ class Needs:
     job_version: int = 1
     min_length: int = 0  # in tokens; known only once a worker has found the job too long
     fingerprint: str | None = None  # of the model that began its answer
+    deterministic: bool = False  # a deterministic worker began it
 
     @classmethod
     def of(cls, request: JobRequest) -> Self:
@@ -34,7 +41,7 @@ class Pool:
 
     name: str  # empty for workers from before pools existed, which get no jobs
     model: str
-    fingerprint: str  # of the weights, the tokenizer and the chat template
+    fingerprint: str  # of the weights, the tokenizer, the chat template and any fixed arithmetic
     task: Task
     accepts_images: bool
     context_length: int
@@ -49,6 +56,7 @@ class Pool:
             and needs.job_version <= self.job_version
             and needs.min_length <= self.max_length
             and needs.fingerprint in (None, self.fingerprint)
+            and needs.deterministic <= is_deterministic(self.fingerprint)
         )
 
 
@@ -138,7 +146,7 @@ class ServedModel:
 
         A job does not wait for a version of the model that has gone: its next worker starts the
         answer again, or fails the job with the reason. A job does wait for a longer context, for
-        as long as a pool that offers one is remembered.
+        as long as a pool that offers one is remembered, and for a deterministic worker.
         """
         any_version = replace(needs, fingerprint=None)
         if not self.capable(any_version):

@@ -82,6 +82,15 @@ async def test_jobs_leave_a_pool_that_has_gone_for_one_that_can_run_them(db, reb
     assert db(lifecycle.claim, plain, "w1") is None
 
 
+async def test_a_job_begun_by_a_deterministic_worker_waits_for_another(db, rebalance):
+    db.heartbeat("w1", WorkerState.STOPPED, name="gone", fingerprint="a-deterministic")
+    db.heartbeat("w2", name="plain", fingerprint="b")
+    db.change(begun := db.accept(pool="gone"), fingerprint="a-deterministic")
+    assert not await rebalance("plain")
+    db.heartbeat("w3", name="upgraded", fingerprint="c-deterministic")
+    assert await rebalance("upgraded") == {begun.job_id}
+
+
 async def test_jobs_that_the_first_release_queued_find_a_pool(db, rebalance):
     db.heartbeat("of the first release")
     db(lambda connection: connection.execute(schema.workers.update().values(pool=None)))

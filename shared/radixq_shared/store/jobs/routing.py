@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 from radixq_shared.broker import Route
 from radixq_shared.jobs import Status, Task
 from radixq_shared.messages import Work
-from radixq_shared.pools import Needs
+from radixq_shared.pools import Needs, is_deterministic
 from radixq_shared.store.jobs.lifecycle import redispatch
 from radixq_shared.store.schema import ACTIVE, jobs
 from radixq_shared.store.sql.clock import now
@@ -33,7 +33,14 @@ class Waiting:
 def needs_of(row: Row[*tuple[Any, ...]]) -> Needs:
     """From a row that has the columns `NEEDS`."""
     task = Task(row.task) if row.task else None
-    return Needs(task, row.images > 0, row.job_version, row.min_length or 0, row.fingerprint)
+    return Needs(
+        task,
+        row.images > 0,
+        row.job_version,
+        row.min_length or 0,
+        row.fingerprint,
+        is_deterministic(row.fingerprint),
+    )
 
 
 def waiting(connection: Connection) -> list[Waiting]:
