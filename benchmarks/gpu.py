@@ -55,6 +55,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", metavar="SCENARIO")
     parser.add_argument("--runs", type=int, default=3, help="Each figure is the median of these.")
     parser.add_argument("--no-baseline", action="store_true", help="Leave out transformers.")
+    parser.add_argument("--deterministic", action="store_true", help="As the worker's flag.")
     parser.add_argument("--json", type=Path, help="Also write the figures to this file.")
     options = parser.parse_args()
 
@@ -84,10 +85,12 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
         return
     with tempfile.TemporaryDirectory() as scratch:
         folder = write_model(shape, locate(options.tokenizer), Path(scratch) / "model")
-        yield from _in_own_process(_run_engine, folder, names, options.runs)
+        settings = WorkerSettings(load_format=LoadFormat.DUMMY, deterministic=options.deterministic)
+        yield from _in_own_process(_run_engine, folder, settings, names, options.runs)
         if options.broker:
             database = options.database or f"sqlite:///{scratch}/radixq.db"
             flags = ["--load-format", "dummy", "--dtype", "bfloat16"]
+            flags += ["--deterministic"] if options.deterministic else []
             with whole_stack(str(folder), flags, options.broker, database, Path(scratch)) as stack:
                 yield {"scenario": "start", "mode": "worker", "seconds": stack.startup_seconds}
                 yield from (_medians(stack, names, "stack", options.runs))
@@ -96,10 +99,9 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
             yield {"scenario": "single", "mode": "transformers", "seconds": seconds}
 
 
-def _run_engine(folder: Path, names: list[str], runs: int) -> list[Row]:
+def _run_engine(folder: Path, settings: WorkerSettings, names: list[str], runs: int) -> list[Row]:
     import triton
 
-    settings = WorkerSettings(load_format=LoadFormat.DUMMY)
     target = EngineAlone(folder, settings)
     gc.freeze()  # as the engine's own process does
     compiled: list[str] = []

@@ -35,6 +35,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("model", metavar="MODEL", help="A folder, or a name on Hugging Face.")
     add("--dtype", choices=["bfloat16", "float16"], default="bfloat16")
     add("--kv-cache-dtype", type=KVCacheDType, choices=KVCacheDType, default=KVCacheDType.AUTO)
+    add("--deterministic", action="store_true", help="As the worker's flag.")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--text", type=Path, default=TEXT, help="A UTF-8 file.")
     add("--tokens", type=int, default=20_000, help="The least number scored in each scenario.")
@@ -96,6 +97,7 @@ def measure(model: Path, baseline: Path, reference: Path, options: argparse.Name
         quantization=options.quantization,
         kv_cache_dtype=options.kv_cache_dtype,
         kv_cache_tokens=slots,
+        deterministic=options.deterministic,
     )
     engine = build_engine(model, settings)
 

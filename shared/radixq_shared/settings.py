@@ -294,6 +294,11 @@ class WorkerSettings(_DrainSettings):
         description="auto is --dtype. fp8 fits twice as many tokens as 16 bits, and costs some "
         "accuracy.",
     )
+    deterministic: bool = Field(
+        False,
+        description="Give the same request and seed the same tokens and logprobs under any load. "
+        "It is slower, and needs a GPU and a dense, unquantised text model.",
+    )
     mem_fraction: float = Field(
         0.9, gt=0, le=1, description="The share of the GPU's memory that the worker may take."
     )

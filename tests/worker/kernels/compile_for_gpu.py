@@ -21,6 +21,7 @@ from radixq_worker.kernels import (
     Packed,
     Rotation,
     SharedPrefixes,
+    deterministic,
 )
 from radixq_worker.kernels import triton as kernels
 from radixq_worker.kernels.triton import fp8_inputs, fp8_product
@@ -67,6 +68,7 @@ shared = SharedPrefixes(ints(8), ints(4, 64))
 batch = ForwardBatch(ints(20), ints(20), ints(20), ints(4, 8192), 8, ints(3), shared)
 for params in (AttentionParams(0.1), AttentionParams(0.1, window=4096, cap=30)):
     kernels.attention(floats(20, 32, 128), cache, batch, params)
+deterministic.attention(floats(20, 32, 128), cache, batch, params)
 qkv, per_head = floats(20, 48, 128), Norm(floats(32, 128), 1e-5, centred=True)
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128)), cache, batch, (norm, norm))
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128), True), cache, batch, (per_head,) * 2)
@@ -107,5 +109,9 @@ if kernels.has_fp8():
     down.packed = Packed(down.packed.codes, torch.zeros(8 * 512, 1), 512)
     kernels.fused_moe(floats(300, 512), floats(300, 8), Experts(up, down, gate, 2, True))
 kernels.resample(torch.zeros(4, 9, 3, dtype=torch.uint8), ints(6, 5))
+for tile in (deterministic.matmul.TILES[0], deterministic.matmul.TILES[-1]):
+    fitted = tile.fitted(int(sys.argv[2]))
+    deterministic.matmul.product(floats(2, 2048), floats(512, 2048), fitted, floats(512), gate)
+deterministic.top_logprobs(floats(2, 50_000), ints(2), 5)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
 kernels.apply_token_bitmask(floats(2, 50_000), ints(2, 1563), ints(2, 2))

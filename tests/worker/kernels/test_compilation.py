@@ -15,12 +15,11 @@ def test_every_kernel_compiles(triton_kernels, capability, shared_memory):
     """The interpreter accepts code that the compiler does not."""
     script = Path(__file__).with_name("compile_for_gpu.py")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
-    done = subprocess.run(
-        [sys.executable, script, str(capability)], env=environment, capture_output=True, text=True
-    )
+    command = [sys.executable, script, str(capability), str(shared_memory)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     compiled = [line.split() for line in done.stdout.splitlines()]
-    sources = "".join(p.read_text() for p in Path(triton_kernels.__file__).parent.glob("*.py"))
+    sources = "".join(p.read_text() for p in Path(triton_kernels.__file__).parents[1].rglob("*.py"))
     launched = set(re.findall(r"^ +(_\w+)\[\(", sources, re.M))
     unsupported = {"_round_inputs", "_fp8_product"} if capability < 89 else set()
     assert {name for name, _ in compiled} == launched - unsupported

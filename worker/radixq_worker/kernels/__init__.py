@@ -35,9 +35,11 @@ __all__ = [
 ]
 
 
-def kernels_for(device: torch.device) -> Kernels:
+def kernels_for(device: torch.device, is_deterministic: bool = False) -> Kernels:
     if device.type != "cuda":
         return pytorch
-    from radixq_worker.kernels import triton  # Triton exists only on Linux
+    from radixq_worker.kernels import deterministic, triton  # Triton exists only on Linux
 
+    if is_deterministic:
+        return deterministic
     return triton

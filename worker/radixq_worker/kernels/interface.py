@@ -9,6 +9,9 @@ from torch import Tensor
 from radixq_worker.kernels.fp8 import Fp8Matrix
 from radixq_worker.kernels.packed import Packed
 
+# OpenAI's value for minus infinity, which JSON cannot hold.
+LOWEST_LOGPROB = -9999.0
+
 
 class Norm(NamedTuple):
     """The parameters of an RMSNorm or, if `centred`, of a LayerNorm."""
@@ -191,4 +194,12 @@ class Kernels(Protocol):
         which apply in that order. Tokens that tie at a cut-off are all kept. The choice is the
         kept token whose logit plus Gumbel noise is largest. The noise is a hash of the row's int64
         key and the token, so it has no state and depends on neither the batch nor the device.
+        """
+
+    def top_logprobs(
+        self, logits: Tensor, tokens: Tensor, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The logprob of each row's token, then the ids and logprobs of its `count` likeliest.
+
+        Logprobs are float32, and no lower than `LOWEST_LOGPROB`.
         """

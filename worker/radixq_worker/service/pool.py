@@ -6,7 +6,14 @@ from dataclasses import replace
 import msgspec
 
 from radixq_shared.jobs import JobRequest
-from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
+from radixq_shared.pools import (
+    DETERMINISTIC_SUFFIX,
+    Needs,
+    Pool,
+    ServedModel,
+    choose_pool,
+    is_deterministic,
+)
 from radixq_shared.store import Store, workers
 from radixq_worker.service.attempts.pipeline import Pipeline
 
@@ -20,10 +27,13 @@ async def describe_pool(
 ) -> Pool:
     """Workers with the same description and the same database get the same pool name."""
     capacity, encoder = pipeline.engine.capacity, pipeline.encoder
+    fingerprint = _short_hash(model_digest, encoder.fingerprint)
+    if capacity.arithmetic:
+        fingerprint = _short_hash(fingerprint, capacity.arithmetic) + DETERMINISTIC_SUFFIX
     unnamed = Pool(
         name="",
         model=model,
-        fingerprint=_short_hash(model_digest, encoder.fingerprint),
+        fingerprint=fingerprint,
         task=capacity.task,
         accepts_images=encoder.accepts_images,
         context_length=capacity.context_length,
@@ -42,7 +52,8 @@ class OtherPools:
         self._store = store
 
     def needs_longer_context(self, request: JobRequest) -> Needs:
-        return replace(Needs.of(request), min_length=self._own.max_length + 1)
+        length, deterministic = self._own.max_length + 1, is_deterministic(self._own.fingerprint)
+        return replace(Needs.of(request), min_length=length, deterministic=deterministic)
 
     async def have_longer_context(self, request: JobRequest, same_model: bool) -> bool:
         fingerprint = self._own.fingerprint if same_model else None

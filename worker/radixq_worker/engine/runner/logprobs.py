@@ -1,4 +1,4 @@
-"""The logprobs of sampled tokens, and of a prompt's own."""
+"""The logprobs of sampled tokens, and of a prompt's own. No sampling option changes them."""
 
 from functools import partial
 from typing import Any
@@ -11,33 +11,26 @@ from torch import Tensor
 from radixq_shared.deltas import Logprobs
 from radixq_worker.engine.plan import ScoredTokens
 from radixq_worker.engine.runner.transfer import Download, upload
+from radixq_worker.kernels import Kernels
 from radixq_worker.models.interface import Model
 
-# OpenAI's value for minus infinity, which JSON cannot hold.
-LOWEST_LOGPROB = -9999.0
 # Logits are far wider than hidden states, so only this many of a prompt's exist at once.
 ROWS_PER_PASS = 128
 
 
-def top_logprobs(logits: Tensor, tokens: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The given tokens' logprobs, then the top tokens' ids and logprobs. No option changes them."""
-    scores = logits.log_softmax(-1, dtype=torch.float32)
-    scores = scores.nan_to_num_(LOWEST_LOGPROB).clamp_(min=LOWEST_LOGPROB)
-    top = scores.topk(min(count, scores.shape[1]))
-    return scores.gather(1, tokens[:, None].long())[:, 0], top.indices, top.values
-
-
 def read_logprobs(counts: list[int], *columns: NDArray[Any]) -> list[Logprobs]:
-    """From the arrays of `top_logprobs`, with each row cut to its own count."""
+    """From the arrays of `Kernels.top_logprobs`, with each row cut to its own count."""
     rows = zip(counts, *(column.tolist() for column in columns), strict=True)
     return [Logprobs(chosen, ids[:count], top[:count]) for count, chosen, ids, top in rows]
 
 
-def prompt_logprobs(model: Model, hidden: Tensor, scored: ScoredTokens) -> Download[list[Logprobs]]:
+def prompt_logprobs(
+    model: Model, kernels: Kernels, hidden: Tensor, scored: ScoredTokens
+) -> Download[list[Logprobs]]:
     most = max(scored.top_logprobs)
     wanted = upload(np.stack([scored.indices, scored.token_ids]), hidden.device)
     passes = [
-        top_logprobs(model.logits(hidden[indices]), tokens, most)
+        kernels.top_logprobs(model.logits(hidden[indices]), tokens, most)
         for indices, tokens in wanted.split(ROWS_PER_PASS, dim=1)
     ]
     columns = map(torch.cat, zip(*passes, strict=True))

@@ -47,6 +47,7 @@ class ModelRunner:
         self.model = model
         self.images = images
         self.is_asynchronous = model.device.type == "cuda"
+        self._kernels = kernels
         self._capacity = capacity
         self._pool = KVPool(model, capacity)
         # What `PENDING` stands for in each row, the spare one included.
@@ -60,7 +61,7 @@ class ModelRunner:
             self.head = Pooler(capacity.pooling, model, rows)
         else:
             sampler = Sampler(kernels, masks, rows, model.vocab_size, model.device)
-            self.head = TokenHead(model, sampler, last_tokens)
+            self.head = TokenHead(model, kernels, sampler, last_tokens)
 
     @torch.inference_mode()
     def capture_graphs(self) -> None:
@@ -78,7 +79,9 @@ class ModelRunner:
             self.images.fill(embeds, plan.images)
         run_layers()
         hidden, rows = embeds[0, : len(plan.token_ids)], rows[: len(plan.token_ids)]
-        self._scores = prompt_logprobs(self.model, hidden, plan.scored) if plan.scored else None
+        self._scores = None
+        if plan.scored:
+            self._scores = prompt_logprobs(self.model, self._kernels, hidden, plan.scored)
         self.head.forward(plan, hidden, rows)
 
     @torch.inference_mode()

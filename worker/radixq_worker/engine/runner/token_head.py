@@ -11,9 +11,10 @@ from torch import Tensor
 from radixq_worker.engine.plan import Constraints, Ints, NewRow, StepPlan, StepResult
 from radixq_worker.engine.protocol import NO_TOKEN
 from radixq_worker.engine.runner.head import select_sampled
-from radixq_worker.engine.runner.logprobs import read_logprobs, top_logprobs
+from radixq_worker.engine.runner.logprobs import read_logprobs
 from radixq_worker.engine.runner.sampler import Sampler
 from radixq_worker.engine.runner.transfer import Download, upload
+from radixq_worker.kernels import Kernels
 from radixq_worker.models.interface import Model
 
 
@@ -27,9 +28,12 @@ class _Unsampled(NamedTuple):
 class TokenHead:
     _unsampled: _Unsampled  # from `forward` until `finish`
 
-    def __init__(self, model: Model, sampler: Sampler, last_tokens: Tensor) -> None:
+    def __init__(
+        self, model: Model, kernels: Kernels, sampler: Sampler, last_tokens: Tensor
+    ) -> None:
         self.sampler = sampler
         self._model = model
+        self._kernels = kernels
         self._last_tokens = last_tokens
         self._top_counts = np.full(len(last_tokens), -1)  # by row; -1 if it wants no logprobs
 
@@ -60,7 +64,8 @@ class TokenHead:
         tokens = self.sampler.sample(logits, rows, positions, mask_rules)
         self._last_tokens[device_rows] = tokens  # so the next step need not wait for the host
         counts = self._top_counts[rows].tolist()
-        logprobs = top_logprobs(logits, tokens, most) if (most := max(counts)) >= 0 else ()
+        most = max(counts)
+        logprobs = self._kernels.top_logprobs(logits, tokens, most) if most >= 0 else ()
         if logits.dtype == torch.float16:  # some models overflow it; amax finds NaN as well as inf
             tokens = tokens.masked_fill(~logits.amax(-1).isfinite(), NO_TOKEN)
         return Download(partial(_result, counts), tokens, *logprobs)

@@ -17,6 +17,7 @@ from radixq_worker.engine.runner.image_encoder import ImageEncoder
 from radixq_worker.engine.runner.model_runner import ModelRunner
 from radixq_worker.engine.runner.tile_reader import TileReader
 from radixq_worker.engine.runner.transfer import pinned
+from radixq_worker.engine.startup.determinism import describe_arithmetic, require_coverage
 from radixq_worker.engine.startup.devices import choose_device
 from radixq_worker.engine.startup.machine import usable_cores
 from radixq_worker.engine.startup.memory import (
@@ -71,7 +72,9 @@ def _build(
 ) -> Engine[ModelRunner]:
     device = choose_device(settings.device)
     dtype, gpu = _dtype(settings.dtype, device, config), device.type == "cuda"
-    kernels = kernels_for(device)
+    if settings.deterministic:
+        require_coverage(config, device, dtype)
+    kernels = kernels_for(device, settings.deterministic)
     outline = loader.ModelAndTower.allocate(config, Backend(kernels, torch.device("meta"), dtype))
     limits = _limits(config, outline.decoder, settings, device)
     if limits.has_fp8_cache and gpu and not kernels.has_fp8():
@@ -137,6 +140,10 @@ def _limits(
     max_batch_tokens = settings.max_batch_tokens or (8192 if gpu else 512)
     affordable = MIXED_STEP_FLOPS // (2 * config.decoder.weights_per_token) // 256 * 256
     mixed_tokens = min(max(affordable, 512, 2 * max_running), max_batch_tokens)
+    has_fp8_cache = settings.kv_cache_dtype == KVCacheDType.FP8
+    arithmetic = (
+        describe_arithmetic(device, model.dtype, has_fp8_cache) if settings.deterministic else None
+    )
     return Capacity(
         device=str(device),
         dtype=str(model.dtype).removeprefix("torch."),
@@ -147,7 +154,8 @@ def _limits(
         max_batch_tokens=max_batch_tokens,
         max_mixed_tokens=settings.max_batch_tokens or mixed_tokens,
         uses_mrope=model.uses_mrope,
-        has_fp8_cache=settings.kv_cache_dtype == KVCacheDType.FP8,
+        has_fp8_cache=has_fp8_cache,
+        arithmetic=arithmetic,
         pooling=read_pooling(config),
         image_memory=settings.image_memory or (GPU_IMAGE_MEMORY if gpu else CPU_IMAGE_MEMORY),
     )

@@ -9,6 +9,7 @@ from torch import Tensor
 from radixq_shared.jobs import Sampling
 from radixq_worker.engine.core import Engine
 from radixq_worker.engine.protocol import BLANK, ImageSpan, Request
+from radixq_worker.engine.runner.logprobs import ROWS_PER_PASS
 from radixq_worker.engine.runner.model_runner import ModelRunner
 from radixq_worker.engine.runner.token_head import TokenHead
 from radixq_worker.models.vision.pixels import Part
@@ -47,8 +48,12 @@ def warm_up(engine: Engine[ModelRunner]) -> None:
         run(min(requests, rows), length, _PLAIN)
     if engine.runner.images and (tile := engine.runner.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
+    model = engine.runner.model
+    # The LM head is in no CUDA graph, and its kernel may differ for each power of two of rows.
+    hidden = torch.zeros(max(rows, ROWS_PER_PASS), model.hidden_size).to(model.device, model.dtype)
+    for power in range(len(hidden).bit_length() + 1):
+        model.logits(hidden[: 2**power])
     if isinstance(head := engine.runner.head, TokenHead):
-        model = engine.runner.model
         for dtype in (model.dtype, torch.float32):  # penalties and biases leave the second
             logits = torch.zeros(rows, model.vocab_size, dtype=dtype, device=model.device)
             head.sampler.apply_masks(logits, np.full((rows, 2), -1, np.int32))

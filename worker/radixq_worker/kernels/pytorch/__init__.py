@@ -8,7 +8,7 @@ from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 from radixq_worker.kernels.pytorch.paged_attention import attention
 from radixq_worker.kernels.pytorch.resample import resample
 from radixq_worker.kernels.pytorch.rope import rope_and_store
-from radixq_worker.kernels.pytorch.sampling import apply_token_bitmask, sample
+from radixq_worker.kernels.pytorch.sampling import apply_token_bitmask, sample, top_logprobs
 
 __all__ = [
     "activate",
@@ -23,4 +23,5 @@ __all__ = [
     "resample",
     "rope_and_store",
     "sample",
+    "top_logprobs",
 ]

@@ -1,7 +1,9 @@
-"""Sampling, by sorting."""
+"""Sampling, by sorting, and logprobs."""
 
 import torch
 from torch import Tensor
+
+from radixq_worker.kernels.interface import LOWEST_LOGPROB
 
 
 def apply_token_bitmask(logits: Tensor, masks: Tensor, rules: Tensor) -> Tensor:
@@ -27,6 +29,13 @@ def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
         noisy = scores + _gumbel(noise_keys[rows, None], logits.shape[1])
         tokens[rows] = noisy.masked_fill(scores < floor, -torch.inf).argmax(dim=-1)
     return tokens.int()
+
+
+def top_logprobs(logits: Tensor, tokens: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    scores = logits.log_softmax(-1, dtype=torch.float32)
+    scores = scores.nan_to_num_(LOWEST_LOGPROB).clamp_(min=LOWEST_LOGPROB)
+    top = scores.topk(min(count, scores.shape[1]))
+    return scores.gather(1, tokens[:, None].long())[:, 0], top.indices, top.values
 
 
 def _lowest_kept(scores: Tensor, top_k: Tensor, top_p: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ No kernel autotunes, and none is specialised on a value that changes from step t
 engine's warm-up compiles every variant that serving will use.
 """
 
+from radixq_worker.kernels.pytorch import top_logprobs
 from radixq_worker.kernels.triton.elementwise import activate, normalise
 from radixq_worker.kernels.triton.fp8_matmul import fp8_linear, has_fp8
 from radixq_worker.kernels.triton.matmul import linear
@@ -27,4 +28,5 @@ __all__ = [
     "resample",
     "rope_and_store",
     "sample",
+    "top_logprobs",
 ]

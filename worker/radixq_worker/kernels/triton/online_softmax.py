@@ -87,21 +87,24 @@ def attend(
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
     BLOCK_KEYS: tl.constexpr,
+    ALIGNED: tl.constexpr = False,
 ) -> "State":
     """Fold positions `start:end` into the state.
 
     `last_visible` is each row's last position, or None if the range is whole blocks that every row
     sees. Unless there is a `first_visible`, each row must see something in its first block.
+    Blocks begin at `start` or, if `ALIGNED`, at multiples of their size.
     """
     weighted, maximum, normaliser = state
     keys_ptr, values_ptr, slots_ptr = paged
     # A GPU widens FP8 to float16 in one instruction, and to bfloat16 in several slower ones.
     if keys_ptr.dtype.element_ty == tl.float8e4nv and queries.dtype == tl.bfloat16:
         queries = queries.to(tl.float16)
-    for first in range(start, end, BLOCK_KEYS):
+    for first in range(start - start % BLOCK_KEYS if ALIGNED else start, end, BLOCK_KEYS):
         positions = first + tl.arange(0, BLOCK_KEYS)
         # Past the end, read the last key again: cheaper than masking the loads, and as safe.
-        heads = tl.load(slots_ptr + tl.minimum(positions, end - 1)) * KV_HEADS
+        inside = tl.minimum(tl.maximum(positions, start) if ALIGNED else positions, end - 1)
+        heads = tl.load(slots_ptr + inside) * KV_HEADS
         keys = load_heads(keys_ptr, heads, DIM, queries.shape[1]).to(queries.dtype)
         scores = tl.dot(queries, tl.trans(keys), input_precision="ieee")
         if CAP is not None:

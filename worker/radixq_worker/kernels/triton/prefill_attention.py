@@ -40,6 +40,7 @@ def _prefill(
     num_chunks: int,
     CONTEXT: tl.constexpr,
     WINDOW: tl.constexpr,
+    ALIGN: tl.constexpr,
     SCALE: tl.constexpr,
     CAP: tl.constexpr,
     KV_HEADS: tl.constexpr,
@@ -84,15 +85,26 @@ def _prefill(
         edge = tl.maximum(prefix + first_row // GROUP + 1 - WINDOW, 0)
     oldest = None if WINDOW is None else own + 1 - WINDOW
     weighted, _maximum, normaliser = attend(
-        state, queries, paged, edge, end, oldest, own, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS
+        state, queries, paged, edge, end, oldest, own, SCALE, CAP, KV_HEADS, DIM, BLOCK_KEYS, ALIGN
     )
     store_heads(out_ptr, heads, weighted / normaliser[:, None], rows < length * GROUP, DIM)
 
 
 def attend_chunks(
-    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams, out: Tensor
+    queries: Tensor,
+    cache: KVCache,
+    batch: ForwardBatch,
+    params: AttentionParams,
+    out: Tensor,
+    tile: Tile | None = None,
+    *,
+    fixed_order: bool = False,
 ) -> None:
-    options, chunks = launch_options(queries, cache, params, TILE), len(batch.chunk_starts) - 1
+    """With `fixed_order`, a token's result does not depend on where its chunk begins or ends."""
+    options, chunks = (
+        launch_options(queries, cache, params, tile or TILE),
+        len(batch.chunk_starts) - 1,
+    )
     tiles = len(queries) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
@@ -105,5 +117,8 @@ def attend_chunks(
         chunks,
         CONTEXT=batch.slot_table.stride(0),
         WINDOW=params.window,
+        ALIGN=fixed_order and params.window is not None,  # without a window, blocks begin at 0
+        # A block may fall to either loop, and the compiler might fuse their operations differently.
+        enable_fp_fusion=not fixed_order,
         **options,
     )

@@ -14,7 +14,7 @@ INF = tl.constexpr(float("inf"))
 
 
 @triton.jit
-def _load(row: tl.tensor, tokens: tl.tensor, VOCAB: tl.constexpr) -> tl.tensor:
+def load_logits(row: tl.tensor, tokens: tl.tensor, VOCAB: tl.constexpr) -> tl.tensor:
     x = tl.load(row + tokens, mask=tokens < VOCAB, other=-INF).to(tl.float32)
     return tl.where(x == x, x, -INF)
 
@@ -36,21 +36,19 @@ def _gumbel(key: tl.tensor, tokens: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _first_maximum(best: tl.tensor, argmax: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+def first_maximum(best: tl.tensor, argmax: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     maximum = tl.max(best)
     return maximum, tl.min(tl.where(best == maximum, argmax, 2**31 - 1))
 
 
 @triton.jit
-def _greedy(
-    row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor]:
+def greedy(row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
     best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
     for start in range(0, VOCAB, BLOCK):
         tokens = start + tl.arange(0, BLOCK)
-        x = _load(row, tokens, VOCAB)
+        x = load_logits(row, tokens, VOCAB)
         best, argmax = tl.maximum(best, x), tl.where(x > best, tokens, argmax)
-    maximum, token = _first_maximum(best, argmax)
+    maximum, token = first_maximum(best, argmax)
     return maximum, token
 
 
@@ -66,7 +64,7 @@ def _kth_largest(
         count = tl.zeros((BLOCK,), tl.int32)
         above, below = tl.full((BLOCK,), INF, tl.float32), tl.full((BLOCK,), -INF, tl.float32)
         for start in range(0, VOCAB, BLOCK):
-            x = _load(row, start + tl.arange(0, BLOCK), VOCAB)
+            x = load_logits(row, start + tl.arange(0, BLOCK), VOCAB)
             count += (x >= pivot).to(tl.int32)
             above = tl.minimum(above, tl.where(x >= pivot, x, INF))
             below = tl.maximum(below, tl.where(x >= pivot, -INF, x))
@@ -89,11 +87,11 @@ def _gumbel_argmax(
     best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
     for start in range(0, VOCAB, BLOCK):
         tokens = start + tl.arange(0, BLOCK)
-        x = _load(row, tokens, VOCAB)
+        x = load_logits(row, tokens, VOCAB)
         score = (x - maximum) * inv_temp + _gumbel(key, tokens)
         score = tl.where((x >= floor) & (x > rejected), score, -INF)
         best, argmax = tl.maximum(best, score), tl.where(score > best, tokens, argmax)
-    return _first_maximum(best, argmax)[1]
+    return first_maximum(best, argmax)[1]
 
 
 @triton.jit
@@ -108,7 +106,7 @@ def _mass_above(
 ) -> tl.tensor:
     above, total = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
     for start in range(0, VOCAB, BLOCK):
-        x = _load(row, start + tl.arange(0, BLOCK), VOCAB)
+        x = load_logits(row, start + tl.arange(0, BLOCK), VOCAB)
         mass = tl.exp((x - maximum) * inv_temp)
         above += tl.where(x > logit, mass, 0.0)
         total += tl.where(x >= floor, mass, 0.0)
@@ -126,7 +124,7 @@ def _sample(
 ) -> None:
     index = tl.program_id(0)
     row, options = logits_ptr + index.to(tl.int64) * VOCAB, options_ptr + 4 * index
-    maximum, token = _greedy(row, VOCAB, BLOCK)
+    maximum, token = greedy(row, VOCAB, BLOCK)
     temperature = tl.load(options)
     if (temperature > 0) & (tl.abs(maximum) < INF):
         top_k, top_p, min_p = tl.load(options + 1), tl.load(options + 2), tl.load(options + 3)

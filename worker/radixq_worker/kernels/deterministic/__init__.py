@@ -1,0 +1,42 @@
+"""The Triton kernels of `--deterministic`, in which a token's result depends on no other token.
+
+Floating-point addition is not associative, so every sum here has one order whatever the batch.
+The usual kernels serve for the rest, such as norms and RoPE, where each row has its own program.
+"""
+
+from typing import NoReturn
+
+from radixq_worker.kernels.deterministic.matmul import linear
+from radixq_worker.kernels.deterministic.paged_attention import attention
+from radixq_worker.kernels.deterministic.sampling import sample, top_logprobs
+from radixq_worker.kernels.triton import (
+    activate,
+    apply_token_bitmask,
+    has_fp8,
+    normalise,
+    resample,
+    rope_and_store,
+)
+
+__all__ = [
+    "activate",
+    "apply_token_bitmask",
+    "attention",
+    "fp8_linear",
+    "fused_moe",
+    "has_fp8",
+    "linear",
+    "normalise",
+    "packed_linear",
+    "resample",
+    "rope_and_store",
+    "sample",
+    "top_logprobs",
+]
+
+
+def _refused_at_start(*args: object, **options: object) -> NoReturn:
+    raise NotImplementedError("There is no deterministic kernel for experts or quantised weights.")
+
+
+fp8_linear = fused_moe = packed_linear = _refused_at_start
