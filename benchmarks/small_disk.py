@@ -36,7 +36,7 @@ class SmallDisk:
     @contextmanager
     def mounted(cls, megabytes: int, user: str | None = None) -> Iterator[Self]:
         """Only `user`, by default our own, can create files on it."""
-        command = [locate("unshare", "util-linux"), "--map-root-user", "--mount", "sh"]
+        command = [str(locate("unshare", "util-linux")), "--map-root-user", "--mount", "sh"]
         with tempfile.TemporaryDirectory(prefix="radixq-disk-") as folder:
             if user:
                 shutil.chown(folder, user)
