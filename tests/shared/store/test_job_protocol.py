@@ -3,13 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from radixq_shared.deltas import Delta
-from radixq_shared.jobs import CANCELLED, Outcome, Status
+from radixq_shared.jobs import CANCELLED, JobRequest, Outcome, Sampling, Status, TextPrompt
 from radixq_shared.messages import Work
 from radixq_shared.store import workers
 from radixq_shared.store.jobs import checkpoints, images, lifecycle, purging, records
+from radixq_shared.store.sql.json_rows import MAX_CHARACTERS
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import Ownership, WorkerState
-from tests.support.stores import DONE, REQUEST
+from tests.support.stores import DONE, REQUEST, new_job
 
 
 def test_a_jobs_life(db):
@@ -137,3 +138,9 @@ def test_a_model_is_available_while_a_worker_is_ready(db, monkeypatch):
     assert available() == {"m": True, "other": False}
     monkeypatch.setattr(workers, "STALE_SECONDS", -1)
     assert available() == {"m": False, "other": False}
+
+
+def test_a_large_request_is_stored_whole(db):
+    request = JobRequest([TextPrompt('é"\n' * MAX_CHARACTERS)], Sampling())
+    db(lifecycle.accept, job := new_job(request=request))
+    assert db(lifecycle.claim, Work(job.id, lifecycle.FIRST_DISPATCH), "w").request == request
