@@ -50,6 +50,11 @@ class ImageSpan(Struct, frozen=True):
     pixels: Pixels | None = None  # until the file has been decoded
 
 
+# What compiling a grammar may cost.
+MAX_COMPILE_SECONDS = 5
+MAX_GRAMMAR_BYTES = 256 << 20
+
+
 class Grammar(Struct, frozen=True):
     lark: str
     param: str  # what to blame if it cannot be enforced

@@ -10,8 +10,7 @@ from multiprocessing.connection import Pipe
 from cachetools import LRUCache, cached
 from msgspec.structs import replace
 
-from radixq_worker.engine.grammars.compiler import MAX_COMPILE_SECONDS, MAX_GRAMMAR_BYTES
-from radixq_worker.engine.protocol import Grammar
+from radixq_worker.engine.protocol import MAX_COMPILE_SECONDS, MAX_GRAMMAR_BYTES, Grammar
 from radixq_worker.text.schemas.reading import unenforceable
 
 COMMAND = (sys.executable, "-P", "-m", "radixq_worker.engine.grammars.probe")

@@ -14,11 +14,10 @@ from radixq_shared.errors import first_line
 from radixq_shared.fair_executor import FairExecutor
 from radixq_worker.engine.grammars.messages import TokenTable
 from radixq_worker.engine.grammars.state import GrammarError, GrammarState
+from radixq_worker.engine.protocol import MAX_COMPILE_SECONDS
 
 CACHED_GRAMMARS = 256
 CACHE_BYTES = 512 << 20
-MAX_GRAMMAR_BYTES = 256 << 20  # see `probe`
-MAX_COMPILE_SECONDS = 5
 MAX_THREADS = 4
 # A thread cannot be stopped, so a tenant that has this many past their deadline must wait for one.
 MAX_OVERDUE = 2

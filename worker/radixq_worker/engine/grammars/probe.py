@@ -15,12 +15,8 @@ from pathlib import Path
 
 from llguidance import LLTokenizer
 
-from radixq_worker.engine.grammars.compiler import (
-    MAX_COMPILE_SECONDS,
-    MAX_GRAMMAR_BYTES,
-    STACK_BYTES,
-    start_compiling,
-)
+from radixq_worker.engine.grammars.compiler import STACK_BYTES, start_compiling
+from radixq_worker.engine.protocol import MAX_COMPILE_SECONDS, MAX_GRAMMAR_BYTES
 
 # A model's tables would make each fork slow. With a token for each byte, any control token will do.
 _TOKEN_ID = re.compile(r"<\[\d+\]>")
