@@ -1,10 +1,11 @@
 """Programs and free ports on this machine."""
 
+import random
 import shutil
 import socket
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,10 +18,13 @@ def free_port() -> int:
 
 
 def free_ports(count: int) -> list[int]:
-    """Each is held until all are chosen, or the system could give one out twice."""
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in held]
+    """Below those that the system gives out, so they stay free while a server starts or is down."""
+    ports: set[int] = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(10_000, 32_768)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
 
 
 def is_listening(port: int) -> bool:

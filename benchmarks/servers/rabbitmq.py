@@ -83,6 +83,7 @@ class RabbitMQ:
         with log.open("ab") as output:
             self._process = subprocess.Popen(
                 [self._program],
+                cwd=self._folder,  # for a crash dump
                 env=self._environment,
                 stdout=output,
                 stderr=output,

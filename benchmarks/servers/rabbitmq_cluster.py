@@ -34,8 +34,8 @@ class RabbitMQCluster:
         with TemporaryDirectory(prefix="radixq-rabbitmq-") as folder, port_mapper(prefix) as epmd:
             cluster = cls(Path(folder), prefix, epmd, settings or {})
             try:
-                cluster.nodes[0].start()
-                cluster.start()
+                for node in cluster.nodes:  # they join one at a time
+                    node.start()
                 yield cluster
             finally:
                 for node in cluster.nodes:
