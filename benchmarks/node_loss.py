@@ -6,6 +6,7 @@ once a request that began after the failure has been served.
 
 import argparse
 import asyncio
+import logging
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,8 @@ from benchmarks.servers import PostgreSQL, RabbitMQ, RabbitMQCluster, balancer
 from benchmarks.traffic import audit, chats
 from benchmarks.traffic.client import Client
 from benchmarks.traffic.records import Fate, Record
+
+log = logging.getLogger(__name__)
 
 LOAD = {chats.plain: 1.0, chats.stream: 1.0, chats.detached: 1.0}
 CLIENTS = 3
@@ -49,6 +52,11 @@ async def lose_each_node(fleet: Cluster, nodes: list[RabbitMQ], freeze: bool = F
             await _recovery(client)
             await asyncio.to_thread(node.freeze if freeze else node.kill)
             report.recoveries.append(await _recovery(client))
+            log.info(
+                "Seconds without %s: %s",
+                node.name,
+                {k: round(s, 1) for k, s in report.recoveries[-1].items()},
+            )
             await asyncio.to_thread(node.thaw if freeze else node.start)
         is_over = True
     await client.close()
@@ -115,6 +123,8 @@ def main() -> None:
     option("--net-ticktime", type=int, default=60, help="RabbitMQ's setting, in seconds")
     option("--rabbitmq", type=Path, default=Path("/usr"), help="the prefix it is installed under")
     arguments = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
     folder = Path(tempfile.mkdtemp(prefix="radixq-node-loss-"))
     with ExitStack() as stack:
         settings = {"net_ticktime": arguments.net_ticktime}
@@ -130,8 +140,6 @@ def main() -> None:
             start()
         fleet.wait_until_ready()
         report = asyncio.run(lose_each_node(fleet, rabbitmq.nodes, arguments.freeze))
-    for number, recovery in enumerate(report.recoveries, 1):
-        print(f"node {number}:", ", ".join(f"{name} {s:.1f} s" for name, s in recovery.items()))
     print(f"violations: {len(report.violations)}", *report.violations[:50], sep="\n")
     raise SystemExit(bool(report.violations))
 
