@@ -21,6 +21,7 @@ from radixq_worker.kernels import (
     Packed,
     Rotation,
     SharedPrefixes,
+    Spans,
     deterministic,
 )
 from radixq_worker.kernels import triton as kernels
@@ -108,6 +109,7 @@ if kernels.has_fp8():
     up, down = Fp8Matrix(packed(8, 8 * 1024, 512), 128), Fp8Matrix(packed(8, 8 * 512, 512))
     down.packed = Packed(down.packed.codes, torch.zeros(8 * 512, 1), 512)
     kernels.fused_moe(floats(300, 512), floats(300, 8), Experts(up, down, gate, 2, True))
+kernels.patch_attention(floats(20, 3, 16, 72), Rotation(torch.zeros(20, 72)), Spans([20], ints(2)))
 kernels.resample(torch.zeros(4, 9, 3, dtype=torch.uint8), ints(6, 5))
 for tile in (deterministic.matmul.TILES[0], deterministic.matmul.TILES[-1]):
     fitted = tile.fitted(int(sys.argv[2]))

@@ -65,6 +65,7 @@ def test_the_product_with_panels(monkeypatch, rows, kind):
         "bias add_to",
         "bias norm swiglu",
         "bias centred gelu",
+        "bias gelu_tanh",
         "norm gelu add_to",
     ],
 )
@@ -78,6 +79,7 @@ def test_linear(triton_kernels, dtype, assert_close, rows, outputs, inputs, fuse
         "centred": ("norm", norm._replace(centred=True)),
         "swiglu": ("activation", Activation.SWIGLU),
         "gelu": ("activation", Activation.GELU),
+        "gelu_tanh": ("activation", Activation.GELU_TANH),
         "add_to": ("add_to", torch.randn(rows, outputs, dtype=dtype)),
     }
     options = dict(available[name] for name in fused.split())

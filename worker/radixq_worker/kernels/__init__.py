@@ -15,6 +15,7 @@ from radixq_worker.kernels.interface import (
     Norm,
     Rotation,
     SharedPrefixes,
+    Spans,
 )
 from radixq_worker.kernels.packed import Packed
 
@@ -31,6 +32,7 @@ __all__ = [
     "Packed",
     "Rotation",
     "SharedPrefixes",
+    "Spans",
     "kernels_for",
 ]
 

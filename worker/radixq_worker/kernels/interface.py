@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
+import torch
 from torch import Tensor
 
 from radixq_worker.kernels.fp8 import Fp8Matrix
@@ -102,6 +104,19 @@ class ForwardBatch:
     memo: dict[str, Any] = field(default_factory=dict)
 
 
+class Spans(NamedTuple):
+    """Consecutive runs of a flat batch of patches: its images, or their windows."""
+
+    lengths: list[int]
+    starts: Tensor  # int32: where each begins, and where the last ends
+
+    @classmethod
+    def of(cls, lengths: list[int], device: torch.device) -> "Spans":
+        starts = torch.tensor([0, *accumulate(lengths)], dtype=torch.int32, device="cpu")
+        staged = starts.pin_memory() if device.type == "cuda" else starts
+        return cls(lengths, staged.to(device, non_blocking=True))
+
+
 class Kernels(Protocol):
     def normalise(self, x: Tensor, norm: Norm) -> Tensor:
         """Normalise each row."""
@@ -176,6 +191,10 @@ class Kernels(Protocol):
         self, queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
     ) -> Tensor:
         """Causal attention of `[tokens, heads, head_dim]` over each token's own sequence."""
+
+    def patch_attention(self, qkv: Tensor, rotation: Rotation | None, spans: Spans) -> Tensor:
+        """Attention within each span, from `[patches, 3, heads, head_dim]` to `[patches, width]`.
+        Queries and keys are first rotated, in place."""
 
     def resample(self, lines: Tensor, taps: Tensor) -> Tensor:
         """From uint8 `[lines, old, channels]` to `[lines, new, channels]`, by `filter_taps`."""

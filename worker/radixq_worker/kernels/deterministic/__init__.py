@@ -14,6 +14,7 @@ from radixq_worker.kernels.triton import (
     apply_token_bitmask,
     has_fp8,
     normalise,
+    patch_attention,
     resample,
     rope_and_store,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "linear",
     "normalise",
     "packed_linear",
+    "patch_attention",
     "resample",
     "rope_and_store",
     "sample",

@@ -6,6 +6,7 @@ from radixq_worker.kernels.pytorch.matmul import linear
 from radixq_worker.kernels.pytorch.moe import fused_moe
 from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 from radixq_worker.kernels.pytorch.paged_attention import attention
+from radixq_worker.kernels.pytorch.patch_attention import patch_attention
 from radixq_worker.kernels.pytorch.resample import resample
 from radixq_worker.kernels.pytorch.rope import rope_and_store
 from radixq_worker.kernels.pytorch.sampling import apply_token_bitmask, sample, top_logprobs
@@ -20,6 +21,7 @@ __all__ = [
     "linear",
     "normalise",
     "packed_linear",
+    "patch_attention",
     "resample",
     "rope_and_store",
     "sample",

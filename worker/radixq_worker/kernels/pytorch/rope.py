@@ -30,6 +30,11 @@ def rope_and_store(
     return qk[:, :-kv_heads]
 
 
+def rotated(heads: Tensor, rotation: Rotation) -> Tensor:
+    own, partner = _factors(rotation)
+    return torch.addcmul(heads * own, _partners(heads, rotation), partner)
+
+
 def _store(cached: Tensor, slots: Tensor, new: Tensor) -> None:
     if cached.dtype == FP8:  # which `index_copy_` does not take
         cached, new = cached.view(torch.uint8), to_fp8(new).view(torch.uint8)

@@ -11,6 +11,7 @@ from radixq_worker.kernels.triton.matmul import linear
 from radixq_worker.kernels.triton.moe import fused_moe
 from radixq_worker.kernels.triton.packed_matmul import packed_linear
 from radixq_worker.kernels.triton.paged_attention import attention
+from radixq_worker.kernels.triton.patch_attention import patch_attention
 from radixq_worker.kernels.triton.resample import resample
 from radixq_worker.kernels.triton.rope import rope_and_store
 from radixq_worker.kernels.triton.sampling import apply_token_bitmask, sample
@@ -25,6 +26,7 @@ __all__ = [
     "linear",
     "normalise",
     "packed_linear",
+    "patch_attention",
     "resample",
     "rope_and_store",
     "sample",

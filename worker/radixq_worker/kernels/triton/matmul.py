@@ -1,6 +1,7 @@
 """Linear layers. One row is bound by launches and by reading the weights, so it gets a kernel
 that fuses the norm, the activation and the residual. Larger batches go to cuBLAS."""
 
+import torch
 import torch.nn.functional as F
 import triton
 import triton.language as tl
@@ -26,6 +27,9 @@ def linear(
         return _one_row(x, weight, bias, norm, activation is not None, add_to)
     if add_to is not None and bias is None and activation is None:
         return add_to.addmm_(x, weight.T)
+    if len(x) > 1 and activation == Activation.GELU_TANH and bias is not None and x.is_cuda:
+        out = torch._addmm_activation(bias, x, weight.T, use_gelu=True)  # cuBLAS fuses this one
+        return out if add_to is None else add_to.add_(out)
     out = _one_row(x, weight, bias, norm, False, None) if len(x) == 1 else F.linear(x, weight, bias)
     if activation:
         out = activate(out, activation)

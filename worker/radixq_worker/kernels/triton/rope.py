@@ -1,11 +1,14 @@
 """Everything between the QKV projection and attention, in one pass over each token."""
 
+import math
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from radixq_worker.kernels.interface import ForwardBatch, KVCache, Norm, Rotation
 from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
+from radixq_worker.kernels.triton.elementwise import warps_for_row
 
 
 @triton.jit
@@ -143,3 +146,48 @@ def rope_and_store(
         BLOCK_DIM=triton.next_power_of_2(dim),
     )
     return queries
+
+
+@triton.jit
+def _rotate_in_place(
+    heads_ptr: tl.tensor,
+    cos_sin_ptr: tl.tensor,
+    INTERLEAVED: tl.constexpr,
+    STRIDE: tl.constexpr,
+    HEADS: tl.constexpr,
+    HALF: tl.constexpr,
+    BLOCK_HEADS: tl.constexpr,
+    BLOCK_HALF: tl.constexpr,
+) -> None:
+    own = heads_ptr + tl.program_id(0).to(tl.int64) * STRIDE
+    _rotate(
+        own,
+        own,
+        cos_sin_ptr,
+        None,
+        0.0,
+        INTERLEAVED,
+        False,
+        False,
+        HEADS,
+        HALF,
+        BLOCK_HEADS,
+        BLOCK_HALF,
+    )
+
+
+def rotate_in_place(heads: Tensor, count: int, rotation: Rotation) -> None:
+    """Rotate the first `count` of `[tokens, heads, head_dim]`."""
+    half = heads.shape[2] // 2
+    blocks = triton.next_power_of_2(count), triton.next_power_of_2(half)
+    warps = warps_for_row(math.prod(blocks))
+    _rotate_in_place[(len(heads),)](
+        heads,
+        rotation.cos_sin,
+        rotation.interleaved,
+        heads.stride(0),
+        count,
+        half,
+        *blocks,
+        num_warps=warps,
+    )

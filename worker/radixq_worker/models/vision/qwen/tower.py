@@ -1,25 +1,26 @@
 """Qwen's towers. The layers are transformers', and the loop around them is ours.
 
 transformers' loop reads the images' shapes back from the device, and launches a kernel for each
-window of each layer. Ours keeps the shapes on the host, and batches windows of the same size.
+window of each layer. Ours keeps the shapes on the host, and attends with one kernel.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import groupby, product
+from itertools import product
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from radixq_worker.kernels import Activation, Norm, Rotation, Spans
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.vision.interface import Detail
 from radixq_worker.models.vision.pixels import Grid, Part, Picture
 from radixq_worker.models.vision.qwen.processor import QwenProcessor
-from radixq_worker.models.vision.towers import Normaliser, allocate, precompiled_attention
+from radixq_worker.models.vision.towers import Normaliser, allocate
 
 
 class _Tower(ABC):
@@ -37,6 +38,7 @@ class _Tower(ABC):
     ) -> None:
         self._model = allocate(partial(build, config), backend)
         self._config, self._processor = config, processor
+        self._kernels = backend.kernels
         self._normalise = Normaliser(processor.options, backend)
         self._merge: int = config.spatial_merge_size
         # Half of each head is rotated by the patch's row, and half by its column.
@@ -53,8 +55,7 @@ class _Tower(ABC):
         # The convolution's stride is its size, so it is a matmul, which needs no cuDNN plan.
         convolution = self._model.patch_embed.proj
         x = functional.linear(patches, convolution.weight.flatten(1), convolution.bias)
-        with precompiled_attention():
-            features = self._encode(x, torch.cat([*map(self._angles, grids)]), grids)
+        features = self._encode(x, torch.cat([*map(self._angles, grids)]), grids)
         return list(features.split([grid.area for grid in grids], dim=1))
 
     def blank_tile(self) -> Part:
@@ -72,6 +73,9 @@ class _Tower(ABC):
     def _encode(self, x: Tensor, angles: Tensor, grids: list[Grid]) -> Tensor:
         """From each patch's embedding and rotation to `[planes, tokens, hidden]`."""
 
+    @abstractmethod
+    def _norm(self, module: Any) -> Norm: ...
+
     def _patches(self, image: Tensor, grid: Grid) -> Tensor:
         side, frames = self._config.patch_size, self._config.temporal_patch_size
         rows = image.view(grid.rows * self._merge, side, -1, side, 3)
@@ -83,26 +87,25 @@ class _Tower(ABC):
         steps = (torch.arange(n * self._merge, device=self._frequencies.device) for n in grid)
         places = self._by_token(torch.stack(torch.meshgrid(*steps, indexing="ij"), dim=-1))
         angles: Tensor = places[:, :, None] * self._frequencies
-        return angles.flatten(1).repeat(1, 2)
+        return angles.flatten(1)
 
     def _by_token(self, patches: Tensor) -> Tensor:
         """From `[rows, columns, ...]` to the order of the flat batch."""
         return _blocks(patches, self._merge, self._merge)
 
-    def _layer(self, block: Any, x: Tensor, cos: Tensor, sin: Tensor, spans: list[int]) -> Tensor:
-        """A patch attends within its span. `spans` has their sizes, in tokens."""
-        qkv = block.attn.qkv(block.norm1(x)).view(len(x), 3, self._config.num_heads, -1)
-        plain = qkv[:, :2].float()
-        first, second = plain.chunk(2, dim=-1)
-        qkv[:, :2] = plain * cos + torch.cat([-second, first], dim=-1) * sin
-        shapes = [(len(list(same)), tokens * self._merge**2) for tokens, same in groupby(spans)]
-        attended = [
-            functional.scaled_dot_product_attention(*t.unflatten(0, shape).permute(2, 0, 3, 1, 4))
-            for t, shape in zip(qkv.split([*map(math.prod, shapes)]), shapes, strict=True)
-        ]
-        merged = torch.cat([each.transpose(1, 2).reshape(-1, x.shape[1]) for each in attended])
-        x = x + block.attn.proj(merged)
-        result: Tensor = x + block.mlp(block.norm2(x))
+    def _spans(self, tokens: list[int]) -> Spans:
+        return Spans.of([count * self._merge**2 for count in tokens], self._frequencies.device)
+
+    def _layer(self, block: Any, x: Tensor, rotation: Rotation, spans: Spans) -> None:
+        """Updates `x` in place. A patch attends within its span."""
+        kernels = self._kernels
+        qkv = block.attn.qkv(kernels.normalise(x, self._norm(block.norm1)))
+        heads = qkv.view(len(x), 3, self._config.num_heads, -1)
+        x += block.attn.proj(kernels.patch_attention(heads, rotation, spans))
+        x += self._feed_forward(block.mlp, kernels.normalise(x, self._norm(block.norm2)))
+
+    def _feed_forward(self, mlp: Any, x: Tensor) -> Tensor:
+        result: Tensor = mlp(x)
         return result
 
 
@@ -121,12 +124,15 @@ class WindowedTower(_Tower):
         images = [grid.area for grid in grids]
         order, windows = self._windows(torch.arange(sum(images), device=x.device), grids)
         x, angles = (t.unflatten(0, (len(order), -1))[order].flatten(0, 1) for t in (x, angles))
-        cos, sin = _rotation(angles)
+        rotation, whole, windowed = _rotation(angles), self._spans(images), self._spans(windows)
         for index, block in enumerate(self._model.blocks):
             is_full = index in self._config.fullatt_block_indexes
-            x = self._layer(block, x, cos, sin, images if is_full else windows)
+            self._layer(block, x, rotation, whole if is_full else windowed)
         features: Tensor = self._model.merger(x)
         return torch.empty_like(features).index_copy_(0, order, features)[None]
+
+    def _norm(self, module: Any) -> Norm:
+        return Norm(module.weight, module.variance_epsilon)
 
     def _windows(self, tokens: Tensor, grids: list[Grid]) -> tuple[Tensor, list[int]]:
         """The tokens in window order, and each window's size. Edge windows may be smaller."""
@@ -155,20 +161,36 @@ class DeepStackTower(_Tower):
 
     def _encode(self, x: Tensor, angles: Tensor, grids: list[Grid]) -> Tensor:
         x = x + torch.cat([self._learned_positions(grid).to(x.dtype) for grid in grids])
-        cos, sin = _rotation(angles)
+        rotation, images = _rotation(angles), self._spans([grid.area for grid in grids])
         sources, deepstack_embeds = self._config.deepstack_visual_indexes, []
         for index, block in enumerate(self._model.blocks):
-            x = self._layer(block, x, cos, sin, [grid.area for grid in grids])
+            self._layer(block, x, rotation, images)
             if index in sources:
                 deepstack_embeds.append(self._model.deepstack_merger_list[sources.index(index)](x))
         return torch.stack([self._model.merger(x), *deepstack_embeds])
 
+    def _norm(self, module: Any) -> Norm:
+        return Norm(module.weight, module.eps, centred=True, bias=module.bias)
+
+    def _feed_forward(self, mlp: Any, x: Tensor) -> Tensor:
+        if self._config.hidden_act != "gelu_pytorch_tanh":
+            return super()._feed_forward(mlp, x)
+        up, down = mlp.linear_fc1, mlp.linear_fc2
+        x = self._kernels.linear(x, up.weight, up.bias, activation=Activation.GELU_TANH)
+        return self._kernels.linear(x, down.weight, down.bias)
+
     def _learned_positions(self, grid: Grid) -> Tensor:
+        """The table, stretched bilinearly. On a GPU, products are far faster than `interpolate`."""
         table = self._model.pos_embed.weight.float()
-        square = table.unflatten(0, (math.isqrt(len(table)), -1)).permute(2, 0, 1)[None]
-        size = [n * self._merge for n in grid]
-        stretched = functional.interpolate(square, size, mode="bilinear", align_corners=True)
-        return self._by_token(stretched[0].permute(1, 2, 0))
+        side = math.isqrt(len(table))
+        identity = torch.eye(side, device=table.device)[None]
+        down, across = (
+            functional.interpolate(identity, n * self._merge, mode="linear", align_corners=True)[
+                0
+            ].T
+            for n in grid
+        )
+        return self._by_token(across @ (down @ table.view(side, -1)).unflatten(1, (side, -1)))
 
 
 def _blocks(cells: Tensor, rows: int, columns: int) -> Tensor:
@@ -177,6 +199,5 @@ def _blocks(cells: Tensor, rows: int, columns: int) -> Tensor:
     return split.transpose(1, 2).flatten(0, 3)
 
 
-def _rotation(angles: Tensor) -> tuple[Tensor, Tensor]:
-    """Cosines and sines that fit `[patches, 2, heads, head_dim]`."""
-    return angles.cos()[:, None, None], angles.sin()[:, None, None]
+def _rotation(angles: Tensor) -> Rotation:
+    return Rotation(torch.cat([angles.cos(), angles.sin()], dim=1))
