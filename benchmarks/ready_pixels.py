@@ -5,6 +5,8 @@ import threading
 from collections.abc import Mapping
 from dataclasses import replace
 
+from PIL import Image
+
 from radixq_shared.image_files import shown_size
 from radixq_shared.jobs import Prompt
 from radixq_worker.engine.protocol import Extents, new_pixel_file
@@ -38,7 +40,8 @@ class ReadyPixels:
             blocks[form] = self._blocks[form]
         return replace(encoded, images=with_pixels(encoded.images, blocks))
 
-    def _write(self, data: bytes) -> Extents:
+    def _write(self, picture: Image.Image) -> Extents:
+        data = picture.tobytes()
         with self._lock:
             offset, self._end = self._end, self._end + len(data)
         return ((offset, os.pwrite(self.fd, data, offset)),)

@@ -1,6 +1,7 @@
 """A model that sees, from the worker's prompt path to the engine, beside its reference."""
 
 import io
+import os
 from functools import cache
 
 import numpy as np
@@ -9,8 +10,10 @@ import torch
 from msgspec import msgpack
 from PIL import Image
 
-from radixq_worker.engine.protocol import Request
+from radixq_worker.engine.protocol import ImageSpan, Pixels, Request, new_pixel_file
+from radixq_worker.engine.runner.tile_reader import TileReader
 from radixq_worker.inputs.prompts import PromptEncoder
+from radixq_worker.kernels import kernels_for
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.service.images.forms import Form
 from tests.support.chats import Chat
@@ -35,8 +38,22 @@ def png(picture, **options):
 
 
 def tiles_of(parts, picture):
-    """Each part's bytes, as the service makes them."""
-    return list(Form("", tuple(parts)).render(png(picture, compress_level=0)))
+    """Each part's bytes, as the service makes them. An engine must make the very same."""
+    form = Form("", tuple(parts))
+    tiles = [each.tobytes() for each in form.render(png(picture, compress_level=0))]
+    assert not form.suits_gpu or _tiles_by_engine(parts, picture) == tiles
+    return tiles
+
+
+def _tiles_by_engine(parts, picture):
+    """On the GPU, if there is one. The picture lies in two pieces."""
+    data, device = picture.tobytes(), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    pixels = Pixels(((9, len(data) - 2), (0, 2)), is_original=True)
+    with new_pixel_file() as file:
+        reader = TileReader(file.fileno(), 9 + len(data), kernels_for(device), device)
+        os.pwrite(file.fileno(), data[-2:] + bytes(7) + data[:-2], 0)
+    tiles = reader.read([ImageSpan(b"", 0, 0, part, pixels=pixels) for part in parts]).cpu()
+    return [each.numpy().tobytes() for each in tiles.split([part.num_bytes for part in parts])]
 
 
 def chat(*turns):

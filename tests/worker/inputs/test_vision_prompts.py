@@ -13,7 +13,8 @@ from radixq_shared.jobs import ChatPrompt, ImageRef, Message, TextPrompt
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.vision.interface import Detail
-from radixq_worker.models.vision.pixels import Picture
+from radixq_worker.models.vision.pixels import Grid, Part, Picture
+from radixq_worker.service.images.forms import GPU_FILTERS, Form
 from tests.support.chats import Chat
 from tests.support.vision_models import FAMILIES, LLAMA_SYMBOLS
 from tests.support.vision_rig import QWENS, SMALL, WIDE, chat, noise, png, tiles_of
@@ -46,6 +47,19 @@ def test_pixels_and_token_counts_match_transformers(vision_rigs, family, width, 
     else:
         ours = ours.reshape(len(part.tiles), vision.processor.side, -1, 3).transpose(0, 3, 1, 2)
     assert np.array_equal(expected.reshape(images, -1)[0], ours.ravel())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("resample", GPU_FILTERS)
+@pytest.mark.parametrize("size", [(1280, 960), (4032, 3024), (2001, 2531), (333, 517)], ids=str)
+def test_a_gpu_gives_pillows_pixels_at_the_size_of_photos(resample, size):
+    fitted = Picture(size).resize(
+        (size[0] * 2048 // max(size), size[1] * 2048 // max(size)), resample
+    )
+    tiles = [*fitted.tiles(512), fitted.resize((512, 1024), resample)]
+    parts = [Part((tile,), 1, Grid(1, 1)) for tile in tiles[-3:]]
+    assert Form("", tuple(parts)).suits_gpu
+    tiles_of(parts, noise(*size))
 
 
 @pytest.mark.parametrize("family", FAMILIES)

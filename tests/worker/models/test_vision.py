@@ -42,6 +42,12 @@ def test_logits_equal_transformers(vision, max_batch_tokens):
     assert engine.runner.images.tiles_encoded == encoded
 
 
+@pytest.mark.parametrize("family", ["llava_next", "qwen3_vl"])
+def test_logits_equal_transformers_when_the_engine_resizes(vision):
+    assert vision.encode(CHATS[1], as_originals=True).images[0].pixels.is_original
+    vision.check(vision.engine(), CHATS, as_originals=True)
+
+
 @pytest.mark.parametrize("family", ["original_next", "original_onevision"])
 def test_more_than_sixteen_images_are_pooled(vision):
     engine, sixteen = vision.engine(), chat(FRAMES.turns[0][1:])

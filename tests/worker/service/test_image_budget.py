@@ -2,14 +2,14 @@
 
 import asyncio
 
-from radixq_worker.service.images.budget import FairBudget
+from radixq_worker.service.images.budget import MemoryBudget
 
 
 class Rig:
     """A budget of 100, of which 25 is the reserve."""
 
     def __init__(self):
-        self.budget, self.sizes, self.tasks = FairBudget(100), {}, {}
+        self.budget, self.sizes, self.tasks = MemoryBudget(100), {}, {}
 
     async def ask(self, name, size, item=None):
         """The name's first letter is the tenant."""

@@ -137,7 +137,7 @@ async def test_pixels_stay_until_the_engine_is_done_with_them(rig_with):
                 rig.fenced.pop(0)()
         running.append((*loading.result(), picture.resize((side, side), BICUBIC).tobytes()))
         assert all(rig.read(pixels) == expected for pixels, expected in running)
-    assert os.fstat(rig.file.fileno()).st_size <= 2 * MIB
+    assert os.fstat(rig.file.fileno()).st_size == 2 * MIB
 
 
 async def test_an_image_is_decoded_once_for_each_tenant(rig_with, decoder):
@@ -164,6 +164,15 @@ async def test_an_attempt_that_ends_stops_decoding_and_gives_its_memory_back(rig
         0,
         0,
     )
+
+
+async def test_files_too_large_to_keep_are_read_again(rig_with):
+    rig, pictures = rig_with(), [noise(9, 9), noise(500, 400)]
+    keys = [*map(rig.put, pictures)]
+    files = await rig.loader.inspect("a", keys)
+    assert [type(files[key].content) for key in keys] == [bytes, int]
+    expected = [picture.resize((32, 32), BICUBIC).tobytes() for picture in pictures]
+    assert [*map(rig.read, await rig.load("a", keys))] == expected
 
 
 async def test_a_damaged_image_is_refused_every_time(rig_with):

@@ -7,7 +7,7 @@ their transactions wait for each other in a circle.
 
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Column, Connection, bindparam, delete, exists, func, insert, select
+from sqlalchemy import Column, Connection, bindparam, case, delete, exists, func, insert, select
 
 from radixq_shared.ids import new_id
 from radixq_shared.store.schema import images, job_images, loose_images, turn_images
@@ -18,7 +18,10 @@ SLICE = 500  # so that no transaction is long
 # These run for every request with an image, and building one costs more than running it.
 _READ = select(images).where(images.c.sha256.in_(bindparam("keys", expanding=True)))
 _KEYS = _READ.with_only_columns(images.c.sha256).order_by(images.c.sha256)
-_LENGTHS = _READ.with_only_columns(images.c.sha256, func.length(images.c.data))
+_LENGTH = func.length(images.c.data)
+_READ_SMALL = _READ.with_only_columns(
+    images.c.sha256, _LENGTH, case((bindparam("limit") >= _LENGTH, images.c.data))
+)
 # The lock keeps a purge from deleting an image between this lookup and our reference to it.
 _PRESENT = _KEYS.with_for_update(read=True, key_share=True)
 _REFER = {table: insert(table) for table in (job_images, turn_images)}
@@ -49,9 +52,10 @@ def read(connection: Connection, keys: Collection[str]) -> dict[str, bytes]:
     return {row.sha256: row.data for row in connection.execute(_READ, {"keys": list(keys)})}
 
 
-def lengths(connection: Connection, keys: Collection[str]) -> dict[str, int]:
-    """Each file's size in bytes, without reading it."""
-    return {row[0]: row[1] for row in connection.execute(_LENGTHS, {"keys": list(keys)})}
+def read_small(connection: Connection, keys: Collection[str], limit: int) -> dict[str, bytes | int]:
+    """The files of up to `limit` bytes, and only the lengths of the others."""
+    rows = connection.execute(_READ_SMALL, {"keys": list(keys), "limit": limit})
+    return {key: length if data is None else data for key, length, data in rows}
 
 
 def detach(connection: Connection, job_ids: Collection[str]) -> set[str]:

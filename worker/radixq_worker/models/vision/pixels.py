@@ -110,7 +110,7 @@ class AnyRes(Struct, frozen=True):
 class Part(Struct, frozen=True):
     """An image, or a part of one, that the tower turns into consecutive tokens."""
 
-    tiles: tuple[Picture, ...]
+    tiles: tuple[Picture, ...]  # all of one size
     tokens: int
     grid: Grid  # the tokens' layout, without any overview or newlines
     anyres: AnyRes | None = None

@@ -22,7 +22,7 @@ class _Waiter:
     granted: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
-class FairBudget:
+class MemoryBudget:
     """The tenant that holds least is served next. An item that many hold at once counts once.
 
     A quarter is a reserve for tenants that hold nothing, so that they need not wait for a flood.
@@ -75,7 +75,8 @@ class FairBudget:
         """Serve the tenant's oldest waiter, if there is room."""
         waiter, used = self._queues[tenant][0], self._used[in_reserve]
         new = {name: size for name, size in waiter.sizes.items() if name not in self._items}
-        if new and used + sum(new.values()) > self._limits[in_reserve] and (used or in_reserve):
+        cost = sum(new.values())
+        if cost and used + cost > self._limits[in_reserve] and (used or in_reserve):
             return False
         for name, size in new.items():
             self._items[name] = _Item(tenant, size, in_reserve)

@@ -29,7 +29,7 @@ class Form(NamedTuple):
 
     @property
     def lengths(self) -> list[int]:
-        """Of each block of bytes that `render` gives."""
+        """The bytes in each block: one for the original, or one for each part."""
         return [rgb_bytes(self.size)] if self.is_original else [p.num_bytes for p in self.parts]
 
     @property
@@ -46,17 +46,17 @@ class Form(NamedTuple):
             for old, resize in resizes
         )
 
-    def render(self, data: bytes) -> Iterator[bytes]:
-        """Raises `BadImage`."""
+    def render(self, data: bytes) -> Iterator[Image.Image]:
+        """A picture for each block. A part's tiles are one below the other. Raises `BadImage`."""
         original = image_files.decode(data)
         if original.size != self.size:
             raise image_files.BadImage("is damaged: it is not of the size that its header gives")
         if self.is_original:
-            yield original.tobytes()
+            yield original
             return
         editor = Editor(original, _apply)
         for part in self.parts:
-            yield b"".join(editor.make(tile.edits).tobytes() for tile in part.tiles)
+            yield _stacked([editor.make(tile.edits) for tile in part.tiles])
 
 
 def tiled_forms(spans: Iterable[ImageSpan]) -> list[Form]:
@@ -85,6 +85,16 @@ def _apply(picture: Image.Image, edit: Edit) -> Image.Image:
     canvas = Image.new("RGB", edit.size, edit.fill)
     canvas.paste(picture, (-edit.left, -edit.top))
     return canvas
+
+
+def _stacked(tiles: list[Image.Image]) -> Image.Image:
+    if len(tiles) == 1:
+        return tiles[0]
+    width, height = tiles[0].size
+    column = Image.new("RGB", (width, height * len(tiles)))
+    for number, tile in enumerate(tiles):
+        column.paste(tile, (0, number * height))
+    return column
 
 
 def _is_rows_first(old: Size, new: Size) -> bool:

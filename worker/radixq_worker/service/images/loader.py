@@ -2,8 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ from radixq_shared.store.jobs import images
 from radixq_worker.engine.protocol import Extents, Request
 from radixq_worker.models.vision.pixels import Size
 from radixq_worker.service.engine_client.client import EngineClient
-from radixq_worker.service.images.budget import FairBudget, Sizes
+from radixq_worker.service.images.budget import MemoryBudget, Sizes
 from radixq_worker.service.images.forms import (
     WORKING_BYTES_PER_PIXEL,
     Form,
@@ -28,9 +29,12 @@ from radixq_worker.service.images.pixel_store import PixelStore, footprint
 
 T = TypeVar("T")
 
+# A job may keep this much of its files. Larger ones are read each time, once there is room.
+KEPT_BYTES = 1 << 20
+
 
 class StoredFile(NamedTuple):
-    length: int  # in bytes
+    content: bytes | int  # or only its length, if it is too large to keep
     size: Size  # of its picture
 
 
@@ -45,16 +49,17 @@ class ImageLoader:
         self._engine = engine
         self._has_gpu = capacity.device.startswith("cuda")
         self._pixels = PixelStore(engine.pixel_file, capacity.pixel_memory)
-        self._working = FairBudget(capacity.image_memory - capacity.pixel_memory)
+        self._working = MemoryBudget(capacity.image_memory - capacity.pixel_memory)
         threads = min(os.cpu_count() or 1, 16) if self._has_gpu else 2
         self._executor = FairExecutor(threads, "images")
         image_files.reuse_memory(threads)
 
     async def inspect(self, tenant: str, keys: Collection[str]) -> dict[str, StoredFile]:
-        lengths = await self._store.read_patiently(images.lengths, keys)
-        async with self._working_memory(tenant, sum(lengths.values())):
-            sizes = await self._with_files(tenant, keys, _sizes)
-        return {key: StoredFile(lengths[key], sizes[key]) for key in keys}
+        contents = await self._store.read_patiently(
+            images.read_small, keys, KEPT_BYTES // len(keys)
+        )
+        sizes = await self._with_files(tenant, contents, 0, _sizes)
+        return {key: StoredFile(contents[key], sizes[key]) for key in keys}
 
     async def load(
         self, tenant: str, requests: list[Request], files: dict[str, StoredFile], held: ExitStack
@@ -103,38 +108,46 @@ class ImageLoader:
         entry = self._pixels.entry((tenant, form), form.lengths)
 
         def write(files: dict[str, bytes]) -> None:
-            for block, data in zip(entry.blocks, form.render(files[form.file]), strict=True):
-                self._pixels.write(block, data)
+            for block, picture in zip(entry.blocks, form.render(files[form.file]), strict=True):
+                self._pixels.write(block, picture)
 
         async with entry.lock:
             if not entry.is_written:
-                cost = file.length + WORKING_BYTES_PER_PIXEL * form.largest_area
-                async with self._working_memory(tenant, cost):
-                    await self._with_files(tenant, [form.file], write)
+                cost = WORKING_BYTES_PER_PIXEL * form.largest_area
+                await self._with_files(tenant, {form.file: file.content}, cost, write)
                 entry.is_written = True
         return entry.blocks
 
-    @asynccontextmanager
-    async def _working_memory(self, tenant: str, size: int) -> AsyncIterator[None]:
-        await self._working.acquire(tenant, sizes := {object(): size})
-        try:
-            yield
-        finally:
-            self._working.release(sizes)
-
     async def _with_files(
-        self, tenant: str, keys: Collection[str], work: Callable[[dict[str, bytes]], T]
+        self,
+        tenant: str,
+        contents: dict[str, bytes | int],
+        cost: int,
+        work: Callable[[dict[str, bytes]], T],
     ) -> T:
-        files = await self._store.read_patiently(images.read, keys)
-        task = self._executor.submit(tenant, work, files)
+        """Do the work once there is memory for its `cost`, and for the files that are not kept."""
+        files = {key: each for key, each in contents.items() if isinstance(each, bytes)}
+        unread = {key: each for key, each in contents.items() if isinstance(each, int)}
+        await self._working.acquire(tenant, sizes := {object(): cost + sum(unread.values())})
         try:
-            return await asyncio.shield(outcome := asyncio.wrap_future(task))
+            if unread:
+                files |= await self._store.read_patiently(images.read, unread)
+            return await _outcome(self._executor.submit(tenant, work, files))
         except image_files.BadImage as error:
             message = f"An image {error}."
             raise RequestError(message, code="invalid_image", param="prompts") from None
         finally:
-            if not task.done() and not task.cancel():  # its thread is still using the memory
-                await asyncio.gather(outcome, return_exceptions=True)
+            self._working.release(sizes)
+
+
+async def _outcome(task: Future[T]) -> T:
+    """If this is cancelled, it still waits for a thread that has begun, which is using memory."""
+    outcome = asyncio.wrap_future(task)
+    try:
+        return await asyncio.shield(outcome)
+    finally:
+        if not task.done() and not task.cancel():
+            await asyncio.gather(outcome, return_exceptions=True)
 
 
 def _sizes(files: dict[str, bytes]) -> dict[str, Size]:

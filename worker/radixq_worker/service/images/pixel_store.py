@@ -1,14 +1,17 @@
 """Allocates the memory that the service shares with the engine, and caches pictures in it."""
 
 import asyncio
+import mmap
 import os
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from radixq_worker.engine.protocol import Extents
-from radixq_worker.service.images.budget import FairBudget
+from PIL import Image
+
+from radixq_worker.engine.protocol import Extents, new_pixel_file
+from radixq_worker.service.images.budget import MemoryBudget
 
 PAGE_BYTES = 64 << 10
 
@@ -31,8 +34,9 @@ class PixelStore:
 
     def __init__(self, file: BinaryIO, size: int) -> None:
         self.size = size
-        self.budget = FairBudget(size - size % PAGE_BYTES)
-        self._file = file
+        self.budget = MemoryBudget(size - size % PAGE_BYTES)
+        file.truncate(size)
+        self._memory = memoryview(mmap.mmap(file.fileno(), size))
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()  # the least recent first
         self._free = list(reversed(range(size // PAGE_BYTES)))
 
@@ -50,13 +54,16 @@ class PixelStore:
         self._entries.move_to_end(name)
         return self._entries[name]
 
-    def write(self, block: Extents, data: bytes) -> None:
-        """Any thread may call this."""
-        rest = memoryview(data)
-        for offset, length in block:
-            written = os.pwrite(self._file.fileno(), rest[:length], offset)
-            assert written == length
-            rest = rest[length:]
+    def write(self, block: Extents, picture: Image.Image) -> None:
+        """Any thread may call this.
+
+        `tobytes` would hold the interpreter's lock for milliseconds, and starve the event loop.
+        Saving to a file releases it, and a PPM file ends with the very same bytes."""
+        with new_pixel_file() as scratch:
+            picture.save(scratch, "PPM")
+            at = scratch.seek(-sum(length for _, length in block), os.SEEK_END)
+            for offset, length in block:
+                at += os.preadv(scratch.fileno(), [self._memory[offset : offset + length]], at)
 
     def _evict(self, needed: int) -> None:
         """The cache gets only a quarter, because a page costs nothing until it is first used."""
