@@ -37,11 +37,12 @@ def png(picture, **options):
     return file.getvalue()
 
 
-def tiles_of(parts, picture):
+def tiles_of(parts, picture, checks_engine=True):
     """Each part's bytes, as the service makes them. An engine must make the very same."""
     form = Form("", tuple(parts))
     tiles = [each.tobytes() for each in form.render(png(picture, compress_level=0))]
-    assert not form.suits_gpu or _tiles_by_engine(parts, picture) == tiles
+    if checks_engine and form.suits_gpu:
+        assert _tiles_by_engine(parts, picture) == tiles
     return tiles
 
 

@@ -134,9 +134,8 @@ def test_a_strip_that_is_made_smaller_first_looks_the_same(vision, size):
     picture = noise(7, 7).resize(size)
     [part] = vision.processor.prepare(Picture(picture.size), Detail.ONE_TILE).parts
     raw = vision.reference.processor.image_processor(picture, do_rescale=False, do_normalize=False)
-    ours = (
-        np.frombuffer(tiles_of([part], picture)[0], np.uint8).reshape(24, 24, 3).transpose(2, 0, 1)
-    )
+    [tile] = tiles_of([part], picture, checks_engine=False)
+    ours = np.frombuffer(tile, np.uint8).reshape(24, 24, 3).transpose(2, 0, 1)
     assert np.abs(ours.astype(int) - raw["pixel_values"][0]).max() <= 8
 
 

@@ -28,7 +28,19 @@ def test_a_pass_gives_pillows_pixels(triton_kernels, device, resample, old, new)
         assert np.array_equal(resized.cpu(), expected)
 
 
-@pytest.mark.parametrize(("dim", "rotates"), [(72, True), (80, True), (64, False), (8, True)])
+@pytest.mark.parametrize("resample", GPU_FILTERS)
+def test_the_taps_are_pillows_for_lines_as_long_as_a_photos(resample):
+    random = np.random.default_rng(0)
+    for old, new in random.integers(200, 4100, (25, 2)).tolist():
+        levels = random.integers(0, 256, (4, old, 3), np.uint8)
+        ours = pytorch.resample(torch.tensor(levels), torch.tensor(filter_taps(old, new, resample)))
+        assert np.array_equal(ours.cpu(), Image.fromarray(levels).resize((new, 4), resample))
+
+
+@pytest.mark.parametrize(
+    ("dim", "rotates"),
+    [(72, True), pytest.param(80, True, marks=pytest.mark.gpu), (64, False), (8, True)],
+)
 def test_patches_attend_within_their_spans(
     triton_kernels, device, dtype, assert_close, interpret_only_in, dim, rotates
 ):
