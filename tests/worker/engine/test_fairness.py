@@ -141,10 +141,12 @@ def test_on_a_cpu_an_answer_waits_for_no_further_tile_of_anothers_images():
     simulation.drain()
 
 
-def test_on_a_cpu_images_and_a_long_answer_share_the_time():
+@pytest.mark.parametrize("tenants", ["aa", "ab"])
+def test_on_a_cpu_images_and_a_long_answer_share_the_time(tenants):
     simulation = Simulation({FULL: 2000}, 8, 256, cost=cpu_seconds)
     add(simulation, "other", 2, 400)
-    finish(simulation, add(simulation, "photos", 4 * TILE, 1, image=b"cat"))
+    for id in [add(simulation, tenant, 2 * TILE, 1, image=b"cat") for tenant in tenants]:
+        finish(simulation, id)
     assert 0.5 < 4 * TILE_SECONDS / simulation.now() < 0.7
 
 

@@ -35,6 +35,7 @@ class Pacer:
         self._records: LRUCache[Flow, _Record] = LRUCache(MAX_FLOWS)
         self._now = 0.0  # the sum of the steps' times
         self._decode_seconds = 0.0  # of the last step that had no prompt
+        self._images_due = 0.0  # all images rest together, or tenants could take turns to stall
         # The rest describes the step that is being planned.
         self._tokens: dict[Flow, int] = {}
         self._planned_seconds = 0.0
@@ -46,11 +47,16 @@ class Pacer:
 
     def must_wait(self, sequence: Sequence, is_contested: bool) -> bool:
         """Whether to leave the sequence out of a step that has other work."""
-        has_images = bool(sequence.request.images)
+        images, start = (
+            sequence.request.images,
+            sequence.kv.num_computed if sequence.row >= 0 else 0,
+        )
+        has_images = bool(images) and images[-1].start >= start
         if not is_contested:
             return has_images and self._has_image
         is_spent = self._has_image or self._planned_seconds >= self._allowance
-        is_resting = self.due(sequence) > self._now + self._decode_seconds
+        due = max(self.due(sequence), self._images_due) if has_images else self.due(sequence)
+        is_resting = due > self._now + self._decode_seconds
         return is_spent or is_resting or (has_images and bool(self._tokens))
 
     def take(self, sequence: Sequence, amount: int, is_contested: bool) -> int:
@@ -76,6 +82,8 @@ class Pacer:
         # The last step of decodes may have been a much larger one.
         prompt_seconds = max(seconds - self._decode_seconds, seconds / 4)
         overrun = max(prompt_seconds - self._allowance, 0) if self.is_timed else 0
+        if self._has_image:
+            self._images_due = self._now + overrun
         token_seconds = prompt_seconds / sum(self._tokens.values())
         for flow in self._tokens:
             record = self._records.setdefault(flow, _Record())

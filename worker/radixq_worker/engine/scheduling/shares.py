@@ -41,9 +41,11 @@ class Shares:
 
     def victim_for_slots(self, waiting: Sequence, kv_tokens: int) -> Sequence | None:
         """Only a tenant that is over an equal share gives way, and only to one that stays within
-        it. So the victim cannot take the slots back."""
+        it, so the victim cannot take the slots back. A tenant that has half its share waits for
+        more, or tenants with like loads would preempt each other all the time."""
         share = kv_tokens / (len(self._by_tenant) + (waiting.tenant not in self._by_tenant))
-        if not self._by_tenant or self.tokens(waiting.tenant) + waiting.num_tokens > share:
+        own = self.tokens(waiting.tenant)
+        if not self._by_tenant or 2 * own > share or own + waiting.num_tokens > share:
             return None
         largest = max(self._by_tenant, key=self.tokens)
         if self.tokens(largest) <= share:
