@@ -1,0 +1,1 @@
+"""How long one key's short request takes while another key floods the server."""
