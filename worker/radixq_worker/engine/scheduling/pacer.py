@@ -47,11 +47,7 @@ class Pacer:
 
     def must_wait(self, sequence: Sequence, is_contested: bool) -> bool:
         """Whether to leave the sequence out of a step that has other work."""
-        images, start = (
-            sequence.request.images,
-            sequence.kv.num_computed if sequence.row >= 0 else 0,
-        )
-        has_images = bool(images) and images[-1].start >= start
+        has_images = sequence.has_images_ahead
         if not is_contested:
             return has_images and self._has_image
         is_spent = self._has_image or self._planned_seconds >= self._allowance

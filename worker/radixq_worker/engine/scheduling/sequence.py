@@ -69,6 +69,11 @@ class Sequence:
         return self.num_tokens - self.kv.num_computed
 
     @property
+    def has_images_ahead(self) -> bool:
+        images, start = self.request.images, self.kv.num_computed if self.row >= 0 else 0
+        return bool(images) and images[-1].start >= start
+
+    @property
     def num_reusable(self) -> int:
         """How much the cache may supply: no position whose logits are needed."""
         is_scoring = self.next_scored < self.num_prompt_tokens
