@@ -1,6 +1,6 @@
 """The scheduler's interface to the KV cache: the radix tree, and a manager for each cache group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from radixq_worker.engine.kv_cache.group import GroupAllocation
@@ -84,13 +84,14 @@ class KVCacheManager:
         for group, own in zip(self.groups, allocation.groups, strict=True):
             group.publish(own, leaf, start)
 
-    def slide(self, allocations: Sequence[Allocation]) -> None:
+    def slide(self, allocations: Iterable[Allocation]) -> None:
         """Let go of the slots that the sequences' next tokens do not need. Call it between steps,
         because a step's own allocations must not take a slot that the step reads."""
-        for index in self._bounded:
-            group = self.groups[index]
-            for allocation in allocations:
-                own = allocation.groups[index]
+        if not self._bounded:
+            return
+        for allocation in allocations:
+            for index in self._bounded:
+                group, own = self.groups[index], allocation.groups[index]
                 if (start := group.first_kept(allocation.num_computed)) > own.start:
                     group.slide(own, allocation.node, start)
 

@@ -77,7 +77,7 @@ class Scheduler:
 
     def schedule(self) -> Step | None:
         """Plan a step. Tokens from the step before may still be pending, but no older ones."""
-        self.cache.slide([sequence.kv for sequence in self.running])
+        self.cache.slide(sequence.kv for sequence in self.running)
         step = _PartialStep(self._budget())
         self._preempt_for_next_tokens(step)
         self._preempt_for_rows(step)
