@@ -120,7 +120,7 @@ def start_compiling(
             limits = LLParserLimits(verbose_errors=False)
             matcher = LLMatcher(tokenizer, lark, log_level=0, limits=limits)
             result.set_result(GrammarState(matcher, tokenizer.eos_token))
-        except Exception as error:
+        except BaseException as error:  # a panic in Rust would otherwise end the engine
             result.set_exception(error)
 
     with _STACK_SIZE_LOCK:
