@@ -1,5 +1,6 @@
 """The engine's process: `python -m radixq_worker.engine LOG_SETTINGS_JSON SOCKET_FD`."""
 
+import os
 import sys
 
 from radixq_shared import logs, supervision
@@ -10,6 +11,8 @@ from radixq_worker.engine.server import EngineServer
 def main(log_settings: str, socket_fd: str) -> None:
     logs.configure(LogSettings.model_validate_json(log_settings))
     supervision.supervise_threads()
+    # By default PyTorch's threads spin for so long that one busy core slows a step threefold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
     server = EngineServer(int(socket_fd))
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup.build import build_engine
