@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 NEIGHBOURS, TOKENS = 6, 300
 
 
-def test_it_fails_after_four_workers_and_its_neighbours_complete(rabbitmq, postgresql, tmp_path):
+def test_it_fails_after_five_workers_and_its_neighbours_complete(rabbitmq, postgresql, tmp_path):
     def answer(prompt):
         chunks = server.complete(prompt, max_tokens=TOKENS, stream=True)
         return "".join(choice.text for chunk in chunks for choice in chunk.choices)
@@ -36,10 +36,10 @@ def test_it_fails_after_four_workers_and_its_neighbours_complete(rabbitmq, postg
         neighbours = [clients.submit(answer, "Hello") for _ in range(NEIGHBOURS)]
         eventually(lambda: len(cluster.sql("SELECT id FROM jobs WHERE attempts = 1")) == NEIGHBOURS)
         fatal = clients.submit(answer, DIE.decode())
-        eventually(lambda: is_over() or len(workers) > 6, 200)
+        eventually(lambda: is_over() or len(workers) > 7, 200)
 
-        assert len(workers) == 5
-        with pytest.raises(openai.APIError, match="4 workers died") as failure:
+        assert len(workers) == 6
+        with pytest.raises(openai.APIError, match="5 workers died") as failure:
             fatal.result()
         assert failure.value.code == "worker_died"
         for text in (each.result() for each in neighbours):

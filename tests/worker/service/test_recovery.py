@@ -244,6 +244,20 @@ async def test_suspects_that_wait_for_their_gateways_delay_no_other_suspect(rig,
         await rig.reaches(work, error_code="engine_crashed")
 
 
+async def test_a_suspected_killer_waits_for_its_gateway_before_its_trial(rig, monkeypatch):
+    monkeypatch.setattr(checkpointing, "HANDOVER_SECONDS", 300)
+    notices = asyncio.Queue()
+    await rig.broker.listen("silent", notices.put_nowait)
+    async with rig.serving():
+        waiting = rig.accept(gateway="silent", strikes=strikes.SUSPECT)
+        rig.db.change(waiting, attempts=2)
+        other = rig.accept(tokens=1, strikes=strikes.SUSPECT)
+        await asyncio.gather(rig.publish(waiting), rig.publish(other))
+        await notices.get()
+        assert rig.row(waiting).strikes == strikes.SUSPECT  # a kill now is not its fault
+        await rig.reaches(other, status="completed")
+
+
 async def test_a_suspected_killer_runs_alone_until_it_has_made_progress(rig):
     seen, encode = [], rig.encoder.encode
 
@@ -287,6 +301,14 @@ async def test_a_worker_that_survives_a_trial_takes_its_strike_back(rig, monkeyp
         work = await rig.publish(rig.accept(tokens=30_000, strikes=strikes.CULPRIT - 1))
         await rig.reaches(work, strikes=strikes.CULPRIT)
     assert (rig.row(work).status, rig.row(work).strikes) == ("queued", strikes.SUSPECT)
+
+
+async def test_a_worker_that_has_only_lost_the_broker_leaves_no_strike(rig):
+    async with rig.serving():
+        work = await rig.publish(rig.accept(tokens=30_000))
+        await until(lambda: rig.engine.num_sequences == 1)
+        assert rig.db(lifecycle.claim, work, "successor", "", 1).strikes == 1
+        await rig.reaches(work, worker="successor", strikes=0)
 
 
 @pytest.mark.parametrize(("lives", "code"), [(True, None), (False, "worker_died")])

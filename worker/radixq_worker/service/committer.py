@@ -11,7 +11,7 @@ from radixq_shared.enqueue import enqueue
 from radixq_shared.jobs import CANCELLED, EXPIRED, Failure, Outcome, Status, Usage
 from radixq_shared.pools import Needs
 from radixq_shared.store import Store
-from radixq_shared.store.jobs import lifecycle, usage
+from radixq_shared.store.jobs import lifecycle, strikes, usage
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_shared.store.workers import WorkerState
 from radixq_worker.service.attempts.attempt import Attempt
@@ -83,6 +83,7 @@ class Committer:
         prefill_ms, timings = attempt.prefill_ms, attempt.timings()
         if not await self._store.write_patiently(lifecycle.finish, claim, outcome, prefill_ms):
             self._attempt_log.interrupted(claim, AttemptEnd.DISOWNED)
+            await self._store.write_patiently(strikes.survive, claim)
             await self._store.write_patiently(usage.record, claim.job_id, outcome.usage)
             return
         self._attempt_log.ended(claim, outcome, timings)

@@ -126,6 +126,7 @@ class JobHandler:
             claim, self._pipeline, self._images, job.end_signal, on_delta, has_longer_context
         )
         try:
+            await checkpointer.wait_until_stored(job.end_signal)
             if may_kill_worker(claim):
                 reason = await self._run_isolated(attempt, job.end_signal, checkpointer)
             else:
@@ -146,8 +147,9 @@ class JobHandler:
         verdict = judge(claim.crashes + 1, was_alone=self._pipeline.engine.jobs_lost == 1)
         await checkpointer.close(resumable=reason in _RESUMABLE)
         # Storing a result may be what kills a worker, so it is part of the trial.
-        if may_kill_worker(claim) and reason is not AttemptEnd.COMPLETED:
-            await self._store.write_patiently(strikes.survive_trial, claim)
+        has_passed_trial = may_kill_worker(claim) and reason is not AttemptEnd.COMPLETED
+        if has_passed_trial or reason is AttemptEnd.DISOWNED:
+            await self._store.write_patiently(strikes.survive, claim)
         return await self._committer.commit(attempt, reason, verdict)
 
     async def _run_isolated(

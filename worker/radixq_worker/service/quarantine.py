@@ -34,8 +34,9 @@ RESTART_WAIT_SECONDS = 10.0
 WORKER_DIED = Failure(
     500,
     "worker_died",
-    f"At least {strikes.CULPRIT} workers died while they ran this request, the last two with no "
-    "other request running. It probably needs more memory than a worker has.",
+    f"At least {strikes.CULPRIT} workers died while they ran this request, the last "
+    f"{strikes.CULPRIT - strikes.SUSPECT} with no other request running. It probably needs more "
+    "memory than a worker has.",
 )
 
 Vacate = Callable[[EndSignal, Container[EndSignal]], Awaitable[None]]  # `JobReceiver.vacate`

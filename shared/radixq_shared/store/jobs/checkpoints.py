@@ -11,7 +11,17 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Select, bindparam, delete, exists, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    delete,
+    exists,
+    func,
+    select,
+    update,
+)
 
 from radixq_shared.deltas import Delta
 from radixq_shared.jobs import Status
@@ -76,10 +86,13 @@ def read(connection: Connection, job_id: str) -> list[Delta]:
     return deltas
 
 
+def is_handed_over(connection: Connection, claim: Claim) -> bool:
+    return bool(connection.scalar(select(exists().where(_of_attempt(claim)))))
+
+
 def handed_over(connection: Connection, claim: Claim) -> list[Delta] | None:
     """What a gateway has written for this attempt, if it has."""
-    ours = (checkpoints.c.job_id == claim.job_id) & (checkpoints.c.attempt == claim.attempt)
-    stored = connection.scalar(select(checkpoints.c.deltas).where(ours))
+    stored = connection.scalar(select(checkpoints.c.deltas).where(_of_attempt(claim)))
     return None if stored is None else codec.decode(stored, list[Delta])
 
 
@@ -122,6 +135,10 @@ def next_owners(connection: Connection, after: str, limit: int) -> list[str]:
     while len(owners) <= limit and (owner := connection.scalar(_NEXT_OWNER, {"after": owners[-1]})):
         owners.append(owner)
     return owners[1:]
+
+
+def _of_attempt(claim: Claim) -> ColumnElement[bool]:
+    return (checkpoints.c.job_id == claim.job_id) & (checkpoints.c.attempt == claim.attempt)
 
 
 @cache

@@ -1,7 +1,8 @@
 """`jobs.strikes`: the evidence that a job kills its workers, which cannot record their own deaths.
 
 Each lost attempt is a strike, up to `SUSPECT`. From there only trials count: the strike is written
-before the job runs alone, and a worker that survives takes it back. Progress clears them all.
+before the job runs alone. A worker that survives takes its strike back, and progress clears them
+all.
 """
 
 from sqlalchemy import ColumnElement, Connection, select, update
@@ -11,7 +12,7 @@ from radixq_shared.store.jobs.attempts import THIS_ATTEMPT, Claim, Interruption,
 from radixq_shared.store.schema import jobs, past_attempts, workers
 
 SUSPECT = 2
-CULPRIT = SUSPECT + 2  # one death in a trial may be chance
+CULPRIT = SUSPECT + 3  # failures come in bursts, so even two deaths in trials may be chance
 
 
 def record_loss(connection: Connection, which: ColumnElement[bool]) -> None:
@@ -25,10 +26,11 @@ def begin_trial(connection: Connection, claim: Claim) -> None:
     _set(connection, claim, jobs.c.strikes + 1)
 
 
-def survive_trial(connection: Connection, claim: Claim) -> None:
-    """The worker has outlived the trial. That holds even if the job has a new owner by now."""
-    on_trial = update(jobs).where(jobs.c.id == claim.job_id, jobs.c.strikes > SUSPECT)
-    connection.execute(on_trial.values(strikes=SUSPECT))
+def survive(connection: Connection, claim: Claim) -> None:
+    """The worker has outlived its attempt. That holds even if the job has a new owner by now."""
+    most = min(claim.strikes, SUSPECT)
+    struck = update(jobs).where(jobs.c.id == claim.job_id, jobs.c.strikes > most)
+    connection.execute(struck.values(strikes=most))
 
 
 def clear(connection: Connection, claim: Claim) -> None:

@@ -27,8 +27,11 @@ NON_STREAM_INTERVAL_SECONDS = 10.0
 
 
 class Checkpointer(Protocol):
+    async def wait_until_stored(self, end_signal: EndSignal) -> None:
+        """Wait for the deltas of earlier attempts to reach SQL, or for `end_signal`."""
+
     async def recover(self, end_signal: EndSignal) -> list[Delta]:
-        """The deltas of earlier attempts. Gives up early if `end_signal` is set."""
+        """Load those deltas, after that wait."""
 
     def record(self, delta: Delta) -> None: ...
 
@@ -70,11 +73,26 @@ class GatewayCheckpointer:
         self._sent: list[Delta] = []
         self._fallback: SqlCheckpointer | None = None
 
+    async def wait_until_stored(self, end_signal: EndSignal) -> None:
+        claim, read, pause, waited = self._claim, self._store.read_patiently, 0.02, 0.0
+        if claim.attempt == 1:
+            return
+        # Time in which SQL or the broker is down does not count.
+        while waited < HANDOVER_SECONDS and not end_signal.done():
+            if not waited or pause > 0.3:  # ask again, in case the message was lost
+                self._events.put(self._gateway, Resuming(claim.job_id, claim.attempt))
+            await asyncio.sleep(pause)
+            for is_settled in (checkpoints.is_handed_over, lifecycle.is_detached):
+                if await read(is_settled, claim):
+                    return
+            waited += pause if self._events.is_connected else 0
+            pause = min(pause * 1.5, 0.5)
+
     async def recover(self, end_signal: EndSignal) -> list[Delta]:
         claim = self._claim
         if claim.attempt == 1:
             return []
-        deltas = await self._ask_for_checkpoint(end_signal)
+        deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
         if end_signal.done():
             return deltas or []
         if deltas is None:
@@ -107,20 +125,6 @@ class GatewayCheckpointer:
     def _send(self, delta: Delta) -> None:
         self._events.put(self._gateway, Progress(self._claim.job_id, self._claim.attempt, delta))
 
-    async def _ask_for_checkpoint(self, end_signal: EndSignal) -> list[Delta] | None:
-        claim, pause, waited = self._claim, 0.02, 0.0
-        # Time in which SQL or the broker is down does not count.
-        while waited < HANDOVER_SECONDS and not end_signal.done():
-            if not waited or pause > 0.3:  # ask again, in case the message was lost
-                self._events.put(self._gateway, Resuming(claim.job_id, claim.attempt))
-            await asyncio.sleep(pause)
-            deltas = await self._store.read_patiently(checkpoints.handed_over, claim)
-            if deltas is not None or await self._store.read_patiently(lifecycle.is_detached, claim):
-                return deltas
-            waited += pause if self._events.is_connected else 0
-            pause = min(pause * 1.5, 0.5)
-        return None
-
 
 class SqlCheckpointer:
     """A stream's clients are shown each checkpoint once it is committed."""
@@ -139,6 +143,9 @@ class SqlCheckpointer:
         self._unwritten: list[Delta] = []
         self._last_write = time.monotonic()
         self._latest: PendingCheckpoint | None = None
+
+    async def wait_until_stored(self, end_signal: EndSignal) -> None:
+        """They are in SQL already."""
 
     async def recover(self, end_signal: EndSignal) -> list[Delta]:
         claim = self._claim
