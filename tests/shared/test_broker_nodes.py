@@ -24,6 +24,12 @@ def test_a_list_of_nodes(text):
         assert (node.virtual_host, node.heartbeat) == ("prod", 5)
 
 
+@pytest.mark.parametrize("password", ["a[b]", "a[b", "a@b:c", "a b", "100%", "a℀"])
+def test_a_password_as_it_is_typed(password):
+    [node] = parse_nodes(f"amqp://me:{password}@one")
+    assert (node.credentials.password, node.host) == (password, "one")
+
+
 def test_options_apply_to_every_host():
     nodes = parse_nodes("amqps://one,two?heartbeat=9")
     assert [(node.port, node.heartbeat) for node in nodes] == [(5671, 9)] * 2
@@ -34,7 +40,15 @@ def test_options_apply_to_every_host():
     ("text", "cause"),
     [
         ("one:5672,two:5672", "must begin with amqp://"),
-        ("amqp://me:secret/x@one", "write a / in the password as %2F"),
+        ("amqp://me:secret/x@one", "/ as %2F"),
+        ("amqp://me:secret#x@one", "# as %23"),
+        ("amqp://me:secret?x@one", r"\? as %3F"),
+        ("amqp://me:x@secret/x@one", "/ as %2F"),
+        ("amqp://me:secret", "must be NAME or NAME:PORT"),
+        ("amqp://me:secret@one/prod,me:secret@two/prod", "After the hosts, write @ as %40"),
+        ("amqp://me:secret@one?heartbeat=3,amq://me:secret@two", "begin each URL with amqp://"),
+        ("amqp://me:secret@one|amqp://me:secret@two", "put commas between them"),
+        ("amqp://one/prod,two/prod", "virtual host once, after the last host"),
         ("amqp://one,amqp://two/prod", "same scheme and virtual host"),
         ("amqps://one,amqp://two", "same scheme and virtual host"),
         ("amqp://one?cacertfile=ca.pem", "cacertfile needs amqps://"),

@@ -2,7 +2,7 @@
 
 import re
 import ssl
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlencode, urlsplit
 
 from pika import SSLOptions, URLParameters
 
@@ -16,6 +16,7 @@ _TLS_OPTIONS = ("cacertfile", "certfile", "keyfile", "server_name_indication")
 # A password may hold a comma, so only the next scheme shows that a URL has ended.
 _BETWEEN_URLS = re.compile(r"[\s,;]+(?=amqps?://)", re.IGNORECASE)
 _BETWEEN_HOSTS = re.compile(r"[\s,;]+")
+_HOST = re.compile(r"(\[.+\]|[^:]*)(:\d*)?")
 
 
 def parse_nodes(text: str) -> list[URLParameters]:
@@ -35,27 +36,43 @@ def address(node: URLParameters) -> str:
 
 
 def _nodes_of(url: str) -> list[URLParameters]:
-    scheme, _, rest = url.partition("://")
-    if (scheme := scheme.lower()) not in ("amqp", "amqps"):
-        raise ValueError("it must begin with amqp:// or amqps://")
-    authority = re.split("[/?#]", rest)[0]
-    if "@" in rest.partition("/")[2].partition("?")[0] and ":" in authority.rpartition("@")[2]:
-        raise ValueError("write a / in the password as %2F")
-    user, at, hosts = authority.rpartition("@")
-    tail = urlsplit(f"//{rest.removeprefix(authority)}")
+    scheme, login, hosts, tail = _split(url)
     options = _DEFAULT_OPTIONS | dict(parse_qsl(tail.query))
     tls = {name: options.pop(name) for name in _TLS_OPTIONS if name in options}
     if tls and scheme != "amqps":
         raise ValueError(f"{next(iter(tls))} needs amqps://")
-    nodes = [
-        URLParameters(f"{scheme}://{user}{at}{host}{tail.path}?{urlencode(options)}")
-        for host in _BETWEEN_HOSTS.split(hosts.strip(" ,;"))
-    ]
+    query = urlencode(options)
+    nodes = [URLParameters(f"{scheme}://{login}{host}{tail.path}?{query}") for host in hosts]
     if tls:
         ssl_options = SSLOptions(_context(tls), tls.get("server_name_indication"))
         for node in nodes:
             node.ssl_options = ssl_options
     return nodes
+
+
+def _split(url: str) -> tuple[str, str, list[str], SplitResult]:
+    """The scheme, the login with its @, the hosts, and what follows them.
+
+    Errors and logs quote hosts, paths and options, so no part of a password may pass for one.
+    """
+    scheme, _, rest = url.partition("://")
+    if (scheme := scheme.lower()) not in ("amqp", "amqps"):
+        raise ValueError("it must begin with amqp:// or amqps://")
+    if "://" in rest:
+        raise ValueError("begin each URL with amqp:// or amqps://, and put commas between them")
+    authority = re.split("[/?#]", rest)[0]
+    if "@" in (tail := rest.removeprefix(authority)):
+        raise ValueError(
+            "in a password write / as %2F, ? as %3F and # as %23. After the hosts, write @ as %40"
+        )
+    user, at, listed = authority.rpartition("@")
+    hosts = _BETWEEN_HOSTS.split(listed.strip(" ,;"))
+    if not all(map(_HOST.fullmatch, hosts)):
+        raise ValueError("each host must be NAME or NAME:PORT")
+    parts = urlsplit(f"//{tail}")
+    if re.search("[,;]", parts.path):
+        raise ValueError("give the virtual host once, after the last host")
+    return scheme, quote(user, safe=":%") + at, hosts, parts
 
 
 def _context(options: dict[str, str]) -> ssl.SSLContext:

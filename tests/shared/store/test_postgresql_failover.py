@@ -141,6 +141,7 @@ def test_a_standby_is_used_only_on_request(pair, url):
     [
         ("a:1,b:2/db", "a,b", "1,2"),
         ("a,b/db?sslmode=require", "a,b", "5432,5432"),
+        ("a,b,/db", "a,b", "5432,5432"),  # to libpq, an empty host is this machine
         ("a:1, b/db", "a,b", "1,5432"),
         ("[::1]:1,[::2]/db", "::1,::2", "1,5432"),
         ("%2Frun,b:2/db", "/run,b", "5432,2"),
@@ -156,3 +157,23 @@ def test_lists_of_hosts(typed, hosts, ports):
 def test_a_comma_in_a_password_is_no_list():
     url = urls.parse("postgresql://me:a,b/c@host/db")
     assert (url.password, url.host) == ("a,b/c", "host")
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("me:secret@a/db,postgresql://me:secret@b/db", "takes one URL"),
+        ("me:secret@a/db?sslmode=require postgres://me:secret@b/db", "takes one URL"),
+        ("me:secret@a/db,me:secret@b/db", "give the password once"),
+        ("me:x@secret@a,b/db", "write an @ in it as %40"),
+    ],
+)
+def test_a_password_never_passes_for_a_place(typed, cause):
+    with pytest.raises(CommandError, match=cause) as raised:
+        urls.parse(f"postgresql://{typed}")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_user_may_have_an_at_in_its_name():
+    url = urls.parse("postgresql://me@corp:secret@host/db?application_name=a@b")
+    assert (url.username, url.password, url.host) == ("me@corp", "secret", "host")

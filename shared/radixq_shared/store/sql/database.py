@@ -159,7 +159,7 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
 
 def _parse(text: str) -> URL:
     try:
-        url = urls.parse(text)
+        url = urls.parse(text.strip())
     except (ArgumentError, ValueError):
         raise CommandError("--database must be a postgresql:// or sqlite:/// URL.") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
