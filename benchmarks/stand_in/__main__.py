@@ -44,7 +44,7 @@ async def _role(
     command = [sys.executable, "-m", "benchmarks.stand_in.engine", str(stand_in.step_ms / 1000)]
     async with AsyncExitStack() as stack:
         engine = stack.enter_context(closing(EngineClient(command)))
-        broker = await RabbitBroker.connect(str(backends.broker))
+        broker = await RabbitBroker.connect(backends.broker_urls)
         stack.push_async_callback(broker.close)
         database = stack.enter_context(closing(Database(backends.database_url)))
         store = stack.enter_context(closing(Store(database)))

@@ -23,6 +23,7 @@ OTHER_FLAGS = {
     "tokenizer": ["--tokenizer-path"],
 }
 _MODEL_FLAGS = ("--model", "--model-path")
+_LISTS = ("allowed_origins", "served_model_name")  # several values may follow one flag
 
 # Their values for our settings. None is the setting's default.
 _OTHER_VALUES: dict[str | None, dict[str, str | None]] = {
@@ -117,7 +118,7 @@ class _CommandLine:
             self._models.append(value)
         elif (ours := _our_value(option.name, value)) is not None:
             self._flags.append((flag, ours))
-            while option.multiple and (further := self._next_value()):
+            while option.name in _LISTS and (further := self._next_value()):
                 self._further.append(len(self._flags))
                 self._flags.append((flag, further))
 

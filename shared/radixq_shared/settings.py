@@ -26,11 +26,15 @@ class Backends(Settings):
         description="The folder of the default database. Default: your user data folder, such as "
         "~/.local/share/radixq.",
     )
-    broker: str | None = Field(
-        None,
-        description="RabbitMQ's amqp:// or amqps:// URL. For a cluster, separate its hosts or URLs "
-        "with commas. Without it, `serve` queues in its own process.",
+    broker: list[str] = Field(
+        [],
+        description="RabbitMQ's amqp:// or amqps:// URL. For a cluster, repeat it, or separate the "
+        "hosts or URLs with commas. Default: none, and `serve` queues in its own process.",
     )
+
+    @property
+    def broker_urls(self) -> str:
+        return " ".join(self.broker)  # the environment variable was split at its spaces
 
     @property
     def database_url(self) -> str:

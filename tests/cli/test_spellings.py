@@ -9,7 +9,8 @@ from radixq import process
 from radixq.commands.serve import DEFAULT_MODEL
 from radixq.main import app
 from radixq.roles import serve, worker
-from radixq_shared.settings import WorkerSettings
+from radixq_shared.broker.nodes import parse_nodes
+from radixq_shared.settings import Backends, WorkerSettings
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def run(monkeypatch):
         result = CliRunner().invoke(app, shlex.split(line), env={"COLUMNS": "200"} | environment)
         for result.model, *groups in started:
             [result.settings] = [each for each in groups if isinstance(each, WorkerSettings)]
+            [result.backends] = [each for each in groups if isinstance(each, Backends)]
         return result
 
     return run
@@ -93,6 +95,16 @@ def test_help_lists_the_other_spellings(run):
 def test_names_and_aliases(run, line, model, names):
     result = run(f"serve {line}", RADIXQ_SERVED_MODEL_NAME="from the environment")
     assert (result.model, result.settings.served_model_name) == (model, names)
+
+
+@pytest.mark.parametrize(
+    ("flags", "hosts"),
+    [("--broker amqp://a --broker amqp://b,c", ["a", "b", "c"]), ("", ["x", "y"])],
+)
+def test_every_broker_counts(run, flags, hosts):
+    result = run(f"worker {flags} m --served-model-name n o", RADIXQ_BROKER="amqp://x, y")
+    assert [node.host for node in parse_nodes(result.backends.broker_urls)] == hosts
+    assert (result.model, result.settings.served_model_name) == ("m", ["n", "o"])
 
 
 def test_a_model_that_might_be_an_alias_is_refused(run):

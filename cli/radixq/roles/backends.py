@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 async def connect_to_fleet(stack: AsyncExitStack, backends: Backends) -> tuple[Store, Broker]:
     """A fleet needs RabbitMQ, and a database that has been migrated."""
-    if not backends.broker:
+    if not backends.broker_urls:
         raise CommandError(
             "Separate gateways and workers meet at RabbitMQ: give --broker amqp://..., "
             "or run both in one with `radixq serve`."
         )
-    broker = await RabbitBroker.connect(backends.broker)
+    broker = await RabbitBroker.connect(backends.broker_urls)
     stack.push_async_callback(broker.close)
     database = stack.enter_context(closing(Database(backends.database_url)))
     await asyncio.to_thread(radixq_migrations.require_current, database)

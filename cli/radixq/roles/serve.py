@@ -49,7 +49,7 @@ async def role(
         )
         # The gateway stops first. Only through a broker can a client still be waiting after that,
         # and then the gateway and the worker share the timeout.
-        stack.callback(running.start_drain_clock if backends.broker else running.skip_drain)
+        stack.callback(running.start_drain_clock if backends.broker_urls else running.skip_drain)
         http.metrics.registry.register(running.metrics.registry)
         url = gateway_url(listener, gateway)
         console = greetings.console(url, await store.read(admin_token.read), logs)
@@ -59,13 +59,14 @@ async def role(
 
 async def _connect(stack: AsyncExitStack, backends: Backends) -> tuple[Store, Broker]:
     """It migrates the database. Without RabbitMQ, it must be the database's only fleet."""
-    broker = await RabbitBroker.connect(backends.broker) if backends.broker else MemoryBroker()
+    urls = backends.broker_urls
+    broker = await RabbitBroker.connect(urls) if urls else MemoryBroker()
     stack.push_async_callback(broker.close)
     database = stack.enter_context(closing(Database(backends.database_url)))
-    if not backends.broker:
+    if not urls:
         stack.enter_context(database.exclusive())
     await asyncio.to_thread(radixq_migrations.upgrade, database)
     store = open_store(stack, database)
-    if not backends.broker:
+    if not urls:
         await refill(store, broker)
     return store, broker

@@ -20,5 +20,5 @@ async def role(
         await broker.close()  # it has shown that the URL works; Celery makes its own connections
         runner = await stack.enter_async_context(TaskRunner.open(settings, limits, store, DIALECTS))
         fleet_id = await store.read(workers.fleet_id)
-        await stack.enter_async_context(running_on_celery(runner, str(backends.broker), fleet_id))
+        await stack.enter_async_context(running_on_celery(runner, backends.broker_urls, fleet_id))
         yield "The background tasks are running."
