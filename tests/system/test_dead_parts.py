@@ -18,6 +18,7 @@ PARTS = [
     ("gateway", "HTTP server"),
     ("gateway", "BacklogPublisher.run"),
     ("tasks", "TaskRunner.handing_out"),
+    ("tasks", "celery"),  # Celery catches what kills it, and returns
     ("worker", "serve_forever"),  # the metrics' server
     ("serve", "engine watchdog"),
 ]
