@@ -101,6 +101,35 @@ def test_a_sequence_that_needs_the_whole_pool_ends_although_others_keep_coming()
     assert 1 <= simulation.scheduler.preemptions <= 3
 
 
+def test_a_short_request_passes_a_large_one_that_waits_for_a_third_tenants_answers():
+    simulation = Simulation({FULL: 300}, 8, 200, overlap=True)
+    add(simulation, "slow", 100, 60)
+    run(simulation, 2)
+    add(simulation, "large", 220, 2)
+    run(simulation, 2)
+    assert len(finish(simulation, add(simulation, "other", 10, 4))) <= 5
+
+
+def test_a_large_request_starts_although_others_keep_passing_it():
+    simulation = Simulation({FULL: 300}, 8, 200, overlap=True)
+    add(simulation, "slow", 100, 20)
+    run(simulation, 2)
+    large = add(simulation, "large", 280, 2)
+    for tenant in "abcd" * 6:
+        add(simulation, tenant, 20, 12)
+        run(simulation, 4)
+    assert large not in simulation.live
+
+
+def test_a_batchs_rows_do_not_shield_a_tenant_that_has_the_whole_budget():
+    simulation = Simulation({FULL: 4000}, 32, 16)
+    add(simulation, "batch", 2, 100, background=True)
+    run(simulation, 2)
+    add(simulation, "flood", 2, 100, count=24)
+    run(simulation, 30)
+    assert len(finish(simulation, add(simulation, "other", 2, 4))) <= 7
+
+
 @pytest.mark.parametrize("tenant", ["flood", "other"])
 def test_a_short_prompt_passes_a_long_one(tenant):
     simulation = Simulation({FULL: 4000}, 8, 40)

@@ -108,8 +108,7 @@ class Scheduler:
     def _preempt_for_rows(self, step: _PartialStep) -> None:
         """Answers that use up the whole budget keep others out, just as if they had every row."""
         queue, shares = self._queues[False], self._shares[False]
-        is_full = not self._free_rows or len(self.running) >= step.budget
-        if not queue or not is_full or self._shares[True].tenants:
+        if not queue or shares.num_rows < min(self._capacity.max_running, step.budget):
             return
         needy = min(queue.tenants, key=shares.rows)
         most = max(int(MAX_ROWS_TAKEN * self._capacity.max_running), 1)
@@ -169,7 +168,7 @@ class Scheduler:
 
     def _next_waiting(self, step: _PartialStep, background: bool) -> Sequence | None:
         """The tenant with the fewest rows goes first. If it cannot start now, another may, but
-        must leave it enough rows to catch up, and must have fewer tokens if slots are short."""
+        must leave it enough rows to catch up, and must not keep slots from it for good."""
         can_displace = not background and self._shares[True].tenants
         if not step.budget or not (self._free_rows or can_displace):
             return None
@@ -186,10 +185,15 @@ class Scheduler:
         return None
 
     def _may_overtake(self, sequence: Sequence, other: Sequence) -> bool:
+        """Whether it may start while `other` is short of slots. A tenant with nothing running may,
+        for as long as older sequences keep the other out anyway."""
         if sequence.request.background:
             return False
         shares = self._shares[False]
-        return shares.tokens(sequence.tenant) < shares.tokens(other.tenant)
+        own = shares.tokens(sequence.tenant)
+        if own < shares.tokens(other.tenant):
+            return True
+        return not own and shares.tokens_before(other) + other.num_tokens > self._capacity.kv_tokens
 
     def _start(self, step: _PartialStep, sequence: Sequence) -> None:
         """Start a waiting sequence if its known tokens would fit. Its answer may not."""

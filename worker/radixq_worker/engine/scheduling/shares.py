@@ -13,6 +13,10 @@ class Shares:
     def tenants(self) -> KeysView[str]:
         return self._by_tenant.keys()
 
+    @property
+    def num_rows(self) -> int:
+        return sum(map(len, self._by_tenant.values()))
+
     def add(self, sequence: Sequence) -> None:
         self._by_tenant.setdefault(sequence.tenant, {})[sequence] = None
 
@@ -28,6 +32,11 @@ class Shares:
     def tokens(self, tenant: str) -> int:
         """A prefix counts once for each sequence that shares it."""
         return sum([each.num_tokens for each in self._by_tenant.get(tenant, ())])
+
+    def tokens_before(self, sequence: Sequence) -> int:
+        """Those of all the sequences that arrived before this one."""
+        running = (each for own in self._by_tenant.values() for each in own)
+        return sum(each.num_tokens for each in running if each.id < sequence.id)
 
     def newest_of_largest(self) -> Sequence:
         """The newest sequence of the tenant that has the most tokens."""
