@@ -30,16 +30,25 @@ class _Demand:
         self.by_tenant: Counter[str] = Counter()
         self.total = 0
         self.largest = 0
+        self.total_ahead = 0  # of the shared queue: running, or overtaking
+        self.largest_ahead = 0
 
-    def add(self, tenant: str, slots: int) -> None:
+    def add(self, tenant: str, slots: int, ahead: int = 0) -> None:
         self.by_tenant[tenant] += slots
         self.total += slots
         self.largest = max(self.largest, self.by_tenant[tenant])
+        self.total_ahead += ahead
+        self.largest_ahead = max(self.largest_ahead, ahead)
 
     def contested_share(self, fleet_slots: int) -> int:
         """An equal share, if the fleet is full and some tenant has more. Otherwise 0."""
         share = max(fleet_slots // len(self.by_tenant), 1)
         return share if self.total > FULL * fleet_slots and self.largest > share else 0
+
+    def share_past_line(self, fleet_slots: int) -> int:
+        """The same, but 0 unless the jobs ahead of the shared queue are what holds it up."""
+        share = self.contested_share(fleet_slots)
+        return share if self.largest_ahead > share or self.total_ahead > FULL * fleet_slots else 0
 
 
 class Overtaking:
@@ -64,19 +73,12 @@ class Overtaking:
         """Jobs that are queued already overtake once their tenant has under half its share."""
         requests = {flow: load for flow, load in loads.items() if load.slots and not flow.batch_id}
         self._demands.clear()
-        most_ahead: Counter[str] = Counter()
         for flow, load in requests.items():
-            self._demands[flow.model].add(flow.tenant, load.slots)
-            most_ahead[flow.model] = max(most_ahead[flow.model], load.ahead)
+            self._demands[flow.model].add(flow.tenant, load.slots, load.ahead)
         promotions = []
         for flow, load in requests.items():
-            share = self._demands[flow.model].contested_share(self._fleet.slots(flow.model))
-            is_waiting = load.ahead < load.slots
-            if (
-                is_waiting
-                and 2 * load.ahead < share < most_ahead[flow.model]
-                and self._broker.ready
-            ):
+            share = self._demands[flow.model].share_past_line(self._fleet.slots(flow.model))
+            if load.ahead < load.slots and 2 * load.ahead < share and self._broker.ready:
                 promotions.append(self._promote(flow, share - load.ahead))
         await asyncio.gather(*promotions)
 

@@ -47,3 +47,12 @@ async def test_a_tenants_oldest_queued_jobs_overtake_once(db, overtaking, broker
     assert sorted(promoted) == sorted((work.job_id, 2) for work in waiting[:2])
     assert len(delivered) == 2
     assert db(lifecycle.claim, waiting[0], "w") is None
+
+
+async def test_tenants_that_keep_overtaking_do_not_starve_the_one_in_line(db, overtaking):
+    for tenant in "bcde":
+        db(lifecycle.claim, db.accept(tenant=tenant), "w")
+    for _ in range(3):
+        db.accept(tenant="a")
+    await overtaking.on_census(db(backlog.census))
+    assert db.sql("SELECT tenant FROM jobs WHERE lane = 'resumed'") == [("a",)]
