@@ -6,7 +6,11 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import cycle
 from pathlib import Path
+
+# In turn, or a new server could get the port of one that is down for a moment.
+_PORTS = cycle(random.SystemRandom().sample(range(10_000, 32_768), 10_000))
 
 
 class MissingProgram(Exception):
@@ -19,12 +23,11 @@ def free_port() -> int:
 
 def free_ports(count: int) -> list[int]:
     """Below those that the system gives out, so they stay free while a server starts or is down."""
-    ports: set[int] = set()
+    ports: list[int] = []
     while len(ports) < count:
-        port = random.SystemRandom().randrange(10_000, 32_768)
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            ports.add(port)
-    return list(ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            ports.append(port)
+    return ports
 
 
 def is_listening(port: int) -> bool:

@@ -19,8 +19,11 @@ USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL and PgBouncer refus
 
 
 class PostgreSQL:
-    def __init__(self, folder: Path, settings: Mapping[str, str]) -> None:
-        """It has no data until `create` or `follow`."""
+    def __init__(
+        self, folder: Path, settings: Mapping[str, str], tablespace: Path | None = None
+    ) -> None:
+        """It has no data until `create` or `follow`. New databases go in the `tablespace`."""
+        self._tablespace = tablespace
         patterns = ["usr/lib/postgresql/*/bin", "usr/pgsql-*/bin"]
         self._bin = locate("initdb", "postgresql", patterns).resolve().parent
         self.folder = folder
@@ -47,11 +50,20 @@ class PostgreSQL:
     def create(self) -> None:
         self._run("initdb", "-D", "data", "-U", "radixq", "-A", "trust", "-E", "UTF8", "--no-sync")
         self.start()
+        if self._tablespace:
+            subprocess.run(["mkdir", self._tablespace], user=USER, check=True)
+            self.sql(
+                f"CREATE TABLESPACE elsewhere LOCATION '{self._tablespace}'",
+                "ALTER DATABASE template1 SET TABLESPACE elsewhere",
+            )
 
     def follow(self, primary: "PostgreSQL") -> None:
         """Start as its standby, from a new copy of its data."""
         shutil.rmtree(self.folder / "data", ignore_errors=True)
         options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        if self._tablespace:
+            subprocess.run(["rm", "-rf", self._tablespace], user=USER, check=True)
+            options.append(f"--tablespace-mapping={primary._tablespace}={self._tablespace}")
         self._run("pg_basebackup", "-D", "data", "-d", primary._url("postgres"), *options)
         self.start()
 

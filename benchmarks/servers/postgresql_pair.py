@@ -1,9 +1,9 @@
 """A PostgreSQL primary and its synchronous standby, and the steps of a failover manager."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from benchmarks.servers.local import wait_until
@@ -17,19 +17,20 @@ class PostgreSQLPair:
 
     @classmethod
     @contextmanager
-    def running(cls, **settings: str) -> Iterator[Self]:
-        settings = {"wal_keep_size": "256MB", **settings}
-        with (
-            PostgreSQL.running(**settings) as primary,
-            tempfile.TemporaryDirectory(prefix="radixq-postgresql-") as folder,
-        ):
-            standby = PostgreSQL(Path(folder), settings)
-            try:
-                pair = cls(primary, standby)
-                pair.rebuild_standby()
-                yield pair
-            finally:
-                standby.stop()
+    def running(
+        cls, tablespaces: Sequence[Path | None] = (None, None), **settings: str
+    ) -> Iterator[Self]:
+        settings = {"wal_keep_size": "256MB", "wal_retrieve_retry_interval": "200ms", **settings}
+        with ExitStack() as stack:
+            servers = []
+            for tablespace in tablespaces:
+                folder = stack.enter_context(TemporaryDirectory(prefix="radixq-postgresql-"))
+                servers.append(PostgreSQL(Path(folder), settings, tablespace))
+                stack.callback(servers[-1].stop)
+            pair = cls(*servers)
+            pair.primary.create()
+            pair.rebuild_standby()
+            yield pair
 
     def url(self, direct_url: str) -> str:
         """The same database, with both servers listed."""

@@ -111,6 +111,10 @@ class RabbitMQ:
             while is_listening(self.port):  # that was only its script
                 time.sleep(0.05)
 
+    def force_boot(self) -> None:
+        """As `rabbitmqctl force_boot` does. Nodes that died at once would wait for each other."""
+        (self._folder / "data" / self.name / "force_load").touch()
+
     def freeze(self) -> None:
         """Its connections stay open and go silent, as when a machine loses power."""
         os.killpg(self.pid, signal.SIGSTOP)

@@ -25,6 +25,6 @@ def create(url: URL) -> Engine:
     def leave_a_standby(context: ExceptionContext) -> None:
         # A pooler keeps our connections open while it moves them to another server.
         if isinstance(context.original_exception, ReadOnlySqlTransaction):
-            context.is_disconnect = True  # type: ignore[misc]
+            context.is_disconnect = True
 
     return engine
