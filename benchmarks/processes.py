@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -44,11 +45,11 @@ class Role:
                 stderr=output,
             )
 
-    @property
+    @cached_property
     def url(self) -> str:
         return self._wait_for(_READY)["url"]
 
-    @property
+    @cached_property
     def worker_id(self) -> str:
         return self._wait_for(_WORKER)["id"]
 

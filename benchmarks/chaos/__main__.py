@@ -1,67 +1,60 @@
 """`python -m benchmarks.chaos`: a round on servers of its own. It fails if the audit does."""
 
 import argparse
+import json
 import logging
 import sys
 import tempfile
-import time
-from collections import Counter
-from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 import uvloop
 
-from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
-from benchmarks.chaos.round import Plan, Report, play
-from benchmarks.servers import PostgreSQL, RabbitMQ
-from benchmarks.traffic.records import Cause, Fate
+from benchmarks.chaos import faults
+from benchmarks.chaos.infrastructure import Infrastructure
+from benchmarks.chaos.round import SABOTAGE, Plan, play
 
 
 def main() -> None:
-    kinds = [fault.__name__ for fault in OF_WORKERS + OF_THE_REST]
+    arguments = vars(_parser().parse_args())
+    prefix, output = arguments.pop("rabbitmq"), arguments.pop("output")
+    plan, folder = Plan(**arguments), Path(tempfile.mkdtemp(prefix="radixq-chaos-"))
+    output = output or folder / "figures.json"
+    output.touch()  # a wrong path must not show only at the end
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("benchmarks").setLevel(logging.INFO)
+    logging.getLogger("pika").setLevel(logging.CRITICAL)
+
+    with Infrastructure.running(plan.disk_megabytes, prefix) as servers:
+        version = servers.rabbitmq.nodes[0].version()
+        print(f"RabbitMQ {version}; logs in {folder}; figures in {output}", flush=True)
+        report = uvloop.run(play(plan, servers, folder))
+    figures = json.dumps({"plan": asdict(plan), "rabbitmq": version, **report.figures()}, indent=2)
+    output.write_text(f"{figures}\n")
+    print(figures)
+    sys.exit(bool(report.violations))
+
+
+def _parser() -> argparse.ArgumentParser:
+    kinds = [fault.__name__ for fault in faults.ALL]
     parser = argparse.ArgumentParser(description=__doc__)
     option = parser.add_argument
     option("--seed", type=int, default=Plan.seed, help="fixes the faults' order and lengths")
     option("--faults", type=int, default=Plan.faults)
     option("--requests", type=int, default=Plan.requests, help="the fewest to get accepted")
+    option("--clients", type=int, default=Plan.clients, help="the workers' slots grow with them")
     option("--longest", type=float, default=Plan.longest, help="seconds that an outage may last")
+    option(
+        "--memory-after",
+        type=float,
+        default=Plan.memory_after,
+        help="seconds that the load must last for memory to be judged",
+    )
     option("--only", nargs="+", choices=kinds, default=(), metavar="FAULT", help=" ".join(kinds))
-    option("--sabotage", action="store_true", help="workers ignore streams' checkpoints")
+    option("--sabotage", choices=SABOTAGE, help="workers forget checkpoints, or leak memory")
     option("--rabbitmq", type=Path, default=Path("/usr"), help="the prefix it is installed under")
-    arguments = vars(parser.parse_args())
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    logging.getLogger("benchmarks").setLevel(logging.INFO)
-    logging.getLogger("pika").setLevel(logging.CRITICAL)
-
-    folder, start = Path(tempfile.mkdtemp(prefix="radixq-chaos-")), time.monotonic()
-    with RabbitMQ.running(arguments.pop("rabbitmq")) as rabbitmq, PostgreSQL.running() as database:
-        print(f"RabbitMQ {rabbitmq.version()}; logs in {folder}", flush=True)
-        report = uvloop.run(play(Plan(**arguments), rabbitmq, database, folder))
-    print(f"seconds: {time.monotonic() - start:.0f}\n{_summary(report)}")
-    sys.exit(bool(report.violations))
-
-
-def _summary(report: Report) -> str:
-    def tally(items: Iterable[object]) -> str:
-        counts = Counter(items)
-        return f"{counts.total()} ({', '.join(f'{n} {item}' for item, n in counts.most_common())})"
-
-    records, jobs = report.records, report.jobs
-    refusals = [record for record in records if record.fate == Fate.REFUSED]
-    waits = sorted(record.seconds for record in refusals) or [0]
-    lines = [
-        f"faults: {tally(report.faults.elements())}",
-        f"requests: {tally(record.fate for record in records)}",
-        f"refusals: {tally(record.error for record in refusals)}",
-        f"seconds to a refusal: median {waits[len(waits) // 2]:.2f}, most {waits[-1]:.1f}",
-        f"jobs: {tally(job.outcome.status if job.outcome else 'unfinished' for job in jobs)}",
-        f"jobs with more than one attempt: {sum(job.attempts > 1 for job in jobs)}",
-        f"resumable streams: {tally(r.kind.split()[-1] for r in records if r.replay)}",
-        *(f"  resumed after a {cause}: {len(report.resumed_after(cause))}" for cause in Cause),
-        f"  outlived both their gateway and an attempt: {len(report.resumed_on_another_worker())}",
-        f"violations: {len(report.violations)}",
-    ]
-    return "\n".join(lines + report.violations[:50])
+    option("--output", type=Path, help="the JSON file for the figures")
+    return parser
 
 
 if __name__ == "__main__":

@@ -1,57 +1,57 @@
-"""A stretch of network between one process and one server, which can be cut."""
+"""A stretch of network between one process and its servers, which can be cut."""
 
-import asyncio
-from contextlib import suppress
-from typing import Self
+import re
+import signal
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
 
-from radixq_shared.background import Background
+from benchmarks.servers.local import free_ports, is_listening, locate, wait_until
+
+_PORT = re.compile(r"(?<=127\.0\.0\.1:)\d+")
+_SETTINGS = """\
+global
+    maxconn 200
+    nbthread 1
+    noreuseport
+defaults
+    mode tcp
+    retries 0
+    timeout connect 1h
+    timeout client 1h
+    timeout server 1h
+"""
+_PATH = "listen port{0}\n    bind 127.0.0.1:{0}\n    server far 127.0.0.1:{1}\n"
 
 
 class Link:
-    """While it is cut nothing passes, not even the end of a connection, as in a partition."""
+    """An HAProxy of its own, so that its traffic costs the benchmark's process nothing."""
 
-    _server: asyncio.Server
+    def __init__(self, url: str, folder: Path) -> None:
+        """To each server on loopback that `url` names. Its own `url` leads through it."""
+        self._far = [int(port) for port in _PORT.findall(url)]
+        self._near = free_ports(len(self._far))
+        self._file = folder / f"link-{self._near[0]}.cfg"
+        self.url = _PORT.sub(lambda port: str(self._near[self._far.index(int(port[0]))]), url)
+        self.open()
 
-    def __init__(self, url: str, port: int) -> None:
-        self.url = url
-        self.is_whole = asyncio.Event()
-        self.port = port  # the server's, for new connections
-        self._background = Background()
+    def open(self, ports: Sequence[int] = ()) -> None:
+        """After `close`. With `ports`, the same `url` leads to other servers."""
+        paths = map(_PATH.format, self._near, ports or self._far)
+        self._file.write_text(_SETTINGS + "".join(paths))
+        haproxy = locate("haproxy", "haproxy", ["usr/sbin"])
+        self._process = subprocess.Popen([haproxy, "-q", "-db", "-f", self._file])
+        wait_until(lambda: is_listening(self._near[-1]))
 
-    @classmethod
-    async def open(cls, url: str, port: int) -> Self:
-        """A link to the server at this URL and loopback port. Its own `url` leads through it."""
-        self = cls(url, port)
-        self._server = await asyncio.start_server(
-            lambda *near: self._background.spawn(self._connect(*near)), "127.0.0.1", 0
-        )
-        self.url = url.replace(f":{port}", f":{self._server.sockets[0].getsockname()[1]}")
-        self.is_whole.set()
-        return self
+    def close(self) -> None:
+        """What it holds is lost, and new connections are refused."""
+        self._process.kill()
+        self._process.wait()
+        self._file.unlink(missing_ok=True)
 
-    async def close(self) -> None:
-        """What it holds is lost."""
-        self._server.close()
-        await self._background.close()
+    def cut(self) -> None:
+        """Nothing passes, not even the end of a connection, as in a partition."""
+        self._process.send_signal(signal.SIGSTOP)
 
-    async def _connect(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            await self.is_whole.wait()
-            with suppress(OSError):
-                far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.port)
-                await asyncio.gather(self._pass(reader, far_writer), self._pass(far_reader, writer))
-        finally:
-            writer.close()
-
-    async def _pass(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            with suppress(OSError):
-                while data := await reader.read(1 << 16):
-                    await self.is_whole.wait()
-                    if writer.is_closing():
-                        break
-                    writer.write(data)
-                    await writer.drain()
-            await self.is_whole.wait()
-        finally:
-            writer.close()
+    def mend(self) -> None:
+        self._process.send_signal(signal.SIGCONT)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import httpx2
 
-from benchmarks.chaos.arena import SLOTS, WORKERS, Arena
+from benchmarks.chaos.arena import WORKERS, Arena
 from benchmarks.traffic import chats
 from benchmarks.traffic.client import Client
 from benchmarks.traffic.records import Fate
@@ -18,10 +18,10 @@ SETTLING_SECONDS = 90
 _LAST_COUNT = re.compile(r"Stopping, with (\d+) jobs in (\d+) slots")
 
 
-async def violations(arena: Arena, client: Client, dead_letters: int) -> list[str]:
-    """The broker had so many `dead_letters` before the round. The last check stops the workers."""
+async def violations(arena: Arena, client: Client) -> list[str]:
+    """The last check stops the workers."""
     return [
-        *await _settled(lambda: _leaks(arena, dead_letters)),
+        *await _settled(lambda: _leaks(arena)),
         *await _idle_workers(arena, client),
         *await asyncio.to_thread(lambda: list(_unready_gateways(arena))),
         *await _leaked_slots(arena),
@@ -36,7 +36,7 @@ def leaked_slots(worker: str, log: str) -> Iterator[str]:
         yield f"{worker} was idle, but counted {count[1]} jobs in {count[2]} slots"
 
 
-def _leaks(arena: Arena, dead_letters: int) -> Iterator[str]:
+def _leaks(arena: Arena) -> Iterator[str]:
     cluster = arena.cluster
     for row in cluster.sql("SELECT id, status FROM jobs WHERE finished_at IS NULL"):
         yield f"{row.id} is still {row.status}"
@@ -46,12 +46,12 @@ def _leaks(arena: Arena, dead_letters: int) -> Iterator[str]:
     for row in cluster.sql("SELECT * FROM workers WHERE id = ANY(:ids)", ids=ids):
         if (row.state, row.running, row.kv_used) != ("ready", 0, 0):
             yield f"{row.id} is {row.state}: {row.running} sequences, {row.kv_used} KV slots"
-    for queue, count in arena.rabbitmq.messages().items():
+    for queue, count in arena.servers.rabbitmq.messages().items():
         if count and (cluster.model in queue or queue.startswith("radixq.own.")):
             yield f"{queue} still has {count} messages"
-        if queue == DEAD_LETTERS.name and count > dead_letters:
-            reasons = dict(Counter(arena.rabbitmq.deaths(queue)))
-            yield f"{queue} has gained {count - dead_letters} messages, and holds {reasons}"
+        if queue == DEAD_LETTERS.name and count:
+            reasons = dict(Counter(arena.servers.rabbitmq.deaths(queue)))
+            yield f"{queue} has {count} messages: {reasons}"
 
 
 async def _settled(problems: Callable[[], Iterator[str]]) -> list[str]:
@@ -67,8 +67,8 @@ async def _idle_workers(arena: Arena, client: Client) -> list[str]:
     """A worker that had lost its consumers would take nothing. So fill the fleet once more.
     On a slow machine the first streams end before the last are sent, so longer ones follow."""
     ids, problems = {worker.role.worker_id for worker in arena.workers}, []
-    query = f"SELECT id FROM workers WHERE running >= {SLOTS * 3 // 4}"
-    count = WORKERS * SLOTS // 2
+    query = f"SELECT id FROM workers WHERE running >= {arena.slots * 3 // 4}"
+    count = WORKERS * arena.slots // 2
     for tokens in (80, 400):
         streams = asyncio.gather(*(chats.stream(client, tokens=tokens) for _ in range(count)))
         while not streams.done():

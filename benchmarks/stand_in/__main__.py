@@ -35,6 +35,7 @@ from radixq_worker.service.worker import Worker
 class StandIn(Settings):
     step_ms: float = 25
     forget_checkpoints: bool = False  # break a guarantee, to show that the audit notices
+    leak_bytes: int = 0  # for each prompt, for the same reason
 
 
 @asynccontextmanager
@@ -50,7 +51,7 @@ async def _role(
         store = stack.enter_context(closing(Store(database)))
         await engine.load(Path(), settings)
         executor = stack.enter_context(closing(FairExecutor(1)))
-        pipeline = Pipeline(cast(Any, ByteEncoder()), executor, engine)
+        pipeline = Pipeline(cast(Any, ByteEncoder(stand_in.leak_bytes)), executor, engine)
         pool = await describe_pool(model, "stand-in", {}, pipeline, store)
         running = Worker(pool, model, pipeline, store, broker)
         counter = CallServer(broker, tokenizer_address(running.id), _count_tokens)

@@ -32,7 +32,8 @@ class ByteEncoder:
     eos_token_ids: frozenset[int] = frozenset()
     fingerprint = "stand-in"
 
-    def __init__(self) -> None:
+    def __init__(self, leak_bytes: int = 0) -> None:
+        self._leak_bytes, self._leaked = leak_bytes, bytearray()
         backend = tokenizers.Tokenizer(
             tokenizers.models.BPE({f"<0x{byte:02X}>": byte for byte in range(256)}, [])
         )
@@ -40,6 +41,7 @@ class ByteEncoder:
         self.vocabulary = Vocabulary(backend, 256)
 
     def encode(self, prompt: Prompt, sizes: Mapping[str, Size], *_: object) -> Encoded:
+        self._leaked += b"x" * self._leak_bytes
         encoded = self._encode(prompt, sizes)
         if not isinstance(prompt, TokenPrompt) and DIE in bytes(encoded.token_ids):
             signal.raise_signal(signal.SIGKILL)

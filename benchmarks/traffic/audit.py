@@ -26,9 +26,9 @@ _SQLITE_TRIGGER = """
         BEGIN INSERT INTO endings VALUES (NEW.job_id); END
 """
 _JOBS = """
-    SELECT id, attempts, request, outcome, coalesce(endings, 0) AS endings
+    SELECT id, attempts, request, outcome,
+        (SELECT count(*) FROM endings WHERE job_id = id) AS endings
     FROM jobs LEFT JOIN job_contents ON job_id = id
-    LEFT JOIN (SELECT job_id AS id, count(*) AS endings FROM endings GROUP BY 1) AS e USING (id)
 """
 
 
@@ -45,10 +45,13 @@ def count_endings(cluster: Cluster) -> None:
     database = cluster.database
     with database.writing() as connection:
         connection.exec_driver_sql("CREATE TABLE endings (job_id text)")
+        connection.exec_driver_sql("CREATE INDEX endings_by_job ON endings (job_id)")
         connection.exec_driver_sql(_SQLITE_TRIGGER if database.is_sqlite else _POSTGRESQL_TRIGGER)
 
 
-def stored_jobs(cluster: Cluster) -> list[Stored]:
+def stored_jobs(cluster: Cluster, ids: list[str] | None = None) -> list[Stored]:
+    """All of them, or on PostgreSQL, those with these ids."""
+    rows = cluster.sql(_JOBS if ids is None else f"{_JOBS} WHERE id = ANY(:ids)", ids=ids)
     return [
         Stored(
             row.id,
@@ -57,7 +60,7 @@ def stored_jobs(cluster: Cluster) -> list[Stored]:
             row.endings,
             codec.decode(row.outcome, Outcome) if row.outcome else None,
         )
-        for row in cluster.sql(_JOBS)
+        for row in rows
     ]
 
 
@@ -111,7 +114,7 @@ def _problems(record: Record, jobs: list[Stored], lost: Collection[str]) -> Iter
         yield "received an event id twice"
     if record.fate == Fate.ANSWERED and record.events != record.replay:
         yield f"received {len(record.events)} events, and {len(record.replay)} others in a replay"
-    if record.fate == Fate.FAILED and not (record.is_poison and record.error == "engine_crashed"):
+    if record.fate == Fate.FAILED and record.error not in record.excuses:
         yield f"failed: {record.error}"
     if record.fate == Fate.REFUSED and jobs:
         yield f"was refused with {record.error}, but left a job"
@@ -127,7 +130,8 @@ def _problems(record: Record, jobs: list[Stored], lost: Collection[str]) -> Iter
 
 
 def _outcome_problems(record: Record, job: Stored, outcome: Outcome) -> Iterator[str]:
-    allowed = {Status.FAILED} if record.is_poison else {Status.COMPLETED}
+    has_failed = record.is_poison or record.error in record.excuses
+    allowed = {Status.FAILED if has_failed else Status.COMPLETED}
     if outcome.status not in allowed | ({Status.CANCELLED} if record.fate == Fate.LEFT else set()):
         yield f"is {outcome.status}"
     stored = {index: choice.text for index, choice in enumerate(outcome.choices)}

@@ -7,13 +7,24 @@ import json
 import socket
 import time
 from contextlib import closing, suppress
+from functools import cache
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
-import httpx2
+import aiohttp
 from PIL import Image
 
-from benchmarks.traffic.client import PATIENCE_SECONDS, Client, Ended, Json, check, fail
+from benchmarks.traffic.client import (
+    LOST_CONNECTION,
+    PATIENCE_SECONDS,
+    Client,
+    Ended,
+    Json,
+    Reply,
+    check,
+    end_stream,
+    fail,
+)
 from benchmarks.traffic.records import Fate, Record
 
 CHAT = "/v1/chat/completions"
@@ -22,7 +33,7 @@ STALLED_CHOICES = 12
 
 async def plain(client: Client) -> Record:
     async with client.recording("plain") as record:
-        _take_body(record, await client.post(record, CHAT, json=chat_body(client, record)))
+        take_body(record, await client.post(record, CHAT, json=chat_body(client, record)))
     return record
 
 
@@ -34,7 +45,7 @@ async def repeated(client: Client) -> Record:
         second = await client.post(record, CHAT, **request)
         if first["choices"] != second["choices"]:
             fail(record, {"code": "another answer the second time"})
-        _take_body(record, second)
+        take_body(record, second)
     return record
 
 
@@ -55,23 +66,27 @@ async def repeated_stream(client: Client) -> Record:
     return record
 
 
-async def stream(client: Client, poison: str = "", tokens: int = 0) -> Record:
-    async with client.recording("stream", tokens, is_poison=bool(poison)) as record:
-        body = chat_body(client, record, poison, is_heavy=bool(poison or tokens))
-        async with client.stream(record, "POST", CHAT, json=body | {"stream": True}) as events:
-            async for event in events:
-                _take_chunk(record, event.data)
-        record.fate = Fate.ANSWERED
+async def stream(client: Client, tokens: int = 0) -> Record:
+    async with client.recording("stream", tokens) as record:
+        await read_stream(client, record, chat_body(client, record, is_heavy=bool(tokens)))
     return record
+
+
+async def read_stream(client: Client, record: Record, body: Json) -> None:
+    async with client.stream(record, "POST", CHAT, json=body | {"stream": True}) as events:
+        async for event in events:
+            _take_chunk(record, event.data)
+    record.fate = Fate.ANSWERED
 
 
 async def stalled(client: Client, tokens: int, seconds: float) -> Record:
     """A stream whose client reads nothing for so many seconds."""
     async with client.recording("stalled stream", tokens) as record:
         body = chat_body(client, record, is_heavy=True) | {"stream": True, "n": STALLED_CHOICES}
-        response = await asyncio.to_thread(_read_late, client.choose_gateway(record), body, seconds)
-        check(record, response)
-        for line in response.text.splitlines():
+        url = client.choose_gateway(record)
+        reply = await asyncio.to_thread(_read_late, url, client.headers, body, seconds)
+        check(record, reply)
+        for line in reply.body.decode().splitlines():
             if line.startswith("data: {"):
                 _take_chunk(record, json.loads(line.removeprefix("data: ")))
         record.fate = Fate.ANSWERED
@@ -97,11 +112,11 @@ async def detached(client: Client, tokens: int = 0, collect: bool = True) -> Rec
         job = await client.post(record, CHAT, json=body, headers={"prefer": "respond-async"})
         record.job_id, record.fate = job["id"], Fate.ACCEPTED
         while collect and not job["result"]:
-            job = (await client.get(f"/v1/jobs/{job['id']}?wait=20")).json()
+            job = (await client.get(record, f"/v1/jobs/{job['id']}?wait=20")).json()
             if job["error"]:
                 fail(record, job["error"])
         if collect:
-            _take_body(record, job["result"])
+            take_body(record, job["result"])
     return record
 
 
@@ -115,9 +130,10 @@ async def batch(client: Client, size: int = 20) -> Record:
         for tag, line in lines.items()
     )
     whole = Record("", "batch", 0)
-    with suppress(httpx2.TransportError, Ended):
-        upload = {"files": {"file": ("lines.jsonl", data)}, "data": {"purpose": "batch"}}
-        file = await client.post(whole, "/v1/files", **upload)
+    with suppress(*LOST_CONNECTION, Ended):
+        form = aiohttp.FormData({"purpose": "batch"})
+        form.add_field("file", data, filename="lines.jsonl")
+        file = await client.post(whole, "/v1/files", data=form)
         order = {"input_file_id": file["id"], "endpoint": CHAT, "completion_window": "24h"}
         state = await client.post(whole, "/v1/batches", json=order)
         whole.job_id = state["id"]
@@ -125,20 +141,21 @@ async def batch(client: Client, size: int = 20) -> Record:
             line.fate, line.error = Fate.FAILED, "missing from the batch's output"
         for _ in range(PATIENCE_SECONDS):
             await asyncio.sleep(1)
-            state = (await client.get(f"/v1/batches/{whole.job_id}")).json()
+            state = (await client.get(whole, f"/v1/batches/{whole.job_id}")).json()
             if state["status"] in ("completed", "failed", "expired", "cancelled"):
                 break
         if state["output_file_id"]:
-            output = await client.get(f"/v1/files/{state['output_file_id']}/content")
-            for result in map(json.loads, output.text.splitlines()):
+            output = await client.get(whole, f"/v1/files/{state['output_file_id']}/content")
+            for result in map(json.loads, output.body.splitlines()):
                 line = lines[result["custom_id"]]
                 if line.job_id:
                     line.fate, line.error = Fate.FAILED, "twice in the batch's output"
                 else:
-                    _take_body(line, result["response"]["body"])
-    if not whole.job_id:
-        for line in lines.values():
+                    take_body(line, result["response"]["body"])
+    for line in lines.values():
+        if not whole.job_id:
             line.fate, line.error, line.gateway = whole.fate, whole.error, whole.gateway
+        client.journal.end(line)
     return whole
 
 
@@ -147,7 +164,7 @@ def chat_body(client: Client, record: Record, text: str = "", is_heavy: bool = F
     draw = client.random
     parts: list[Json] = [{"type": "text", "text": record.tag + text}]
     if draw.random() < 0.1:
-        parts.insert(0, {"type": "image_url", "image_url": {"url": _image(draw.randrange(8))}})
+        parts.insert(0, image_part(draw.randrange(8)))
     system = {"role": "system", "content": f"Document {draw.randrange(24)}. " * 40}
     return {
         "model": client.model,
@@ -160,19 +177,19 @@ def chat_body(client: Client, record: Record, text: str = "", is_heavy: bool = F
 
 def _take_chunk(record: Record, chunk: Json) -> None:
     if "error" in chunk:
-        fail(record, chunk["error"])
+        end_stream(record, chunk["error"], is_first_event=not record.job_id)
     record.job_id = chunk["id"]
     for choice in chunk["choices"]:
         record.texts[choice["index"]] += choice["delta"].get("content") or ""
 
 
-def _take_body(record: Record, body: Json) -> None:
+def take_body(record: Record, body: Json) -> None:
     record.job_id, record.fate, record.error = body["id"], Fate.ANSWERED, None
     for choice in body["choices"]:
         record.texts[choice["index"]] = choice["message"]["content"] or ""
 
 
-def _read_late(url: str, body: Json, seconds: float) -> httpx2.Response:
+def _read_late(url: str, headers: dict[str, str], body: Json, seconds: float) -> Reply:
     """Over a connection so narrow that the kernel cannot take the answer off the gateway."""
     address = urlsplit(url)
     with closing(HTTPConnection(address.netloc)) as connection:
@@ -182,16 +199,20 @@ def _read_late(url: str, body: Json, seconds: float) -> httpx2.Response:
         narrow.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # the sender's buffer follows
         try:
             narrow.connect((address.hostname, address.port))
-            connection.request("POST", CHAT, json.dumps(body), {"content-type": "application/json"})
+            headers = headers | {"content-type": "application/json"}
+            connection.request("POST", CHAT, json.dumps(body), headers)
             response = connection.getresponse()
             time.sleep(seconds if response.status == 200 else 0)
             content = response.read()
         except (OSError, HTTPException) as error:
-            raise httpx2.ReadError(str(error)) from error
-    return httpx2.Response(response.status, headers=response.getheaders(), content=content)
+            raise aiohttp.ClientConnectionError(str(error)) from error
+    return Reply(response.status, dict(response.getheaders()), content)
 
 
-def _image(number: int) -> str:
+@cache
+def image_part(shade: int, side: int = 16) -> Json:
+    """A flat grey square."""
     file = io.BytesIO()
-    Image.new("L", (16, 16), number).save(file, "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    Image.new("P", (side, side), (shade, shade, shade)).save(file, "PNG")
+    url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+    return {"type": "image_url", "image_url": {"url": url}}

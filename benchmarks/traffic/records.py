@@ -39,7 +39,8 @@ class Record:
     tag: str  # it is in the prompt, so SQL shows every job that the request made
     kind: str
     max_tokens: int
-    is_poison: bool = False
+    is_poison: bool = False  # it must fail
+    excuses: tuple[str, ...] = ()  # the errors with which it may fail
     fate: Fate = Fate.CUT_OFF
     gateway: str | None = None  # the last that it was sent to
     job_id: str | None = None
@@ -55,10 +56,37 @@ class Record:
     logprobs: dict[int, list[float]] | None = None  # by choice, if it asked for them
     interruptions: list[Interruption] = field(default_factory=list)
     is_receiving: bool = False
+    forgotten_events: int = 0
+
+    def forget_events(self) -> None:
+        """Once they have been audited. They are most of a long round's memory."""
+        self.forgotten_events += len(self.events)
+        self.events, self.replay = [], []
 
     def resumed_after(self, cause: Cause) -> bool:
         """Whether a connection ended so in mid-stream, and another brought the rest."""
+        total = self.forgotten_events + len(self.events)
         return self.fate == Fate.ANSWERED and any(
-            each.cause == cause and each.received and each.received.stop < len(self.events)
+            each.cause == cause and each.received and each.received.stop < total
             for each in self.interruptions
         )
+
+
+class Journal:
+    """The records of all the requests to one fleet."""
+
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.open: dict[str, Record] = {}  # by tag
+        self.ended: list[Record] = []
+        self.num_accepted = 0  # of those that have ended
+
+    def begin(self, kind: str, max_tokens: int) -> Record:
+        record = Record(f"<request {len(self.records)}>", kind, max_tokens)
+        self.records.append(record)
+        self.open[record.tag] = record
+        return record
+
+    def end(self, record: Record) -> None:
+        self.ended.append(self.open.pop(record.tag))
+        self.num_accepted += record.job_id is not None

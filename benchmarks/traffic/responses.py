@@ -3,9 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-import httpx2
-
-from benchmarks.traffic.client import Client, Ended, Json, fail
+from benchmarks.traffic.client import LOST_CONNECTION, Client, Ended, Json, fail
 from benchmarks.traffic.records import Fate, Record
 
 RESPONSES = "/v1/responses"
@@ -19,9 +17,9 @@ async def background_stream(client: Client) -> Record:
         body, seen = response_body(client, record) | {"background": True, "stream": True}, -1
         stream = client.stream(record, "POST", RESPONSES, json=body)
         while True:
-            with suppress(httpx2.TransportError, Ended):
+            with suppress(*LOST_CONNECTION, Ended):
                 async with stream as events:
-                    async for _, event in events:
+                    async for _, event, _ in events:
                         record.job_id = record.job_id or event["response"]["id"]
                         seen = event["sequence_number"]
                         if event["type"] == "response.output_text.delta":
@@ -51,7 +49,7 @@ async def turn(client: Client, previous: Record | None) -> Record:
         record.job_id, record.fate = response["id"], Fate.ACCEPTED
         while response["status"] in ("queued", "in_progress"):
             await asyncio.sleep(0.2)
-            response = (await client.get(f"{RESPONSES}/{record.job_id}")).json()
+            response = (await client.get(record, f"{RESPONSES}/{record.job_id}")).json()
         if response["status"] not in _ENDED:
             fail(record, response["error"] or {"code": response["status"]})
         record.texts[0] = response["output"][0]["content"][0]["text"]

@@ -1,15 +1,12 @@
 """Streams with an Idempotency-Key, which resume with Last-Event-ID, in every API that streams."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from typing import NamedTuple
 from zlib import crc32
 
-import httpx2
-
 from benchmarks.traffic.chats import CHAT, chat_body
-from benchmarks.traffic.client import Client, Ended, Event, Json, fail
+from benchmarks.traffic.client import LOST_CONNECTION, Client, Ended, Event, Json, fail
 from benchmarks.traffic.records import Cause, Fate, Interruption, Record, SeenEvent
 from benchmarks.traffic.responses import RESPONSES, response_body
 
@@ -53,7 +50,7 @@ async def _read_on(client: Client, record: Record, api: _Api, body: Json) -> boo
             else:
                 return True
         cause = Cause.HANG_UP
-    except httpx2.TransportError:
+    except LOST_CONNECTION:
         cause = Cause.LOST_CONNECTION
     except Ended:
         if record.error == "shutting_down":
@@ -75,7 +72,7 @@ async def _replay(client: Client, record: Record, path: str, body: Json) -> list
         try:
             async with client.stream(record, "POST", path, json=body, headers=headers) as events:
                 return [_seen(record, event) async for event in events]
-        except (httpx2.TransportError, Ended):
+        except (*LOST_CONNECTION, Ended):
             if record.fate == Fate.FAILED:
                 raise
         await asyncio.sleep(RETRY_SECONDS)
@@ -84,7 +81,7 @@ async def _replay(client: Client, record: Record, path: str, body: Json) -> list
 def _seen(record: Record, event: Event) -> SeenEvent:
     if event.id is None:
         fail(record, {"code": "an event without an id"})
-    return SeenEvent(event.id, crc32(json.dumps(event.data).encode()))
+    return SeenEvent(event.id, crc32(event.raw))
 
 
 def _add(record: Record, choice: int, text: str | None, logprobs: list[float]) -> None:

@@ -88,7 +88,7 @@ async def _upgrade_under_load(operator: Operator, client: Client) -> None:
             load.create_task(send())
         await asyncio.sleep(PAUSE_SECONDS)
         for step in STEPS:
-            log.info("%s, after %d requests", step.__name__, client.num_accepted)
+            log.info("%s, after %d requests", step.__name__, client.journal.num_accepted)
             await step(operator)
             client.use_key(operator.api_key)
             await asyncio.sleep(PAUSE_SECONDS)

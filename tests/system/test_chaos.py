@@ -6,23 +6,53 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.chaos.faults import OF_THE_REST, OF_WORKERS
-from benchmarks.chaos.round import Plan, Report, coverage_gaps, play
+from benchmarks.chaos import faults
+from benchmarks.chaos.infrastructure import Infrastructure
+from benchmarks.chaos.memory import KINDS, MemoryLog, Process
+from benchmarks.chaos.report import Report
+from benchmarks.chaos.round import Plan, coverage_gaps, play
 from benchmarks.traffic.audit import Stored, count_endings, stored_jobs, violations
 from benchmarks.traffic.records import Cause, Fate, Interruption, Record, SeenEvent
 from radixq_shared.jobs import Choice, Outcome, Status
 from radixq_shared.store.jobs import lifecycle, purging
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
+from tests.support.forks import Fork
+from tests.support.servers import required
 
 
 @pytest.mark.slow
-async def test_a_round_of_every_fault_breaks_no_guarantee(rabbitmq, postgresql, tmp_path):
-    report = await play(Plan(longest=2), rabbitmq, postgresql, tmp_path)
+async def test_a_round_of_every_fault_breaks_no_guarantee(tmp_path):
+    plan = Plan(longest=2)
+    with required(), Infrastructure.running(plan.disk_megabytes) as servers:
+        report = await play(plan, servers, tmp_path, Fork)
     assert report.violations == []
-    assert len(report.faults) == len(OF_WORKERS + OF_THE_REST)
+    assert len(report.faults) == len(faults.ALL)
     assert any(job.attempts > 1 for job in report.jobs)
     assert report.resumed_after(Cause.HANG_UP)
     assert report.resumed_after(Cause.LOST_CONNECTION)
+    assert {process.kind for process in report.memory.floors()} == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "complaint"),
+    [
+        (lambda second: 100 + min(second, 300), ""),  # it warms up
+        (lambda second: 100 + 50 * (second > 450), ""),  # one step
+        (lambda second: 100 + second * (second % 50 > 5), ""),  # ever larger bursts
+        (lambda second: 100 + second / 40, "still growing"),
+        (lambda second: 100 + second / 40 + 900 * (second % 50 > 5), "still growing"),
+        (lambda second: 100 if second > 200 else None, "no gateway lived long enough"),
+    ],
+)
+def test_the_check_of_memory(megabytes, complaint):
+    memory = MemoryLog()
+    for second in range(601):
+        for kind in KINDS:
+            if size := megabytes(second) if kind == "gateway" else 100:
+                memory.add(Process(kind, 1), second, size)
+    violations = list(memory.violations())
+    assert len(violations) == bool(complaint)
+    assert complaint in "".join(violations)
 
 
 def completed(text):
@@ -54,6 +84,8 @@ JOB = Stored("id", "tag", attempts=1, endings=1, outcome=completed("AF"))
         ({"events": [EVENT, EVENT], "replay": [EVENT, EVENT]}, [JOB], "id twice"),
         ({"events": [EVENT], "replay": [EVENT._replace(checksum=2)]}, [JOB], "in a replay"),
         ({"logprobs": {0: [-1.0, -2.0]}}, [JOB], "has the logprobs"),
+        ({"is_poison": True}, [JOB], "is completed"),
+        ({"fate": Fate.FAILED, "error": "worker_died"}, [JOB], "failed: worker_died"),
         ({"max_tokens": 3}, [JOB], "2 tokens of 3"),
     ],
 )

@@ -101,14 +101,14 @@ async def test_a_list_of_hosts_leads_to_the_new_primary(pair, url, failure):
 
 
 @pytest.mark.slow
-async def test_an_address_that_reaches_the_standby_first(pair, url):
-    with_address = await Link.open(url, pair.primary.port)
-    async with Writers(with_address.url) as writers:
-        await asyncio.to_thread(pair.primary.stop)
-        with_address.port = pair.standby.port
-        await writers.until(lambda: any("is a standby" in each for each in writers.refusals))
-        await asyncio.to_thread(pair.promote)
-    await with_address.close()
+async def test_an_address_that_reaches_the_standby_first(pair, url, tmp_path):
+    with required(), closing(Link(url, tmp_path)) as proxy:
+        async with Writers(proxy.url) as writers:
+            await asyncio.to_thread(pair.primary.stop)
+            proxy.close()
+            proxy.open([pair.standby.port])
+            await writers.until(lambda: any("is a standby" in each for each in writers.refusals))
+            await asyncio.to_thread(pair.promote)
 
 
 @pytest.mark.slow
