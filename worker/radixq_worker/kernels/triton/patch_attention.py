@@ -95,7 +95,7 @@ def _attend(
     for first in range(0, whole, BLOCK_KEYS):
         keys = keys_ptr + (first + block) * stride
         state = _fold(state, queries, keys, None, RESCALES, SCALE, HEADS, DIM)
-    return state
+    return state[0], state[1], state[2], state[3]
 
 
 @triton.jit(do_not_specialize=["tiles_per_span"])

@@ -29,8 +29,9 @@ class EndSignal(asyncio.Future[AttemptEnd]):
     async def interrupts(self, work: Coroutine[Any, Any, T]) -> T | None:
         """The work's result, or None if the signal cut it short."""
         task = asyncio.create_task(work)
+        either: list[asyncio.Future[Any]] = [task, self]
         try:
-            await asyncio.wait([task, self], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             task.cancel()
             await asyncio.wait([task])
