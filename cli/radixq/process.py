@@ -47,9 +47,9 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
 def _give_large_blocks_back() -> None:
     """By default glibc learns to keep freed blocks of up to 32 MB, apart for each thread. A few
     large requests would then leave hundreds of megabytes behind."""
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
-    mallopt(_M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # macOS and musl have none
+        mallopt(_M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES)
+        mallopt(_M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES)
 
 
 async def _run(role: AbstractAsyncContextManager[str], only_json: bool) -> None:

@@ -1,5 +1,6 @@
 """Requests whose cost is out of all proportion to their size."""
 
+import sys
 from contextlib import closing
 
 import pytest
@@ -37,6 +38,20 @@ def test_a_grammar_that_takes_too_much_memory_is_refused_and_remembered(costs, m
     with pytest.raises(RequestError):
         measure(costs, letters)
     assert measure(costs, letters, "another tenant") == 7
+
+
+def test_a_probe_needs_no_proc_outside_linux(monkeypatch):
+    elsewhere = """
+import sys
+from radixq_worker.engine.grammars import probe
+sys.platform, probe.Path, probe.MAX_GRAMMAR_BYTES = "freebsd", None, 5 << 20
+probe.main(int(sys.argv[1]))
+"""
+    monkeypatch.setattr(grammar_costs, "COMMAND", (sys.executable, "-c", elsewhere))
+    with closing(GrammarCosts()) as costs:
+        assert measure(costs, '"a"') < 2 << 20
+        with pytest.raises(RequestError, match="too costly"):
+            measure(costs, "/" + r"\w" * 3000 + "/")
 
 
 def test_a_probe_that_has_died_is_replaced(costs):

@@ -26,26 +26,28 @@ _ANY_CONTROL_TOKEN = "<[256]>"
 def main(socket_fd: int) -> None:
     service, tokenizer = Connection(socket_fd), LLTokenizer("byte")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    baseline = _peak_memory('start: "a"', tokenizer) or 0
+    baseline = _peak_memory('start: "a"', tokenizer)
     with suppress(EOFError, ConnectionError):
         while True:
             peak = _peak_memory(_TOKEN_ID.sub(_ANY_CONTROL_TOKEN, service.recv()), tokenizer)
-            service.send(peak and max(peak - baseline, 0))
+            is_too_costly = peak > baseline + MAX_GRAMMAR_BYTES
+            service.send(None if is_too_costly else max(peak - baseline, 0))
 
 
-def _peak_memory(lark: str, tokenizer: LLTokenizer) -> int | None:
-    """`None` if compiling went past a limit. An invalid grammar is measured like any other, and
+def _peak_memory(lark: str, tokenizer: LLTokenizer) -> int:
+    """`sys.maxsize` if a limit stopped it. An invalid grammar is measured like any other, and
     the engine says what is wrong with it."""
     if (child := os.fork()) == 0:
         try:
             os.close(sys.stderr.fileno())  # running out of memory here is no news for the log
-            _lower(resource.RLIMIT_DATA, _data_bytes() + STACK_BYTES + MAX_GRAMMAR_BYTES)
+            if sys.platform == "linux":  # elsewhere, that limit leaves out mapped memory
+                _lower(resource.RLIMIT_DATA, _data_bytes() + STACK_BYTES + MAX_GRAMMAR_BYTES)
             _lower(resource.RLIMIT_CPU, math.ceil(MAX_COMPILE_SECONDS))
             os._exit(isinstance(start_compiling(lark, tokenizer).exception(), MemoryError))
         finally:
             os._exit(1)
     _, status, usage = os.wait4(child, 0)
-    return None if status else 1024 * usage.ru_maxrss
+    return sys.maxsize if status else usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _lower(kind: int, limit: int) -> None:
