@@ -101,6 +101,22 @@ def test_a_sequence_that_needs_the_whole_pool_ends_although_others_keep_coming()
     assert 1 <= simulation.scheduler.preemptions <= 3
 
 
+@pytest.mark.parametrize(
+    ("length", "prompt", "answer"), [(380, 30, 1), (350, 2, 60)], ids=["starting", "growing"]
+)
+def test_a_sequence_that_nearly_fills_the_pool_gives_way_only_once(length, prompt, answer):
+    """Each time, it may have to begin again."""
+    simulation = Simulation({FULL: 400}, 8, 16)
+    giant, times = add(simulation, "giant", length, 400 - length), 0
+    while giant in simulation.live and times < 2:
+        was_running = "giant" in rows(simulation)
+        if len(simulation.live) == 1:
+            add(simulation, "other", prompt, answer)
+        simulation.step()
+        times += was_running and giant in [each.id for each in simulation.scheduler.waiting]
+    assert times == 1
+
+
 def test_a_short_request_passes_a_large_one_that_waits_for_a_third_tenants_answers():
     simulation = Simulation({FULL: 300}, 8, 200, overlap=True)
     add(simulation, "slow", 100, 60)

@@ -19,7 +19,7 @@ from radixq_worker.engine.scheduling.waiting_queue import WaitingQueue
 
 # A CUDA graph holds 31 chunks of several tokens. Jump-forward decoding leaves some to prompts.
 MAX_JUMPS_PER_STEP = 24
-# How many tokens a preempted sequence gains before another tenant may take its slots again.
+# How many new tokens a preempted sequence gains before another tenant may take its slots again.
 QUANTUM = 64
 # The share of the rows that may change hands in a step. More would stand empty during prefills.
 MAX_ROWS_TAKEN = 1 / 16
@@ -103,7 +103,7 @@ class Scheduler:
             if available >= sum(each.num_tokens < each.max_length for each in self.running):
                 return
             shares = self._shares[self.running[-1].request.background]
-            self._preempt(step, shares.newest_of_largest())
+            self._preempt(step, shares.victim_for_growth())
 
     def _preempt_for_rows(self, step: _PartialStep) -> None:
         """Answers that use up the whole budget keep others out, just as if they had every row."""
@@ -129,7 +129,7 @@ class Scheduler:
         self._short_of_slots.clear()
 
     def _preempt(self, step: _PartialStep, victim: Sequence) -> None:
-        victim.protected_until = max(victim.protected_until, victim.kv.num_computed + QUANTUM)
+        victim.protected_until = victim.num_tokens + QUANTUM
         self.remove(victim)
         self._queues[victim.request.background].put_back(victim)
         step.barred.add(victim)  # it may still have a token pending

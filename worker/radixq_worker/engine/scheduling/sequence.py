@@ -69,6 +69,10 @@ class Sequence:
         return self.num_tokens - self.kv.num_computed
 
     @property
+    def is_protected(self) -> bool:
+        return self.kv.num_computed < self.protected_until
+
+    @property
     def has_images_ahead(self) -> bool:
         images, start = self.request.images, self.kv.num_computed if self.row >= 0 else 0
         return bool(images) and images[-1].start >= start

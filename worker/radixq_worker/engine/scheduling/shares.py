@@ -38,9 +38,15 @@ class Shares:
         running = (each for own in self._by_tenant.values() for each in own)
         return sum(each.num_tokens for each in running if each.id < sequence.id)
 
-    def newest_of_largest(self) -> Sequence:
-        """The newest sequence of the tenant that has the most tokens."""
-        return next(reversed(self._by_tenant[max(self._by_tenant, key=self.tokens)]))
+    def victim_for_growth(self) -> Sequence:
+        """The newest sequence of the tenant that has the most tokens. A tenant's only sequence
+        goes last while it is protected, or a large one could be begun again for ever."""
+        exposed = [
+            tenant
+            for tenant, own in self._by_tenant.items()
+            if len(own) > 1 or not next(iter(own)).is_protected
+        ]
+        return next(reversed(self._by_tenant[max(exposed or self._by_tenant, key=self.tokens)]))
 
     def victim_for_row(self, rows: int) -> Sequence | None:
         """Who gives way to a tenant that has that many rows. The victim's tenant is left with at
@@ -60,4 +66,4 @@ class Shares:
         if self.tokens(largest) <= share:
             return None
         newest_first = reversed(self._by_tenant[largest])
-        return next((s for s in newest_first if s.kv.num_computed >= s.protected_until), None)
+        return next((s for s in newest_first if not s.is_protected), None)
