@@ -1,5 +1,6 @@
 """The schema's history. A released migration is never edited."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from alembic import command
@@ -9,6 +10,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DBAPIError
 
+from radixq_migrations.ownership import keeping_owner
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.store import Database
 from radixq_shared.store.schema import fleet
@@ -26,7 +28,8 @@ def upgrade(database: Database, tries: int = 5) -> str:
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
             if _is_outdated(database, connection):
                 config.attributes["connection"] = connection
-                command.upgrade(config, "head")
+                with nullcontext() if database.is_sqlite else keeping_owner(connection):
+                    command.upgrade(config, "head")
             return str(_revision(connection))
     except DBAPIError as error:
         if tries > 1 and getattr(error.orig, "sqlstate", None) == _DEADLOCK:  # with a running fleet

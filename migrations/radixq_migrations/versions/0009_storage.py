@@ -41,8 +41,10 @@ def upgrade() -> None:
         sa.Column("sha256", sa.Text, nullable=False),
     )
     op.create_table("padding", sa.Column("zeros", sa.String(420), nullable=False))
-    if is_postgresql:  # so that a small row takes a whole page
-        op.execute("ALTER TABLE padding SET (fillfactor = 10)")
+    if is_postgresql:
+        op.execute("ALTER TABLE padding SET (fillfactor = 10)")  # a small row takes a whole page
+        # It is refilled each second while the disk is full, when the WAL can least afford to grow.
+        op.execute("ALTER TABLE padding SET UNLOGGED")
     op.execute(_key_storage("octet_length({})" if is_postgresql else "length(CAST({} AS BLOB))"))
 
 
@@ -56,6 +58,9 @@ def _key_storage(bytes_of: str) -> str:
     parts = [
         f"""SELECT sum(coalesce(request_bytes, ({request} WHERE job_id = own.id))
                        + coalesce(outcome_bytes, 0)) FROM {JOBS}""",
+        # A stream that was cancelled has no result, but keeps all that it had produced.
+        f"""SELECT sum((SELECT sum({size("deltas")}) FROM checkpoints WHERE job_id = own.id))
+            FROM {JOBS}""",
         f"""{PATH} SELECT sum(coalesce(size, {size("messages")}))
             FROM path CROSS JOIN turns WHERE turns.id = path.id""",
         f"""{PATH} SELECT sum((SELECT length(data) FROM images WHERE sha256 = used.sha256)) FROM (

@@ -1,15 +1,22 @@
 """PostgreSQL's data volume. A client cannot see how much of it is free, except by filling it."""
 
+import logging
+
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from radixq_shared.store.sql.database import Database
 from radixq_shared.store.sql.disk.errors import is_disk_full
 
-# Of 8 kB. Each row of `padding` takes one, and adds only its own size to the WAL.
-RESERVE_PAGES = 1024
+log = logging.getLogger(__name__)
+
+RESERVE_PAGES = 1024  # of 8 kB. Each row of `padding` takes one.
 ENOUGH_PAGES = 512  # beyond the reserve, to take content again
 _PAD = "INSERT INTO padding SELECT repeat('0', 420) FROM generate_series(1, {})"
+_MAY_PAD = """
+    SELECT bool_and(has_table_privilege('padding', privilege))
+    FROM unnest(ARRAY['SELECT', 'INSERT', 'TRUNCATE']) AS privilege
+"""
 # It returns to the disk the pages at each table's end that were deleted, or never committed.
 _VACUUM = (
     "VACUUM (SKIP_LOCKED) file_chunks, job_contents, images, turns, checkpoints, conversation_items"
@@ -19,22 +26,35 @@ _VACUUM = (
 class PostgresqlDisk:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._may_pad: bool | None = None
 
     def give_up_reserve(self) -> None:
         with self._database.writing() as connection:
-            if _has_reserve(connection):
+            if self._can_keep_reserve(connection) and _has_reserve(connection):
                 _lock(connection)
                 connection.exec_driver_sql("TRUNCATE padding")
 
     def restore_reserve(self) -> bool:
         with self._database.reading() as connection:
-            if _has_reserve(connection):
+            if not self._can_keep_reserve(connection) or _has_reserve(connection):
                 return True
         if self._pad():
             return True
         with self._database.reading() as connection:
             connection.exec_driver_sql(_VACUUM)
         return self._pad()
+
+    def _can_keep_reserve(self, connection: Connection) -> bool:
+        """A user that does not own the tables may lack the right. It serves all the same."""
+        if not self._may_pad:
+            is_first_look = self._may_pad is None
+            self._may_pad = bool(connection.exec_driver_sql(_MAY_PAD).scalar())
+            if is_first_look and not self._may_pad:
+                log.warning(
+                    "There is no reserve for a full disk until the database's user is granted "
+                    "SELECT, INSERT and TRUNCATE on the table padding."
+                )
+        return self._may_pad
 
     def _pad(self) -> bool:
         """After a TRUNCATE the rows go to a new file, which a rollback removes."""
