@@ -34,7 +34,8 @@ NewLimit = Annotated[str | None, typer.Option(metavar="N|none", help="The new li
 _STORED_HELP = "How much content the key may store, such as 500MB or 10GiB."
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 # pydantic alone would read 1,5GB as one byte.
-_SIZE = re.compile(r"\d+(\.\d+)? ?([kmgt]i?)?b?", re.IGNORECASE)
+_SIZE = re.compile(r"\d*\.?\d+\s*([kmgtp]i?)?b?", re.IGNORECASE)
+_GROUPED_DIGITS = re.compile(r"\d{1,3}([,_]\d{3})+")  # as in a refusal's message
 
 
 @app.command()
@@ -190,9 +191,11 @@ def _parse_limit(field: str, text: str) -> int | None:
 def _parse_size(text: str) -> int | None:
     if _is_none(text):
         return None
-    if _SIZE.fullmatch(size := text.strip()):
+    if _GROUPED_DIGITS.fullmatch(size := text.strip()):
+        size = re.sub("[,_]", "", size)
+    if _SIZE.fullmatch(size):
         with suppress(ValueError):
-            unit = "b" if size[-1].lower() in "kmgti" else ""
+            unit = "b" if size[-1].lower() in "kmgtpi" else ""
             if 1 <= (limit := TypeAdapter(ByteSize).validate_python(size + unit)) < 2**63:
                 return int(limit)
     raise CommandError("--max-stored-bytes takes a size such as 500MB or 10GiB, or `none`.")

@@ -11,16 +11,19 @@ from sqlalchemy import event
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.jobs import storage_limits
 from radixq_gateway.tasks import retention
+from radixq_shared.deltas import Delta
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Choice
+from radixq_shared.store.jobs import checkpoints, lifecycle
 from radixq_shared.store.reports import read_only
+from radixq_shared.store.tenants import keys
 from tests.support.batches import CHAT
 from tests.support.chats import data_url, picture
 from tests.support.credentials import bearer
 from tests.support.in_process import InProcess
 from tests.support.local_gateways import LocalGateway
 from tests.support.servers import eventually
-from tests.support.stores import DONE
+from tests.support.stores import DONE, REQUEST
 
 LIMIT = 50_000
 REFUSED = (403, "storage_limit_exceeded")
@@ -170,6 +173,16 @@ async def test_each_kind_of_content_counts_until_it_is_deleted(server):
     assert stored(server, "bob") == 0
 
 
+def test_what_a_cancelled_stream_keeps_counts(db):
+    db(keys.create, "ann", False, keys.Quota())
+    tenant, request = db(keys.read, "ann").tenant, structs.replace(REQUEST, stream=True)
+    work = db.accept(tenant=tenant, request=request, idempotency_key="resumable")
+    db(lifecycle.claim, work, "w")
+    db(checkpoints.write, work.job_id, 1, 0, [Delta(0, 0, [7], "x" * LIMIT)])
+    db(lifecycle.cancel, work.job_id)
+    assert db.sql("SELECT stored_bytes FROM key_storage")[0].stored_bytes > LIMIT
+
+
 @on_sqlite
 async def test_a_key_with_no_limit_is_never_measured(server):
     statements = []
@@ -192,12 +205,13 @@ async def test_the_commands_set_show_and_lift_it(server):
 
     file_id = await server.upload(bytes(2000))
     assert await listed() == [(LIMIT, 2000), (None, None)]
-    for text, limit in {"1.5 GiB": 3 << 29, "10G": 10**10, "2mb": 2 * 10**6, "1000": 1000}.items():
+    sizes = {"1.5 GiB": 3 << 29, "10G": 10**10, "2mb": 2 * 10**6, ".5\xa0Gi": 1 << 29}
+    for text, limit in (sizes | {"2,000,000": 2 * 10**6, "1000": 1000}).items():
         await server.keys("limit", "ann", "--max-stored-bytes", text)
         assert (await listed())[0] == (limit, 2000)
     assert refusal(await upload(server, 1)) == REFUSED
     await server.call("GET", f"/files/{file_id}")  # a lower limit removes nothing
-    for text in ("0", "-1", "1,5GB", "10 GBit", "lots", "1.2.3", "9" * 30, ""):
+    for text in ("0", "-1", "1,5GB", "1,500GB", "10 GBit", "lots", "1.2.3", "9" * 30, ""):
         with pytest.raises(CommandError, match="a size such as"):
             await server.keys("limit", "ann", f"--max-stored-bytes={text}")
     await server.keys("limit", "ann", "--max-stored-bytes", "none")
