@@ -1,17 +1,20 @@
 """Recovering from a full disk, step by step. `tests/system` has a disk that is really full."""
 
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from radixq_shared.store import StoreFull
 from radixq_shared.store.batch import files
-from radixq_shared.store.sql.disk import sqlite
+from radixq_shared.store.sql.disk import sqlite, watch
 from radixq_shared.store.sql.disk.reserve_file import ReserveFile
 
 SECRET = b"nobody may find this. "
+pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_overwriting_goes_on_if_the_disk_fills_again_halfway(db, database, monkeypatch):
     disk = sqlite.SqliteDisk(database, database.reserve)
 
@@ -37,3 +40,26 @@ def test_overwriting_goes_on_if_the_disk_fills_again_halfway(db, database, monke
     assert disk.restore_reserve()
     assert not holds_secret()
     assert db.sql("SELECT * FROM padding") == []
+
+
+def report(monkeypatch, total, free):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=total, free=free))
+
+
+@pytest.mark.parametrize(("total", "free"), [(500 << 30, 100 << 20), (0, 0)])
+async def test_a_disk_that_has_room_or_reports_no_size_is_not_full(store, monkeypatch, total, free):
+    report(monkeypatch, total, free)
+    await store.check_disk()
+    await store.add(files.begin, "file", "ann", "name", "batch")
+    await store.add(files.append, "file", bytes(1 << 20))
+
+
+@pytest.mark.parametrize("is_new_content", [True, False])
+async def test_it_stays_full_only_for_accepted_work(store, monkeypatch, is_new_content):
+    monkeypatch.setattr(watch, "STAY_FULL_SECONDS", 1000)
+    report(monkeypatch, 40 << 20, 17 << 20)  # which is enough to take content again
+    await store.write(files.begin, "file", "ann", "name", "batch")
+    with pytest.raises(StoreFull):
+        await (store.add if is_new_content else store.write)(files.append, "file", bytes(8 << 20))
+    await store.check_disk()
+    assert store.is_full != is_new_content

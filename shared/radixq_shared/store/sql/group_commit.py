@@ -203,6 +203,8 @@ class Store:
                 _reconnecting(partial(self._run_together, [write]))
             except StoreFull as error:  # the next write may be smaller, or a deletion
                 write.error = error
+                if not write.is_content:
+                    self._disk.stay_full()
             except StoreUnavailable as outage:
                 for doomed in writes[index:]:  # each would only wait for the same timeout
                     doomed.error = outage

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,14 +22,15 @@ class ReserveFile:
 
     @property
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._database.parent).free
+        usage = shutil.disk_usage(self._database.parent)
+        return usage.free if usage.total else sys.maxsize  # some file systems report no size
 
     @property
     def headroom(self) -> int:
         """What new content must leave free. The file never shrinks, so a large result could
         otherwise never pass through the log again, however much were deleted."""
-        total = shutil.disk_usage(self._database.parent).total
-        return min(max(total // 16, LOG_BYTES), MAX_HEADROOM_BYTES)
+        ours = self._database.stat().st_size + self.free_bytes  # and not other programs' files
+        return min(max(ours // 16, LOG_BYTES), MAX_HEADROOM_BYTES)
 
     @property
     def is_needed(self) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from typing import Protocol
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -15,6 +16,7 @@ from radixq_shared.store.sql.disk.sqlite import SqliteDisk
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1.0
+STAY_FULL_SECONDS = 5.0  # longer than a write takes to be tried again
 
 
 class Disk(Protocol):
@@ -31,6 +33,7 @@ class DiskWatch:
             SqliteDisk(database, database.reserve) if database.reserve else PostgresqlDisk(database)
         )
         self._checking = threading.Lock()
+        self._full_until = 0.0
 
     def make_room(self) -> None:
         """A write has failed for lack of room."""
@@ -40,11 +43,16 @@ class DiskWatch:
         except (SQLAlchemyError, OSError) as error:
             log.warning("Could not free the disk's reserve: %s", first_line(error))
 
+    def stay_full(self) -> None:
+        """Accepted work did not fit even in the reserve's room, so new content must not take it."""
+        self._full_until = time.monotonic() + STAY_FULL_SECONDS
+
     def check(self) -> None:
         """Learn what other processes have found, and whether there is room again."""
         with self._checking:
             try:
-                self._set(is_full=not self._disk.restore_reserve())
+                has_room = self._disk.restore_reserve()
+                self._set(is_full=not has_room or time.monotonic() < self._full_until)
             except (SQLAlchemyError, OSError) as error:
                 if not is_disk_full(error):
                     raise
