@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import json
+import math
 import threading
 import tracemalloc
 from contextlib import AsyncExitStack
@@ -90,15 +91,18 @@ def _traced():
 
 
 @on_sqlite
-async def test_a_body_that_stalls_gives_its_part_back(db, store, monkeypatch):
-    monkeypatch.setattr(bodies, "STALL_SECONDS", 0.01)
+async def test_a_body_that_trickles_gives_its_part_back(db, store, monkeypatch):
+    monkeypatch.setattr(bodies, "SECONDS_PER_MIB", 0.1)
 
-    async def stalling():
-        yield large_chat()[:-1]
-        await asyncio.Event().wait()
+    async def trickling():
+        yield large_chat()
+        for _ in range(1000):
+            await asyncio.sleep(0.002)
+            yield b" "
+        yield b"}"
 
     async with InProcess.open(db, store) as rig:
-        posts = (rig.http.post("/v1/chat/completions", content=stalling()) for _ in range(5))
+        posts = (rig.http.post("/v1/chat/completions", content=trickling()) for _ in range(5))
         assert [response.status_code for response in await asyncio.gather(*posts)] == [408] * 5
 
 
@@ -125,4 +129,27 @@ async def test_one_key_s_images_hold_up_no_other_s(monkeypatch):
     finally:
         release.set()
         await flood
+        await loader.close()
+
+
+async def test_an_image_counts_until_its_thread_is_done_though_its_client_has_left(monkeypatch):
+    red, release, begun = picture("red_circle"), threading.Event(), []
+    monkeypatch.setattr(image_files, "check", lambda data: (begun.append(data), release.wait(60)))
+    monkeypatch.setattr(image_files, "limit_pixels", lambda limit: None)
+    loader = ImageLoader(RequestLimits(max_image_pixels=math.prod(image_files.shown_size(red))))
+
+    def load():
+        draft = Draft(model="m", prompts=[], sampling=Sampling())
+        return asyncio.create_task(loader.load([ImageSource("p", red)], draft, "ann"))
+
+    try:
+        left = load()
+        await asyncio.to_thread(eventually, lambda: begun)
+        left.cancel()
+        await asyncio.wait([second := load()], timeout=0.2)
+        assert len(begun) == 1
+        release.set()
+        assert (await second).files
+    finally:
+        release.set()
         await loader.close()

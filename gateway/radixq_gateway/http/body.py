@@ -17,7 +17,7 @@ BODIES_PER_TURN = 8
 LARGE_BODY_BYTES = 1 << 20
 LARGEST_BODIES_AT_ONCE = 4  # of --max-body-bytes. One tenant gets two.
 FULLEST_BODIES_AT_ONCE = 2.5  # of --max-json-values. One tenant gets one.
-STALL_SECONDS = 60
+SECONDS_PER_MIB = 60
 
 
 async def bounded_stream(request: Request, limit: int, flag: str) -> AsyncGenerator[bytes, None]:
@@ -89,12 +89,15 @@ class BodyReader:
 
 
 async def _receive_rest(pieces: AsyncIterator[bytes], body: bytearray) -> None:
-    """A client that stalls would keep its part of the budget from others."""
+    """A client that stalls or trickles would keep its part of the budget from others."""
     try:
-        async with asyncio.timeout(STALL_SECONDS) as timeout:
+        async with asyncio.timeout(SECONDS_PER_MIB) as timeout:
+            goal = len(body) + (1 << 20)
             async for piece in pieces:
                 body += piece
-                timeout.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+                if len(body) >= goal:
+                    goal = len(body) + (1 << 20)
+                    timeout.reschedule(asyncio.get_running_loop().time() + SECONDS_PER_MIB)
     except TimeoutError:
-        message = f"No more of the body came for {STALL_SECONDS} s."
+        message = f"Less than 1 MiB of the body came in {SECONDS_PER_MIB} s."
         raise RequestError(message, code="incomplete_body", status=408) from None

@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -170,7 +170,14 @@ class ImageLoader:
 
     async def _decoding(self, file: _Received, decode: Callable[[], Result]) -> Result:
         async with self._pixels.holding(file.tenant, file.pixels):
-            return await self._pool.run(file.tenant, decode)
+            decoding = self._pool.submit(file.tenant, decode)
+            try:
+                return await asyncio.wrap_future(decoding)
+            except asyncio.CancelledError:
+                if not decoding.cancel():  # a thread cannot be stopped, and still has the pixels
+                    with suppress(Exception):
+                        await asyncio.wrap_future(decoding)
+                raise
 
 
 async def _each(work: Callable[[Item], Awaitable[Result]], items: Sequence[Item]) -> list[Result]:
