@@ -201,6 +201,12 @@ class JobRequest(Struct, frozen=True):
     task: Task = Task.GENERATE  # for any other, each prompt's one choice is a vector
     dimensions: int | None = None  # how much of an embedding to keep
     truncation: Truncation | None = None
+    # The gateway's limit on each choice, if the client named none. No room is made for it.
+    length_cap: int | None = None
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self.length_cap if self.sampling.max_tokens is None else self.sampling.max_tokens
 
     @property
     def images(self) -> list[ImageRef]:
@@ -230,12 +236,12 @@ def required_version(request: JobRequest) -> int:
     return PROMPT_OPTIONS_VERSION if uses_prompt_options else 1
 
 
-class Candidate(Struct, frozen=True, array_like=True):
+class Candidate(Struct, frozen=True, array_like=True, gc=False):
     token: bytes  # a token may hold only part of a character
     logprob: float | None  # nothing predicts a prompt's first token
 
 
-class TokenLogprobs(Struct, frozen=True):
+class TokenLogprobs(Struct, frozen=True, gc=False):
     chosen: Candidate
     top: list[Candidate]
     text_offset: int

@@ -3,14 +3,17 @@
 from msgspec.structs import replace
 
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import JobRequest
+from radixq_shared.jobs import JobRequest, Sampling
+
+
+def values_per_token(sampling: Sampling) -> int:
+    return 1 if sampling.top_logprobs is None else 2 + sampling.top_logprobs
 
 
 def within_result_limit(request: JobRequest, context_length: int, limit: int) -> JobRequest:
     """A request that names no length gets the longest that fits. Any other may be refused."""
     sampling = request.sampling
-    values_per_token = 1 if sampling.top_logprobs is None else 2 + sampling.top_logprobs
-    longest = limit // (request.num_choices * values_per_token)
+    longest = limit // (request.num_choices * values_per_token(sampling))
     if longest >= context_length:
         return request
     wanted = max(sampling.min_tokens, 1) if sampling.max_tokens is None else sampling.max_tokens
@@ -22,5 +25,5 @@ def within_result_limit(request: JobRequest, context_length: int, limit: int) ->
         )
         raise RequestError(message, code="limit_exceeded", param="max_tokens")
     if sampling.max_tokens is None:
-        return replace(request, sampling=replace(sampling, max_tokens=longest))
+        return replace(request, length_cap=longest)
     return request

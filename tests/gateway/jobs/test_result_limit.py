@@ -3,6 +3,7 @@
 import pytest
 
 from radixq_shared.store.jobs import records
+from radixq_worker.inputs.truncation.limit import prompt_limit
 from tests.support.in_process import InProcess
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -37,9 +38,18 @@ async def test_a_request_past_the_limit_is_told_what_would_fit(submit, db):
 async def test_a_request_without_a_length_gets_the_longest_that_fits(submit, db):
     async def max_tokens(**fields):
         job_id = (await submit(**fields)).raise_for_status().json()["id"]
-        return db(records.read_request, job_id).sampling.max_tokens
+        return db(records.read_request, job_id).max_tokens
 
     assert await max_tokens(**MANY) == 1775
     assert await max_tokens(**MANY, max_tokens=1500) == 1500
     assert await max_tokens(n=8) is None
     assert await max_tokens(n=8, max_tokens=10**9) == 10**9  # the context is the tighter limit
+
+
+async def test_the_limit_is_not_taken_for_a_length_that_the_client_expects(submit, db):
+    """The prompt would be cut to make room for it, and the key's rate limit charged with it."""
+    job_id = (await submit(n=40, truncate_prompt_tokens=-1)).raise_for_status().json()["id"]
+    request = db(records.read_request, job_id)
+    assert request.max_tokens == 125_000
+    assert prompt_limit(request, 131_072).tokens == 131_071
+    assert db.sql("SELECT estimated_tokens FROM jobs")[0][0] < 20_000

@@ -48,7 +48,7 @@ def engine_request(
             raise RequestError(message, code="invalid_value", param=option)
     _require_room(prompt, capacity, int(sampling.max_tokens != 0), param)
     _require_room(prompt, capacity, sampling.min_tokens, "min_tokens")
-    room = capacity.max_length - len(prompt.token_ids)
+    room, max_tokens = capacity.max_length - len(prompt.token_ids), claim.request.max_tokens
 
     # By default the job's id is the seed, so that another attempt draws the same tokens.
     name = f"{claim.job_id}/{index}".encode()
@@ -58,7 +58,7 @@ def engine_request(
         first_id=0,
         token_ids=prompt.token_ids,
         images=prompt.images,
-        max_tokens=room if sampling.max_tokens is None else min(sampling.max_tokens, room),
+        max_tokens=room if max_tokens is None else min(max_tokens, room),
         sampling=sampling,
         stop_token_ids=eos_ids.union(sampling.stop_token_ids),
         seed=fallback_seed if sampling.seed is None else sampling.seed,

@@ -80,7 +80,7 @@ class OutputProcessor:
 
     def _wants_more_tokens(self, choice: int) -> bool:
         """Whether the job's `max_tokens` allows more after the token that has just arrived."""
-        max_tokens = self._sampling.max_tokens
+        max_tokens = self._claim.request.max_tokens
         return max_tokens is None or len(self._outputs[choice].token_ids) + 1 < max_tokens
 
     async def _on_context_full(self, choice: int, token: Token) -> None:
