@@ -9,13 +9,13 @@ from msgspec import Struct
 from radixq_shared.jobs import Choice, Echo, FinishReason, Outcome, TokenLogprobs, ToolCall, Usage
 
 
-class Logprobs(Struct, frozen=True, array_like=True):
+class Logprobs(Struct, frozen=True, array_like=True, gc=False):
     chosen: float
     top_ids: list[int]
     top: list[float]
 
 
-class Raw(Struct, frozen=True, array_like=True):
+class Raw(Struct, frozen=True, array_like=True, gc=False):
     """What the engine said with a token. A client may hear it later, but a successor needs it."""
 
     finish_reason: FinishReason | None

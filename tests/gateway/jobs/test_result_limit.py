@@ -1,8 +1,12 @@
 """How much one request may generate."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from radixq_shared.store.jobs import records
+from radixq_shared.messages import Work
+from radixq_shared.store.jobs import lifecycle, records
+from radixq_worker.inputs.engine_request import engine_request
 from radixq_worker.inputs.truncation.limit import prompt_limit
 from tests.support.in_process import InProcess
 
@@ -49,7 +53,9 @@ async def test_a_request_without_a_length_gets_the_longest_that_fits(submit, db)
 async def test_the_limit_is_not_taken_for_a_length_that_the_client_expects(submit, db):
     """The prompt would be cut to make room for it, and the key's rate limit charged with it."""
     job_id = (await submit(n=40, truncate_prompt_tokens=-1)).raise_for_status().json()["id"]
-    request = db(records.read_request, job_id)
-    assert request.max_tokens == 125_000
-    assert prompt_limit(request, 131_072).tokens == 131_071
+    claim = db(lifecycle.claim, Work(job_id, lifecycle.FIRST_DISPATCH), "long")
+    assert prompt_limit(claim.request, 131_072).tokens == 131_071
     assert db.sql("SELECT estimated_tokens FROM jobs")[0][0] < 20_000
+    prompt = SimpleNamespace(token_ids=[1], images=(), grammar=None)
+    capacity = SimpleNamespace(max_length=131_072)
+    assert engine_request(claim, 0, prompt, capacity, 2, frozenset()).max_tokens == 125_000

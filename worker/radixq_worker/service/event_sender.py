@@ -35,7 +35,9 @@ class EventSender:
         self.put(gateway, Checkpointed(job_id, position, deltas if _is_small(deltas) else []))
 
     def ended(self, gateway: str, job_id: str, outcome: Outcome) -> None:
-        self.put(gateway, Ended(job_id, outcome if _is_small(outcome) else None))
+        # The count of tokens spares a huge outcome from being encoded only to be measured.
+        fits = outcome.usage.completion_tokens <= MAX_INLINE_BYTES and _is_small(outcome)
+        self.put(gateway, Ended(job_id, outcome if fits else None))
 
     def _flush(self) -> None:
         pending, self._pending = self._pending, defaultdict(list)
