@@ -16,7 +16,7 @@ from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Failure
 from radixq_shared.logs import about
-from radixq_shared.store import StoreFull, StoreUnavailable
+from radixq_shared.store import StoreFull, StoreUnavailable, TooManyCopies
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,8 @@ def _failure(request: Request, error: Exception) -> Failure:
             return Failure(400, "incomplete_body", "The body was cut short.")
         case StoreFull():
             return Failure(503, "disk_full", "The database's disk is full, so this was not stored.")
+        case TooManyCopies():
+            return Failure(503, "unavailable", str(error))
         case StoreUnavailable() | BrokerUnavailable():
             log.warning("%s", error, extra=about(request_id=request.scope["request_id"]))
             part = "database" if isinstance(error, StoreUnavailable) else "broker"

@@ -71,7 +71,7 @@ async def cancel_job(job_id: str, request: Request) -> Response:
 @Operation(Access.CLIENT, returns=Deleted)
 async def delete_job(job_id: str, request: Request) -> Response:
     """Remove its prompt, images and answer. Its status and usage stay."""
-    await erase(request, await find(request, "job", records.read, job_id))
+    await erase(request, await find(request, "job", records.read_without_outcome, job_id))
     return JsonResponse({"id": job_id, "object": "job.deleted", "deleted": True})
 
 

@@ -191,6 +191,9 @@ class _Submission:
             refuse(LAST_EVENT_ID, "goes only with a stream")
         if self._as_job and not first.finished_at:
             await store.write(recovery.keep, first.id)
+        if not self._as_job and (asked.stream or not self._detached):
+            # A feed reads it again, and could wait for ever for the room that this copy takes.
+            first = replace(first, outcome=None)
         return _Accepted(first, asked.stream)
 
     def _matches(self, first: StoredJob, asked: JobRequest) -> bool:

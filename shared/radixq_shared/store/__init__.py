@@ -5,6 +5,6 @@ Synchronous code runs them on a `Database`, and asynchronous code through a `Sto
 """
 
 from radixq_shared.store.sql.database import Database
-from radixq_shared.store.sql.group_commit import Store, StoreFull, StoreUnavailable
+from radixq_shared.store.sql.group_commit import Store, StoreFull, StoreUnavailable, TooManyCopies
 
-__all__ = ["Database", "Store", "StoreFull", "StoreUnavailable"]
+__all__ = ["Database", "Store", "StoreFull", "StoreUnavailable", "TooManyCopies"]

@@ -1,10 +1,12 @@
 """A result of many megabytes is read, worded and sent a piece at a time."""
 
 import asyncio
+import gc
 import json
 import struct
 import threading
 
+import httpx2
 import pytest
 
 from radixq_gateway.dialects.registry import DIALECTS
@@ -27,8 +29,11 @@ from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_worker.service.event_sender import EventSender
 from tests.support.credentials import admin_token, bearer
 from tests.support.in_process import InProcess
+from tests.support.listening import Reader, listening
+from tests.support.servers import eventually
 from tests.support.stores import DONE
 
+CHAT = "/v1/chat/completions"
 WIDTH = 4096
 
 
@@ -146,6 +151,47 @@ async def test_large_reads_hold_up_no_small_one(db, store):
     finally:
         release.set()
     assert all(job.outcome.is_large for job in await reads)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_slow_clients_hold_only_their_own_key_s_room_and_only_until_they_leave(
+    db, store, monkeypatch, request
+):
+    monkeypatch.setattr(slow_reads, "MAX_COPIED_BYTES", LARGE_BYTES)
+    too_long_to_buffer = Outcome(Status.COMPLETED, [Choice("a" * 10**6, [], None, "stop")] * 12)
+    path = f"/v1/jobs/{db.complete(too_long_to_buffer, endpoint=CHAT).job_id}"
+    of_another_key = db.complete(scored(1), tenant="bob").job_id
+    gc.disable()  # a file must not wait for a collection
+    request.addfinalizer(gc.enable)
+    async with listening(db, store) as gateway:
+        slow = await Reader.open(gateway.http, path)
+        refusal = await gateway.http.get(path)
+        assert (slow.response.status_code, refusal.status_code) == (200, 503)
+        assert "large results" in refusal.json()["error"]["message"]
+        assert (await store.read(records.read, of_another_key)).outcome.is_large
+        await slow.response.aclose()
+        await asyncio.to_thread(eventually, lambda: httpx2.get(gateway.url + path).is_success)
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_large_result_is_deleted_without_room_for_a_copy(rig, monkeypatch):
+    monkeypatch.setattr(slow_reads, "MAX_COPIED_BYTES", 0)
+    for path, endpoint in [("/v1/jobs", CHAT), (CHAT, CHAT), ("/v1/responses", "/v1/responses")]:
+        job_id = rig.db.complete(scored(1), endpoint=endpoint).job_id
+        assert (await rig.http.get(f"/v1/jobs/{job_id}")).status_code == 503
+        assert (await rig.http.delete(f"{path}/{job_id}")).status_code == 200
+        assert rig.db(records.read, job_id).content == "purged"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_a_repeat_needs_room_for_only_one_copy(rig, monkeypatch):
+    monkeypatch.setattr(slow_reads, "MAX_COPIED_BYTES", LARGE_BYTES)
+    chat = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+    key = {"idempotency-key": "a"}
+    await rig.http.post(CHAT, json=chat, headers=key | {"prefer": "respond-async"})
+    [job_id] = rig.complete(1, scored(1))
+    repeat = await asyncio.wait_for(rig.http.post(CHAT, json=chat, headers=key), 20)
+    assert repeat.json()["id"] == job_id
 
 
 def test_a_result_that_is_purged_while_it_is_read_is_reported_as_purged(db, monkeypatch):

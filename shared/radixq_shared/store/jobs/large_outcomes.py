@@ -34,6 +34,7 @@ def read(connection: Connection, job_id: str, tenant: str) -> Outcome | None:
     """None if the outcome has just been removed."""
     slow_reads.announce(connection, tenant)
     spool = Spool(connection, job_contents.c.outcome, job_id)
+    slow_reads.count(connection, spool)
     if not spool.size:
         return None
     end = spool.find(_AFTER_CHOICES, 0, spool.size)

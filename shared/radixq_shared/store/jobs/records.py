@@ -91,6 +91,14 @@ def read_some(connection: Connection, job_ids: Sequence[str], max_bytes: int) ->
     return [_with_outcome(connection, rows[id]) for id in wanted if id in rows]
 
 
+def read_without_outcome(
+    connection: Connection, job_id: str, tenant: str | None = None
+) -> StoredJob | None:
+    query = _WITHOUT_OUTCOMES.where(jobs.c.id == job_id, owned(jobs, tenant))
+    row = connection.execute(query).one_or_none()
+    return _stored(row, None) if row else None
+
+
 def read_without_outcomes(connection: Connection, job_ids: Collection[str]) -> list[StoredJob]:
     query = _WITHOUT_OUTCOMES.where(jobs.c.id.in_(job_ids))
     return [_stored(row, None) for row in connection.execute(query)]

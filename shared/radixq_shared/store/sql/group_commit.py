@@ -24,7 +24,7 @@ from radixq_shared.store.sql.ledger import Commit, Ledger
 from radixq_shared.store.sql.merging import Mergeable
 from radixq_shared.store.sql.pacing import Pacer
 from radixq_shared.store.sql.scrubbing import Scrubber
-from radixq_shared.store.sql.slow_reads import SlowRead, only_if_quick
+from radixq_shared.store.sql.slow_reads import Copies, SlowRead, counting, only_if_quick
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +43,11 @@ class StoreUnavailable(ConnectionError):
 class StoreFull(StoreUnavailable):
     def __init__(self) -> None:
         super().__init__("The database's disk is full")
+
+
+class TooManyCopies(StoreUnavailable):
+    def __init__(self) -> None:
+        super().__init__("Too many of this key's large results are being sent at once.")
 
 
 @dataclass(slots=True)
@@ -72,6 +77,7 @@ class Store:
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._readers = ThreadPoolExecutor(2, thread_name_prefix="store-read")
         self._slow_readers = FairExecutor(1, "store-slow-read")
+        self._copies: defaultdict[str, Copies] = defaultdict(Copies)  # by tenant
         self._browsers = ThreadPoolExecutor(2, thread_name_prefix="store-browse")
         self._writer = threading.Thread(target=self._write_forever, name="store-write", daemon=True)
         self._writer.start()
@@ -130,7 +136,14 @@ class Store:
             quickly = partial(only_if_quick, run)
             return await loop.run_in_executor(self._readers, _read, connect, quickly)
         except SlowRead as slow:
-            return await self._slow_readers.run(slow.tenant, _read, connect, run)
+            tenant = slow.tenant
+        return await self._slow_readers.run(tenant, self._read_slowly, self._copies[tenant], run)
+
+    def _read_slowly(self, copies: Copies, operation: Callable[[Connection], T]) -> T:
+        """A tenant has one of these at a time, so only one thread uses its `copies`."""
+        if copies.is_full:
+            raise TooManyCopies
+        return _read(self._database.reading, partial(counting, copies, operation))
 
     async def browse(
         self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs

@@ -74,10 +74,10 @@ async def retrieve_chat_completion(completion_id: str, request: Request) -> Resp
 @router.post("/{completion_id}")
 @Operation(Access.CLIENT, takes=CompletionUpdate, returns=schemas.ChatCompletion)
 async def update_chat_completion(completion_id: str, request: Request) -> Response:
-    gateway, job = gateway_of(request), await _completed(request, completion_id)
+    gateway, job_id = gateway_of(request), (await _completed(request, completion_id)).id
     update = await gateway.bodies.read(request, CompletionUpdate)
-    await gateway.store.write(records.set_metadata, job.id, update.metadata)
-    return JsonResponse(body_of(await _completed(request, job.id), CHAT))
+    await gateway.store.write(records.set_metadata, job_id, update.metadata)
+    return JsonResponse(body_of(await _completed(request, job_id), CHAT))
 
 
 @router.delete("/{completion_id}")
@@ -109,17 +109,18 @@ async def list_messages(
     return page_response([stored_message(*entry, urls) for entry in messages.items()], has_more)
 
 
-async def _ended(request: Request, id: str) -> StoredJob:
-    job = await find(request, "completion", records.read, id)
+async def _ended(request: Request, id: str, *, with_outcome: bool = False) -> StoredJob:
+    read = records.read if with_outcome else records.read_without_outcome
+    job = await find(request, "completion", read, id)
     if job.endpoint != CHAT.path or job.content != Content.KEPT:
         raise not_found("completion", id)
-    if job.outcome is None:
+    if not job.finished_at:
         raise not_found("completion", id, "has not finished yet")
     return job
 
 
 async def _completed(request: Request, id: str) -> StoredJob:
-    job = await _ended(request, id)
+    job = await _ended(request, id, with_outcome=True)
     if job.outcome and (error := CHAT.rename_in(job.outcome).error):
         raise not_found("completion", id, f"has no result: {error.message.removesuffix('.')}")
     return job

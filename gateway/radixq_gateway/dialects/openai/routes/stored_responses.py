@@ -63,7 +63,7 @@ async def retrieve_response(
     stream: bool = False,
     starting_after: Annotated[int, Query(ge=-1)] = -1,
 ) -> Response:
-    gateway, job = gateway_of(request), await _stored(request, response_id)
+    gateway, job = gateway_of(request), await _stored(request, response_id, with_outcome=not stream)
     if not stream:
         return JsonResponse(body_of(job, RESPONSES))
     if not job.options["background"] or not (await _request_of(request, job)).stream:
@@ -84,7 +84,8 @@ async def retrieve_response(
 @Operation(Access.CLIENT, returns=schemas.Response)
 async def cancel_response(response_id: str, request: Request) -> Response:
     await cancelled(request, await _stored(request, response_id))
-    return JsonResponse(body_of(await _stored(request, response_id), RESPONSES))
+    job = await _stored(request, response_id, with_outcome=True)
+    return JsonResponse(body_of(job, RESPONSES))
 
 
 @router.delete("/{response_id}")
@@ -117,8 +118,9 @@ async def list_input_items(
     return page_response(page, has_more)
 
 
-async def _stored(request: Request, id: str) -> StoredJob:
-    job = await find(request, "response", records.read, id)
+async def _stored(request: Request, id: str, *, with_outcome: bool = False) -> StoredJob:
+    read = records.read if with_outcome else records.read_without_outcome
+    job = await find(request, "response", read, id)
     if job.endpoint != RESPONSES.path or job.content != Content.KEPT:
         raise not_found("response", id)
     return job
