@@ -7,6 +7,7 @@ import triton.language as tl
 from triton.language.target_info import cuda_capability_geq
 
 from radixq_worker.kernels.packed import Packed
+from radixq_worker.kernels.triton.target import is_hopper
 
 
 @triton.jit
@@ -79,16 +80,24 @@ def read_tile(
 
 
 @triton.jit
+def _wait_for_product() -> None:
+    """On Hopper, Triton 3.6 would unpack the next tile into registers that are still being read."""
+    if is_hopper():
+        wait: tl.constexpr = "wgmma.wait_group.sync.aligned 0; // $0"
+        tl.inline_asm_elementwise(wait, "=r", [], tl.int32, is_pure=False, pack=1)
+
+
+@triton.jit
 def add_product(
     total: tl.tensor, values: tl.tensor, scales: tl.tensor, x: tl.tensor, BITS: tl.constexpr
 ) -> tl.tensor:
     """Add a tile times `[DEPTH, tokens]` inputs to `[rows, tokens]` sums.
 
     The weights are on the left, because only that side of a product can come from registers."""
-    # Scaled weights let the tensor cores run on while the next tile is read. FP8's scales are too
-    # small for float16, so they apply to the sums.
+    # Scaled weights need no second set of sums. FP8's scales are too small for float16.
     if BITS == 4:
         total = tl.dot(values * scales.to(x.dtype), x, total, input_precision="ieee")
+        _wait_for_product()
     else:
         total += tl.dot(values, x, input_precision="ieee") * scales
     return total
