@@ -19,12 +19,12 @@ import httpx2
 from benchmarks.cluster import Cluster
 from benchmarks.servers import PostgreSQL, RabbitMQ, RabbitMQCluster, balancer
 from benchmarks.traffic import audit, chats
-from benchmarks.traffic.client import Client
+from benchmarks.traffic.client import Client, Kind
 from benchmarks.traffic.records import Fate, Record
 
 log = logging.getLogger(__name__)
 
-LOAD = {chats.plain: 1.0, chats.stream: 1.0, chats.detached: 1.0}
+LOAD: dict[Kind, float] = {chats.plain: 1, chats.stream: 1, chats.detached: 1}
 CLIENTS = 3
 PATIENCE_SECONDS = 120
 PROBE_SECONDS = 2

@@ -20,6 +20,7 @@ from benchmarks.quality.reference import Reference
 from benchmarks.quality.rounding import calibrate, input_rounding
 from benchmarks.quality.scenarios import SCENARIOS
 from benchmarks.quantisers import LAYOUTS, quantise
+from benchmarks.ready_pixels import ReadyPixels
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import KVCacheDType, Quantization, WorkerSettings
 from radixq_worker.engine.startup.build import build_engine
@@ -99,7 +100,8 @@ def measure(model: Path, baseline: Path, reference: Path, options: argparse.Name
         kv_cache_tokens=slots,
         deterministic=options.deterministic,
     )
-    engine = build_engine(model, settings)
+    pixels = ReadyPixels()
+    engine = build_engine(model, settings, pixel_fd=pixels.fd)
 
     print(f"{count * length:,} tokens in {count} passages, {dtype} on {device}")
     print("Each pair is radixq's figure and then transformers'.")

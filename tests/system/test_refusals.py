@@ -126,7 +126,7 @@ def test_images_that_overflow_the_context_once_expanded(server, images):
 
 @pytest.mark.parametrize(
     ("arguments", "why"),
-    [("x" * 1_000_000, "bytes"), ("[" * 900 + "]" * 900, "")],
+    [("x" * 1_000_000, "too long"), ("[" * 900 + "]" * 900, "")],
     ids=["enormous", "nested"],
 )
 def test_monstrous_tool_calls(server, arguments, why):

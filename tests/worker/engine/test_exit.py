@@ -7,10 +7,12 @@ from radixq_shared.jobs import Sampling
 from radixq_shared.settings import LogSettings, WorkerSettings
 from radixq_worker.engine.protocol import FRAME_LENGTH, LoadModel, Request, frame
 from radixq_worker.service.engine_client.client import COMMAND
+from tests.support.engines import PIXELS
 
 
 def test_a_write_to_a_lost_service_is_not_a_crash(tiny_model):
     service, theirs = socket.socketpair()
+    socket.send_fds(service, [b"\0"], [PIXELS.fd])
     command = [*COMMAND, LogSettings().model_dump_json(), str(theirs.fileno())]
     with theirs:
         engine = subprocess.Popen(

@@ -26,9 +26,10 @@ class MarkedTextEncoder:
         self,
         images: ImagePromptEncoder | None,
         special_tokens: tuple[list[int], list[int]],
-        context_length: int,
+        context_length: int | None,
     ) -> None:
-        """The tokenizer adds `special_tokens` before and after a text."""
+        """The tokenizer adds `special_tokens` before and after a text. Images that alone fill
+        `context_length` are refused."""
         self._images = images
         self._markup = images.markup if images else Markup()
         self._special_tokens = special_tokens
@@ -72,8 +73,9 @@ class MarkedTextEncoder:
         if not images or self._images is None:
             return Tokens(tokenise(texts[0], True))
         try:
-            if (needed := self._images.count_tokens(images, sizes)) >= self._context_length:
-                context, detail = self._context_length, "That counts only its images."
+            context = self._context_length
+            if context and (needed := self._images.count_tokens(images, sizes)) >= context:
+                detail = "That counts only its images."
                 raise overflow(needed, context, "prompts", answer=1, is_exact=False, detail=detail)
             return Tokens(*self._images.encode(texts, tokenise, images, sizes, tenant))
         except image_files.BadImage as error:

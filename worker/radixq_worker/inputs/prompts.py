@@ -79,6 +79,7 @@ class PromptEncoder:
         """An encoder for prompts that need not fit in the context."""
         encoder = copy.copy(self)
         encoder._limits = SizeLimits.for_counting(self._limits.context)
+        encoder._marked = MarkedTextEncoder(self._images, added_around(self.backend), None)
         return encoder
 
     def bare_ids(self, text: str) -> list[int]:

@@ -16,6 +16,7 @@ from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes import counting
 from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.translation.json_pieces import lazy_map
 from radixq_shared import __version__
 
 router = APIRouter()
@@ -37,7 +38,7 @@ async def tokenize(request: Request) -> Response:
         with_spellings=body.return_token_strs,
         add_special_tokens=body.add_special_tokens,
     )
-    spelled = map(tokens.spellings.__getitem__, tokens.ids) if body.return_token_strs else None
+    spelled = lazy_map(tokens.spellings.get, tokens.ids) if body.return_token_strs else None
     sizes = {"count": tokens.count, "max_model_len": model.context_length}
     return JsonResponse(sizes | {"tokens": tokens.ids, "token_strs": spelled})
 
