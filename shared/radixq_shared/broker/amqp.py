@@ -28,9 +28,10 @@ class Connection:
         self.failure: BrokerUnavailable | None = None  # why it has closed
         self._pending: set[asyncio.Future[Any]] = set()
         self._opened = self.expect()
+        self._is_opening, self._is_abandoned = True, False
         self._pika = AsyncioConnection(
             parameters,
-            on_open_callback=lambda _: _resolve(self._opened, None),
+            on_open_callback=self._on_opened,
             on_open_error_callback=self._on_closed,
             on_close_callback=self._on_closed,
             custom_ioloop=asyncio.get_running_loop(),
@@ -89,10 +90,19 @@ class Connection:
             raise BrokerUnavailable("RabbitMQ did not answer in time") from None
 
     async def close(self) -> None:
+        if self._is_opening:  # pika's abort races with its connect, so we close once that is over
+            self._is_abandoned = True
+            return
         with suppress(AMQPError):
             self._pika.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(self.closed.wait(), 2)
+
+    def _on_opened(self, _: object) -> None:
+        self._is_opening = False
+        _resolve(self._opened, None)
+        if self._is_abandoned:
+            self._pika.close()
 
     def _on_channel_closed(self, reason: BaseException) -> None:
         if not isinstance(reason, ChannelClosedByClient):
