@@ -7,7 +7,8 @@ import logging
 import os
 import signal
 import sys
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 
 import uvloop
 from prometheus_client import disable_created_metrics
@@ -24,9 +25,25 @@ LARGE_BLOCK_BYTES = 4 << 20
 
 def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     """Enter the role, print the greeting that it yields, and leave it on SIGINT or SIGTERM."""
+    configure(settings)
+    only_json = settings.log_format == LogFormat.JSON
+    try:
+        uvloop.run(_run(role, only_json))
+    except* (CommandError, ConnectionError) as errors:
+        if only_json:
+            log.critical("%s", first_error(errors))
+            sys.exit(1)
+        raise CommandError(first_error(errors)) from None
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Each task group that an error leaves wraps it once more."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def configure(settings: LogSettings) -> None:
     logs.configure(settings)
     supervision.supervise_threads()
-    only_json = settings.log_format == LogFormat.JSON
     # Prometheus would store them as so many more series.
     disable_created_metrics()  # type: ignore[no-untyped-call]
     # The store's thread gives up the interpreter's lock for every statement. At the default of
@@ -35,13 +52,15 @@ def run(role: AbstractAsyncContextManager[str], settings: LogSettings) -> None:
     # At the default of 700, the objects of every open request are traversed again and again.
     gc.set_threshold(20_000)
     _give_large_blocks_back()
+
+
+@contextmanager
+def frozen_heap() -> Iterator[None]:
+    gc.freeze()  # or a full collection would stall every stream on the libraries' objects
     try:
-        uvloop.run(_run(role, only_json))
-    except* (CommandError, ConnectionError) as errors:
-        if only_json:
-            log.critical("%s", errors.exceptions[0])
-            sys.exit(1)
-        raise CommandError(errors.exceptions[0]) from None
+        yield
+    finally:
+        gc.unfreeze()  # extension modules take frozen objects for leaks, and say so at exit
 
 
 def _give_large_blocks_back() -> None:
@@ -69,12 +88,9 @@ async def _run(role: AbstractAsyncContextManager[str], only_json: bool) -> None:
         loop.add_signal_handler(number, on_signal, number)
     async with role as greeting:
         started = True
-        gc.freeze()  # or a full collection would stall every stream on the libraries' objects
-        if only_json:
-            log.info("%s", greeting)
-        else:
-            print(greeting, flush=True)
-        try:
+        with frozen_heap():
+            if only_json:
+                log.info("%s", greeting)
+            else:
+                print(greeting, flush=True)
             await stop.wait()
-        finally:
-            gc.unfreeze()  # extension modules take frozen objects for leaks, and say so at exit

@@ -6,7 +6,7 @@ import logging
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from ipaddress import ip_address
 
 import uvicorn
@@ -35,14 +35,16 @@ STALL_SECONDS = 120
 TLS_CLOSE_SECONDS = 2
 
 
-def listen(settings: GatewaySettings) -> socket.socket:
+def listen(settings: GatewaySettings, reuse_port: bool = False) -> socket.socket:
     """Take the port. This comes first, so that neither a busy one nor a bad certificate is found
     after a model has loaded."""
     tls_context(settings)
     host, port = settings.host, settings.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=BACKLOG)
+        listener = socket.create_server(
+            address, family=family, backlog=BACKLOG, reuse_port=reuse_port
+        )
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise CommandError(f"Port {port} is in use. Choose another with --port.") from error
@@ -50,6 +52,23 @@ def listen(settings: GatewaySettings) -> socket.socket:
     if sys.platform == "linux":  # connections inherit it
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALL_SECONDS)
     return listener
+
+
+@contextmanager
+def listen_for_each_process(settings: GatewaySettings) -> Iterator[list[socket.socket]]:
+    """Linux spreads a port's connections evenly over its sockets. If the processes shared one
+    socket, whichever woke first would take a whole burst."""
+    count = settings.api_server_count
+    if count > 1 and sys.platform != "linux":
+        raise CommandError("--api-server-count above 1 needs Linux.")
+    # This socket shares with nobody, so it finds a port in use even if its owner would share it.
+    with listen(settings) as alone:
+        if count == 1:
+            yield [alone]
+            return
+        settings = settings.model_copy(update={"port": alone.getsockname()[1]})
+    with ExitStack() as stack:
+        yield [stack.enter_context(listen(settings, reuse_port=True)) for _ in range(count)]
 
 
 async def require_protection(

@@ -143,6 +143,13 @@ class GatewaySettings(_DrainSettings):
     port: int = Field(
         8000, ge=0, le=65535, description="The port to listen on; 0 picks a free port."
     )
+    api_server_count: int = Field(
+        1,
+        ge=1,
+        le=128,
+        description="Gateway processes that share the port, to use more cores. "
+        "More than one needs --broker and Linux.",
+    )
     allow_open_access: bool = Field(
         False,
         description="Listen beyond loopback, and accept any host name, even if no key exists.",

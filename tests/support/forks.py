@@ -61,6 +61,7 @@ def _run(module, arguments, environment, folder, stdout, stderr, preexec_fn):
         os.dup2(file, stream.fileno())
         os.close(file)
     importlib.import_module(_PRELOADED)  # the fork server keeps quiet if it could not
+    multiprocessing.current_process().daemon = False  # or it could have no children of its own
     os.chdir(folder)
     if preexec_fn:
         preexec_fn()

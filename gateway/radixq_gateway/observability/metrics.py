@@ -9,7 +9,10 @@ class GatewayMetrics:
     def __init__(self) -> None:
         self.registry = registry = process_registry()
         self.open_requests = Gauge(
-            "radixq_http_requests_open", "HTTP requests that are being answered.", registry=registry
+            "radixq_http_requests_open",
+            "HTTP requests that are being answered.",
+            registry=registry,
+            multiprocess_mode="sum",
         )
         self._requests = Counter(
             "radixq_http_requests",
@@ -32,6 +35,7 @@ class GatewayMetrics:
             "Requests that are no jobs yet, as their model has no worker.",
             ["model"],
             registry=registry,
+            multiprocess_mode="sum",
         )
         self.accepted = Counter(
             "radixq_jobs_accepted",
