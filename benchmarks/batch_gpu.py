@@ -80,7 +80,7 @@ def _first_token_ms(fleet: BatchFleet, jobs: Sequence[Job]) -> float:
     batches, batch = fleet.client.batches, fleet.start(ENDPOINT, _upload(fleet, unseen))
     while not batches.retrieve(batch.id).in_progress_at:
         time.sleep(0.1)
-    arrivals = [Job(job.prompt, 2, 3 * job.arrival) for job in scenario("idle", 0)]
+    arrivals = [Job(job.prompt, 2, 3 * job.arrival) for job in scenario("spaced", 0)]
     traces = stream_all(fleet.gateway.url, fleet.model, arrivals)
     batches.cancel(batch.id)  # which fails if the batch did not last for the whole measurement
     return 1000 * median(trace.times[0] - trace.sent for trace in traces)

@@ -9,7 +9,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.workloads import SHAPES, WORKLOADS
 
-BARS = {"engine": ("engine alone", "#9db7d5"), "stack": ("whole stack", "#24548c")}
+BLUE, ORANGE = "#24548c", "#c2410c"
+BARS = {"engine": ("engine alone", "#9db7d5"), "stack": ("whole stack", BLUE)}
 BAR_HEIGHT = 0.38
 
 
@@ -29,15 +30,19 @@ def main() -> None:
             multiples = [run["seconds"] / run["floor"] for run in runs]
             bars = axes.barh(places, multiples, BAR_HEIGHT, label=label, color=colour)
             axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
-        axes.axvline(1, color="#c2410c", linewidth=1, label="the card's floor")
+        axes.axvline(1, color=ORANGE, linewidth=1, label="the card's floor")
         axes.set_yticks(range(len(WORKLOADS)), WORKLOADS)
         axes.set(title=f"{shape} on {figures['card']}", xlabel="time, as a multiple of the floor")
         axes.margins(x=0.12)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    save(figure, options.chart)
+
+
+def save(figure: Figure, path: Path) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "radixq"}):  # small, and repeatable
-        figure.savefig(options.chart, metadata={"Date": None})
+        figure.savefig(path, metadata={"Date": None})
 
 
 if __name__ == "__main__":

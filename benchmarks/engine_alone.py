@@ -42,7 +42,7 @@ class EngineAlone:
 
     def _request(self, index: int, job: Job) -> Request:
         if isinstance(job.prompt, bytes):
-            image = ImageRef(hashlib.sha256(job.prompt).hexdigest(), "low")
+            image = ImageRef(hashlib.sha256(job.prompt).hexdigest(), job.detail)
             chat = ChatPrompt([Message("user", [image, QUESTION])])
             prompt = self._pixels.encode(self._encoder, chat, {image.sha256: job.prompt})
         else:

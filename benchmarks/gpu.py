@@ -8,28 +8,26 @@ import gc
 import json
 import statistics
 import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from benchmarks import card, workloads
-from benchmarks.dummy_models import CONFIGS, write_model
+from benchmarks.dummy_models import TOKENIZER, write_model
 from benchmarks.engine_alone import EngineAlone
 from benchmarks.jobs import Target, measure, scenario
+from benchmarks.processes import in_own_process
 from benchmarks.whole_stack import whole_stack
 from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.models.loading.hub import locate
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 SCENARIOS = {
-    "8b": [*workloads.WORKLOADS, "sampled", "idle", "interference"],
-    "0.6b": [*workloads.WORKLOADS, "idle", "requests"],
+    "8b": [*workloads.WORKLOADS, "sampled", "spaced", "interference"],
+    "0.6b": [*workloads.WORKLOADS, "spaced", "requests"],
     "8b-vision": ["images"],
 }
 # Sampling costs the engine alone. The others matter as a client sees them.
@@ -50,8 +48,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--broker", help="RabbitMQ's URL. Without it, only the engine alone runs.")
     parser.add_argument("--database", help="Default: SQLite in a temporary folder.")
-    parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--shapes", nargs="+", choices=CONFIGS, default=list(CONFIGS))
+    parser.add_argument("--tokenizer", default=TOKENIZER)
+    parser.add_argument("--shapes", nargs="+", choices=SCENARIOS, default=list(SCENARIOS))
     parser.add_argument("--only", nargs="+", metavar="SCENARIO")
     parser.add_argument("--runs", type=int, default=3, help="Each figure is the median of these.")
     parser.add_argument("--no-baseline", action="store_true", help="Leave out transformers.")
@@ -59,8 +57,8 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="Also write the figures to this file.")
     options = parser.parse_args()
 
-    bandwidth, flops = _in_own_process(card.ceilings)
-    name = _in_own_process(torch.cuda.get_device_name)
+    bandwidth, flops = in_own_process(card.ceilings)
+    name = in_own_process(torch.cuda.get_device_name)
     print(f"{name}: {bandwidth / 1e12:.2f} TB/s, {flops / 1e12:.0f} TFLOP/s; latencies in ms")
     print(f"{'':32}" + "".join(f"{title:>10}" for title in COLUMNS.values()))
     rows: dict[tuple[str, str, str], Row] = {}
@@ -86,7 +84,7 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = write_model(shape, locate(options.tokenizer), Path(scratch) / "model")
         settings = WorkerSettings(load_format=LoadFormat.DUMMY, deterministic=options.deterministic)
-        yield from _in_own_process(_run_engine, folder, settings, names, options.runs)
+        yield from in_own_process(_run_engine, folder, settings, names, options.runs)
         if options.broker:
             database = options.database or f"sqlite:///{scratch}/radixq.db"
             flags = ["--load-format", "dummy", "--dtype", "bfloat16"]
@@ -95,7 +93,7 @@ def _run_shape(shape: str, options: argparse.Namespace) -> Iterator[Row]:
                 yield {"scenario": "start", "mode": "worker", "seconds": stack.startup_seconds}
                 yield from (_medians(stack, names, "stack", options.runs))
         if "single" in names and not options.no_baseline:
-            seconds = _in_own_process(card.transformers_single, folder)
+            seconds = in_own_process(card.transformers_single, folder)
             yield {"scenario": "single", "mode": "transformers", "seconds": seconds}
 
 
@@ -123,12 +121,6 @@ def _medians(target: Target, names: list[str], mode: str, runs: int) -> Iterator
             figures = [measure(target, scenario(name, seed)) for seed in range(runs)]
             medians = {key: statistics.median(run[key] for run in figures) for key in figures[0]}
             yield {"scenario": name, "mode": mode} | medians
-
-
-def _in_own_process(function: Callable[..., T], *arguments: object) -> T:
-    """Only the end of a process is sure to give back all of the GPU's memory."""
-    with ProcessPoolExecutor(1, get_context("fork")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 if __name__ == "__main__":

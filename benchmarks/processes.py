@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import psutil
 
@@ -20,6 +22,13 @@ _WORKER = re.compile(r"Worker (?P<id>\S+) is ready")
 _TASKS = re.compile("The background tasks are running")
 
 Launcher = Callable[..., subprocess.Popen[bytes]]
+T = TypeVar("T")
+
+
+def in_own_process(function: Callable[..., T], *arguments: object) -> T:
+    """Only the end of a process is sure to give back all of the GPU's memory."""
+    with ProcessPoolExecutor(1, get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 class Role:

@@ -1,0 +1,1 @@
+"""radixq against other OpenAI-compatible servers. See docs/reference/performance.md."""
