@@ -21,13 +21,13 @@ from sqlalchemy import (
     Table,
     Text,
     Update,
+    bindparam,
     case,
     cast,
     delete,
     false,
     func,
     insert,
-    literal,
     literal_column,
     select,
     true,
@@ -55,7 +55,9 @@ _SUMMARY = (
 _OUTCOME = {"id": Text(), "outcome": Text(), "answer": Text()}
 
 
-def insert_jobs(connection: Connection, states: Rows, contents: Rows) -> dict[str, datetime]:
+def insert_jobs(
+    connection: Connection, states: Rows, contents: Sequence[dict[str, Any]]
+) -> dict[str, datetime]:
     """Returns each job's creation time."""
     first, *rest = _insertion(connection.dialect.name)
     created_at: dict[str, datetime] = {}
@@ -81,7 +83,7 @@ def start_attempts(connection: Connection, offers: Rows) -> Sequence[Row[*tuple[
     return connection.execute(statement, {"offers": codec.encode(offers)}).all()
 
 
-def end_attempts(connection: Connection, endings: Rows) -> set[tuple[str, int]]:
+def end_attempts(connection: Connection, endings: Sequence[dict[str, Any]]) -> set[tuple[str, int]]:
     """Returns the id and the attempt of each job that was still running."""
     dialect = connection.dialect.name
     ended: set[tuple[str, int]] = set()
@@ -114,18 +116,14 @@ def _without_large_values(row: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _write_large_values(connection: Connection, job_id: str, row: Mapping[str, Any]) -> None:
-    def as_text(value: bytes) -> ColumnElement[str]:
-        if connection.dialect.name == "sqlite":
-            return cast(literal(value, LargeBinary), Text)
-        return func.convert_from(literal(value, LargeBinary), "UTF8")
-
-    theirs = update(job_contents).where(job_contents.c.job_id == job_id)
-    for name, value in row.items():
-        if _is_large(value):
-            statement = theirs.values({name: as_text(value)})
-            # A cached statement would keep the value with which it was first compiled.
-            connection.execute(statement, execution_options={"compiled_cache": None})
+def _write_large_values(connection: Connection, job_id: str, row: dict[str, Any]) -> None:
+    """Each value leaves the row, so that it is freed before SQLite copies the next."""
+    given = bindparam("given", type_=LargeBinary)
+    is_sqlite = connection.dialect.name == "sqlite"
+    as_text = cast(given, Text) if is_sqlite else func.convert_from(given, "UTF8")
+    for name in [name for name, value in row.items() if _is_large(value)]:
+        theirs = update(job_contents).where(job_contents.c.job_id == job_id)
+        connection.execute(theirs.values({name: as_text}), {"given": row.pop(name)})
 
 
 def _is_large(value: object) -> bool:
