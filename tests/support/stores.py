@@ -42,8 +42,8 @@ class Harness:
         with self.database.writing() as connection:
             return operation(connection, *arguments)
 
-    def sql(self, query):
-        return self(lambda connection: connection.execute(text(query)).all())
+    def sql(self, query, **values):
+        return self(lambda connection: connection.execute(text(query), values).all())
 
     def accept(self, timeout=60, **changes):
         job = new_job(timeout=timeout, **changes)

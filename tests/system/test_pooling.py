@@ -210,11 +210,12 @@ def test_the_most_inputs_go_on_from_where_their_engine_died(pooled, folders):
     job_id = pooled.http.post("/v1/embeddings", json=body, headers=ASYNC).json()["id"]
     eventually(lambda: engine.cpu_times().user > before + 0.4)
     engine.kill()
+    saved = eventually(lambda: Harness(pooled.database)(checkpoints.read, job_id))
+    assert len(saved) < len(prompts)
 
     response = pooled.http.get(f"/v1/jobs/{job_id}?wait=300")
     job = response.json()
     assert (job["attempts"], response.headers["transfer-encoding"]) == (2, "chunked")
-    assert 0 < len(Harness(pooled.database)(checkpoints.read, job_id)) < len(prompts)
     vectors = torch.tensor([item["embedding"] for item in job["result"]["data"]])
     sample = embeddings(folders["embedder"], prompts[::23], "mean")
     torch.testing.assert_close(vectors[::23], sample, atol=2e-5, rtol=0)
