@@ -14,15 +14,16 @@ from radixq_shared.jobs import ChatPrompt, Outcome, Status
 from radixq_shared.store.jobs.records import read_request
 from radixq_shared.store.sql import codec
 
-# The database itself counts the results that are written for each job.
+# The database itself counts the results that are written for each job. A large result follows an
+# empty placeholder, in the same transaction.
 _POSTGRESQL_TRIGGER = """
     CREATE FUNCTION note_ending() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO endings VALUES (NEW.job_id); RETURN NULL; END';
     CREATE TRIGGER note_ending AFTER UPDATE OF outcome ON job_contents
-        FOR EACH ROW EXECUTE FUNCTION note_ending()
+        FOR EACH ROW WHEN (NEW.outcome IS DISTINCT FROM '') EXECUTE FUNCTION note_ending()
 """
 _SQLITE_TRIGGER = """
-    CREATE TRIGGER note_ending AFTER UPDATE OF outcome ON job_contents
+    CREATE TRIGGER note_ending AFTER UPDATE OF outcome ON job_contents WHEN NEW.outcome IS NOT ''
         BEGIN INSERT INTO endings VALUES (NEW.job_id); END
 """
 _JOBS = """

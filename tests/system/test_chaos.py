@@ -119,3 +119,13 @@ def test_a_purged_job_is_not_hidden_from_the_audit(db):
     db(lifecycle.cancel, work.job_id)
     db(purging.purge, [work.job_id], JOB_EVENTS_ONLY)
     assert [*violations([], stored_jobs(cluster), [])] == [f"{work.job_id} is no client's job"]
+
+
+@pytest.mark.parametrize("length", [1, 2_000_000])
+def test_the_database_counts_each_result_that_is_written(db, length):
+    cluster = SimpleNamespace(database=db.database, sql=db.sql)
+    count_endings(cluster)
+    db.complete(completed("a" * length))
+    assert [job.endings for job in stored_jobs(cluster)] == [1]
+    db.sql("UPDATE job_contents SET outcome = outcome RETURNING 1")
+    assert [job.endings for job in stored_jobs(cluster)] == [2]
