@@ -11,6 +11,7 @@ from benchmarks.chaos.links import Link
 from benchmarks.servers import PgBouncer, PostgreSQLPair
 from radixq_shared.errors import CommandError
 from radixq_shared.store import Database, Store, StoreUnavailable
+from radixq_shared.store.sql.disk.postgresql import PostgresqlDisk
 from radixq_shared.store.sql.postgresql import connections, urls
 from tests.support.servers import required
 
@@ -98,6 +99,14 @@ async def test_a_list_of_hosts_leads_to_the_new_primary(pair, url, failure):
         await asyncio.to_thread(getattr(pair.primary, failure))
         await asyncio.to_thread(pair.promote)
         await writers.progress()
+
+
+@pytest.mark.slow
+def test_the_disks_check_survives_a_standby(pair, url):
+    """A standby cannot read the reserve, which is an unlogged table."""
+    standby = url.replace(str(pair.primary.port), str(pair.standby.port), 1)
+    with closing(Database(f"{standby}&target_session_attrs=any")) as database:
+        assert PostgresqlDisk(database).restore_reserve()
 
 
 @pytest.mark.slow

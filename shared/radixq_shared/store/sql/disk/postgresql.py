@@ -17,6 +17,8 @@ _MAY_PAD = """
     SELECT bool_and(has_table_privilege('padding', privilege))
     FROM unnest(ARRAY['SELECT', 'INSERT', 'TRUNCATE']) AS privilege
 """
+# A standby, which a pooler may lead to, can neither read an unlogged table nor fill it.
+_HAS_RESERVE = "SELECT pg_is_in_recovery() OR pg_relation_size('padding') > 0"
 # It returns to the disk the pages at each table's end that were deleted, or never committed.
 _VACUUM = (
     "VACUUM (SKIP_LOCKED) file_chunks, job_contents, images, turns, checkpoints, conversation_items"
@@ -73,7 +75,7 @@ class PostgresqlDisk:
 
 
 def _has_reserve(connection: Connection) -> bool:
-    return bool(connection.exec_driver_sql("SELECT EXISTS (SELECT FROM padding)").scalar())
+    return bool(connection.exec_driver_sql(_HAS_RESERVE).scalar())
 
 
 def _lock(connection: Connection) -> None:
