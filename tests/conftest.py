@@ -44,6 +44,12 @@ def pytest_configure():
     logging.getLogger("pika").setLevel(logging.CRITICAL)  # pages for each refused connection
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, because many tests wait for a server's timers."""
+    return os.cpu_count() + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Imports make a million lasting objects, which every full collection would traverse."""
