@@ -29,9 +29,12 @@ def test_each_line_is_answered_once(kind, tiny_model, tmp_path, request):
         lines = [line(str(i), server.model, str(i % 8), max_tokens=16) for i in range(SIZE)]
         batch = start(server.client, jsonl(lines))
         until(server.client, batch, lambda now: now.request_counts.completed > 20)
+        server.workers[0].engine().suspend()  # or the kill may fall between two waves of lines
         job = server.client.responses.create(
             model=server.model, input="a", background=True, extra_body={"ignore_eos": True}
         )
+        running = "SELECT DISTINCT batch_id IS NULL FROM request_log WHERE status = 'running'"
+        eventually(lambda: len(server.sql(running)) == 2)  # the job, and a line
         for role in server.roles:
             process = psutil.Process(role.process.pid)
             for each in (process, *process.children()):
