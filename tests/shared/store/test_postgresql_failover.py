@@ -47,7 +47,7 @@ class Writers:
 
     def __init__(self, url):
         self._url, self._stack, self._is_over = url, AsyncExitStack(), False
-        self.confirmed, self.refusals = [], []
+        self.confirmed = []
 
     async def __aenter__(self):
         database = self._stack.enter_context(closing(await asyncio.to_thread(Database, self._url)))
@@ -71,13 +71,20 @@ class Writers:
 
     async def progress(self):
         goal = len(self.confirmed) + 40
-        await self.until(lambda: len(self.confirmed) >= goal)
-
-    async def until(self, condition):
         async with asyncio.timeout(30):
-            while not condition():
+            while len(self.confirmed) < goal:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(asyncio.shield(self._tasks), 0.02)
+
+    async def until_refused(self, reason):
+        """With a new write, because all four tasks may be waiting on a commit that is in doubt."""
+        async with asyncio.timeout(30):
+            while True:
+                try:
+                    await self.store.write(lambda _: None)
+                except StoreUnavailable as error:
+                    if reason in str(error):
+                        return
 
     async def _write(self, numbers):
         def mark(connection, number):
@@ -87,8 +94,7 @@ class Writers:
             try:
                 await self.store.write(mark, number := next(numbers))
                 self.confirmed.append(number)
-            except StoreUnavailable as error:
-                self.refusals.append(str(error))
+            except StoreUnavailable:
                 await asyncio.sleep(0.05)
 
 
@@ -116,7 +122,7 @@ async def test_an_address_that_reaches_the_standby_first(pair, url, tmp_path):
             await asyncio.to_thread(pair.primary.stop)
             proxy.close()
             proxy.open([pair.standby.port])
-            await writers.until(lambda: any("is a standby" in each for each in writers.refusals))
+            await writers.until_refused("is a standby")
             await asyncio.to_thread(pair.promote)
 
 
@@ -125,7 +131,7 @@ async def test_a_pooler_that_reaches_the_standby_first(pair, url):
     with required(), PgBouncer.running(pair.primary.port) as pooler:
         async with Writers(pooler.url(url)) as writers:
             pooler.point_at(pair.standby.port)
-            await writers.until(lambda: any("is a standby" in each for each in writers.refusals))
+            await writers.until_refused("is a standby")
             await asyncio.to_thread(pair.primary.stop)
             await asyncio.to_thread(pair.promote)
 
