@@ -22,6 +22,7 @@ from radixq_shared.store import Database
 from radixq_shared.store.jobs import lifecycle
 from radixq_worker.engine.protocol import Token
 from radixq_worker.outputs.text import TextOutput
+from radixq_worker.service.attempts.sent_deltas import SentDeltas
 from radixq_worker.text.vocabulary import Vocabulary
 
 VOCABULARY_SIZE = 50_000
@@ -54,12 +55,12 @@ def measure(database: Database, limit: int, top_logprobs: int | None, stream: bo
         lifecycle.accept(connection, job)
         claim = lifecycle.claim(connection, Work(job.id, lifecycle.FIRST_DISPATCH), "worker")
     assert claim
-    idle, sent = peak_megabytes(), []
+    idle, sent = peak_megabytes(), SentDeltas()
     outputs = [TextOutput(n, sampling, vocabulary, begins_text=True) for n in range(sampling.n)]
     for output in outputs * length:
         delta = output.push(random_token(top_logprobs))
         if stream:  # as `GatewayCheckpointer` does
-            sent.append(delta)
+            sent.add(delta)
     held = peak_megabytes() - idle
     outcome = Outcome(Status.COMPLETED, [output.choice() for output in outputs])
     with database.writing() as connection:

@@ -7,7 +7,8 @@ from radixq_shared.jobs import JobRequest, Sampling
 
 
 def values_per_token(sampling: Sampling) -> int:
-    return 1 if sampling.top_logprobs is None else 2 + sampling.top_logprobs
+    """In proportion to a worker's memory."""
+    return 1 if sampling.top_logprobs is None else 4 + sampling.top_logprobs
 
 
 def within_result_limit(request: JobRequest, context_length: int, limit: int) -> JobRequest:

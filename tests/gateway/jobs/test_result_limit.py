@@ -30,12 +30,12 @@ MANY = {"n": 128, "logprobs": True, "top_logprobs": 20}
 
 
 async def test_a_request_past_the_limit_is_told_what_would_fit(submit, db):
-    for fields in ({"max_tokens": 1776}, {"min_tokens": 1776}):
+    for fields in ({"max_tokens": 1628}, {"min_tokens": 1628}):
         refusal = await submit(**MANY, **fields)
         error = refusal.json()["error"]
         assert (refusal.status_code, error["code"]) == (400, "limit_exceeded")
         assert "--max-result-values" in error["message"]
-        assert "1775 tokens" in error["message"]
+        assert "1627 tokens" in error["message"]
     assert not db.sql("SELECT id FROM jobs")
 
 
@@ -44,7 +44,7 @@ async def test_a_request_without_a_length_gets_the_longest_that_fits(submit, db)
         job_id = (await submit(**fields)).raise_for_status().json()["id"]
         return db(records.read_request, job_id).max_tokens
 
-    assert await max_tokens(**MANY) == 1775
+    assert await max_tokens(**MANY) == 1627
     assert await max_tokens(**MANY, max_tokens=1500) == 1500
     assert await max_tokens(n=8) is None
     assert await max_tokens(n=8, max_tokens=10**9) == 10**9  # the context is the tighter limit

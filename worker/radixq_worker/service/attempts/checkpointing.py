@@ -17,6 +17,7 @@ from radixq_shared.store import Store
 from radixq_shared.store.jobs import checkpoints, lifecycle
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import EndSignal
+from radixq_worker.service.attempts.sent_deltas import SentDeltas
 from radixq_worker.service.checkpoint_writer import CheckpointWriter, PendingCheckpoint
 from radixq_worker.service.event_sender import EventSender
 
@@ -70,7 +71,7 @@ class GatewayCheckpointer:
         self._store = store
         self._events = events
         self._in_sql = in_sql
-        self._sent: list[Delta] = []
+        self._sent = SentDeltas()
         self._fallback: SqlCheckpointer | None = None
 
     async def wait_until_stored(self, end_signal: EndSignal) -> None:
@@ -110,13 +111,12 @@ class GatewayCheckpointer:
         if self._fallback:
             self._fallback.record(delta)
         else:
-            self._sent.append(delta)
+            self._sent.add(delta)
             self._send(delta)
 
     def resend(self, offsets: dict[int, int]) -> None:
-        for delta in self._sent:
-            if delta.offset >= offsets.get(delta.choice, 0):
-                self._send(delta)
+        for delta in self._sent.since(offsets):
+            self._send(delta)
 
     async def close(self, resumable: bool) -> None:
         if self._fallback:
