@@ -51,6 +51,7 @@ class JobBuilder:
             request=request,
             images=files,
             metadata=draft.metadata,
+            end_user=draft.end_user,
             options=draft.options,
             open_options=draft.open_options,
             keep_content=draft.keep_content,

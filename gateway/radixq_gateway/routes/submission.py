@@ -148,7 +148,12 @@ class _Submission:
         if not (self._detached or model.can_serve(needs)):
             with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
                 job = place(job, await gateway.fleet.wait_for(model.name, needs))
-        return structs.replace(job, timeout=self._timeout)
+        return structs.replace(
+            job,
+            timeout=self._timeout,
+            request_id=self._request.scope["request_id"],
+            client_request_id=_client_request_id(self._request),
+        )
 
     async def _accept(self, idempotency: Idempotency | None) -> _Accepted:
         dispatcher, quota, feed = self._gateway.dispatcher, self._caller.quota, None
@@ -170,8 +175,9 @@ class _Submission:
     def _report(self, job: NewJob) -> None:
         self._gateway.metrics.accepted.labels(job.model).inc()
         note(self._request, job_id=job.id)
-        request_id = self._request.scope["request_id"]
-        fields = about(job_id=job.id, request_id=request_id, model=job.model, key_name=job.key_name)
+        fields = about(
+            job_id=job.id, request_id=job.request_id, model=job.model, key_name=job.key_name
+        )
         log.info("Accepted", extra=fields)
 
     async def _repeat(self, first: StoredJob, idempotency: Idempotency) -> _Accepted:
@@ -187,6 +193,8 @@ class _Submission:
             await idempotency.is_repeat_of(digest, names) if digest else self._matches(first, asked)
         ):
             raise key_reused()
+        if first.request_id:  # the client may never have seen the first response, which had this id
+            self._request.scope["request_id"] = first.request_id
         if self._resume_from and not asked.stream:
             refuse(LAST_EVENT_ID, "goes only with a stream")
         if self._as_job and not first.finished_at:
@@ -235,6 +243,11 @@ class _Submission:
         is_transient = job.content == Content.TRANSIENT
         feeds = self._gateway.feeds
         return self._stack.enter_context(feeds.follow(job.id, source, is_transient=is_transient))
+
+
+def _client_request_id(request: Request) -> str:
+    """It never becomes the response's `x-request-id`, since nothing makes it unique."""
+    return request.headers.get("x-client-request-id") or request.headers.get("x-request-id", "")
 
 
 def _timeout(request: Request, longest: float) -> float:

@@ -17,5 +17,6 @@ async def remove_some(store: Store, days: float | None, events: EndEvents) -> fl
         purged += await store.write(purging.purge_older_than, age, events)
         purged += await store.write(purging.purge_batches, age)
         purged += await store.write(conversations.erase_older_than, age)
+    purged += await store.write(purging.purge_remaining_line_results)
     erased = await store.write(files.erase_one_expired, age)
     return 0 if purged or erased else min(IDLE_SECONDS, age or IDLE_SECONDS)

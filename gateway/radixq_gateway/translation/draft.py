@@ -107,6 +107,7 @@ class Draft:
     truncation: Truncation | None = None
 
     metadata: dict[str, str] = field(default_factory=dict)
+    end_user: str = ""  # the client's name for the person that the request is for
     # The dialect's own; see `JobInfo`. A key that is also in `open_options` gets the model's
     # default as its value, so that a response can repeat the value that was used.
     options: Json = field(default_factory=dict)

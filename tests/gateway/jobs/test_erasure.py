@@ -148,9 +148,21 @@ async def test_a_conversation_leaves_with_its_last_response(server, folder):
     await folder.loses_marker()
 
 
+@pytest.mark.parametrize("store_it", [True, False])
+async def test_the_clients_names_leave_with_their_request(server, folder, store_it):
+    body = {"model": "m", "input": "Hi", "user": MARKER, "metadata": {"a": MARKER}}
+    options = {"json": body | {"store": store_it}, "headers": {"x-client-request-id": MARKER}}
+    answer = await server.answered(server.call("POST", "/responses", **options))
+    if store_it:
+        assert folder.has_marker()
+        await server.call("DELETE", f"/responses/{answer['id']}")
+    await folder.loses_marker()
+
+
 async def ended_batch(server):
     """It has the marker in every place that a batch can keep content."""
-    lines = [line(f"{MARKER}-1", "m", MARKER * 50), line(f"{MARKER}-2", MARKER)]
+    answered = line(f"{MARKER}-1", "m", MARKER * 50, user=MARKER, metadata={MARKER: MARKER})
+    lines = [answered, line(f"{MARKER}-2", MARKER)]
     file_id = await server.upload(jsonl(lines), name=MARKER)
     wanted = {"input_file_id": file_id, "endpoint": CHAT, "metadata": {"address": MARKER}}
     created = await server.call("POST", "/batches", json=wanted, headers={"idempotency-key": "k"})
@@ -182,6 +194,16 @@ async def test_a_batch_leaves_with_its_last_file(server, folder, tasks):
         await folder.loses_marker()
 
 
+async def test_a_batchs_lines_leave_with_its_results(server, folder):
+    ended = await ended_batch(server)
+    server.db.sql("UPDATE batches SET metadata = '{}' RETURNING id")
+    for name in ("input_file_id", "output_file_id", "error_file_id"):
+        await server.call("DELETE", f"/files/{ended[name]}")
+    await server.settle(ended["id"])
+    assert server.db.sql("SELECT purged_at FROM batches") == [(None,)]
+    await folder.loses_marker()
+
+
 async def test_a_refused_file_leaves_nothing_in_its_batchs_errors(server, folder):
     repeated = line(MARKER, "m")
     wrong = [MARKER, f'"{MARKER}"', line("a", "m", url=MARKER), repeated, repeated]
@@ -192,7 +214,7 @@ async def test_a_refused_file_leaves_nothing_in_its_batchs_errors(server, folder
 
 
 async def test_a_deleted_input_leaves_once_its_batch_has_read_it(server, folder, tasks):
-    padded = line("a", "m", user=MARKER)
+    padded = line("a", "m", prompt_cache_key=MARKER)
     file_id = await server.upload(jsonl([padded]), name=MARKER)
     created = await server.call(
         "POST", "/batches", json={"input_file_id": file_id, "endpoint": CHAT}

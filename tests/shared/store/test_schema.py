@@ -12,6 +12,9 @@ from radixq_shared.store.reports import read_only
 from radixq_shared.store.schema import metadata
 from tests.support.stores import ENDLESS_QUERY
 
+# SQLAlchemy cannot inspect such an index on SQLite, so test_query_costs.py checks it.
+pytestmark = pytest.mark.filterwarnings("ignore:.*expression-based index")
+
 
 def test_the_migrations_build_the_tables_that_the_code_expects(database):
     assert radixq_migrations.upgrade(database)  # a second time, which changes nothing

@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from radixq_shared.ids import new_id
 from radixq_shared.jobs import (
     EXPIRED,
     Choice,
+    Failure,
     JobRequest,
     Outcome,
     Sampling,
@@ -65,6 +67,32 @@ def test_case_is_ignored_beyond_ascii(db):
     assert found(db, text="привет") == ids(work)
     [[hit]] = slices(db, text="überWEISUNG")
     assert hit.prompt.startswith(f"…{'a' * 29} Überweisung")
+
+
+def test_a_request_is_found_by_its_ids_whatever_the_criteria(db):
+    request_id = new_id("req_")
+    work, _ = db.complete(request_id=request_id), said(db, request_id)
+    for text in (work.job_id, request_id):
+        assert found(db, text=text, model="other") == ids(work)
+
+
+def test_the_clients_own_id_comes_first_and_hides_no_text(db):
+    named = said(db, "Order 42", client_request_id="42")
+    mentions, _ = said(db, "It is 42."), said(db, "Other", client_request_id="421")
+    assert found(db, text="42") == ids(named, mentions)
+    assert found(db, text="42", model="other") == []
+
+
+def test_failures_and_end_users_narrow_it(db):
+    mistake = db.complete(Outcome(Status.FAILED, error=Failure(400, "bad", "")), end_user="a\0b")
+    long_ago, expired = (db.complete(Outcome(Status.EXPIRED, error=EXPIRED)) for _ in range(2))
+    db.complete(end_user="a")
+    db.change(long_ago, finished_at=datetime(2020, 1, 1, tzinfo=UTC))
+
+    assert found(db, error_code="bad") == found(db, end_user="a\0b") == ids(mistake)
+    assert found(db, server_faults=True) == ids(expired, long_ago)
+    since = datetime(2021, 1, 1, tzinfo=UTC)
+    assert found(db, server_faults=True, ended_since=since) == ids(expired)
 
 
 def test_each_criterion_narrows_it(db):

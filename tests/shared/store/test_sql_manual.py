@@ -92,6 +92,6 @@ def test_the_read_only_role_reads_the_views_and_nothing_else(postgresql):
     with closing(Database(url.replace("//radixq@", "//radixq_reader@"))) as database:
         radixq_migrations.require_current(database)
         assert all(read_only.query(database, sql)[1] for _, sql in QUERIES)
-        for statement in ("SELECT * FROM webhook_endpoints", "DELETE FROM request_log"):
+        for statement in ("SELECT * FROM webhook_endpoints", "DELETE FROM worker_status"):
             with pytest.raises(ProgrammingError, match="permission denied"):
                 Harness(database).sql(statement)

@@ -124,6 +124,7 @@ class MessagesRequest(ApiRequest):
             stream=self.stream,
             constraint=self._constraint(),
             metadata=self.metadata.model_dump(exclude_defaults=True),
+            end_user=self.metadata.user_id,
             options=dict(options),
             open_options=open_options(self),
             keep_content=self.store,

@@ -86,6 +86,7 @@ class ChatRequest(ConversationParameters):
             stream=self.stream,
             constraint=constraint,
             metadata=self.metadata,
+            end_user=self.end_user,
             truncation=truncation(self.truncate_prompt_tokens, self.truncation_side),
             options=self.stream_options.for_chunks(),
             open_options=open_options(self),

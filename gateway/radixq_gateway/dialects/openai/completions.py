@@ -48,6 +48,7 @@ class CompletionRequest(ConstrainedParameters):
             options=self.stream_options.for_chunks(),
             open_options=open_options(self),
             keep_content=self.store,
+            end_user=self.user,
         )
 
 

@@ -15,12 +15,16 @@ class ConversationParameters(ConstrainedParameters):
     parallel_tool_calls: bool = True
     chat_template_kwargs: Json = Field(default_factory=dict)
     metadata: Metadata = Field(default_factory=dict)
+    safety_identifier: str = ""  # succeeds `user`
     # Hints about cost, speed or accounting, none of which changes an answer.
     prompt_cache_key: str = ""
     prompt_cache_options: Json = Field(default_factory=dict)
     prompt_cache_retention: str = ""
-    safety_identifier: str = ""
     service_tier: str = "auto"
+
+    @property
+    def end_user(self) -> str:
+        return self.safety_identifier or self.user
 
 
 def check_message_counts(body: Json, param: str, limits: RequestLimits) -> None:

@@ -52,6 +52,7 @@ class _PoolingRequest(ApiRequest):
             truncation=truncation(self.truncate_prompt_tokens, self.truncation_side),
             options=options,
             keep_content=self.store,
+            end_user=self.user,
         )
 
 

@@ -85,4 +85,4 @@ class Authentication:
 def _answer_in(dialect: Dialect, scope: Scope) -> None:
     scope["dialect"] = dialect
     if name := dialect.request_id_header:
-        scope["response_headers"][name.encode()] = scope["request_id"].encode()
+        scope["request_id_headers"].add(name.encode())

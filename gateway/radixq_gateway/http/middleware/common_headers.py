@@ -1,8 +1,8 @@
 """The headers of every response."""
 
-import secrets
-
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from radixq_shared.ids import new_id
 
 
 class CommonHeaders:
@@ -10,7 +10,8 @@ class CommonHeaders:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["request_id"] = f"req_{secrets.token_hex(16)}"
+        scope["request_id"] = new_id("req_")
+        scope["request_id_headers"] = {b"x-request-id"}
         scope["response_headers"] = {}  # for whatever the response turns out to be
 
         async def send_with_headers(message: Message) -> None:
@@ -19,7 +20,7 @@ class CommonHeaders:
                 message["headers"] = [
                     *message.get("headers", ()),
                     *scope["response_headers"].items(),
-                    (b"x-request-id", scope["request_id"].encode()),
+                    *((name, scope["request_id"].encode()) for name in scope["request_id_headers"]),
                     (b"x-content-type-options", b"nosniff"),  # users' text is never taken for HTML
                 ]
             await send(message)

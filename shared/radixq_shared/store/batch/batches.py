@@ -85,6 +85,7 @@ class Batch(NewBatch):
     finalizing_at: datetime | None
     ended_at: datetime | None
     purged_at: datetime | None
+    lines_purged_at: datetime | None
     is_overdue: bool
 
     @property

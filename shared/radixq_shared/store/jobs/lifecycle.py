@@ -47,6 +47,7 @@ from radixq_shared.store.sql.merging import mergeable
 
 FIRST_DISPATCH = 1
 UNFINISHED = jobs.c.finished_at.is_(None)
+_COUNTED_WITH_REQUEST = ("metadata", "options", "end_user", "client_request_id")
 
 
 class Content(StrEnum):
@@ -68,6 +69,9 @@ class NewJob(Struct, frozen=True, kw_only=True):
     metadata: dict[str, str] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     keep_content: bool = True
+    request_id: str | None = None  # the gateway's name for the HTTP request
+    client_request_id: str = ""  # the client's
+    end_user: str = ""
     cache_key: str = ""  # the client's name for the prompt's prefix; not stored
     tenant: str = DEFAULT_TENANT
     key_name: str | None = None
@@ -136,8 +140,8 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
     states = [_first_state(job, parts[job.id], reply_to) for job, reply_to in arrivals]
     contents = [_content(job, parts[job.id]) for job, _ in arrivals]
     for state, content in zip(states, contents, strict=True):
-        size = len(content["request"]) + codec.size(content["metadata"], content["options"])
-        state["request_bytes"] = size
+        texts = (content[name] or "" for name in _COUNTED_WITH_REQUEST)
+        state["request_bytes"] = len(content["request"]) + codec.size(*texts)
     created_at = statements.insert_jobs(connection, states, contents)
     for job, _ in arrivals:
         images.attach(connection, job_images.c.job_id, job.id, parts[job.id].files)
@@ -346,6 +350,7 @@ def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> di
         "batch_id": job.batch_id,
         "rank": job.rank,
         "idempotency_key": job.idempotency_key,
+        "request_id": job.request_id,
         "endpoint": job.endpoint,
         "model": job.model,
         "pool": job.pool,
@@ -366,6 +371,7 @@ def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> di
 
 
 def _content(job: NewJob, request: SplitRequest) -> dict[str, Any]:
+    names = {"end_user": job.end_user, "client_request_id": job.client_request_id}
     return {
         "job_id": job.id,
         "prompt": search_text.of_request(request.without_history) if job.keep_content else None,
@@ -373,6 +379,7 @@ def _content(job: NewJob, request: SplitRequest) -> dict[str, Any]:
         "request_digest": job.request_digest,
         "metadata": codec.encode(job.metadata),
         "options": codec.encode(job.options),
+        **{key: search_text.of_name(n) if job.keep_content else None for key, n in names.items()},
     }
 
 
@@ -417,5 +424,13 @@ def _summary(outcome: Outcome) -> dict[str, Any]:
         "status": outcome.status,
         "error_code": error.code if error else None,
         "error_status": error.status if error else None,
+        "finish_reason": _finish_reason(outcome) if outcome.status == Status.COMPLETED else None,
         **structs.asdict(outcome.usage),
     }
+
+
+def _finish_reason(outcome: Outcome) -> str:
+    """One reason for all the choices. That any was cut short matters most."""
+    if any(choice.finish_reason == "length" for choice in outcome.choices):
+        return "length"
+    return "tool_calls" if any(choice.tool_calls for choice in outcome.choices) else "stop"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import CompoundSelect, Connection, Select, case, delete, exists, or_, select, update
 
+from radixq_shared.store.batch import line_results
 from radixq_shared.store.conversations import pending
 from radixq_shared.store.jobs import images, turns
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, Content
@@ -17,7 +18,7 @@ from radixq_shared.store.schema import (
     job_labels,
     jobs,
 )
-from radixq_shared.store.schema.batch_tables import UNPURGED
+from radixq_shared.store.schema.batch_tables import PURGED_BUT_FOR_LINES, UNPURGED
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import webhooks
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY, EndEvents
@@ -41,7 +42,9 @@ def purge(connection: Connection, job_ids: Collection[str], events: EndEvents) -
         .where(jobs.c.id.in_(job_ids), ~UNFINISHED)
         .where(or_(jobs.c.content != Content.PURGED, _REFERS_TO_TURNS))
         .values(purged)
-        .returning(*jobs.c["id", "announce", "history_id", "turn_id", "conversation_id"])
+        .returning(
+            *jobs.c["id", "announce", "history_id", "turn_id", "conversation_id", "batch_id"]
+        )
     ).all()
     if ended := [row.id for row in rows]:
         webhooks.announce_jobs(connection, [row.id for row in rows if row.announce], events)
@@ -49,6 +52,8 @@ def purge(connection: Connection, job_ids: Collection[str], events: EndEvents) -
             pending.outlive(connection, in_conversations)
         for table in (job_contents, job_labels, checkpoints):
             connection.execute(delete(table).where(table.c.job_id.in_(ended)))
+        if lines := [row.id for row in rows if row.batch_id]:
+            line_results.purge_of_jobs(connection, lines)
         if turn_ids := {id for row in rows for id in (row.history_id, row.turn_id) if id}:
             referring = update(jobs).where(jobs.c.id.in_(ended), _REFERS_TO_TURNS)
             connection.execute(referring.values(history_id=None, turn_id=None))
@@ -79,6 +84,20 @@ def purge_lines(connection: Connection, batch_id: str, kinds: Collection[Content
     """Some of a batch's jobs."""
     ours = (jobs.c.batch_id == batch_id) & jobs.c.content.in_(kinds)
     return _purge_some(connection, select(jobs.c.id).where(ours), JOB_EVENTS_ONLY)
+
+
+def purge_line_results(connection: Connection, batch_id: str) -> int:
+    """The text of some of an ended batch's lines that have no job to take it along."""
+    if not (purged := line_results.purge_some(connection, batch_id, SLICE)):
+        connection.execute(update(batches).filter_by(id=batch_id).values(lines_purged_at=now()))
+    return purged
+
+
+def purge_remaining_line_results(connection: Connection) -> bool:
+    """Go on with a batch that `purge_batches` has begun, and say whether there was one."""
+    if batch_id := connection.scalar(select(batches.c.id).where(PURGED_BUT_FOR_LINES).limit(1)):
+        purge_line_results(connection, batch_id)
+    return batch_id is not None
 
 
 def purge_batches(connection: Connection, seconds: float, only: str | None = None) -> int:

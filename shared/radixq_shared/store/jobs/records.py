@@ -7,7 +7,19 @@ from datetime import datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, case, delete, func, null, select, union_all, update
+from sqlalchemy import (
+    Connection,
+    Row,
+    and_,
+    case,
+    delete,
+    func,
+    insert,
+    null,
+    select,
+    union_all,
+    update,
+)
 
 from radixq_shared.jobs import JobRequest, Outcome, Status
 from radixq_shared.store.jobs import attempts, checkpoints, labels, large_outcomes, requests, usage
@@ -22,6 +34,7 @@ from radixq_shared.store.schema import (
     job_contents,
     job_labels,
     jobs,
+    retries,
 )
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
@@ -36,6 +49,7 @@ PAGE_BYTES = 4 << 20  # a page of large results is cut short
 @dataclass(frozen=True)
 class StoredJob:
     id: str
+    request_id: str | None  # none for a batch's line, or from an older release
     tenant: str
     endpoint: str
     model: str
@@ -66,7 +80,7 @@ class JobFilter:
 
 _WITHOUT_OUTCOMES = select(
     *jobs.c["id", "tenant", "endpoint", "model", "status", "error_code", "content", "batch_id"],
-    *jobs.c["attempts", "worker", "created_at", "deadline", "finished_at"],
+    *jobs.c["attempts", "worker", "created_at", "deadline", "finished_at", "request_id"],
     *job_contents.c["metadata", "options"],
 ).outerjoin_from(jobs, job_contents)
 _JOBS = _WITHOUT_OUTCOMES.add_columns(
@@ -130,6 +144,7 @@ def just_accepted(job: NewJob, created_at: datetime) -> StoredJob:
     """What `read` would have returned at that moment."""
     return StoredJob(
         id=job.id,
+        request_id=job.request_id,
         tenant=job.tenant,
         endpoint=job.endpoint,
         model=job.model,
@@ -197,6 +212,8 @@ def retry(connection: Connection, job_id: str, events: EndEvents) -> bool:
         return False
     webhooks.announce_jobs(connection, [job_id], events)
     attempts.archive(connection, wanted)
+    ended = select(*jobs.c["id", "dispatch", "status", "finished_at"], now()).where(wanted)
+    connection.execute(insert(retries).from_select(retries.c.keys(), ended))
     usage.set_aside(connection, job_id)
     connection.execute(update(jobs).where(wanted).values(values))
     contents = update(job_contents).where(job_contents.c.job_id == job_id)

@@ -1,8 +1,10 @@
-"""Prompts and answers as plain text, for people to search. The stored JSON is authoritative."""
+"""Users' content as plain text, for people to search. The stored JSON is authoritative."""
 
 from collections.abc import Iterable, Iterator
 
 from radixq_shared.jobs import ChatPrompt, JobRequest, Message, Outcome, TextPrompt, ToolCall
+
+MAX_NAME_BYTES = 1024  # PostgreSQL refuses to index a much longer value
 
 
 def of_request(request: JobRequest) -> bytes:
@@ -21,6 +23,15 @@ def of_outcome(outcome: Outcome) -> str:
         "\n".join(filter(None, [choice.text, choice.label, *_calls(choice.tool_calls)])).encode()
         for choice in outcome.choices
     ).decode()
+
+
+def of_message(message: str) -> str:
+    return _joined([message.encode()]).decode()
+
+
+def of_name(name: str) -> str | None:
+    """A name that a client chose, such as an end user's, cut to a length that can be indexed."""
+    return _joined([name.encode()])[:MAX_NAME_BYTES].decode(errors="ignore") or None
 
 
 def _line(message: Message) -> bytes:

@@ -45,11 +45,14 @@ _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
     *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
-    "request_bytes",
+    *("request_bytes", "request_id"),
 )
-_CONTENT = ("job_id", "prompt", "request", "request_digest", "metadata", "options")
+_CONTENT = (
+    *("job_id", "prompt", "request", "request_digest", "metadata", "options"),
+    *("end_user", "client_request_id"),
+)
 _SUMMARY = (
-    *("status", "error_code", "error_status", "prefill_ms", "outcome_bytes"),
+    *("status", "error_code", "error_status", "finish_reason", "prefill_ms", "outcome_bytes"),
     *("prompt_tokens", "cached_tokens", "completion_tokens"),
 )
 _OUTCOME = {"id": Text(), "outcome": Text(), "answer": Text()}

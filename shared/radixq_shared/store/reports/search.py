@@ -3,12 +3,13 @@
 A search reads one bounded slice of the history at a time, newest first, and says where to go on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    CompoundSelect,
     Connection,
     ScalarSelect,
     Text,
@@ -20,11 +21,13 @@ from sqlalchemy import (
     table,
     true,
     tuple_,
+    union,
 )
 
 from radixq_shared.ids import is_id
 from radixq_shared.jobs import Status
-from radixq_shared.store.schema import DIRECT, UNSUCCESSFUL, job_contents
+from radixq_shared.store.jobs import search_text
+from radixq_shared.store.schema import DIRECT, UNSUCCESSFUL, batches, job_contents, jobs
 from radixq_shared.store.sql.clock import Timestamp, now
 
 SLICE = 20_000
@@ -36,7 +39,7 @@ UNSUCCESSFUL_STATUSES = (Status.FAILED, Status.CANCELLED, Status.EXPIRED)
 
 @dataclass(frozen=True, kw_only=True)
 class LogEntry:
-    """A row of the view `request_log`."""
+    """A row of the view `request_log`, without its metadata."""
 
     id: str
     created_at: datetime
@@ -56,6 +59,12 @@ class LogEntry:
     queue_ms: float | None
     first_token_ms: float | None
     total_ms: float | None
+    request_id: str | None
+    custom_id: str | None
+    finish_reason: str | None
+    end_user: str | None
+    client_request_id: str | None
+    line: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +76,13 @@ class Hit(LogEntry):
 
 @dataclass(frozen=True, kw_only=True)
 class Criteria:
-    text: str = ""  # in the prompt or the answer, in any case
+    text: str = ""  # any id, or words of the prompt or the answer, in any case
     statuses: tuple[Status, ...] = ()
+    error_code: str | None = None
+    server_faults: bool = False  # only the failures that were not the client's mistake
+    ended_since: datetime | None = None
+    end_user: str | None = None
+    custom_id: str | None = None
     model: str | None = None
     key_name: str | None = None
     worker: str | None = None
@@ -92,6 +106,7 @@ _log = table(
         for name in LogEntry.__annotations__
     ),
 )
+_CLIENT_IDS = "custom_id", "client_request_id"
 _NEWEST_FIRST = _log.c.created_at.desc(), _log.c.id.desc()
 
 
@@ -103,9 +118,38 @@ def entry(connection: Connection, job_id: str) -> LogEntry | None:
 def find(
     connection: Connection, wanted: Criteria, start: Place | None, limit: int
 ) -> tuple[list[Hit], Place | None]:
-    """At most `limit` hits in the slice that begins at `start`, and where to go on, if anywhere."""
-    if is_id(wanted.text) and entry(connection, wanted.text):
-        return _hits(connection, [wanted.text], ""), None
+    """At most `limit` hits in the slice that begins at `start`, and where to go on, if anywhere.
+
+    A request's id or `request_id` finds that request alone, and a batch's id finds its lines. The
+    requests that their clients named by the text come first, as a slice of their own.
+    """
+    if is_id(wanted.text):
+        if ids := list(connection.scalars(_ids_with_name(wanted.text, "id", "request_id"))):
+            return _hits(connection, ids, ""), None
+        if connection.scalar(select(batches.c.id).filter_by(id=wanted.text)):
+            wanted = replace(wanted, text="", batch_id=wanted.text)
+    if wanted.text and start is None and (named := _named(connection, wanted, limit)):
+        return named, Place(connection.execute(select(now(1))).scalar_one())
+    return _in_slice(connection, wanted, start, limit)
+
+
+def _ids_with_name(name: str, *columns: str) -> CompoundSelect[Any]:
+    """A query for each column, since no index would answer an OR across the view's tables."""
+    return union(*(select(_log.c.id).where(_log.c[each] == name) for each in columns))
+
+
+def _named(connection: Connection, wanted: Criteria, limit: int) -> list[Hit]:
+    """The newest requests that have the text as the client's own id, batches' lines included."""
+    others = replace(wanted, text="", with_batches=True)
+    conditions = [*_indexed(others), *_unindexed(connection, others)]
+    named = _ids_with_name(search_text.of_name(wanted.text) or "", *_CLIENT_IDS)
+    query = select(_log.c.id).where(_log.c.id.in_(named), *conditions).order_by(*_NEWEST_FIRST)
+    return _hits(connection, list(connection.scalars(query.limit(limit))), "")
+
+
+def _in_slice(
+    connection: Connection, wanted: Criteria, start: Place | None, limit: int
+) -> tuple[list[Hit], Place | None]:
     scope = _indexed(wanted)
     if start:
         mark = tuple_(literal(start.before, Timestamp), literal(start.before_id))
@@ -123,18 +167,25 @@ def find(
 
 def _indexed(wanted: Criteria) -> list[Any]:
     """The conditions that an index answers. A slice counts only the jobs that meet them."""
+    names = {"end_user": wanted.end_user, "custom_id": wanted.custom_id}
+    conditions: list[Any] = [_log.c[n] == search_text.of_name(v) for n, v in names.items() if v]
     if wanted.batch_id:
-        return [_log.c.batch_id == wanted.batch_id]
+        return [*conditions, _log.c.batch_id == wanted.batch_id]
     if wanted.statuses and set(wanted.statuses) <= set(UNSUCCESSFUL_STATUSES):
-        return [UNSUCCESSFUL, _log.c.status.in_(wanted.statuses)]
-    return []
+        return [*conditions, UNSUCCESSFUL, _log.c.status.in_(wanted.statuses)]
+    return [*conditions, UNSUCCESSFUL] if wanted.error_code or wanted.server_faults else conditions
 
 
 def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
-    names = ("model", "key_name", "worker")
+    names = ("model", "key_name", "worker", "error_code")
     conditions: list[Any] = [_log.c[n] == value for n in names if (value := getattr(wanted, n))]
-    if not wanted.with_batches and not wanted.batch_id:
+    if not (wanted.with_batches or wanted.batch_id or wanted.custom_id):
         conditions.append(DIRECT)
+    if wanted.server_faults:
+        error_status = select(jobs.c.error_status).where(jobs.c.id == _log.c.id)
+        conditions.append(error_status.scalar_subquery() >= 500)
+    if wanted.ended_since:
+        conditions.append(_log.c.finished_at >= wanted.ended_since)
     if wanted.statuses:
         conditions.append(_log.c.status.in_(wanted.statuses))
     if (seconds := wanted.slower_than) is not None:
@@ -146,6 +197,8 @@ def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
             for each in job_contents.c["prompt", "answer"]
         )
         conditions.append(_of_content(prompt | answer))
+        name = search_text.of_name(wanted.text)
+        conditions += [_log.c[each].is_distinct_from(name) for each in _CLIENT_IDS]
     return conditions
 
 

@@ -5,7 +5,13 @@ Only the copies for searching are plain text.
 """
 
 from radixq_shared.store.schema.base import metadata
-from radixq_shared.store.schema.batch_tables import batch_lines, batches, file_chunks, files
+from radixq_shared.store.schema.batch_tables import (
+    batch_lines,
+    batches,
+    file_chunks,
+    files,
+    line_results,
+)
 from radixq_shared.store.schema.conversation_tables import (
     conversation_items,
     pending_turns,
@@ -36,6 +42,7 @@ from radixq_shared.store.schema.job_tables import (
     jobs,
     loose_images,
     past_attempts,
+    retries,
 )
 from radixq_shared.store.schema.task_tables import tasks, webhook_deliveries, webhook_endpoints
 from radixq_shared.store.schema.tenant_tables import api_keys
@@ -69,11 +76,13 @@ __all__ = [
     "job_images",
     "job_labels",
     "jobs",
+    "line_results",
     "loose_images",
     "metadata",
     "padding",
     "past_attempts",
     "pending_turns",
+    "retries",
     "stored_conversations",
     "tasks",
     "turn_images",

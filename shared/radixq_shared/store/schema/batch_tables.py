@@ -16,8 +16,10 @@ from sqlalchemy import (
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.sql.clock import Timestamp
 
-# The condition of a partial index. A query finds the index only if it repeats this literally.
+# The conditions of partial indexes. A query finds its index only if it repeats one literally.
 UNPURGED = text("purged_at IS NULL")
+PURGED_BUT_FOR_LINES = text("purged_at IS NOT NULL AND lines_purged_at IS NULL")
+HAS_TEXT = text("size IS NOT NULL")
 
 files = Table(
     "files",
@@ -75,8 +77,15 @@ batches = Table(
     Column("idempotency_key", Text),  # its SHA-256
     Column("request_digest", Text),  # of the request that had that key
     Column("purged_at", Timestamp),  # when the metadata and that digest were removed
+    Column("lines_purged_at", Timestamp),  # see `purging.purge_line_results`
     Index("ix_batches_idempotency_key", "tenant", "idempotency_key", unique=True),
     Index("ix_batches_unpurged", "ended_at", sqlite_where=UNPURGED, postgresql_where=UNPURGED),
+    Index(
+        "ix_batches_partly_purged",
+        "id",
+        sqlite_where=PURGED_BUT_FOR_LINES,
+        postgresql_where=PURGED_BUT_FOR_LINES,
+    ),
     Index("ix_batches_input_file_id", "input_file_id"),
     Index("ix_batches_of_tenant", "tenant", "created_at"),
     Index("ix_batches_stage", "stage"),
@@ -96,4 +105,27 @@ batch_lines = Table(
     Column("job_id", Text),
     Column("refusal", Text),
     Index("ix_batch_lines_custom_id", "batch_id", "custom_id", unique=True),
+)
+
+# The lasting record of each line, from when it is loaded. A purge removes only the text.
+line_results = Table(
+    "line_results",
+    metadata,
+    Column("batch_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("job_id", Text),
+    Column("status", Text),  # of a line that has no job
+    Column("error_code", Text),  # as in the error file; until that is written, see the job
+    Column("error_message", Text),
+    Column("custom_id", Text),  # see `search_text`
+    Column("size", Integer),  # of its text, for `key_storage`; null once that is purged
+    Index("ix_line_results_job_id", "job_id", unique=True),
+    Index("ix_line_results_custom_id", "custom_id"),
+    Index(
+        "ix_line_results_with_text",
+        "batch_id",
+        "size",
+        sqlite_where=HAS_TEXT,
+        postgresql_where=HAS_TEXT,
+    ),
 )

@@ -39,6 +39,9 @@ UNANNOUNCED = text("announce = true AND finished_at IS NOT NULL")
 SHARES_CONVERSATION = text("conversation_id IS NOT NULL AND history_id IS NOT NULL")
 # Purged by an older release, which does not know that a job may refer to a turn.
 PARTLY_PURGED = text("content = 'purged' AND (history_id IS NOT NULL OR turn_id IS NOT NULL)")
+# What `request_log` gives as `request_id`. A batch's files name a line's request by its job's id.
+# Alembic finds its index unchanged only if the lines break where PostgreSQL breaks them.
+REQUEST_ID = text("(\nCASE\nWHEN batch_id IS NULL THEN request_id\nELSE id\nEND)")
 
 
 def _partial(name: str, *columns: str, where: TextClause, **options: Any) -> Index:
@@ -97,7 +100,10 @@ jobs = Table(
     Column("history_id", Text, ForeignKey("turns.id")),  # the last turn of a shared history
     Column("turn_id", Text, ForeignKey("turns.id")),  # its own turn, once it has been continued
     Column("conversation_id", Text),  # the stored conversation that it adds a turn to
+    Column("request_id", Text),  # of the HTTP request that made it
+    Column("finish_reason", Text),  # null from older workers, for which the view reads the outcome
     Index("ix_jobs_created_at", "created_at"),
+    Index("ix_jobs_request_id", REQUEST_ID),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
     _partial("ix_jobs_held", "batch_id", "model", "tenant", "rank", "created_at", where=HELD),
     _partial("ix_jobs_listed", "created_at", where=LISTED),
@@ -140,6 +146,15 @@ job_contents = Table(
     Column("metadata", Text, nullable=False),
     Column("options", Text, nullable=False),  # what its dialect needs to format the response
     Column("outcome", Text),
+    # The client's own names, for searching. Like `prompt`, they are null with `store: false`.
+    Column("end_user", Text),
+    Column("client_request_id", Text),
+    _partial("ix_job_contents_end_user", "end_user", where=text("end_user IS NOT NULL")),
+    _partial(
+        "ix_job_contents_client_request_id",
+        "client_request_id",
+        where=text("client_request_id IS NOT NULL"),
+    ),
 )
 
 past_attempts = Table(
@@ -151,6 +166,18 @@ past_attempts = Table(
     Column("started_at", Timestamp, nullable=False),
     Column("ended_at", Timestamp, nullable=False),
     Column("ending", Text, nullable=False),
+)
+
+# How a job had ended each time that it was retried.
+retries = Table(
+    "retries",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id"), primary_key=True),
+    Column("dispatch", Integer, primary_key=True),  # the job's, before the retry
+    Column("ending", Text, nullable=False),
+    Column("ended_at", Timestamp, nullable=False),
+    Column("retried_at", Timestamp, nullable=False),
+    Index("ix_retries_retried_at", "retried_at"),
 )
 
 # An index of `job_contents.metadata`: the SHA-256 of each pair.

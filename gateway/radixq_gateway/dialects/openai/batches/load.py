@@ -25,7 +25,7 @@ from radixq_shared.logs import about
 from radixq_shared.pools import ServedModel, by_any_name
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store, workers
-from radixq_shared.store.batch import batch_lines, batches, files
+from radixq_shared.store.batch import batch_lines, batches, files, line_results
 from radixq_shared.store.batch.batch_lines import Line
 from radixq_shared.store.batch.batches import Batch, Stage
 from radixq_shared.store.jobs import lifecycle
@@ -137,4 +137,5 @@ def _record(
         for line, job in made
     ]
     batch_lines.settle(connection, batch.id, settled)
+    line_results.record(connection, batch.id, [line_results.of(line) for line in settled])
     return accepted

@@ -9,8 +9,9 @@ from sqlalchemy import Connection
 from radixq_gateway.dialect import Dialects, TaskStep
 from radixq_gateway.dialects.openai.batches import validate, write
 from radixq_gateway.dialects.openai.batches.load import LineLoader
+from radixq_gateway.dialects.openai.batches.write import BROKEN
 from radixq_gateway.jobs.builder import JobBuilder
-from radixq_shared.jobs import Failure, Status
+from radixq_shared.jobs import Status
 from radixq_shared.logs import about
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
@@ -27,7 +28,6 @@ JOBS_STOPPED_AT_ONCE = 500
 # After its end, a batch keeps its metadata this long even if it has no file left.
 READING_SECONDS = 30.0
 MAX_FAILURES = 10  # in a row
-BROKEN = Failure(500, "internal_error", "The server failed on this batch; see its log.")
 
 
 class BatchTask:
@@ -139,8 +139,13 @@ def _forget_some(connection: Connection, batch: Batch) -> float | None:
     if files.any_stored(connection, [batch.output_file_id, batch.error_file_id]):
         return None
     # A failed batch's jobs hold the only copy of what was answered.
-    kinds = [Content.TRANSIENT, *([] if batch.ending == Status.FAILED else [Content.KEPT])]
+    has_failed = batch.ending == Status.FAILED
+    kinds = [Content.TRANSIENT, *([] if has_failed else [Content.KEPT])]
     if purging.purge_lines(connection, batch.id, kinds):
+        return 0
+    if not (has_failed or batch.lines_purged_at) and purging.purge_line_results(
+        connection, batch.id
+    ):
         return 0
     if batch.purged_at or files.any_stored(connection, [batch.input_file_id]):
         return None

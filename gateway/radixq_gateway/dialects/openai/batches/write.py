@@ -15,9 +15,10 @@ from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import PURGED, Failure, Status
 from radixq_shared.store import Store
-from radixq_shared.store.batch import batch_lines, batches, files
+from radixq_shared.store.batch import batch_lines, batches, files, line_results
 from radixq_shared.store.batch.batch_lines import Line
 from radixq_shared.store.batch.batches import Batch, Stage, Totals
+from radixq_shared.store.batch.line_results import Result
 from radixq_shared.store.jobs import purging, records
 from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.jobs.records import StoredJob
@@ -36,6 +37,7 @@ UNANSWERED = {
         504, "batch_expired", "The batch expired before this request finished."
     ),
 }
+BROKEN = Failure(500, "internal_error", "The server failed on this batch; see its log.")
 
 
 def begin(connection: Connection, batch: Batch, ending: Status) -> None:
@@ -95,9 +97,23 @@ def _advance(connection: Connection, batch: Batch, totals: Totals, **changes: An
 def _end(connection: Connection, /, batch: Batch, ending: Status, **changes: Any) -> bool:
     changes |= {"stage": Stage.ENDED, "ending": ending, "ended_at": now()}
     if has_ended := batches.advance(connection, batch, **changes):
+        if batch.stage != Stage.CHECKING:
+            _record_unwritten(connection, batch)
         batch_lines.discard(connection, batch.id)
         webhooks.announce(connection, batch.tenant, f"batch.{ending}", batch.id)
     return has_ended
+
+
+def _record_unwritten(connection: Connection, batch: Batch) -> None:
+    """Lines are left over only if the batch has failed. Those that it never loaded fail with it."""
+    number = 0
+    while lines := batch_lines.after(connection, batch.id, number, MAX_LINES):
+        results = [
+            line_results.of(x) if x.job_id or x.refusal else Result(x, Status.FAILED, BROKEN)
+            for x in lines
+        ]
+        line_results.record(connection, batch.id, results)
+        number = lines[-1].number
 
 
 class _Lines:
@@ -124,6 +140,7 @@ class _Piece:
         self._batch = batch
         self._endpoint = endpoint
         self._output, self._errors = _Lines(), _Lines()
+        self._results: list[Result] = []
         self._transient: list[str] = []
         self._deleted = 0  # lines that completed, but whose answers have been deleted since
         lines = batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)
@@ -146,6 +163,7 @@ class _Piece:
             for chunk in lines.chunks():
                 assert file_id
                 files.append(connection, file_id, chunk)
+        line_results.record(connection, batch.id, self._results)
         purging.purge(connection, self._transient, JOB_EVENTS_ONLY)
         batch_lines.discard(connection, batch.id, up_to=self.last_number)
 
@@ -155,16 +173,22 @@ class _Piece:
         names = (f"{batch.id.replace('batch_', 'batch_req_')}-{line.number}", line.custom_id)
         if job and job.content == Content.TRANSIENT:
             self._transient.append(job.id)
+        result = line_results.of(line)
         if line.refusal:
             self._errors.add(answer_line(*names, None, line.refusal))
         elif job is None:
+            result = Result(line, batch.ending, UNANSWERED[batch.ending])
             self._errors.add(unanswered_line(*names, UNANSWERED[batch.ending]))
         elif job.status == Status.EXPIRED or job.status == batch.ending == Status.CANCELLED:
+            result = Result(line, failure=UNANSWERED[job.status])
             self._errors.add(unanswered_line(*names, UNANSWERED[job.status]))
         elif job.outcome is None:
             self._deleted += job.status == Status.COMPLETED
             self._errors.add(answer_line(*names, job.id, PURGED))
-        elif error := job.outcome.error:
-            self._errors.add(answer_line(*names, job.id, self._endpoint.rename_param(error)))
+        elif job.outcome.error:
+            error = self._endpoint.rename_param(job.outcome.error)
+            result = Result(line, failure=error)
+            self._errors.add(answer_line(*names, job.id, error))
         else:
             self._output.add(answer_line(*names, job.id, body_of(job, self._endpoint)))
+        self._results.append(result)

@@ -152,6 +152,7 @@ class ResponsesRequest(ConversationParameters):
             constraint=constraint,
             truncation=Truncation(drop="messages") if self.truncation == "auto" else None,
             metadata=self.metadata,
+            end_user=self.end_user,
             options=self._echoed() | toolbox.echoed() | self._style(toolbox).to_options(),
             open_options=open_options(self),
             keep_content=self.store,
