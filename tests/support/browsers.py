@@ -10,6 +10,10 @@ from tests.support.servers import find_program
 FLAGS = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
 PATIENCE_MS = 60_000
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b> &amp; </div><script>1</script>"
+# The text of each table cell or progress bar that reaches past the window's edge.
+OFF_SCREEN = """[...document.querySelectorAll("td, .meter > *")]
+  .filter((each) => each.getBoundingClientRect().right > innerWidth)
+  .map((each) => each.textContent)"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -40,6 +44,11 @@ async def page(browser):
         yield await context.new_page()
     assert not complaints
     assert len(origins - {""}) == 1
+
+
+async def sign_in(page, key):
+    await page.get_by_label("Admin key").fill(key)
+    await page.keyboard.press("Enter")
 
 
 def card(page, title):

@@ -17,6 +17,7 @@ from radixq_shared.jobs import (
     Sampling,
     Status,
     Task,
+    TextPrompt,
     Usage,
 )
 from radixq_shared.messages import Work
@@ -74,6 +75,10 @@ class Harness:
             id=worker, pool=new_pool(model, **pool), aliases=aliases, state=state, **sizes, **place
         )
         return self(workers.heartbeat, report)
+
+
+def asking(text):
+    return JobRequest([TextPrompt(text)], Sampling())
 
 
 def new_pool(model="m", **changes):

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.batches import ended, jsonl, line, start
-from tests.support.browsers import MARKUP, card
+from tests.support.browsers import MARKUP, card, sign_in
 from tests.support.chats import picture
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -16,11 +16,6 @@ WITH_A_FILE = """(bytes) => {
   transfer.items.add(new File([new Uint8Array(bytes)], "dropped.png", { type: "image/png" }));
   return transfer;
 }"""
-
-
-async def sign_in(page, key):
-    await page.get_by_label("Admin key").fill(key)
-    await page.keyboard.press("Enter")
 
 
 async def drop(page, data):

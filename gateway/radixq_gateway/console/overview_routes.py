@@ -1,4 +1,4 @@
-"""What the console's overview and playground read."""
+"""What the console's overview, search form and playground read."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -15,6 +15,7 @@ from radixq_shared.jobs import Task
 from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.reports.overview import Progress
+from radixq_shared.store.tenants import keys
 
 router = APIRouter()
 
@@ -34,6 +35,7 @@ async def fleet_now(request: Request) -> Response:
             "now": now,
             "broker": gateway.broker.ready,
             "health": health.assess(queues, workers, recent),
+            "recent": {"start": recent.start, "failures": recent.failures},
             "queues": queues,
             "workers": workers,
             "batches": [_batch(progress) for progress in batches],
@@ -58,6 +60,15 @@ async def chat_models(request: Request) -> Response:
     return JsonResponse([model.name for model in models if model.task == Task.GENERATE])
 
 
+@router.get("/names")
+async def names(request: Request) -> Response:
+    """The values that the search form offers."""
+    gateway = gateway_of(request)
+    key_names = [key.name for key in await gateway.store.browse(keys.read_all)]
+    models = [model.name for model in await gateway.fleet.refresh()]
+    return JsonResponse({"key_name": key_names, "model": models})
+
+
 async def _buckets(request: Request, span: Span, now: datetime) -> list[Bucket]:
     history: History = request.app.state.history
     return await history.read(gateway_of(request).store, span, now)
@@ -67,7 +78,7 @@ def _recent(buckets: list[Bucket], now: datetime) -> Activity:
     """The newest bucket, with the counts of all the recent ones."""
     recent = [b.activity for b in buckets if b.activity and b.activity.end > now - RECENT]
     requests, failures = sum(a.requests for a in recent), sum(a.failures for a in recent)
-    return replace(recent[-1], requests=requests, failures=failures)
+    return replace(recent[-1], start=recent[0].start, requests=requests, failures=failures)
 
 
 def _batch(progress: Progress) -> Json:

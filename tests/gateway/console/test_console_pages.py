@@ -2,26 +2,16 @@
 
 import json
 import re
-from contextlib import closing
 
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from radixq.roles.addresses import url_of
-from radixq_gateway import server
-from radixq_gateway.console import request_routes
-from radixq_shared.broker import MemoryBroker
-from radixq_shared.jobs import Failure, JobRequest, Outcome, Sampling, Status, TextPrompt
-from radixq_shared.settings import GatewaySettings, RequestLimits
-from radixq_shared.store import schema, workers
+from radixq_shared.store import schema
 from radixq_shared.store.batch import batches
 from radixq_shared.store.jobs import lifecycle
-from radixq_shared.store.reports import search
 from radixq_shared.store.sql.clock import now
-from tests.support.browsers import MARKUP, card
-from tests.support.credentials import admin_token
-from tests.support.stores import DONE
+from tests.support.browsers import MARKUP, OFF_SCREEN, card
+from tests.support.stores import DONE, asking
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
@@ -34,31 +24,6 @@ window.fetch = async (url, options) => {
   return new Response(new ReadableStream({ start }).pipeThrough(new TextEncoderStream()));
 };
 """
-
-
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path / 'radixq.db'}"
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def console(database, store, page, monkeypatch):
-    """Its address. The page has followed the link that signs it in."""
-    monkeypatch.setattr(workers, "STALE_SECONDS", 300)  # nothing here keeps a heartbeat going
-    settings = GatewaySettings(port=0)
-    with closing(server.listen(settings)) as listener:
-        async with server.running_gateway(
-            listener, settings, RequestLimits(), store, MemoryBroker()
-        ):
-            address = f"{url_of(listener)}/console"
-            await page.goto(f"{address}#token={admin_token(database)}")
-            await expect(page).to_have_title("Overview · radixq")
-            await page.goto("about:blank")
-            yield address
-
-
-def asking(text):
-    return JobRequest([TextPrompt(text)], Sampling())
 
 
 async def test_an_empty_fleet_says_what_to_do_and_an_outage_is_reported(console, page):
@@ -132,26 +97,6 @@ async def test_the_timeline_shows_each_attempt_as_it_happens(console, page, db):
     await expect(card(page, "Answer")).not_to_contain_text("No answer yet")
 
 
-async def test_a_search_goes_further_back_by_keyboard(console, page, db, monkeypatch):
-    monkeypatch.setattr(search, "TEXT_SLICE", 2)
-    monkeypatch.setattr(request_routes, "SEARCH_SECONDS", 0)
-    failure = Outcome(Status.FAILED, error=Failure(500, "broken", MARKUP))
-    works = [db.complete(failure, request=asking("a needle"), metadata={MARKUP: MARKUP})]
-    works += [db.complete(request=asking("straw")) for _ in range(3)]
-    for age, work in enumerate(reversed(works)):
-        db.change(work, created_at=now(-1000 * age))
-    await page.goto(f"{console}#/requests")
-    await page.get_by_label("Text or id").fill("NEEDLE")
-    await page.keyboard.press("Enter")
-    await expect(card(page, "Results")).to_contain_text("No match so far")
-    await page.reload()
-    await page.get_by_role("button", name="Search further back").press("Enter")
-    await expect(page.get_by_role("link", name="a needle")).to_be_focused()
-    await page.keyboard.press("Enter")
-    await expect(page.get_by_role("alert")).to_have_text(f"broken {MARKUP}")
-    await expect(card(page, "Metadata")).to_contain_text(MARKUP * 2)
-
-
 async def test_the_playground_shows_an_answer_while_it_arrives(console, page, db):
     db.heartbeat("w1")
     await page.add_init_script(HOLD_THE_ANSWER)
@@ -173,6 +118,27 @@ async def test_the_playground_shows_an_answer_while_it_arrives(console, page, db
     await expect(page.get_by_role("button", name="Send")).to_be_visible()
 
 
+async def test_the_playground_loses_no_text_and_sends_a_double_click_once(console, page, db):
+    db.heartbeat("w1")
+    await page.goto(f"{console}#/playground")
+    message, stop = page.get_by_label("Message"), page.get_by_role("button", name="Stop")
+    await message.fill("First")
+    await page.get_by_role("button", name="Send").dblclick()
+    await expect(page.get_by_role("log").get_by_role("heading")).to_have_text(["user", "assistant"])
+    await expect(message).to_have_value("")
+
+    await message.fill("Second")
+    await stop.click()
+    await expect(page.get_by_role("log")).to_contain_text("FirstNot answered")
+    await expect(message).to_have_value("Second")
+
+    async with page.expect_request("**/chat/completions") as sent:
+        await message.press("Enter")
+    assert (await sent.value).post_data_json["messages"][0]["content"] == "Second"
+    await stop.click()
+    await expect(message).to_have_value("Second")
+
+
 async def test_every_page_fits_a_phone_and_the_theme_is_remembered(console, page, db):
     db.heartbeat("w" * 60, model="m" * 200)
     work = db.complete(request=asking("x" * 500), model="m" * 200)
@@ -185,6 +151,7 @@ async def test_every_page_fits_a_phone_and_the_theme_is_remembered(console, page
         )
         await expect(page.get_by_role("main")).to_contain_text("m" * 200)
         assert await page.evaluate("document.documentElement.scrollWidth") == 360, place
+        assert await page.evaluate(OFF_SCREEN) == [], place
 
     await expect(page.get_by_role("banner")).to_have_css("background-color", "rgb(24, 27, 34)")
     await page.get_by_label("Switch between light and dark").click()

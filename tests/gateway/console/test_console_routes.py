@@ -41,11 +41,6 @@ from tests.support.credentials import as_admin
 
 
 @pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path / 'radixq.db'}"
-
-
-@pytest.fixture
 async def http(database, store):
     async with Gateway.open(
         GatewaySettings(), RequestLimits(), store, MemoryBroker(), True

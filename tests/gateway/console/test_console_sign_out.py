@@ -1,18 +1,11 @@
 """The console in Chromium: signing in by link, and what stays on screen when access ends."""
 
-from contextlib import closing
-
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 
-from radixq.roles.addresses import url_of
-from radixq_gateway import server
-from radixq_shared.broker import MemoryBroker
-from radixq_shared.jobs import JobRequest, Sampling, TextPrompt
-from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store.tenants import keys
 from tests.support.credentials import admin_token
+from tests.support.stores import asking
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
@@ -20,21 +13,8 @@ SECRET = "a private matter"
 
 
 @pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path / 'radixq.db'}"
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def gateway(store):
-    settings, limits = GatewaySettings(port=0), RequestLimits()
-    with closing(server.listen(settings)) as listener:
-        async with server.running_gateway(listener, settings, limits, store, MemoryBroker()) as one:
-            yield one, f"{url_of(listener)}/console"
-
-
-@pytest.fixture
 def job(db):
-    return db.complete(request=JobRequest([TextPrompt(SECRET)], Sampling())).job_id
+    return db.complete(request=asking(SECRET)).job_id
 
 
 async def sign_in(tab, key, label="Admin key"):
@@ -43,11 +23,11 @@ async def sign_in(tab, key, label="Admin key"):
     await expect(tab.get_by_role("button", name="Sign out")).to_be_visible()
 
 
-async def tabs_showing_the_secret(page, gateway, db, job):
+async def tabs_showing_the_secret(page, server, db, job):
     """A list, a finished request and the playground, each signed in by itself. Also their key."""
-    running, console = gateway
+    console = f"{server.url}/console"
     key = db(keys.create, "root", True, keys.Quota())
-    await running.keyring.refresh()
+    await server.gateway.keyring.refresh()
     tabs = [page, await page.context.new_page(), await page.context.new_page()]
     for tab, place in zip(tabs, ("requests", f"requests/{job}", "playground"), strict=True):
         await tab.goto(f"{console}#/{place}")
@@ -65,8 +45,8 @@ async def expect_cleared(tabs):
         assert SECRET not in await tab.content()
 
 
-async def test_every_page_clears_when_its_key_is_revoked(page, gateway, db, job):
-    tabs, _ = await tabs_showing_the_secret(page, gateway, db, job)
+async def test_every_page_clears_when_its_key_is_revoked(page, server, db, job):
+    tabs, _ = await tabs_showing_the_secret(page, server, db, job)
     db(keys.revoke, "root")
     await expect_cleared(tabs)
     await expect(page.get_by_role("alert")).to_contain_text("wrong or revoked")
@@ -76,8 +56,8 @@ async def test_every_page_clears_when_its_key_is_revoked(page, gateway, db, job)
         await expect(tabs[2].get_by_label(label)).to_have_value("")
 
 
-async def test_signing_out_clears_every_tab_even_with_the_gateway_away(page, gateway, db, job):
-    tabs, key = await tabs_showing_the_secret(page, gateway, db, job)
+async def test_signing_out_clears_every_tab_even_with_the_gateway_away(page, server, db, job):
+    tabs, key = await tabs_showing_the_secret(page, server, db, job)
     await page.context.set_offline(True)
     await tabs[2].get_by_role("button", name="Sign out").click()
     for tab in tabs[:2]:
@@ -89,8 +69,8 @@ async def test_signing_out_clears_every_tab_even_with_the_gateway_away(page, gat
     await expect(page.get_by_role("main")).to_contain_text(SECRET)
 
 
-async def test_the_link_signs_in_and_its_token_is_in_no_url(page, gateway, db, job):
-    (_, console), token, urls = gateway, admin_token(db.database), []
+async def test_the_link_signs_in_and_its_token_is_in_no_url(page, server, db, job):
+    console, token, urls = f"{server.url}/console", admin_token(db.database), []
     page.on("request", lambda request: urls.append(request.url))
     await page.goto(f"{console}#/requests")
     await expect(page.get_by_role("main")).to_contain_text("radixq token")

@@ -1,13 +1,16 @@
 // The console's own addresses. They are all in the fragment, so one page serves every deep link.
 
-export const requestLink = (id) => `#/requests/${encodeURIComponent(id)}`;
-
-export function searchLink(filters) {
+function address(path, filters) {
   const query = new URLSearchParams(Object.entries(filters).filter(([, value]) => value));
-  return query.size ? `#/requests?${query}` : "#/requests";
+  return query.size ? `#/${path}?${query}` : `#/${path}`;
 }
 
-export const FAILURES = searchLink({ status: "unsuccessful", with_batches: true });
+export const requestLink = (id) => `#/requests/${encodeURIComponent(id)}`;
+export const searchLink = (filters) => address("requests", filters);
+export const batchLink = (id, filters = {}) =>
+  address(`batches/${encodeURIComponent(id)}`, filters);
+export const serverErrorsLink = (since) =>
+  searchLink({ status: "server_error", ended_since: since, with_batches: true });
 
 export function currentPlace() {
   const [, page, id, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);

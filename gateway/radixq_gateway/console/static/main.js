@@ -10,6 +10,7 @@ import { searchPage } from "./requests/search.js";
 import { forgetKey, signOutOfEveryTab, storedKey, takeTokenFromLink } from "./session.js";
 import { signIn } from "./sign_in.js";
 import { applyTheme, switchTheme } from "./theme.js";
+import { arrive, forgetTrail } from "./trail.js";
 import { empty, link } from "./widgets.js";
 
 const main = document.querySelector("main");
@@ -17,10 +18,10 @@ const signOut = document.querySelector("#sign-out");
 let visit = new AbortController(); // ends a page's polling and calls when it is left
 let playground = new Playground(); // outlives a visit, so that a look at a request loses no chat
 
-function pageAt({ page, id, query }, signal) {
+function pageAt({ page, id, query }, stop, signal) {
   if (page === "") return ["Overview", overviewPage(query, signal)];
   if (page === "requests" && id) return ["Request", requestPage(id, signal)];
-  if (page === "requests") return ["Requests", searchPage(query, signal)];
+  if (page === "requests") return ["Requests", searchPage(query, stop, signal)];
   if (page === "playground") return ["Playground", playground.open(signal)];
   return ["Not found", empty("There is no such page.", link("#/", "Go to the overview"))];
 }
@@ -37,16 +38,26 @@ function enter(build) {
 
 function navigate() {
   takeTokenFromLink();
-  const place = currentPlace();
+  const [place, stop] = [currentPlace(), arrive()];
   for (const tab of document.querySelectorAll(".bar nav a")) {
     tab.ariaCurrent = tab.hash === `#/${place.page}` ? "page" : null;
   }
-  enter((signal) => pageAt(place, signal));
+  enter((signal) => pageAt(place, stop, signal));
   watchKey(visit.signal);
-  scrollTo(0, 0);
+  resume(stop);
+}
+
+/** Put the reader back where they were on this page, or at its top if it is new. */
+function resume({ top, height, next }) {
+  document.body.style.minHeight = top ? `${height}px` : ""; // the content may have yet to load
+  scrollTo(0, top);
+  const followed = [...main.querySelectorAll("a")].find((each) => each.hash === next);
+  followed?.focus({ preventScroll: true });
 }
 
 function clearScreen() {
+  forgetTrail();
+  resume({ top: 0 });
   playground.clear();
   playground = new Playground(); // its settings hold a system prompt
   enter(() => ["Signed out", empty("You are signed out.")]);

@@ -41,10 +41,13 @@ export const link = (href, text) => h("a", { href }, text);
 export const field = (label, control) => h("label.field", {}, h("span", {}, label), control);
 export const twoLines = (first, second) => [h("div", {}, first), h("div.muted.small", {}, second)];
 
-/** Columns are `{title, cell(row), kind}`, where `kind` is a class such as "number". */
+/** Columns are `{title, cell(row), kind}`, where `kind` is "number", "name", "prose" or "wide". */
 export function table(columns, rows) {
   const head = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
-  const cells = (row) => columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row)));
+  const cells = (row) =>
+    columns.map(({ title, cell, kind }) =>
+      h("td", { class: kind, "data-title": title }, cell(row)),
+    );
   const body = h(
     "tbody",
     {},

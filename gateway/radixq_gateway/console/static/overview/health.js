@@ -1,7 +1,7 @@
 // The verdict on the fleet, and whether a model needs another worker.
 
 import { count, duration, percent, plural } from "../format.js";
-import { FAILURES } from "../links.js";
+import { serverErrorsLink } from "../links.js";
 import { link, notice } from "../widgets.js";
 import { capacity, FULL } from "./totals.js";
 
@@ -23,7 +23,7 @@ function shortage({ model, oldest_seconds }, workers) {
   return null;
 }
 
-function verdict({ broker, health, workers }) {
+function verdict({ broker, health, recent, workers }) {
   if (!broker) {
     return notice(
       "bad",
@@ -38,7 +38,7 @@ function verdict({ broker, health, workers }) {
       "Degraded.",
       health.problems.join(" "),
       " ",
-      link(FAILURES, "Unsuccessful requests"),
+      recent.failures > 0 && link(serverErrorsLink(recent.start), "See the server errors"),
     );
   }
   const { ready, slots, running } = capacity(workers);

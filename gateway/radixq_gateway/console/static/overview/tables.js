@@ -19,7 +19,7 @@ const slotUsage = ({ running, slots }) =>
 export function queuesCard({ queues, workers }) {
   const rows = queues.map((queue) => ({ ...queue, fleet: capacity(workers, queue.model) }));
   const columns = [
-    { title: "Model", cell: ({ model }) => link(searchLink({ model }), model) },
+    { title: "Model", kind: "name", cell: ({ model }) => link(searchLink({ model }), model) },
     { title: "Waiting", kind: "number", cell: (row) => count(row.waiting) },
     {
       title: "Oldest",
@@ -40,19 +40,20 @@ export function workersCard({ now, workers }) {
       ? usage(kv_used, kv_total, `${compact(kv_used)} / ${compact(kv_total)}`)
       : UNKNOWN;
   };
+  const requests = ({ id }) => link(searchLink({ worker: id, with_batches: true }), id);
   const age = ({ state, started_at, last_seen }) => {
     const silence = between(last_seen, now);
     if (silence > LATE_MS || GONE.includes(state)) return `last heard ${duration(silence)} ago`;
     return `up for ${duration(between(started_at, now))}`;
   };
   const columns = [
-    { title: "Worker", cell: ({ id }) => link(searchLink({ worker: id, with_batches: true }), id) },
-    { title: "Model", cell: (worker) => worker.model },
-    { title: "Version", cell: (worker) => worker.version ?? UNKNOWN },
-    { title: "Device", cell: (worker) => worker.device },
+    { title: "Worker", kind: "name", cell: requests },
     { title: "State", cell: (worker) => [badge(worker.state), ` ${age(worker)}`] },
     { title: "Slots in use", cell: ifAlive(slotUsage) },
     { title: "KV tokens in use", cell: ifAlive(cache) },
+    { title: "Model", cell: (worker) => worker.model },
+    { title: "Version", cell: (worker) => worker.version ?? UNKNOWN },
+    { title: "Device", cell: (worker) => worker.device },
   ];
   const nothing = empty(
     "No workers.",
@@ -108,7 +109,7 @@ export function usageCard(rows) {
     return hasOneModel ? name : twoLines(name, model);
   };
   const columns = [
-    { title: "Key", cell: who },
+    { title: "Key", kind: "name", cell: who },
     { title: "Requests", kind: "number", cell: (row) => count(row.requests) },
     { title: "Prompt", kind: "number", cell: (row) => compact(row.prompt_tokens) },
     {

@@ -1,7 +1,7 @@
 // Sums over the fleet, and the row of figures that shows them.
 
 import { compact, count, duration, percent, plural, ratio } from "../format.js";
-import { FAILURES } from "../links.js";
+import { serverErrorsLink } from "../links.js";
 import { figure, link } from "../widgets.js";
 
 export const FULL = 0.9; // the share of slots or memory from which it is called that
@@ -45,7 +45,9 @@ export function pastFigures(buckets, span) {
   const note =
     known.length && known.length === buckets.length ? `in the last ${span}` : "counting…";
   const failures = total("failures");
-  const errors = failures ? link(FAILURES, count(failures)) : count(failures);
+  const errors = failures
+    ? link(serverErrorsLink(known[0].start), count(failures))
+    : count(failures);
   return [
     figure("Requests", count(total("requests")), note),
     figure("Server errors", errors, note),

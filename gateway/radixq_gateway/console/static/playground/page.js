@@ -21,6 +21,12 @@ export class Playground {
   #failure = h("div.stack");
   #log = h("div.log", { role: "log", tabindex: 0, "aria-label": "Conversation" });
   #send = h("button.primary", {}, "Send");
+  // Not in Send's place, where the second half of a double click would press it.
+  #stop = h(
+    "button",
+    { type: "button", hidden: true, onclick: () => this.#answering.abort() },
+    "Stop",
+  );
   #message = h("textarea", {
     rows: 2,
     "aria-label": "Message",
@@ -28,7 +34,7 @@ export class Playground {
     onkeydown: (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
-      if (!this.#answering) this.#send.click();
+      this.#send.click();
     },
   });
   #element = this.#build();
@@ -37,14 +43,14 @@ export class Playground {
     const offerModels = async () => {
       const models = await read("chat-models", {}, signal);
       if (models.length) this.#settings.offer(models);
-      this.#send.disabled = !models.length && !this.#answering;
+      this.#send.disabled = !models.length;
       const advice = ["Start one with ", code("radixq worker MODEL"), "."];
       update(
         this.#absence,
         !models.length && notice("warn", "No worker serves a model that can chat.", advice),
       );
     };
-    this.#send.disabled = !this.#answering;
+    this.#send.disabled = true;
     poll(offerModels, this.#trouble, signal);
     return this.#element;
   }
@@ -67,15 +73,14 @@ export class Playground {
     });
     const onsubmit = (event) => {
       event.preventDefault();
-      if (this.#answering) this.#answering.abort();
-      else this.#ask();
+      if (!this.#answering) this.#ask();
     };
     const actions = h(
       "div.actions",
       {},
       h("button", { type: "button", onclick: () => picker.click() }, "Add an image"),
       h("button.quiet", { type: "button", onclick: () => this.clear() }, "New chat"),
-      this.#send,
+      h("span.sending", {}, this.#stop, this.#send),
     );
     const composer = h(
       "form.composer",
@@ -141,8 +146,7 @@ export class Playground {
     show(this.#failure);
     this.#log.append(question, reply.element);
     this.#log.scrollTop = this.#log.scrollHeight;
-    this.#answering = new AbortController();
-    this.#send.textContent = "Stop";
+    this.#setAnswering(new AbortController());
     try {
       const request = this.#settings.request([...turns, draft]);
       for await (const chunk of chunksOf(request, this.#answering.signal)) {
@@ -153,14 +157,29 @@ export class Playground {
       if (error.name !== "AbortError") show(this.#failure, notice("bad", error.message));
       if (reply.hasBegun) reply.end(error.name === "AbortError" ? "stopped" : "failed");
     }
-    this.#answering = null;
-    this.#send.textContent = "Send";
+    this.#setAnswering(null);
     if (reply.hasBegun) {
       turns.push(draft, { role: "assistant", text: reply.text });
     } else if (turns === this.#turns) {
-      // Nothing came of it, so the message goes back to where it can be mended.
-      question.remove();
       reply.element.remove();
+      this.#takeBack(draft, question);
+    }
+  }
+
+  #setAnswering(controller) {
+    if (document.activeElement === this.#stop) this.#message.focus();
+    this.#answering = controller;
+    this.#stop.hidden = !controller;
+    this.#send.ariaDisabled = controller && "true";
+  }
+
+  /** An unanswered message goes back to where it can be mended, unless another is there by now. */
+  #takeBack(draft, question) {
+    if (this.#message.value || this.#attachments.images.length) {
+      const note = h("div.text.note", {}, "Not answered, and left out of the conversation.");
+      question.querySelector(".parts").append(note);
+    } else {
+      question.remove();
       this.#setDraft(draft);
     }
   }

@@ -5,6 +5,7 @@ import { h, show, update } from "../dom.js";
 import { between, compact, count, dateTime, duration, percent, plural, ratio } from "../format.js";
 import { searchLink } from "../links.js";
 import { poll } from "../polling.js";
+import { backLink } from "../trail.js";
 import { badge, card, code, empty, figure, link, loading, notice, turn } from "../widgets.js";
 import { storedImage } from "./images.js";
 import { timelineCard } from "./timeline.js";
@@ -143,5 +144,11 @@ export function requestPage(id, signal) {
   }
 
   poll(refresh, trouble, signal);
-  return h("div.stack", {}, h("div", {}, link("#/requests", "← Requests"), heading), trouble, body);
+  return h(
+    "div.stack",
+    {},
+    h("div", {}, backLink("#/requests", "Requests"), heading),
+    trouble,
+    body,
+  );
 }
