@@ -53,3 +53,8 @@ async def sign_in(page, key):
 
 def card(page, title):
     return page.get_by_role("region", name=title, exact=True)
+
+
+def figure(page, label):
+    """Its value and its note."""
+    return page.locator(".figure", has=page.get_by_text(label, exact=True)).locator("dd")

@@ -43,6 +43,9 @@ async def test_only_an_admin_sees_the_fleet_and_a_batch(guarded, page):
         "d",
         re.compile(r"L[\d.]+,\d{1,2}\b"),  # a point above the axis, which is at 100
     )
+    await page.get_by_role("link", name=batch.id).click()
+    await expect(card(page, "Lines").locator(".badge")).to_have_text(["completed", "refused"])
+    await expect(card(page, "Reasons")).to_contain_text("model_not_found")
     await page.get_by_role("button", name="Sign out").click()
     await page.reload()
     await expect(page.get_by_label("Admin key")).to_be_focused()

@@ -1,14 +1,17 @@
-"""The buckets of activity that the charts draw. One that has settled is read only once."""
+"""The buckets of activity that the charts draw.
+
+A bucket that has settled is read again only if one of its jobs is retried.
+"""
 
 import asyncio
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from radixq_shared.store import Store
-from radixq_shared.store.reports import activity
+from radixq_shared.store.reports import activity, retries
 from radixq_shared.store.reports.activity import SETTLE_SECONDS, Activity
 
 READING_SECONDS = 1.0  # for one call. What it leaves unread, the next one reads.
@@ -45,6 +48,7 @@ class Bucket:
 class History:
     def __init__(self) -> None:
         self._known: defaultdict[Span, list[Bucket]] = defaultdict(list)
+        self._read_at: dict[Span, datetime] = {}
         self._turns: defaultdict[Span, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def read(self, store: Store, span: Span, now: datetime) -> list[Bucket]:
@@ -54,6 +58,12 @@ class History:
         starts = [datetime.fromtimestamp(width * (last - back), UTC) for back in range(count)]
         async with self._turns[span]:
             known = {bucket.start: bucket for bucket in self._known[span]}
+            since = self._read_at.get(span, now) - timedelta(seconds=SETTLE_SECONDS)
+            for end in await store.browse(retries.undone_ends, since):
+                start = datetime.fromtimestamp(end.timestamp() // width * width, UTC)
+                if start in known:
+                    known[start] = replace(known[start], stale_at=since)
+            self._read_at[span] = now
             buckets = self._known[span] = [known.get(start) or Bucket(start) for start in starts]
             deadline = time.monotonic() + READING_SECONDS
             for index, bucket in enumerate(buckets):

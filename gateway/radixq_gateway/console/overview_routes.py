@@ -5,16 +5,14 @@ from datetime import datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 
+from radixq_gateway.console.batch_routes import progress
 from radixq_gateway.console.history import Bucket, History, Span
 from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.jobs.results import batch_status
 from radixq_gateway.routes.context import gateway_of
-from radixq_gateway.translation.draft import Json
 from radixq_shared import health
 from radixq_shared.jobs import Task
 from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.activity import Activity
-from radixq_shared.store.reports.overview import Progress
 from radixq_shared.store.tenants import keys
 
 router = APIRouter()
@@ -38,7 +36,7 @@ async def fleet_now(request: Request) -> Response:
             "recent": {"start": recent.start, "failures": recent.failures},
             "queues": queues,
             "workers": workers,
-            "batches": [_batch(progress) for progress in batches],
+            "batches": [progress(each.batch, each.totals) for each in batches],
         }
     )
 
@@ -79,18 +77,3 @@ def _recent(buckets: list[Bucket], now: datetime) -> Activity:
     recent = [b.activity for b in buckets if b.activity and b.activity.end > now - RECENT]
     requests, failures = sum(a.requests for a in recent), sum(a.failures for a in recent)
     return replace(recent[-1], start=recent[0].start, requests=requests, failures=failures)
-
-
-def _batch(progress: Progress) -> Json:
-    batch = progress.batch
-    shown = ("id", "key_name", "created_at", "in_progress_at", "ended_at")
-    return {name: getattr(batch, name) for name in shown} | {
-        "status": batch_status(batch),
-        "lines": batch.size,
-        "completed": progress.totals.completed,
-        "failed": progress.totals.failed,
-        "cancelled": progress.totals.cancelled,
-        "expired": progress.totals.expired,
-        "ended": progress.totals.ended,
-        "error": batch.errors[0].message if batch.errors else None,
-    }

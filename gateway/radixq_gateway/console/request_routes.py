@@ -18,9 +18,11 @@ from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.ids import is_id
 from radixq_shared.jobs import Status
+from radixq_shared.store.batch import batches
 from radixq_shared.store.jobs import attempts, images, records
 from radixq_shared.store.jobs.lifecycle import Content
-from radixq_shared.store.reports import overview, search
+from radixq_shared.store.reports import batch_results, overview, retries, search
+from radixq_shared.store.reports.batch_results import LineResult
 from radixq_shared.store.reports.search import Criteria, Hit, Place
 
 router = APIRouter(prefix="/requests")
@@ -39,13 +41,16 @@ Moment = Annotated[
 async def find_requests(
     request: Request,
     text: Name = None,
-    status: Status | Literal["unsuccessful"] | None = None,
+    status: Status | Literal["unsuccessful", "server_fault"] | None = None,
+    error_code: Name = None,
     model: Name = None,
     key_name: Name = None,
+    end_user: Name = None,
     worker: Name = None,
     batch_id: Name = None,
     with_batches: bool = False,
     slower_than: Annotated[float | None, Query(ge=0, le=1e8)] = None,
+    ended_since: Moment = None,
     before: Moment = None,
     before_id: Name = None,
 ) -> Response:
@@ -53,6 +58,10 @@ async def find_requests(
     wanted = Criteria(
         text=(text or "").strip(),
         statuses=search.UNSUCCESSFUL_STATUSES if status == "unsuccessful" else statuses,
+        server_faults=status == "server_fault",
+        error_code=error_code,
+        ended_since=ended_since and ended_since.astimezone(UTC),
+        end_user=end_user,
         model=model,
         key_name=key_name,
         worker=worker,
@@ -62,12 +71,18 @@ async def find_requests(
     )
     place = Place(before.astimezone(UTC), before_id or "") if before else None
     store, deadline = gateway_of(request).store, time.monotonic() + SEARCH_SECONDS
+    if is_id(wanted.text) and await store.browse(batches.read, wanted.text):
+        return JsonResponse({"batch_id": wanted.text})
+    lines = await store.browse(_lines_without_jobs, wanted.text) if wanted.text else []
     found: list[Hit] = []
     while True:
         hits, place = await store.browse(search.find, wanted, place, PAGE - len(found))
         found += hits
         if place is None or len(found) == PAGE or time.monotonic() > deadline:
-            return JsonResponse({"found": found, "next": place}, headers=_PRIVATE)
+            break
+    retried = await store.browse(retries.of_jobs, [hit.id for hit in found])
+    rows = [vars(hit) | {"retries": retried[hit.id]} for hit in found]
+    return JsonResponse({"found": rows, "lines": lines, "next": place}, headers=_PRIVATE)
 
 
 @router.get("/{job_id}")
@@ -92,6 +107,12 @@ async def preview_image(job_id: str, sha256: str, request: Request) -> Response:
     return Response(preview, media_type="image/jpeg", headers=_PRIVATE)
 
 
+def _lines_without_jobs(connection: Connection, custom_id: str) -> list[LineResult]:
+    """Such as refused ones, which no search of requests can find."""
+    lines = batch_results.with_custom_id(connection, custom_id, PAGE)
+    return [line for line in lines if line.id is None]
+
+
 def _details(connection: Connection, job_id: str) -> Json | None:
     if (entry := search.entry(connection, job_id)) is None:
         return None
@@ -100,6 +121,7 @@ def _details(connection: Connection, job_id: str) -> Json | None:
     return {
         "job": entry,
         "attempts": attempts.read(connection, job_id),
+        "retries": retries.of_jobs(connection, [job_id])[job_id],
         "content": content,
         "now": overview.clock(connection),
     }

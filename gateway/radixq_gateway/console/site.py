@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 from radixq_gateway.auth.permissions import Access
-from radixq_gateway.console import overview_routes, request_routes
+from radixq_gateway.console import batch_routes, overview_routes, request_routes
 from radixq_gateway.console.history import History
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.query import check_query
@@ -63,7 +63,7 @@ def install(app: FastAPI) -> None:
     app.mount("/console/static", files)
     app.state.history = History()
     app.state.decoding = asyncio.Lock()  # one image at a time, since each may be huge
-    for routes in (overview_routes, request_routes):
+    for routes in (overview_routes, request_routes, batch_routes):
         app.include_router(
             routes.router,
             prefix="/console/api",

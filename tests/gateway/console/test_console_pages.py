@@ -6,11 +6,13 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from radixq_gateway.console import history
+from radixq_shared.messages import Work
 from radixq_shared.store import schema
-from radixq_shared.store.batch import batches
-from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.jobs import lifecycle, records, recovery
 from radixq_shared.store.sql.clock import now
-from tests.support.browsers import MARKUP, OFF_SCREEN, card
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
+from tests.support.browsers import MARKUP, OFF_SCREEN, card, figure
 from tests.support.stores import DONE, asking
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -66,16 +68,29 @@ async def test_the_overview_shows_load_and_keeps_the_focus_as_it_changes(console
     await expect(link).to_be_focused()
 
 
-async def test_a_batchs_cancelled_lines_are_not_shown_as_failed(console, page, db):
-    order = {"endpoint": "/e", "input_file_id": "f", "completion_window": "24h", "metadata": {}}
-    new = batches.NewBatch(id="b", tenant="default", key_name=None, output_lifetime=None, **order)
-    batch = db(batches.create, new, 60)
-    db(lambda connection: batches.advance(connection, batch, stage=batches.Stage.RUNNING, lines=4))
-    db.complete(batch_id="b")
-    for _ in range(2):
-        db(lifecycle.cancel, db.accept(batch_id="b").job_id)
-    await page.goto(console)
-    await expect(card(page, "Batches").locator(".meter")).to_have_text("3 / 4, 2 cancelled")
+async def test_a_retried_request_counts_once(console, page, db, monkeypatch):
+    monkeypatch.setattr(history, "READS_PER_BUCKET", 300)
+    db.heartbeat("w")
+    work = db.accept(timeout=-1, request=asking("Hello"))
+    assert db(recovery.expire_overdue) == [work.job_id]
+    db.change(work, created_at=now(-4 * 3600 - 1200), finished_at=now(-4 * 3600))
+    await page.goto(f"{console}#/?span=6h")
+    await expect(figure(page, "Server errors")).to_have_text(["1", "in the last 6 h"])
+
+    assert db(records.retry, work.job_id, JOB_EVENTS_ONLY)
+    claim = db(lifecycle.claim, Work(work.job_id, work.dispatch + 1), "w")
+    db(lifecycle.finish, claim, DONE, 1.0)
+    await expect(figure(page, "Server errors").first).to_have_text("0")
+    await expect(figure(page, "Cache hit rate").first).to_have_text("40%")
+    await expect(figure(page, "Requests").first).to_have_text("1")
+
+    await page.goto(f"{console}#/requests/{work.job_id}")
+    retried = re.compile(r"Retried 4[.\d]* h after it ended \(expired\)")
+    steps = ["Queued20 min", retried, "Attempt 1", "Decode"]
+    await expect(card(page, "Timeline").get_by_role("listitem")).to_contain_text(steps)
+    await expect(figure(page, "Total").first).to_have_text(re.compile(r"^2\d min"))
+    await page.goto(f"{console}#/requests")
+    await expect(card(page, "Results")).to_contain_text(re.compile(r"retried.*2\d min2\d min"))
 
 
 async def test_the_timeline_shows_each_attempt_as_it_happens(console, page, db):

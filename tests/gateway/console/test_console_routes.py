@@ -10,7 +10,13 @@ import pytest
 from PIL import ExifTags, Image
 
 from radixq_gateway.app import create_app
-from radixq_gateway.console import history, overview_routes, request_routes, transcript
+from radixq_gateway.console import (
+    batch_routes,
+    history,
+    overview_routes,
+    request_routes,
+    transcript,
+)
 from radixq_gateway.console.history import History, Span
 from radixq_gateway.gateway import Gateway
 from radixq_shared.broker import MemoryBroker
@@ -33,6 +39,7 @@ from radixq_shared.jobs import (
     ToolUse,
 )
 from radixq_shared.settings import GatewaySettings, RequestLimits
+from radixq_shared.store.batch import batches
 from radixq_shared.store.jobs import purging
 from radixq_shared.store.reports import activity
 from radixq_shared.store.tenants import keys
@@ -83,9 +90,14 @@ async def test_the_files_need_no_key_and_every_route_needs_an_admins(db, http):
 
     _, image = with_image(db, saved(Image.new("RGB", (4, 4)), "PNG"))
     *_, job_id, _, sha256 = image.split("/")
-    for route in overview_routes.router.routes + request_routes.router.routes:
+    order = {"endpoint": "/e", "input_file_id": "f", "completion_window": "24h", "metadata": {}}
+    owner = {"tenant": "other", "key_name": None}
+    new = batches.NewBatch(id=new_id("batch_"), output_lifetime=None, **owner, **order)
+    ids = {"job_id": job_id, "sha256": sha256, "batch_id": db(batches.create, new, 60).id}
+    modules = overview_routes, request_routes, batch_routes
+    for route in (route for module in modules for route in module.router.routes):
         query = "?span=1h" if route.path == "/activity" else ""
-        path = f"/console/api{route.path}{query}".format(job_id=job_id, sha256=sha256)
+        path = f"/console/api{route.path}{query}".format(**ids)
         for key, status in (("", 401), (user, 403), (admin, 200)):
             response = await http.get(path, headers={"authorization": f"Bearer {key}"})
             assert response.status_code == status, path
@@ -98,6 +110,11 @@ async def test_bad_addresses_are_refused(http):
     for job_id in ("%00", new_id("job-")):
         for path in (job_id, f"{job_id}/images/%00"):
             assert (await http.get(f"/console/api/requests/{path}")).status_code == 404
+    batch = f"/console/api/batches/{new_id('batch_')}"
+    for path in (batch, "/console/api/batches/%00", "/console/api/batches/%00/lines"):
+        assert (await http.get(path)).status_code == 404, path
+    for query in ("after=-1", "before=99999999999", "custom_id=%00"):
+        assert (await http.get(f"{batch}/lines?{query}")).status_code == 400, query
 
 
 async def test_content_that_is_not_kept_is_not_shown(db, http):

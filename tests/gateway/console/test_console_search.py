@@ -8,7 +8,7 @@ from radixq_shared.jobs import Failure, Outcome, Status
 from radixq_shared.store.reports import search
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import keys
-from tests.support.browsers import MARKUP, card, sign_in
+from tests.support.browsers import MARKUP, card, figure, sign_in
 from tests.support.stores import asking
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -91,3 +91,40 @@ async def test_going_back_restores_the_filters_rows_and_position(console, page, 
     await expect(found(page)).to_have_count(20)
     await page.get_by_role("link", name="Requests", exact=True).click()
     await expect(found(page).first).to_have_text("a newer note")
+
+
+async def test_server_errors_lead_to_just_those_requests(console, page, db):
+    def fail(text, status, **changes):
+        outcome = Outcome(Status.FAILED, error=Failure(status, f"e{status}", "No."))
+        return db.complete(outcome, request=asking(text), **changes)
+
+    db.heartbeat("w")
+    db.change(fail("too old", 500), created_at=now(-7200), finished_at=now(-7200))
+    db.change(fail("slow to fail", 504), created_at=now(-7200))
+    fail("a line", 500, batch_id="b")
+    fail("the client's mistake", 400)
+    for link in (
+        figure(page, "Server errors").get_by_text("2", exact=True),
+        page.get_by_text("See the server"),
+    ):
+        await page.goto(console)
+        await link.click()
+        await expect(found(page)).to_have_text(["a line", "slow to fail"])
+    await page.get_by_role("link", name="Ended since").click()
+    await expect(found(page)).to_have_count(3)
+    await look_for(page, "e504", "Error code")
+    await expect(found(page)).to_have_text(["slow to fail"])
+
+
+async def test_a_request_is_found_by_the_id_in_its_header(server, console, page, db):
+    db.heartbeat("w")
+    body = {"model": "m", "input": "Hello", "user": MARKUP, "background": True}
+    request_id = (await server.http.post("/v1/responses", json=body)).headers["x-request-id"]
+    server.complete(*await server.claim(), "Hi")
+    db.complete(request=asking("another"))
+    await page.goto(f"{console}#/requests?status=failed")
+    await look_for(page, request_id)
+    await found(page).click()
+    await expect(card(page, "Details").locator("dd")).to_contain_text([MARKUP, request_id, "stop"])
+    await page.get_by_role("link", name=MARKUP).click()
+    await expect(found(page)).to_have_text(["Hello"])

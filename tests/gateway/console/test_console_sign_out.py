@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from radixq_shared.store.tenants import keys
+from tests.support.browsers import card
 from tests.support.credentials import admin_token
 from tests.support.stores import asking
 
@@ -58,10 +59,15 @@ async def test_every_page_clears_when_its_key_is_revoked(page, server, db, job):
 
 async def test_signing_out_clears_every_tab_even_with_the_gateway_away(page, server, db, job):
     tabs, key = await tabs_showing_the_secret(page, server, db, job)
+    await page.get_by_role("link", name=SECRET).click()
+    await expect(card(page, "Prompt")).to_contain_text(SECRET)
     await page.context.set_offline(True)
     await tabs[2].get_by_role("button", name="Sign out").click()
     for tab in tabs[:2]:
         await expect(tab.get_by_role("main")).not_to_contain_text(SECRET)
+    await page.go_back()  # to a list that the tab had remembered
+    await expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    assert SECRET not in await page.content()
     await page.context.set_offline(False)
     await expect_cleared(tabs)
     await page.reload()

@@ -8,15 +8,17 @@ import pytest
 from sqlalchemy import func, select, text
 
 from radixq_shared.jobs import EXPIRED, Failure, Outcome, Status
+from radixq_shared.messages import Work
 from radixq_shared.store import StoreUnavailable, schema
 from radixq_shared.store.batch import batches
-from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.jobs import lifecycle, records
 from radixq_shared.store.reports import activity, overview
 from radixq_shared.store.reports.activity import Latency
 from radixq_shared.store.sql import group_commit
 from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import WorkerState
-from tests.support.stores import ENDLESS_QUERY
+from tests.support.stores import DONE, ENDLESS_QUERY
 
 
 def test_queues_count_each_models_unfinished_jobs(db):
@@ -32,6 +34,19 @@ def test_queues_count_each_models_unfinished_jobs(db):
     assert (busy.model, busy.waiting, busy.batch_waiting, busy.running) == ("m", 2, 1, 1)
     assert 100 <= busy.oldest_seconds < 500
     assert 1000 <= busy.batch_oldest_seconds < 1500
+
+
+def test_the_time_before_a_retry_is_no_wait_and_no_latency(db):
+    work = db.complete(Outcome(Status.EXPIRED, error=EXPIRED))
+    db.change(work, created_at=now(-9000))
+    assert db(records.retry, work.job_id, JOB_EVENTS_ONLY)
+    [queue] = db(overview.queues)
+    assert (queue.waiting, queue.oldest_seconds < 9000) == (1, True)
+
+    db(lifecycle.finish, db(lifecycle.claim, Work(work.job_id, work.dispatch + 1), "w"), DONE)
+    moment, day = db(overview.clock), timedelta(days=1)
+    found = db(activity.between, moment - day, moment + day)
+    assert (found.requests, found.queue) == (1, None)
 
 
 def test_the_fleet_lists_workers_for_a_while_after_they_have_gone(db):

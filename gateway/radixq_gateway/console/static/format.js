@@ -20,6 +20,8 @@ export const second = times({ timeStyle: "medium" });
 export const dateTime = times({ dateStyle: "medium", timeStyle: "medium" });
 
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const tokens = ({ prompt_tokens, completion_tokens }) =>
+  prompt_tokens === null ? UNKNOWN : `${count(prompt_tokens)} → ${count(completion_tokens)}`;
 export const ratio = (part, whole) => (whole ? part / whole : null);
 export const between = (start, end) => Math.max(new Date(end) - new Date(start), 0);
 
@@ -29,6 +31,12 @@ export const duration = known((ms) => {
   if (ms < 7200e3) return `${count(ms / 60e3)} min`;
   return ms < 172800e3 ? `${rounded(ms / 3600e3)} h` : `${rounded(ms / 86400e3)} d`;
 });
+
+export function bytes(size) {
+  if (size < 1000) return plural(size, "byte");
+  if (size < 999.5e3) return `${rounded(size / 1e3)} kB`;
+  return size < 999.5e6 ? `${rounded(size / 1e6)} MB` : `${rounded(size / 1e9)} GB`;
+}
 
 /** With the date, unless it is today's. */
 export function when(moment) {

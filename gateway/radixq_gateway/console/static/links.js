@@ -7,12 +7,15 @@ function address(path, filters) {
 
 export const requestLink = (id) => `#/requests/${encodeURIComponent(id)}`;
 export const searchLink = (filters) => address("requests", filters);
+export const batchesLink = (after) => address("batches", { after });
 export const batchLink = (id, filters = {}) =>
   address(`batches/${encodeURIComponent(id)}`, filters);
 export const serverErrorsLink = (since) =>
-  searchLink({ status: "server_error", ended_since: since, with_batches: true });
+  searchLink({ status: "server_fault", ended_since: since, with_batches: true });
 
-export function currentPlace() {
-  const [, page, id, query] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
+export function placeOf(hash) {
+  const [, page, id, query] = hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
   return { page, id, query: Object.fromEntries(new URLSearchParams(query)) };
 }
+
+export const currentPlace = () => placeOf(location.hash);

@@ -1,6 +1,8 @@
 // Shows the page that the address names, or the sign-in form when the gateway wants a key.
 
 import { access, watchKey } from "./api.js";
+import { batchPage } from "./batches/detail.js";
+import { batchesPage } from "./batches/list.js";
 import { show } from "./dom.js";
 import { currentPlace } from "./links.js";
 import { overviewPage } from "./overview/page.js";
@@ -22,6 +24,8 @@ function pageAt({ page, id, query }, stop, signal) {
   if (page === "") return ["Overview", overviewPage(query, signal)];
   if (page === "requests" && id) return ["Request", requestPage(id, signal)];
   if (page === "requests") return ["Requests", searchPage(query, stop, signal)];
+  if (page === "batches" && id) return ["Batch", batchPage(id, query, signal)];
+  if (page === "batches") return ["Batches", batchesPage(query, signal)];
   if (page === "playground") return ["Playground", playground.open(signal)];
   return ["Not found", empty("There is no such page.", link("#/", "Go to the overview"))];
 }

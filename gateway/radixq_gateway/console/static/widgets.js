@@ -6,7 +6,7 @@ const TONES = {
   good: ["completed", "ready"],
   busy: ["running", "validating", "in_progress", "finalizing"],
   warn: ["expired", "cancelling", "restarting", "draining", "disconnected", "released"],
-  bad: ["failed", "lost", "crashed"],
+  bad: ["failed", "refused", "lost", "crashed"],
 };
 
 export function badge(state) {
@@ -67,6 +67,21 @@ export function meter(label, ...parts) {
     h("span.track", { "aria-hidden": "true" }, fills),
     h("span", {}, label),
   );
+}
+
+/** `facts` are `[name, value]`. Null values are left out, and so is a card that has no others. */
+export function factsCard(title, facts) {
+  const known = facts.filter(([, value]) => value !== null);
+  const entries = known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
+  return known.length > 0 && card(title, null, h("dl.facts", {}, entries));
+}
+
+/** A switch between views, each of which is `[address, label, isCurrent]`. */
+export function segments(name, views) {
+  const links = views.map(([href, label, isCurrent]) => {
+    return h("a", { href, "aria-current": Boolean(isCurrent) && "true" }, label);
+  });
+  return h("nav.segments", { "aria-label": name }, links);
 }
 
 /** One speaker's part in a conversation. */

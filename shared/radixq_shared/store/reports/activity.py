@@ -8,10 +8,11 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from radixq_shared.jobs import Status
+from radixq_shared.store.reports.retries import NEVER_RETRIED
 from radixq_shared.store.schema import DIRECT, ENDED, jobs
 
 LATENCY_SAMPLE = 1000
-# A job's end is committed a little after its timestamp. A span this old no longer changes.
+# A job's end is committed a little after its timestamp. Only a retry changes a span this old.
 SETTLE_SECONDS = 10
 
 
@@ -33,6 +34,7 @@ class Activity:
     cached_tokens: int
     completion_tokens: int
     # From acceptance, of the span's last `LATENCY_SAMPLE` completed jobs outside batches.
+    # Retried jobs are left out, since their times include the wait for someone to retry them.
     queue: Latency | None
     first_token: Latency | None
     total: Latency | None
@@ -47,7 +49,7 @@ def between(connection: Connection, start: datetime, end: datetime) -> Activity:
     requests, failed, prompt, cached, completion = (int(total or 0) for total in totals)
 
     timings = select(*jobs.c["created_at", "started_at", "finished_at", "prefill_ms"])
-    timings = timings.where(*span, DIRECT, jobs.c.status == Status.COMPLETED)
+    timings = timings.where(*span, DIRECT, jobs.c.status == Status.COMPLETED, NEVER_RETRIED)
     sample = connection.execute(timings.order_by(jobs.c.finished_at.desc()).limit(LATENCY_SAMPLE))
     times = [
         (_ms(created, started), prefill_ms, _ms(created, finished))

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, case, func, null, select
 from radixq_shared.jobs import Status
 from radixq_shared.store import schema
 from radixq_shared.store.batch import batches
+from radixq_shared.store.reports.retries import QUEUED_SINCE
 from radixq_shared.store.schema import ACTIVE, ENDED, HELD, jobs, workers
 from radixq_shared.store.sql.clock import now, today
 from radixq_shared.store.workers import WorkerState, is_alive
@@ -27,7 +28,7 @@ class Queue:
     waiting: int = 0
     batch_waiting: int = 0
     running: int = 0
-    oldest_seconds: float = 0  # since the oldest of `waiting` was accepted
+    oldest_seconds: float = 0  # since the oldest of `waiting` was accepted, or retried
     batch_oldest_seconds: float = 0
 
 
@@ -79,13 +80,14 @@ def queues(connection: Connection) -> list[Queue]:
     """A summary for each model that has unfinished jobs, or has recently had a worker."""
     found = {model: Queue(model) for model in connection.scalars(select(workers.c.model))}
     group = jobs.c["model", "batch_id"]
-    summary = select(*group, func.count(), func.min(jobs.c.created_at), now()).group_by(*group)
-    active = summary.add_columns(jobs.c.status).group_by(jobs.c.status).where(ACTIVE)
+    summary = select(*group, func.count(), now()).group_by(*group)
+    active = summary.add_columns(func.min(QUEUED_SINCE), jobs.c.status).where(ACTIVE)
+    active = active.group_by(jobs.c.status)
     # Held jobs can be millions. All are queued, and without `status` their index has the answer.
-    held = summary.add_columns(null()).where(HELD)
+    held = summary.add_columns(func.min(jobs.c.created_at), null()).where(HELD)
     for query in (active, held):
         rows: Sequence[Any] = connection.execute(query).all()
-        for model, batch_id, count, oldest, at, status in rows:
+        for model, batch_id, count, at, oldest, status in rows:
             queue, age = found.setdefault(model, Queue(model)), (at - oldest).total_seconds()
             if status == Status.RUNNING:
                 queue.running += count

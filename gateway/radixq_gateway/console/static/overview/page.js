@@ -3,7 +3,7 @@
 import { read } from "../api.js";
 import { h, update } from "../dom.js";
 import { poll } from "../polling.js";
-import { loading } from "../widgets.js";
+import { loading, segments } from "../widgets.js";
 import { newCharts } from "./charts.js";
 import { health } from "./health.js";
 import { batchesCard, queuesCard, usageCard, workersCard } from "./tables.js";
@@ -68,17 +68,12 @@ export function overviewPage(query, signal) {
   );
 
   const choices = Object.entries(SPANS).map(([name, label]) => {
-    return h("a", { href: `#/?span=${name}`, "aria-current": name === span && "true" }, label);
+    return [`#/?span=${name}`, label, name === span];
   });
   return h(
     "div.stack.overview",
     {},
-    h(
-      "div.heading",
-      {},
-      h("h1", {}, "Overview"),
-      h("nav.segments", { "aria-label": "Time span" }, choices),
-    ),
+    h("div.heading", {}, h("h1", {}, "Overview"), segments("Time span", choices)),
     h("div.troubles", {}, troubles),
     waiting,
     body,

@@ -1,6 +1,7 @@
 // The overview's tables: queues, workers, batches and usage.
 
-import { between, compact, count, duration, percent, ratio, UNKNOWN, when } from "../format.js";
+import { batchesTable } from "../batches/progress.js";
+import { between, compact, count, duration, percent, ratio, UNKNOWN } from "../format.js";
 import { searchLink } from "../links.js";
 import { badge, card, code, empty, link, meter, table, twoLines } from "../widgets.js";
 import { capacity, FULL, sum } from "./totals.js";
@@ -64,39 +65,9 @@ export function workersCard({ now, workers }) {
   return card("Workers", null, workers.length ? table(columns, workers) : nothing);
 }
 
-export function batchesCard({ now, batches }) {
-  const progress = (batch) => {
-    const { completed, failed, cancelled, expired, ended, lines } = batch;
-    const unanswered = ["failed", "cancelled", "expired"]
-      .filter((status) => batch[status])
-      .map((status) => `${count(batch[status])} ${status}`);
-    return meter(
-      [`${count(ended)} / ${count(lines)}`, ...unanswered].join(", "),
-      [ratio(completed, lines), "good"],
-      [ratio(failed, lines), "bad"],
-      [ratio(cancelled + expired, lines), "idle"],
-    );
-  };
-  const timing = ({ status, completed, ended, lines, created_at, in_progress_at, ended_at }) => {
-    if (ended_at) return `took ${duration(between(created_at, ended_at))}`;
-    if (status !== "in_progress" || !completed) return UNKNOWN;
-    return `about ${duration((between(in_progress_at, now) / completed) * (lines - ended))} left`;
-  };
-  const columns = [
-    { title: "Batch", cell: ({ id }) => link(searchLink({ batch_id: id }), id) },
-    { title: "Key", cell: (batch) => batch.key_name ?? UNKNOWN },
-    { title: "Created", cell: (batch) => when(batch.created_at) },
-    { title: "State", cell: (batch) => badge(batch.status) },
-    { title: "Progress", kind: "prose", cell: (batch) => batch.error ?? progress(batch) },
-    { title: "Time", cell: timing },
-  ];
-  const nothing = empty(
-    "No batches yet.",
-    "Run a file of requests with ",
-    code("radixq batch FILE -o OUT"),
-    ".",
-  );
-  return card("Batches", null, batches.length ? table(columns, batches) : nothing);
+export function batchesCard(overview) {
+  const all = overview.batches.length > 0 && link("#/batches", "See all");
+  return card("Batches", all, batchesTable(overview));
 }
 
 export function usageCard(rows) {

@@ -3,16 +3,28 @@
 import { read } from "../api.js";
 import { h, show, update } from "../dom.js";
 import { between, compact, count, dateTime, duration, percent, plural, ratio } from "../format.js";
-import { searchLink } from "../links.js";
+import { batchLink, searchLink } from "../links.js";
 import { poll } from "../polling.js";
 import { backLink } from "../trail.js";
-import { badge, card, code, empty, figure, link, loading, notice, turn } from "../widgets.js";
+import {
+  badge,
+  card,
+  code,
+  empty,
+  factsCard,
+  figure,
+  link,
+  loading,
+  notice,
+  turn,
+} from "../widgets.js";
 import { storedImage } from "./images.js";
-import { timelineCard } from "./timeline.js";
+import { activeMs, timelineCard } from "./timeline.js";
 
-function figures({ job, now }) {
-  const { queue_ms, first_token_ms, total_ms, prompt_tokens, cached_tokens, completion_tokens } =
-    job;
+function figures(details) {
+  const { job, now } = details;
+  const { first_token_ms, total_ms, prompt_tokens, cached_tokens, completion_tokens } = job;
+  const time = (ms) => duration(activeMs(details, ms));
   // After a second attempt, it is not known how many of the tokens were that one's.
   const decoding = job.attempts === 1 && first_token_ms !== null ? total_ms - first_token_ms : 0;
   const speed =
@@ -20,13 +32,9 @@ function figures({ job, now }) {
     completion_tokens > 1 &&
     `${compact((1000 * (completion_tokens - 1)) / decoding)} a second`;
   return [
-    figure("Queued", duration(queue_ms), job.attempts > 1 && `until attempt ${job.attempts}`),
-    figure("First token", duration(first_token_ms)),
-    figure(
-      "Total",
-      duration(total_ms ?? between(job.created_at, now)),
-      total_ms === null && "so far",
-    ),
+    figure("Queued", time(job.queue_ms), job.attempts > 1 && `until attempt ${job.attempts}`),
+    figure("First token", time(first_token_ms)),
+    figure("Total", time(total_ms ?? between(job.created_at, now)), total_ms === null && "so far"),
     figure(
       "Prompt tokens",
       count(prompt_tokens),
@@ -41,22 +49,6 @@ function figures({ job, now }) {
   ];
 }
 
-function factsCard(title, facts) {
-  const known = facts.filter(([, value]) => value !== null);
-  return (
-    known.length > 0 &&
-    card(
-      title,
-      null,
-      h(
-        "dl.facts",
-        {},
-        known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
-      ),
-    )
-  );
-}
-
 function facts({ job, content }) {
   const filter = (name) =>
     job[name] &&
@@ -67,7 +59,13 @@ function facts({ job, content }) {
       ["Endpoint", job.endpoint],
       ["Model", filter("model")],
       ["Key", filter("key_name")],
-      ["Batch", filter("batch_id")],
+      ["End user", filter("end_user")],
+      ["Request id", job.request_id],
+      ["Client's request id", job.client_request_id],
+      ["Batch", job.batch_id && link(batchLink(job.batch_id), job.batch_id)],
+      ["Line", job.line && link(batchLink(job.batch_id, { after: job.line - 1 }), count(job.line))],
+      ["custom_id", job.custom_id],
+      ["Finish reason", job.finish_reason],
     ]),
     factsCard("Parameters", Object.entries(content?.parameters ?? {})),
     factsCard("Metadata", Object.entries(content?.metadata ?? {})),

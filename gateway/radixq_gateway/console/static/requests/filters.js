@@ -10,16 +10,18 @@ const STATUSES = [
   "running",
   "completed",
   "unsuccessful",
-  "server_error",
+  "server_fault",
   "failed",
   "cancelled",
   "expired",
 ];
+const LABELS = { server_fault: "server error" };
 const SLOWNESS = [1, 5, 30, 300];
 // Links set these, and the form only carries them along.
 const CARRIED = {
   worker: (id) => `Worker ${id}`,
   batch_id: (id) => `Batch ${id}`,
+  end_user: (name) => `End user ${name}`,
   ended_since: (moment) => `Ended since ${isMoment(moment) ? when(moment) : moment}`,
 };
 
@@ -78,9 +80,9 @@ export function searchForm(filters, names, submit) {
     value: "true",
     checked: "with_batches" in filters,
   });
-  const statuses = STATUSES.map((status) => [status, status.replace("_", " ")]);
+  const statuses = STATUSES.map((status) => [status, LABELS[status] ?? status]);
   const slowness = SLOWNESS.map((seconds) => [`${seconds}`, duration(1000 * seconds)]);
-  const placeholder = "Words, an id or an error code";
+  const placeholder = "Words, any id, or a custom_id";
   return h(
     "form.card.filters",
     {
@@ -91,6 +93,7 @@ export function searchForm(filters, names, submit) {
     },
     field("Text or id", input("text", { type: "search", placeholder })),
     field("Status", choice("status", filters.status, statuses)),
+    field("Error code", input("error_code", { placeholder: "Any", autocapitalize: "off" })),
     field("Slower than", choice("slower_than", filters.slower_than, slowness)),
     nameField("Key", "key_name"),
     nameField("Model", "model"),

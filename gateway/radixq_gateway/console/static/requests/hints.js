@@ -5,6 +5,7 @@ import { batchLink, searchLink } from "../links.js";
 import { empty, link } from "../widgets.js";
 
 const NOUNS = { key_name: "key", model: "model" };
+const ID = /^[a-z]+[-_][0-9a-f]{32,}$/;
 const MAX_SUGGESTIONS = 5;
 
 /** Names must match exactly, so this offers those that contain what was typed, in any case. */
@@ -27,6 +28,8 @@ function otherPlaces(filters) {
     const page = link(batchLink(filters.batch_id), "the batch's page");
     return ["A refused line never becomes a request. Its reason is on ", page, "."];
   }
+  if (ID.test(filters.text))
+    return "A request that was refused before it was queued leaves no record.";
   if (filters.with_batches) {
     return filters.text && "Content that was deleted or never stored is not searched.";
   }

@@ -1,13 +1,15 @@
 // The list of requests, newest first.
 
 import { read } from "../api.js";
+import { reason } from "../batches/lines.js";
 import { h, show, update } from "../dom.js";
-import { count, dateTime, duration, plural, UNKNOWN, when } from "../format.js";
-import { currentPlace, requestLink, searchLink } from "../links.js";
-import { push } from "../trail.js";
-import { badge, link, loading, notice, table, twoLines } from "../widgets.js";
+import { count, dateTime, duration, plural, tokens, UNKNOWN, when } from "../format.js";
+import { batchLink, currentPlace, requestLink, searchLink } from "../links.js";
+import { push, redirect } from "../trail.js";
+import { badge, card, link, loading, notice, table, twoLines } from "../widgets.js";
 import { searchForm } from "./filters.js";
 import { nothingFound } from "./hints.js";
+import { activeMs } from "./timeline.js";
 
 const NO_NAMES = { key_name: [], model: [] };
 
@@ -25,15 +27,20 @@ function marked(excerpt, text) {
 }
 
 function columns(text) {
-  const summary = ({ id, prompt, answer }) => {
+  const summary = ({ id, custom_id, prompt, answer }) => {
     const absence = prompt === null ? "Not stored" : "No text";
     const title = prompt ? marked(text ? prompt : lastMessage(prompt), text) : h("em", {}, absence);
-    return twoLines(link(requestLink(id), title), answer ? marked(answer, text) : id);
+    return twoLines(
+      link(requestLink(id), title),
+      answer ? marked(answer, text) : (custom_id ?? id),
+    );
   };
-  const outcome = ({ status, error_code, attempts }) => {
+  const time = (job, ms) => duration(activeMs({ job, retries: job.retries }, ms));
+  const outcome = ({ status, error_code, attempts, retries }) => {
     const notes = [
       error_code !== status && error_code,
       attempts > 1 && plural(attempts, "attempt"),
+      retries.length > 0 && "retried",
     ];
     return twoLines(badge(status), notes.filter(Boolean).join(" · "));
   };
@@ -42,25 +49,30 @@ function columns(text) {
     { title: "Prompt and answer", kind: "wide", cell: summary },
     { title: "Status", cell: outcome },
     { title: "Key and model", cell: (row) => twoLines(row.key_name ?? UNKNOWN, row.model) },
-    {
-      title: "Tokens",
-      kind: "number",
-      cell: (row) =>
-        row.prompt_tokens === null
-          ? UNKNOWN
-          : `${count(row.prompt_tokens)} → ${count(row.completion_tokens)}`,
-    },
-    { title: "Queued", kind: "number", cell: (row) => duration(row.queue_ms) },
-    { title: "Total", kind: "number", cell: (row) => duration(row.total_ms) },
+    { title: "Tokens", kind: "number", cell: tokens },
+    { title: "Queued", kind: "number", cell: (row) => time(row, row.queue_ms) },
+    { title: "Total", kind: "number", cell: (row) => time(row, row.total_ms) },
   ];
+}
+
+/** A batch's lines that have the text as their custom_id, and never became requests. */
+function linesCard(lines) {
+  const place = ({ batch_id, line, custom_id }) =>
+    link(batchLink(batch_id, { custom_id }), `Line ${count(line)} of ${batch_id}`);
+  const columns = [
+    { title: "Line", kind: "name", cell: place },
+    { title: "Reason", kind: "prose", cell: reason },
+  ];
+  return lines.length > 0 && card("Lines that never ran", null, table(columns, lines));
 }
 
 /**
  * The results of one search. The gateway looks a bounded way back, and says where to go on.
- * `found` gathers `{rows, next}`, and has them already on a return to the page.
+ * `found` gathers `{rows, lines, next}`, and has them already on a return to the page.
  */
 function results(filters, names, found, signal) {
-  const [list, footer] = [h("div", {}, loading()), h("footer")];
+  const [others, list, footer] = [h("div"), h("div", {}, loading()), h("footer")];
+  const box = h("section.card.paged.results", { "aria-label": "Results" }, list, footer);
 
   function more(label, from) {
     const onclick = ({ target }) => target.ariaDisabled || extend(from);
@@ -68,8 +80,10 @@ function results(filters, names, found, signal) {
   }
 
   function draw() {
-    const { rows, next } = found;
+    const { rows, lines, next } = found;
+    update(others, linesCard(lines));
     if (rows.length) update(list, table(columns(filters.text), rows));
+    box.hidden = lines.length > 0 && !rows.length && !next;
     const reach = next ? `, back to ${dateTime(next.before)}` : "";
     show(
       footer,
@@ -82,12 +96,17 @@ function results(filters, names, found, signal) {
     footer.querySelector("button")?.setAttribute("aria-disabled", "true");
     try {
       const page = await read("requests", { ...filters, ...from }, signal);
+      if (page.batch_id) return box.isConnected && redirect(batchLink(page.batch_id));
       const firstNew = found.rows.length;
-      if (!firstNew && !page.found.length)
+      if (!firstNew && !page.found.length) {
         show(list, nothingFound(filters, await names, !page.next));
+      }
       const hadFocus = footer.contains(document.activeElement);
-      found.rows.push(...page.found);
-      found.next = page.next;
+      Object.assign(found, {
+        rows: [...found.rows, ...page.found],
+        lines: page.lines,
+        next: page.next,
+      });
       draw();
       const focus = list.querySelectorAll("tbody a")[firstNew] ?? footer.querySelector("button");
       if (hadFocus) focus?.focus();
@@ -99,13 +118,13 @@ function results(filters, names, found, signal) {
 
   if (found.rows.length) draw();
   else extend({});
-  return h("section.card.results", { "aria-label": "Results" }, list, footer);
+  return [others, box];
 }
 
 export function searchPage(filters, stop, signal) {
   const names = read("names", {}, signal).catch(() => NO_NAMES); // the results report an outage
   stop.found ??= { rows: [] };
-  const place = h("div", {}, results(filters, names, stop.found, signal));
+  const place = h("div.stack", {}, results(filters, names, stop.found, signal));
   function submit(wanted) {
     // Unlike a change of the hash, this leaves the form as it is, and so the focus.
     const found = { rows: [] };

@@ -11,9 +11,17 @@ const INTERRUPTIONS = {
   lost: "an attempt whose worker went silent",
 };
 
-/** Spans of `{name, from, to}` in ms since acceptance. A `cause` can be blamed for its time. */
-function* spansOf({ job, attempts, now }) {
-  const at = (moment) => between(job.created_at, moment ?? now);
+/** A time in ms since acceptance, less any part of it in which the job had ended until a retry. */
+export function activeMs({ job, retries }, ms) {
+  if (ms === null) return null;
+  const until = (moment) => Math.min(between(job.created_at, moment), ms);
+  return retries.reduce((left, each) => left - (until(each.retried_at) - until(each.ended_at)), ms);
+}
+
+/** Spans of `{name, from, to}` in active ms. A `cause` can be blamed for its time. */
+function* spansOf(details) {
+  const { job, attempts, retries, now } = details;
+  const at = (moment) => activeMs(details, between(job.created_at, moment ?? now));
   const queueing = job.batch_id ? "waiting for its turn in the batch" : "waiting in the queue";
   const wait = (from, to) => ({
     name: from ? "Queued again" : "Queued",
@@ -23,20 +31,29 @@ function* spansOf({ job, attempts, now }) {
     cause: queueing,
   });
   let reached = 0;
+  const pending = [...retries];
+  function* retriesBefore(moment) {
+    while (pending.length && new Date(pending[0].retried_at) <= new Date(moment)) {
+      const retry = pending.shift();
+      const end = at(retry.ended_at);
+      if (end > reached) yield wait(reached, end);
+      yield { name: "Retried", from: end, to: end, retry };
+      reached = end;
+    }
+  }
   for (const attempt of attempts) {
+    yield* retriesBefore(attempt.started_at);
     const [from, to] = [at(attempt.started_at), at(attempt.ended_at)];
     if (from > reached || attempt === attempts[0]) yield wait(reached, from);
     reached = to;
     const whole = { name: `Attempt ${attempt.number}`, from, to, attempt };
     if (attempt.number !== job.attempts || job.first_token_ms === null) {
-      const cause =
-        attempt.ending === "running"
-          ? "running"
-          : (INTERRUPTIONS[attempt.ending] ?? "an attempt that did not complete");
-      yield { ...whole, tone: attempt.ending === "running" ? "busy" : "bad", cause };
+      const isSound = ["running", "completed"].includes(attempt.ending);
+      const trouble = INTERRUPTIONS[attempt.ending] ?? "an attempt that did not complete";
+      yield { ...whole, tone: isSound ? "busy" : "bad", cause: isSound ? "running" : trouble };
       continue;
     }
-    const firstToken = Math.max(from, Math.min(job.first_token_ms, to));
+    const firstToken = Math.max(from, Math.min(activeMs(details, job.first_token_ms), to));
     yield { ...whole, tone: "whole" };
     yield {
       name: "Prefill",
@@ -57,6 +74,7 @@ function* spansOf({ job, attempts, now }) {
       };
     }
   }
+  yield* retriesBefore(now);
   if (job.worker === null) yield wait(reached, at(job.finished_at));
 }
 
@@ -73,7 +91,12 @@ export function timelineCard(details) {
   const spans = [...spansOf(details)];
   const total = Math.max(...spans.map((span) => span.to));
   const share = (ms) => `${(100 * ms) / (total || 1)}%`;
-  const rows = spans.map(({ name, from, to, tone, isPart, attempt }) => {
+  const rows = spans.map(({ name, from, to, tone, isPart, attempt, retry }) => {
+    if (retry) {
+      const pause = duration(between(retry.ended_at, retry.retried_at));
+      const words = ` ${pause} after it ended (${retry.ending}). That pause is not counted.`;
+      return h("li", {}, h("span.retry", {}, h("b", {}, name), words));
+    }
     const worker = attempt && [
       " on ",
       link(searchLink({ worker: attempt.worker, with_batches: true }), attempt.worker),
