@@ -85,10 +85,11 @@ class RequestLimits(Settings):
     model_config = ConfigDict(title="Limits")
 
     allow_private_urls: bool = Field(
-        False, description="Let image URLs and webhooks reach loopback and private addresses."
+        False,
+        description="Let image and file URLs and webhooks reach loopback and private addresses.",
     )
     fetch_timeout: float = Field(
-        20, gt=0, description="Seconds that an image may take to download, with its redirects."
+        20, gt=0, description="Seconds that a URL may take to download, with its redirects."
     )
     max_body_bytes: int = Field(
         64 << 20,
@@ -116,13 +117,32 @@ class RequestLimits(Settings):
         64 << 10, ge=1, description="The largest regex, list of choices, or set of tools' grammars."
     )
     max_images: int = Field(
-        64, ge=0, description="The most images in one request. Each TIFF page counts as an image."
+        64,
+        ge=0,
+        description="The most images in one request. Each page of a TIFF counts, and for a vision "
+        "model each page of a PDF.",
     )
     max_image_bytes: int = Field(64 << 20, ge=1, description="The largest image file or TIFF page.")
     max_image_pixels: int = Field(
         64_000_000,
         ge=1,
         description="The most pixels in one image. A JPEG may have 4 times as many.",
+    )
+    max_pdf_pages: int = Field(1000, ge=0, description="The most pages in one request's PDFs.")
+    pdf_timeout: float = Field(
+        60,
+        gt=0,
+        allow_inf_nan=False,
+        description="Seconds of CPU time that reading one request's PDFs may take.",
+    )
+    max_pdf_memory: int = Field(
+        512 << 20,
+        ge=64 << 20,
+        le=1 << 40,
+        description="Bytes of memory for the process that reads one request's PDFs.",
+    )
+    pdf_processes: int = Field(
+        8, ge=1, description="The most requests whose PDFs are read at once. One key gets half."
     )
     max_file_bytes: int = Field(200 << 20, ge=1, description="The largest uploaded file.")
     max_batch_lines: int = Field(50_000, ge=1, description="The most requests in one batch.")

@@ -26,6 +26,7 @@ from tests.support.chats import data_url, picture
 from tests.support.conformance import Conformance, nodes
 from tests.support.credentials import admin_token, bearer
 from tests.support.in_process import InProcess
+from tests.support.sites import site_with
 from tests.support.tokenizer_service import pipeline_of
 from tests.support.webhooks import receiving
 
@@ -188,7 +189,9 @@ async def conversations(call):
     id = (await call("POST", "/v1/conversations", json={}))["id"]
     path = f"/v1/conversations/{id}"
     await call.generate("/v1/responses", RICH, conversation=id)
-    await call("POST", f"{path}/items", json={"items": items})
+    with site_with({"b": b"hi"}) as url:
+        parts.append({"type": "input_file", "file_url": f"{url}/b"})
+        await call("POST", f"{path}/items", json={"items": items})
     item = f"{path}/items/{(await call('GET', f'{path}/items'))['last_id']}"
     await call("POST", path, json={"metadata": {"a": "b"}})
     for each in (item, path):

@@ -6,6 +6,7 @@ import anthropic
 import pytest
 
 from radixq_gateway.dialects.openai.batches import load
+from radixq_shared.ids import new_id
 from radixq_shared.store.batch import files
 from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.jobs import images, records
@@ -123,10 +124,11 @@ async def test_a_text_model_takes_only_text_files(server):
 
 
 async def test_another_tenants_file_is_not_found(server):
-    server.db(files.begin, "file-theirs", "another", "notes.txt", "user_data")
-    server.db(files.append, "file-theirs", b"A secret")
-    server.db(files.publish, "file-theirs", None)
-    for id in ("file-theirs", "file-\0"):
+    theirs = new_id("file-")
+    server.db(files.begin, theirs, "another", "notes.txt", "user_data")
+    server.db(files.append, theirs, b"A secret")
+    server.db(files.publish, theirs, None)
+    for id in (theirs, "file-\0"):
         assert "is not stored" in await refusal(server, file(file_id=id), status=404)
 
 
@@ -143,7 +145,7 @@ async def test_files_count_against_the_limits(server):
 async def test_refusals_name_the_cause(server):
     for part, why in [
         (file(file_data=data_url(b"%PDF-1.4\n"), filename="a.pdf"), "'a.pdf' (messages[0]"),
-        (file(file_id=await server.upload(b"%PDF-1.7\n\xff")), "is a PDF"),
+        (file(file_id=await server.upload(b"%PDF-1.7\n\xff")), "truncated PDF"),
         (file(file_data=data_url(TEXT.encode("utf-16-le"))), "nor UTF-8 text"),
         (file(file_data=data_url(RED[:1500])), "damaged"),
         (file(file_data="Plain text!"), "not valid base64"),

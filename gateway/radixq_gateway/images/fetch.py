@@ -1,4 +1,4 @@
-"""Downloading an image, within limits of size and time."""
+"""Downloading an image or another file, within limits of size and time."""
 
 import asyncio
 
@@ -8,13 +8,23 @@ from radixq_gateway.outbound import Outbound, Unreachable
 from radixq_shared.image_files import BadImage
 
 MAX_REDIRECTS = 5
+_IMAGE_SIZE_FLAG = "--max-image-bytes"
 
 
 class Fetcher:
-    def __init__(self, outbound: Outbound, max_bytes: int, timeout: float) -> None:
+    def __init__(
+        self,
+        outbound: Outbound,
+        max_bytes: int,
+        timeout: float,
+        accept: str = "image/*, */*",
+        size_flag: str = _IMAGE_SIZE_FLAG,
+    ) -> None:
         self._outbound = outbound
         self._max_bytes = max_bytes
         self._timeout = timeout
+        self._accept = accept
+        self._size_flag = size_flag
 
     async def fetch(self, url: str) -> bytes:
         try:
@@ -29,7 +39,7 @@ class Fetcher:
 
     async def _follow(self, url: str) -> bytes:
         for _ in range(MAX_REDIRECTS + 1):
-            async with self._outbound.request("GET", url, {"Accept": "image/*, */*"}) as response:
+            async with self._outbound.request("GET", url, {"Accept": self._accept}) as response:
                 if not response.has_redirect_location:
                     return await self._read(response)
                 url = str(httpx2.URL(url).join(response.headers["location"]))
@@ -38,7 +48,7 @@ class Fetcher:
     async def _read(self, response: httpx2.Response) -> bytes:
         if response.status_code != 200:
             raise BadImage(f"could not be downloaded: the server answered {response.status_code}")
-        too_large = too_many_bytes(self._max_bytes)
+        too_large = too_many_bytes(self._max_bytes, self._size_flag)
         if int(response.headers.get("content-length", 0)) > self._max_bytes:
             raise too_large
         data = bytearray()
@@ -49,5 +59,5 @@ class Fetcher:
         return bytes(data)
 
 
-def too_many_bytes(limit: int) -> BadImage:
-    return BadImage(f"is larger than the limit of {limit} bytes (--max-image-bytes)")
+def too_many_bytes(limit: int, flag: str = _IMAGE_SIZE_FLAG) -> BadImage:
+    return BadImage(f"is larger than the limit of {limit} bytes ({flag})")

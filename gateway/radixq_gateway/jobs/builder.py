@@ -1,5 +1,7 @@
 """From a dialect's draft to a job that can be stored, for requests and batch lines alike."""
 
+from dataclasses import replace
+
 from msgspec import structs
 from sqlalchemy import Connection
 
@@ -13,11 +15,18 @@ from radixq_gateway.jobs.continuation import continue_from
 from radixq_gateway.jobs.rate_limits import estimate_tokens
 from radixq_gateway.jobs.resolver import Resolver
 from radixq_gateway.jobs.result_limit import within_result_limit
-from radixq_gateway.translation.draft import ChatDraft, Draft, DraftMessage, FileSource, ImageSource
+from radixq_gateway.translation.draft import (
+    Audience,
+    ChatDraft,
+    Draft,
+    DraftMessage,
+    FileSource,
+    ImageSource,
+)
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.ids import new_id
 from radixq_shared.jobs import Sampling
-from radixq_shared.pools import ServedModel
+from radixq_shared.pools import Needs, ServedModel
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.jobs.lifecycle import NewJob
@@ -42,6 +51,7 @@ class JobBuilder:
             for source in draft.sources:
                 if isinstance(source, ImageSource):
                     raise takes_no_images(model, source.param)
+        draft = replace(draft, audience=_audience(model, draft))
         request, files = await self._resolver.resolve(draft, caller.sees)
         request = within_result_limit(request, model.context_length, self._limits.max_result_values)
         job = NewJob(
@@ -84,3 +94,10 @@ class JobBuilder:
 
     async def close(self) -> None:
         await self._resolver.close()
+
+
+def _audience(model: ServedModel, draft: Draft) -> Audience:
+    """A model that has no worker just now is taken to be what its last worker was."""
+    pools = model.live(Needs(draft.task)) or [model.main]
+    accepts_images = any(each.pool.accepts_images for each in pools)
+    return Audience(model.name, accepts_images, model.context_length)

@@ -38,13 +38,15 @@ class ImageSource(PartSource):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileSource(PartSource):
-    """Becomes text or an image. The gateway refuses it unless it has either `id` or `data`."""
+    """Becomes text and images. The gateway refuses it unless it has one of `id`, `data`, `url`."""
 
     id: str | None = None  # of an upload
     data: str | None = None  # a data URL or bare base64
-    filename: str | None = None  # of `data`
-    detail: Literal["low", "auto"] = "auto"
+    url: str | None = None
+    filename: str | None = None  # of `data` or `url`
+    detail: Literal["low", "auto", "high"] = "auto"
     must_be_image: bool = False
+    claims_pdf: bool = False  # the request says so, other than by the file's name
     is_enclosed: bool = False  # the parts around it already mark it as a document
 
 
@@ -93,6 +95,15 @@ class ConversationTurn:
     options: Json = field(default_factory=dict)  # for `Endpoint.reply_items`
 
 
+@dataclass(frozen=True)
+class Audience:
+    """What loaders may know about the model that a draft is for."""
+
+    model: str
+    accepts_images: bool
+    context_length: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Draft:
     model: str
@@ -122,6 +133,7 @@ class Draft:
     # What the request has and the draft leaves out, besides its unknown fields.
     ignored: Sequence[str] = ()
     min_version: int = 1  # the oldest `JOB_VERSION` whose workers report all that the response says
+    audience: Audience | None = None  # from the gateway, once it has found the model
 
     @property
     def sources(self) -> list[PartSource]:

@@ -199,7 +199,6 @@ def saying(*content):
 
 
 BLOCK = "messages[0].content[0]"
-PDF = document(type="base64", media_type="application/pdf", data="JVBERi0=")
 CITED = document(type="text", data="a") | {"citations": {"enabled": True}}
 
 
@@ -215,8 +214,7 @@ CITED = document(type="text", data="a") | {"citations": {"enabled": True}}
         ({"messages": [{"role": "user"}]}, "messages[0].content", "is required"),
         ({"messages": [turn("assistant", "")]}, "messages", "no content"),
         ({"messages": [HELLO, turn("assistant", call("1"))]}, "messages", "no `tool_result`"),
-        (saying(PDF), f"{BLOCK}.source", "is a PDF"),
-        (saying(document(type="url", url="http://a.test/b")), f"{BLOCK}.source", "is a PDF"),
+        (saying(document(type="url")), f"{BLOCK}.source.url", "required"),
         (saying(CITED), f"{BLOCK}.citations", "not supported"),
         (
             saying({"type": "image", "source": {"type": "file"}}),

@@ -169,9 +169,9 @@ def test_a_choice_among_hosted_tools_leaves_none():
             "`file_id`",
         ),
         (
-            {"input": [USER | {"content": [{"type": "input_file", "file_url": "a"}]}]},
-            "input[0].content[0].file_url",
-            "`file_data`",
+            {"input": [USER | {"content": [{"type": "input_file", "filename": "a"}]}]},
+            "input[0].content[0]",
+            "`file_url`",
         ),
         ({"reasoning": {"mode": "pro"}}, "reasoning.mode", "not supported"),
         ({"reasoning": {"efort": "low"}}, "reasoning.efort", "`effort`"),

@@ -9,7 +9,7 @@ from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import JobRequest
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.engine.protocol import Capacity, Request
-from radixq_worker.inputs.overflow import overflow
+from radixq_worker.inputs.overflow import FEWER_IMAGES, overflow
 
 if TYPE_CHECKING:  # it imports torch, which nothing else here needs
     from radixq_worker.inputs.prompts import EncodedPrompt
@@ -124,7 +124,7 @@ def _require_room(prompt: "EncodedPrompt", capacity: Capacity, answer: int, para
     if param == "min_tokens":
         details.append("Lower `min_tokens`, or shorten the prompt.")
     if in_images := sum(image.end - image.start for image in prompt.images):
-        details.append(f"Its images take {in_images} tokens.")
+        details.append(f"Its images take {in_images} tokens. {FEWER_IMAGES}")
     if limit < capacity.context_length:
         details.append(f"The worker's KV cache holds {limit} tokens, which limits the context.")
     raise overflow(length, limit, param, answer=answer, detail=" ".join(details))

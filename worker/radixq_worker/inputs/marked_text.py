@@ -7,7 +7,7 @@ from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import ImageRef
 from radixq_worker.inputs.images import ImagePromptEncoder, ImageSizes
-from radixq_worker.inputs.overflow import overflow
+from radixq_worker.inputs.overflow import FEWER_IMAGES, overflow
 from radixq_worker.inputs.truncation.limit import PromptLimit
 from radixq_worker.inputs.truncation.tokens import TokenCutter, Tokens
 from radixq_worker.models.vision.interface import Markup
@@ -75,7 +75,7 @@ class MarkedTextEncoder:
         try:
             context = self._context_length
             if context and (needed := self._images.count_tokens(images, sizes)) >= context:
-                detail = "That counts only its images."
+                detail = f"That counts only its images. {FEWER_IMAGES}"
                 raise overflow(needed, context, "prompts", answer=1, is_exact=False, detail=detail)
             return Tokens(*self._images.encode(texts, tokenise, images, sizes, tenant))
         except image_files.BadImage as error:

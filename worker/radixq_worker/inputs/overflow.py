@@ -3,6 +3,7 @@
 from radixq_shared.errors import RequestError
 
 OVERFLOW_CODE = "context_length_exceeded"
+FEWER_IMAGES = "Send fewer images or PDF pages, or lower their `detail`."
 
 
 def overflow(

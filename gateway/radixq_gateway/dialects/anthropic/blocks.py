@@ -16,6 +16,7 @@ from radixq_shared.jobs import ToolCall
 T = TypeVar("T")
 Parts = Iterator[str | PartSource]
 
+_PDF = "application/pdf"
 _NO_CITATIONS: Unsupported = {"citations": ({}, {"enabled": False})}
 
 
@@ -112,13 +113,12 @@ class DocumentSource(RequestModel):
             case "file":
                 file_id = _required(self.file_id, f"{param}.file_id")
                 yield FileSource(param, id=file_id, is_enclosed=True)
-            case "base64" if self.media_type != "application/pdf":
-                yield FileSource(param, data=_required(self.data, f"{param}.data"))
-            case _:  # a document's URL is always that of a PDF
-                problem = (
-                    "is a PDF, which radixq cannot read. Send its text, or its pages as images"
-                )
-                refuse(param, problem, code="unsupported_file")
+            case "base64":
+                data, is_pdf = _required(self.data, f"{param}.data"), self.media_type == _PDF
+                yield FileSource(param, data=data, claims_pdf=is_pdf, is_enclosed=True)
+            case "url":  # which is always that of a PDF
+                url = _required(self.url, f"{param}.url")
+                yield FileSource(param, url=url, claims_pdf=True, is_enclosed=True)
 
 
 class DocumentBlock(ContentBlock):

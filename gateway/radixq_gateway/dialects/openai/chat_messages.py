@@ -64,6 +64,7 @@ class InputFile(RequestModel):
     file_id: str | None = None
     file_data: str | None = None
     filename: str | None = None
+    detail: Literal["auto", "low", "high"] = "auto"
 
 
 class FilePart(RequestModel):
@@ -72,7 +73,9 @@ class FilePart(RequestModel):
 
     def source(self, param: str) -> PartSource:
         file = self.file
-        return FileSource(param, id=file.file_id, data=file.file_data, filename=file.filename)
+        return FileSource(
+            param, id=file.file_id, data=file.file_data, filename=file.filename, detail=file.detail
+        )
 
 
 Part = Annotated[

@@ -38,23 +38,27 @@ class InputImage(RequestModel):
 
 
 class InputFile(RequestModel):
-    UNSUPPORTED = {"file_url": ()}
-    SYNONYMS = [["file_data", "file_url"]]
-
     type: Literal["input_file"]
     file_id: str | None = None
     file_data: str | None = None
+    file_url: str | None = None
     filename: str | None = None
     detail: Literal["auto", "low", "high"] = "auto"
 
     def source(self, param: str) -> PartSource:
-        if (self.file_data is None) == (self.file_id is None):
-            refuse(param, "needs either `file_data` or `file_id`")
-        name, detail = self.filename, _detail(self)
-        return FileSource(param, id=self.file_id, data=self.file_data, filename=name, detail=detail)
+        if [self.file_data, self.file_id, self.file_url].count(None) != 2:
+            refuse(param, "needs one of `file_data`, `file_id` and `file_url`")
+        return FileSource(
+            param,
+            id=self.file_id,
+            data=self.file_data,
+            url=self.file_url,
+            filename=self.filename,
+            detail=self.detail,
+        )
 
 
-def _detail(part: InputImage | InputFile) -> Literal["low", "auto"]:
+def _detail(part: InputImage) -> Literal["low", "auto"]:
     return "low" if part.detail == "low" else "auto"
 
 

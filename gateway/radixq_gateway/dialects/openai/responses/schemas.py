@@ -43,6 +43,7 @@ class InputFilePart(BaseModel):
     type: Literal["input_file"]
     file_id: str = ""
     file_data: str = ""
+    file_url: str = ""
     filename: str = ""
     detail: Literal["auto", "low", "high"]
 

@@ -1,0 +1,1 @@
+"""Reading PDFs. PDFium is native code that can crash, hang or take memory, so a child runs it."""
