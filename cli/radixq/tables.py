@@ -70,15 +70,20 @@ def _plain(value: object) -> object:
     return str(value)
 
 
+def _object_as_text(value: object) -> object:
+    """PostgreSQL's driver decodes a column of JSON."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value
+
+
 def _cell(value: object) -> Text:
     """Stored text is users' text, so neither Rich nor the terminal may interpret it."""
-    text = printable("" if value is None else str(value))
+    text = printable("" if value is None else str(_object_as_text(value)))
     return Text(text, justify="right" if isinstance(value, int | float) else "left")
 
 
 def _csv_cell(value: object) -> object:
     """A spreadsheet would take a cell that begins with =, +, - or @ for a formula."""
-    if not isinstance(value, str):
+    if not isinstance(value := _object_as_text(value), str):
         return value
     text = "\n".join(map(printable, value.split("\n")))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

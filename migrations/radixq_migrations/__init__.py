@@ -19,7 +19,7 @@ _ADVISORY_LOCK = 0x6D696772
 _DEADLOCK = "40P01"
 
 
-def upgrade(database: Database, tries: int = 5) -> str:
+def upgrade(database: Database, revision: str = "head", tries: int = 5) -> str:
     """Apply what is missing in one transaction, and return the revision reached."""
     config = _config()
     try:
@@ -29,11 +29,11 @@ def upgrade(database: Database, tries: int = 5) -> str:
             if _is_outdated(database, connection):
                 config.attributes["connection"] = connection
                 with nullcontext() if database.is_sqlite else keeping_owner(connection):
-                    command.upgrade(config, "head")
+                    command.upgrade(config, revision)
             return str(_revision(connection))
     except DBAPIError as error:
         if tries > 1 and getattr(error.orig, "sqlstate", None) == _DEADLOCK:  # with a running fleet
-            return upgrade(database, tries - 1)
+            return upgrade(database, revision, tries - 1)
         reason = first_line(error.orig or error)
         raise CommandError(f"Cannot migrate {database}: {reason}") from error
 

@@ -12,6 +12,17 @@ DATABASES = Path(__file__).with_name("databases")
 WAITING_MODEL = "later"  # one job is left in its queue
 
 
+def restore(database, script):
+    with database.reading() as connection:
+        connection.detach()
+        driver = connection.connection.dbapi_connection
+        if database.is_sqlite:
+            driver.executescript(f"PRAGMA foreign_keys = OFF; {script}")
+        else:
+            driver.execute(script)
+            driver.commit()
+
+
 def view_rows(database):
     views = {}
     for view in inspect(database.engine).get_view_names():

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-from alembic import command
 from sqlalchemy import text
 
 import radixq_migrations
@@ -23,10 +22,8 @@ METADATA = '{"address": "1 Main Street"}'
 
 def test_the_upgrade_erases_it(database_url):
     with closing(Database(database_url)) as database:
+        radixq_migrations.upgrade(database, "0002")
         with database.writing() as connection:
-            config = radixq_migrations._config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "0002")
             connection.execute(INSERT_FILE)
             for id in ("deleted", "kept"):
                 connection.execute(INSERT_BATCH, {"id": id, "metadata": METADATA})

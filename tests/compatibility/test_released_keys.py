@@ -2,7 +2,6 @@
 
 from contextlib import closing
 
-from alembic import command
 from sqlalchemy import text
 
 import radixq_migrations
@@ -20,10 +19,8 @@ INSERT_KEY = text(
 
 async def test_it_keeps_them_through_the_upgrade_and_a_rotation(database_url):
     with closing(Database(database_url)) as database:
+        radixq_migrations.upgrade(database, "0002")
         with database.writing() as connection:
-            config = radixq_migrations._config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "0002")
             connection.execute(INSERT_KEY, {"sha256": keys.digest(KEY)})
         radixq_migrations.upgrade(database)
         db = Harness(database)

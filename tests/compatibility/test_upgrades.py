@@ -8,24 +8,20 @@ import pytest
 
 from benchmarks.cluster import Cluster
 from radixq_shared.store import Database
-from tests.compatibility.stored import DATABASES, WAITING_MODEL, answer_to, contains, view_rows
+from tests.compatibility.stored import (
+    DATABASES,
+    WAITING_MODEL,
+    answer_to,
+    contains,
+    restore,
+    view_rows,
+)
 from tests.support.deployments import Deployment, embedded, run_radixq
 from tests.support.forks import Fork
 
 pytestmark = pytest.mark.long
 
 REVISIONS = sorted(DATABASES.iterdir())
-
-
-def restore(database, script):
-    with database.reading() as connection:
-        connection.detach()
-        driver = connection.connection.dbapi_connection
-        if database.is_sqlite:
-            driver.executescript(f"PRAGMA foreign_keys = OFF; {script}")
-        else:
-            driver.execute(script)
-            driver.commit()
 
 
 def upgraded(folder, database_url):

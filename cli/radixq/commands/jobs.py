@@ -9,9 +9,9 @@ from radixq.databases import opened
 from radixq.flags import with_flags
 from radixq.tables import Format, FormatOption, print_rows
 from radixq_shared.errors import CommandError
-from radixq_shared.ids import is_id
 from radixq_shared.jobs import Status
 from radixq_shared.settings import Backends
+from radixq_shared.terminal import printable
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -21,8 +21,16 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Look at jobs, cancel them and retry them.", no_args_is_help=True)
 
 PAGE = 1000
+MAX_CANDIDATES = 5  # that a message lists for an ambiguous id
 
-JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
+JobId = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID",
+        help="The job's id, its `x-request-id`, its `custom_id`, or the client's own request id.",
+    ),
+]
+_LOGGED = ["batch_id", "request_id", "client_request_id", "custom_id", "end_user", "finish_reason"]
 _COLUMNS = ["id", "status", "endpoint", "model", "created_at", "attempts", "worker", "error_code"]
 
 
@@ -65,11 +73,14 @@ def show(job_id: JobId, backends: Backends) -> None:
     from radixq_gateway.jobs.results import job_json
     from radixq_gateway.translation.json_pieces import whole_json
     from radixq_shared.store.jobs import records
+    from radixq_shared.store.reports import search
 
     with opened(backends) as database, database.reading() as connection:
-        job, request = _find(connection, job_id), records.read_request(connection, job_id)
+        job = _find(connection, job_id)
+        request, entry = records.read_request(connection, job.id), search.entry(connection, job.id)
     whole = job_json(job, DIALECTS, sees_fleet=True) | {
-        "batch_id": job.batch_id,
+        **{name: getattr(entry, name) for name in _LOGGED},
+        "metadata": job.metadata,
         "request": request,
     }
     print(json.dumps(json.loads(whole_json(whole)), indent=2))
@@ -84,7 +95,7 @@ def cancel(job_id: JobId, backends: Backends) -> None:
     with opened(backends) as database, database.writing() as connection:
         if (job := _find(connection, job_id)).finished_at:
             raise CommandError(f"The job has ended already: it is {job.status}.")
-        lifecycle.cancel(connection, job_id)
+        lifecycle.cancel(connection, job.id)
 
 
 @app.command()
@@ -100,13 +111,21 @@ def retry(job_id: JobId, backends: Backends) -> None:
             raise CommandError("The job is a line of a batch. Send that line in a new batch.")
         if job.outcome is None and job.finished_at:
             raise CommandError("The job's prompt is no longer stored.")
-        if not records.retry(connection, job_id, DIALECTS.end_events):
+        if not records.retry(connection, job.id, DIALECTS.end_events):
             raise CommandError(f"The job is {job.status}, so it cannot be retried.")
 
 
-def _find(connection: "Connection", job_id: str) -> "StoredJob":
+def _find(connection: "Connection", name: str) -> "StoredJob":
     from radixq_shared.store.jobs import records
+    from radixq_shared.store.reports import batch_results, search
 
-    if is_id(job_id) and (job := records.read(connection, job_id)):
+    name = name.encode(errors="replace").decode()  # an argument need not be UTF-8
+    ids = search.known_as(connection, name, MAX_CANDIDATES)
+    if len(ids) > 1:
+        raise CommandError(f"Several jobs have the id {name!r}. The newest are {', '.join(ids)}.")
+    if ids and (job := records.read(connection, ids[0])):
         return job
-    raise CommandError(f"There is no job {job_id!r}.")
+    for line in batch_results.with_custom_id(connection, name, limit=1):
+        reason = printable(line.error_message or "")
+        raise CommandError(f"Line {line.line} of {line.batch_id} got no job. {reason}")
+    raise CommandError(f"There is no job {name!r}.")

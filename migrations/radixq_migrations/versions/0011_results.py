@@ -28,7 +28,9 @@ def upgrade() -> None:
     for batch in _rows(f"SELECT * FROM batches WHERE {has_traces}"):
         _insert(line_results, _OldBatch(batch).line_results())
     _index_line_results()
-    # From here on, the fleet waits.
+    if _is_postgresql():
+        # From here on, the fleet waits. A lock that was taken later could deadlock with it.
+        op.execute("LOCK TABLE request_log, key_storage, jobs, job_contents, batches")
     _extend_batches()
     _extend_jobs()
     _create_retries()
@@ -150,7 +152,7 @@ def _batch_results() -> str:
                coalesce(error_message, CASE WHEN jobs.error_code IS NOT NULL THEN {message} END)
                    AS error_message
         FROM line_results AS lines
-        LEFT JOIN jobs ON jobs.id = lines.job_id
+        LEFT JOIN jobs ON jobs.id = lines.job_id AND jobs.batch_id = lines.batch_id
         LEFT JOIN job_contents ON job_contents.job_id = lines.job_id AND content = 'kept'
     """
 
@@ -224,7 +226,7 @@ class _Line(msgspec.Struct):
 class _OldBatch:
     """Puts a batch's lines together from its jobs, its working notes and its remaining files."""
 
-    def __init__(self, batch: sa.Row[Any]) -> None:
+    def __init__(self, batch: Any) -> None:
         self._batch = batch
         self._lines: dict[int, _Line] = {}
         self._unpurged: set[str] = set()
@@ -304,7 +306,7 @@ def _plain(text: str) -> str:
     return text.replace("\0", "\ufffd")
 
 
-def _rows(query: str, **values: object) -> list[sa.Row[Any]]:
+def _rows(query: str, **values: object) -> list[Any]:
     return list(op.get_bind().execute(sa.text(query), values))
 
 
@@ -322,7 +324,8 @@ def _member(column: str, *path: str) -> str:
 
 def _without_nul(column: str) -> str:
     """PostgreSQL refuses JSON with a NUL. Escaped backslashes are respelt so as not to mislead."""
-    replaced = rf"replace(replace({column}, '\\', '\u005c'), '\u0000', '\ufffd')"
+    mark = r"'\ufffd'" if _is_postgresql() else "char(65533)"  # SQLite compares keys as written
+    replaced = rf"replace(replace({column}, '\\', '\u005c'), '\u0000', {mark})"
     return f"CASE WHEN {column} LIKE '%u0000%' THEN {replaced} ELSE {column} END"
 
 

@@ -17,7 +17,7 @@ from radixq_shared.jobs import Choice
 from radixq_shared.store.jobs import checkpoints, lifecycle
 from radixq_shared.store.reports import read_only
 from radixq_shared.store.tenants import keys
-from tests.support.batches import CHAT
+from tests.support.batches import CHAT, line
 from tests.support.chats import data_url, picture
 from tests.support.credentials import bearer
 from tests.support.in_process import InProcess
@@ -171,6 +171,24 @@ async def test_each_kind_of_content_counts_until_it_is_deleted(server):
     server.complete(1, structs.replace(DONE, choices=[Choice(text, [5], None, "stop")]))
     assert_changed_by(30_000)
     assert stored(server, "bob") == 0
+
+
+async def test_the_clients_names_and_refused_lines_count(server):
+    async def cost(**fields):
+        before = stored(server)
+        body = {"model": "m", "prompt": "Hi", **fields}
+        await server.call("POST", "/completions", json=body, headers=DETACHED)
+        return stored(server) - before
+
+    assert await cost(user="é" * 100) == await cost() + 200
+    before = stored(server)
+    batch = await server.advance(await server.create_batch([line("é" * 100, "unknown")]))
+    [(message,)] = server.db.sql("SELECT error_message FROM batch_results")
+    for name in ("input_file_id", "error_file_id"):
+        await server.call("DELETE", f"/files/{batch[name]}")
+    assert stored(server) == before + 200 + len(message)
+    await server.settle(batch["id"])
+    assert stored(server) == before
 
 
 def test_what_a_cancelled_stream_keeps_counts(db):

@@ -70,6 +70,7 @@ def db(tmp_path_factory):
         (recovery.routes_with_waiting_jobs, 10),
         (recovery.redispatch_stranded, 10, []),
         (purging.purge_undelivered, 30),
+        (purging.purge_remaining_line_results,),
         (purging.purge_older_than, 10**9, JOB_EVENTS_ONLY),
         (conversations.erase_older_than, 10**9),
         (pending.is_settled, "c"),

@@ -95,6 +95,12 @@ def test_failures_and_end_users_narrow_it(db):
     assert found(db, server_faults=True, ended_since=since) == ids(expired)
 
 
+def test_a_common_end_user_is_found_slice_by_slice(db, monkeypatch):
+    monkeypatch.setattr(search, "FEW", 2)
+    works = [db.complete(end_user=name) for name in "abaa"]
+    assert sorted(found(db, end_user="a")) == ids(works[0], *works[2:])
+
+
 def test_each_criterion_narrows_it(db):
     stuck, slow = db.accept(), db.complete(model="other", key_name="k")
     expired = db.complete(Outcome(Status.EXPIRED, error=EXPIRED))

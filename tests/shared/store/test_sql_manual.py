@@ -10,8 +10,10 @@ from sqlalchemy import inspect
 from sqlalchemy.exc import ProgrammingError
 
 import radixq_migrations
-from radixq_shared.jobs import EXPIRED, JobRequest, Outcome, Sampling, Status, TextPrompt
+from radixq_shared.jobs import EXPIRED, Failure, JobRequest, Outcome, Sampling, Status, TextPrompt
 from radixq_shared.store import Database
+from radixq_shared.store.batch import line_results
+from radixq_shared.store.batch.batch_lines import Line
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.reports import overview, read_only
 from radixq_shared.store.workers import WorkerState
@@ -35,10 +37,14 @@ def write_history(db):
     for n in range(1, 21):
         timed(db.complete(id=f"job-{n}", key_name="ann"), 10 * n, 5, 40 * n)
     invoice = JobRequest([TextPrompt("Read this Invoice")], Sampling())
-    old = db.complete(id="old", key_name="bob", request=invoice)
+    names = {"request_id": "req_123", "end_user": "u-9", "metadata": {"feature": "invoices"}}
+    old = db.complete(id="old", key_name="bob", request=invoice, **names)
     timed(old, 9000, 1, 9999, midnight - timedelta(days=1))
     line = db.complete(Outcome(Status.EXPIRED, error=EXPIRED), key_name="bob", batch_id="b")
     timed(line, 9000, None, 9999)
+    refused = Line(1, "order-17", 0, 0, refusal=Failure(404, "model_not_found", "No such model."))
+    results = [line_results.of(refused), line_results.of(Line(2, "order-18", 0, 0, line.job_id))]
+    db(line_results.record, "b", results)
     overnight = db.accept(key_name="bob", batch_id="b", held=True)
     db.change(overnight, created_at=midnight - timedelta(hours=1))
     _, again = db(
@@ -56,6 +62,13 @@ def test_the_queries_answer_their_questions(db):
     rates = [(str(day), *rest) for day, *rest in answers.pop("Cache hit rate, day by day")]
     assert rates == [(str(today), "m", 40), (str(today - timedelta(days=1)), "m", 40)]
     assert answers == {
+        "A request, by its `x-request-id`": [("old", "completed", None, "stop", "u-9", 9999)],
+        "A batch line, by its `custom_id`": [("b", 1, "failed", "No such model.", None)],
+        "Why batch lines did not complete": [
+            ("b", "expired", 1, EXPIRED.message),
+            ("b", "model_not_found", 1, "No such model."),
+        ],
+        "Usage by end user and metadata": [("u-9", "invoices", 1, 12)],
         "Usage by key": [("ann", 20, 240), ("bob", 1, 0)],
         "Latency percentiles": [("m", 105, 195, 205)],
         "The slowest requests, and where their time went": [

@@ -1,8 +1,12 @@
 """The SQL views, on both databases."""
 
+import random
 from datetime import UTC, datetime
 
+import pytest
+
 from radixq_shared.jobs import (
+    CANCELLED,
     ChatPrompt,
     Choice,
     ImageRef,
@@ -20,6 +24,10 @@ from radixq_shared.store.jobs import attempts, lifecycle, purging, records, reco
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from radixq_shared.store.workers import WorkerState
 from tests.support.stores import DONE
+
+STOP = Choice('"finish_reason":"length" "tool_calls":[{', [], None, "stop")
+CALL = Choice("", [], None, "stop", tool_calls=[ToolCall("1", "ring", "{}")])
+CUT = Choice("", [], None, "length")
 
 
 def test_conversations_are_plain_text(db):
@@ -50,6 +58,45 @@ def test_conversations_leave_out_what_is_not_stored(db):
     assert db.sql("SELECT id FROM conversations") == [(kept.job_id,)]
     copies = "SELECT job_id FROM job_contents WHERE prompt IS NOT NULL OR answer IS NOT NULL"
     assert db.sql(copies) == [(kept.job_id,)]
+
+
+@pytest.mark.parametrize(
+    ("choices", "expected"),
+    [([STOP, CALL, CUT], "length"), ([STOP, CALL], "tool_calls"), ([STOP], "stop")],
+    ids=["length", "tool_calls", "stop"],
+)
+def test_one_finish_reason_stands_for_all_choices(db, choices, expected):
+    outcome = Outcome(Status.COMPLETED, choices)
+    purged, older = db.complete(outcome), db.complete(outcome)
+    cancelled = db.complete(Outcome(Status.CANCELLED, choices, error=CANCELLED))
+    db(purging.purge, [purged.job_id], JOB_EVENTS_ONLY)
+    db.change(older, finish_reason=None)  # as an older worker leaves it
+    reasons = [db.row(work).finish_reason for work in (purged, older, cancelled, db.accept())]
+    assert reasons == [expected, expected, None, None]
+
+
+def test_metadata_is_json_whatever_it_holds(db):
+    metadata = {"nul": "a\0b", "lookalike": "\\u0000 \\\0", "plain": 'Köln "😀"'}
+    work, _ = db.complete(metadata=metadata), db.complete()
+    query = "SELECT id, metadata ->> 'nul', metadata ->> 'lookalike' FROM request_log"
+    found = db.sql(f"{query} WHERE metadata ->> 'plain' = :plain", plain=metadata["plain"])
+    assert found == [(work.job_id, "a\ufffdb", "\\u0000 \\\ufffd")]
+
+
+def test_the_clients_names_are_cut_to_fit_an_index_and_go_with_the_content(db):
+    huge = "\0" + "".join(map(chr, random.Random(0).choices(range(0x4E00, 0x9FFF), k=50_000)))
+    names = {"end_user": huge, "client_request_id": huge, "metadata": {"a": "b"}}
+    kept = db.complete(request_id="req_1", **names)
+    unstored = db.complete(request_id="req_2", keep_content=False, **names)
+    row = db.row(kept)
+    assert row.end_user == row.client_request_id == f"\ufffd{huge[1:341]}"
+    db(purging.purge, [kept.job_id], JOB_EVENTS_ONLY)
+    assert db.row(unstored).request_id == "req_2"
+    rows = db.sql("SELECT request_id, end_user, client_request_id, metadata FROM request_log")
+    assert sorted(rows) == [("req_1", None, None, None), ("req_2", None, None, None)]
+    assert db.sql("SELECT max(end_user), max(client_request_id) FROM job_contents") == [
+        (None, None)
+    ]
 
 
 def test_usage_is_by_day_model_and_key(db):

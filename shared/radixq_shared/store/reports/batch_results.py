@@ -1,11 +1,11 @@
 """What became of a batch's lines, refused ones too, for an operator."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Select, column, func, select, table
 
-from radixq_shared.jobs import Status
 from radixq_shared.store.batch import batches
 from radixq_shared.store.batch.batches import Batch, Totals
 from radixq_shared.store.jobs import search_text
@@ -21,7 +21,7 @@ class LineResult:
     line: int
     custom_id: str | None
     id: str | None  # of its job; a refused line has none
-    status: Status
+    status: str
     error_code: str | None
     error_message: str | None
     answer: str | None
@@ -33,7 +33,7 @@ class LineResult:
 class Reason:
     """The lines that did not complete and have the same code."""
 
-    status: Status
+    status: str
     error_code: str
     lines: int
     first_line: int
@@ -67,9 +67,10 @@ def summary(connection: Connection, batch_id: str) -> Summary | None:
     counts = select(*group, func.count(), func.min(_results.c.line)).where(ours, _UNSUCCESSFUL)
     message = select(_results.c.error_message).where(ours)
     reasons = []
-    for status, code, count, first in connection.execute(counts.group_by(*group)).all():
+    rows: Sequence[Any] = connection.execute(counts.group_by(*group)).all()
+    for status, code, count, first in rows:
         example = connection.scalar(message.where(_results.c.line == first))
-        reasons.append(Reason(Status(status), code, count, first, example))
+        reasons.append(Reason(status, code, count, first, example))
     reasons.sort(key=lambda reason: (-reason.lines, reason.first_line))
     return Summary(batch, batches.count(connection, batch, with_usage=True), reasons)
 
@@ -121,5 +122,4 @@ def _lines() -> Select[*tuple[Any, ...]]:
 
 
 def _read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[LineResult]:
-    rows = connection.execute(query)
-    return [LineResult(**row._asdict() | {"status": Status(row.status)}) for row in rows]
+    return [LineResult(**row._asdict()) for row in connection.execute(query)]

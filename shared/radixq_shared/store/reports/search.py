@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
-    CompoundSelect,
     Connection,
     ScalarSelect,
     Text,
@@ -21,7 +20,6 @@ from sqlalchemy import (
     table,
     true,
     tuple_,
-    union,
 )
 
 from radixq_shared.ids import is_id
@@ -32,6 +30,7 @@ from radixq_shared.store.sql.clock import Timestamp, now
 
 SLICE = 20_000
 TEXT_SLICE = 1_000  # since each of these may be a long prompt
+FEW = 2_000  # jobs of one name. A commoner name is looked for slice by slice.
 EXCERPT = 160  # characters, of which `LEAD` come before a match
 LEAD = 30
 UNSUCCESSFUL_STATUSES = (Status.FAILED, Status.CANCELLED, Status.EXPIRED)
@@ -106,6 +105,7 @@ _log = table(
         for name in LogEntry.__annotations__
     ),
 )
+_OWN_IDS = "id", "request_id"
 _CLIENT_IDS = "custom_id", "client_request_id"
 _NEWEST_FIRST = _log.c.created_at.desc(), _log.c.id.desc()
 
@@ -113,6 +113,13 @@ _NEWEST_FIRST = _log.c.created_at.desc(), _log.c.id.desc()
 def entry(connection: Connection, job_id: str) -> LogEntry | None:
     row = connection.execute(select(_log).where(_log.c.id == job_id)).one_or_none()
     return LogEntry(**row._asdict()) if row else None
+
+
+def known_as(connection: Connection, name: str, limit: int) -> list[str]:
+    """The newest jobs that have this as any of their ids. Only radixq's own ids are unique."""
+    if is_id(name) and (ids := _look_up(connection, name, *_OWN_IDS)):
+        return ids
+    return _named(connection, Criteria(text=name), limit)
 
 
 def find(
@@ -124,33 +131,40 @@ def find(
     requests that their clients named by the text come first, as a slice of their own.
     """
     if is_id(wanted.text):
-        if ids := list(connection.scalars(_ids_with_name(wanted.text, "id", "request_id"))):
+        if ids := _look_up(connection, wanted.text, *_OWN_IDS):
             return _hits(connection, ids, ""), None
         if connection.scalar(select(batches.c.id).filter_by(id=wanted.text)):
             wanted = replace(wanted, text="", batch_id=wanted.text)
     if wanted.text and start is None and (named := _named(connection, wanted, limit)):
-        return named, Place(connection.execute(select(now(1))).scalar_one())
+        return _hits(connection, named, ""), Place(connection.execute(select(now(1))).scalar_one())
     return _in_slice(connection, wanted, start, limit)
 
 
-def _ids_with_name(name: str, *columns: str) -> CompoundSelect[Any]:
-    """A query for each column, since no index would answer an OR across the view's tables."""
-    return union(*(select(_log.c.id).where(_log.c[each] == name) for each in columns))
+def _look_up(connection: Connection, name: str, *columns: str) -> list[str]:
+    """The jobs that have the name in any of the columns, up to `FEW` for each.
+
+    These queries stand alone. PostgreSQL keeps no statistics of users' text, so it takes every name
+    for a common one, and would read an ordered query's whole history in search of it.
+    """
+    stored = search_text.of_name(name) or ""
+    queries = (select(_log.c.id).where(_log.c[each] == stored).limit(FEW) for each in columns)
+    return [job_id for query in queries for job_id in connection.scalars(query)]
 
 
-def _named(connection: Connection, wanted: Criteria, limit: int) -> list[Hit]:
+def _named(connection: Connection, wanted: Criteria, limit: int) -> list[str]:
     """The newest requests that have the text as the client's own id, batches' lines included."""
+    if not (named := _look_up(connection, wanted.text, *_CLIENT_IDS)):
+        return []
     others = replace(wanted, text="", with_batches=True)
-    conditions = [*_indexed(others), *_unindexed(connection, others)]
-    named = _ids_with_name(search_text.of_name(wanted.text) or "", *_CLIENT_IDS)
+    conditions = [*_indexed(connection, others), *_unindexed(connection, others)]
     query = select(_log.c.id).where(_log.c.id.in_(named), *conditions).order_by(*_NEWEST_FIRST)
-    return _hits(connection, list(connection.scalars(query.limit(limit))), "")
+    return list(connection.scalars(query.limit(limit)))
 
 
 def _in_slice(
     connection: Connection, wanted: Criteria, start: Place | None, limit: int
 ) -> tuple[list[Hit], Place | None]:
-    scope = _indexed(wanted)
+    scope = _indexed(connection, wanted)
     if start:
         mark = tuple_(literal(start.before, Timestamp), literal(start.before_id))
         scope.append(tuple_(_log.c.created_at, _log.c.id) < mark)
@@ -165,10 +179,10 @@ def _in_slice(
     return hits, Place(floor) if floor else None
 
 
-def _indexed(wanted: Criteria) -> list[Any]:
+def _indexed(connection: Connection, wanted: Criteria) -> list[Any]:
     """The conditions that an index answers. A slice counts only the jobs that meet them."""
-    names = {"end_user": wanted.end_user, "custom_id": wanted.custom_id}
-    conditions: list[Any] = [_log.c[n] == search_text.of_name(v) for n, v in names.items() if v]
+    named = (_look_up(connection, name, each) for each, name in _names(wanted).items())
+    conditions: list[Any] = [_log.c.id.in_(ids) for ids in named if len(ids) < FEW]
     if wanted.batch_id:
         return [*conditions, _log.c.batch_id == wanted.batch_id]
     if wanted.statuses and set(wanted.statuses) <= set(UNSUCCESSFUL_STATUSES):
@@ -179,6 +193,8 @@ def _indexed(wanted: Criteria) -> list[Any]:
 def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
     names = ("model", "key_name", "worker", "error_code")
     conditions: list[Any] = [_log.c[n] == value for n in names if (value := getattr(wanted, n))]
+    for each, name in _names(wanted).items():  # the concatenation keeps their indexes out of it
+        conditions.append(_log.c[each].concat("") == search_text.of_name(name))
     if not (wanted.with_batches or wanted.batch_id or wanted.custom_id):
         conditions.append(DIRECT)
     if wanted.server_faults:
@@ -197,9 +213,13 @@ def _unindexed(connection: Connection, wanted: Criteria) -> list[Any]:
             for each in job_contents.c["prompt", "answer"]
         )
         conditions.append(_of_content(prompt | answer))
-        name = search_text.of_name(wanted.text)
-        conditions += [_log.c[each].is_distinct_from(name) for each in _CLIENT_IDS]
+        as_name = search_text.of_name(wanted.text)  # `_named` has found these already
+        conditions += [_log.c[each].is_distinct_from(as_name) for each in _CLIENT_IDS]
     return conditions
+
+
+def _names(wanted: Criteria) -> dict[str, str]:
+    return {each: name for each in ("end_user", "custom_id") if (name := getattr(wanted, each))}
 
 
 def _position(connection: Connection, text: str, whole: ColumnElement[str]) -> ColumnElement[int]:
