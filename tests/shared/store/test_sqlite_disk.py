@@ -1,6 +1,8 @@
 """Recovering from a full disk, step by step. `tests/system` has a disk that is really full."""
 
+import asyncio
 import shutil
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -63,3 +65,36 @@ async def test_it_stays_full_only_for_accepted_work(store, monkeypatch, is_new_c
         await (store.add if is_new_content else store.write)(files.append, "file", bytes(8 << 20))
     await store.check_disk()
     assert store.is_full != is_new_content
+
+
+def test_a_check_that_began_before_a_write_failed_leaves_the_disk_full(database, monkeypatch):
+    def find_room_too_early(_):
+        disk.make_room()
+        return True
+
+    disk = watch.DiskWatch(database)
+    monkeypatch.setattr(sqlite.SqliteDisk, "restore_reserve", find_room_too_early)
+    disk.check()
+    assert disk.is_full
+
+
+async def test_content_that_waits_to_be_written_does_not_take_the_reserve(store, monkeypatch):
+    is_busy, may_go_on, give_up = threading.Event(), threading.Event(), ReserveFile.give_up
+
+    def give_up_and_let_the_writer_run(reserve):
+        give_up(reserve)
+        report(monkeypatch, 40 << 20, 9 << 20)
+        may_go_on.set()
+        asyncio.run_coroutine_threadsafe(asyncio.wait([content]), loop).result(60)
+
+    await store.check_disk()
+    loop = asyncio.get_running_loop()
+    earlier = asyncio.create_task(store.write(lambda _: (is_busy.set(), may_go_on.wait(60))))
+    await asyncio.to_thread(is_busy.wait)
+    content = asyncio.create_task(store.add(files.begin, "file", "ann", "name", "batch"))
+    await asyncio.sleep(0)
+    monkeypatch.setattr(ReserveFile, "give_up", give_up_and_let_the_writer_run)
+    report(monkeypatch, 40 << 20, 0)
+    await asyncio.gather(store.check_disk(), earlier)
+    with pytest.raises(StoreFull):
+        await content

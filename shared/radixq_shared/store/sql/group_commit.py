@@ -203,7 +203,12 @@ class Store:
             _answer_from_thread(writes)
 
     def _run_together(self, writes: list[_Write]) -> None:
-        if not (commit := self._ledger.run(partial(_run_merged, writes))).happened:
+        def work(connection: Connection) -> None:
+            if any(write.is_content for write in writes):
+                self.require_room()  # the reserve may have been given up while they waited
+            _run_merged(writes, connection)
+
+        if not (commit := self._ledger.run(work)).happened:
             for write in writes:
                 write.in_doubt = commit
 

@@ -30,6 +30,9 @@ class PostgresqlDisk:
         self._database = database
         self._may_pad: bool | None = None
 
+    def needs_reserve(self) -> bool:
+        return False
+
     def give_up_reserve(self) -> None:
         with self._database.writing() as connection:
             if self._can_keep_reserve(connection) and _has_reserve(connection):

@@ -23,13 +23,14 @@ class SqliteDisk:
         self._database = database
         self._reserve = reserve
 
+    def needs_reserve(self) -> bool:
+        return self._reserve.is_needed
+
     def give_up_reserve(self) -> None:
         self._reserve.give_up()
         self._database.truncate_log(_READERS_SECONDS)  # a failed write leaves it long
 
     def restore_reserve(self) -> bool:
-        if self._reserve.is_needed:
-            self.give_up_reserve()
         if self._reserve.is_given_up:
             if not self._has_enough():
                 return False

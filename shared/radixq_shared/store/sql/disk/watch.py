@@ -20,6 +20,9 @@ STAY_FULL_SECONDS = 5.0  # longer than a write takes to be tried again
 
 
 class Disk(Protocol):
+    def needs_reserve(self) -> bool:
+        """Whether it can be seen to be full, before any write fails."""
+
     def give_up_reserve(self) -> None: ...
 
     def restore_reserve(self) -> bool:
@@ -33,15 +36,19 @@ class DiskWatch:
             SqliteDisk(database, database.reserve) if database.reserve else PostgresqlDisk(database)
         )
         self._checking = threading.Lock()
+        self._giving_up = threading.Lock()
+        self._given_up_at = 0.0
         self._full_until = 0.0
 
     def make_room(self) -> None:
-        """A write has failed for lack of room."""
-        self._set(is_full=True)
-        try:
-            self._disk.give_up_reserve()
-        except (SQLAlchemyError, OSError) as error:
-            log.warning("Could not free the disk's reserve: %s", first_line(error))
+        """The disk counts as full before its reserve is free, so new content never gets that."""
+        with self._giving_up:
+            self._set(is_full=True)
+            try:
+                self._disk.give_up_reserve()
+            except (SQLAlchemyError, OSError) as error:
+                log.warning("Could not free the disk's reserve: %s", first_line(error))
+            self._given_up_at = time.monotonic()
 
     def stay_full(self) -> None:
         """Accepted work did not fit even in the reserve's room, so new content must not take it."""
@@ -51,8 +58,13 @@ class DiskWatch:
         """Learn what other processes have found, and whether there is room again."""
         with self._checking:
             try:
+                if self._disk.needs_reserve():
+                    self.make_room()
+                began = time.monotonic()
                 has_room = self._disk.restore_reserve()
-                self._set(is_full=not has_room or time.monotonic() < self._full_until)
+                with self._giving_up:
+                    if began >= self._given_up_at:  # or the reserve that it saw is gone
+                        self._set(is_full=not has_room or time.monotonic() < self._full_until)
             except (SQLAlchemyError, OSError) as error:
                 if not is_disk_full(error):
                     raise
