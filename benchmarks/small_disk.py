@@ -57,8 +57,8 @@ class SmallDisk:
         return shutil.disk_usage(self.path).free
 
     def fill(self) -> None:
-        """Take all the room that is left, as another program might."""
-        self._run(f"cat /dev/zero >> {self._filler} 2> /dev/null")
+        """Take the room that is left now, and none that a database frees meanwhile."""
+        self._run(f"head -c {self.free_bytes} /dev/zero >> {self._filler} 2> /dev/null")
 
     def free(self) -> None:
         """Give back what `fill` took."""
