@@ -3,18 +3,34 @@
 import random
 import shutil
 import socket
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import cycle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-# In turn, or a new server could get the port of one that is down for a moment.
-_PORTS = cycle(random.SystemRandom().sample(range(10_000, 32_768), 10_000))
+# Blocks of ports, below those that the system gives out.
+_BLOCKS = range(10_000, 32_700, 100)
 
 
 class MissingProgram(Exception):
     pass
+
+
+def _own_ports() -> Iterator[int]:
+    """A process claims a block, until it ends, with a UDP socket on the block's first port."""
+    with ExitStack() as claims:
+        for first in random.SystemRandom().sample(_BLOCKS, len(_BLOCKS)):
+            claim = claims.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            try:
+                claim.bind(("127.0.0.1", first))
+            except OSError:
+                claim.close()
+            else:
+                yield from range(first, first + _BLOCKS.step)
+
+
+_PORTS, _TAKING = _own_ports(), threading.Lock()
 
 
 def free_port() -> int:
@@ -22,10 +38,10 @@ def free_port() -> int:
 
 
 def free_ports(count: int) -> list[int]:
-    """Below those that the system gives out, so they stay free while a server starts or is down."""
+    """No other caller in any process gets them, even while their server starts or is down."""
     ports: list[int] = []
     while len(ports) < count:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+        with _TAKING, suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
             ports.append(port)
     return ports
 
