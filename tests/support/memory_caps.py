@@ -1,16 +1,23 @@
 """A real cap on a process's memory, which needs no privileges.
 
-RLIMIT_DATA counts all private writable memory, touched or not, so a new thread costs its stack of
-8 MB. Past the cap, Python raises `MemoryError` and a Rust library aborts the process. Warm a
-process up with one small request before capping it.
+RLIMIT_DATA counts all private writable memory, touched or not. Past the cap, Python raises
+`MemoryError` and a Rust library aborts the process. Warm a process up with one small request before
+capping it.
 """
 
 import os
 import re
 import resource
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+
+from tests.support.forks import Fork
+
+# A new thread would count 8 MB for its stack, and timing decides how many threads a pool starts.
+with_small_stacks = partial(Fork, preexec_fn=partial(threading.stack_size, 512 << 10))
 
 
 @contextmanager

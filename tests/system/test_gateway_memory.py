@@ -18,8 +18,7 @@ from radixq_shared.store.tenants.tenants import Quota
 from radixq_shared.store.workers import WorkerState
 from tests.support.chats import Chat
 from tests.support.credentials import bearer
-from tests.support.forks import Fork
-from tests.support.memory_caps import memory_cap
+from tests.support.memory_caps import memory_cap, with_small_stacks
 from tests.support.stores import Harness
 
 CHAT = "/v1/chat/completions"
@@ -45,7 +44,7 @@ class Rig:
 
 @pytest.fixture
 def cluster(rabbitmq, database, database_url, tmp_path):
-    with Cluster(rabbitmq.url, database_url, tmp_path, Fork, migrate=False) as cluster:
+    with Cluster(rabbitmq.url, database_url, tmp_path, with_small_stacks, migrate=False) as cluster:
         yield cluster
 
 
@@ -61,7 +60,7 @@ def at_once(count, call):
 
 def test_a_result_is_sent_in_less_memory_than_it_takes(cluster):
     job_id, rig = store_result(cluster.database, choices=24), Rig(cluster)
-    with rig.capped(50):
+    with rig.capped(30):
         assert download(f"{rig.gateway.url}/v1/jobs/{job_id}") > 50e6
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.huge_inputs import BODIES, CONTEXT, path_of
 from tests.support.deployments import fleet
-from tests.support.memory_caps import memory_cap
+from tests.support.memory_caps import memory_cap, with_small_stacks
 from tests.support.pooling_models import amend
 
 pytestmark = pytest.mark.slow
@@ -21,7 +21,9 @@ def capped(tiny_model, tmp_path_factory, rabbitmq):
     amend(model / "config.json", max_position_embeddings=CONTEXT)
     flags = ["--context-length", CONTEXT, "--kv-cache-tokens", CONTEXT, "--max-running", 4]
     database = f"sqlite:///{folder}/radixq.db"
-    with fleet(model, folder, rabbitmq.url, database, flags, workers=1) as server:
+    with fleet(
+        model, folder, rabbitmq.url, database, flags, workers=1, launch=with_small_stacks
+    ) as server:
         server.chat()
         with memory_cap(200, server.workers[0].process.pid):
             yield server

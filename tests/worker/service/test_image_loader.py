@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 from sqlalchemy import insert
 
+from radixq import process
 from radixq_shared import image_files
 from radixq_shared.errors import RequestError
 from radixq_shared.store.schema import images
@@ -108,6 +109,7 @@ async def test_one_tenants_large_images_do_not_keep_another_waiting(rig_with, de
 
 async def test_large_images_of_many_tenants_fit_under_a_cap_on_memory(rig_with):
     """Each takes 128 MB to decode, and there are threads for all four."""
+    process._give_large_blocks_back()  # as a worker does, or each thread keeps up to 64 MB
     rig, tenants = rig_with(), "abcd"
     small, large = (rig.put(Image.new("RGBA", (side, side), "red")) for side in (500, 4000))
     await asyncio.gather(*(rig.load(tenant, [small]) for tenant in tenants))
