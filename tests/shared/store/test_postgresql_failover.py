@@ -28,8 +28,7 @@ def servers():
 
 
 @pytest.fixture
-def pair(servers, monkeypatch):
-    monkeypatch.setattr(connections, "SILENCE_SECONDS", 0.3)
+def pair(servers):
     pair, _ = servers
     if not pair.primary.sql("SELECT 1 FROM pg_stat_replication"):
         pair.rebuild_standby()
@@ -40,6 +39,11 @@ def pair(servers, monkeypatch):
 def url(servers, pair):
     """Straight to the primary. libpq allows no shorter timeout."""
     return f"postgresql://radixq@127.0.0.1:{pair.primary.port}/{servers[1]}?connect_timeout=2"
+
+
+@pytest.fixture
+def standby(pair, url):
+    return url.replace(f":{pair.primary.port}/", f":{pair.standby.port}/")
 
 
 class Writers:
@@ -108,9 +112,8 @@ async def test_a_list_of_hosts_leads_to_the_new_primary(pair, url, failure):
 
 
 @pytest.mark.slow
-def test_the_disks_check_survives_a_standby(pair, url):
+def test_the_disks_check_survives_a_standby(standby):
     """A standby cannot read the reserve, which is an unlogged table."""
-    standby = url.replace(str(pair.primary.port), str(pair.standby.port), 1)
     with closing(Database(f"{standby}&target_session_attrs=any")) as database:
         assert PostgresqlDisk(database).restore_reserve()
 
@@ -139,12 +142,12 @@ async def test_a_pooler_that_reaches_the_standby_first(pair, url):
 @pytest.mark.slow
 def test_a_slow_statement_on_a_healthy_primary_is_waited_for(url):
     with closing(Database(url)) as database, database.writing() as connection:
-        assert connection.scalar(text("SELECT 1 FROM pg_sleep(0.8)")) == 1
+        seconds = connections.SILENCE_SECONDS + 0.5
+        assert connection.scalar(text(f"SELECT 1 FROM pg_sleep({seconds})")) == 1
 
 
 @pytest.mark.slow
-def test_a_standby_is_used_only_on_request(pair, url):
-    standby = url.replace(str(pair.primary.port), str(pair.standby.port))
+def test_a_standby_is_used_only_on_request(standby):
     with pytest.raises(CommandError, match="is a standby, not the primary"):
         Database(standby)
     with closing(Database(f"{standby}&target_session_attrs=any")) as database:
