@@ -32,8 +32,9 @@ on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-async def server(db, store, database_url):
+async def server(db, store, database_url, monkeypatch):
     """Its client has the key `ann`, which has the limit. `bob` has none."""
+    monkeypatch.setattr(storage_limits, "WAIT_SECONDS", 120)  # no request goes by an old figure
     async with InProcess.open(db, store) as server:
         db.heartbeat("w", accepts_images=True)
         await server.gateway.fleet.refresh()
@@ -96,7 +97,8 @@ async def test_past_the_limit_only_plain_calls_go_on(server):
 
 
 @on_sqlite
-async def test_uploads_must_fit_even_if_they_arrive_together(server):
+async def test_uploads_must_fit_even_if_they_arrive_together(server, monkeypatch):
+    monkeypatch.setattr(storage_limits, "MEASURE_SECONDS", 1000)  # or an upload may count twice
     assert refusal(await upload(server, LIMIT + 1)) == REFUSED
     responses = await asyncio.gather(*(upload(server, LIMIT // 2) for _ in range(6)))
     assert sorted(response.status_code for response in responses) == [200] * 2 + [403] * 4
