@@ -8,6 +8,7 @@ from kombu import Connection
 
 from benchmarks.cluster import Cluster
 from benchmarks.servers import RabbitMQ, free_port
+from benchmarks.servers.local import is_listening
 from radixq_gateway.tasks.celery_transport import transport_to
 from radixq_shared.broker import RabbitBroker
 from radixq_shared.broker.nodes import parse_nodes
@@ -15,7 +16,7 @@ from radixq_shared.errors import CommandError
 from tests.support import batches
 from tests.support.deployments import Deployment
 from tests.support.forks import Fork
-from tests.support.servers import find_program, required
+from tests.support.servers import eventually, find_program, required
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +53,7 @@ def port(files):
         "ssl_options.fail_if_no_peer_cert": "true",
     }
     with required(), RabbitMQ.running(settings=settings):
+        eventually(lambda: is_listening(port), 120)  # it opens after the plain port
         yield port
 
 
