@@ -249,6 +249,19 @@ async def test_a_classic_queue_that_cannot_be_declared_takes_a_spare_name(connec
 
 
 @pytest.mark.slow
+async def test_a_queue_with_no_name_left_spares_the_other_subscriptions(connect, route):
+    broker = await connect()
+    session, held = broker._session, await consume(broker, route, 1)
+    await publish(broker, route, 1)
+    [delivery] = await held.take()
+    for name in inbox_queue(route.pool).names:
+        await session.incoming.call(session.deliveries.queue_declare, queue=name, durable=True)
+    with pytest.raises(BrokerUnavailable, match="cannot provide the queue"):
+        await broker.listen(route.pool, Received().put_nowait)
+    assert await delivery.is_unacked()
+
+
+@pytest.mark.slow
 async def test_a_queue_that_fails_does_not_use_up_the_deliveries_of_another(
     connect, route, monkeypatch
 ):

@@ -159,12 +159,15 @@ def test_serve_does_not_generate_for_a_client_that_it_has_cut_off(tiny_model, tm
         assert server.sql("SELECT status FROM jobs") == [("queued",)]
 
 
-def test_the_gateway_and_the_worker_of_serve_share_one_drain(tiny_model, tmp_path, rabbitmq):
-    flags = "--drain-timeout", 1, "--broker", rabbitmq.url
-    with embedded(tiny_model("idefics3"), tmp_path, *flags) as server:
+@pytest.mark.parametrize("has_broker", [False, True])
+def test_the_gateway_and_the_worker_of_serve_share_one_drain(
+    tiny_model, tmp_path, rabbitmq, has_broker
+):
+    flags = ["--broker", rabbitmq.url] if has_broker else []
+    with embedded(tiny_model("idefics3"), tmp_path, "--drain-timeout", 1, *flags) as server:
         chunks = server.chat(max_tokens=2000, n=128, stream=True)
         next(chunks)
-        server.gateway.process.send_signal(signal.SIGTERM)
+        server.gateway.process.send_signal(signal.SIGTERM if has_broker else signal.SIGINT)
         with pytest.raises(openai.APIError, match="shutting down"):
             list(chunks)
         assert server.gateway.process.wait(30) == 0

@@ -10,6 +10,7 @@ import httpx2
 import pytest
 
 from radixq_gateway.dialects.registry import DIALECTS
+from radixq_gateway.http import responses
 from radixq_gateway.jobs.results import body_of, job_info
 from radixq_gateway.translation.json_pieces import (
     Deferred,
@@ -133,6 +134,22 @@ async def test_every_route_gives_a_large_result(rig):
     assert await rig.results(batch["error_file_id"]) == []
     [line] = await rig.results(batch["output_file_id"])
     assert line["response"]["body"]["choices"] == [choice]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+async def test_health_answers_while_each_piece_is_being_made(rig, monkeypatch):
+    loop, in_pieces, statuses = asyncio.get_running_loop(), responses.in_pieces, []
+
+    def waiting_for_health(fragments):
+        for piece in in_pieces(fragments):
+            health = asyncio.run_coroutine_threadsafe(rig.http.get("/health"), loop)
+            statuses.append(health.result(20).status_code)
+            yield piece
+
+    monkeypatch.setattr(responses, "in_pieces", waiting_for_health)
+    await rig.call("GET", f"/jobs/{rig.db.complete(scored(2500), endpoint=CHAT).job_id}")
+    assert len(statuses) > 1
+    assert set(statuses) == {200}
 
 
 async def test_large_reads_hold_up_no_small_one(db, store):
