@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from radixq_gateway.dialects.openai.batches import write
-from radixq_gateway.dialects.openai.batches.layout import layout_mistake
 from radixq_gateway.dialects.openai.batches.lines import parse_line
 from radixq_gateway.translation.endpoint import Endpoint
 from radixq_gateway.translation.limits import enforce
 from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Status
+from radixq_shared.json_lines import layout_mistake
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.batch import batch_lines, batches, files
