@@ -18,6 +18,7 @@ class Model(BaseModel):
     owned_by: str
     max_model_len: int
     task: Task
+    root: str  # for an alias, the model's own name
     # Anthropic's
     type: Literal["model"]
     display_name: str

@@ -40,6 +40,7 @@ def _model(model: ServedModel) -> Json:
         "owned_by": "radixq",
         "max_model_len": model.context_length,
         "task": model.task,
+        "root": model.main.pool.model,
         "type": "model",
         "display_name": model.name,
         "created_at": model.main.since.isoformat(timespec="seconds"),
