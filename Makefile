@@ -36,11 +36,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.worker: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[worker]"
+	$(INSTALL) ".[worker,parquet]"
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) ".[worker,postgres,dev]"
+	$(INSTALL) ".[worker,parquet,postgres,dev]"
 	touch $@ .venv/.worker
 
 .venv/.clients: tests/clients/requirements.txt | $(BIN)/python

@@ -1,6 +1,7 @@
 """python examples/caption_a_folder.py FOLDER
 
-Prints a line of JSON for each image.
+Prints a line of JSON for each image, through the SDK's Files and Batches. For a large folder, use
+`radixq batch`, which splits the work and can resume it.
 """
 
 import base64

@@ -31,7 +31,7 @@ FormatOption = Annotated[Format, typer.Option(envvar="RADIXQ_FORMAT", help="The 
 def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: Format) -> None:
     values = [[_plain(value) for value in row] for row in rows]
     if format == Format.JSON:
-        keys = _distinct(columns)
+        keys = distinct(columns)
         objects = [dict(zip(keys, row, strict=True)) for row in values]
         print(json.dumps(objects, indent=2, default=_plain))
     elif format == Format.CSV:
@@ -47,7 +47,7 @@ def print_rows(columns: list[str], rows: Sequence[Sequence[object]], format: For
         Console(width=1_000_000).print(table)
 
 
-def _distinct(columns: list[str]) -> list[str]:
+def distinct(columns: list[str]) -> list[str]:
     """A join can repeat a name, and an object cannot: `id`, `id` become `id`, `id_2`."""
     keys: list[str] = []
     for column in columns:

@@ -10,6 +10,10 @@ import pytest
     ("modules", "unwanted"),
     [
         ("radixq.main", {"radixq_gateway", "radixq_worker", "sqlalchemy"}),
+        (
+            "radixq.main, radixq.bulk.run, radixq.bulk.request_file, radixq.bulk.table_work",
+            {"fastapi", "openpyxl", "pyarrow", "sqlalchemy"},
+        ),
         ("radixq.main, radixq.process, radixq.roles.worker", {"radixq_gateway", "fastapi"}),
         ("radixq.main, radixq.process, radixq.roles.gateway", {"radixq_worker", "celery"}),
     ],

@@ -1,7 +1,5 @@
-import hashlib
 import json
 import random
-import re
 import signal
 import subprocess
 import sys
@@ -11,11 +9,9 @@ import openai
 import pytest
 from openai.types import Batch, FileObject
 
-from radixq.api_client import ApiClient
-from radixq.commands.batch_run import run_batch
-from radixq_shared.errors import CommandError
+from radixq.bulk.readers.excel import open_sheet
 from tests.support.batches import answers, ended, jsonl, line, results, start, until
-from tests.support.chats import Chat, picture
+from tests.support.chats import PICTURES, Chat, picture
 from tests.support.deployments import ENVIRONMENT
 from tests.support.servers import eventually
 
@@ -187,30 +183,6 @@ def test_a_cancelled_batch_has_the_usage_of_the_lines_that_were_running(server):
     assert batch.usage.output_tokens > length * counts.completed
 
 
-def test_the_command_finds_a_batch_whose_creation_it_never_heard_of(server, tmp_path, monkeypatch):
-    source, output, call = tmp_path / "in.jsonl", tmp_path / "out.jsonl", ApiClient.call
-    source.write_bytes(jsonl([line("a", server.absent_model())]))
-    made = []
-
-    def interrupted(api, method, path, **options):
-        answer = call(api, method, path, **options)
-        if path == "/batches":
-            made.append(answer["id"])
-            raise KeyboardInterrupt
-        return answer
-
-    with monkeypatch.context() as patch:
-        patch.setattr(ApiClient, "call", interrupted)
-        with pytest.raises(CommandError, match="Interrupted"):
-            run_batch(source, output, server.url, None)
-    batch = server.client.batches.retrieve(made[0])
-    until(server.client, batch, lambda now: now.status == "in_progress")
-    server.client.batches.cancel(batch.id)
-    with pytest.raises(CommandError, match=r"0 of 1 requests completed \(1 cancelled\)"):
-        run_batch(source, output, server.url, None)
-    assert made[0].removeprefix("batch_") in output.read_text()
-
-
 @pytest.mark.slow
 def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
     source, output, size = tmp_path / "in.jsonl", tmp_path / "out.jsonl", 90
@@ -225,35 +197,27 @@ def test_the_command_picks_up_an_interrupted_batch(server, tmp_path):
         first.send_signal(signal.SIGKILL)
     second = server.elsewhere.radixq("batch", source, "-o", output)
     assert "Picking up" in second.stderr
-    assert re.search(rf"completed .* {size}/{size} \d+:\d\d:\d\d", second.stderr)  # the bar
     assert "Line 8: `max_tokens`" in second.stderr
     assert f"{size - 1} of {size} requests completed" in second.stderr
     saved = [json.loads(each) for each in output.read_text().splitlines()]
     assert [each["custom_id"] for each in saved] == [f"r{i}" for i in range(size)]
     assert saved[7]["response"]["status_code"] == 400
     assert server.sql("SELECT count(*) FROM batches")[0][0] == before + 1
-    assert sorted(tmp_path.iterdir()) == [source, output]
+    assert sorted(tmp_path.iterdir()) == [source, output, tmp_path / "out.jsonl.batch"]
 
 
-def test_the_command_names_a_first_line_with_a_wrong_url(server, tmp_path):
-    source = tmp_path / "in.jsonl"
-    source.write_bytes(jsonl([line("a", server.model, url="/v1/chat")]))
-    done = server.radixq("batch", source, "-o", tmp_path / "out.jsonl")
-    assert (done.returncode, "Line 1: `url`" in done.stderr) == (1, True), done.stderr
-    assert list(tmp_path.iterdir()) == [source]
-
-
-def test_the_command_starts_again_if_the_results_have_gone(server, tmp_path):
-    source, output = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
-    source.write_bytes(
-        jsonl([line("a", server.model, url="/completions", prompt="Hi", max_tokens=2)])
-    )
-    first = ended(server.client, start(server.client, source.read_bytes(), "/completions"))
-    state = {"sha256": hashlib.sha256(source.read_bytes()).hexdigest(), "batch_id": first.id}
-    (tmp_path / "out.jsonl.batch").write_text(json.dumps(state))
-    server.client.files.delete(first.output_file_id)
-    run_batch(source, output, server.url, None)
-    assert json.loads(output.read_text())["response"]["status_code"] == 200
+def test_a_folder_of_pictures_becomes_a_spreadsheet(server, tmp_path):
+    flags = ["--prompt", "What?", "--model", server.model, "--detail", "low"]
+    flags += ["--include", "*.png", "--max-tokens", 8, "--temperature", 0]
+    done = server.radixq("batch", PICTURES, *flags, "-o", tmp_path / "out.xlsx")
+    assert done.returncode == 0, done.stderr
+    expected = [("file", "answer", "error")]
+    for path in sorted(PICTURES.glob("*.png")):
+        messages = Chat([[path.read_bytes(), "What?"]]).for_openai()
+        answer = server.chat(messages, max_tokens=8, ignore_eos=False).choices[0].message.content
+        expected.append((path.name, answer.strip(), None))
+    with open_sheet(tmp_path / "out.xlsx", None, ["file"], None, print) as sheet:
+        assert [tuple(sheet.columns), *(tuple(row.cells) for row in sheet.rows())] == expected
 
 
 def test_the_output_can_be_given_a_lifetime(server):

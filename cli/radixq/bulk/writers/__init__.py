@@ -1,0 +1,1 @@
+"""One module for each kind of output. `formats.py` chooses among them."""
