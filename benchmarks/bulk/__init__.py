@@ -1,0 +1,1 @@
+"""The memory that `radixq batch` takes, against the size of its input."""
