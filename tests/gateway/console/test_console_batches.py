@@ -108,6 +108,11 @@ async def test_every_line_is_listed_with_its_answer_or_reason(ann, page, monkeyp
     await page.get_by_role("link", name=f"Line 4 of {batch_id}").click()
     await expect(column(page, "Status")).to_have_text(["refused"])
 
+    await page.goto(f"{page.url}&after=x")
+    await expect(card(page, "Lines").get_by_role("alert")).to_contain_text("after")
+    await page.get_by_role("link", name="All", exact=True).click()
+    await expect(column(page, "Line")).to_have_text(["1", "2"])
+
 
 async def test_a_cancelled_batch_shows_its_usage_and_fits_a_phone(ann, page):
     batch_id = await ann.create_batch(line("x" * 60 + str(i), "m") for i in range(60))

@@ -100,10 +100,7 @@ export class Lines {
     const address = batchLink(this.#id, view);
     rewrite(address);
     this.#view = placeOf(address).query;
-    await this.#load().catch((error) => {
-      update(this.#list, notice("bad", error.message));
-      update(this.#footer, link(address, "Try again"));
-    });
+    await this.#load();
     this.reveal();
   }
 
@@ -115,14 +112,24 @@ export class Lines {
 
   async #load() {
     const view = this.#view;
-    const page = await read(`batches/${this.#id}/lines`, view, this.#signal);
-    if (view !== this.#view) return; // the reader has moved on
     const { after, before, ...filters } = view;
-    const { lines, previous, next } = page;
+    const page = await read(`batches/${this.#id}/lines`, view, this.#signal).catch(
+      (error) => error,
+    );
+    if (view !== this.#view) return; // the reader has moved on
+    update(this.#filters, this.#choices(filters));
+    if (page instanceof Error) {
+      update(this.#list, notice("bad", page.message));
+      update(this.#footer, link(batchLink(this.#id, view), "Try again"));
+    } else {
+      this.#draw(page, filters);
+    }
+  }
+
+  #draw({ lines, previous, next }, filters) {
     const turn = (place, label) =>
       place && link(batchLink(this.#id, { ...filters, ...place }), label);
     const range = lines.length > 0 && `${count(lines[0].line)} to ${count(lines.at(-1).line)}`;
-    update(this.#filters, this.#choices(filters));
     update(this.#list, lines.length ? table(COLUMNS, lines) : this.#nothing(filters, previous));
     update(
       this.#footer,
