@@ -37,7 +37,7 @@ async def test_only_an_admin_sees_the_fleet_and_a_batch(guarded, page):
 
     await page.get_by_role("link", name="Overview").click()
     await expect(page.get_by_role("row", name=batch.id)).to_contain_text("2 / 2, 1 failed")
-    await expect(card(page, "Workers")).to_contain_text(re.compile("guarded[0-9a-f]{12}cpuready"))
+    await expect(card(page, "Workers")).to_contain_text(re.compile("ready.*guarded[0-9a-f]{12}cpu"))
     await expect(card(page, "Usage today")).to_contain_text(user.name)
     await expect(card(page, "Tokens").locator("path.line").last).to_have_attribute(
         "d",

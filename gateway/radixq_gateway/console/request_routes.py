@@ -71,8 +71,9 @@ async def find_requests(
     )
     place = Place(before.astimezone(UTC), before_id or "") if before else None
     store, deadline = gateway_of(request).store, time.monotonic() + SEARCH_SECONDS
-    if is_id(wanted.text) and await store.browse(batches.read, wanted.text):
-        return JsonResponse({"batch_id": wanted.text})
+    batch = await store.browse(batches.read, wanted.text) if is_id(wanted.text) else None
+    if batch:
+        return JsonResponse({"batch_id": batch.id})
     lines = await store.browse(_lines_without_jobs, wanted.text) if wanted.text else []
     found: list[Hit] = []
     while True:
