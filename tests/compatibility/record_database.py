@@ -41,6 +41,8 @@ def converse(server):
     """Each of these yields the paths at which its results can be fetched."""
     photo = Chat([[picture("blue_square"), "What is this? \0 Größe 😀"]]).for_openai()
     chat = server.chat(photo, n=2, logprobs=True, max_tokens=3, metadata={"topic": "shapes"})
+    named = {"user": "ann", "extra_headers": {"x-client-request-id": "mine"}}
+    server.client.completions.create(model=server.model, prompt="Once", max_tokens=1, **named)
     server.chat("Forget this.", store=False, max_tokens=1)
     function = {"name": "ring", "parameters": {"type": "object", "additionalProperties": False}}
     tools = {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}

@@ -68,6 +68,15 @@ async def leave_batches_in_every_state(server, monkeypatch):
     id, _ = await run()
     await server.call("DELETE", f"/files/{(await server.advance(id))['output_file_id']}")
 
+    listed = json.dumps(
+        {"custom_id": "its answer is a list", "body": {"model": "m", "text": ["A"]}}
+    )
+    await server.advance(
+        id := await server.create_batch([listed], endpoint="/generate"), Stage.RUNNING
+    )
+    server.complete(1)
+    await server.advance(id)
+
     monkeypatch.setattr(write, "MAX_LINES", 2)
     half_written, _ = await run()
     await server.advance(half_written, Stage.WRITING)
@@ -121,7 +130,7 @@ async def test_it_gives_the_views_that_this_release_would_have(
         results, names = new.sql(RESULTS), new.sql(NAMES)
     radixq_migrations.upgrade(old.database)
 
-    assert len(results) == 5 * 4 + 3
+    assert len(results) == 5 * 4 + 1 + 3
     assert old.sql(RESULTS) == results
     # A finish reason is read from the answer, and the first job's was deleted.
     assert old.sql(NAMES) == [

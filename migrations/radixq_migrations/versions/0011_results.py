@@ -195,13 +195,14 @@ class _Error(msgspec.Struct):
     message: str
 
 
-class _Body(msgspec.Struct):
-    error: _Error | None = None
+class _ErrorBody(msgspec.Struct):
+    error: _Error
 
 
 class _Response(msgspec.Struct):
+    status_code: int
     request_id: str | None
-    body: _Body
+    body: msgspec.Raw
 
 
 class _WrittenLine(msgspec.Struct):
@@ -260,7 +261,9 @@ class _OldBatch:
             line = self._lines.setdefault(int(written.id.rpartition("-")[2]), _Line())
             line.custom_id, line.error = written.custom_id, written.error
             if response := written.response:
-                line.job_id, line.error = response.request_id, response.body.error
+                line.job_id = response.request_id
+                if response.status_code != 200:
+                    line.error = msgspec.json.decode(response.body, type=_ErrorBody).error
 
     def _read_input(self) -> None:
         for number, text in enumerate(_lines_of(self._batch.input_file_id), start=1):

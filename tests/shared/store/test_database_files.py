@@ -10,7 +10,10 @@ from sqlalchemy import text
 
 import radixq_migrations
 from radixq_shared.errors import CommandError
+from radixq_shared.jobs import Failure
 from radixq_shared.store import Database
+from radixq_shared.store.batch import line_results
+from radixq_shared.store.batch.batch_lines import Line
 from radixq_shared.store.jobs import purging
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.stores import Harness
@@ -52,7 +55,11 @@ def test_postgresqls_statistics_keep_no_deleted_content(postgresql):
     with closing(Database(postgresql.new_database())) as database:
         radixq_migrations.upgrade(database)
         db = Harness(database)
-        job_ids = [db.complete(metadata={"to": "marker"}).job_id for _ in range(3)]
+        names = {"metadata": {"to": "marker"}, "end_user": "marker", "client_request_id": "marker"}
+        job_ids = [db.complete(batch_id="b", **names).job_id for _ in range(3)]
+        failure = Failure(400, "bad", "marker")
+        lines = [Line(number, "marker", 0, 0, id) for number, id in enumerate(job_ids)]
+        db(line_results.record, "b", [line_results.Result(line, None, failure) for line in lines])
         db(lambda connection: connection.execute(text("ANALYZE")))
         db(purging.purge, job_ids, JOB_EVENTS_ONLY)
         samples = db.sql("SELECT s::text FROM pg_stats s WHERE schemaname = 'public'")

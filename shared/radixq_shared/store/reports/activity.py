@@ -1,15 +1,17 @@
 """The fleet's throughput, failures and latency in a span of time."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from radixq_shared.jobs import Status
 from radixq_shared.store.reports.retries import NEVER_RETRIED
 from radixq_shared.store.schema import DIRECT, ENDED, jobs
+from radixq_shared.store.sql.clock import ms_between
 
 LATENCY_SAMPLE = 1000
 # A job's end is committed a little after its timestamp. Only a retry changes a span this old.
@@ -48,13 +50,13 @@ def between(connection: Connection, start: datetime, end: datetime) -> Activity:
     totals = connection.execute(select(func.count(), failures, *tokens).where(*span)).one()
     requests, failed, prompt, cached, completion = (int(total or 0) for total in totals)
 
-    timings = select(*jobs.c["created_at", "started_at", "finished_at", "prefill_ms"])
+    since_acceptance = (
+        ms_between(jobs.c.created_at, at) for at in jobs.c["started_at", "finished_at"]
+    )
+    timings = select(*since_acceptance, jobs.c.prefill_ms)
     timings = timings.where(*span, DIRECT, jobs.c.status == Status.COMPLETED, NEVER_RETRIED)
     sample = connection.execute(timings.order_by(jobs.c.finished_at.desc()).limit(LATENCY_SAMPLE))
-    times = [
-        (_ms(created, started), prefill_ms, _ms(created, finished))
-        for created, started, finished, prefill_ms in sample
-    ]
+    times: Sequence[Any] = sample.all()
     return Activity(
         start=start,
         end=end,
@@ -64,13 +66,9 @@ def between(connection: Connection, start: datetime, end: datetime) -> Activity:
         cached_tokens=cached,
         completion_tokens=completion,
         queue=_latency(queue for queue, _, _ in times),
-        first_token=_latency(queue + prefill for queue, prefill, _ in times if prefill is not None),
-        total=_latency(total for _, _, total in times),
+        first_token=_latency(queue + prefill for queue, _, prefill in times if prefill is not None),
+        total=_latency(total for _, total, _ in times),
     )
-
-
-def _ms(start: datetime, end: datetime) -> float:
-    return (end - start).total_seconds() * 1000
 
 
 def _latency(times: Iterable[float]) -> Latency | None:

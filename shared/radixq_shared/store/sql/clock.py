@@ -51,6 +51,25 @@ def _sqlite_now(element: _Now, compiler: SQLCompiler, **options: Any) -> str:
     return f"strftime('%Y-%m-%d %H:%M:%f000', 'now', {seconds} || ' seconds')"
 
 
+class ms_between(FunctionElement[float]):
+    """From one timestamp to another, in whole milliseconds, as `request_log` gives them."""
+
+    type = Float()
+    inherit_cache = True
+
+
+@compiles(ms_between, "postgresql")
+def _postgresql_ms(element: ms_between, compiler: SQLCompiler, **options: Any) -> str:
+    start, end = (compiler.process(each, **options) for each in element.clauses)
+    return f"round(date_part('epoch', {end} - {start}) * 1000)"
+
+
+@compiles(ms_between, "sqlite")
+def _sqlite_ms(element: ms_between, compiler: SQLCompiler, **options: Any) -> str:
+    start, end = (compiler.process(each, **options) for each in element.clauses)
+    return f"round((julianday({end}) - julianday({start})) * 86400000)"
+
+
 class today(FunctionElement[date]):
     """In UTC."""
 
