@@ -7,7 +7,11 @@ from benchmarks.processes import Role
 
 
 def peak_megabytes(role: Role) -> float:
-    status = Path(f"/proc/{role.process.pid}/status").read_text()
+    return peak_megabytes_of(role.process.pid)
+
+
+def peak_megabytes_of(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
     return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
