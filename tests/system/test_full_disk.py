@@ -62,6 +62,13 @@ def readiness(http):
     return response.status_code, response.json()["disk"]
 
 
+def wait_until_overwritten(url, disk):
+    """SQLite does that once there is room, and holds the free pages until it has finished."""
+    if url.startswith("sqlite"):
+        files = [disk.path / f"radixq.db{end}" for end in ("", "-wal")]
+        eventually(lambda: not any(SECRET in file.read_bytes() for file in files), 60)
+
+
 def test_it_refuses_content_loses_nothing_and_recovers(place, tiny_model, tmp_path):
     url, disk, launch = place
     with serving(tiny_model("llama"), url, tmp_path, launch) as (role, http):
@@ -94,13 +101,13 @@ def test_it_refuses_content_loses_nothing_and_recovers(place, tiny_model, tmp_pa
         assert http.delete(f"/v1/files/{large}").json()["deleted"]  # larger than the reserve
         eventually(lambda: readiness(http) == (200, True))
         submit(http).raise_for_status()
-        if url.startswith("sqlite"):
-            files = [disk.path / f"radixq.db{end}" for end in ("", "-wal")]
-            eventually(lambda: not any(SECRET in file.read_bytes() for file in files))
+        wait_until_overwritten(url, disk)
 
         disk.free()
-        assert refusal(upload(http, os.urandom(60 * MB))) == (503, "disk_full")
+        too_large = SECRET.join(os.urandom(1024) for _ in range(60 * 1024))
+        assert refusal(upload(http, too_large)) == (503, "disk_full")
         eventually(lambda: readiness(http) == (200, True))
+        wait_until_overwritten(url, disk)
         # There is room for this only if the refused upload has left no chunks.
         last = upload(http, os.urandom(14 * MB)).raise_for_status().json()
         assert http.get("/v1/files").json()["data"] == [last]
