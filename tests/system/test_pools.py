@@ -179,6 +179,8 @@ def test_weights_are_replaced_with_no_failed_request(two_versions):
     report = status(server)
     versions = {worker["version"] for worker in report["workers"]}
     assert len(versions) == 2
+    assert report["health"]["verdict"] == "degraded"
+    assert "differ in version" in str(report["health"]["problems"])
     assert all(version in server.radixq("status").stdout for version in versions)
 
     def keep_asking(client):
