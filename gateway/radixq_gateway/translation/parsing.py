@@ -41,7 +41,7 @@ def parse_json(data: bytes | bytearray, limits: RequestLimits, what: str = "body
     except ValueError as error:
         reason = first_line(error)
         if isinstance(error, json.JSONDecodeError):
-            reason = f"{error.msg} at character {error.pos + 1}"
+            reason = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
         raise RequestError(
             f"The {what} is not valid JSON: {reason}.", code="invalid_json"
         ) from error
