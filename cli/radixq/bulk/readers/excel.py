@@ -9,13 +9,13 @@ from typing import Any
 from zipfile import BadZipFile
 from zlib import error as BadCompression
 
-import openpyxl
 from openpyxl.utils.escape import unescape
 
 from radixq.bulk.prompt import folded
 from radixq.bulk.readers.grid import SAMPLE_ROWS, Grid, Header, find_header
 from radixq.bulk.readers.number_formats import shown
 from radixq.bulk.readers.table import Say, SteadyFile
+from radixq.bulk.readers.workbook import Workbook
 from radixq_shared.errors import CommandError, first_line
 from radixq_shared.terminal import printable
 
@@ -30,21 +30,24 @@ def open_sheet(
     # The warnings are about parts that openpyxl would lose if it saved the workbook.
     warnings.filterwarnings("ignore", module="openpyxl")
     with _reading(path):
-        workbook = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
+        workbook = Workbook(path)
     with closing(workbook):
-        sheets: dict[str, Any] = {sheet.title: sheet for sheet in workbook.worksheets}
+        with _reading(path):
+            workbook.read()
+        sheets: dict[str, Any] = {sheet.title: sheet for sheet in workbook.wb.worksheets}
         headers = {}
         for title in _titles(sheets, name):
             width = sheets[title].max_column or 0
-            sheets[title].reset_dimensions()  # some programs state too few rows
-            sample = list(islice(_records(path, sheets[title]), header_row or SAMPLE_ROWS))
+            sample = list(
+                islice(_records(path, workbook, sheets[title]), header_row or SAMPLE_ROWS)
+            )
             if header := find_header(sample, wanted, header_row):
                 unnamed = [""] * (max(width, *map(len, sample)) - len(header.names))
                 headers[title] = header._replace(names=header.names + unnamed)
         title = _choose(path, headers)
         if len(headers) > 1:
             say(f"Reading the sheet `{title}`.")
-        yield Grid(lambda: file.read(_records(path, sheets[title])), headers[title], say)
+        yield Grid(lambda: file.read(_records(path, workbook, sheets[title])), headers[title], say)
 
 
 def _titles(sheets: dict[str, Any], name: str | None) -> list[str]:
@@ -68,10 +71,10 @@ def _choose(path: Path, headers: dict[str, Header]) -> str:
     return best[0]
 
 
-def _records(path: Path, sheet: Any) -> Iterator[list[Any]]:
+def _records(path: Path, workbook: Workbook, sheet: Any) -> Iterator[list[Any]]:
     with _reading(path):
-        for cells in sheet.iter_rows():
-            yield [_value(cell) for cell in cells]
+        for cells in workbook.rows(sheet):
+            yield [cell and _value(cell) for cell in cells]
 
 
 def _value(cell: Any) -> Any:
