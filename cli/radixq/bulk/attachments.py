@@ -55,10 +55,10 @@ class Attachments:
         raise BadRow(f"{name} is not UTF-8 text, which is all that this model takes.")
 
     def _file(self, path: Path, name: str) -> Part:
-        """The server goes by a file's content. Only a picture's part has room for `detail`."""
+        """A picture's name must hold a picture, and not the error page of a failed download."""
         data = _read(path, name)
         is_picture = path.suffix.lower() in _PICTURES and not _is_pdf(data)
-        return self._picture(_data_url(data)) if is_picture else _document(data, name)
+        return self._picture(_data_url(data)) if is_picture else self._document(data, name)
 
     def _cell(self, value: Any) -> Part | None:
         if isinstance(value, dict):  # as Hugging Face's datasets store a picture
@@ -69,7 +69,7 @@ class Attachments:
             if name.lower().startswith(("http://", "https://", "data:")):
                 return self._picture(name)
             value = _read(self._locate(name), name[:255])
-        return _document(value, None) if _is_pdf(value) else self._picture(_data_url(value))
+        return self._document(value, None) if _is_pdf(value) else self._picture(_data_url(value))
 
     def _locate(self, name: str) -> Path:
         path = Path(name.replace("\\", "/"))
@@ -79,6 +79,10 @@ class Attachments:
 
     def _picture(self, url: str) -> Part:
         return {"type": "image_url", "image_url": {"url": url, **self._detail}}
+
+    def _document(self, data: bytes, name: str | None) -> Part:
+        file = {"file_data": _data_url(data), "filename": name, **self._detail}
+        return {"type": "file", "file": file}
 
 
 def _read(path: Path, name: str) -> bytes:
@@ -97,10 +101,6 @@ def _read(path: Path, name: str) -> bytes:
 
 def _is_pdf(data: bytes) -> bool:
     return data[:1024].lstrip().startswith(b"%PDF-")
-
-
-def _document(data: bytes, name: str | None) -> Part:
-    return {"type": "file", "file": {"file_data": _data_url(data), "filename": name}}
 
 
 def _data_url(data: bytes) -> str:

@@ -24,6 +24,10 @@ def plain(value: Any) -> Any:
     return value.value if isinstance(value, Formatted) else value
 
 
+def is_blank(value: Any) -> bool:
+    return not value if isinstance(value, bytes | dict | list) else not as_text(value).strip()
+
+
 def as_json(value: Any) -> bytes:
     return _ENCODER.encode(value)
 

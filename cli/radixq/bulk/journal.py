@@ -14,7 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from radixq.bulk.work import Result
+from radixq.bulk.work import FAILED, Result
 from radixq_shared.errors import CommandError
 
 PAGE_ROWS = 1000
@@ -49,6 +49,7 @@ _END = "upload = NULL, ending = ?, answer = ?, error = ?"
 
 class Phase(StrEnum):
     RUNNING = "running"
+    RESTARTED = "restarted"  # running, after the earlier answers were forgotten
     RETRYING = "retrying"
     TRIED = "tried"  # a run with --limit has ended
     FINISHED = "finished"
@@ -73,6 +74,7 @@ class Journal:
         self._db = connection
         self._settings = b""
         self._is_discarded = False
+        self.never_sent = 0  # the rows that have failed in this run before they were sent
         self.phase, self.limit = connection.execute("SELECT * FROM run").fetchone()
 
     @classmethod
@@ -107,7 +109,7 @@ class Journal:
     def plan(self, settings: bytes, limit: int | None, fresh: bool) -> None:
         """The rows keep only the results that they got with these settings."""
         with self._db:
-            if fresh:
+            if fresh and self.phase != Phase.RESTARTED:  # an interrupted run has done this
                 self._db.execute("DELETE FROM requests")
             self._match_rows(settings)
             self._db.execute(f"DELETE FROM requests WHERE {_UNSENT} AND NOT {_IN_THIS_RUN}")
@@ -116,7 +118,8 @@ class Journal:
                 f"WHERE settings != :now AND sent_with IS NOT :now AND {_IN_THIS_RUN}",
                 {"now": self._settings},
             )
-            self._db.execute("UPDATE run SET phase = ?, row_limit = ?", (Phase.RUNNING, limit))
+            phase = Phase.RESTARTED if fresh else Phase.RUNNING
+            self._db.execute("UPDATE run SET phase = ?, row_limit = ?", (phase, limit))
 
     def plan_retry(self, settings: bytes) -> None:
         """The rows keep their answers whatever the settings, and lose their failures."""
@@ -149,9 +152,10 @@ class Journal:
             yield from map(Unsent._make, page)
             after = page[-1][0]
 
-    def end_unsent(self, request: int, result: Result) -> None:
+    def fail_unsent(self, request: int, error: str) -> None:
         """This costs nothing to find out again, so it waits for the next commit."""
-        self._db.execute(f"UPDATE requests SET {_END} WHERE id = ?", (*result, request))
+        self._db.execute(f"UPDATE requests SET {_END} WHERE id = ?", (FAILED, None, error, request))
+        self.never_sent += 1
 
     def add_upload(self, file_id: str, endpoint: str, requests: Iterable[int]) -> Upload:
         with self._db:

@@ -26,8 +26,8 @@ class Template:
         self.names = [piece[1:-1] for piece in self._pieces[1::2] if len(piece) > 2]
 
     @property
-    def uses_cells(self) -> bool:
-        return any(isinstance(piece, int) for piece in self._bound)
+    def columns(self) -> list[int]:
+        return [piece for piece in self._bound if isinstance(piece, int)]
 
     def bind(self, columns: Sequence[str]) -> None:
         self._bound = [

@@ -23,8 +23,8 @@ def is_request_file(path: Path, options: TableOptions) -> bool:
         return False
     if path.is_dir() or path.suffix.lower() in _TABLES:
         return False
-    first = next(json_lines.read_lines(path), None)
-    return first is None or not first.fields.keys().isdisjoint(("custom_id", "body", "url"))
+    first = _first_object(path)
+    return not first or "custom_id" in first or "body" in first
 
 
 class RequestFile:
@@ -38,7 +38,7 @@ class RequestFile:
         if output.suffix.lower() in _TABLES:
             raise CommandError("The results of a file of requests are JSON Lines: use .jsonl.")
         self._lines = json_lines.JsonLines(path)
-        url = next((line.fields.get("url") for line in self._lines), None)
+        url = _first_object(path).get("url")
         self.endpoint = url if isinstance(url, str) else CHAT
 
     def rows(self) -> Iterator[Row]:
@@ -71,6 +71,10 @@ class RequestFile:
             for row, result in zip(islice(self.rows(), count), results(), strict=True):
                 line = result.answer or _unanswered(row, result)
                 file.write(_LINE_NUMBER.sub(b'-%d"' % row.number, line, count=1))
+
+
+def _first_object(path: Path) -> dict[str, Any]:
+    return next((line.fields for line in json_lines.read_lines(path) if line.fields), {})
 
 
 def _unanswered(row: Row, result: Result) -> bytes:

@@ -41,7 +41,7 @@ class Sender:
         self._inherited = {upload.file_id for upload in self._uploads}
         self._unwanted = {upload.file_id for upload in self._uploads if not journal.rows_in(upload)}
         self._total = journal.count()
-        self._stored = journal.endings().total()  # rows whose results are in the journal
+        self._stored = journal.endings().total()  # rows with the server's result in the journal
         self._refusals = 0
         self._cancelled: str | None = None  # a batch that someone else has cancelled
 
@@ -54,7 +54,8 @@ class Sender:
         try:
             while self._send_one() or self._uploads:
                 running = sum(self._check(upload) for upload in list(self._uploads))
-                self._display.update(self._stored + running, self._total)
+                done = self._stored + self._journal.never_sent + running
+                self._display.update(done, self._total)
                 if self._uploads:
                     time.sleep(pause)
                     pause = min(pause * 1.2, LAST_POLL_SECONDS)
@@ -90,7 +91,7 @@ class Sender:
             raise refusal
         if len(part.requests) == 1:
             problem = f"The request is too large to upload. {refusal}"
-            self._journal.end_unsent(part.requests[0], Result(FAILED, error=problem))
+            self._journal.fail_unsent(part.requests[0], problem)
             return
         if refusal.status == 413:
             self._limits.file_bytes = part.size // 2

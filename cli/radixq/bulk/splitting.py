@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from radixq.bulk.journal import Journal
-from radixq.bulk.work import FAILED, BadRow, Result, Row, Work
+from radixq.bulk.work import BadRow, Row, Work
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import RequestLimits
 
@@ -81,7 +81,7 @@ def _lines(work: Work, journal: Journal, limits: Limits) -> Iterator[tuple[int, 
         if row is None or (asked := ask(work, row)).digest != digest:
             raise input_changed()
         if asked.problem:
-            journal.end_unsent(request, Result(FAILED, error=asked.problem))
+            journal.fail_unsent(request, asked.problem)
             continue
         line = work.line(row, asked.question)
         if limits.body_bytes and len(line) > limits.body_bytes:
@@ -89,7 +89,7 @@ def _lines(work: Work, journal: Journal, limits: Limits) -> Iterator[tuple[int, 
                 f"The request has {len(line)} bytes, "
                 f"and the server's --max-body-bytes is {limits.body_bytes}."
             )
-            journal.end_unsent(request, Result(FAILED, error=problem))
+            journal.fail_unsent(request, problem)
         else:
             yield request, line
 

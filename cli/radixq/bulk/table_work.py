@@ -9,6 +9,7 @@ import msgspec
 
 from radixq.api_client import ApiClient
 from radixq.bulk.attachments import Attachments
+from radixq.bulk.cells import is_blank
 from radixq.bulk.flag_values import json_flag, text_flag
 from radixq.bulk.model_tasks import ModelTask, choose_task
 from radixq.bulk.options import RunOptions, TableOptions
@@ -27,11 +28,15 @@ from radixq_shared.errors import CommandError
 class TableWork:
     keeps_answers = True
 
-    def __init__(self, table: Table, task: ModelTask, writer: Writer, display: Display) -> None:
+    def __init__(
+        self, table: Table, named: list[int], task: ModelTask, writer: Writer, display: Display
+    ) -> None:
+        """`named` are the columns that a request is made from."""
         self.noun = table.noun
         self.endpoint = task.endpoint
         self.settings = msgspec.json.encode(task.settings, order="sorted")
         self._table = table
+        self._named = named
         self._task = task
         self._writer = writer
         self._display = display
@@ -58,14 +63,15 @@ class TableWork:
             prompt.bind(table.columns)
             system.bind(table.columns)
             pictures = [find_column(name, table.columns) for name in image_columns]
-            if not (path.is_dir() or pictures or prompt.uses_cells or system.uses_cells):
+            named = [*prompt.columns, *system.columns, *pictures]
+            if not (named or path.is_dir()):
                 raise CommandError(
                     "--prompt must name a column in braces, as in "
                     f"--prompt 'Summarise: {{{table.columns[-1]}}}'."
                 )
             attachments = Attachments(table, pictures, path, options.detail)
             task = choose_task(api, options, prompt, system, attachments, schema)
-            yield cls(table, task, writer, display)
+            yield cls(table, named, task, writer, display)
 
     def rows(self) -> Iterator[Row]:
         return self._table.rows()
@@ -76,6 +82,9 @@ class TableWork:
     def question(self, row: Row) -> bytes:
         if row.problem:
             raise BadRow(row.problem)
+        if self._named and all(is_blank(row.cells[column]) for column in self._named):
+            names = dict.fromkeys(f"`{self._table.columns[column]}`" for column in self._named)
+            raise BadRow(f"The row has nothing in {' or '.join(names)}.")
         return msgspec.json.encode(self._task.question(row))
 
     def line(self, row: Row, question: bytes) -> bytes:

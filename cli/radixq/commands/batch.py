@@ -66,7 +66,9 @@ def batch(
         list[str] | None,
         _table_flag("A column of pictures or PDFs: paths, URLs or bytes. Repeatable."),
     ] = None,
-    detail: Annotated[Detail | None, _table_flag("How closely to look at pictures.")] = None,
+    detail: Annotated[
+        Detail | None, _table_flag("How closely to look at pictures and pages.")
+    ] = None,
     sheet: Annotated[
         str | None, _table_flag("A workbook's sheet. Default: the sheet with the prompt's columns.")
     ] = None,

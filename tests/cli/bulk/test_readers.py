@@ -7,6 +7,7 @@ from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
 import pytest
+import xlsxwriter
 
 from radixq.bulk.cells import as_text
 from radixq.bulk.options import TableOptions
@@ -48,6 +49,7 @@ def test_a_csv_gives_the_clean_files_rows(content, wanted):
     ("content", "expected"),
     [
         ("Title\ntext\nGood, really\nBad; so\n", [["text"], ["Good, really"], ["Bad; so"]]),
+        ("Text\n\nid;text\n1;a\n", [["id", "text"], ["1", "a"]]),
         ("Made by,Ann\n\nid;text\n1;a, b\n", [["id", "text"], ["1", "a, b"]]),
         ('id\ttext\n1\t"Best" film\n2\n', [["id", "text"], ["1", '"Best" film'], ["2", ""]]),
         (",text,,\n0,a,,note\n", [["column_1", "text", "column_4"], ["0", "a", "note"]]),
@@ -56,7 +58,7 @@ def test_a_csv_gives_the_clean_files_rows(content, wanted):
         ("id,kind,n\n1,,\n2,text,3\n", [["id", "kind", "n"], ["1", "", ""], ["2", "text", "3"]]),
         (f"text\n{'a' * 200_000}\n", [["text"], ["a" * 200_000]]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_an_untidy_csv(content, expected):
     assert read(write("in.csv", content), "text") == expected
@@ -135,6 +137,15 @@ def test_the_sheet_is_the_one_with_the_prompts_columns():
         read(book, "id")
     with pytest.raises(CommandError, match="no sheet `July`, only Notes, May, June"):
         read(book, "id", sheet="July")
+
+
+def test_a_workbooks_shared_texts():
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 0, ["text", " a_x000D_ ", "text", ""])
+        sheet.write_rich_string(9, 0, "Very ", book.add_format({"bold": True}), "good")
+        sheet.write_formula(10, 0, "=A1", None, "saved")
+    assert read("in.xlsx", "text") == [["text"], [" a_x000D_ "], ["text"], ["Very good"], ["saved"]]
 
 
 def test_a_workbook_that_understates_its_size():

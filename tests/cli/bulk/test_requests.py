@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,9 +12,9 @@ import pytest
 
 from radixq.bulk import attachments
 from radixq_shared.jobs import Task
+from tests.support import pdfs
 from tests.support.chats import PICTURES
 from tests.support.echo_server import echo_server
-from tests.support.servers import free_port
 from tests.support.tables import column, read_csv, read_jsonl, write, write_texts
 
 STOP = PICTURES / "stop.png"
@@ -68,6 +69,14 @@ def test_mistakes_are_found_before_anything_is_sent(echo):
     assert (echo.count("files"), len(list(Path().iterdir()))) == (0, 2)
 
 
+def test_a_row_with_nothing_to_ask_about_is_not_sent(echo):
+    write("in.csv", "id,title,text,price\n,,,EUR\n1,,a,2\nTotal, ,,2\n")
+    ran = echo.batch("in.csv", "out.csv", "--prompt", "{title}{text}")
+    assert ran.said.count("Row 4 looks like a row of totals") == 1
+    assert column("error")[::2] == ["The row has nothing in `title` or `text`."] * 2
+    assert echo.prompts == ["a"]
+
+
 def test_one_of_several_models_must_be_named(echo):
     echo.db.heartbeat("other", model="second")
     echo.db.silence("other", -3600)
@@ -104,6 +113,16 @@ def test_a_folder(echo, monkeypatch):
     assert len(echo.prompts) == 5
 
 
+def test_a_folder_of_pdfs(echo):
+    write("scans/letter.PDF", pdfs.pdf(pdfs.Page(pdfs.text("Dear Ann"))))
+    write("scans/torn.pdf", "%PDF-1.7")
+    echo.batch("scans", "out.csv", "--prompt", "Who?", "--detail", "low")
+    [request] = echo.requests
+    assert [image.detail for image in request.images] == ["low"]
+    assert "Dear Ann" in column("answer")[0]
+    assert "torn.pdf" in column("error")[1]
+
+
 def test_a_column_of_pictures(echo):
     write("data/pictures/stop.png", STOP.read_bytes())
     write("data/secret.txt", "A secret")
@@ -113,7 +132,7 @@ def test_a_column_of_pictures(echo):
     assert column("answer") == ["<image>|What?", "", "", ""]
     assert column("error")[1:] == [
         "gone.png: No such file or directory.",
-        "The row has no picture.",
+        "The row has nothing in `Photo`.",
         "secret.txt is not a URL, nor the name of a picture or a PDF.",
     ]
     stored = {"bytes": STOP.read_bytes(), "path": "stop.png"}
@@ -146,5 +165,7 @@ def test_a_classifier_gives_labels(db, store):
 @pytest.mark.parametrize("flags", [[], ["--prompt", "{text}"]])
 def test_a_gateway_that_was_never_there_is_not_waited_for(echo, flags):
     write("in.jsonl", '{"custom_id": "a", "text": "b"}\n')
-    echo.url = f"http://127.0.0.1:{free_port()}"
-    assert "Cannot reach a gateway" in echo.batch("in.jsonl", "out.jsonl", *flags).said
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        echo.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "Cannot reach a gateway" in echo.batch("in.jsonl", "out.jsonl", *flags).said

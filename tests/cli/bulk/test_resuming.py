@@ -135,7 +135,8 @@ def test_retrying_runs_only_the_failures(echo):
     assert sorted(echo.prompts) == ["a", "b", "b", "c", "c", "corrected"]
 
 
-def test_an_interrupted_retry_tries_each_failure_once(echo, monkeypatch):
+@pytest.mark.parametrize("flag", ["--retry-failed", "--fresh"])
+def test_an_interrupted_second_try_runs_each_row_once(echo, monkeypatch, flag):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
@@ -144,8 +145,8 @@ def test_an_interrupted_retry_tries_each_failure_once(echo, monkeypatch):
     echo.batch(*ASK)
     with monkeypatch.context() as patch:
         patch.setattr(DelimitedWriter, "write", interrupt)
-        assert "Interrupted" in echo.batch(*ASK, "--retry-failed").said
-    assert "1 failed" in echo.batch(*ASK, "--retry-failed").said
+        assert "Interrupted" in echo.batch(*ASK, flag).said
+    assert "1 failed" in echo.batch(*ASK, flag).said
     assert echo.prompts == ["a", "a"]
 
 

@@ -85,6 +85,12 @@ def test_a_mistake_that_spoils_a_whole_file_runs_nothing(echo, monkeypatch):
         assert (list(Path().iterdir()), echo.prompts) == ([source], [])
 
 
+def test_a_bad_first_line_fails_alone(echo):
+    wrong_url = line("a", "m", url="/v1/chat")
+    write("in.jsonl", jsonl(["{oops", wrong_url, line("b", "m")]))
+    assert "1 of 3 requests completed" in echo.batch(*REQUESTS).said
+
+
 def test_a_cancelled_batch_stops_the_run(echo, monkeypatch):
     call = ApiClient.call
 

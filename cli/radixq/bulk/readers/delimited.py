@@ -42,10 +42,14 @@ def read_delimited(path: Path, wanted: Sequence[str], header_row: int | None, sa
     return Grid(lambda: file.read(read()), header, say)
 
 
-def _merit(header: Header) -> tuple[int, int, int]:
-    """A separator that finds no wanted name is judged by the first row that it splits."""
-    is_split = len(header.names) > 1
-    return header.matches, -header.number if header.matches else is_split, len(header.names)
+def _merit(header: Header) -> tuple[int, ...]:
+    """The right separator finds the wanted names, and splits both the header and most rows."""
+    return (
+        header.matches,
+        min(len(header.names), header.usual_width),
+        -header.number,
+        len(header.names),
+    )
 
 
 def _records(path: Path, separator: str, is_spaced: bool = False) -> Iterator[list[str]]:

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 from statistics import median_low
 from typing import Any, NamedTuple
 
-from radixq.bulk.cells import as_text
+from radixq.bulk.cells import as_text, is_blank
 from radixq.bulk.prompt import folded
 from radixq.bulk.readers.table import Say, column_names
 from radixq.bulk.work import Row
 
 SAMPLE_ROWS = 50  # in which the header is looked for
+_TOTALS = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 _CODE_FENCE = re.compile(r"```\w*")
 
 
@@ -19,6 +21,7 @@ class Header(NamedTuple):
     matches: int  # how many of the prompt's names it has
     number: int
     names: list[str]
+    usual_width: int  # how many cells the sample's rows have filled
 
 
 def find_header(
@@ -39,7 +42,8 @@ def find_header(
         widest = max(widest, width)
         if width and (number == given if given else starts_a_table):
             names = texts[number - 1]
-            candidates.append(Header(len(names_wanted & set(map(folded, names))), number, names))
+            matches = len(names_wanted.intersection(map(folded, names)))
+            candidates.append(Header(matches, number, names, usual))
 
     def merit(header: Header) -> tuple[int, bool]:
         return header.matches, widths[header.number - 1] > usual / 2
@@ -55,10 +59,11 @@ class Grid:
     ) -> None:
         self._read = read
         self._header = header
+        self._say_once = cache(say)
         # A column with no name is kept only if it holds something.
         unnamed = {index for index, name in enumerate(header.names) if not name}
         for _, cells in self._records() if unnamed else ():
-            unnamed -= {index for index in unnamed if not _is_blank(cells[index : index + 1])}
+            unnamed -= {index for index, cell in enumerate(cells) if not is_blank(cell)}
             if not unnamed:
                 break
         self._kept = [index for index in range(len(header.names)) if index not in unnamed]
@@ -68,16 +73,18 @@ class Grid:
             say(f"The header is row {header.number}, so the rows above it are left out.")
 
     def rows(self) -> Iterator[Row]:
-        width = len(self._header.names)
+        width, number, kept = len(self._header.names), 0, [None]
         for number, cells in self._records():
             problem = None
-            if len(cells) > width and not _is_blank(extra := cells[width:]):
+            if len(cells) > width and not _are_blank(extra := cells[width:]):
                 problem = (
                     "The row has more cells than the header, perhaps because a text with a "
                     f"separator is not in quotes. These are left over: {[*map(as_text, extra)]}."
                 )
             kept = [cells[index] if index < len(cells) else None for index in self._kept]
             yield Row(number, kept, problem)
+        if _TOTALS.fullmatch(as_text(kept[0])):
+            self._say_once(f"Row {number} looks like a row of totals, but is run like any other.")
 
     def place(self, number: int) -> str:
         return f"Row {number}"
@@ -85,9 +92,9 @@ class Grid:
     def _records(self) -> Iterator[tuple[int, Sequence[Any]]]:
         for number, cells in enumerate(self._read(), start=1):
             is_fence = len(cells) == 1 and _CODE_FENCE.fullmatch(as_text(cells[0]))
-            if number > self._header.number and not (is_fence or _is_blank(cells)):
+            if number > self._header.number and not (is_fence or _are_blank(cells)):
                 yield number, cells
 
 
-def _is_blank(cells: Sequence[Any]) -> bool:
-    return not any(as_text(cell).strip() for cell in cells)
+def _are_blank(cells: Sequence[Any]) -> bool:
+    return all(map(is_blank, cells))
