@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import pypdfium2 as pdfium
 
+from radixq_gateway.pdfs.layout import laid_out
+
 MARGIN = 0.1  # of the page's width or height, on each side
 ANGLE_SAMPLES = 50
 
-_LINE_END_HYPHEN = re.compile("(?<=(.))\ufffe(?=(.))")  # PDFium's mark replaces the line break too
 # Fonts often map their glyphs to ligatures, and Chinese characters to the radicals that look alike.
 _LOOKALIKES = re.compile("[\ufb00-\ufb06\u2f00-\u2fd5]")
 _INVISIBLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\xad\ufffe\uffff]")
@@ -38,9 +39,8 @@ def upright_text(page: pdfium.PdfPage) -> PrintedText:
 
 
 def cleaned(text: str) -> str:
-    text = _LINE_END_HYPHEN.sub(lambda at: "" if all(map(str.islower, at.groups())) else "-", text)
     text = _LOOKALIKES.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
-    return _INVISIBLE.sub("", "\n".join(text.splitlines())).strip()
+    return _INVISIBLE.sub("", "\n".join(text.splitlines())).rstrip()
 
 
 def _upright_rotation(characters: pdfium.PdfTextPage) -> int:
@@ -60,8 +60,7 @@ def _printed(characters: pdfium.PdfTextPage) -> PrintedText:
     left, bottom, right, top = characters.page.get_bbox()
     across, up = MARGIN * (right - left), MARGIN * (top - bottom)
     body = characters.get_text_bounded(left + across, bottom + up, right - across, top - up)
-    # `get_text_bounded` would lose some of the line breaks.
-    return PrintedText(cleaned(characters.get_text_range()), is_only_in_margins=not body.strip())
+    return PrintedText(cleaned(laid_out(characters)), is_only_in_margins=not body.strip())
 
 
 def _is_garbled(text: str) -> bool:

@@ -26,7 +26,9 @@ def image_of(page):
     ("content", "expected"),
     [
         (text("Café: 5 €", "m² ½"), "Café: 5 €\nm² ½"),
-        (text("inter-", "national, INV-", "A20, 12-", "34"), "international, INV-A20, 12-\n34"),
+        (text("ann-", "lee@a.example, 12-", "34"), "ann-\nlee@a.example, 12-\n34"),
+        (text("10") + text("6", at=(92, 607), size=12), "10^6"),
+        (text("10") + text("50", at=(92, 600), size=12), "1050"),
         (text("請求書 𠮷 한국어", font="F2"), "請求書 𠮷 한국어"),
         (text("o\ufb03ce \u2f08", font="F2"), "office 人"),
         (text("\uf0b7 A bullet", font="F2"), "\uf0b7 A bullet"),
@@ -44,7 +46,34 @@ def test_lines_keep_their_order_however_they_are_turned(rotation, turn):
     cells = (
         text("one", "two", at=(72, 400)) + text("three", at=(72, 300)) + text("four", at=(300, 300))
     )
-    assert read(Page(f"{turn} cm {cells}", rotation=rotation)).text == "one\ntwo\nthree four"
+    lines = read(Page(f"{turn} cm {cells}", rotation=rotation)).text.splitlines()
+    assert [line.split() for line in lines] == [["one"], ["two"], ["three", "four"]]
+    assert "three   " in lines[2]
+
+
+def test_a_tables_cells_keep_their_rows_and_columns():
+    rows = [("Item", "Debit", "Credit"), ("Rent", "1,200", ""), ("Refund", "", "35"), "789"]
+    cells = (
+        text(cell, at=(72 + 87 * across, 600 - 16 * down), size=12)
+        for down, row in enumerate(rows)
+        for across, cell in enumerate(row)
+    )
+    assert read("".join(cells)).text.splitlines() == [
+        "Item                Debit               Credit",
+        "Rent                1,200",
+        "Refund                                  35",
+        "7                   8                   9",
+    ]
+
+
+def test_arabic_is_in_reading_order_with_or_without_a_label_on_each_glyph():
+    word = "مرحبا"
+    glyphs = [text(glyph, at=(72 + 11 * at, 600), font="F2") for at, glyph in enumerate(word[::-1])]
+    labelled = (  # as browsers print it
+        f"/Span<</ActualText<feff{ord(letter):04x}>>>BDC {glyph} EMC\n"
+        for letter, glyph in zip(word[::-1], glyphs, strict=True)
+    )
+    assert read("".join(glyphs)).text == read("".join(labelled)).text == word
 
 
 def test_a_rotated_page_is_drawn_as_a_viewer_shows_it():
