@@ -15,7 +15,7 @@ import msgspec
 import pypdfium2 as pdfium
 
 from radixq_gateway.pdfs import watchdog
-from radixq_gateway.pdfs.markers import is_truncated
+from radixq_gateway.pdfs.damage import has_corrupt_stream, is_truncated
 from radixq_gateway.pdfs.pages import read_page
 from radixq_gateway.pdfs.protocol import (
     FRAME_LENGTH,
@@ -36,6 +36,7 @@ _LOAD_PROBLEMS = {
 }
 _DAMAGED = "is a damaged PDF"
 _TRUNCATED = "is a truncated PDF: its end is missing. Download or export it again"
+_CORRUPT = f"{_DAMAGED}: part of it is corrupt. Download it again, or print it to a new PDF"
 _DYNAMIC_FORM = "is an XFA form, whose content only Adobe's programs show. Print it to a new PDF"
 
 
@@ -66,6 +67,10 @@ def _replies(request: Read) -> Iterator[Reply]:
             return
         document.init_forms()
         yield Opened(len(document))
+        is_encrypted = pdfium.raw.FPDF_GetSecurityHandlerRevision(document) >= 0
+        if not is_encrypted and has_corrupt_stream(request.data):
+            yield Unreadable(_CORRUPT)
+            return
         for index in range(len(document)):
             try:
                 yield read_page(document, index, request.pixels)

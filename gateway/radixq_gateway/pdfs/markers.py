@@ -1,12 +1,10 @@
-"""What a PDF's first and last bytes say, without parsing it."""
+"""Whether a file is a PDF, by its first and last bytes."""
 
 import re
 
 MAX_JUNK_BYTES = 4096  # before the header, such as a mail's headers or a server's warning
 _HEADER = re.compile(rb"%PDF-\d\.\d[ \t]*[\r\n%]")
 _ARCHIVE = re.compile(rb"PK\x03\x04|.{257}ustar", re.DOTALL)  # ZIP and tar may hold PDFs as is
-_OBJECT = re.compile(rb"\d\sobj\b")
-_ENDINGS = (b"trailer", b"startxref", b"%%EOF")
 
 
 def find_pdf(data: bytes, is_text: bool) -> bytes | None:
@@ -17,9 +15,3 @@ def find_pdf(data: bytes, is_text: bool) -> bytes | None:
     if is_text and has_preface and not data[-1024:].rstrip().endswith(b"%%EOF"):
         return None  # a text about PDFs
     return data[header.start() :]
-
-
-def is_truncated(data: bytes) -> bool:
-    """PDFium would open what is left of some such files, and show the lost pages as blank."""
-    end = max(map(data.rfind, _ENDINGS))
-    return end < 0 or _OBJECT.search(data, end) is not None

@@ -4,12 +4,14 @@ import base64
 import io
 import tarfile
 import zipfile
+import zlib
 from contextlib import asynccontextmanager
 from functools import partial
 
 import pytest
 
-from radixq_gateway.pdfs.markers import find_pdf, is_truncated
+from radixq_gateway.pdfs.damage import is_truncated
+from radixq_gateway.pdfs.markers import find_pdf
 from radixq_gateway.pdfs.reader import PAGE_TOKENS, PICTURE_NOTE
 from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.jobs import records
@@ -21,6 +23,7 @@ from tests.support.sites import site_with
 
 HELLO = pdf(text("Hello"))
 HELLO_PAGE = '<page number="1">\nHello\n</page>'
+DEFLATED = zlib.compress(text("Hello").encode())
 AS_JOB = {"prefer": "respond-async"}
 
 
@@ -208,6 +211,7 @@ async def test_files_as_people_have_them_give_the_clean_files_text(server):
         HELLO + b"\0" * 5000 + b"<html>",
         HELLO.replace(b"\xe2\xe3\xcf\xd3", b""),  # which makes the cross-reference table wrong
         pdf(text("Hello"), password=""),
+        pdf(Page(DEFLATED[:-4])),  # with no checksum
     ]
     response = await ask(server, *(file(each, name=None) for each in files))
     assert shown(server, response) == f"<document>\n{HELLO_PAGE}\n</document>" * len(files)
@@ -243,6 +247,7 @@ def test_a_file_that_is_cut_after_an_earlier_ending_is_truncated():
         (pdf("", password="").replace(b"/Standard", b"/Adobe.XY"), "certificate or with DRM"),
         (b"%PDF-1.7\n\xff\xfe nothing \n%%EOF", "is a damaged PDF"),
         (pdf("", "").replace(b"6 0 obj\n<<", b"6 0 obj\n  "), "page 2 cannot be read"),
+        (pdf(text("One"), Page(DEFLATED[:9] + bytes(9) + DEFLATED[18:])), "part of it is corrupt"),
         (HELLO[: len(HELLO) // 2], "is a truncated PDF"),
         (pdf(), "no pages"),
         (pdf("", ""), "all blank"),
