@@ -6,33 +6,45 @@ from contextlib import closing
 from typing import cast
 
 import pypdfium2 as pdfium
-from PIL import Image
+from PIL import Image, ImageOps
 
 from radixq_gateway.pdfs.annotations import annotation_lines
 from radixq_gateway.pdfs.protocol import Page
-from radixq_gateway.pdfs.text import upright_text
+from radixq_gateway.pdfs.text import MARGIN, PrintedText, upright_text
 
 MAX_SIDE = 8192  # in pixels, for a page that is a long strip
 JPEG_QUALITY = 90
 # The shares of a page that its pictures cover.
+FULL_COVERAGE = 0.5
 SCAN_COVERAGE = 0.25
 PICTURE_COVERAGE = 0.1
-# A page is blank if no pixel is darker than this, at a size where small print still shows.
-BLANK_LEVEL = 230
-BLANK_PIXELS = 500_000
+# Ink is any pixel that is darker than this, at a size where small print still shows.
+INK_LEVEL = 230
+INK_PIXELS = 500_000
+DRAWING_COVERAGE = 0.01  # in ink, which is more than a header's rule takes
+STAMP_LENGTH = 60  # in characters
 
 
 def read_page(document: pdfium.PdfDocument, index: int, pixels: int | None) -> Page:
     with closing(document[index]) as page:
         image = _jpeg(_render(page, pixels)) if pixels else None
         printed, coverage = upright_text(page), _picture_coverage(page)
-        if printed.text:
-            # A scanner's stamp, or a page number, does not make a scan readable.
-            needs_image = printed.is_only_in_margins and coverage >= SCAN_COVERAGE
-        else:
-            needs_image = printed.is_garbled or not _is_blank(page)
-        text = "\n".join(filter(None, [printed.text, *annotation_lines(page)]))
-        return Page(text, image, needs_image, has_pictures=coverage >= PICTURE_COVERAGE)
+        return Page(
+            "\n".join(filter(None, [printed.text, *annotation_lines(page)])),
+            image,
+            _needs_image(page, printed, coverage),
+            has_pictures=coverage >= PICTURE_COVERAGE,
+            is_mostly_picture=coverage >= FULL_COVERAGE and len(printed.text) <= STAMP_LENGTH,
+        )
+
+
+def _needs_image(page: pdfium.PdfPage, printed: PrintedText, coverage: float) -> bool:
+    if not printed.text:
+        return printed.is_garbled or _ink_coverage(page, margin=0) > 0
+    # A scanner's stamp, or a page number, does not make a scan or a drawing readable.
+    return printed.is_only_in_margins and (
+        coverage >= SCAN_COVERAGE or _ink_coverage(page, MARGIN) >= DRAWING_COVERAGE
+    )
 
 
 def _render(page: pdfium.PdfPage, pixels: int) -> Image.Image:
@@ -50,8 +62,11 @@ def _jpeg(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def _is_blank(page: pdfium.PdfPage) -> bool:
-    return not any(_render(page, BLANK_PIXELS).convert("L").histogram()[:BLANK_LEVEL])
+def _ink_coverage(page: pdfium.PdfPage, margin: float) -> float:
+    image = _render(page, INK_PIXELS).convert("L")
+    across, down = int(margin * image.width), int(margin * image.height)
+    levels = ImageOps.crop(image, (across, down, across, down)).histogram()
+    return sum(levels[:INK_LEVEL]) / sum(levels)
 
 
 def _picture_coverage(page: pdfium.PdfPage) -> float:

@@ -41,6 +41,7 @@ class Page(Struct, frozen=True, tag=True):
     image: bytes | None  # a JPEG
     needs_image: bool  # the text leaves out the page's main content, as with a scan
     has_pictures: bool  # larger than a logo
+    is_mostly_picture: bool  # with a few words at most, as on a cover or a stamped scan
 
 
 class Unreadable(Struct, frozen=True, tag=True):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from msgspec.structs import replace
+
 from radixq_gateway.pdfs.process import PdfProcess
 from radixq_gateway.pdfs.protocol import BadPdf, Page
 from radixq_gateway.translation.draft import Audience, FileSource, ImageSource
@@ -54,7 +56,18 @@ class PdfReader:
         if self._num_pages > (limit := self._limits.max_pdf_pages):
             problem = f"{has}, and --max-pdf-pages is {limit}. Split the file, or raise the limit"
             raise BadPdf(problem, "limit_exceeded")
-        return [await self._process.read_page(number) for number in range(1, count + 1)]
+        pages = [await self._process.read_page(number) for number in range(1, count + 1)]
+        return _with_stamped_scans(pages)
+
+
+def _with_stamped_scans(pages: list[Page]) -> list[Page]:
+    """A few words over a picture may be a cover. If no page has more, they are a scan's stamp."""
+    if any(page.text and not page.is_mostly_picture for page in pages):
+        return pages
+    return [
+        replace(page, needs_image=True) if page.is_mostly_picture and page.text else page
+        for page in pages
+    ]
 
 
 def _for_vision_model(pages: Sequence[Page], source: FileSource, context_length: int) -> list[Part]:

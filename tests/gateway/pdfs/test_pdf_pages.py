@@ -106,6 +106,8 @@ def test_a_strip_has_a_longest_side():
         pytest.param(picture(), True, id="a scan"),
         pytest.param(picture() + text("Scanned by X", at=(400, 20)), True, id="a stamped scan"),
         pytest.param("100 100 20 1 re f", True, id="a drawing, or text as outlines"),
+        pytest.param("72 99 468 40 re f " + text("7", at=(300, 30)), True, id="a numbered drawing"),
+        pytest.param("72 700 468 1 re f " + text("7", at=(300, 30)), False, id="a header's rule"),
         pytest.param(text("7KLV\x03LV\x03D\x03WHVW", font="F3"), True, id="glyph numbers"),
         pytest.param(text("\ue001\ue002 \ue003", font="F2"), True, id="private characters"),
     ],

@@ -120,6 +120,13 @@ async def test_a_text_model_is_refused_a_document_with_any_scanned_page(server):
     assert "9, 10 and 2 more of 12" in refusal(await ask(server, file(pdf(*[picture()] * 12))))
 
 
+async def test_a_watermark_does_not_make_a_scan_readable_but_a_report_may_have_a_cover(server):
+    marked = picture() + text("CONFIDENTIAL")
+    assert "on pages 1, 3 of 3" in refusal(await ask(server, file(pdf(marked, "", marked))))
+    recognised = picture() + text(*["The total is due."] * 5, invisible=True)
+    assert "CONFIDENTIAL" in shown(server, await ask(server, file(pdf(marked, recognised))))
+
+
 async def test_a_model_is_what_its_live_workers_are_or_else_its_last(server):
     stopped = partial(server.db.heartbeat, state=WorkerState.STOPPED, accepts_images=True)
     stopped("old", model="m", name="old")
