@@ -31,13 +31,13 @@ from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.routes.storing import within_storage_limit
-from radixq_gateway.translation.draft import Draft
+from radixq_gateway.translation.draft import Draft, FileSource
 from radixq_gateway.translation.endpoint import Endpoint, JobInfo
 from radixq_gateway.translation.models import ApiRequest
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.jobs import Failure, JobRequest
 from radixq_shared.logs import about
-from radixq_shared.pools import Needs
+from radixq_shared.pools import Needs, ServedModel
 from radixq_shared.store.jobs import records, recovery
 from radixq_shared.store.jobs.lifecycle import Content, NewJob
 from radixq_shared.store.jobs.records import StoredJob
@@ -140,20 +140,28 @@ class _Submission:
         gateway, draft = self._gateway, self._draft
         model = await gateway.fleet.find(draft.model)
         require_task(model, self._endpoint, self._dialects)
+        if not self._detached and any(isinstance(each, FileSource) for each in draft.sources):
+            # A small PDF can become many large images, which must not pile up while requests wait.
+            model = await self._with_worker(model, Needs(draft.task))
         job = await gateway.builder.prepare(self._endpoint, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
         # A detached job waits in its queue instead, for as long as its deadline allows.
         needs = Needs.of(job.request)
         if not (self._detached or model.can_serve(needs)):
-            with gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
-                job = place(job, await gateway.fleet.wait_for(model.name, needs))
+            job = place(job, await self._with_worker(model, needs))
         return structs.replace(
             job,
             timeout=self._timeout,
             request_id=self._request.scope["request_id"],
             client_request_id=_client_request_id(self._request),
         )
+
+    async def _with_worker(self, model: ServedModel, needs: Needs) -> ServedModel:
+        if model.can_serve(needs):
+            return model
+        with self._gateway.metrics.awaiting_worker.labels(model.name).track_inprogress():
+            return await self._gateway.fleet.wait_for(model.name, needs)
 
     async def _accept(self, idempotency: Idempotency | None) -> _Accepted:
         dispatcher, quota, feed = self._gateway.dispatcher, self._caller.quota, None

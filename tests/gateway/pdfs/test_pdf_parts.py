@@ -1,5 +1,6 @@
 """PDFs in requests: what a job gets from them, and why some are refused."""
 
+import asyncio
 import base64
 import io
 import tarfile
@@ -134,6 +135,18 @@ async def test_a_model_is_what_its_live_workers_are_or_else_its_last(server):
     assert [model.name for model in await server.gateway.fleet.refresh()] == ["m"]
     assert "{" not in shown(server, await ask(server, file(HELLO), model="m"))
     assert "{low}" in shown(server, await ask(server, file(HELLO), model="v"))
+
+
+async def test_a_request_that_waits_for_a_worker_holds_no_pages(server, children):
+    server.db.heartbeat("seeing", WorkerState.STOPPED, model="v", accepts_images=True)
+    await server.gateway.fleet.refresh()
+    waiting = asyncio.ensure_future(ask(server, file(HELLO), model="v", headers={}))
+    while 'awaiting_worker{model="v"} 1' not in (await server.http.get("/metrics")).text:
+        assert not waiting.done()
+    assert not children
+    server.db.heartbeat("back", model="v", accepts_images=True)
+    assert (await server.answered(waiting)).status_code == 200
+    assert len(children) == 1
 
 
 async def test_responses_takes_data_an_upload_and_a_url(server, site, children):
