@@ -160,6 +160,8 @@ def test_a_cut_answer_fails_and_can_be_retried_with_more_tokens(echo):
     assert not echo.batch(*ask).failed
     assert column("answer") == ["1", "1234"]
     assert sorted(echo.prompts) == ["1", "1234", "1234"]
+    assert not echo.batch(*ask, "--max-tokens", 9).failed
+    assert echo.prompts[3:] == ["1"]  # the other row has had these settings
 
 
 def test_a_new_prompt_cancels_the_interrupted_run(echo, monkeypatch):

@@ -23,7 +23,7 @@ class Workbook(ExcelReader):
         self._strings = _Strings()
 
     def read_strings(self) -> None:
-        if part := self.package.find(SHARED_STRINGS):
+        if part := self.package.find(SHARED_STRINGS):  # type: ignore[no-untyped-call]
             with self.archive.open(part.PartName.lstrip("/")) as source:
                 self._strings.load(source)
 
@@ -70,7 +70,7 @@ def _text(item: Element) -> str:
     return "".join(piece.text or "" for piece in pieces)
 
 
-def _elements(source: IO[bytes], name: str) -> Iterator[Element]:
+def _elements(source: IO[bytes], name: str) -> Iterator[Any]:
     """Each is removed from its parent once it has been read."""
     tag, ancestors = _MAIN + name, []
     for event, element in iterparse(source, ("start", "end")):

@@ -71,13 +71,7 @@ class _Sheet:
             self._sheet.write_datetime(row, column, value, self._format(code))
         elif text := as_text(value):
             self.cells_cut += len(text) > MAX_CHARACTERS
-            self._write_text(row, column, text[:MAX_CHARACTERS])
-
-    def _write_text(self, row: int, column: int, text: str) -> None:
-        if text.startswith("<r>") and text.endswith("</r>"):  # XlsxWriter would take it for XML
-            self._sheet.write_rich_string(row, column, "<", "r", text[2:])
-        else:
-            self._sheet.write_string(row, column, text)
+            self._sheet.write_string(row, column, text[:MAX_CHARACTERS])
 
 
 def _fits_a_number(value: Any) -> bool:
