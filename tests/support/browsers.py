@@ -1,5 +1,6 @@
 """Headless Chromium. Its tests share a browser, and so their module's event loop."""
 
+import shutil
 from urllib.parse import urlsplit
 
 import pytest_asyncio
@@ -21,7 +22,8 @@ async def browser():
     # Imported here, so that a GPU machine without it can run the other tests.
     from playwright.async_api import async_playwright, expect
 
-    program = find_program("chromium", "chromium")
+    # The shell has no toolbars to draw for each test, and so takes half the CPU.
+    program = shutil.which("chromium-headless-shell") or find_program("chromium", "chromium")
     expect.set_options(timeout=PATIENCE_MS)
     async with async_playwright() as playwright:
         yield await playwright.chromium.launch(executable_path=program, args=FLAGS)

@@ -22,9 +22,6 @@ async def server(db, store, monkeypatch):
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def console(server, database, page):
-    """Its address. The page has followed the link that signs it in."""
-    address = f"{server.url}/console"
-    await page.goto(f"{address}#token={admin_token(database)}")
-    await page.get_by_role("heading", name="Overview").wait_for()
-    await page.goto("about:blank")
-    return address
+    """Its address. The page is signed in with the admin token."""
+    await page.add_init_script(f"sessionStorage.setItem('radixq.key', '{admin_token(database)}')")
+    return f"{server.url}/console"
