@@ -129,9 +129,10 @@ async def test_the_playground_shows_an_answer_while_it_arrives(console, page, db
     answer = page.locator(".log .text").last
     await page.evaluate("text => arrive(text)", first + second[:20])
     await expect(answer).to_have_text("One")
+    await expect(stop := page.get_by_role("button", name="Stop")).to_be_visible()
     await page.evaluate("text => arrive(text)", second[20:] + "data: [DONE]\n\n")
     await expect(answer).to_have_text("One two")
-    await expect(page.get_by_role("button", name="Send")).to_be_visible()
+    await expect(stop).to_be_hidden()
 
 
 async def test_the_playground_loses_no_text_and_sends_a_double_click_once(console, page, db):
