@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
+from radixq_gateway.console.private_route import PrivateRoute
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.jobs.results import batch_status
 from radixq_gateway.routes.context import gateway_of, not_found
@@ -20,7 +21,7 @@ from radixq_shared.store.reports.batch_results import LineFilter, LineResult
 from radixq_shared.store.reports.search import EXCERPT
 from radixq_shared.store.sql.paging import Window
 
-router = APIRouter(prefix="/batches")
+router = APIRouter(prefix="/batches", route_class=PrivateRoute)
 
 BATCHES_PER_PAGE = 25
 LINES_PER_PAGE = 50

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.console.batch_routes import progress
 from radixq_gateway.console.history import Bucket, History, Span
+from radixq_gateway.console.private_route import PrivateRoute
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
 from radixq_shared import health
@@ -15,7 +16,7 @@ from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.tenants import keys
 
-router = APIRouter()
+router = APIRouter(route_class=PrivateRoute)
 
 RECENT = timedelta(minutes=5)  # the failures that count against the fleet's health
 

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
 from radixq_gateway.console import transcript
+from radixq_gateway.console.private_route import PrivateRoute
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of, not_found
 from radixq_gateway.routes.pagination import Name
@@ -25,12 +26,11 @@ from radixq_shared.store.reports import batch_results, overview, retries, search
 from radixq_shared.store.reports.batch_results import LineResult
 from radixq_shared.store.reports.search import Criteria, Hit, Place
 
-router = APIRouter(prefix="/requests")
+router = APIRouter(prefix="/requests", route_class=PrivateRoute)
 
 PAGE = 50
 SEARCH_SECONDS = 1.0  # after which a search reports what it has, and how far back it got
 PREVIEW_PIXELS = 1600, 1600
-_PRIVATE = {"cache-control": "no-store"}
 
 Moment = Annotated[
     datetime | None, Query(ge=datetime(1970, 1, 1, tzinfo=UTC), le=datetime(9999, 1, 1, tzinfo=UTC))
@@ -83,13 +83,13 @@ async def find_requests(
             break
     retried = await store.browse(retries.of_jobs, [hit.id for hit in found])
     rows = [vars(hit) | {"retries": retried[hit.id]} for hit in found]
-    return JsonResponse({"found": rows, "lines": lines, "next": place}, headers=_PRIVATE)
+    return JsonResponse({"found": rows, "lines": lines, "next": place})
 
 
 @router.get("/{job_id}")
 async def open_request(job_id: str, request: Request) -> Response:
     if is_id(job_id) and (details := await gateway_of(request).store.browse(_details, job_id)):
-        return JsonResponse(details, headers=_PRIVATE)
+        return JsonResponse(details)
     raise not_found("request", job_id)
 
 
@@ -105,7 +105,7 @@ async def preview_image(job_id: str, sha256: str, request: Request) -> Response:
             preview = await asyncio.to_thread(_jpeg, data)
     except image_files.BadImage as error:  # such as one that a gateway with higher limits took
         raise RequestError(f"The image {error}.", code="invalid_image") from error
-    return Response(preview, media_type="image/jpeg", headers=_PRIVATE)
+    return Response(preview, media_type="image/jpeg")
 
 
 def _lines_without_jobs(connection: Connection, custom_id: str) -> list[LineResult]:

@@ -101,6 +101,7 @@ async def test_the_files_need_no_key_and_every_route_needs_an_admins(db, http):
         for key, status in (("", 401), (user, 403), (admin, 200)):
             response = await http.get(path, headers={"authorization": f"Bearer {key}"})
             assert response.status_code == status, path
+        assert response.headers["cache-control"] == "no-store", path
 
 
 async def test_bad_addresses_are_refused(http):
