@@ -40,6 +40,7 @@ export class Lines {
   #view; // the address's query: the filters, and `after` or `before` a line
   #signal;
   #batch = null;
+  #loads = 0;
   #reasons = h("div");
   #filters = h("div.chips");
   #list = h("div");
@@ -111,12 +112,12 @@ export class Lines {
   }
 
   async #load() {
-    const view = this.#view;
+    const [view, load] = [this.#view, ++this.#loads];
     const { after, before, ...filters } = view;
     const page = await read(`batches/${this.#id}/lines`, view, this.#signal).catch(
       (error) => error,
     );
-    if (view !== this.#view) return; // the reader has moved on
+    if (load !== this.#loads) return; // a later load has newer lines, or other ones
     update(this.#filters, this.#choices(filters));
     if (page instanceof Error) {
       update(this.#list, notice("bad", page.message));
