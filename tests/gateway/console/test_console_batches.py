@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from urllib.parse import unquote
 
 import pytest
@@ -161,7 +162,8 @@ async def test_an_admin_downloads_a_users_files_until_they_are_deleted(ann, page
     encoded = re.fullmatch(r"attachment; filename\*=UTF-8''([\w%.]+)", header, re.ASCII)[1]
     assert (content, unquote(encoded)) == (data, name)
     for use, custom_id in (("output", "a"), ("error", "b")):
-        assert json.loads((await download(use))[0])["custom_id"] == custom_id
+        written = json.loads((await download(use))[0])
+        assert written["custom_id"] == custom_id
 
     await ann.call("DELETE", f"/files/{batch['output_file_id']}")
     await page.get_by_label("Download the output").click()
@@ -172,15 +174,36 @@ async def test_an_admin_downloads_a_users_files_until_they_are_deleted(ann, page
     await page.reload()
     await expect(card(page, "Files").get_by_role("listitem")).to_contain_text(["Deleted"] * 3)
     await expect(column(page, "Answer or reason")).to_contain_text(["Not stored", "not_found"])
+    await paste(page, written["id"])
+    await expect(column(page, "Line")).to_have_text(["2"])
 
 
-async def test_a_download_that_breaks_off_saves_nothing(ann, page, monkeypatch):
-    batch_id = await ann.create_batch([line("a", "m", "x" * files.CHUNK_BYTES)])
-    await paste(page, batch_id)
-    read = files.read_range
-    monkeypatch.setattr(files, "read_range", lambda *a: b"" if a[2] else read(*a))
-    await page.get_by_label("Download the input").click()
+async def test_a_download_that_breaks_off_or_is_signed_out_saves_nothing(ann, page, monkeypatch):
+    read, may_break, saved = files.read_range, threading.Event(), []
+
+    def read_only_the_start(connection, file_id, start, size):
+        if start == 0:
+            return read(connection, file_id, start, size)
+        may_break.wait()
+        return b""
+
+    await paste(page, await ann.create_batch([line("a", "m", "x" * files.CHUNK_BYTES)]))
+    monkeypatch.setattr(files, "read_range", read_only_the_start)
+    page.on("download", lambda download: saved.append(download))
+    button = page.get_by_label("Download the input")
+    may_break.set()
+    await button.click()
     await expect(page.get_by_role("alert")).to_contain_text("broke off")
+
+    may_break.clear()
+    try:
+        await button.click()
+        await expect(button).to_contain_text("%")
+        async with page.expect_event("requestfailed", lambda sent: sent.url.endswith("/content")):
+            await page.get_by_role("button", name="Sign out").click()
+    finally:
+        may_break.set()
+    assert not saved
 
 
 async def test_a_file_that_failed_validation_shows_why(ann, page, monkeypatch):

@@ -13,6 +13,12 @@ export const batchLink = (id, filters = {}) =>
 export const serverErrorsLink = (since) =>
   searchLink({ status: "server_fault", ended_since: since, with_batches: true });
 
+/** The address of a line, from its `id` in an output or error file. Other text gives null. */
+export function lineLink(id) {
+  const match = id.match(/^batch_req_([0-9a-f]+)-(\d+)$/);
+  return match && batchLink(`batch_${match[1]}`, { after: match[2] - 1 });
+}
+
 export function placeOf(hash) {
   const [, page, id, query] = hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)$/);
   return { page, id, query: Object.fromEntries(new URLSearchParams(query)) };

@@ -2,6 +2,7 @@
 
 import { access, watchKey } from "./api.js";
 import { batchPage } from "./batches/detail.js";
+import { stopDownloads } from "./batches/files.js";
 import { batchesPage } from "./batches/list.js";
 import { show } from "./dom.js";
 import { currentPlace } from "./links.js";
@@ -60,6 +61,7 @@ function resume({ top, height, next }) {
 }
 
 function clearScreen() {
+  stopDownloads();
   forgetTrail();
   resume({ top: 0 });
   playground.clear();

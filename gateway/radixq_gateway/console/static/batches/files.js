@@ -13,9 +13,16 @@ const ABSENCES = {
 };
 const SAVING_MS = 60_000; // for the browser to start copying a blob, which it does not announce
 
+let downloads = new AbortController(); // they outlive their page, but not a sign-out
+
+export function stopDownloads() {
+  downloads.abort();
+  downloads = new AbortController();
+}
+
 /** The bytes stream into a blob, which the browser keeps on disk if it is large. */
 async function download({ id, size }, name, onprogress) {
-  const response = await call(`v1/files/${id}/content`);
+  const response = await call(`v1/files/${id}/content`, { signal: downloads.signal });
   let received = 0;
   const counter = new TransformStream({
     transform(chunk, stream) {

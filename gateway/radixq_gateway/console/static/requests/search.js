@@ -4,7 +4,7 @@ import { read } from "../api.js";
 import { reason } from "../batches/lines.js";
 import { h, show, update } from "../dom.js";
 import { count, dateTime, duration, plural, tokens, UNKNOWN, when } from "../format.js";
-import { batchLink, currentPlace, requestLink, searchLink } from "../links.js";
+import { batchLink, currentPlace, lineLink, requestLink, searchLink } from "../links.js";
 import { push, redirect } from "../trail.js";
 import { badge, card, link, loading, notice, table, twoLines } from "../widgets.js";
 import { searchForm } from "./filters.js";
@@ -126,6 +126,8 @@ export function searchPage(filters, stop, signal) {
   stop.found ??= { rows: [] };
   const place = h("div.stack", {}, results(filters, names, stop.found, signal));
   function submit(wanted) {
+    const line = lineLink(wanted.text);
+    if (line) return location.assign(line);
     // Unlike a change of the hash, this leaves the form as it is, and so the focus.
     const found = { rows: [] };
     push(searchLink(wanted)).found = found;
