@@ -79,7 +79,9 @@ async def find_requests(
     while True:
         hits, place = await store.browse(search.find, wanted, place, PAGE - len(found))
         found += hits
-        if place is None or len(found) == PAGE or time.monotonic() > deadline:
+        # What was asked for by its client's id does not wait for a search of the prompts.
+        is_named = any(wanted.text in (hit.custom_id, hit.client_request_id) for hit in hits)
+        if is_named or place is None or len(found) == PAGE or time.monotonic() > deadline:
             break
     retried = await store.browse(retries.of_jobs, [hit.id for hit in found])
     rows = [vars(hit) | {"retries": retried[hit.id]} for hit in found]

@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 
 from radixq.main import app
 from radixq_shared.store.batch.batches import Stage
+from radixq_shared.store.tenants import keys
 from tests.support.batches import line
+from tests.support.credentials import bearer
 from tests.support.in_process import InProcess
 
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 4}
@@ -111,3 +113,14 @@ async def test_the_commands_explain_a_custom_id_that_names_no_single_job(server,
         ("\udcff", "There is no job"),
     ]:
         assert explanation in str(radixq("jobs", "cancel", name).exception)
+
+
+@on_sqlite
+async def test_the_console_gives_a_named_request_before_it_searches_the_prompts(server):
+    await submit(server)
+    named = await submit(server, headers={"x-client-request-id": "Hi"})
+    admin = bearer(server.db(keys.create, "admin", True, keys.Quota()))
+    await server.gateway.keyring.refresh()
+    page = (await server.http.get("/console/api/requests?text=Hi", headers=admin)).json()
+    assert [hit["id"] for hit in page["found"]] == [named.json()["id"]]
+    assert page["next"]
