@@ -104,6 +104,11 @@ def test_json_lines_have_the_keys_of_all_lines():
     ]
 
 
+def test_a_line_that_is_cut_short_is_explained():
+    *_, problem = read(write("in.jsonl", '{"text": "a"}\n{"text": "b'))
+    assert problem == "The line is not valid JSON: Unterminated string starting at character 10."
+
+
 def test_a_workbooks_cells_read_as_it_shows_them():
     cells = {
         ("007", "@"): "007",

@@ -85,5 +85,6 @@ def _problem(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "The line is not UTF-8."
     if isinstance(error, json.JSONDecodeError):
-        return f"The line is not valid JSON: {error.msg} at character {error.pos + 1}."
+        reason = error.msg.removesuffix(" at")
+        return f"The line is not valid JSON: {reason} at character {error.pos + 1}."
     return f"The line is not a JSON object: {error}."
