@@ -32,6 +32,10 @@ class Gone(Refused):
     """The server never had what was asked for, or no longer has it."""
 
 
+class StorageFull(CommandError):
+    """The key has reached its limit on what it stores."""
+
+
 class ApiClient:
     def __init__(self, url: str, api_key: str | None) -> None:
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
@@ -95,6 +99,8 @@ def _refusal(response: httpx2.Response) -> CommandError:
     try:
         error = response.json()["error"]
         message, param = printable(error["message"]), error.get("param")
+        if error.get("code") == "storage_limit_exceeded":
+            return StorageFull(message)
     except (ValueError, LookupError, TypeError):
         message, param = f"The server answered {status}.", None
     if status >= 500 or status == 408:

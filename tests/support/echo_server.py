@@ -21,6 +21,9 @@ from radixq_shared.store.jobs import lifecycle
 from tests.support.in_process import InProcess
 
 BROKEN = Outcome(Status.FAILED, error=Failure(500, "broken", "The worker broke."))
+_BATCHES_WITH_WORK = (
+    "SELECT id FROM batches WHERE stage != 'ended' OR output_file_id NOT IN (SELECT id FROM files)"
+)
 
 
 class Ran(NamedTuple):
@@ -58,7 +61,7 @@ class EchoServer:
                 parts = InProcess(self.db, gateway, None, DIALECTS)
                 ready.set_result(gateway_url(listener, settings))
                 while not stop.is_set():
-                    for (batch_id,) in self.db.sql("SELECT id FROM batches WHERE stage != 'ended'"):
+                    for (batch_id,) in self.db.sql(_BATCHES_WITH_WORK):
                         await parts.settle(batch_id)
                     for claim in [] if self.is_paused else parts.claim(100):
                         self.requests.append(claim.request)

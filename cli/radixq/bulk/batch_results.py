@@ -23,11 +23,15 @@ def lines_ended(batch: Batch) -> int:
     return sum(batch["request_counts"].get(ending, 0) for ending in _ENDINGS)
 
 
+def result_files(batch: Batch) -> list[str]:
+    return [id for id in (batch["output_file_id"], batch["error_file_id"]) if id]
+
+
 def read_results(
     work: Work, api: ApiClient, batch: Batch, folder: Path
 ) -> Generator[tuple[int, Result], None, None]:
     """Each result, after the number of its line in the batch's input."""
-    for file_id in filter(None, (batch["output_file_id"], batch["error_file_id"])):
+    for file_id in result_files(batch):
         with tempfile.TemporaryFile(dir=folder) as file:
             api.download(file_id, file)
             file.seek(0)

@@ -7,7 +7,7 @@ is asked again, and a row that has only moved is not.
 import hashlib
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -35,6 +35,7 @@ _TABLES = """
         ending TEXT, error TEXT, answer BLOB,
         UNIQUE (digest, copy)
     );
+    CREATE TABLE IF NOT EXISTS spent_files (id TEXT PRIMARY KEY);
     CREATE INDEX IF NOT EXISTS lines ON requests (upload, line) WHERE upload IS NOT NULL;
     CREATE TEMP TABLE input (number INTEGER PRIMARY KEY, digest BLOB, copy INTEGER);
     CREATE TEMP TABLE rows (number INTEGER PRIMARY KEY, request INTEGER UNIQUE);
@@ -67,6 +68,7 @@ class Upload:
     file_id: str
     endpoint: str
     batch_id: str | None = None
+    result_files: Sequence[str] = ()  # once its batch has ended
 
 
 class Journal:
@@ -186,6 +188,16 @@ class Journal:
             ending = others or (None, None, None)
             self._db.execute(f"UPDATE requests SET {_END} WHERE upload = ?", (*ending, upload.id))
             self._db.execute("DELETE FROM uploads WHERE id = ?", (upload.id,))
+            spent = zip([upload.file_id, *upload.result_files])
+            self._db.executemany("INSERT OR IGNORE INTO spent_files VALUES (?)", spent)
+
+    def spent_files(self) -> list[str]:
+        """The files on the server that the run has made and no longer needs."""
+        return [id for (id,) in self._db.execute("SELECT id FROM spent_files")]
+
+    def forget_file(self, id: str) -> None:
+        with self._db:
+            self._db.execute("DELETE FROM spent_files WHERE id = ?", (id,))
 
     def uploads(self) -> list[Upload]:
         return [Upload(*row) for row in self._db.execute("SELECT * FROM uploads")]

@@ -4,7 +4,7 @@ import os
 from itertools import islice
 from pathlib import Path
 
-from radixq.api_client import ApiClient, Unavailable
+from radixq.api_client import ApiClient, StorageFull, Unavailable
 from radixq.bulk.journal import Journal, Phase
 from radixq.bulk.options import RunOptions
 from radixq.bulk.progress import Display
@@ -27,7 +27,7 @@ def run(work: Work, options: RunOptions, api: ApiClient, display: Display) -> No
         limit = _plan(work, options, journal, display)
         try:
             Sender(work, journal, api, display, options.output.parent).run()
-        except Unavailable as error:
+        except (Unavailable, StorageFull) as error:
             reason = str(error).removesuffix(".")
             raise CommandError(f"{reason}. Run the same command to pick the run up.") from error
         _write(work, journal, options.output)

@@ -9,11 +9,12 @@ import time
 from contextlib import closing, suppress
 from pathlib import Path
 
-from radixq.api_client import ApiClient, Gone, Refused
-from radixq.bulk.batch_results import Batch, has_ended, lines_ended, read_results
+from radixq.api_client import ApiClient, Gone, Refused, StorageFull
+from radixq.bulk.batch_results import Batch, has_ended, lines_ended, read_results, result_files
 from radixq.bulk.journal import Journal, Upload
 from radixq.bulk.progress import Display
 from radixq.bulk.splitting import Limits, Part, parts
+from radixq.bulk.storage import Storage
 from radixq.bulk.work import CHAT, COMPLETED, FAILED, Result, Work
 from radixq_shared.errors import CommandError
 
@@ -37,6 +38,9 @@ class Sender:
         self._folder = folder
         self._limits = Limits()
         self._parts = parts(work, journal, self._limits, folder)
+        self._part: Part | None = None  # the next to upload
+        self._storage = Storage(journal, api, display)
+        self._most_uploads = BATCHES_AT_ONCE
         self._uploads = journal.uploads()
         self._inherited = {upload.file_id for upload in self._uploads}
         self._unwanted = {upload.file_id for upload in self._uploads if not journal.rows_in(upload)}
@@ -70,19 +74,42 @@ class Sender:
 
     def _send_one(self) -> bool:
         """Upload the next part, if there is one and there is room for it."""
-        if self._cancelled or len(self._uploads) >= BATCHES_AT_ONCE:
+        if self._cancelled or len(self._uploads) >= self._most_uploads:
             return False
-        if (part := next(self._parts, None)) is None:
+        part = self._part = self._part or next(self._parts, None)
+        if part is None:
             return False
         part.file.flush()
         form = {"files": {"file": ("requests.jsonl", part.file)}, "data": {"purpose": "batch"}}
         try:
             file_id = self._api.call_patiently("POST", "/files", **form)["id"]
+        except StorageFull as refusal:
+            self._limits.learn_storage(str(refusal))
+            if not self._find_room_for(part):
+                raise
         except Refused as refusal:
+            self._part = None
             self._shrink(part, refusal)
         else:
+            self._part = None
             upload = self._journal.add_upload(file_id, self._work.endpoint, part.requests)
             self._uploads.append(upload)
+        return True
+
+    def _find_room_for(self, part: Part) -> bool:
+        """Whether it is worth trying again: after a split, a deletion, or a batch's end."""
+        can_split = len(part.requests) > 1
+        if can_split and part.size > self._limits.file_bytes:
+            self._split_again()
+        elif self._storage.make_room():
+            time.sleep(LAST_POLL_SECONDS)
+        elif self._uploads:
+            self._most_uploads = len(self._uploads)
+        elif can_split:  # since other content takes much of the room
+            self._limits.file_bytes = part.size // 2
+            self._split_again()
+        else:
+            return False
         return True
 
     def _shrink(self, part: Part, refusal: Refused) -> None:
@@ -107,7 +134,12 @@ class Sender:
                     with suppress(Gone):  # it has just ended
                         self._api.call_patiently("POST", f"/batches/{batch['id']}/cancel")
                 return 0 if is_unwanted else lines_ended(batch)
+            upload.result_files = result_files(batch)
             self._collect(upload, batch)
+        except StorageFull:  # so the upload has no batch yet
+            if self._storage.make_room() or any(other.batch_id for other in self._uploads):
+                return 0
+            raise
         except Gone:
             if upload.file_id not in self._inherited:
                 raise
@@ -175,4 +207,5 @@ class Sender:
     def _split_again(self) -> None:
         """Rows that were already in a part are unsent again."""
         self._parts.close()
+        self._part = None
         self._parts = parts(self._work, self._journal, self._limits, self._folder)

@@ -15,6 +15,7 @@ from radixq_shared.settings import RequestLimits
 
 _DEFAULTS = RequestLimits()
 _NAMED_LIMIT = re.compile(r"--max-(batch-lines|body-bytes|file-bytes), which is (\d+)")
+_STORAGE_LIMIT = re.compile(r" of ([\d,]+) bytes")
 
 
 @dataclass
@@ -30,6 +31,11 @@ class Limits:
         if found := _NAMED_LIMIT.search(message):
             setattr(self, found[1].replace("-", "_"), int(found[2]))
         return bool(found)
+
+    def learn_storage(self, message: str) -> None:
+        """A batch stores its input file, its jobs and its results, and the next is uploaded."""
+        if found := _STORAGE_LIMIT.search(message):
+            self.file_bytes = min(self.file_bytes, int(found[1].replace(",", "")) // 4)
 
 
 class Asked(NamedTuple):

@@ -7,7 +7,9 @@ import httpx2
 import pytest
 
 from radixq.api_client import ApiClient
-from radixq.bulk import sender, splitting
+from radixq.bulk import sender, splitting, storage
+from radixq_gateway.jobs import storage_limits
+from radixq_shared.store.tenants import keys, tenants
 from tests.support.batches import jsonl, line
 from tests.support.echo_server import echo_server
 from tests.support.tables import column, read_jsonl, write, write_texts
@@ -32,6 +34,33 @@ def test_an_operators_limits_split_the_rows_and_fail_only_a_huge_row(db, store, 
     assert column("answer") == [*texts[:2], "", *texts[2:]]
     assert "--max-" in column("error")[2]
     assert sorted(echo.prompts) == texts
+
+
+def key_that_stores(db, limit):
+    secret = db(keys.create, "ann", False, keys.Quota())
+    db(tenants.change_limits, db(keys.read, "ann").tenant, {"max_stored_bytes": limit})
+    return "--api-key", secret
+
+
+def test_a_run_that_is_larger_than_its_keys_storage_makes_room(db, store, monkeypatch):
+    monkeypatch.setattr(storage, "REMOVAL_SECONDS", 600)
+    monkeypatch.setattr(storage_limits, "WAIT_SECONDS", 600)
+    monkeypatch.setattr(storage_limits, "REST_FACTOR", 0)
+    texts, key = [letter * 10_000 for letter in "abcd"], key_that_stores(db, 25_000)
+    write_texts(*texts)
+    with echo_server(db, store) as echo:
+        assert not echo.batch(*ASK, *key, "--limit", 1).failed
+        assert echo.count("files") == 2  # nothing is deleted until room is needed
+        ran = echo.batch(*ASK, *key)
+    assert ran.said.count("will be deleted from the server") == 1
+    assert column("answer") == sorted(echo.prompts) == texts
+
+
+def test_a_key_with_no_room_for_one_row_stops_the_run(db, store):
+    key = key_that_stores(db, 100)
+    write_texts("a", "b")
+    with echo_server(db, store) as echo:
+        assert "ask for a higher limit. Run the same command" in echo.batch(*ASK, *key).said
 
 
 def test_a_file_of_requests_is_split_and_its_bad_lines_fail_alone(db, store):
