@@ -144,13 +144,29 @@ def test_the_sheet_is_the_one_with_the_prompts_columns():
         read(book, "id", sheet="July")
 
 
-def test_a_workbooks_shared_texts():
+def test_a_workbooks_shared_texts(capsys):
     with xlsxwriter.Workbook("in.xlsx") as book:
         sheet = book.add_worksheet()
         sheet.write_column(0, 0, ["text", " a_x000D_ ", "text", ""])
         sheet.write_rich_string(9, 0, "Very ", book.add_format({"bold": True}), "good")
         sheet.write_formula(10, 0, "=A1", None, "saved")
     assert read("in.xlsx", "text") == [["text"], [" a_x000D_ "], ["text"], ["Very good"], ["saved"]]
+    assert not capsys.readouterr().out
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cells, text in [("A1:A2", "text"), ("B1:B2", "shop"), ("B3:B5", "Oslo")]:
+            sheet.merge_range(cells, text)
+        sheet.write_column("A3", ["a", "b", None, "c"])
+    assert read("in.xlsx", "text") == [["text", "shop"], ["a", "Oslo"], ["b", "Oslo"], ["c", ""]]
+
+
+def test_a_formula_that_was_never_calculated_gets_a_warning(capsys):
+    book = write_workbook("in.xlsx", Sheet=[["id", "text"], [1, "a"], [2, "=B2"]])
+    assert read(book, "text")[2] == ["2", ""]
+    assert "no saved value, as in B3" in capsys.readouterr().out
 
 
 def test_a_workbook_that_understates_its_size():

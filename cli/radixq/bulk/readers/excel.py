@@ -1,6 +1,7 @@
 """A sheet of an Excel workbook. A formula gives the value that Excel last saved for it."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -10,7 +11,9 @@ from zipfile import BadZipFile
 from zlib import error as BadCompression
 
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet.cell_range import CellRange
 
+from radixq.bulk.cells import is_blank
 from radixq.bulk.prompt import folded
 from radixq.bulk.readers.grid import SAMPLE_ROWS, Grid, Header, find_header
 from radixq.bulk.readers.number_formats import shown
@@ -47,7 +50,18 @@ def open_sheet(
         title = _choose(path, headers)
         if len(headers) > 1:
             say(f"Reading the sheet `{title}`.")
-        yield Grid(lambda: file.read(_records(path, workbook, sheets[title])), headers[title], say)
+        sheet, header = sheets[title], headers[title]
+        with _reading(path):
+            merged, unsaved = workbook.survey(sheet)
+        if unsaved:
+            say(
+                f"Formulas with no saved value, as in {unsaved}, are read as empty. "
+                "To calculate them, open the workbook in Excel and save it."
+            )
+        merged = [cells for cells in merged if cells.min_row > header.number]
+        yield Grid(
+            lambda: file.read(_filled_down(_records(path, workbook, sheet), merged)), header, say
+        )
 
 
 def _titles(sheets: dict[str, Any], name: str | None) -> list[str]:
@@ -75,6 +89,24 @@ def _records(path: Path, workbook: Workbook, sheet: Any) -> Iterator[list[Any]]:
     with _reading(path):
         for cells in workbook.rows(sheet):
             yield [cell and _value(cell) for cell in cells]
+
+
+def _filled_down(records: Iterator[list[Any]], merged: list[CellRange]) -> Iterator[list[Any]]:
+    """A merged cell's value belongs to each row that it spans, unless that row is empty."""
+    starting = defaultdict(list)
+    for each in merged:
+        starting[each.min_row].append(each)
+    spans: dict[int, tuple[int, Any]] = {}  # for a column, the last row and the value
+    for number, cells in enumerate(records, start=1):
+        spans = {column: span for column, span in spans.items() if span[0] >= number}
+        if spans and not all(map(is_blank, cells)):
+            cells += [None] * (max(spans) + 1 - len(cells))
+            for column, (_, value) in spans.items():
+                cells[column] = value
+        for each in starting.get(number, ()):
+            if each.min_col <= len(cells):
+                spans[each.min_col - 1] = each.max_row, cells[each.min_col - 1]
+        yield cells
 
 
 def _value(cell: Any) -> Any:

@@ -6,15 +6,21 @@ Even in its read-only mode, openpyxl keeps every text of the workbook and a remn
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.worksheet._reader import WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 _MAIN = f"{{{SHEET_MAIN_NS}}}"
+
+
+class Survey(NamedTuple):
+    merged_down: list[CellRange]  # the merged cells that span several rows
+    unsaved_formula: str | None  # the first cell that has a formula and no value
 
 
 class Workbook(ExcelReader):
@@ -40,6 +46,18 @@ class Workbook(ExcelReader):
                 cells = {cell["column"]: ReadOnlyCell(sheet, **cell) for cell in found}
                 yield [cells.get(column) for column in range(1, max(cells, default=0) + 1)]
                 last = number
+
+    def survey(self, sheet: Any) -> Survey:
+        """It takes a pass of its own, because a sheet lists its merged cells after its rows."""
+        merged_down, unsaved = [], None
+        with sheet._get_source() as source:
+            for element in _elements(source, "row", "mergeCell"):
+                if ":" in (reference := element.get("ref", "")):
+                    if (merged := CellRange(reference)).size["rows"] > 1:
+                        merged_down.append(merged)
+                elif not unsaved:
+                    unsaved = next((cell.get("r") for cell in element if _is_unsaved(cell)), None)
+        return Survey(merged_down, unsaved)
 
     def close(self) -> None:
         self.archive.close()
@@ -70,12 +88,18 @@ def _text(item: Element) -> str:
     return "".join(piece.text or "" for piece in pieces)
 
 
-def _elements(source: IO[bytes], name: str) -> Iterator[Any]:
+def _is_unsaved(cell: Element) -> bool:
+    """A formula that gave an empty text has the type `str`."""
+    has_formula = cell.find(f"{_MAIN}f") is not None
+    return has_formula and not cell.findtext(f"{_MAIN}v") and cell.get("t") != "str"
+
+
+def _elements(source: IO[bytes], *names: str) -> Iterator[Any]:
     """Each is removed from its parent once it has been read."""
-    tag, ancestors = _MAIN + name, []
+    tags, ancestors = {_MAIN + name for name in names}, []
     for event, element in iterparse(source, ("start", "end")):
         if event == "start":
             ancestors.append(element)
-        elif ancestors.pop().tag == tag:
+        elif ancestors.pop().tag in tags:
             yield element
             ancestors[-1].clear()
