@@ -64,6 +64,11 @@ def test_an_untidy_csv(content, expected):
     assert read(write("in.csv", content), "text") == expected
 
 
+def test_stray_quotes_that_enclose_rows_get_a_warning(capsys):
+    read(write("in.tsv", 'id\ttext\n1\t"Two\nlines"\n2\t"Good\n3\tBad\n4\tIt is 5"\n'), "text")
+    assert capsys.readouterr().out.startswith("Row 3 has a quoted cell with tabs")
+
+
 def test_the_header_can_be_named():
     assert read(write("in.csv", "a,b\nid,text\n1,2\n"), header_row=2)[0] == ["id", "text"]
 

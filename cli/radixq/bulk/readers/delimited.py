@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -39,7 +39,23 @@ def read_delimited(path: Path, wanted: Sequence[str], header_row: int | None, sa
     read = partial(_records, path, separator if len(names) > 1 else NO_SEPARATOR, is_spaced)
     if is_spaced:
         header = header._replace(names=next(islice(read(), header.number - 1, None)))
-    return Grid(lambda: file.read(read()), header, say)
+    if separator != "\t":
+        return Grid(lambda: file.read(read()), header, say)
+    say_once = cache(say)
+    return Grid(lambda: file.read(_warning_of_lost_rows(read(), say_once)), header, say)
+
+
+def _warning_of_lost_rows(records: Iterator[list[str]], say: Say) -> Iterator[list[str]]:
+    """Many programs write TSV without quoting, so two stray quotes can enclose whole rows."""
+    has_warned = False
+    for number, cells in enumerate(records, start=1):
+        if not has_warned and any("\t" in cell and "\n" in cell for cell in cells):
+            has_warned = True
+            say(
+                f"Row {number} has a quoted cell with tabs and line breaks. If those are other "
+                "rows, put each cell that starts with a quote in quotes, and double those inside."
+            )
+        yield cells
 
 
 def _merit(header: Header) -> tuple[int, ...]:
