@@ -7,9 +7,10 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
+from typer import Typer
 from typer.testing import CliRunner
 
-from radixq.main import app
+from radixq.commands.batch import batch
 from radixq.roles.addresses import gateway_url
 from radixq_gateway import server
 from radixq_gateway.dialects.registry import DIALECTS
@@ -44,7 +45,9 @@ class EchoServer:
 
     def batch(self, source, output, *flags):
         """Run `radixq batch`."""
-        arguments = map(str, ["batch", source, "-o", output, "--url", self.url, *flags])
+        arguments = map(str, [source, "-o", output, "--url", self.url, *flags])
+        app = Typer()  # without the other commands, which are built anew for each call
+        app.command()(batch)
         result = CliRunner().invoke(app, list(arguments))
         if result.exception and not isinstance(result.exception, CommandError):
             raise AssertionError(result.output) from result.exception
@@ -61,9 +64,9 @@ class EchoServer:
                 parts = InProcess(self.db, gateway, None, DIALECTS)
                 ready.set_result(gateway_url(listener, settings))
                 while not stop.is_set():
-                    for (batch_id,) in self.db.sql(_BATCHES_WITH_WORK):
+                    for (batch_id,) in (batches := self.db.sql(_BATCHES_WITH_WORK)):
                         await parts.settle(batch_id)
-                    for claim in [] if self.is_paused else parts.claim(100):
+                    for claim in parts.claim(100) if batches and not self.is_paused else []:
                         self.requests.append(claim.request)
                         self.db(lifecycle.finish, claim, self._outcome(claim.request))
                     await asyncio.sleep(0.02)
