@@ -65,6 +65,10 @@ async def leave_batches_in_every_state(server, monkeypatch):
     await server.advance(id)
     await server.call("DELETE", f"/jobs/{deleted_job}")
 
+    id, (deleted_early, *_) = await run()
+    await server.call("DELETE", f"/jobs/{deleted_early}")
+    await server.advance(id)
+
     id, _ = await run()
     await server.call("DELETE", f"/files/{(await server.advance(id))['output_file_id']}")
 
@@ -130,12 +134,11 @@ async def test_it_gives_the_views_that_this_release_would_have(
         results, names = new.sql(RESULTS), new.sql(NAMES)
     radixq_migrations.upgrade(old.database)
 
-    assert len(results) == 5 * 4 + 1 + 3
+    assert len(results) == 6 * 4 + 1 + 3
     assert old.sql(RESULTS) == results
-    # A finish reason is read from the answer, and the first job's was deleted.
-    assert old.sql(NAMES) == [
-        (*row[:3], None, None) if row.id == results[0].id else row for row in names
-    ]
+    # A finish reason is read from the answer, which two batches' first jobs have lost.
+    deleted = results[0].id, results[4].id
+    assert old.sql(NAMES) == [(*row[:3], None, None) if row.id in deleted else row for row in names]
     with closing(Store(old.database)) as store:
         while await retention.remove_some(store, -1, DIALECTS.end_events) == 0:
             pass

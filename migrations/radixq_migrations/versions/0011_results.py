@@ -20,6 +20,7 @@ MAX_NAME_BYTES = 1024
 ROWS_AT_ONCE = 1000
 # The status of a line without a job, by its error's code. Any other code is a refusal.
 UNANSWERED = {"batch_cancelled": "cancelled", "batch_expired": "expired"}
+PURGED = "result_purged"
 
 
 def upgrade() -> None:
@@ -146,7 +147,7 @@ def _batch_results() -> str:
     message = _member("outcome", "error", "message")
     return f"""
         SELECT lines.batch_id, number AS line, custom_id, lines.job_id AS id,
-               coalesce(jobs.status, lines.status) AS status,
+               coalesce(lines.status, jobs.status) AS status,
                coalesce(lines.error_code, jobs.error_code) AS error_code,
                CASE WHEN jobs.status = 'completed' THEN answer END AS answer,
                coalesce(error_message, CASE WHEN jobs.error_code IS NOT NULL THEN {message} END)
@@ -231,6 +232,7 @@ class _OldBatch:
         self._batch = batch
         self._lines: dict[int, _Line] = {}
         self._unpurged: set[str] = set()
+        self._completed: set[str] = set()
 
     def line_results(self) -> Iterator[dict[str, Any]]:
         self._read_jobs()
@@ -243,10 +245,13 @@ class _OldBatch:
 
     def _read_jobs(self) -> None:
         """A job's rank ends with its line's number, until it is purged."""
-        query = "SELECT id, rank FROM jobs WHERE batch_id = :id AND content != 'purged'"
-        for job_id, rank in _rows(query, id=self._batch.id):
-            self._lines[int(rank.rpartition("z")[2])] = _Line(job_id)
-            self._unpurged.add(job_id)
+        query = "SELECT id, rank, status, content FROM jobs WHERE batch_id = :id"
+        for job_id, rank, status, content in _rows(query, id=self._batch.id):
+            if status == "completed":
+                self._completed.add(job_id)
+            if content != "purged":
+                self._lines[int(rank.rpartition("z")[2])] = _Line(job_id)
+                self._unpurged.add(job_id)
 
     def _read_notes(self) -> None:
         query = """SELECT number, custom_id, job_id, refusal FROM batch_lines
@@ -262,7 +267,8 @@ class _OldBatch:
             line.custom_id, line.error = written.custom_id, written.error
             if response := written.response:
                 line.job_id = response.request_id
-                if response.status_code != 200:
+                # The first release put deleted answers in the output, and counted them completed.
+                if response.status_code != 200 and file_id == self._batch.error_file_id:
                     line.error = msgspec.json.decode(response.body, type=_ErrorBody).error
 
     def _read_input(self) -> None:
@@ -274,13 +280,17 @@ class _OldBatch:
 
     def _row(self, number: int, line: _Line) -> dict[str, Any]:
         """Its size is 0, so that an upgrade takes no key past its storage limit."""
-        error = line.error if line.error and line.error.code != "result_purged" else None
+        error, status = line.error, None
+        if error and (line.job_id is None or line.job_id in self._completed):
+            status = UNANSWERED.get(error.code, "failed")
+        elif error and error.code == PURGED:  # its job has a code that says more
+            error = None
         has_text = line.job_id is None or line.job_id in self._unpurged
         return {
             "batch_id": self._batch.id,
             "number": number,
             "job_id": line.job_id,
-            "status": UNANSWERED.get(error.code, "failed") if error and not line.job_id else None,
+            "status": status,
             "error_code": error and error.code,
             "error_message": _plain(error.message) if error and has_text else None,
             "custom_id": _plain(line.custom_id) if line.custom_id and has_text else None,

@@ -145,6 +145,27 @@ async def test_status_outlives_the_text(server, monkeypatch, cause):
     assert column(server, "batch_id, line, id, status, error_code") == lasting
 
 
+@pytest.mark.parametrize("loaded_by", ["this release", "an older release"])
+async def test_a_line_whose_answer_is_deleted_before_it_is_written_fails(server, loaded_by):
+    id, good, long = await running_batch(server)
+    if loaded_by == "an older release":
+        server.db.sql("DELETE FROM line_results RETURNING number")
+    for job_id in (good, long):
+        await server.call("DELETE", f"/jobs/{job_id}")
+    server.complete(1)
+    batch = await server.advance(id)
+
+    assert batch["request_counts"] == {"total": 4, "completed": 1, "failed": 3}
+    assert column(server, "status, error_code") == [
+        ("failed", "result_purged"),
+        ("failed", "model_not_found"),
+        ("failed", "too_long"),
+        ("completed", None),
+    ]
+    first, _, third, _ = column(server, "custom_id, answer, error_message")
+    assert first == third == (None, None, None)
+
+
 async def test_lines_that_an_older_release_loaded_are_recorded_as_they_are_written(server):
     id, *_ = await running_batch(server)
     server.complete(1)

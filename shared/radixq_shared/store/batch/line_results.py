@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, exists, select, update
+from sqlalchemy import Connection, case, exists, select, update
 
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batch_lines import Line
@@ -20,7 +20,7 @@ _PURGE = update(line_results).values(custom_id=None, error_message=None, size=No
 @dataclass(frozen=True)
 class Result:
     line: Line
-    status: Status | None = None  # only if the line has no job
+    status: Status | None = None  # only if it is not the status of a job
     failure: Failure | None = None  # as the error file gives it
 
 
@@ -32,15 +32,15 @@ def of(line: Line) -> Result:
 def record(connection: Connection, batch_id: str, results: Sequence[Result]) -> None:
     """Add each line, or the failure of a line that is already on record.
 
-    A line whose job has been purged since then gets no text back.
+    A line whose job has been purged since then gets the failure's code, but no text back.
     """
     row, columns = upsert(connection, line_results), line_results.c
-    failure = {name: row.excluded[name] for name in ("error_code", "error_message", "size")}
+    failure = {name: row.excluded[name] for name in ("status", "error_code")}
+    has_text = columns.size.is_not(None)
+    text = {name: case((has_text, row.excluded[name])) for name in ("error_message", "size")}
     is_news = row.excluded.error_code.is_not(None) & columns.error_code.is_(None)
     statement = row.on_conflict_do_update(
-        index_elements=line_results.primary_key,
-        set_=failure,
-        where=is_news & columns.size.is_not(None),
+        index_elements=line_results.primary_key, set_=failure | text, where=is_news
     )
     connection.execute(statement, [_row(batch_id, result) for result in results])
 

@@ -114,7 +114,7 @@ line_results = Table(
     Column("batch_id", Text, primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("job_id", Text),
-    Column("status", Text),  # of a line that has no job
+    Column("status", Text),  # if the line has no job, or its answer was deleted too soon
     Column("error_code", Text),  # as in the error file; until that is written, see the job
     Column("error_message", Text),
     Column("custom_id", Text),  # see `search_text`

@@ -142,6 +142,7 @@ class _Piece:
         self._output, self._errors = _Lines(), _Lines()
         self._results: list[Result] = []
         self._transient: list[str] = []
+        self._purged: list[str] = []
         self._deleted = 0  # lines that completed, but whose answers have been deleted since
         lines = batch_lines.after(connection, batch.id, batch.cursor, MAX_LINES)
         job_ids = [line.job_id for line in lines if line.job_id]
@@ -164,6 +165,7 @@ class _Piece:
                 assert file_id
                 files.append(connection, file_id, chunk)
         line_results.record(connection, batch.id, self._results)
+        line_results.purge_of_jobs(connection, self._purged)
         purging.purge(connection, self._transient, JOB_EVENTS_ONLY)
         batch_lines.discard(connection, batch.id, up_to=self.last_number)
 
@@ -173,6 +175,8 @@ class _Piece:
         names = (f"{batch.id.replace('batch_', 'batch_req_')}-{line.number}", line.custom_id)
         if job and job.content == Content.TRANSIENT:
             self._transient.append(job.id)
+        if job and job.content == Content.PURGED:  # its line may only now be going on record
+            self._purged.append(job.id)
         result = line_results.of(line)
         if line.refusal:
             self._errors.add(answer_line(*names, None, line.refusal))
@@ -183,7 +187,9 @@ class _Piece:
             result = Result(line, failure=UNANSWERED[job.status])
             self._errors.add(unanswered_line(*names, UNANSWERED[job.status]))
         elif job.outcome is None:
-            self._deleted += job.status == Status.COMPLETED
+            if job.status == Status.COMPLETED:  # any other job has a code that says more
+                self._deleted += 1
+                result = Result(line, Status.FAILED, PURGED)
             self._errors.add(answer_line(*names, job.id, PURGED))
         elif job.outcome.error:
             error = self._endpoint.rename_param(job.outcome.error)
