@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
+from sqlalchemy import Connection
+
 from radixq_shared.store import Store
 from radixq_shared.store.reports import activity, retries
 from radixq_shared.store.reports.activity import SETTLE_SECONDS, Activity
@@ -65,16 +67,26 @@ class History:
                     known[start] = replace(known[start], stale_at=since)
             self._read_at[span] = now
             buckets = self._known[span] = [known.get(start) or Bucket(start) for start in starts]
-            deadline = time.monotonic() + READING_SECONDS
-            for index, bucket in enumerate(buckets):
-                if not bucket.is_current(now) and time.monotonic() < deadline:
-                    buckets[index] = await _read(store, bucket.start, timedelta(0, width), now)
+            if not all(bucket.is_current(now) for bucket in buckets):
+                buckets[:] = await store.browse(_refresh, buckets, timedelta(0, width), now)
             return buckets[::-1]
 
 
-async def _read(store: Store, start: datetime, width: timedelta, now: datetime) -> Bucket:
+def _refresh(
+    connection: Connection, buckets: list[Bucket], width: timedelta, now: datetime
+) -> list[Bucket]:
+    deadline = time.monotonic() + READING_SECONDS
+    return [
+        bucket
+        if bucket.is_current(now) or time.monotonic() >= deadline
+        else _read(connection, bucket.start, width, now)
+        for bucket in buckets
+    ]
+
+
+def _read(connection: Connection, start: datetime, width: timedelta, now: datetime) -> Bucket:
     end = start + width
-    found = await store.browse(activity.between, start, end)
+    found = activity.between(connection, start, end)
     settles_at = end + timedelta(seconds=SETTLE_SECONDS)
     stale_at = None if now >= settles_at else min(now + width / READS_PER_BUCKET, settles_at)
     return Bucket(start, (min(now, end) - start).total_seconds(), found, stale_at)

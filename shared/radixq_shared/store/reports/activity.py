@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from radixq_shared.jobs import Status
 from radixq_shared.store.reports.retries import NEVER_RETRIED
@@ -16,6 +16,24 @@ from radixq_shared.store.sql.clock import ms_between
 LATENCY_SAMPLE = 1000
 # A job's end is committed a little after its timestamp. Only a retry changes a span this old.
 SETTLE_SECONDS = 10
+
+# A chart runs these for each of its buckets, and building them would take longer than that.
+_SPAN = ENDED, jobs.c.finished_at >= bindparam("start"), jobs.c.finished_at < bindparam("end")
+_TOTALS = select(
+    func.count(),
+    func.count().filter(jobs.c.error_status >= 500),
+    *map(func.sum, jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"]),
+).where(*_SPAN)
+_TIMINGS = (
+    select(
+        ms_between(jobs.c.created_at, jobs.c.started_at),
+        ms_between(jobs.c.created_at, jobs.c.finished_at),
+        jobs.c.prefill_ms,
+    )
+    .where(*_SPAN, DIRECT, jobs.c.status == Status.COMPLETED, NEVER_RETRIED)
+    .order_by(jobs.c.finished_at.desc())
+    .limit(LATENCY_SAMPLE)
+)
 
 
 @dataclass(frozen=True)
@@ -44,19 +62,10 @@ class Activity:
 
 def between(connection: Connection, start: datetime, end: datetime) -> Activity:
     """From `start` until just before `end`, which are in UTC. It reads each of those jobs."""
-    span = ENDED, jobs.c.finished_at >= start, jobs.c.finished_at < end
-    failures = func.count().filter(jobs.c.error_status >= 500)
-    tokens = map(func.sum, jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"])
-    totals = connection.execute(select(func.count(), failures, *tokens).where(*span)).one()
+    span = {"start": start, "end": end}
+    totals = connection.execute(_TOTALS, span).one()
     requests, failed, prompt, cached, completion = (int(total or 0) for total in totals)
-
-    since_acceptance = (
-        ms_between(jobs.c.created_at, at) for at in jobs.c["started_at", "finished_at"]
-    )
-    timings = select(*since_acceptance, jobs.c.prefill_ms)
-    timings = timings.where(*span, DIRECT, jobs.c.status == Status.COMPLETED, NEVER_RETRIED)
-    sample = connection.execute(timings.order_by(jobs.c.finished_at.desc()).limit(LATENCY_SAMPLE))
-    times: Sequence[Any] = sample.all()
+    times: Sequence[Any] = connection.execute(_TIMINGS, span).all() if requests else []
     return Activity(
         start=start,
         end=end,

@@ -52,7 +52,6 @@ def _postgresql_guard(connection: Connection) -> None:
 
     connection.exec_driver_sql("SET TRANSACTION READ ONLY")
     connection.exec_driver_sql("SET LOCAL TIME ZONE 'UTC'")  # for CURRENT_DATE, as on SQLite
-    connection.exec_driver_sql("SET LOCAL jit = off")  # compiling `key_storage` takes seconds
     # Turning a large result into rows takes longer than radixq's own transactions may idle.
     connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
     # A single statement cannot COMMIT and then go on to write.

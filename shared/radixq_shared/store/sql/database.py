@@ -76,9 +76,10 @@ class Database:
         """For reads that may be slow: the database stops a statement that takes too long."""
         with self.engine.connect() as connection:
             if not self.is_sqlite:
-                _begin(connection, idle_seconds=_IDLE_IN_TRANSACTION_SECONDS)
                 milliseconds = min(math.ceil(1000 * seconds), 2**31 - 1)
-                connection.exec_driver_sql(f"SET LOCAL statement_timeout = {milliseconds}")
+                # Compiling one of the views can take seconds, which the query never wins back.
+                settings = f"statement_timeout = {milliseconds}", "jit = off"
+                _begin(connection, *settings, idle_seconds=_IDLE_IN_TRANSACTION_SECONDS)
                 yield connection
                 return
             driver: Any = connection.connection.dbapi_connection
@@ -219,9 +220,8 @@ def _postgresql(url: URL) -> Engine:
     return create(url)
 
 
-def _begin(connection: Connection, idle_seconds: int) -> None:
+def _begin(connection: Connection, *settings: str, idle_seconds: int) -> None:
     """A transaction on PostgreSQL. A pooler would pass a session's settings on to other clients,
     so each transaction has its own, which share the round trip of its BEGIN."""
-    connection.exec_driver_sql(
-        f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{idle_seconds}s'"
-    )
+    idle = f"idle_in_transaction_session_timeout = '{idle_seconds}s'"
+    connection.exec_driver_sql("; SET LOCAL ".join(["BEGIN", idle, *settings]))
