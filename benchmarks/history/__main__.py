@@ -110,7 +110,7 @@ def _reads(site: Site) -> dict[str, Callable[[], None]]:
         f"SELECT * FROM request_log WHERE custom_id = '{custom_id}'",
         "SELECT * FROM request_log WHERE end_user = 'user-1'",
         f"SELECT * FROM batch_results WHERE custom_id = '{custom_id}'",
-        f"SELECT * FROM batch_results WHERE batch_id = '{OLDEST_BATCH}' AND error_code IS NOT NULL",
+        f"SELECT * FROM batch_results WHERE batch_id = '{NEWEST_BATCH}' AND error_code IS NOT NULL",
         f"SELECT * FROM conversations WHERE id = '{job}'",
         f"SELECT * FROM attempt_log WHERE id = '{job}'",
         f"SELECT * FROM request_log {newest}",
