@@ -12,6 +12,7 @@ from radixq_gateway.tasks import retention, webhook_delivery
 from radixq_shared.background import Background
 from radixq_shared.settings import RequestLimits, TaskSettings
 from radixq_shared.store import Store, StoreUnavailable, task_schedule
+from radixq_shared.store.jobs import purging
 from radixq_shared.store.sql.disk.watch import CHECK_SECONDS
 from radixq_shared.store.task_schedule import LEASE_SECONDS, Lease, TaskKind
 
@@ -53,6 +54,7 @@ class TaskRunner:
                     )
             for kind in (TaskKind.ANNOUNCEMENTS, TaskKind.RETENTION):
                 await store.write(task_schedule.add, kind)
+            await store.write(purging.revisit_batches)
             yield cls(store, tasks)
 
     @asynccontextmanager

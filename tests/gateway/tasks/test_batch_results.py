@@ -5,7 +5,9 @@ import pytest
 from radixq_gateway.dialects.openai.batches import load
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.tasks import retention
+from radixq_gateway.tasks.runner import TaskRunner
 from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.settings import RequestLimits, TaskSettings
 from radixq_shared.store import schema
 from radixq_shared.store.batch import batches
 from radixq_shared.store.batch.batches import Stage
@@ -171,6 +173,20 @@ async def test_lines_that_an_older_release_loaded_are_recorded_as_they_are_writt
     server.complete(1)
     server.db.sql("DELETE FROM line_results RETURNING number")
     await assert_agrees_with_files(server, await server.advance(id))
+
+
+async def test_a_start_finds_the_lines_whose_files_an_older_release_removed(server):
+    gone, kept = [
+        await server.advance(await server.create_batch([line(name, "x")])) for name in "ab"
+    ]
+    await server.create_batch([line("unfinished", "x")])
+    await server.call("DELETE", f"/files/{gone['error_file_id']}")
+    server.db.sql("DELETE FROM tasks RETURNING kind")  # as that release does once it has purged
+
+    async with TaskRunner.open(TaskSettings(), RequestLimits(), server.store, DIALECTS):
+        assert server.db.sql("SELECT subject FROM tasks WHERE kind = 'batch'") == [(gone["id"],)]
+    await server.settle(gone["id"])
+    assert column(server, "batch_id, custom_id") == [(gone["id"], None), (kept["id"], "b")]
 
 
 async def test_the_longest_custom_id_is_found(server):

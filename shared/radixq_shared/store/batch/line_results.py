@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, case, exists, select, update
+from sqlalchemy import ColumnElement, Connection, Exists, case, exists, select, update
 
 from radixq_shared.jobs import Failure, Status
 from radixq_shared.store.batch.batch_lines import Line
@@ -43,6 +43,10 @@ def record(connection: Connection, batch_id: str, results: Sequence[Result]) -> 
         index_elements=line_results.primary_key, set_=failure | text, where=is_news
     )
     connection.execute(statement, [_row(batch_id, result) for result in results])
+
+
+def any_with_text(batch_id: ColumnElement[str]) -> Exists:
+    return exists().where(line_results.c.batch_id == batch_id, HAS_TEXT)
 
 
 def purge_of_jobs(connection: Connection, job_ids: Collection[str]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import CompoundSelect, Connection, Select, case, delete, exists, or_, select, update
 
+from radixq_shared.store import task_schedule
 from radixq_shared.store.batch import line_results
 from radixq_shared.store.conversations import pending
 from radixq_shared.store.jobs import images, turns
@@ -14,6 +15,7 @@ from radixq_shared.store.schema import (
     TRANSIENT,
     batches,
     checkpoints,
+    files,
     job_contents,
     job_labels,
     jobs,
@@ -98,6 +100,21 @@ def purge_remaining_line_results(connection: Connection) -> bool:
     if batch_id := connection.scalar(select(batches.c.id).where(PURGED_BUT_FOR_LINES).limit(1)):
         purge_line_results(connection, batch_id)
     return batch_id is not None
+
+
+def revisit_batches(connection: Connection) -> None:
+    """Make a task due for each ended batch whose lines have text although its results are gone.
+
+    An older release that sees the last result file go purges only the batch's jobs.
+    """
+    has_results = (
+        exists().where(files.c.id == file_id)
+        for file_id in batches.c["output_file_id", "error_file_id"]
+    )
+    query = select(*batches.c["id", "tenant"]).where(UNPURGED, batches.c.ended_at.is_not(None))
+    query = query.where(~or_(*has_results), line_results.any_with_text(batches.c.id))
+    for batch_id, tenant in connection.execute(query).all():
+        task_schedule.add(connection, task_schedule.TaskKind.BATCH, batch_id, tenant)
 
 
 def purge_batches(connection: Connection, seconds: float, only: str | None = None) -> int:
