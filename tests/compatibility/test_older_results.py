@@ -9,9 +9,10 @@ from sqlalchemy import inspect, select
 
 import radixq_migrations
 from radixq_gateway.dialects.openai.batches import load, write
+from radixq_gateway.dialects.openai.batches.lines import answer_line
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_gateway.tasks import retention
-from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.jobs import PURGED, Failure, Outcome, Status
 from radixq_shared.store import Database, Store, schema
 from radixq_shared.store.batch import files
 from radixq_shared.store.batch.batches import Stage
@@ -48,6 +49,21 @@ def test_the_first_releases_requests_and_batch_get_the_new_columns(old, database
     assert old.sql(query, id=good["request_id"]) == [("good", "length")]
     assert len(old.sql("SELECT id FROM request_log WHERE metadata ->> 'topic' = 'shapes'")) == 1
     assert len(old.sql("SELECT id FROM request_log WHERE finish_reason = 'tool_calls'")) == 1
+
+
+def test_a_deleted_answer_that_the_first_release_counted_stays_completed(old, database_url):
+    """That release wrote such a line to the output file, with an error for its body."""
+    restore(old.database, (DATABASES / f"0002/{database_url.partition(':')[0]}.sql").read_text())
+    [(job_id,)] = old.sql(
+        "UPDATE jobs SET content = 'purged', rank = '' WHERE batch_id IS NOT NULL RETURNING id"
+    )
+    old.sql(
+        "UPDATE file_chunks SET data = :data "
+        "WHERE file_id IN (SELECT output_file_id FROM batches) RETURNING start",
+        data=b"".join(answer_line("line-1", "good", job_id, PURGED)),
+    )
+    radixq_migrations.upgrade(old.database)
+    assert old.sql(RESULTS)[0][1:] == (1, None, job_id, "completed", None, None, None)
 
 
 async def leave_batches_in_every_state(server, monkeypatch):

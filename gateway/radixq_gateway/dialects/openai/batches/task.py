@@ -143,9 +143,8 @@ def _forget_some(connection: Connection, batch: Batch) -> float | None:
     kinds = [Content.TRANSIENT, *([] if has_failed else [Content.KEPT])]
     if purging.purge_lines(connection, batch.id, kinds):
         return 0
-    if not (has_failed or batch.lines_purged_at) and purging.purge_line_results(
-        connection, batch.id
-    ):
+    has_text_to_purge = not (has_failed or batch.lines_purged_at)
+    if has_text_to_purge and purging.purge_line_results(connection, batch.id):
         return 0
     if batch.purged_at or files.any_stored(connection, [batch.input_file_id]):
         return None
