@@ -1,14 +1,20 @@
 """Opening the database for a short command, which reads or makes one change."""
 
+import getpass
+import os
+import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from radixq_shared.errors import CommandError
+from radixq_shared.errors import CommandError, RequestError
 from radixq_shared.settings import Backends
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
     from radixq_shared.store import Database
+    from radixq_shared.store.audit import Actor
 
 
 @contextmanager
@@ -35,6 +41,25 @@ def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
             if is_disk_full(error):
                 raise CommandError(f"The disk of the database {database} is full.") from error
             raise
+
+
+@contextmanager
+def changing(backends: Backends, create: bool = False) -> Iterator[tuple["Connection", "Actor"]]:
+    """A transaction for the operations that commands share with the admin routes."""
+    from radixq_shared.store.audit import Actor
+
+    try:
+        with opened(backends, create) as database, database.writing() as connection:
+            yield connection, Actor(f"{_user()}@{socket.gethostname()}", "cli")
+    except RequestError as refusal:
+        raise CommandError(str(refusal)) from None
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user often has no name
+        return str(os.getuid())
 
 
 def _wrong_place(problem: str) -> CommandError:

@@ -3,6 +3,7 @@
 from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp
 
+from radixq_gateway.admin import registry as admin
 from radixq_gateway.auth.origins import OriginGuard
 from radixq_gateway.console import site
 from radixq_gateway.dialect import Dialect, Dialects
@@ -47,6 +48,8 @@ def create_api(dialects: Dialects = DIALECTS) -> FastAPI:
     app.include_router(jobs.router, dependencies=[Depends(check_query)])
     for dialect in dialects:
         _add_routes(app, dialect)
+    for router in admin.ROUTERS:
+        app.include_router(router, prefix="/admin", dependencies=[Depends(check_query)])
     app.include_router(metrics.router)
     app.include_router(health.router)
     site.install(app)

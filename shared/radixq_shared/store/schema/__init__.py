@@ -4,6 +4,7 @@ Users' text is kept as JSON in text columns, which escapes the NUL that PostgreS
 Only the copies for searching are plain text.
 """
 
+from radixq_shared.store.schema.audit_tables import audit_entries
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.schema.batch_tables import (
     batch_lines,
@@ -64,6 +65,7 @@ __all__ = [
     "UNANNOUNCED",
     "UNSUCCESSFUL",
     "api_keys",
+    "audit_entries",
     "batch_lines",
     "batches",
     "checkpoints",
