@@ -45,6 +45,7 @@ from radixq_shared.store.schema.job_tables import (
     past_attempts,
     retries,
 )
+from radixq_shared.store.schema.model_tables import model_demand, models
 from radixq_shared.store.schema.task_tables import tasks, webhook_deliveries, webhook_endpoints
 from radixq_shared.store.schema.tenant_tables import api_keys
 from radixq_shared.store.schema.turn_tables import turn_images, turns
@@ -81,6 +82,8 @@ __all__ = [
     "line_results",
     "loose_images",
     "metadata",
+    "model_demand",
+    "models",
     "padding",
     "past_attempts",
     "pending_turns",

@@ -66,6 +66,8 @@ jobs = Table(
     Column("task", Text),
     Column("job_version", Integer, nullable=False, server_default="1"),
     Column("min_length", BigInteger),
+    # If it came before its model's first worker: the sampling options left to the model, as JSON.
+    Column("open_options", Text),
     Column("status", Text, nullable=False),
     Column("error_code", Text),
     Column("error_status", Integer),  # in HTTP's terms, which tell whose fault it was

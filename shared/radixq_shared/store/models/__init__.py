@@ -1,0 +1,1 @@
+"""Declared models, their retirement, and the demand for workers."""

@@ -1,0 +1,46 @@
+"""The table of declared models."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select, update
+
+from radixq_shared.declarations import Declaration
+from radixq_shared.jobs import Task
+from radixq_shared.store.schema.model_tables import models
+from radixq_shared.store.sql import codec
+from radixq_shared.store.sql.clock import now
+from radixq_shared.store.sql.database import upsert
+
+_ALL = select(models).order_by(models.c.name)
+
+
+def read_all(connection: Connection) -> dict[str, Declaration]:
+    """Retired ones too."""
+    return {row.name: _declaration(row) for row in connection.execute(_ALL)}
+
+
+def read(connection: Connection, name: str) -> Declaration | None:
+    row = connection.execute(_ALL.where(models.c.name == name)).one_or_none()
+    return _declaration(row) if row else None
+
+
+def write(connection: Connection, name: str, **changes: Any) -> None:
+    """Declare a model if it is new, and set those columns. None restores a column's default."""
+    first = upsert(connection, models).values(name=name, created_at=now())
+    connection.execute(first.on_conflict_do_nothing())
+    if changes.get("split") is not None:
+        changes["split"] = codec.encode(changes["split"])
+    if changes:
+        connection.execute(update(models).where(models.c.name == name).values(changes))
+
+
+def remove(connection: Connection, name: str) -> None:
+    connection.execute(delete(models).where(models.c.name == name))
+
+
+def _declaration(row: Row[*tuple[Any, ...]]) -> Declaration:
+    values = row._asdict() | {
+        "task": Task(row.task) if row.task in tuple(Task) else None,
+        "split": row.split and codec.decode(row.split, dict[str, int]),
+    }
+    return Declaration(**{name: value for name, value in values.items() if value is not None})
