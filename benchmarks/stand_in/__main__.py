@@ -20,6 +20,7 @@ from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import Backends, LogSettings, Settings, WorkerSettings
 from radixq_shared.store import Database, Store
 from radixq_shared.tokenizing import Tokenize, Tokens, tokenizer_address
+from radixq_shared.tracing import open_tracer
 from radixq_worker.service.attempts.checkpointing import (
     Checkpointer,
     GatewayCheckpointer,
@@ -53,7 +54,8 @@ async def _role(
         executor = stack.enter_context(closing(FairExecutor(1)))
         pipeline = Pipeline(cast(Any, ByteEncoder(stand_in.leak_bytes)), executor, engine)
         pool = await describe_pool(model, "stand-in", {}, pipeline, store)
-        running = Worker(pool, model, pipeline, store, broker)
+        tracer = await stack.enter_async_context(open_tracer("worker"))
+        running = Worker(pool, model, pipeline, store, broker, tracer=tracer)
         counter = CallServer(broker, tokenizer_address(running.id), _count_tokens)
         await stack.enter_async_context(counter.serving())
         await stack.enter_async_context(running.serving(settings.drain_timeout))

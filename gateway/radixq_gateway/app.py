@@ -1,6 +1,7 @@
 """The ASGI application."""
 
 from fastapi import Depends, FastAPI
+from opentelemetry.trace import Tracer
 from starlette.types import ASGIApp
 
 from radixq_gateway.admin import registry as admin
@@ -19,11 +20,14 @@ from radixq_gateway.http.middleware.trailing_slash import TrailingSlash
 from radixq_gateway.http.query import check_query
 from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.observability.middleware import Observation
+from radixq_gateway.observability.tracing import Tracing
 from radixq_gateway.routes import health, jobs, metrics
 from radixq_gateway.routes.endpoints import PlainRoute
 
 
-def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
+def create_app(
+    gateway: Gateway, dialects: Dialects = DIALECTS, tracer: Tracer | None = None
+) -> ASGIApp:
     api, settings = create_api(dialects), gateway.settings
     api.state.gateway, api.state.render_pool = gateway, gateway.render_pool
     routes = api.state.routes = RouteTable(api, dialects)
@@ -36,7 +40,8 @@ def create_app(gateway: Gateway, dialects: Dialects = DIALECTS) -> ASGIApp:
         app = RootPath(app, routes, settings.root_path)
     if settings.allowed_origins:
         app = Cors(app, settings.allowed_origins)
-    return Observation(CommonHeaders(app), gateway.metrics)
+    app = Observation(CommonHeaders(app), gateway.metrics)
+    return Tracing(app, tracer) if tracer else app
 
 
 def create_api(dialects: Dialects = DIALECTS) -> FastAPI:

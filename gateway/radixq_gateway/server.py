@@ -22,6 +22,7 @@ from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store
 from radixq_shared.store.tenants import keys
 from radixq_shared.supervision import essential_task
+from radixq_shared.tracing import open_tracer
 from radixq_shared.web_addresses import ANY_ORIGIN
 
 log = logging.getLogger(__name__)
@@ -139,9 +140,12 @@ async def running_gateway(
     may_be_open, tls = _may_be_open(listener, settings), tls_context(settings)
     logging.getLogger("uvicorn.error").addFilter(_is_not_about_a_cut)
     await store.check_disk()
-    async with Gateway.open(settings, limits, store, broker, may_be_open) as gateway:
+    async with (
+        open_tracer("gateway") as tracer,
+        Gateway.open(settings, limits, store, broker, may_be_open) as gateway,
+    ):
         config = uvicorn.Config(
-            _quiet_if_cancelled(create_app(gateway)),
+            _quiet_if_cancelled(create_app(gateway, tracer=tracer)),
             lifespan="off",
             ws="none",
             log_config=None,

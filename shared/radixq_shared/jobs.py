@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
 DEFAULT_TENANT = "default"
@@ -203,6 +203,8 @@ class JobRequest(Struct, frozen=True):
     truncation: Truncation | None = None
     # The gateway's limit on each choice, if the client named none. No room is made for it.
     length_cap: int | None = None
+    # W3C's headers, if the request is traced. Older workers ignore them, and make no spans.
+    trace_context: dict[str, str] | UnsetType = UNSET
 
     @property
     def max_tokens(self) -> int | None:

@@ -15,6 +15,7 @@ import pytest
             {"fastapi", "openpyxl", "pyarrow", "sqlalchemy"},
         ),
         ("radixq.main, radixq.process, radixq.roles.worker", {"radixq_gateway", "fastapi"}),
+        ("radixq.roles.gateway, radixq_worker.service.worker", {"opentelemetry.sdk"}),
         ("radixq.main, radixq.process, radixq.roles.gateway", {"radixq_worker", "celery"}),
     ],
 )

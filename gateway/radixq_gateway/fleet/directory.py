@@ -50,6 +50,9 @@ class Fleet:
         model = self._by_any_name.get(name)
         return [other for other, its in self._by_any_name.items() if its is model and other != name]
 
+    def has_name(self, name: str) -> bool:
+        return name in self._by_any_name
+
     def known(self, name: str) -> ServedModel | None:
         return self._models.get(name)
 

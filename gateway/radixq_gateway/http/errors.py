@@ -43,6 +43,7 @@ def record(request: Request, error: Exception) -> Failure:
     """What to tell the client. It goes into the request's line in the log too."""
     failure = _failure(request, error)
     note(request, code=failure.code)
+    request.scope["error_status"] = failure.status  # a stream may have sent its 200 already
     if failure.param:
         note(request, param=failure.param[:200])
     return failure

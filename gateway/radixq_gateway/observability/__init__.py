@@ -1,1 +1,1 @@
-"""The gateway's metrics, and its log of HTTP requests."""
+"""The gateway's metrics, and its log and traces of HTTP requests."""

@@ -29,6 +29,7 @@ from radixq_gateway.jobs.idempotency import (
 )
 from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
+from radixq_gateway.observability.tracing import traced
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.routes.storing import within_storage_limit
 from radixq_gateway.translation.draft import Draft, FileSource
@@ -49,6 +50,8 @@ _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 def submit(request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft) -> Response:
     report_ignored(request, draft.ignored)
+    if gateway_of(request).fleet.has_name(draft.model):  # it becomes a metric's label
+        note(request, model=draft.model)
     content = [(body, draft)]  # to be handed over, as the response outlives its use
     return WhileConnected(
         lambda send: _Submission(request, endpoint, *content.pop(), send).answer()
@@ -152,6 +155,7 @@ class _Submission:
             job = place(job, await self._with_worker(model, needs))
         return structs.replace(
             job,
+            request=traced(job.request, self._request),
             timeout=self._timeout,
             request_id=self._request.scope["request_id"],
             client_request_id=_client_request_id(self._request),

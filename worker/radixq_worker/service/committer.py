@@ -82,7 +82,7 @@ class Committer:
         outcome = Outcome(status, choices, attempt.usage(), error)
         prefill_ms, timings = attempt.prefill_ms, attempt.timings()
         if not await self._store.write_patiently(lifecycle.finish, claim, outcome, prefill_ms):
-            self._attempt_log.interrupted(claim, AttemptEnd.DISOWNED)
+            self._attempt_log.interrupted(claim, AttemptEnd.DISOWNED, timings)
             await self._store.write_patiently(strikes.survive, claim)
             await self._store.write_patiently(usage.record, claim.job_id, outcome.usage)
             return

@@ -142,7 +142,7 @@ class JobHandler:
             await self._committer.finish(attempt, Status.FAILED, failure)
             return None
         if reason in INTERRUPTIONS:
-            self._attempt_log.interrupted(claim, reason)
+            self._attempt_log.interrupted(claim, reason, attempt.timings())
         # Judge before the next await, during which another crash could change `jobs_lost`.
         verdict = judge(claim.crashes + 1, was_alone=self._pipeline.engine.jobs_lost == 1)
         await checkpointer.close(resumable=reason in _RESUMABLE)

@@ -10,6 +10,7 @@ from radixq_shared.errors import CommandError
 from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
 from radixq_shared.store import Store
+from radixq_shared.tracing import open_tracer
 from radixq_worker.inputs.grammar_costs import GrammarCosts
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate
@@ -59,9 +60,10 @@ async def running_worker(
     with closing(GrammarCosts()) as costs, closing(FairExecutor(threads, "prompts")) as executor:
         pipeline = Pipeline(encoder, executor, engine, costs)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
-        worker = Worker(pool, model, pipeline, store, broker, aliases)
-        async with (
-            serving_tokenizer(worker.id, pipeline, broker),
-            worker.serving(settings.drain_timeout),
-        ):
-            yield worker
+        async with open_tracer("worker") as tracer:
+            worker = Worker(pool, model, pipeline, store, broker, aliases, tracer)
+            async with (
+                serving_tokenizer(worker.id, pipeline, broker),
+                worker.serving(settings.drain_timeout),
+            ):
+                yield worker

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from radixq_shared.background import Background
 from radixq_shared.broker import Broker
@@ -33,6 +34,9 @@ from radixq_worker.service.quarantine import Quarantine
 from radixq_worker.service.receiver import JobReceiver, UnackedJob
 from radixq_worker.service.status import WorkerStatus
 
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
+
 log = logging.getLogger(__name__)
 
 CUT_OFF_CHECK_SECONDS = 0.5
@@ -48,6 +52,7 @@ class Worker:
         store: Store,
         broker: Broker,
         aliases: Sequence[str] = (),
+        tracer: "Tracer | None" = None,
     ) -> None:
         """`model_source` is the folder or the hub's name that the model was loaded from."""
         engine = pipeline.engine
@@ -62,7 +67,12 @@ class Worker:
         self._background = Background()
         self._drain_began: float | None = None
 
-        events, attempt_log = EventSender(broker), AttemptLog(self.id, self.metrics)
+        spans = None
+        if tracer:
+            from radixq_worker.service.attempts.spans import AttemptSpans
+
+            spans = AttemptSpans(tracer, self.id, pool.model, store, self._background)
+        events, attempt_log = EventSender(broker), AttemptLog(self.id, self.metrics, spans)
         has_peer = partial(store.read_patiently, workers.has_peer, pool, self.id)
         quarantine = Quarantine(engine, store, self._background, has_peer)
         self._status = status = WorkerStatus(engine, broker, quarantine)

@@ -1,21 +1,28 @@
-"""Reports each attempt's start and end, to the log and to the metrics."""
+"""Reports each attempt's start and end, to the log, the metrics and the trace."""
 
 import logging
+from typing import TYPE_CHECKING
 
 from radixq_shared import logs
 from radixq_shared.jobs import Failure, Outcome
 from radixq_shared.store.jobs.attempts import Claim
 from radixq_worker.service.attempts.end import AttemptEnd
-from radixq_worker.service.attempts.stats import Timings
+from radixq_worker.service.attempts.stats import AttemptStats, Timings
 from radixq_worker.service.metrics import INTERRUPTIONS, WorkerMetrics
+
+if TYPE_CHECKING:
+    from radixq_worker.service.attempts.spans import AttemptSpans
 
 log = logging.getLogger(__name__)
 
 
 class AttemptLog:
-    def __init__(self, worker_id: str, metrics: WorkerMetrics) -> None:
+    def __init__(
+        self, worker_id: str, metrics: WorkerMetrics, spans: "AttemptSpans | None"
+    ) -> None:
         self._worker_id = worker_id
         self._metrics = metrics
+        self._spans = spans
 
     def about(self, claim: Claim, **fields: object) -> dict[str, object]:
         ids = {"job_id": claim.job_id, "batch_id": claim.batch_id, "attempt": claim.attempt}
@@ -24,10 +31,14 @@ class AttemptLog:
     def started(self, claim: Claim) -> None:
         log.info("Started", extra=self.about(claim, queue_ms=_ms(claim.waited)))
 
-    def interrupted(self, claim: Claim, reason: AttemptEnd) -> None:
+    def interrupted(self, claim: Claim, reason: AttemptEnd, timings: Timings | None = None) -> None:
+        """An attempt that never began has no `timings`."""
         self._metrics.count_interruption(reason)
         level = logging.WARNING if reason is AttemptEnd.CRASHED else logging.INFO
         log.log(level, "Interrupted", extra=self.about(claim, reason=INTERRUPTIONS[reason]))
+        if self._spans:
+            timings = timings or AttemptStats(claim.waited).timings([])
+            self._spans.record(claim, timings, INTERRUPTIONS[reason])
 
     def ended(self, claim: Claim, outcome: Outcome, timings: Timings) -> None:
         """An error's message may quote the request, so only its code is logged."""
@@ -45,6 +56,8 @@ class AttemptLog:
         )
         level = logging.WARNING if error and error.status >= 500 else logging.INFO
         log.log(level, "Ended", extra=fields)
+        if self._spans:
+            self._spans.record(claim, timings, outcome.status, outcome)
 
     def gave_up(self, failure: Failure) -> None:
         """Count a job that failed without an attempt's outcome."""

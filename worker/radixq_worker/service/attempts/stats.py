@@ -15,6 +15,7 @@ class Timings(NamedTuple):
     first_token: float | None
     per_token: float | None
     total: float
+    accepted_at: float  # the Unix time of the acceptance, by this machine's clock
 
 
 class AttemptStats:
@@ -44,11 +45,12 @@ class AttemptStats:
     def timings(self, outputs: Sequence[ChoiceOutput]) -> Timings:
         """Takes the current time for the attempt's end."""
         queue, elapsed = self._queue_seconds, time.monotonic() - self._started
+        accepted_at = time.time() - elapsed - queue
         if self.prefill_ms is None:
-            return Timings(queue, None, None, queue + elapsed)
+            return Timings(queue, None, None, queue + elapsed, accepted_at)
         prefill, gaps = self.prefill_ms / 1000, _longest(outputs) - self._replayed_length - 1
         per_token = (elapsed - prefill) / gaps if gaps > 0 else None
-        return Timings(queue, queue + prefill, per_token, queue + elapsed)
+        return Timings(queue, queue + prefill, per_token, queue + elapsed, accepted_at)
 
 
 def _longest(outputs: Sequence[ChoiceOutput]) -> int:
