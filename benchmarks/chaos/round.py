@@ -110,7 +110,7 @@ def _set_scene(plan: Plan, arena: Arena, stack: AsyncExitStack) -> Scene:
         client = Client(arena.cluster.model, urls, plan.seed, journal)
         stack.push_async_callback(client.close)
         with arena.cluster.database.writing() as connection:
-            client.use_key(str(keys.create(connection, name, False, quota)))
+            client.use_key(keys.create(connection, name, False, quota))
         return client
 
     return Scene(

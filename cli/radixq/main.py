@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from radixq.commands import batch, db, gateway, jobs, keys, serve, sql, status, tasks, token, worker
+from radixq.commands import (
+    batch,
+    db,
+    gateway,
+    jobs,
+    keys,
+    serve,
+    sql,
+    status,
+    tasks,
+    teams,
+    token,
+    worker,
+)
 from radixq.spellings import ModelCommand
 from radixq_shared.errors import CommandError
 
@@ -24,6 +37,7 @@ app.command()(status.status)
 app.command()(sql.sql)
 app.command()(token.token)
 app.add_typer(db.app, name="db")
+app.add_typer(teams.app, name="teams")
 app.add_typer(keys.app, name="keys")
 app.add_typer(jobs.app, name="jobs")
 

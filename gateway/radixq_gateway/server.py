@@ -76,7 +76,8 @@ async def require_protection(
     listener: socket.socket, settings: GatewaySettings, store: Store
 ) -> None:
     if key := settings.api_key:
-        if keys.is_generated(key) and keys.digest(key) not in await store.read(read_callers):
+        callers, barred = await store.read(read_callers)
+        if keys.is_generated(key) and keys.digest(key) not in {*callers, *barred}:
             raise CommandError(
                 "--api-key (or RADIXQ_API_KEY) is a key that radixq made, and is revoked or from "
                 "another database. Leave it out, or choose a key of your own."

@@ -17,8 +17,8 @@ INTRODUCTION = """\
 
 # Commands and flags
 
-A flag overrides its environment variable. Flags that set a key's role, change its limits or rotate
-a secret have no variable, so that a stray variable cannot trigger them."""
+A flag overrides its environment variable. Flags that set a key's role, change a team or its limits
+or rotate a secret have no variable, so that a stray variable cannot trigger them."""
 
 
 def render():

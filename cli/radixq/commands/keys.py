@@ -1,21 +1,19 @@
 """`radixq keys`.
 
-A key's role, and a change to its limits, are never read from the environment. A variable that was
-left set would apply to keys that it was not meant for.
+A key's role, team and expiry are never read from the environment. A variable that was left set
+would apply to keys that it was not meant for.
 """
 
-import re
 import sys
 from contextlib import suppress
 from dataclasses import astuple, fields
-from datetime import timedelta
-from operator import attrgetter
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from pydantic import ByteSize, TypeAdapter
 
-from radixq.databases import opened
+from radixq import limit_flags
+from radixq.databases import changing, opened
 from radixq.durations import parse_duration
 from radixq.flags import with_flags
 from radixq.tables import Format, FormatOption, print_rows
@@ -23,19 +21,12 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends, KeyLimits
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from radixq_shared.store.tenants.keys import Key
+    from radixq_shared.store.tenants.key_changes import Issued
 
 app = typer.Typer(help="Manage API keys.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The key's name, as in the SQL views.")]
-NewLimit = Annotated[str | None, typer.Option(metavar="N|none", help="The new limit, or none.")]
-_STORED_HELP = "How much content the key may store, such as 500MB or 10GiB."
-_NAME = re.compile(r"\w[\w.@+-]{0,99}")
-# pydantic alone would read 1,5GB as one byte.
-_SIZE = re.compile(r"\d*\.?\d+\s*([kmgtp]i?)?b?", re.IGNORECASE)
-_GROUPED_DIGITS = re.compile(r"\d{1,3}([,_]\d{3})+")  # as in a refusal's message
+_WHEN = "a time from now such as 90d, or a date such as 2030-01-31, which is in UTC"
 
 
 @app.command()
@@ -44,37 +35,39 @@ def create(
     name: Name,
     limits: KeyLimits,
     backends: Backends,
+    team: Annotated[
+        str | None,
+        typer.Option(help="The team whose data and limits it shares. Default: one of its own."),
+    ] = None,
+    expires: Annotated[
+        str, typer.Option(metavar="WHEN", help=f"When it stops working: {_WHEN}.")
+    ] = "never",
     admin: Annotated[
-        bool, typer.Option("--admin", help="Let the key see every key's requests.")
+        bool,
+        typer.Option("--admin", help="Let the key see every key's requests, and call /admin."),
     ] = False,
     metrics: Annotated[
         bool, typer.Option("--metrics", help="Let the key read only /metrics.")
     ] = False,
-    max_stored_bytes: Annotated[str, typer.Option(metavar="SIZE|none", help=_STORED_HELP)] = "none",
+    max_stored_bytes: limit_flags.StoredBytes = None,
 ) -> None:
     """Print a new key, which cannot be shown again. From then on, every request needs a key."""
-    from radixq_shared.store.tenants import keys, tenants
+    from radixq_shared.store.tenants import key_changes, keys
 
-    storage_limit = {"max_stored_bytes": _parse_size(max_stored_bytes)}
-    if not _NAME.fullmatch(name):
-        raise CommandError("A key's name is up to 100 letters, digits and the signs _ . @ + -.")
-    if admin and metrics:
-        raise CommandError("Give --admin or --metrics, not both. An admin can read /metrics too.")
-    with opened(backends, create=True) as database, database.writing() as connection:
+    own_limits = limits.model_dump() | limit_flags.parse_limits(max_stored_bytes=max_stored_bytes)
+    new = key_changes.NewKey(name, team, admin, metrics, _parse_expiry(expires), own_limits)
+    with changing(backends, create=True) as (connection, actor):
         same_name = keys.read(connection, name)
-        secret = keys.create(connection, name, admin, keys.Quota(**limits.model_dump()), metrics)
-        if secret:
-            tenants.change_limits(connection, _find(connection, name).tenant, storage_limit)
-        names = {key.tenant: key.name for key in keys.read_all(connection)}
-    if secret is None:
-        raise CommandError(f"The key {name!r} exists. To replace it: radixq keys rotate {name}")
-    _print_key(secret)
-    if len(names) == 1:
+        issued = key_changes.create(connection, actor, new)
+        everyone = keys.read_all(connection)
+    _print_key(issued)
+    if len(everyone) == 1:
         _print_notice(
             "This is the first key. Every request now needs one, and the admin token has ended."
         )
-    if same_name:
-        former = names[same_name.tenant]
+    if same_name and same_name.tenant != issued.key.tenant:
+        born = same_name.tenant, same_name.created_at
+        former = next(key.name for key in everyone if (key.tenant, key.created_at) == born)
         _print_notice(
             f"It has none of the data of the revoked key with this name, which is now {former}. "
             f"To give that key's owner the data back: radixq keys rotate {former}"
@@ -94,18 +87,19 @@ def rotate(
             help="How long the old key keeps working, such as 30m or 1h. Default: no overlap.",
         ),
     ] = None,
+    expires: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="When the new key expires. Default: as the old one."),
+    ] = None,
 ) -> None:
     """Replace a key, even a revoked one, and print the new key. Its data, role and limits stay."""
-    from radixq_shared.store.tenants import keys
+    from radixq_shared.store.tenants import key_changes
 
-    with opened(backends) as database, database.writing() as connection:
-        if _find(connection, name).revoked_at and overlap:
-            raise CommandError(f"The old key {name!r} is revoked, so leave --overlap out.")
-        secret = keys.rotate(connection, name, overlap or timedelta())
-        ends_at = _find(connection, name).overlap_ends_at
-    assert secret
-    _print_key(secret)
-    if ends_at:
+    expiry = {} if expires is None else {"expires_at": _parse_expiry(expires)}
+    with changing(backends) as (connection, actor):
+        issued = key_changes.rotate(connection, actor, name, overlap or timedelta(), expiry)
+    _print_key(issued)
+    if ends_at := issued.key.overlap_ends_at:
         _print_notice(f"The old key works until {ends_at:%Y-%m-%d %H:%M:%S} UTC.")
 
 
@@ -117,14 +111,20 @@ def list_keys(backends: Backends, format: FormatOption = Format.TABLE) -> None:
 
     with opened(backends) as database, database.reading() as connection:
         found = keys.read_all(connection)
-        stored = {k.name: storage.measure(connection, k.name) for k in found if k.max_stored_bytes}
+        limited = {key.tenant: key.name for key in found if key.team.max_stored_bytes}
+        stored = {tenant: storage.measure(connection, name) for tenant, name in limited.items()}
     limits = [field.name for field in fields(keys.Quota)]
-    others = ["created_at", "revoked_at", "metrics_only", "overlap_ends_at", "max_stored_bytes"]
+    own = ["created_at", "revoked_at", "metrics_only", "overlap_ends_at"]
     rows = [
-        (key.name, key.admin, *astuple(key.quota), *attrgetter(*others)(key), stored.get(key.name))
+        (
+            *(key.name, key.admin, *astuple(key.team.quota), *(getattr(key, name) for name in own)),
+            *(key.team.max_stored_bytes, stored.get(key.tenant)),
+            *(key.team.name, key.status, key.expires_at),
+        )
         for key in found
     ]
-    print_rows(["name", "admin", *limits, *others, "stored_bytes"], rows, format)
+    columns = ["name", "admin", *limits, *own, "max_stored_bytes", "stored_bytes"]
+    print_rows([*columns, "team", "status", "expires_at"], rows, format)
 
 
 @app.command()
@@ -132,82 +132,96 @@ def list_keys(backends: Backends, format: FormatOption = Format.TABLE) -> None:
 def limit(
     name: Name,
     backends: Backends,
-    requests_per_minute: NewLimit = None,
-    tokens_per_minute: NewLimit = None,
-    max_in_flight: NewLimit = None,
-    max_stored_bytes: Annotated[
-        str | None, typer.Option(metavar="SIZE|none", help=_STORED_HELP)
-    ] = None,
+    requests_per_minute: limit_flags.Requests = None,
+    tokens_per_minute: limit_flags.Tokens = None,
+    max_in_flight: limit_flags.InFlight = None,
+    max_stored_bytes: limit_flags.StoredBytes = None,
 ) -> None:
-    """Change the limits that are given, and leave the others. `none` lifts a limit."""
-    from radixq_shared.store.tenants import tenants
+    """Change the given limits of a key that has a team of its own. `none` lifts a limit."""
+    from radixq_shared.store.tenants import key_changes
 
-    given = {
-        "requests_per_minute": requests_per_minute,
-        "tokens_per_minute": tokens_per_minute,
-        "max_in_flight": max_in_flight,
-    }
-    limits = {field: _parse_limit(field, text) for field, text in given.items() if text is not None}
-    if max_stored_bytes is not None:
-        limits["max_stored_bytes"] = _parse_size(max_stored_bytes)
+    limits = limit_flags.parse_limits(
+        requests_per_minute=requests_per_minute,
+        tokens_per_minute=tokens_per_minute,
+        max_in_flight=max_in_flight,
+        max_stored_bytes=max_stored_bytes,
+    )
     if not limits:
         raise CommandError(
             "Give --requests-per-minute, --tokens-per-minute, --max-in-flight or "
             "--max-stored-bytes, with a number, or with `none` to lift that limit."
         )
-    with opened(backends) as database, database.writing() as connection:
-        tenants.change_limits(connection, _find(connection, name).tenant, limits)
+    with changing(backends) as (connection, actor):
+        key_changes.limit(connection, actor, name, limits)
+
+
+@app.command()
+@with_flags
+def expire(
+    name: Name,
+    when: Annotated[str, typer.Argument(help=f"`never`, {_WHEN}.")],
+    backends: Backends,
+) -> None:
+    """Change when a key expires. One that has expired works again until then."""
+    from radixq_shared.store.tenants import key_changes
+
+    expires_at = _parse_expiry(when)
+    with changing(backends) as (connection, actor):
+        key_changes.expire(connection, actor, name, expires_at)
+
+
+@app.command()
+@with_flags
+def suspend(name: Name, backends: Backends) -> None:
+    """Make every gateway refuse a key until it is resumed."""
+    from radixq_shared.store.tenants import key_changes
+
+    with changing(backends) as (connection, actor):
+        key_changes.suspend(connection, actor, name)
+
+
+@app.command()
+@with_flags
+def resume(name: Name, backends: Backends) -> None:
+    """End a key's suspension."""
+    from radixq_shared.store.tenants import key_changes
+
+    with changing(backends) as (connection, actor):
+        key = key_changes.resume(connection, actor, name)
+    if key.team.suspended_at:
+        _print_notice(
+            f"Its team is suspended too. To end that: radixq teams resume {key.team.name}"
+        )
 
 
 @app.command()
 @with_flags
 def revoke(name: Name, backends: Backends) -> None:
     """Make every gateway refuse a key, within about a second."""
-    from radixq_shared.store.tenants import keys
+    from radixq_shared.store.tenants import key_changes
 
-    with opened(backends) as database, database.writing() as connection:
-        if not keys.revoke(connection, name):
-            raise CommandError(f"There is no valid key {name!r}.")
-
-
-def _find(connection: "Connection", name: str) -> "Key":
-    from radixq_shared.store.tenants import keys
-
-    if key := keys.read(connection, name):
-        return key
-    raise CommandError(f"There is no key {name!r}.")
+    with changing(backends) as (connection, actor):
+        key_changes.revoke(connection, actor, name)
 
 
-def _parse_limit(field: str, text: str) -> int | None:
-    if _is_none(text):
+def _parse_expiry(text: str) -> datetime | None:
+    if text.strip().lower() in ("never", "none"):
         return None
-    try:
-        return int(getattr(KeyLimits.model_validate({field: text}), field))
-    except ValueError:
-        flag = "--" + field.replace("_", "-")
-        raise CommandError(f"{flag} takes a whole number from 1, or `none` to lift it.") from None
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text.strip())
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    with suppress(typer.BadParameter):
+        return datetime.now(UTC) + parse_duration(text)
+    raise CommandError(f"A key's expiry is `never`, {_WHEN}. A time can be up to 3650d.")
 
 
-def _parse_size(text: str) -> int | None:
-    if _is_none(text):
-        return None
-    if _GROUPED_DIGITS.fullmatch(size := text.strip()):
-        size = re.sub("[,_]", "", size)
-    if _SIZE.fullmatch(size):
-        with suppress(ValueError):
-            unit = "b" if size[-1].lower() in "kmgtpi" else ""
-            if 1 <= (limit := TypeAdapter(ByteSize).validate_python(size + unit)) < 2**63:
-                return int(limit)
-    raise CommandError("--max-stored-bytes takes a size such as 500MB or 10GiB, or `none`.")
-
-
-def _is_none(text: str) -> bool:
-    return text.strip().lower() in ("none", "unlimited")
-
-
-def _print_key(secret: str) -> None:
-    print(secret)
+def _print_key(issued: "Issued") -> None:
+    print(issued.secret)
     _print_notice("Keep this key now: only its hash is stored.")
+    if expires_at := issued.key.expires_at:
+        _print_notice(f"It expires at {expires_at:%Y-%m-%d %H:%M:%S} UTC.")
+    if issued.key.status != "active":
+        _print_notice(f"It is {issued.key.status}, so gateways refuse it for now.")
 
 
 def _print_notice(message: str) -> None:

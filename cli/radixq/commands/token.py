@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from radixq.databases import opened
+from radixq.databases import changing
 from radixq.flags import with_flags
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends
@@ -18,11 +18,13 @@ def token(
     ] = False,
 ) -> None:
     """Print the admin token, which lists history and opens the console while no key exists."""
+    from radixq_shared.store import audit
     from radixq_shared.store.tenants import admin_token
 
-    with opened(backends) as database, database.writing() as connection:
+    with changing(backends) as (connection, actor):
         if rotate:
             admin_token.rotate(connection)
+            audit.record(connection, actor, "token.rotate", "(admin token)")
         if not (secret := admin_token.read(connection)):
             raise CommandError(
                 "The admin token stopped working when the first key was created. "

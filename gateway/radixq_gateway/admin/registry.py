@@ -2,4 +2,6 @@
 
 from fastapi import APIRouter
 
-ROUTERS: tuple[APIRouter, ...] = ()
+from radixq_gateway.admin import keys, teams
+
+ROUTERS: tuple[APIRouter, ...] = (teams.router, keys.router)

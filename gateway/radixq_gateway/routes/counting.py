@@ -8,6 +8,7 @@ from fastapi import Request
 
 from radixq_gateway.fleet.placement import require_task
 from radixq_gateway.http.ignored_fields import report_ignored
+from radixq_gateway.routes.allowed_models import find_model
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.translation.draft import Draft
 from radixq_gateway.translation.endpoint import Endpoint
@@ -19,7 +20,7 @@ from radixq_shared.tokenizing import Detokenize, Tokenize, Tokens
 
 async def count_tokens(request: Request, endpoint: Endpoint, draft: Draft) -> int:
     """The `prompt_tokens` that the endpoint would report for the draft, if it fitted."""
-    model = await gateway_of(request).fleet.find(draft.model)
+    model = await find_model(request, draft.model)
     require_task(model, endpoint, dialects_of(request))
     return (await tokenize(request, endpoint, draft, model)).count
 

@@ -30,6 +30,7 @@ from radixq_gateway.jobs.idempotency import (
 from radixq_gateway.jobs.results import body_of, job_info, job_json
 from radixq_gateway.observability.middleware import note
 from radixq_gateway.observability.tracing import traced
+from radixq_gateway.routes.allowed_models import find_model
 from radixq_gateway.routes.context import caller_of, dialects_of, gateway_of
 from radixq_gateway.routes.storing import within_storage_limit
 from radixq_gateway.translation.draft import Draft, FileSource
@@ -141,7 +142,7 @@ class _Submission:
 
     async def _prepare(self) -> NewJob:
         gateway, draft = self._gateway, self._draft
-        model = await gateway.fleet.find(draft.model)
+        model = await find_model(self._request, draft.model)
         require_task(model, self._endpoint, self._dialects)
         if not self._detached and any(isinstance(each, FileSource) for each in draft.sources):
             # A small PDF can become many large images, which must not pile up while requests wait.

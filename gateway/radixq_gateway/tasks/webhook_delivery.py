@@ -27,6 +27,8 @@ async def announce_ended_jobs(store: Store, events: EndEvents) -> float:
 async def deliver(store: Store, outbound: Outbound, delivery_id: str) -> float | None:
     if delivery := await store.read(webhooks.read_delivery, delivery_id):
         try:
+            if delivery.is_team_stopped:
+                raise Unreachable("its team is suspended, or has no key that works")
             status = await post_event(outbound, delivery.endpoint, delivery.id, delivery.event)
             if not 200 <= status < 300:
                 raise Unreachable(f"it answered {status}")

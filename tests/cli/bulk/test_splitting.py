@@ -38,7 +38,7 @@ def test_an_operators_limits_split_the_rows_and_fail_only_a_huge_row(db, store, 
 
 def key_that_stores(db, limit):
     secret = db(keys.create, "ann", False, keys.Quota())
-    db(tenants.change_limits, db(keys.read, "ann").tenant, {"max_stored_bytes": limit})
+    db(tenants.change, db(keys.read, "ann").tenant, {"max_stored_bytes": limit})
     return "--api-key", secret
 
 

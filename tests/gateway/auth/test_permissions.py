@@ -37,7 +37,7 @@ def every_route():
 
 
 def is_for_admins(path):
-    return path.startswith("/console/api/") or path.endswith("/flush_cache")
+    return path.startswith(("/admin/", "/console/api/")) or path.endswith("/flush_cache")
 
 
 async def refused_routes(server, key):

@@ -36,7 +36,9 @@ def db(tmp_path_factory):
         db = Harness(database)
         db(keys.create, "k", False, keys.Quota())
         with database.writing() as connection:  # the id that a key of the first release has
-            connection.exec_driver_sql("INSERT INTO tenants VALUES ('key:k', 1, 1, 1, NULL)")
+            connection.exec_driver_sql(
+                "INSERT INTO tenants (id, requests_per_minute) VALUES ('key:k', 1)"
+            )
             connection.exec_driver_sql("UPDATE api_keys SET tenant = 'key:k'")
         db(keys.create, "other", False, keys.Quota())
         db.accept(tenant="key:k", key_name="k")

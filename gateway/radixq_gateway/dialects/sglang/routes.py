@@ -13,6 +13,7 @@ from radixq_gateway.dialects.sglang.generate import GENERATE
 from radixq_gateway.dialects.sglang.schemas import Flushed, ModelInfo
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
+from radixq_gateway.routes.allowed_models import find_model_or_only
 from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.routes.early_refusal import early_refusal
 from radixq_gateway.routes.endpoints import endpoint_operation
@@ -64,7 +65,7 @@ async def flush_cache(request: Request) -> Response:
 
 async def _model(request: Request) -> ServedModel:
     name, advice = request.path_params.get("model"), "End the endpoint's URL with /sglang/MODEL."
-    return await gateway_of(request).fleet.find_or_only(name, advice)
+    return await find_model_or_only(request, name, advice)
 
 
 router = APIRouter()

@@ -15,6 +15,7 @@ from radixq_gateway.dialects.vllm.schemas import (
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes import counting
+from radixq_gateway.routes.allowed_models import find_model_or_only
 from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.translation.json_pieces import lazy_map
 from radixq_shared import __version__
@@ -28,7 +29,7 @@ async def tokenize(request: Request) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, TokenizeRequest)
     draft = body.endpoint.draft(body, gateway.limits)
-    model = await gateway.fleet.find_or_only(body.model, "Name one in `model`.")
+    model = await find_model_or_only(request, body.model, "Name one in `model`.")
     tokens = await counting.tokenize(
         request,
         body.endpoint,
@@ -48,7 +49,7 @@ async def tokenize(request: Request) -> Response:
 async def detokenize(request: Request) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, DetokenizeRequest)
-    model = await gateway.fleet.find_or_only(body.model, "Name one in `model`.")
+    model = await find_model_or_only(request, body.model, "Name one in `model`.")
     return JsonResponse({"prompt": await counting.detokenize(request, model, body.tokens)})
 
 

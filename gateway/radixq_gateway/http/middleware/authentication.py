@@ -60,13 +60,7 @@ class Authentication:
         headers = Headers(scope=scope)
         keys = dialect.keys_in(headers)
         if (caller := await self._identify(keys)) is None:
-            problem = "The API key is wrong or revoked." if keys else "An API key is required."
-            raise RequestError(
-                f"{problem} Send `{dialect.key_headers[0].example}`.",
-                code="invalid_api_key",
-                status=401,
-                headers={"www-authenticate": "Bearer"},
-            )
+            raise self._refusal(keys, dialect)
         scope["user"] = caller
         if access:
             permissions.require(caller.role, access)
@@ -80,6 +74,13 @@ class Authentication:
             if caller and caller.role is not Role.ANONYMOUS:
                 break
         return caller
+
+    def _refusal(self, keys: list[str], dialect: Dialect) -> RequestError:
+        problem = "The API key is wrong or revoked." if keys else "An API key is required."
+        message, code = f"{problem} Send `{dialect.key_headers[0].example}`.", "invalid_api_key"
+        if key := next(filter(None, map(self._keyring.barred, keys)), None):
+            message, code = f"The API key {key.name!r} is {key.status}.", f"key_{key.status}"
+        return RequestError(message, code=code, status=401, headers={"www-authenticate": "Bearer"})
 
 
 def _answer_in(dialect: Dialect, scope: Scope) -> None:

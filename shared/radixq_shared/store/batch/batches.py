@@ -17,6 +17,7 @@ from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.database import upsert
 from radixq_shared.store.sql.paging import Window, owned, page
+from radixq_shared.store.tenants import teams
 
 
 class Stage(StrEnum):
@@ -150,6 +151,7 @@ def list_batches(
 def running(connection: Connection) -> list[Batch]:
     """Those whose lines may be queued."""
     query = _BATCHES.where(batches.c.stage == Stage.RUNNING, batches.c.ending.is_(None))
+    query = query.where(~teams.is_stopped(batches.c.tenant))
     return [_batch(row) for row in connection.execute(query)]
 
 

@@ -1,10 +1,22 @@
 """Who may call, what they own, and how much they may use."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text, false, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Table,
+    Text,
+    false,
+    text,
+    true,
+)
 
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.schema.job_tables import jobs
 from radixq_shared.store.sql.clock import Timestamp
+from radixq_shared.store.sql.fixed_point import FixedPoint
 
 # The `tenant` of jobs, files, batches and webhook endpoints is this id, which is never reused.
 tenants = Table(
@@ -15,6 +27,13 @@ tenants = Table(
     Column("tokens_per_minute", BigInteger),
     Column("max_in_flight", BigInteger),
     Column("max_stored_bytes", BigInteger),
+    Column("team", Text),  # its name; the tenant of callers without a key has none
+    # See `Team` for these.
+    Column("is_implicit", Boolean, nullable=False, server_default=true()),
+    Column("models", Text),  # a JSON list
+    Column("monthly_budget", FixedPoint(6)),
+    Column("suspended_at", Timestamp),
+    Index("ix_tenants_team", "team", unique=True),
 )
 
 api_keys = Table(
@@ -27,6 +46,8 @@ api_keys = Table(
     Column("metrics_only", Boolean, nullable=False, server_default=false()),
     Column("created_at", Timestamp, nullable=False),
     Column("revoked_at", Timestamp),
+    Column("expires_at", Timestamp),
+    Column("suspended_at", Timestamp),
     # After a rotation, the secret that was replaced works until the overlap ends.
     Column("previous_sha256", Text),
     Column("overlap_ends_at", Timestamp),
@@ -34,6 +55,7 @@ api_keys = Table(
     Column("requests_per_minute", BigInteger),
     Column("tokens_per_minute", BigInteger),
     Column("max_in_flight", BigInteger),
+    Index("ix_api_keys_tenant", "tenant"),
 )
 
 # It has one row. The secret is not hashed, because the command line has to print it.

@@ -1,12 +1,15 @@
 """Tenants. A tenant owns keys, their limits, and everything that is stored with those keys."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, insert, update
+from sqlalchemy import Connection, update
 
 from radixq_shared.ids import new_id
 from radixq_shared.store.schema.tenant_tables import tenants
+from radixq_shared.store.sql import codec
+from radixq_shared.store.sql.database import upsert
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,19 @@ class Quota:
 QUOTA_COLUMNS = tenants.c["requests_per_minute", "tokens_per_minute", "max_in_flight"]
 
 
-def create(connection: Connection, quota: Quota) -> str:
-    tenant = new_id("tenant_")
-    connection.execute(insert(tenants).values(id=tenant, **asdict(quota)))
+def create(connection: Connection, name: str, is_implicit: bool) -> str | None:
+    """Returns its id, or None if the name is in use."""
+    row = upsert(connection, tenants).values(
+        id=new_id("tenant_"), team=name, is_implicit=is_implicit
+    )
+    tenant: str | None = connection.scalar(row.on_conflict_do_nothing().returning(tenants.c.id))
     return tenant
 
 
-def change_limits(connection: Connection, tenant: str, limits: Mapping[str, int | None]) -> None:
-    """Set the named limits, which are `Quota`'s and `max_stored_bytes`, and leave the others."""
-    connection.execute(update(tenants).where(tenants.c.id == tenant).values(dict(limits)))
+def change(connection: Connection, tenant: str, settings: Mapping[str, Any]) -> None:
+    """Set the named columns, and leave the others."""
+    values = dict(settings)
+    if values.get("models") is not None:
+        values["models"] = codec.encode(values["models"])
+    if values:
+        connection.execute(update(tenants).where(tenants.c.id == tenant).values(values))

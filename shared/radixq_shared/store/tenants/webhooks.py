@@ -21,6 +21,7 @@ from radixq_shared.store.schema import webhook_endpoints as endpoints
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.paging import Window, owned, page
+from radixq_shared.store.tenants import teams
 
 # The end of a job is a `job.STATUS` event. Its endpoint may add a second event, whose type it
 # makes from the job's options and outcome. These are those functions, by the endpoint's path.
@@ -49,6 +50,7 @@ class Delivery:
     endpoint: Endpoint
     event: str
     failures: int
+    is_team_stopped: bool
 
 
 _ENDPOINTS = select(
@@ -151,9 +153,12 @@ def announce_jobs(connection: Connection, job_ids: Collection[str], events: EndE
 
 def read_delivery(connection: Connection, delivery_id: str) -> Delivery | None:
     """None if it has been made, or its endpoint is gone."""
-    row = connection.execute(select(deliveries).where(deliveries.c.id == delivery_id)).one_or_none()
-    endpoint = row and read(connection, row.endpoint_id, None)
-    return Delivery(row.id, endpoint, row.event, row.failures) if row and endpoint else None
+    query = select(deliveries, teams.is_stopped(endpoints.c.tenant).label("is_team_stopped"))
+    query = query.join_from(deliveries, endpoints, endpoints.c.id == deliveries.c.endpoint_id)
+    row = connection.execute(query.where(deliveries.c.id == delivery_id)).one_or_none()
+    if row and (endpoint := read(connection, row.endpoint_id, None)):
+        return Delivery(row.id, endpoint, row.event, row.failures, row.is_team_stopped)
+    return None
 
 
 def count_failure(connection: Connection, delivery_id: str) -> None:

@@ -31,6 +31,7 @@ from radixq_shared.store.batch.batches import Batch, Stage
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.sql.clock import now
+from radixq_shared.store.tenants import teams
 from radixq_shared.store.tenants.keys import Quota
 
 log = logging.getLogger(__name__)
@@ -57,13 +58,15 @@ class LineLoader:
             await store.write(batches.advance, batch, stage=Stage.RUNNING, in_progress_at=now())
             return
         models = by_any_name((await store.read(workers.served_models)).values())
+        owner = await store.read(_owner, batch)
         drafts = await asyncio.to_thread(lambda: [self._draft(batch, text) for _, text in texts])
         waiting = [(line, draft) for (line, _), draft in zip(texts, drafts, strict=True)]
         made: list[tuple[Line, NewJob | Failure]] = []
         deadline, size = time.monotonic() + MAX_SECONDS, 0
         while waiting and size < MAX_BYTES and (not made or time.monotonic() < deadline):
             group, waiting = waiting[:LINES_AT_ONCE], waiting[LINES_AT_ONCE:]
-            results = await asyncio.gather(*(self._job(batch, *each, models) for each in group))
+            jobs = (self._job(batch, owner, *each, models) for each in group)
+            results = await asyncio.gather(*jobs)
             made += zip((line for line, _ in group), results, strict=True)
             size += sum(job.size for job in results if isinstance(job, NewJob))
         accepted = await store.add(_record, batch, made)
@@ -90,14 +93,21 @@ class LineLoader:
             return error.failure
 
     async def _job(
-        self, batch: Batch, line: Line, draft: Draft | Failure, models: dict[str, ServedModel]
+        self,
+        batch: Batch,
+        owner: Caller,
+        line: Line,
+        draft: Draft | Failure,
+        models: dict[str, ServedModel],
     ) -> NewJob | Failure:
         if isinstance(draft, Failure):
             return draft
+        named = models.get(draft.model)
+        if owner.models is not None and not (named and owner.may_use(draft.model, named.name)):
+            return owner.unknown_model(draft.model).failure
         if draft.model not in models:
             available = [m for name, m in models.items() if m.available and m.name == name]
             return model_not_found(draft.model, available).failure
-        owner = Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
         endpoint, model = self._dialects.endpoints[batch.endpoint], models[draft.model]
         try:
             require_task(model, endpoint, self._dialects)
@@ -107,6 +117,12 @@ class LineLoader:
         timeout = batch.expires_at.timestamp() - time.time()
         place = rank(job.request, line.number)
         return structs.replace(job, batch_id=batch.id, rank=place, held=True, timeout=timeout)
+
+
+def _owner(connection: Connection, batch: Batch) -> Caller:
+    if team := teams.of_tenant(connection, batch.tenant):
+        return Caller.in_team(team, batch.key_name)
+    return Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
 
 
 def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:

@@ -7,7 +7,7 @@ from radixq_gateway.dialects.openai import schemas
 from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
-from radixq_gateway.routes.context import gateway_of
+from radixq_gateway.routes import allowed_models
 from radixq_gateway.translation.draft import Json
 from radixq_shared.pools import ServedModel
 
@@ -15,17 +15,17 @@ router = APIRouter()
 
 
 @router.get("/v1/models")
-# The list has one page, and is the same for every client.
+# The list has one page, and is the same for every version of a client.
 @Operation(Access.CLIENT, returns=schemas.Models, ignored_query=["client_version", "limit"])
 async def list_models(request: Request) -> Response:
-    models = await gateway_of(request).fleet.listing()
+    models = await allowed_models.list_models(request)
     return JsonResponse({"object": "list", "data": [*map(_model, models)], "has_more": False})
 
 
 @router.get("/v1/models/{name:path}")
 @Operation(Access.CLIENT, returns=schemas.Model)
 async def retrieve_model(name: str, request: Request) -> Response:
-    models = await gateway_of(request).fleet.listing()
+    models = await allowed_models.list_models(request)
     for model in models:
         if model.name == name:
             return JsonResponse(_model(model))
