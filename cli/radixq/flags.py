@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import os
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -19,6 +21,14 @@ Model = Annotated[
         envvar="RADIXQ_MODEL",
     ),
 ]
+
+
+def ignore_service_links() -> None:
+    """Kubernetes sets NAME_PORT=tcp://ADDRESS for each Service. With Services named radixq and
+    radixq-metrics, those look like our settings."""
+    for name, value in list(os.environ.items()):
+        if re.fullmatch(r"RADIXQ_(\w+_)?PORT", name) and re.match("(tcp|udp|sctp)://", value):
+            del os.environ[name]
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -19,6 +19,7 @@ from radixq.commands import (
     token,
     worker,
 )
+from radixq.flags import ignore_service_links
 from radixq.spellings import ModelCommand
 from radixq_shared.errors import CommandError
 
@@ -45,6 +46,7 @@ app.add_typer(jobs.app, name="jobs")
 def main() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # as measured; its default is changing
+    ignore_service_links()
     try:
         app(prog_name="radixq")
     except CommandError as error:

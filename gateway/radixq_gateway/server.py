@@ -18,8 +18,10 @@ from radixq_gateway.gateway import Gateway
 from radixq_gateway.http.tls import tls_context
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
+from radixq_shared.presence import present
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store import Store
+from radixq_shared.store.processes import ProcessRole
 from radixq_shared.store.tenants import keys
 from radixq_shared.supervision import essential_task
 from radixq_shared.tracing import open_tracer
@@ -83,17 +85,21 @@ async def require_protection(
                 "another database. Leave it out, or choose a key of your own."
             )
     elif not await store.read(keys.read_all):
-        if not _may_be_open(listener, settings):
+        if settings.require_key:
+            log.warning("No key exists yet. Run `radixq keys create NAME`")
+        elif not _may_be_open(listener, settings):
             raise CommandError(
                 f"Anyone who can reach {settings.host} could use this gateway, because no key "
                 "exists. Run `radixq keys create NAME`, add --api-key, or add --allow-open-access "
                 "if the network protects it."
             )
-        if ANY_ORIGIN in settings.allowed_origins:
+        elif ANY_ORIGIN in settings.allowed_origins:
             log.warning("Every web site can use this gateway: all origins are allowed, with no key")
 
 
 def _may_be_open(listener: socket.socket, settings: GatewaySettings) -> bool:
+    if settings.require_key:
+        return False
     return settings.allow_open_access or ip_address(listener.getsockname()[0]).is_loopback
 
 
@@ -144,6 +150,7 @@ async def running_gateway(
     async with (
         open_tracer("gateway") as tracer,
         Gateway.open(settings, limits, store, broker, may_be_open) as gateway,
+        present(store, ProcessRole.GATEWAY),
     ):
         config = uvicorn.Config(
             _quiet_if_cancelled(create_app(gateway, tracer=tracer)),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from radixq_shared.store.processes import Process, ProcessRole
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.reports.overview import LOST, Queue, WorkerStatus
 from radixq_shared.store.workers import WorkerState
@@ -22,7 +23,7 @@ _AILMENTS: dict[str, str] = {
 class Verdict(StrEnum):
     HEALTHY = "healthy"
     DEGRADED = "degraded"
-    DOWN = "down"  # no worker takes jobs
+    DOWN = "down"  # no worker takes jobs, or no gateway is running
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,24 @@ class Health:
     problems: list[str]  # a sentence each
 
 
-def assess(queues: list[Queue], workers: list[WorkerStatus], recent: Activity) -> Health:
+def assess(
+    queues: list[Queue], workers: list[WorkerStatus], processes: list[Process], recent: Activity
+) -> Health:
     served = {worker.model for worker in workers if worker.state == WorkerState.READY}
     problems = [*_of_queues(queues, served)]
     problems += [f"Worker {w.id} {_AILMENTS[w.state]}." for w in workers if w.state in _AILMENTS]
     problems += _of_differences([worker for worker in workers if worker.is_alive])
     if recent.failures > MANY_FAILURES * recent.requests:
         problems.append(f"{recent.failures:,} of {recent.requests:,} recent requests failed.")
+    roles = {process.role for process in processes}
+    if ProcessRole.TASKS not in roles:
+        problems.append("`radixq tasks` is not running, so batches, webhooks and retention wait.")
+    if ProcessRole.GATEWAY not in roles:
+        problems.insert(0, "No gateway is running.")
     if not served:
         return Health(Verdict.DOWN, ["No worker is taking jobs.", *problems])
+    if ProcessRole.GATEWAY not in roles:
+        return Health(Verdict.DOWN, problems)
     return Health(Verdict.DEGRADED if problems else Verdict.HEALTHY, problems)
 
 

@@ -66,16 +66,17 @@ class LogSettings(Settings):
 
 
 class MetricsSettings(Settings):
-    model_config = ConfigDict(title="Metrics")
+    model_config = ConfigDict(title="Metrics and probes")
 
     metrics_port: int | None = Field(
         None,
         ge=0,
         le=65535,
-        description="The port for Prometheus metrics. 0 picks and logs a port. Default: off.",
+        description="The port for Prometheus metrics and for probes. 0 picks and logs a port. "
+        "Default: off.",
     )
     metrics_host: str = Field(
-        "127.0.0.1", description="The address for metrics, which are served without a key."
+        "127.0.0.1", description="The address for metrics and probes, which need no key."
     )
 
 
@@ -173,6 +174,11 @@ class GatewaySettings(_DrainSettings):
     allow_open_access: bool = Field(
         False,
         description="Listen beyond loopback, and accept any host name, even if no key exists.",
+    )
+    require_key: bool = Field(
+        False,
+        description="Ask every request for a key, even if none exists yet, so that the gateway "
+        "can listen beyond loopback before its first key is made.",
     )
     api_key: str | None = Field(
         None,

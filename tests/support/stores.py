@@ -22,7 +22,7 @@ from radixq_shared.jobs import (
 )
 from radixq_shared.messages import Work
 from radixq_shared.pools import Pool
-from radixq_shared.store import Database, Store, schema, workers
+from radixq_shared.store import Database, Store, processes, schema, workers
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.sql.clock import now
 
@@ -66,6 +66,10 @@ class Harness:
 
     def row(self, work):
         return self.sql(f"SELECT * FROM request_log WHERE id = '{work.job_id}'")[0]
+
+    def present(self, *roles):
+        for role in roles:
+            self(processes.heartbeat, processes.Process(role, role, "host", 1, "1.0"))
 
     def heartbeat(self, worker, state=workers.WorkerState.READY, model="m", aliases=(), **pool):
         """The pool has the model's name, unless it is given another."""

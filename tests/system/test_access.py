@@ -81,7 +81,7 @@ def test_every_route_refuses_a_missing_wrong_or_revoked_key(guarded, routes):
             for authorization in wrong:
                 headers = {"authorization": authorization} if authorization else {}
                 response = http.request(method, path, headers=headers)
-                if path in ("/health", "/ready"):
+                if path in ("/health", "/ready", "/startupz", "/livez", "/readyz"):
                     assert response.status_code == 200
                 else:
                     assert response.status_code == 401, path

@@ -203,7 +203,8 @@ def test_weights_are_replaced_with_no_failed_request(two_versions):
     assert (row.status, row.worker) == ("completed", old.worker_id)
     assert row.completion_tokens == LONG_ANSWER
     assert not server.sql("SELECT id FROM request_log WHERE status = 'failed'")
-    assert status(server)["health"]["verdict"] == "healthy"
+    [only_problem] = status(server)["health"]["problems"]
+    assert "`radixq tasks` is not running" in only_problem
 
 
 def test_an_answer_never_goes_on_with_other_weights(two_versions, model, tmp_path):

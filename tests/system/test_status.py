@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from radixq.main import app
 from radixq_shared.jobs import CANCELLED, INTERRUPTED, Outcome, Status
+from radixq_shared.store import schema
 from radixq_shared.store.batch import batches, files
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.sql.clock import now
@@ -38,6 +39,7 @@ def test_an_empty_database_says_how_to_begin(status):
 
 
 def test_a_fleet_at_work(db, status):
+    db.present("gateway", "tasks")
     db.heartbeat("w1", fingerprint="0123456789ab")
     db.change(db.accept(model="[red]\x1b[2J"), created_at=now(-7200))
     db(lifecycle.claim, db.accept(), "w1")
@@ -56,6 +58,7 @@ def test_a_fleet_at_work(db, status):
         "[red]\\x1b[2J 0 1 2 h 0",
         "m 1 0 - 0",
         "w1 m 0123456789ab cpu ready 0/4 0% of 64",
+        "gateway host 1 1.0",
         "3 0 0.01 0.1 0.0 40%",
         "start 2 s 2 s",
         "end 3 s 3 s",
@@ -67,7 +70,18 @@ def test_a_fleet_at_work(db, status):
     assert [report["activity"]["requests"] for report in reports] == [0, 3]
 
 
+def test_a_gateway_or_tasks_that_has_gone_silent_is_missed(db, status):
+    db.heartbeat("w1")
+    db.present("gateway", "tasks")
+    db(lambda sql: sql.execute(schema.processes.update().values(last_seen=now(-60))))
+    no_tasks = "`radixq tasks` is not running, so batches, webhooks and retention wait."
+    assert health(status) == ("down", ["No gateway is running.", no_tasks])
+    db.present("gateway")
+    assert health(status) == ("degraded", [no_tasks])
+
+
 def test_what_spoils_the_verdict(db, status):
+    db.present("gateway", "tasks")
     db.heartbeat("w1")
     db.heartbeat("left", WorkerState.STOPPED, "retired")
     waiting = db.accept()

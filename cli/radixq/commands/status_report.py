@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from radixq_gateway.jobs.results import batch_status
 from radixq_shared.health import Health, assess
+from radixq_shared.store.processes import Process, alive
 from radixq_shared.store.reports import activity, overview
 
 
@@ -29,6 +30,7 @@ class Report:
     health: Health
     queues: list[overview.Queue]
     workers: list[overview.WorkerStatus]
+    processes: list[Process]  # the gateways and tasks
     activity: activity.Activity
     batches: list[BatchSummary]
     usage_today: list[overview.KeyUsage]
@@ -36,13 +38,14 @@ class Report:
 
 def read_report(connection: Connection, minutes: int) -> Report:
     queues, workers = overview.queues(connection), overview.fleet(connection)
-    time = overview.clock(connection)
+    processes, time = alive(connection), overview.clock(connection)
     recent = activity.between(connection, time - timedelta(minutes=minutes), time)
     return Report(
         time=time,
-        health=assess(queues, workers, recent),
+        health=assess(queues, workers, processes, recent),
         queues=queues,
         workers=workers,
+        processes=processes,
         activity=recent,
         batches=[_summary(progress) for progress in overview.recent_batches(connection, limit=5)],
         usage_today=overview.usage_today(connection),

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from radixq.commands.status_report import BatchSummary, Report
 from radixq_shared.health import Verdict
+from radixq_shared.store.processes import Process
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.reports.overview import KeyUsage, Queue, WorkerStatus
 from radixq_shared.terminal import printable
@@ -19,6 +20,7 @@ Row = Mapping[str, str]
 _COLOURS = {Verdict.HEALTHY: "green", Verdict.DEGRADED: "yellow", Verdict.DOWN: "red"}
 _WORDS = frozenset(
     {"model", "worker", "version", "device", "state", "batch", "key", "status", "until"}
+    | {"role", "host", "release"}
 )
 
 
@@ -32,6 +34,7 @@ def print_report(report: Report) -> None:
     sections = {
         "Queues": [_table(map(_queue, report.queues), "No model is known yet.")],
         "Workers": [_table((_worker(w, report.time) for w in report.workers), no_workers)],
+        "Gateways and tasks": [_table(map(_process, report.processes), "None.")],
         f"Last {_duration((recent.end - recent.start).total_seconds())}": _activity(recent),
         "Batches": [_table((_batch(b, report.time) for b in report.batches), "None yet.")],
         "Usage today (UTC)": [_table(map(_usage, report.usage_today), "No request has ended.")],
@@ -63,6 +66,15 @@ def _worker(worker: WorkerStatus, now: datetime) -> Row:
         "load": f"{worker.running}/{worker.slots}" if worker.is_alive else "-",
         "KV cache": cache if worker.is_alive else "-",
         "heard": _ago(worker.last_seen, now),
+    }
+
+
+def _process(process: Process) -> Row:
+    return {
+        "role": process.role,
+        "host": process.host,
+        "pid": str(process.pid),
+        "release": process.release,
     }
 
 

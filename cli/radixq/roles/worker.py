@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING
 from radixq.roles import greetings
 from radixq.roles.backends import connect_to_fleet
 from radixq.roles.metrics_server import serving_metrics
+from radixq.roles.probes import Probes
 from radixq_shared.broker import Broker
 from radixq_shared.errors import CommandError
+from radixq_shared.readiness import check_backends
 from radixq_shared.settings import Backends, LogSettings, MetricsSettings, WorkerSettings
 from radixq_shared.store import Store
 from radixq_worker.service.engine_client.client import COMMAND, EngineClient
@@ -33,10 +35,16 @@ async def role(
 ) -> AsyncIterator[str]:
     require_worker_extra()
     async with AsyncExitStack() as stack:
-        registry = stack.enter_context(serving_metrics(metrics))
+        probes = Probes()
+        registry = stack.enter_context(serving_metrics(metrics, probes))
         store, broker = await connect_to_fleet(stack, backends)
         running = await start_worker(stack, model, settings, logs, store, broker)
         registry.register(running.metrics.registry)
+
+        async def readiness() -> dict[str, bool]:
+            return await check_backends(store, broker) | {"worker": running.is_serving}
+
+        probes.mark_started(readiness)
         yield greetings.worker_ready(running)
 
 

@@ -12,6 +12,7 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
 from radixq_shared import health
 from radixq_shared.jobs import Task
+from radixq_shared.store import processes
 from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.tenants import keys
@@ -28,12 +29,13 @@ async def fleet_now(request: Request) -> Response:
     recent = _recent(await _buckets(request, Span.QUARTER_HOUR, now), now)
     queues = await gateway.store.browse(overview.queues)
     workers = await gateway.store.browse(overview.fleet)
+    running = await gateway.store.browse(processes.alive)
     batches = await gateway.store.browse(overview.recent_batches)
     return JsonResponse(
         {
             "now": now,
             "broker": gateway.broker.ready,
-            "health": health.assess(queues, workers, recent),
+            "health": health.assess(queues, workers, running, recent),
             "recent": {"start": recent.start, "failures": recent.failures},
             "queues": queues,
             "workers": workers,

@@ -11,7 +11,8 @@ from prometheus_client.registry import Collector
 from sqlalchemy import Connection
 
 from radixq_shared.broker import Broker
-from radixq_shared.store import Store, StoreUnavailable
+from radixq_shared.store import Store, StoreUnavailable, processes
+from radixq_shared.store.processes import Process, ProcessRole
 from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.overview import LOST, Queue, WorkerStatus
 from radixq_shared.store.workers import WorkerState
@@ -31,7 +32,7 @@ _SUMS = {
 @dataclass(frozen=True)
 class FleetGauges(Collector):
     broker_up: bool
-    rows: tuple[list[Queue], list[WorkerStatus]] | None  # None if SQL did not answer
+    rows: tuple[list[Queue], list[WorkerStatus], list[Process]] | None  # None if SQL did not answer
 
     @classmethod
     async def read(cls, store: Store, broker: Broker) -> Self:
@@ -45,13 +46,21 @@ class FleetGauges(Collector):
         yield GaugeMetricFamily("radixq_broker_up", "Whether it takes jobs.", self.broker_up)
         yield GaugeMetricFamily("radixq_database_up", "Whether it answered.", bool(self.rows))
         if self.rows:  # otherwise absent, since zeros would tell an autoscaler to stop every worker
-            queues, workers = self.rows
+            queues, workers, running = self.rows
+            yield _of_processes(running)
             yield from _of_queues(queues)
             yield from _of_workers([queue.model for queue in queues], workers)
 
 
-def _rows(connection: Connection) -> tuple[list[Queue], list[WorkerStatus]]:
-    return overview.queues(connection), overview.fleet(connection)
+def _rows(connection: Connection) -> tuple[list[Queue], list[WorkerStatus], list[Process]]:
+    return overview.queues(connection), overview.fleet(connection), processes.alive(connection)
+
+
+def _of_processes(running: list[Process]) -> Metric:
+    count = GaugeMetricFamily("radixq_processes", "Live gateways and tasks.", labels=["role"])
+    for role in ProcessRole:
+        count.add_metric([role], sum(process.role == role for process in running))
+    return count
 
 
 def _of_queues(queues: list[Queue]) -> list[Metric]:

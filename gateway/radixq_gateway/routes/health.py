@@ -9,7 +9,8 @@ from radixq_gateway.auth.permissions import Access
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes.context import gateway_of
-from radixq_gateway.routes.schemas import Health, Readiness
+from radixq_gateway.routes.schemas import GatewayReadiness, Health, Readiness
+from radixq_shared.readiness import check_backends
 from radixq_shared.store import StoreUnavailable
 
 router = APIRouter()
@@ -18,10 +19,26 @@ TEMPORARY_BYTES = 1 << 20
 
 
 @router.get("/health")
+@router.get("/livez")
+@router.get("/startupz")
 @Operation(Access.PUBLIC, returns=Health)
 async def health() -> Response:
-    """The process is alive."""
+    """The process has started, and is alive."""
     return JsonResponse({"status": "ok"})
+
+
+@router.get("/readyz")
+@Operation(Access.PUBLIC, returns=GatewayReadiness, also_returns={503: GatewayReadiness})
+async def gateway_ready(request: Request) -> Response:
+    """This gateway reaches the store and the broker, so a load balancer should send it requests.
+
+    It needs no worker, since a request is what starts one. Nor does it need room on the disk, since
+    deletions make room.
+    """
+    gateway = gateway_of(request)
+    checks = await check_backends(gateway.store, gateway.broker)
+    is_ready = all(checks.values())
+    return JsonResponse({"ready": is_ready, **checks}, status_code=200 if is_ready else 503)
 
 
 @router.get("/ready")

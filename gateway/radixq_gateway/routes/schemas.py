@@ -50,10 +50,13 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
-class Readiness(BaseModel):
+class GatewayReadiness(BaseModel):
     ready: bool
     store: bool
+    broker: bool
+
+
+class Readiness(GatewayReadiness):
     disk: bool
     temporary_folder: bool
-    broker: bool
     worker: bool

@@ -10,9 +10,11 @@ from radixq_gateway.dialect import Dialects, TaskStep
 from radixq_gateway.outbound import Outbound
 from radixq_gateway.tasks import retention, webhook_delivery
 from radixq_shared.background import Background
+from radixq_shared.presence import present
 from radixq_shared.settings import RequestLimits, TaskSettings
 from radixq_shared.store import Store, StoreUnavailable, task_schedule
 from radixq_shared.store.jobs import purging
+from radixq_shared.store.processes import ProcessRole
 from radixq_shared.store.sql.disk.watch import CHECK_SECONDS
 from radixq_shared.store.task_schedule import LEASE_SECONDS, Lease, TaskKind
 
@@ -74,7 +76,8 @@ class TaskRunner:
         background.repeat(poll, every=POLL_SECONDS)
         background.repeat(self._store.check_disk, every=CHECK_SECONDS)
         try:
-            yield
+            async with present(self._store, ProcessRole.TASKS):
+                yield
         finally:
             await background.close()
 

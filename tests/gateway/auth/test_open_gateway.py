@@ -12,6 +12,7 @@ from radixq_shared.broker import MemoryBroker
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import GatewaySettings, RequestLimits
 from radixq_shared.store.tenants import keys
+from tests.support.listening import listening
 
 
 @pytest.fixture
@@ -93,5 +94,13 @@ async def test_only_a_key_lets_it_listen_beyond_loopback(db, store):
             await require_protection(everywhere, GatewaySettings(), store)
         await require_protection(everywhere, GatewaySettings(allow_open_access=True), store)
         await require_protection(everywhere, GatewaySettings(api_key="secret"), store)
+        await require_protection(everywhere, GatewaySettings(require_key=True), store)
         db(keys.create, "first", False, keys.Quota())
         await require_protection(everywhere, GatewaySettings(), store)
+
+
+async def test_require_key_closes_a_gateway_that_has_no_key_yet(db, store):
+    async with listening(db, store, require_key=True, allow_open_access=True) as server:
+        assert await status(server.http) == 401
+        key = db(keys.create, "first", False, keys.Quota())
+        assert await status(server.http, authorization=f"Bearer {key}") == 200

@@ -12,7 +12,8 @@ from tests.support.credentials import admin_token, bearer
 from tests.support.local_gateways import local_gateway
 
 LISTS = ("/v1/jobs", "/v1/chat/completions", "/v1/files", "/v1/batches")
-PUBLIC = ("/health", "/ready", "/console", "/console/", "/console/static/{path}")
+PROBES = ("/health", "/ready", "/startupz", "/livez", "/readyz")
+PUBLIC = (*PROBES, "/console", "/console/", "/console/static/{path}")
 
 
 @pytest.fixture

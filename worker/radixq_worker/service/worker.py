@@ -120,6 +120,11 @@ class Worker:
         finally:
             await self._stop()
 
+    @property
+    def is_serving(self) -> bool:
+        """It is neither stopping nor restarting its engine."""
+        return self._status.state == WorkerState.READY and self._engine.ready.is_set()
+
     def start_drain_clock(self) -> None:
         """Count the drain's timeout from now, although the worker still takes jobs."""
         self._drain_began = time.monotonic()

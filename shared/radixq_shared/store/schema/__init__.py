@@ -19,7 +19,7 @@ from radixq_shared.store.schema.conversation_tables import (
     stored_conversations,
 )
 from radixq_shared.store.schema.disk_tables import padding
-from radixq_shared.store.schema.fleet_tables import fleet, workers
+from radixq_shared.store.schema.fleet_tables import fleet, processes, workers
 from radixq_shared.store.schema.job_tables import (
     ACTIVE,
     DIRECT,
@@ -87,6 +87,7 @@ __all__ = [
     "padding",
     "past_attempts",
     "pending_turns",
+    "processes",
     "retries",
     "stored_conversations",
     "tasks",

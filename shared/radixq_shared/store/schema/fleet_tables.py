@@ -1,4 +1,4 @@
-"""The fleet and its workers."""
+"""The fleet and its processes."""
 
 from sqlalchemy import BigInteger, Boolean, Column, Integer, Table, Text
 
@@ -39,4 +39,16 @@ workers = Table(
     Column("started_at", Timestamp, nullable=False),
     Column("last_seen", Timestamp, nullable=False),
     Column("aliases", Text),  # a JSON list of the model's other names
+)
+
+# The gateways and the processes that run background tasks. One that stops removes its row.
+processes = Table(
+    "processes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("release", Text, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
 )
