@@ -1,17 +1,22 @@
 """Tells SQL that the worker is alive, and ends the attempts that SQL says should not go on."""
 
+import logging
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from radixq_shared.broker import Lane
+from radixq_shared.logs import about
 from radixq_shared.pools import Pool
 from radixq_shared.store import Store, workers
-from radixq_shared.store.workers import WorkerReport
+from radixq_shared.store.jobs import recovery
+from radixq_shared.store.workers import Ownership, WorkerReport
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.engine_client.client import EngineClient
 from radixq_worker.service.receiver import JobReceiver, UnackedJob
 from radixq_worker.service.status import WorkerStatus
+
+log = logging.getLogger(__name__)
 
 
 class Heartbeat:
@@ -54,7 +59,16 @@ class Heartbeat:
                 job.end_signal.set(AttemptEnd.CANCELLED)
             elif row.is_overdue:
                 job.end_signal.set(AttemptEnd.EXPIRED)
+        await self._disclaim(owned, had={job.work.job_id for job, _ in attempts})
         await self._hand_over_surplus()
+
+    async def _disclaim(self, owned: Mapping[str, Ownership], had: set[str]) -> None:
+        """Nobody else would touch a job that a restored database gives to a live worker."""
+        here = had | {job.work.job_id for job in self._receiver.jobs}
+        if unknown := {id: row.attempt for id, row in owned.items() if id not in here}:
+            for job_id in await self._store.write(recovery.disclaim, self._worker_id, unknown):
+                fields = about(job_id=job_id, worker=self._worker_id)
+                log.warning("Requeued, as this worker is not running it", extra=fields)
 
     def _report(self) -> WorkerReport:
         engine = self._engine

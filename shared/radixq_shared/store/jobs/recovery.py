@@ -1,6 +1,6 @@
 """The sweep's queries: what to do about jobs that the ordinary path has dropped."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from radixq_shared.jobs import CANCELLED, EXPIRED, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.store import task_schedule
 from radixq_shared.store.conversations import pending
-from radixq_shared.store.jobs import purging, strikes
+from radixq_shared.store.jobs import attempts, purging, strikes
+from radixq_shared.store.jobs.attempts import Interruption
 from radixq_shared.store.jobs.lifecycle import UNFINISHED, end_where, redispatch
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs, past_attempts, workers
 from radixq_shared.store.sql.clock import now
@@ -110,6 +111,16 @@ def restart_alone(connection: Connection) -> list[tuple[Route, Work]]:
     task_schedule.void_leases(connection)
     strikes.record_loss(connection, and_(ACTIVE))
     return redispatch(connection, ACTIVE)
+
+
+def disclaim(connection: Connection, worker: str, claims: Mapping[str, int]) -> list[str]:
+    """Requeue the jobs that SQL has running on a worker that does not have them, as after a
+    restore. `claims` has the attempt of each. The next sweep publishes them."""
+    theirs = (jobs.c.worker == worker) & (jobs.c.status == Status.RUNNING)
+    unknown = theirs & tuple_(jobs.c.id, jobs.c.attempts).in_(list(claims.items()))
+    attempts.interrupt(connection, and_(ACTIVE, unknown), Interruption.LOST)
+    requeued = redispatch(connection, ACTIVE, unknown, dispatched_at=now(-3600))
+    return [work.job_id for _, work in requeued]
 
 
 def forget_old_workers(connection: Connection) -> None:

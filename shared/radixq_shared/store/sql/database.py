@@ -118,6 +118,13 @@ class Database:
             finally:
                 connection.invalidate()  # a rollback would fail if the server has restarted
 
+    def watch_for_restores(self) -> None:
+        """For a process that has found the schema whole. An SQLite file is not restored in use."""
+        if not self.is_sqlite:
+            from radixq_shared.store.sql.postgresql.restores import RestoreWatch
+
+            RestoreWatch(self.engine)
+
     def copy_log(self) -> int:
         """Copy what readers allow of SQLite's log into the database. Returns how many pages."""
         with self.engine.connect() as connection:

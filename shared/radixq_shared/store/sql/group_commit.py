@@ -72,6 +72,7 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        database.watch_for_restores()
         self._ledger = Ledger(database)
         self._disk = DiskWatch(database)
         self._writes: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
