@@ -46,13 +46,17 @@ def opened(backends: Backends, create: bool = False) -> Iterator["Database"]:
 @contextmanager
 def changing(backends: Backends, create: bool = False) -> Iterator[tuple["Connection", "Actor"]]:
     """A transaction for the operations that commands share with the admin routes."""
-    from radixq_shared.store.audit import Actor
-
     try:
         with opened(backends, create) as database, database.writing() as connection:
-            yield connection, Actor(f"{_user()}@{socket.gethostname()}", "cli")
+            yield connection, command_actor()
     except RequestError as refusal:
         raise CommandError(str(refusal)) from None
+
+
+def command_actor() -> "Actor":
+    from radixq_shared.store.audit import Actor
+
+    return Actor(f"{_user()}@{socket.gethostname()}", "cli")
 
 
 def _user() -> str:

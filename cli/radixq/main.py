@@ -8,6 +8,7 @@ import typer
 from radixq.commands import (
     batch,
     db,
+    erase,
     gateway,
     jobs,
     keys,
@@ -36,6 +37,7 @@ app.command()(tasks.tasks)
 app.command()(batch.batch)
 app.command()(status.status)
 app.command()(sql.sql)
+app.command()(erase.erase)
 app.command()(token.token)
 app.add_typer(db.app, name="db")
 app.add_typer(teams.app, name="teams")

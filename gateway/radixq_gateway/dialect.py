@@ -10,6 +10,7 @@ from radixq_gateway.translation.endpoint import Endpoint
 from radixq_shared.jobs import Failure, Task
 from radixq_shared.settings import RequestLimits
 from radixq_shared.store import Store
+from radixq_shared.store.erasure.of_end_users import EndUser
 from radixq_shared.store.task_schedule import TaskKind
 from radixq_shared.store.tenants.webhooks import EndEvents
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:  # commands that only read jobs start faster without it
 
 TaskStep = Callable[[str], Awaitable[float | None]]  # see `tasks`
 OpenTask = Callable[[Store, RequestLimits, "Dialects"], AbstractAsyncContextManager[TaskStep]]
+# Erases an end user's lines from a dialect's files. Returns the ids of their jobs and files.
+EraseFromFiles = Callable[[Store, EndUser], Awaitable[tuple[list[str], set[str]]]]
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Dialect:
     ignored_query: Collection[str] = ()  # those that clients add to any request
     job_id_params: Collection[str] = ()  # path parameters that the log records as `job_id`
     tasks: Mapping[TaskKind, OpenTask] = field(default_factory=dict)
+    erase_from_files: EraseFromFiles | None = None
 
     def keys_in(self, headers: Mapping[str, str]) -> list[str]:
         return [key for header in self.key_headers if (key := header.key_in(headers))]

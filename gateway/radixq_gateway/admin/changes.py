@@ -31,6 +31,10 @@ class AdminBody(RequestModel):
         return {name: value for name, value in self if name in self.model_fields_set}
 
 
+def actor_of(request: Request) -> Actor:
+    return Actor(caller_of(request).key_name or TOKEN_HOLDER, "api")
+
+
 async def change(
     request: Request,
     operation: Callable[Concatenate[Connection, Actor, P], T],
@@ -38,7 +42,7 @@ async def change(
     **kwargs: P.kwargs,
 ) -> T:
     """This gateway acts on the change at once, and the others within about a second."""
-    gateway, actor = gateway_of(request), Actor(caller_of(request).key_name or TOKEN_HOLDER, "api")
-    result = await gateway.store.write(operation, actor, *args, **kwargs)
+    gateway = gateway_of(request)
+    result = await gateway.store.write(operation, actor_of(request), *args, **kwargs)
     await gateway.keyring.refresh()
     return result

@@ -2,6 +2,6 @@
 
 from fastapi import APIRouter
 
-from radixq_gateway.admin import keys, teams
+from radixq_gateway.admin import erase, keys, teams
 
-ROUTERS: tuple[APIRouter, ...] = (teams.router, keys.router)
+ROUTERS: tuple[APIRouter, ...] = (teams.router, keys.router, erase.router)

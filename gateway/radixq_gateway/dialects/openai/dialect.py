@@ -1,6 +1,7 @@
 """OpenAI's API as a `Dialect`."""
 
 from radixq_gateway.dialect import BEARER, Dialect, KeyHeader
+from radixq_gateway.dialects.openai.batches.erase import erase_lines
 from radixq_gateway.dialects.openai.batches.task import BatchTask
 from radixq_gateway.dialects.openai.chat import CHAT
 from radixq_gateway.dialects.openai.completions import COMPLETIONS
@@ -44,4 +45,5 @@ OPENAI = Dialect(
     ignored_query=["api-version", "beta"],  # from Azure's clients, and Anthropic's
     job_id_params=["completion_id", "response_id"],
     tasks={TaskKind.BATCH: BatchTask.open},
+    erase_from_files=erase_lines,
 )

@@ -1,11 +1,22 @@
 """Files, in chunks, so that every gateway can read them and none holds one whole."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from radixq_shared.store import task_schedule
 from radixq_shared.store.batch.batches import Stage
@@ -74,14 +85,23 @@ def list_files(
 
 def read_range(connection: Connection, file_id: str, start: int, size: int) -> bytes:
     """Fewer bytes come back only at the file's end."""
-    ours, chunk_start = file_chunks.c.file_id == file_id, file_chunks.c.start
-    first = select(func.max(chunk_start)).where(ours, chunk_start <= start).scalar_subquery()
-    rows = connection.execute(
-        select(chunk_start, file_chunks.c.data)
-        .where(ours, chunk_start >= first, chunk_start < start + size)
-        .order_by(chunk_start)
-    )
+    rows = connection.execute(_chunks(file_id, start, start + size))
     return b"".join(row.data[max(start - row.start, 0) : start + size - row.start] for row in rows)
+
+
+def overwrite(connection: Connection, file_id: str, patches: Mapping[int, bytes]) -> None:
+    """Replace bytes in place, by their positions. The patches should lie close together."""
+    end = max(start + len(patch) for start, patch in patches.items())
+    if not (
+        rows := connection.execute(_chunks(file_id, min(patches), end).with_for_update()).all()
+    ):
+        return  # the file is gone
+    data, first = bytearray().join(row.data for row in rows), rows[0].start
+    for start, patch in patches.items():
+        data[start - first : start - first + len(patch)] = patch
+    for start, old in rows:
+        chunk = update(file_chunks).filter_by(file_id=file_id, start=start)
+        connection.execute(chunk.values(data=bytes(data[start - first : start - first + len(old)])))
 
 
 def remove(connection: Connection, file_id: str) -> None:
@@ -103,6 +123,13 @@ def any_stored(connection: Connection, file_ids: Collection[str | None]) -> bool
     return (
         connection.scalar(select(files.c.id).where(files.c.id.in_(file_ids)).limit(1)) is not None
     )
+
+
+def _chunks(file_id: str, start: int, end: int) -> Select[int, bytes]:
+    ours, chunk_start = file_chunks.c.file_id == file_id, file_chunks.c.start
+    first = select(func.max(chunk_start)).where(ours, chunk_start <= start).scalar_subquery()
+    query = select(chunk_start, file_chunks.c.data).order_by(chunk_start)
+    return query.where(ours, chunk_start >= first, chunk_start < end)
 
 
 def _erase_one(connection: Connection, condition: ColumnElement[bool]) -> bool:

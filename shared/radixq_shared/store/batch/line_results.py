@@ -53,6 +53,12 @@ def purge_of_jobs(connection: Connection, job_ids: Collection[str]) -> None:
     connection.execute(_PURGE.where(line_results.c.job_id.in_(job_ids)))
 
 
+def purge_numbers(connection: Connection, batch_id: str, numbers: Collection[int]) -> list[str]:
+    """Remove the text of these lines, and return the ids of their jobs."""
+    theirs = _PURGE.where(line_results.c.batch_id == batch_id, line_results.c.number.in_(numbers))
+    return list(filter(None, connection.scalars(theirs.returning(line_results.c.job_id))))
+
+
 def purge_some(connection: Connection, batch_id: str, limit: int) -> int:
     """Remove the text of up to that many of a batch's lines, and return of how many.
 
