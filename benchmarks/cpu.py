@@ -1,7 +1,7 @@
 """The CPU benchmark: `python -m benchmarks.cpu`. See docs/reference/performance.md.
 
-radixq is measured through HTTP. transformers runs in this process and so pays for none: `generate`
-for one stream, and the continuous batching that its server uses for the others.
+radixq and llama.cpp's server are measured through HTTP. transformers runs in this process and so
+pays for none: `generate` for one stream, and its server's continuous batching for the others.
 """
 
 import argparse
@@ -10,6 +10,8 @@ import statistics
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,11 +20,13 @@ import torch
 from transformers import AutoModelForCausalLM, ContinuousBatchingConfig, GenerationConfig
 
 from benchmarks.http_load import stream_all
-from benchmarks.jobs import Job, Trace, measure
+from benchmarks.jobs import Job, Target, Trace, measure
 from benchmarks.processes import Role
+from benchmarks.versus.other_server import OtherServer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCENARIOS = ("single", "batch", "shared")
+LLAMA_FLAGS = "--port {port} --model {gguf} --parallel 16 --ctx-size 20480"
 
 
 def scenario(name: str, seed: int) -> list[Job]:
@@ -33,7 +37,7 @@ def scenario(name: str, seed: int) -> list[Job]:
         return [ids.randrange(100, 30000) for _ in range(count)]
 
     if name == "single":
-        return [Job(tokens(32), 256)]
+        return [Job(tokens(128), 128)]
     prefix, own = (tokens(1000), 32) if name == "shared" else ([], 128)
     return [Job(prefix + tokens(own), 64) for _ in range(16)]
 
@@ -44,6 +48,18 @@ class Served:
 
     def run(self, jobs: Sequence[Job]) -> list[Trace]:
         return stream_all(self.url, MODEL, jobs)
+
+
+@dataclass(frozen=True)
+class Together:
+    """Servers that each get the whole workload, at the same moment."""
+
+    servers: Sequence[Served]
+
+    def run(self, jobs: Sequence[Job]) -> list[Trace]:
+        with ThreadPoolExecutor() as pool:
+            runs = pool.map(lambda server: server.run(jobs), self.servers)
+            return [trace for run in runs for trace in run]
 
 
 class Transformers:
@@ -64,32 +80,66 @@ class Transformers:
         return [Trace(job, 0, [seconds], count) for job, count in zip(jobs, counts, strict=True)]
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtype", default="bfloat16")
-    parser.add_argument("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
-    parser.add_argument("--runs", type=int, default=3, help="Each figure is the median of these.")
-    parser.add_argument("--no-baseline", action="store_true", help="Leave out transformers.")
-    options = parser.parse_args()
+    add = parser.add_argument
+    add("--dtype", default="auto", help="As the worker's flag.")
+    add("--only", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    add("--runs", type=int, default=3, help="Each figure is the median of these.")
+    add("--pair", action="store_true", help="Also time two workers, each with the whole workload.")
+    add("--gguf", nargs="+", type=Path, default=[], help="Also time llama.cpp on each of these.")
+    add("--llama-server", default="llama-server", help="The path of llama.cpp's server.")
+    add("--transformers", metavar="DTYPE", help="Also time transformers in this type.")
+    return parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as scratch:
-        flags = ["--port", 0, "--data-dir", scratch, "--device", "cpu", "--dtype", options.dtype]
-        with Role(["serve", MODEL, *flags], Path(scratch) / "serve.log") as role:
-            targets: list[Served | Transformers] = [Served(role.url)]
-            if not options.no_baseline:
-                targets.append(Transformers(options.dtype))
-            for target in targets:
-                target.run([Job([100] * 8, 8)])
-            print(f"{'seconds':8}{'radixq':>10}{'transformers':>14}{'ratio':>8}")
-            for name in options.only:
-                # In turns, so that a machine that slows down does so for both.
-                rounds = [
-                    [measure(target, scenario(name, seed))["seconds"] for target in targets]
-                    for seed in range(options.runs)
-                ]
-                ours, *theirs = map(statistics.median, zip(*rounds, strict=True))
-                versus = f"{theirs[0]:14.2f}{theirs[0] / ours:8.2f}" if theirs else ""
-                print(f"{name:8}{ours:10.2f}{versus}", flush=True)
+
+def start(options: argparse.Namespace, stack: ExitStack) -> dict[str, Target]:
+    def scratch() -> Path:
+        return Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+    def serve() -> Served:
+        data = scratch()
+        flags = ["--port", 0, "--data-dir", data, "--device", "cpu", "--dtype", options.dtype]
+        return Served(stack.enter_context(Role(["serve", MODEL, *flags], data / "serve.log")).url)
+
+    alone = serve()
+    targets: dict[str, Target] = {"radixq": alone}
+    if options.pair:
+        targets["two workers"] = Together([alone, serve()])
+    for gguf in options.gguf:
+        command = [options.llama_server, *LLAMA_FLAGS.split()]
+        server = stack.enter_context(OtherServer(command, {"gguf": gguf}, scratch() / "llama.log"))
+        targets[f"llama.cpp, {gguf.name}"] = Served(server.wait_until_ready().url)
+    if options.transformers:
+        targets["transformers"] = Transformers(options.transformers)
+    return targets
+
+
+def time_scenario(name: str, targets: dict[str, Target], runs: int) -> None:
+    """In turns, so that a machine that slows down does so for all."""
+    times: dict[str, list[float]] = {label: [] for label in targets}
+    for run in range(runs):
+        for label, target in targets.items():
+            is_pair = isinstance(target, Together)  # one of which has just run this round's prompts
+            times[label].append(measure(target, scenario(name, run + runs * is_pair))["seconds"])
+    ours = statistics.median(times["radixq"])
+    for label, target in targets.items():
+        median = statistics.median(times[label])
+        copies = len(target.servers) if isinstance(target, Together) else 1
+        figures = median, min(times[label]), max(times[label]), copies * ours / median
+        print(f"{name:8}{label:32}", *(f"{figure:9.2f}" for figure in figures), flush=True)
+
+
+def main() -> None:
+    options = parse()
+    with ExitStack() as stack:
+        targets = start(options, stack)
+        for target in targets.values():
+            target.run([Job([100] * 8, 8)])
+        print("Times are in seconds. A speed is tokens a second, as a multiple of radixq's.")
+        print(f"{'':40}", *(f"{title:>9}" for title in ("median", "fastest", "slowest", "speed")))
+        for name in options.only:
+            time_scenario(name, targets, options.runs)
 
 
 if __name__ == "__main__":
