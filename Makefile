@@ -4,7 +4,7 @@ CLIENTS := .venv/clients
 INSTALL := $(BIN)/python -m pip install $(PIP_FLAGS) --constraint constraints.txt --editable
 # How many processes run tests. With 0 they run in this one, as -s and a debugger need.
 JOBS ?= auto
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 \
+PYTEST := $(BIN)/pytest --numprocesses $(JOBS) --maxprocesses 4 \
 	--dist loadgroup --no-loadscope-reorder
 
 .PHONY: serve test test-all test-clients quick lint

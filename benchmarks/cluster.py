@@ -89,7 +89,6 @@ class Cluster:
         paths = [str(self._source / name) for name in _PACKAGE_FOLDERS]
         return os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, [*paths, os.environ.get("PYTHONPATH")])),
-            "OMP_NUM_THREADS": "1",
             "RADIXQ_BROKER": self.broker_url,
             "RADIXQ_DATABASE": self.database_url,
         }

@@ -34,6 +34,8 @@ FIRST = (
     "fleet",
     "embedded",
 )
+# For the references that run in this process. Servers choose their own threads, as users' do.
+torch.set_num_threads(1)
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Read when a kernel is defined, so it must be set before any test imports one.

@@ -25,8 +25,7 @@ from tests.support.forks import Fork
 from tests.support.servers import eventually
 from tests.support.stores import Harness
 
-# Several engines share the test machine's cores, and tiny models gain nothing from threads.
-ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1"}
+ENVIRONMENT = dict(os.environ)
 
 
 def run_radixq(*arguments, launch=Fork, **environment):

@@ -153,7 +153,7 @@ def test_classes_are_those_of_transformers_pipeline(tiny_model, tmp_path, option
 def test_a_vector_that_is_not_finite_is_an_error(embedder):
     engine = make_engine(embedder)
     with torch.inference_mode():
-        engine.runner.model.embeddings[20] = torch.inf
+        engine.runner.model.weights["model.embed_tokens"].panels[0, :, 20] = torch.inf
     results = generate(engine, [request([20], 0), request([21], 0)])
     assert [bool(result.tokens[0].error) for result in results] == [True, False]
 

@@ -18,6 +18,15 @@ from tests.support.engines import overlapped
 
 
 @pytest.fixture
+def replace_kernel(monkeypatch):
+    def replace(name, kernel):
+        target = f"radixq_worker.kernels.numba.NumbaKernels.{name}"
+        monkeypatch.setattr(target, staticmethod(kernel))
+
+    return replace
+
+
+@pytest.fixture
 def benchmark_on(tiny_model):
     def run(*flags, model=None):
         sizes = ["--tokens", "256", "--passage-tokens", "32"]
@@ -49,17 +58,17 @@ def test_a_sound_engine_passes(benchmark_on, tiny_model, dtype, model, capsys, m
     }
 
 
-def test_a_broken_kernel_for_one_row_fails(benchmark_on, monkeypatch):
+def test_a_broken_kernel_for_one_row_fails(benchmark_on, replace_kernel):
     def attention(queries, cache, batch, scoring, real=pytorch.attention):
         return real(queries * (1.05 if len(queries) == 1 else 1), cache, batch, scoring)
 
-    monkeypatch.setattr(pytorch, "attention", attention)
+    replace_kernel("attention", attention)
     with pytest.raises(SystemExit, match=r"in: decode-single$"):
         benchmark_on("--scenarios", "prefill", "decode", "decode-single")
 
 
-def test_an_overflow_fails(benchmark_on, monkeypatch):
-    monkeypatch.setattr(pytorch, "attention", lambda queries, *_: queries * math.inf)
+def test_an_overflow_fails(benchmark_on, replace_kernel):
+    replace_kernel("attention", lambda queries, *_: queries * math.inf)
     with pytest.raises(SystemExit, match=r"in: prefill, decode$"):
         benchmark_on("--dtype", "float16", "--scenarios", "prefill", "decode")
 
@@ -94,13 +103,13 @@ def test_a_quantised_model_is_compared_with_a_separate_reference(
 
 
 @pytest.mark.parametrize("flags", ["--quantise fp8", "--quantise fp8-blocks", "--quantization fp8"])
-def test_rounded_activations_are_held_to_a_simulation(benchmark_on, monkeypatch, flags):
+def test_rounded_activations_are_held_to_a_simulation(benchmark_on, replace_kernel, flags):
     def coarser(x, *rest, real=pytorch.fp8_linear, **options):
         return real(x.to(torch.float8_e5m2).to(x.dtype), *rest, **options)
 
-    monkeypatch.setattr(pytorch, "has_fp8", lambda: True)
+    replace_kernel("has_fp8", lambda: True)
     benchmark_on("--scenarios", "prefill", *flags.split())
-    monkeypatch.setattr(pytorch, "fp8_linear", coarser)
+    replace_kernel("fp8_linear", coarser)
     with pytest.raises(SystemExit, match=r"in: prefill$"):
         benchmark_on("--scenarios", "prefill", *flags.split())
 

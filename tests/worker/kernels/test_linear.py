@@ -43,16 +43,6 @@ def test_every_route_of_the_pytorch_kernel_is_the_product(monkeypatch, rows, kin
     torch.testing.assert_close(pytorch.linear(x, weight), expected)
 
 
-@pytest.mark.parametrize("rows", [1, 3, 70])
-@pytest.mark.parametrize("kind", [torch.float16, torch.bfloat16], ids=str)
-def test_the_product_with_panels(monkeypatch, rows, kind):
-    monkeypatch.setattr(pytorch.panel_layout, "WIDENED_WEIGHTS", 10_000)
-    with torch.device("cpu"):
-        x, weight = torch.randn(rows, 72, dtype=kind), torch.randn(320, 72, dtype=kind)
-        actual = pytorch.linear(x, pytorch.panel_layout.cut(weight).contiguous())
-    torch.testing.assert_close(actual, (x.double() @ weight.double().T).to(kind))
-
-
 @pytest.mark.parametrize("rows", [1, 5])
 @pytest.mark.parametrize(("outputs", "inputs"), [(38, 72), (32, 2500)])
 @pytest.mark.parametrize(

@@ -1,15 +1,17 @@
 """Each decoder family against its reference, in float32 on the CPU."""
 
+import shutil
 from dataclasses import replace
 
 import pytest
 import torch
 from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 
 from radixq_worker.kernels import Activation
 from radixq_worker.models import families
 from tests.support.comparisons import TOLERANCE, scored, worst_error
-from tests.support.engines import generate, make_engine, overlapped, random_tokens
+from tests.support.engines import Reference, generate, make_engine, overlapped, random_tokens
 from tests.support.plain_models import PLAIN_MODELS
 from tests.support.tiny_models import DECODERS
 
@@ -35,6 +37,7 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
     """Under Triton's interpreter."""
     kernels = pytest.importorskip("radixq_worker.kernels.triton")
     monkeypatch.setattr("radixq_worker.engine.startup.build.kernels_for", lambda *_: kernels)
+    monkeypatch.setattr("radixq_worker.engine.startup.build._panel_dtype", lambda *_: None)
     monkeypatch.setattr(kernels.decode_attention, "TARGET_PROGRAMS", 1)
     monkeypatch.setattr(kernels.matmul, "_matvec_tile", lambda *shape: (64, 128, 4))
     folder, reference = decoder_family(family)
@@ -44,14 +47,19 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
 
 
 @pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])
-@pytest.mark.parametrize("layout", ["panel_layout", "onednn_layout"])
-def test_rearranged_weights_give_the_same_logits(decoder_family, monkeypatch, family, layout):
-    """They are meant for 16-bit types on some CPUs. In float32 a misplaced weight shows."""
-    monkeypatch.setattr(f"radixq_worker.kernels.pytorch.{layout}.is_faster", lambda dtype: True)
-    folder, reference = decoder_family(family)
+@pytest.mark.parametrize("stored", ["bfloat16", "float16", "mixed"])
+def test_weights_stay_in_16_bits_only_if_all_are_stored_so(tiny_model, tmp_path, family, stored):
+    """Either way, the answers are those of float32."""
+    folder = shutil.copytree(tiny_model(family), tmp_path / "model")
+    weights, dtype = load_file(folder / "model.safetensors"), getattr(torch, stored, torch.bfloat16)
+    narrow = {name: weight.to(dtype) for name, weight in weights.items()}
+    if stored == "mixed":
+        name, dtype = "model.layers.0.self_attn.o_proj.weight", torch.float32
+        narrow[name] = weights[name]
+    save_file(narrow, folder / "model.safetensors", {"format": "pt"})
     engine = make_engine(folder)
-    assert "model.layers.1.self_attn.q_proj" in engine.runner.model.weights
-    assert error_of(engine, reference(folder)) < TOLERANCE
+    assert engine.runner.model.weights["model.layers.1.self_attn.q_proj"].panels.dtype == dtype
+    assert error_of(engine, Reference(folder)) < TOLERANCE
 
 
 def spec_with(**changes):
@@ -159,7 +167,9 @@ def test_experts_are_saved_as_they_are_published(tiny_model, family, name):
 
 def test_groks_embedding_scale_spares_what_replaces_an_embedding(decoder_family):
     """Image features are put in after `embed`, so the scale must be there and nowhere later."""
-    decoder = make_engine(decoder_family("grok")[0]).runner.model
+    folder, _ = decoder_family("grok")
+    decoder = make_engine(folder).runner.model
     ids = torch.tensor([20, 21])
     decoder.embed(ids, out := torch.empty(2, decoder.spec.hidden_size))
-    torch.testing.assert_close(out, 7.8 * decoder.embeddings[ids])
+    stored = load_file(folder / "model.safetensors")["model.embed_tokens.weight"]
+    torch.testing.assert_close(out, 7.8 * stored[ids])

@@ -136,11 +136,7 @@ def test_a_models_own_code_is_never_run(folder, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.int8, torch.int32], ids=str)
-@pytest.mark.parametrize("rearranged", [False, True])
-def test_quantised_weights_that_the_config_does_not_mention(folder, monkeypatch, dtype, rearranged):
-    monkeypatch.setattr(
-        "radixq_worker.kernels.pytorch.onednn_layout.is_faster", lambda dtype: rearranged
-    )
+def test_quantised_weights_that_the_config_does_not_mention(folder, dtype):
     weights = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()}
     name = "model.layers.1.mlp.up_proj.weight"
     save_file(weights | {name: weights[name].to(dtype)}, folder / "model.safetensors")
@@ -187,7 +183,7 @@ def test_a_shard_is_not_opened_for_each_tensor(folder, monkeypatch, mapped, open
     spy = mock.Mock(wraps=safe_open)
     monkeypatch.setattr("radixq_worker.models.loading.weights.safe_open", spy)
     monkeypatch.setattr("radixq_worker.models.loading.weights.MAX_MAPPED_BYTES", mapped)
-    make_engine(folder)
+    make_engine(folder, dtype="bfloat16")  # float32 would first look at the stored types
     assert spy.call_count in opens
 
 

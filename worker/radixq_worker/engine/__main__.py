@@ -8,11 +8,16 @@ from radixq_shared.settings import LogSettings
 from radixq_worker.engine.server import EngineServer
 
 
+def shorten_spinning() -> None:
+    """Call it before PyTorch is imported. By default its idle threads spin for milliseconds, on
+    cores that the CPU's own kernels or another worker could use."""
+    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+
+
 def main(log_settings: str, socket_fd: str) -> None:
     logs.configure(LogSettings.model_validate_json(log_settings))
     supervision.supervise_threads()
-    # By default PyTorch's threads spin for so long that one busy core slows a step threefold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    shorten_spinning()
     server = EngineServer(int(socket_fd))
     # Imported only now, so that a service that goes away during these seconds is noticed.
     from radixq_worker.engine.startup.build import build_engine

@@ -1,8 +1,7 @@
-"""The operations that a model is made of: in Triton on CUDA, and in PyTorch elsewhere."""
+"""The operations that a model is made of: in Triton on CUDA, and in Numba on a CPU."""
 
 import torch
 
-from radixq_worker.kernels import pytorch
 from radixq_worker.kernels.fp8 import Fp8Matrix
 from radixq_worker.kernels.interface import (
     Activation,
@@ -39,7 +38,9 @@ __all__ = [
 
 def kernels_for(device: torch.device, is_deterministic: bool = False) -> Kernels:
     if device.type != "cuda":
-        return pytorch
+        from radixq_worker.kernels.numba import NumbaKernels  # importing it compiles them
+
+        return NumbaKernels(torch.get_num_threads())
     from radixq_worker.kernels import deterministic, triton  # Triton exists only on Linux
 
     if is_deterministic:

@@ -136,8 +136,8 @@ class Kernels(Protocol):
         """`x @ weight.T + bias`, with the operations that are worth fusing into it.
 
         `norm` is applied to `x` first, and `activation` to the product. With `add_to`, the
-        result is added to that tensor in place, and that tensor is returned. The PyTorch kernel
-        also takes a weight in `panel_layout` or `onednn_layout`.
+        result is added to that tensor in place, and that tensor is returned. The CPU's kernel
+        also takes a weight in panels, which may have a narrower type than `x`.
         """
 
     def packed_linear(

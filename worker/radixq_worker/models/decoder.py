@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from radixq_shared.jobs import Task
@@ -28,9 +27,7 @@ class Decoder:
         self.cache_specs: Sequence[CacheSpec] = spec.cache_specs
         self.weights = factory.weights
         self._kernels = backend.kernels
-        self.embeddings = factory.tensor(
-            f"{names.prefix}{names.embeddings}.weight", spec.vocab_size, hidden
-        )
+        self._embeddings = factory.embedding(names.prefix + names.embeddings, spec.vocab_size)
         self._rotary, self._positions = None, None
         if spec.rope:
             self._rotary = RotaryTable(spec.rope, spec.rope_dim, spec.context_length, self.device)
@@ -42,14 +39,14 @@ class Decoder:
             Block(layer, factory, f"{names.prefix}{names.layers}.{index}.")
             for index, layer in enumerate(spec.layers)
         ]
-        self._head = self.embeddings
+        self._head = self._embeddings
         if spec.task == Task.CLASSIFY:
-            self._head = factory.tensor("score.weight", spec.labels, hidden)
+            self._head = factory.embedding("score", spec.labels)
         elif spec.task == Task.GENERATE and not spec.tied_embeddings:
-            self._head = factory.tensor(f"{names.head}.weight", spec.vocab_size, hidden)
+            self._head = factory.embedding(names.head, spec.vocab_size)
 
     def embed(self, token_ids: Tensor, out: Tensor) -> None:
-        torch.index_select(self.embeddings, 0, token_ids, out=out)
+        self._embeddings.look_up(token_ids, out)
         if self.spec.embedding_scale != 1:
             out *= self.spec.embedding_scale
 
@@ -69,5 +66,5 @@ class Decoder:
         return self._kernels.normalise(hidden, self._norm)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        logits = self._kernels.linear(hidden, self._head, norm=self._norm)
+        logits = self._head.logits(hidden, self._norm)
         return logits if self.spec.logit_scale == 1 else logits.mul_(self.spec.logit_scale)

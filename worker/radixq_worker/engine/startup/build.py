@@ -32,7 +32,7 @@ from radixq_worker.kernels import kernels_for
 from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.interface import Model
 from radixq_worker.models.layers.backend import Backend
-from radixq_worker.models.loading import loader
+from radixq_worker.models.loading import loader, weights
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.models.loading.pooling_config import read_pooling
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
@@ -74,8 +74,12 @@ def _build(
     dtype, gpu = _dtype(settings.dtype, device, config), device.type == "cuda"
     if settings.deterministic:
         require_coverage(config, device, dtype)
+    if not gpu:  # PyTorch counts the cores, but not a container's quota of them
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     kernels = kernels_for(device, settings.deterministic)
-    outline = loader.ModelAndTower.allocate(config, Backend(kernels, torch.device("meta"), dtype))
+    panel_dtype = None if gpu else _panel_dtype(dtype, config, settings.load_format)
+    backend = Backend(kernels, device, dtype, panel_dtype)
+    outline = loader.ModelAndTower.allocate(config, backend._replace(device=torch.device("meta")))
     limits = _limits(config, outline.decoder, settings, device)
     if limits.has_fp8_cache and gpu and not kernels.has_fp8():
         raise CommandError("--kv-cache-dtype fp8 needs a GPU of compute capability 8.9 or later.")
@@ -91,7 +95,7 @@ def _build(
 
     grammars, masks = _start_grammars(config, settings, tokenizer, limits, device)
     log.info("Loading %s of %s weights on %s", format_size(weight_bytes), limits.dtype, device)
-    loaded = loader.ModelAndTower.allocate(config, Backend(kernels, device, dtype))
+    loaded = loader.ModelAndTower.allocate(config, backend)
     if settings.load_format == LoadFormat.DUMMY:
         loader.randomise(loaded)
     else:
@@ -192,3 +196,14 @@ def _dtype(choice: DType, device: torch.device, config: ModelConfig) -> torch.dt
         return torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native and config.hf_config.dtype != torch.float16 else torch.float16
+
+
+def _panel_dtype(dtype: torch.dtype, config: ModelConfig, load_format: LoadFormat) -> torch.dtype:
+    """Weights that are stored in 16 bits stay so, because the kernel widens them exactly."""
+    if dtype != torch.float32:
+        return dtype
+    if load_format == LoadFormat.DUMMY:
+        stored = {config.hf_config.dtype}
+    else:
+        stored = weights.matrix_types(weights.stored_in(config.folder))
+    return stored.pop() if stored in ({torch.bfloat16}, {torch.float16}) else dtype

@@ -1,4 +1,4 @@
-"""The kernels in plain PyTorch: the path on a CPU, and the reference for the Triton ones."""
+"""The kernels in plain PyTorch: the reference for the others, and part of the path on a CPU."""
 
 from radixq_worker.kernels.pytorch.elementwise import activate, normalise
 from radixq_worker.kernels.pytorch.fp8_matmul import fp8_linear, has_fp8

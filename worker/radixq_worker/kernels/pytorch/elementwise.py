@@ -9,12 +9,7 @@ from radixq_worker.kernels.interface import Activation, Norm
 
 def normalise(x: Tensor, norm: Norm) -> Tensor:
     if norm.is_rms and norm.weight.dim() == 1:
-        if x.numel() != len(norm.weight):
-            return torch.rms_norm(x, x.shape[-1:], norm.weight, norm.eps)
-        # For one row, dispatch dominates, and this calls fewer than half as many operations.
-        length = float(torch.linalg.vector_norm(x, dtype=torch.float32))
-        scale = (length * length / x.numel() + norm.eps) ** -0.5
-        return torch.addcmul(x.new_zeros(()), x, norm.weight, value=scale)
+        return torch.rms_norm(x, x.shape[-1:], norm.weight, norm.eps)
     wide = x.float()
     if norm.centred:
         wide = wide - wide.mean(-1, keepdim=True)

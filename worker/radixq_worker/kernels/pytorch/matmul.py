@@ -5,11 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from radixq_worker.kernels.interface import Activation, Norm
-from radixq_worker.kernels.pytorch import onednn_layout
 from radixq_worker.kernels.pytorch.elementwise import activate, normalise
-from radixq_worker.kernels.pytorch.panel_layout import WIDENED_WEIGHTS, multiplies_natively, product
 
 FEW_ROWS = 64
+# Weights are widened to float32 this many at a time, so that each piece stays in the CPU's cache.
+WIDENED_WEIGHTS = 1 << 19
 
 
 def linear(
@@ -29,12 +29,13 @@ def linear(
     return out if add_to is None else add_to.add_(out)
 
 
+def multiplies_natively(dtype: torch.dtype) -> bool:
+    """Without instructions for it, a 16-bit matmul is about eight times slower than float32's."""
+    return dtype == torch.bfloat16 and bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def _product(x: Tensor, weight: Tensor) -> Tensor:
     """`x @ weight.T`, by whichever of PyTorch's routes is fastest for that many rows."""
-    if weight.is_mkldnn:
-        return onednn_layout.product(x, weight)
-    if weight.dim() == 3:
-        return product(x, weight)
     if multiplies_natively(x.dtype):
         return F.linear(x, weight)
     if len(x) == 1:

@@ -1,5 +1,7 @@
 """MoE, as two matmuls for each expert that any token chose."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -12,7 +14,12 @@ from radixq_worker.kernels.pytorch.packed_matmul import packed_linear
 
 
 def fused_moe(
-    x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
+    x: Tensor,
+    router_logits: Tensor,
+    experts: Experts,
+    *,
+    add_to: Tensor | None = None,
+    linear: Callable[..., Tensor] = linear,
 ) -> Tensor:
     chosen = router_logits.argsort(dim=-1, descending=True, stable=True)[:, : experts.per_token]
     routing = router_logits.float().softmax(-1).gather(1, chosen)

@@ -12,6 +12,7 @@ class Backend(NamedTuple):
     kernels: Kernels
     device: torch.device
     dtype: torch.dtype  # of activations, and of weights that are not quantised
+    panel_dtype: torch.dtype | None = None  # if set, matrices are kept in panels of this type
 
     def empty(self, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         return torch.empty(shape, dtype=dtype or self.dtype, device=self.device)

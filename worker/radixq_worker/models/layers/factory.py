@@ -7,8 +7,9 @@ from torch import Tensor
 
 from radixq_worker.kernels import Norm
 from radixq_worker.models.layers.backend import Backend
-from radixq_worker.models.layers.cpu_linear import cpu_linear
+from radixq_worker.models.layers.embedding import DenseEmbedding, Embedding, PanelEmbedding
 from radixq_worker.models.layers.linear import DenseLinear, Linear, Projections, Quantisation
+from radixq_worker.models.layers.panel_linear import PanelLinear, fills_panels
 from radixq_worker.models.loading.weights import Weight
 
 
@@ -41,12 +42,18 @@ class LayerFactory:
         bias = self.tensor(f"{name}.bias", *shape) if spec.bias else None
         return Norm(weight, spec.eps, spec.centred, bias)
 
+    def embedding(self, name: str, rows: int) -> Embedding:
+        kind = PanelEmbedding if self.backend.panel_dtype else DenseEmbedding
+        embedding = kind(self.backend, name, rows, self.hidden_size)
+        self.weights.update(embedding.named_weights())
+        return embedding
+
     def linear(self, inputs: int, outputs: Mapping[str, int], bias: bool = False) -> Linear:
         projections = Projections(inputs, outputs, bias)
         if self.quantisation and self.quantisation.applies_to(projections):
             linear = self.quantisation.linear(self.backend, projections)
-        elif self.backend.device.type == "cpu":
-            linear = cpu_linear(self.backend, projections)
+        elif self.backend.panel_dtype and fills_panels(projections):
+            linear = PanelLinear(self.backend, projections)
         else:
             linear = DenseLinear(self.backend, projections)
         self.weights.update(linear.named_weights())

@@ -51,8 +51,9 @@ class DenseLinear:
     def __init__(self, backend: Backend, projections: Projections) -> None:
         self._kernels = backend.kernels
         self._outputs = projections.outputs
-        self._weight = backend.empty(sum(self._outputs.values()), projections.inputs)
-        self._bias = backend.empty(len(self._weight)) if projections.bias else None
+        size = sum(self._outputs.values())
+        self._weight = self._allocate(backend, size, projections.inputs)
+        self._bias = backend.empty(size) if projections.bias else None
 
     def __call__(
         self,
@@ -74,6 +75,9 @@ class DenseLinear:
 
     def as_experts(self, count: int) -> Tensor:
         return self._weight.view(count, -1, *self._weight.shape[1:])
+
+    def _allocate(self, backend: Backend, outputs: int, inputs: int) -> Tensor:
+        return backend.empty(outputs, inputs)
 
     def _named_matrices(self) -> NamedWeights:
         names = (f"{name}.weight" for name in self._outputs)

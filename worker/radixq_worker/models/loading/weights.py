@@ -124,6 +124,12 @@ def files_in(folder: Path) -> list[Path]:
     )
 
 
+def matrix_types(stored: Stored) -> set[torch.dtype]:
+    """The float types of the stored matrices. Files are mapped, so this reads no weights."""
+    tensors = (read() for read in stored.values())
+    return {tensor.dtype for tensor in tensors if tensor.dim() == 2 and tensor.dtype in FLOAT_TYPES}
+
+
 def stored_in(folder: Path) -> Stored:
     stored: dict[str, Callable[[], Tensor]] = {}
     try:

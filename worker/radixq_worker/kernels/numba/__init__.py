@@ -1,0 +1,79 @@
+"""The kernels on a CPU. Numba compiles the ones that take the time, and PyTorch's do the rest."""
+
+from torch import Tensor
+
+from radixq_worker.kernels import pytorch
+from radixq_worker.kernels.fp8 import FP8
+from radixq_worker.kernels.interface import (
+    Activation,
+    AttentionParams,
+    Experts,
+    ForwardBatch,
+    KVCache,
+    Norm,
+    Rotation,
+)
+from radixq_worker.kernels.numba import elementwise, paged_attention, rope, sampling
+from radixq_worker.kernels.numba.matmul import Matmul
+from radixq_worker.kernels.numba.threads import Threads
+
+
+class NumbaKernels:
+    """It owns threads and scratch memory, so only one thread at a time may call it."""
+
+    activate = staticmethod(pytorch.activate)
+    apply_token_bitmask = staticmethod(pytorch.apply_token_bitmask)
+    fp8_linear = staticmethod(pytorch.fp8_linear)
+    has_fp8 = staticmethod(pytorch.has_fp8)
+    packed_linear = staticmethod(pytorch.packed_linear)
+    patch_attention = staticmethod(pytorch.patch_attention)
+    resample = staticmethod(pytorch.resample)
+    top_logprobs = staticmethod(pytorch.top_logprobs)
+
+    def __init__(self, threads: int) -> None:
+        self._threads = Threads(threads)
+        self._matmul = Matmul(self._threads)
+
+    def normalise(self, x: Tensor, norm: Norm) -> Tensor:
+        return elementwise.normalise(self._threads, x, norm)
+
+    def linear(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        *,
+        norm: Norm | None = None,
+        activation: Activation | None = None,
+        add_to: Tensor | None = None,
+    ) -> Tensor:
+        if weight.dim() == 2:
+            return pytorch.linear(x, weight, bias, norm=norm, activation=activation, add_to=add_to)
+        return self._matmul(x, weight, bias, norm, activation, add_to)
+
+    def fused_moe(
+        self, x: Tensor, router_logits: Tensor, experts: Experts, *, add_to: Tensor | None = None
+    ) -> Tensor:
+        return pytorch.fused_moe(x, router_logits, experts, add_to=add_to, linear=self.linear)
+
+    def rope_and_store(
+        self,
+        qkv: Tensor,
+        rotation: Rotation | None,
+        cache: KVCache,
+        batch: ForwardBatch,
+        qk_norms: tuple[Norm, Norm] | None = None,
+    ) -> Tensor:
+        if cache.keys.dtype == FP8:
+            return pytorch.rope_and_store(qkv, rotation, cache, batch, qk_norms)
+        return rope.rope_and_store(self._threads, qkv, rotation, cache, batch, qk_norms)
+
+    def attention(
+        self, queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
+    ) -> Tensor:
+        if cache.keys.dtype == FP8:
+            return pytorch.attention(queries, cache, batch, params)
+        return paged_attention.attention(self._threads, queries, cache, batch, params)
+
+    def sample(self, logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
+        return sampling.sample(self._threads, logits, options, noise_keys)

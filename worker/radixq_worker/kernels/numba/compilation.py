@@ -1,0 +1,68 @@
+"""How these functions are compiled, and where their machine code is kept.
+
+They take addresses and not arrays, which would cost more to pass than a small kernel takes to run.
+So each kernel has one signature, and is compiled or loaded as its module is imported.
+"""
+
+import fcntl
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+
+log = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Nothing allocates or raises, and Python calls only the kernels.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_TYPES = {int: numba.int64, float: numba.float32, bool: numba.boolean}
+
+
+def compiled(function: F) -> F:
+    """For a function that only other compiled functions call."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """For a function that Python calls, with the types in its annotations. It releases the GIL."""
+    signature = tuple(_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
+    if not (folder := _cache_folder()):
+        return cast(F, numba.njit(signature, nogil=True, **_OPTIONS)(function))
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # of engines that start together, one compiles
+        numba.config.CACHE_DIR = str(folder)
+        return cast(F, numba.njit(signature, nogil=True, cache=True, **_OPTIONS)(function))
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """Its name depends on every file here, because Numba watches only a kernel's own file."""
+    here = Path(__file__).parent
+    sources = [
+        path.read_bytes() for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
+    ]
+    target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
+    name = hashlib.sha256(repr((target, sources)).encode()).hexdigest()[:16]
+    folder = platformdirs.user_cache_path("radixq") / "kernels" / name
+    try:
+        if not folder.exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            log.info("Compiling the CPU's kernels, once, into %s", folder)
+        (folder / "lock").touch()
+    except OSError as error:
+        log.warning("The CPU's kernels will be compiled again at the next start: %s", error)
+        return None
+    return folder

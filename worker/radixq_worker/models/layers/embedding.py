@@ -1,0 +1,52 @@
+"""A matrix with a row for each token or label: the embeddings, the head, or both if tied."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from radixq_worker.kernels import Norm
+from radixq_worker.kernels.panels import PANEL_WIDTH
+from radixq_worker.models.layers.backend import Backend
+from radixq_worker.models.layers.panel_linear import PanelWeight, empty_panels
+from radixq_worker.models.loading.weights import NamedWeights
+
+
+class Embedding(Protocol):
+    def look_up(self, ids: Tensor, out: Tensor) -> None: ...
+
+    def logits(self, hidden: Tensor, norm: Norm) -> Tensor: ...
+
+    def named_weights(self) -> NamedWeights: ...
+
+
+class DenseEmbedding:
+    def __init__(self, backend: Backend, name: str, rows: int, width: int) -> None:
+        self._kernels = backend.kernels
+        self._name = name
+        self._weight = backend.empty(rows, width)
+
+    def look_up(self, ids: Tensor, out: Tensor) -> None:
+        torch.index_select(self._weight, 0, ids, out=out)
+
+    def logits(self, hidden: Tensor, norm: Norm) -> Tensor:
+        return self._kernels.linear(hidden, self._weight, norm=norm)
+
+    def named_weights(self) -> NamedWeights:
+        yield f"{self._name}.weight", self._weight
+
+
+class PanelEmbedding:
+    def __init__(self, backend: Backend, name: str, rows: int, width: int) -> None:
+        self._kernels = backend.kernels
+        self._weight = PanelWeight(name, rows, empty_panels(backend, rows, width))
+
+    def look_up(self, ids: Tensor, out: Tensor) -> None:
+        out.copy_(self._weight.panels[ids // PANEL_WIDTH, :, ids % PANEL_WIDTH])
+
+    def logits(self, hidden: Tensor, norm: Norm) -> Tensor:
+        padded = self._kernels.linear(hidden, self._weight.panels, norm=norm)
+        return padded[:, : self._weight.outputs].contiguous()
+
+    def named_weights(self) -> NamedWeights:
+        yield self._weight.name, self._weight
