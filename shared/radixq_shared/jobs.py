@@ -313,6 +313,12 @@ class Outcome(Struct, frozen=True):
 
 CANCELLED = Failure(status=400, code="cancelled", message="The request was cancelled.")
 EXPIRED = Failure(status=504, code="expired", message="The request did not end by its deadline.")
+OUT_OF_BUDGET = Failure(
+    429,
+    "insufficient_quota",
+    "Your team has spent its monthly budget. It is renewed on the first of the month, in UTC, "
+    "or an admin can raise it.",
+)
 PURGED = Failure(status=410, code="result_purged", message="The result is no longer stored.")
 INTERRUPTED = Failure(
     status=500,

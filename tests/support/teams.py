@@ -2,10 +2,12 @@
 
 import json
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 from radixq_gateway.dialects.openai.batches.task import BatchTask
 from radixq_gateway.dialects.registry import DIALECTS
 from radixq_shared.store.batch import batches
+from radixq_shared.store.sql.clock import month_start
 from tests.support.batches import CHAT, jsonl
 from tests.support.credentials import admin_token, bearer
 from tests.support.local_gateways import local_gateway
@@ -62,3 +64,12 @@ class Company:
 
 def refusal(response):
     return response.status_code, response.json()["error"]["code"]
+
+
+def stop_the_month(monkeypatch, start=datetime(2020, 1, 1, tzinfo=UTC)):
+    """In this process, the month began at `start` and does not end."""
+    text = f"{start:%Y-%m-%d} 00:00:00.000000"
+    for dialect, sql in {"sqlite": f"'{text}'", "postgresql": f"timestamptz '{text}Z'"}.items():
+        monkeypatch.setitem(
+            month_start._compiler_dispatcher.specs, dialect, lambda *_, sql=sql, **__: sql
+        )

@@ -103,7 +103,7 @@ def cancel(job_id: JobId, backends: Backends) -> None:
 def retry(job_id: JobId, backends: Backends) -> None:
     """Run a failed, cancelled or expired job again, under the same id."""
     from radixq_gateway.dialects.registry import DIALECTS
-    from radixq_shared.store.jobs import records
+    from radixq_shared.store.jobs import costs, records
 
     with opened(backends) as database, database.writing() as connection:
         job = _find(connection, job_id)
@@ -111,6 +111,8 @@ def retry(job_id: JobId, backends: Backends) -> None:
             raise CommandError("The job is a line of a batch. Send that line in a new batch.")
         if job.outcome is None and job.finished_at:
             raise CommandError("The job's prompt is no longer stored.")
+        if costs.is_in_closed_month(connection, job.id):
+            raise CommandError("The job is in an earlier month's cost report. Send it again.")
         if not records.retry(connection, job.id, DIALECTS.end_events):
             raise CommandError(f"The job is {job.status}, so it cannot be retried.")
 

@@ -78,8 +78,8 @@ def change(
 @app.command("list")
 @with_flags
 def list_teams(backends: Backends, format: FormatOption = Format.TABLE) -> None:
-    """List the teams, including those that keys have to themselves."""
-    from radixq_shared.store.tenants import teams
+    """List the teams, keys' own too. `spent` is for this month, and shown with a budget."""
+    from radixq_shared.store.tenants import budgets, teams
     from radixq_shared.store.tenants.tenants import Quota
 
     with opened(backends) as database, database.reading() as connection:
@@ -88,6 +88,7 @@ def list_teams(backends: Backends, format: FormatOption = Format.TABLE) -> None:
                 team.name,
                 None if team.models is None else ",".join(sorted(team.models)),
                 team.monthly_budget,
+                budgets.spent_this_month(connection, team.id),
                 *astuple(team.quota),
                 team.max_stored_bytes,
                 team.suspended_at,
@@ -95,7 +96,7 @@ def list_teams(backends: Backends, format: FormatOption = Format.TABLE) -> None:
             for team in teams.read_all(connection)
         ]
     limits = [*(field.name for field in fields(Quota)), "max_stored_bytes"]
-    print_rows(["name", "models", "monthly_budget", *limits, "suspended_at"], rows, format)
+    print_rows(["name", "models", "monthly_budget", "spent", *limits, "suspended_at"], rows, format)
 
 
 @app.command()

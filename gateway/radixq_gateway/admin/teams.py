@@ -15,7 +15,7 @@ from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.routes.pagination import page_response
 from radixq_gateway.routes.schemas import Page
 from radixq_gateway.translation.draft import Json
-from radixq_shared.store.tenants import team_changes, teams
+from radixq_shared.store.tenants import budgets, team_changes, teams
 from radixq_shared.store.tenants.teams import Team
 from radixq_shared.teams import Budget, Limit, ModelNames
 
@@ -44,6 +44,7 @@ class TeamObject(BaseModel):
     name: str
     models: list[str] | None
     monthly_budget: str | None
+    spent: str | None
     requests_per_minute: int | None
     tokens_per_minute: int | None
     max_in_flight: int | None
@@ -95,13 +96,16 @@ async def resume_team(name: str, request: Request) -> Response:
 
 
 async def _json(request: Request, team: Team) -> Json:
-    budget = team.monthly_budget
+    budget, spent = team.monthly_budget, None
+    if budget is not None:
+        spent = await gateway_of(request).store.browse(budgets.spent_this_month, team.id)
     return {
         "id": team.id,
         "object": "team",
         "name": team.name,
         "models": None if team.models is None else sorted(team.models),
         "monthly_budget": None if budget is None else f"{budget:f}",
+        "spent": None if spent is None else f"{spent:f}",
         **asdict(team.quota),
         "max_stored_bytes": team.max_stored_bytes,
         "suspended_at": seconds(team.suspended_at),

@@ -14,7 +14,7 @@ from radixq_gateway.observability.middleware import note
 from radixq_gateway.translation.parsing import validation_failure
 from radixq_shared.broker import BrokerUnavailable
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import Failure
+from radixq_shared.jobs import OUT_OF_BUDGET, Failure
 from radixq_shared.logs import about
 from radixq_shared.store import StoreFull, StoreUnavailable, TooManyCopies
 
@@ -32,8 +32,8 @@ async def handle(request: Request, error: Exception) -> Response:
     headers = dict(error.headers or {}) if isinstance(error, RequestError | HTTPException) else {}
     if failure.status == 503:
         headers["retry-after"] = "2"
-    elif failure.status >= 500 or failure.status == 409:
-        # Or an SDK would repeat a job that is still running, or one that crashes engines.
+    elif failure.status >= 500 or failure.status == 409 or failure.code == OUT_OF_BUDGET.code:
+        # Or an SDK would repeat a job that is still running, crashes engines or cannot be paid for.
         headers["x-should-retry"] = "false"
     dialect: Dialect = request.scope["dialect"]
     return JsonResponse(dialect.error_body(failure), failure.status, headers)

@@ -1,7 +1,7 @@
 """The last refusals, and the commit after which a job will run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from msgspec import structs
@@ -12,11 +12,12 @@ from radixq_gateway.fleet.backlog import BacklogPublisher
 from radixq_gateway.jobs import rate_limits
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import OUT_OF_BUDGET
 from radixq_shared.store import Store
-from radixq_shared.store.jobs import lifecycle
+from radixq_shared.store.jobs import costs, lifecycle
 from radixq_shared.store.jobs.lifecycle import NewJob
 from radixq_shared.store.sql.merging import mergeable
-from radixq_shared.store.tenants import spending
+from radixq_shared.store.tenants import budgets, spending
 from radixq_shared.store.tenants.keys import Quota
 
 
@@ -68,20 +69,47 @@ class _Acceptance:
 def _accept(
     connection: Connection, acceptances: Sequence[_Acceptance]
 ) -> list[Receipt | RequestError]:
-    """Only jobs that depend on nothing in SQL share a statement."""
-    plain = [each for each in acceptances if not each.is_limited]
+    """Only jobs that no rate limit applies to share a statement."""
+    checked = _within_budgets(connection, acceptances)
+    plain = [each for each in checked if isinstance(each, _Acceptance) and not each.is_limited]
     arrivals = [lifecycle.Arrival(each.job, each.reply_to) for each in plain]
     created_at = (
         dict(zip(plain, lifecycle.accept.run_all(connection, arrivals), strict=True))
         if plain
         else {}
     )
-    return [
-        Receipt(created_at[each], each.job.held, {})
-        if each in created_at
-        else _accept_alone(connection, each)
-        for each in acceptances
-    ]
+
+    def answer(each: _Acceptance | RequestError) -> Receipt | RequestError:
+        if isinstance(each, RequestError):
+            return each
+        if each in created_at:
+            return Receipt(created_at[each], each.job.held, {})
+        return _accept_alone(connection, each)
+
+    return [answer(each) for each in checked]
+
+
+def _within_budgets(
+    connection: Connection, acceptances: Sequence[_Acceptance]
+) -> list[_Acceptance | RequestError]:
+    """Refuse or hold the jobs that their teams' budgets have no room for."""
+    jobs = [each.job for each in acceptances if each.job.has_budget]
+    # Teams are locked in one order, so that two gateways do not deadlock.
+    balances = {t: budgets.lock(connection, t) for t in sorted({job.tenant for job in jobs})}
+    prices = {model: costs.read_prices(connection, model) for model in {job.model for job in jobs}}
+
+    def check(acceptance: _Acceptance) -> _Acceptance | RequestError:
+        job = acceptance.job
+        if not (job.has_budget and (balance := balances[job.tenant])):
+            return acceptance
+        if balance.is_spent:
+            return RequestError.from_failure(OUT_OF_BUDGET)
+        max_cost = prices[job.model].at_most(job.max_prompt_tokens, job.max_completion_tokens)
+        if job.held or balance.reserve(max_cost):
+            return acceptance
+        return replace(acceptance, job=structs.replace(job, held=True, worker=None))
+
+    return [check(each) for each in acceptances]
 
 
 def _accept_alone(connection: Connection, acceptance: _Acceptance) -> Receipt | RequestError:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from msgspec import structs
 from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
@@ -12,7 +11,7 @@ from radixq_gateway.images.loader import ImageLoader
 from radixq_gateway.jobs import conversations
 from radixq_gateway.jobs.archive import StoredArchive
 from radixq_gateway.jobs.continuation import continue_from
-from radixq_gateway.jobs.rate_limits import estimate_tokens
+from radixq_gateway.jobs.estimates import with_estimates
 from radixq_gateway.jobs.resolver import Resolver
 from radixq_gateway.jobs.result_limit import within_result_limit
 from radixq_gateway.translation.draft import (
@@ -68,6 +67,7 @@ class JobBuilder:
             cache_key=draft.cache_key,
             tenant=caller.tenant,
             key_name=caller.key_name,
+            has_budget=caller.has_budget,
         )
         if draft.continues is not None:
             assert endpoint.continuation
@@ -76,8 +76,7 @@ class JobBuilder:
             )
         if draft.turn:
             job = await self._store.read(conversations.join, job, draft.turn)
-        estimate = estimate_tokens(job.request, model.context_length)
-        return place(structs.replace(job, estimated_tokens=estimate), model)
+        return place(with_estimates(job, model.context_length), model)
 
     async def check(self, messages: list[DraftMessage], caller: Caller) -> None:
         """Refuse now the images and files for which every job with these messages would be."""

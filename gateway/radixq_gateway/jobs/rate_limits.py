@@ -2,23 +2,9 @@
 
 from math import ceil
 
-import msgspec
-
 from radixq_shared.errors import RequestError
-from radixq_shared.jobs import JobRequest
 from radixq_shared.store.tenants.spending import Spending
 from radixq_shared.store.tenants.tenants import Quota
-
-BYTES_PER_TOKEN = 4
-ASSUMED_ANSWER_TOKENS = 256
-
-
-def estimate_tokens(request: JobRequest, context_length: int) -> int:
-    """A gateway has no tokenizer. The true count replaces this when the job ends."""
-    prompts = len(msgspec.msgpack.encode(request.prompts)) // BYTES_PER_TOKEN
-    limit = request.sampling.max_tokens
-    answer = ASSUMED_ANSWER_TOKENS if limit is None else min(limit, context_length)
-    return prompts + request.num_choices * answer
 
 
 def refusal(quota: Quota, spent: Spending) -> RequestError | None:

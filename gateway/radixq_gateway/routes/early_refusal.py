@@ -1,4 +1,4 @@
-"""Refusing a key that is at its rate limit before its large body is read."""
+"""Refusing a key that is at its rate limit or out of budget before its large body is read."""
 
 import asyncio
 from contextlib import suppress
@@ -14,8 +14,9 @@ from radixq_gateway.jobs import rate_limits
 from radixq_gateway.jobs.idempotency import idempotency_key
 from radixq_gateway.routes.context import caller_of, gateway_of
 from radixq_shared.errors import RequestError
+from radixq_shared.jobs import OUT_OF_BUDGET
 from radixq_shared.store.jobs import records
-from radixq_shared.store.tenants import spending
+from radixq_shared.store.tenants import budgets, spending
 from radixq_shared.store.tenants.tenants import Quota
 
 LINGER_SECONDS = 30
@@ -24,14 +25,18 @@ LINGER_SECONDS = 30
 async def early_refusal(request: Request) -> Response | None:
     """A small body costs less than the query, so its key is checked only with its job's commit."""
     caller = caller_of(request)
-    if not may_be_large(request) or caller.quota == Quota():
+    if not may_be_large(request) or (caller.quota == Quota() and not caller.has_budget):
         return None
     refusal = await gateway_of(request).store.read(_refusal, caller, idempotency_key(request))
     return _Lingering(await errors.handle(request, refusal)) if refusal else None
 
 
 def _refusal(connection: Connection, caller: Caller, key: str | None) -> RequestError | None:
-    refusal = rate_limits.refusal(caller.quota, spending.read(connection, caller.tenant))
+    refusal = None
+    if caller.has_budget and budgets.is_spent(connection, caller.tenant):
+        refusal = RequestError.from_failure(OUT_OF_BUDGET)
+    elif caller.quota != Quota():
+        refusal = rate_limits.refusal(caller.quota, spending.read(connection, caller.tenant))
     # A repeat makes no job. It is looked for last, as its first copy may have just used the limit.
     if refusal and key and records.is_idempotency_key_used(connection, caller.tenant, key):
         return None

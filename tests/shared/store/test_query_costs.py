@@ -17,7 +17,7 @@ from radixq_shared.store.jobs.lifecycle import Content
 from radixq_shared.store.reports import activity, overview
 from radixq_shared.store.schema import jobs
 from radixq_shared.store.sql.paging import Window
-from radixq_shared.store.tenants import keys, spending, storage, webhooks
+from radixq_shared.store.tenants import budgets, keys, spending, storage, webhooks
 from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.stores import Harness
 
@@ -37,7 +37,8 @@ def db(tmp_path_factory):
         db(keys.create, "k", False, keys.Quota())
         with database.writing() as connection:  # the id that a key of the first release has
             connection.exec_driver_sql(
-                "INSERT INTO tenants (id, requests_per_minute) VALUES ('key:k', 1)"
+                "INSERT INTO tenants (id, requests_per_minute, monthly_budget) "
+                "VALUES ('key:k', 1, 1)"
             )
             connection.exec_driver_sql("UPDATE api_keys SET tenant = 'key:k'")
         db(keys.create, "other", False, keys.Quota())
@@ -50,6 +51,7 @@ def db(tmp_path_factory):
             "finished_at": long_ago,
             "day": long_ago.date(),
             "completion_tokens": 1,
+            "input_price": 1,
         }
         rows = [
             old | {"id": str(n), "created_at": long_ago - timedelta(seconds=n)}
@@ -83,6 +85,7 @@ def db(tmp_path_factory):
         (webhooks.announce_ended_jobs, 10, JOB_EVENTS_ONLY),
         (spending.lock_and_count, "key:k"),
         (spending.batch_allowance, "key:k"),
+        (budgets.lock, "key:k"),
         (storage.measure, "other"),
         (images.release_loose,),
         (records.with_idempotency_key, "key:k", "a"),

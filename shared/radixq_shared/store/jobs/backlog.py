@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, func, select
 
 from radixq_shared.broker import Lane, Route
-from radixq_shared.jobs import Status
+from radixq_shared.jobs import OUT_OF_BUDGET, Outcome, Status
 from radixq_shared.messages import Work
 from radixq_shared.pools import ServedModel, choose_pool
 from radixq_shared.store.batch import batches
-from radixq_shared.store.jobs.lifecycle import redispatch
+from radixq_shared.store.jobs.costs import MAX_COST
+from radixq_shared.store.jobs.lifecycle import end_where, redispatch
 from radixq_shared.store.jobs.routing import NEEDS, needs_of
 from radixq_shared.store.schema import ACTIVE, DIRECT, HELD, jobs
-from radixq_shared.store.tenants import spending
+from radixq_shared.store.tenants import budgets, spending
+
+FAILED_AT_ONCE = 500
 
 
 class Flow(NamedTuple):
@@ -68,16 +71,20 @@ def queue_held(
     connection: Connection, flow: Flow, slots: int, model: ServedModel | None = None
 ) -> list[tuple[Route, Work]]:
     """Take a flow's next held jobs until they fill that many slots, and return what to publish."""
+    if (balance := budgets.lock(connection, flow.tenant)) and balance.is_spent:
+        _fail_some(connection, flow)
+        return []
     # A key's other jobs were checked against its limits when they were accepted.
     allowance = spending.batch_allowance(connection, flow.tenant) if flow.batch_id else None
     first = select(*jobs.c["id", "choices", "pool", "estimated_tokens"], *NEEDS).where(_held(flow))
+    first = first.add_columns(MAX_COST.label("max_cost"))
     first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
     rows = connection.execute(first.with_for_update(skip_locked=True)).all()
     if allowance:
         rows = rows[: allowance.affordable([row.estimated_tokens for row in rows])]
     by_pool: defaultdict[str | None, list[str]] = defaultdict(list)
     for row in rows:
-        if slots <= 0:
+        if slots <= 0 or (balance and not balance.reserve(int(row.max_cost or 0))):
             break
         slots -= row.choices
         by_pool[_pool_for(row, model) if model else row.pool].append(row.id)
@@ -100,6 +107,12 @@ def promote(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route,
             job_ids.append(job_id)
         slots -= choices
     return redispatch(connection, jobs.c.id.in_(job_ids), lane=Lane.RESUMED)
+
+
+def _fail_some(connection: Connection, flow: Flow) -> None:
+    held = select(jobs.c.id).where(_held(flow)).limit(FAILED_AT_ONCE)
+    job_ids = connection.scalars(held.with_for_update(skip_locked=True)).all()
+    end_where(connection, jobs.c.id.in_(job_ids), Outcome(Status.FAILED, error=OUT_OF_BUDGET))
 
 
 def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:

@@ -39,7 +39,7 @@ from radixq_shared.store.schema import (
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.paging import Window, owned, page
-from radixq_shared.store.tenants import webhooks
+from radixq_shared.store.tenants import budgets, webhooks
 from radixq_shared.store.tenants.webhooks import EndEvents
 
 RETRY_SECONDS = 86_400  # until a retried job's new deadline
@@ -215,6 +215,7 @@ def retry(connection: Connection, job_id: str, events: EndEvents) -> bool:
     ended = select(*jobs.c["id", "dispatch", "status", "finished_at"], now()).where(wanted)
     connection.execute(insert(retries).from_select(retries.c.keys(), ended))
     usage.set_aside(connection, job_id)
+    budgets.count_again(connection, job_id)
     connection.execute(update(jobs).where(wanted).values(values))
     contents = update(job_contents).where(job_contents.c.job_id == job_id)
     connection.execute(contents.values(outcome=None, answer=None))

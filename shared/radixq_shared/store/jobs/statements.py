@@ -36,7 +36,8 @@ from sqlalchemy import (
 from sqlalchemy.types import TypeEngine
 
 from radixq_shared.jobs import Status
-from radixq_shared.store.schema import checkpoints, job_contents, jobs
+from radixq_shared.store.jobs import costs
+from radixq_shared.store.schema import checkpoints, job_contents, jobs, models
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now, today
 from radixq_shared.store.sql.json_rows import MAX_CHARACTERS, Rows, json_rows, portions
@@ -45,7 +46,7 @@ _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
     *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
-    *("request_bytes", "request_id"),
+    *("request_bytes", "request_id", "max_prompt_tokens", "max_completion_tokens"),
 )
 _CONTENT = (
     *("job_id", "prompt", "request", "request_digest", "metadata", "options"),
@@ -145,8 +146,10 @@ def _insertion(dialect: str) -> list[Executable]:
         "status": _constant(Status.QUEUED),
         "day": today(),
         "deadline": now(states.c.timeout),
+        **costs.list_prices(states.c.batch_id)._asdict(),
     }
-    of_jobs = insert(jobs).from_select(list(values), select(*values.values()))
+    priced = states.outerjoin(models, models.c.name == states.c.model)
+    of_jobs = insert(jobs).from_select(list(values), select(*values.values()).select_from(priced))
     of_contents = insert(job_contents).from_select(_CONTENT, select(contents))
     created = of_jobs.returning(jobs.c.id, jobs.c.created_at)
     return [created, of_contents] if dialect == "sqlite" else [created.add_cte(of_contents.cte())]

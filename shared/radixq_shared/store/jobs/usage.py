@@ -12,7 +12,7 @@ from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, select, update
 
 from radixq_shared.jobs import Status, Usage
-from radixq_shared.store.jobs import checkpoints
+from radixq_shared.store.jobs import checkpoints, costs
 from radixq_shared.store.schema import jobs
 from radixq_shared.store.sql import codec
 
@@ -58,6 +58,7 @@ def set_aside(connection: Connection, job_id: str) -> None:
     earlier = Usage(*connection.execute(select(*_COUNTS).where(this_job)).one())
     values = {"earlier_usage": codec.encode(earlier), "partial_usage": None}
     connection.execute(update(jobs).where(this_job).values(values))
+    costs.waive(connection, job_id, earlier)
 
 
 def _decode(stored: str | None) -> Usage:

@@ -22,6 +22,7 @@ from radixq_shared.store.schema.disk_tables import padding
 from radixq_shared.store.schema.fleet_tables import fleet, processes, workers
 from radixq_shared.store.schema.job_tables import (
     ACTIVE,
+    CHARGED,
     DIRECT,
     ENDED,
     HELD,
@@ -52,6 +53,7 @@ from radixq_shared.store.schema.turn_tables import turn_images, turns
 
 __all__ = [
     "ACTIVE",
+    "CHARGED",
     "DIRECT",
     "ENDED",
     "HELD",

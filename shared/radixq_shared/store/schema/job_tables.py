@@ -31,6 +31,7 @@ LISTED = text("lane != 'batch'")
 IN_BATCH = text("batch_id IS NOT NULL")
 LINE = text("lane = 'batch'")  # the same jobs as `IN_BATCH`, for listings
 ENDED = text("completion_tokens IS NOT NULL")  # like `LISTED`, a condition of its own
+CHARGED = text("input_price IS NOT NULL AND finished_at IS NOT NULL")
 UNSUCCESSFUL = text("error_code IS NOT NULL")
 KEPT = text("content = 'kept'")
 SPENT = text("key_name IS NOT NULL AND finished_at IS NOT NULL AND rank IS NULL")
@@ -104,6 +105,13 @@ jobs = Table(
     Column("conversation_id", Text),  # the stored conversation that it adds a turn to
     Column("request_id", Text),  # of the HTTP request that made it
     Column("finish_reason", Text),  # null from older workers, for which the view reads the outcome
+    # See `costs` for these. The prices are null if its model had none.
+    Column("input_price", BigInteger),
+    Column("cached_price", BigInteger),
+    Column("output_price", BigInteger),
+    Column("waived_cost", BigInteger),
+    Column("max_prompt_tokens", BigInteger),  # for budgets, until it ends
+    Column("max_completion_tokens", BigInteger),
     Index("ix_jobs_created_at", "created_at"),
     Index("ix_jobs_request_id", REQUEST_ID),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
@@ -115,9 +123,12 @@ jobs = Table(
     _partial("ix_jobs_ended", "finished_at", where=ENDED),
     _partial(
         "ix_jobs_usage",
-        *("day", "model", "key_name", "prompt_tokens", "cached_tokens", "completion_tokens"),
+        *("day", "model", "key_name", "tenant"),
+        *("prompt_tokens", "cached_tokens", "completion_tokens"),
+        *("input_price", "cached_price", "output_price", "waived_cost"),
         where=ENDED,
     ),
+    _partial("ix_jobs_charged", "tenant", "finished_at", where=CHARGED),
     _partial("ix_jobs_spent", "key_name", "finished_at", where=SPENT),
     _partial("ix_jobs_of_batch", "batch_id", "status", where=IN_BATCH),
     _partial("ix_jobs_lines", "batch_id", "created_at", where=LINE),

@@ -33,6 +33,9 @@ tenants = Table(
     Column("models", Text),  # a JSON list
     Column("monthly_budget", FixedPoint(6)),
     Column("suspended_at", Timestamp),
+    # See `budgets` for these. The tally is a whole number, which may be too large for a BIGINT.
+    Column("tally", Text),
+    Column("tallied_until", Timestamp),
     Index("ix_tenants_team", "team", unique=True),
 )
 

@@ -85,3 +85,20 @@ def _postgresql_today(element: today, compiler: SQLCompiler, **options: Any) -> 
 @compiles(today, "sqlite")
 def _sqlite_today(element: today, compiler: SQLCompiler, **options: Any) -> str:
     return "date('now')"
+
+
+class month_start(FunctionElement[datetime]):
+    """Of this month, in UTC."""
+
+    type = Timestamp()
+    inherit_cache = True
+
+
+@compiles(month_start, "postgresql")
+def _postgresql_month(element: month_start, compiler: SQLCompiler, **options: Any) -> str:
+    return "date_trunc('month', statement_timestamp(), 'UTC')"
+
+
+@compiles(month_start, "sqlite")
+def _sqlite_month(element: month_start, compiler: SQLCompiler, **options: Any) -> str:
+    return "strftime('%Y-%m-01 00:00:00.000000', 'now')"

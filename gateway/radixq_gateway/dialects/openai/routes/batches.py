@@ -17,11 +17,12 @@ from radixq_gateway.routes.schemas import Page
 from radixq_gateway.translation.draft import Json
 from radixq_shared.errors import RequestError, refuse
 from radixq_shared.ids import new_id
-from radixq_shared.jobs import Status
+from radixq_shared.jobs import OUT_OF_BUDGET, Status
 from radixq_shared.store import Store
 from radixq_shared.store.batch import batches, files
 from radixq_shared.store.batch.batches import Batch, NewBatch, Stage, Totals
 from radixq_shared.store.sql.paging import Window
+from radixq_shared.store.tenants import budgets
 
 router = APIRouter(prefix="/v1/batches")
 
@@ -78,6 +79,8 @@ async def _create(request: Request, wanted: BatchRequest, idempotency: Idempoten
     if file.purpose != "batch":
         refuse("input_file_id", "must name a file whose purpose is `batch`")
     gateway, caller = gateway_of(request), caller_of(request)
+    if caller.has_budget and await gateway.store.read(budgets.is_spent, caller.tenant):
+        raise RequestError.from_failure(OUT_OF_BUDGET)
     new = NewBatch(
         id=new_id("batch_"),
         tenant=caller.tenant,
