@@ -49,7 +49,7 @@ def answer_queued(db, tokens):
 
 async def until(condition):
     async with asyncio.timeout(60):
-        while not condition():
+        while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
 
 

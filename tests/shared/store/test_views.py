@@ -114,10 +114,10 @@ def test_usage_is_by_day_model_and_key(db):
     db.sql(f"UPDATE jobs SET day = '2020-01-01' WHERE id = '{old.job_id}' RETURNING id")
     rows = db.sql("SELECT * FROM usage_daily ORDER BY day, model, key_name")
     assert [(str(day), *rest) for day, *rest in rows] == [
-        ("2020-01-01", "m", "a", 1, 10, 4, 2),
-        ("2020-01-02", "m", "a", 2, 20, 8, 4),
-        ("2020-01-02", "m", "b", 1, 0, 0, 0),
-        ("2020-01-02", "n", "a", 1, 10, 4, 2),
+        ("2020-01-01", "m", "a", 1, 10, 4, 2, None, 0),
+        ("2020-01-02", "m", "a", 2, 20, 8, 4, None, 0),
+        ("2020-01-02", "m", "b", 1, 0, 0, 0, None, 0),
+        ("2020-01-02", "n", "a", 1, 10, 4, 2, None, 0),
     ]
 
 
