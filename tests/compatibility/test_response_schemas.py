@@ -118,6 +118,8 @@ async def server_information(call):
     paths = "/health /ready /metrics /v1/models /v1/models/m /flush_cache /model_info /server_info"
     for path in (*paths.split(), "/get_model_info", "/get_server_info", "/get_server_args"):
         await call("GET", path)
+    for path in ("/startupz", "/livez", "/readyz"):
+        await call("GET", path)
     await call("POST", "/flush_cache")
     await call("GET", "/v1/models/none", 404)
 
@@ -243,6 +245,22 @@ async def webhooks(call, url):
     await call("DELETE", path)
 
 
+async def teams_and_keys(call):
+    """The first key ends the admin token."""
+    root = await call("POST", "/admin/keys", json={"name": "root", "admin": True})
+    call.server.http.headers.update(bearer(root["secret"]))
+    await call("POST", "/admin/teams", json={"name": "a", "models": ["m"], "monthly_budget": 1})
+    await call("POST", "/admin/keys", json={"name": "b"})
+    await call("POST", "/admin/keys/b/expire", json={"expires_at": None})
+    for path in ("teams/a", "teams/a/suspend", "teams/a/resume"):
+        await call("POST", f"/admin/{path}", json={})
+    for verb in ("rotate", "limit", "suspend", "resume", "revoke"):
+        await call("POST", f"/admin/keys/b/{verb}", json={})
+    for path in ("teams", "teams/a", "keys", "keys/b"):
+        await call("GET", f"/admin/{path}")
+    await call("POST", "/admin/erase", json={"team": "a"})
+
+
 def response_fields(document):
     """The name and schema of every field that a response can have."""
     definitions, seen = document["components"]["schemas"], set()
@@ -270,6 +288,7 @@ async def test_every_route(call, tiny_model):
     await counting(call, tiny_model("llama"))
     with receiving() as receiver:
         await webhooks(call, receiver.url)
+    await teams_and_keys(call)
 
     checked, paths = call.conformance, call.conformance.document["paths"]
     assert checked.succeeded == {(path, method) for path in paths for method in paths[path]}
