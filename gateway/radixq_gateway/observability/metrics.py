@@ -30,6 +30,12 @@ class GatewayMetrics:
         self._errors = Counter(
             "radixq_http_errors", "Refusals and other error responses.", ["code"], registry=registry
         )
+        self.refusals = Counter(
+            "radixq_refusals",
+            "Requests that were refused with a 4xx or a 503.",
+            ["team", "model", "code"],
+            registry=registry,
+        )
         self.awaiting_worker = Gauge(
             "radixq_requests_awaiting_worker",
             "Requests that are no jobs yet, as their model has no worker.",

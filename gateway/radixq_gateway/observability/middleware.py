@@ -22,7 +22,7 @@ def note(request: Request, **fields: str) -> None:
 
 
 class Observation:
-    """Of what a client typed, only a known method, ids and the names of fields are recorded."""
+    """Of what a client typed, only a known method or model, ids and fields' names are recorded."""
 
     def __init__(self, app: ASGIApp, metrics: GatewayMetrics) -> None:
         self._app = app
@@ -44,6 +44,11 @@ class Observation:
         method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
         route = getattr(scope.get("route"), "path", "unrouted")
         self._metrics.count_request(method, route, status, seconds, notes.get("code"))
+        if notes and (caller := scope.get("user")) and caller.key_name:
+            notes |= {"key_name": caller.key_name} | ({"team": caller.team} if caller.team else {})
+        if _is_refusal(scope.get("error_status")):
+            labels = (notes.get(name, "") for name in ("team", "model", "code"))
+            self._metrics.refusals.labels(*labels).inc()
         # Probes, scrapes and polls would drown the rest.
         level = logging.ERROR if crash else logging.INFO if notes else logging.DEBUG
         if log.isEnabledFor(level):
@@ -53,6 +58,11 @@ class Observation:
                 ms=round(1000 * seconds),
             )
             log.log(level, "%s %s %d", method, route, status, extra=fields, exc_info=crash)
+
+
+def _is_refusal(error_status: int | None) -> bool:
+    """Any other error is a failure of ours."""
+    return error_status is not None and (error_status < 500 or error_status == 503)
 
 
 def _ids_in_path(scope: Scope) -> dict[str, str]:

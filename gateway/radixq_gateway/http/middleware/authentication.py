@@ -12,6 +12,7 @@ from radixq_gateway.dialect import Dialect
 from radixq_gateway.http import errors
 from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.http.wrong_paths import diagnose
+from radixq_gateway.observability.middleware import note
 from radixq_shared.errors import RequestError
 from radixq_shared.store import StoreUnavailable
 
@@ -60,7 +61,7 @@ class Authentication:
         headers = Headers(scope=scope)
         keys = dialect.keys_in(headers)
         if (caller := await self._identify(keys)) is None:
-            raise self._refusal(keys, dialect)
+            raise self._refusal(scope, keys, dialect)
         scope["user"] = caller
         if access:
             permissions.require(caller.role, access)
@@ -75,11 +76,12 @@ class Authentication:
                 break
         return caller
 
-    def _refusal(self, keys: list[str], dialect: Dialect) -> RequestError:
+    def _refusal(self, scope: Scope, keys: list[str], dialect: Dialect) -> RequestError:
         problem = "The API key is wrong or revoked." if keys else "An API key is required."
         message, code = f"{problem} Send `{dialect.key_headers[0].example}`.", "invalid_api_key"
         if key := next(filter(None, map(self._keyring.barred, keys)), None):
             message, code = f"The API key {key.name!r} is {key.status}.", f"key_{key.status}"
+            note(Request(scope), team=key.team.name, key_name=key.name)
         return RequestError(message, code=code, status=401, headers={"www-authenticate": "Bearer"})
 
 
