@@ -1,6 +1,7 @@
 """Each decoder family against its reference, in float32 on the CPU."""
 
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -37,13 +38,22 @@ def test_the_triton_kernels_serve_them_too(decoder_family, monkeypatch, family):
     """Under Triton's interpreter."""
     kernels = pytest.importorskip("radixq_worker.kernels.triton")
     monkeypatch.setattr("radixq_worker.engine.startup.build.kernels_for", lambda *_: kernels)
-    monkeypatch.setattr("radixq_worker.engine.startup.build._panel_dtype", lambda *_: None)
+    monkeypatch.setattr("radixq_worker.engine.startup.build.uses_numba", lambda device: False)
     monkeypatch.setattr(kernels.decode_attention, "TARGET_PROGRAMS", 1)
     monkeypatch.setattr(kernels.matmul, "_matvec_tile", lambda *shape: (64, 128, 4))
     folder, reference = decoder_family(family)
     requests = [scored(random_tokens(22 if family == "qwen2" else 8, 0), 2)]  # past qwen2's window
     results = generate(make_engine(folder), requests)
     assert worst_error(reference(folder), requests, results) < TOLERANCE
+
+
+@pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])
+def test_a_cpu_without_vectors_gets_pytorchs_kernels(decoder_family, monkeypatch, family):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    monkeypatch.setitem(sys.modules, "radixq_worker.kernels.numba", None)  # importing it now fails
+    folder, reference = decoder_family(family)
+    assert error_of(make_engine(folder), reference(folder)) < TOLERANCE
 
 
 @pytest.mark.parametrize("family", ["llama-biased", "qwen3_moe"])

@@ -1,7 +1,10 @@
 """The operations that a model is made of: in Triton on CUDA, and in Numba on a CPU."""
 
+import platform
+
 import torch
 
+from radixq_worker.kernels import pytorch
 from radixq_worker.kernels.fp8 import Fp8Matrix
 from radixq_worker.kernels.interface import (
     Activation,
@@ -33,14 +36,24 @@ __all__ = [
     "SharedPrefixes",
     "Spans",
     "kernels_for",
+    "uses_numba",
 ]
 
 
+def uses_numba(device: torch.device) -> bool:
+    """Its kernels need Arm's vectors or AVX2, which some virtual machines hide. Other CPUs get
+    PyTorch's kernels."""
+    has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return device.type == "cpu" and (has_avx2 or platform.machine() == "aarch64")
+
+
 def kernels_for(device: torch.device, is_deterministic: bool = False) -> Kernels:
-    if device.type != "cuda":
+    if uses_numba(device):
         from radixq_worker.kernels.numba import NumbaKernels  # importing it compiles them
 
         return NumbaKernels(torch.get_num_threads())
+    if device.type != "cuda":
+        return pytorch
     from radixq_worker.kernels import deterministic, triton  # Triton exists only on Linux
 
     if is_deterministic:

@@ -28,7 +28,7 @@ from radixq_worker.engine.startup.memory import (
     require_memory,
 )
 from radixq_worker.engine.startup.warm_up import warm_up
-from radixq_worker.kernels import kernels_for
+from radixq_worker.kernels import kernels_for, uses_numba
 from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.interface import Model
 from radixq_worker.models.layers.backend import Backend
@@ -77,7 +77,7 @@ def _build(
     if not gpu:  # PyTorch counts the cores, but not a container's quota of them
         torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     kernels = kernels_for(device, settings.deterministic)
-    panel_dtype = None if gpu else _panel_dtype(dtype, config, settings.load_format)
+    panel_dtype = _panel_dtype(dtype, config, settings.load_format) if uses_numba(device) else None
     backend = Backend(kernels, device, dtype, panel_dtype)
     outline = loader.ModelAndTower.allocate(config, backend._replace(device=torch.device("meta")))
     limits = _limits(config, outline.decoder, settings, device)
