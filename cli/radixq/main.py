@@ -12,6 +12,7 @@ from radixq.commands import (
     gateway,
     jobs,
     keys,
+    models,
     serve,
     sql,
     status,
@@ -42,6 +43,7 @@ app.command()(token.token)
 app.add_typer(db.app, name="db")
 app.add_typer(teams.app, name="teams")
 app.add_typer(keys.app, name="keys")
+app.add_typer(models.app, name="models")
 app.add_typer(jobs.app, name="jobs")
 
 

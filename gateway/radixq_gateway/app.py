@@ -21,7 +21,7 @@ from radixq_gateway.http.query import check_query
 from radixq_gateway.http.route_table import RouteTable
 from radixq_gateway.observability.middleware import Observation
 from radixq_gateway.observability.tracing import Tracing
-from radixq_gateway.routes import health, jobs, metrics
+from radixq_gateway.routes import health, jobs, metrics, wanted_workers
 from radixq_gateway.routes.endpoints import PlainRoute
 
 
@@ -56,6 +56,7 @@ def create_api(dialects: Dialects = DIALECTS) -> FastAPI:
     for router in admin.ROUTERS:
         app.include_router(router, prefix="/admin", dependencies=[Depends(check_query)])
     app.include_router(metrics.router)
+    app.include_router(wanted_workers.router)
     app.include_router(health.router)
     site.install(app)
     errors.install(app)

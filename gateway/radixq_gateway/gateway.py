@@ -14,8 +14,10 @@ from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_gateway.fleet.directory import Fleet
 from radixq_gateway.fleet.leftovers import LeftoverCheckpoints
 from radixq_gateway.fleet.rebalancer import REBALANCE_SECONDS, Rebalancer
+from radixq_gateway.fleet.retirements import CLEAR_SECONDS, Retirements
 from radixq_gateway.fleet.sweep import SWEEP_SECONDS, Sweep
 from radixq_gateway.fleet.tokenizers import Tokenizers
+from radixq_gateway.fleet.wanted_workers import MEASURE_SECONDS, WantedWorkers
 from radixq_gateway.http.body import BodyReader
 from radixq_gateway.jobs.admission import Admission
 from radixq_gateway.jobs.builder import JobBuilder
@@ -54,6 +56,7 @@ class Gateway:
     background: Background
     first_copies: FirstCopies
     tokenizers: Tokenizers
+    wanted_workers: WantedWorkers
     counting_limits: CountingLimits
     storage_limits: StorageLimits
 
@@ -99,7 +102,8 @@ class Gateway:
             metrics=GatewayMetrics(),
             background=background,
             first_copies=FirstCopies(),
-            tokenizers=Tokenizers(fleet, broker, settings.worker_wait),
+            tokenizers=Tokenizers(fleet, broker),
+            wanted_workers=WantedWorkers(store, broker, fleet, backlog),
             counting_limits=CountingLimits(),
             storage_limits=StorageLimits(store, background),
         )
@@ -108,12 +112,15 @@ class Gateway:
             await fleet.refresh()
             await feeds.start()
             await gateway.tokenizers.start()
+            await gateway.wanted_workers.measure()
             background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
             background.repeat(store.check_disk, every=CHECK_SECONDS)
             background.repeat(feeds.poll, every=0)
             background.repeat(affinity.refresh, every=1)
             background.repeat(backlog.run, every=PUBLISH_SECONDS)
             background.repeat(Rebalancer(store, broker, fleet).run, every=REBALANCE_SECONDS)
+            background.repeat(Retirements(store, fleet, backlog).run, every=CLEAR_SECONDS)
+            background.repeat(gateway.wanted_workers.measure, every=MEASURE_SECONDS)
             background.repeat(Sweep(store, broker, gateway.metrics).run, every=SWEEP_SECONDS)
             background.repeat(LeftoverCheckpoints(store).remove_some, leftovers.PAUSE_SECONDS)
             yield gateway

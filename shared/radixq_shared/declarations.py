@@ -18,9 +18,7 @@ class Declaration:
     output_price: Decimal = Decimal(0)
     batch_discount: Decimal = Decimal(0)  # in percent
 
-    # These stand in for what its first worker will advertise.
-    task: Task | None = None
-    accepts_images: bool | None = None
+    task: Task | None = None  # it counts only until a worker says
 
     cold_start_timeout: float = 600  # how long a client is kept waiting for a worker, in seconds
     idle_time: float = 600  # from its last request until it wants no worker
@@ -31,3 +29,6 @@ class Declaration:
     split: dict[str, int] = field(default_factory=dict)  # the models that answer for it, by weight
     retired_at: datetime | None = None
     redirect: str | None = None  # the model that has taken a retired one's place
+
+
+UNDECLARED = Declaration(name="")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
+from radixq_shared.declarations import UNDECLARED, Declaration
 from radixq_shared.jobs import JOB_VERSION, JobRequest, Task
 
 DETERMINISTIC_SUFFIX = "-deterministic"  # of the fingerprint of workers that have that flag
@@ -76,9 +77,10 @@ class PoolStatus:
     source: str  # the name or folder that its newest worker was started with
     since: datetime  # when its oldest running worker started
     last_seen: datetime
-    slots: int  # of all the workers that are taking its jobs
-    workers: tuple[Occupancy, ...]  # the workers with a fresh heartbeat
-    recovering: bool  # a worker is restarting its engine, or reconnecting
+    slots: int = 0  # of all the workers that are taking its jobs
+    slots_per_worker: int = 0  # as its newest worker has
+    workers: tuple[Occupancy, ...] = ()  # the workers with a fresh heartbeat
+    recovering: bool = False  # a worker is restarting its engine, or reconnecting
 
     @property
     def available(self) -> bool:
@@ -96,6 +98,16 @@ class ServedModel:
     name: str
     pools: list[PoolStatus]
     aliases: tuple[str, ...] = ()  # that its workers ask for; see `by_any_name`
+    declaration: Declaration = UNDECLARED
+    is_assumed: bool = False  # it has had no worker, so its pools are only placeholders
+
+    @property
+    def is_declared(self) -> bool:
+        return self.declaration.created_at is not None
+
+    @property
+    def is_retired(self) -> bool:
+        return self.declaration.retired_at is not None
 
     @property
     def main(self) -> PoolStatus:
@@ -119,6 +131,10 @@ class ServedModel:
     @property
     def task(self) -> Task:
         return self.main.pool.task
+
+    @property
+    def known_task(self) -> Task | None:
+        return self.declaration.task if self.is_assumed else self.task
 
     @property
     def accepts_images(self) -> bool:
@@ -153,11 +169,10 @@ class ServedModel:
             any_version = replace(any_version, min_length=0)
         return self.live(needs) or self.live(any_version)
 
-    @property
-    def stranded_pools(self) -> list[str]:
-        """The pools that have no worker, while another pool serves the name."""
-        gone = [each.pool.name for each in self.pools if not each.is_live]
-        return gone if self.available else []
+    def is_stranded(self, pool: str | None) -> bool:
+        """Whether that pool has no worker, while another pool serves the name."""
+        status = self.status_of(pool)
+        return self.available and not (status and status.is_live)
 
 
 def by_any_name(models: Collection[ServedModel]) -> dict[str, ServedModel]:

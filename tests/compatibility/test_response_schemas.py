@@ -124,6 +124,17 @@ async def server_information(call):
     await call("GET", "/v1/models/none", 404)
 
 
+async def declared_models(call):
+    await call("POST", "/admin/models", json={"name": "new"})
+    await call("POST", "/admin/models/new", json={"input_price": "0.1"})
+    await call("POST", "/admin/models/new/split", json={"weights": {"m": 1}})
+    await call("POST", "/admin/models/new/retire", json={})
+    await call("POST", "/admin/models/new/restore")
+    for path in ("/admin/models", "/admin/models/new", "/wanted-workers", "/wanted-workers/new"):
+        await call("GET", path)
+    await call("DELETE", "/admin/models/new")
+
+
 async def generation(call):
     call.server.db.heartbeat("v", model="v", accepts_images=True)
     for path in GENERATING:
@@ -276,6 +287,7 @@ def response_fields(document):
 async def test_every_route(call, tiny_model):
     for scenario in (
         server_information,
+        declared_models,
         generation,
         pooling,
         stored_completions,

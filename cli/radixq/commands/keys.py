@@ -47,7 +47,7 @@ def create(
         typer.Option("--admin", help="Let the key see every key's requests, and call /admin."),
     ] = False,
     metrics: Annotated[
-        bool, typer.Option("--metrics", help="Let the key read only /metrics.")
+        bool, typer.Option("--metrics", help="Let the key read only metrics.")
     ] = False,
     max_stored_bytes: limit_flags.StoredBytes = None,
 ) -> None:

@@ -2,6 +2,6 @@
 
 from fastapi import APIRouter
 
-from radixq_gateway.admin import erase, keys, teams
+from radixq_gateway.admin import erase, keys, models, teams
 
-ROUTERS: tuple[APIRouter, ...] = (teams.router, keys.router, erase.router)
+ROUTERS: tuple[APIRouter, ...] = (teams.router, keys.router, models.router, erase.router)

@@ -38,6 +38,7 @@ def require(role: Role, access: Access) -> None:
             headers={"www-authenticate": "Bearer"},
         )
     if role is Role.METRICS:
-        raise RequestError("This key may only read /metrics.", code="metrics_only", status=403)
+        message = "This key may only read /metrics and /wanted-workers."
+        raise RequestError(message, code="metrics_only", status=403)
     wanted = "an admin key" + (", or one made with --metrics" if access is Access.METRICS else "")
     raise RequestError(f"This needs {wanted}.", code="admin_required", status=403)

@@ -31,7 +31,7 @@ class BacklogPublisher:
         self._broker = broker
         self._fleet = fleet
         self._max_queued = max_queued
-        self._loads: dict[Flow, Load] = {}
+        self.loads: dict[Flow, Load] = {}  # as at the last census
         self._counted_at = 0.0
         # What this gateway has added since the census.
         self._new_jobs: Counter[Flow] = Counter()
@@ -41,7 +41,7 @@ class BacklogPublisher:
     def must_hold(self, job: NewJob) -> bool:
         """Count a job that is about to be accepted, or refuse it because too many are waiting."""
         flow = Flow(job.model, job.tenant)
-        load = self._loads.get(flow) or Load()
+        load = self.loads.get(flow) or Load()
         if load.queued + load.held + self._new_jobs[flow] >= self._max_queued:
             raise RequestError(
                 f"{self._max_queued} of your requests for {job.model!r} are waiting already "
@@ -65,15 +65,15 @@ class BacklogPublisher:
         self._counted_at = time.monotonic()
         counted_jobs, counted_slots = self._new_jobs.copy(), self._new_slots.copy()
         try:
-            self._loads = await self._store.read(backlog.census, self._fleet.stranded_pools())
+            self.loads = await self._store.read(backlog.census, self._fleet.is_stranded)
         except StoreUnavailable:
             return  # the gateway's slower loops report it
         finally:
             self._new_jobs -= counted_jobs
             self._new_slots -= counted_slots
-        waiting = [flow for flow, load in self._loads.items() if load.held]
+        waiting = [flow for flow, load in self.loads.items() if load.held]
         self._holding = bool(waiting)
-        await self.overtaking.on_census(self._loads)
+        await self.overtaking.on_census(self.loads)
         if self._broker.ready:
             batches = Counter(flow.model for flow in waiting if flow.batch_id)
             await asyncio.gather(
@@ -81,11 +81,12 @@ class BacklogPublisher:
             )
 
     async def _publish(self, flow: Flow, sharers: int) -> None:
-        room = ceil(self._window(flow.model) / sharers) - self._loads[flow].slots
+        room = ceil(self._window(flow.model) / sharers) - self.loads[flow].slots
+        model = self._fleet.known(flow.model)
+        if model and not model.is_live and (flow.batch_id or model.is_assumed):
+            return
         if room > 0:
-            held = await self._store.write(
-                backlog.queue_held, flow, room, self._fleet.known(flow.model)
-            )
+            held = await self._store.write(backlog.queue_held, flow, room, model)
             await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in held))
 
     def _window(self, model: str) -> int:

@@ -1,4 +1,4 @@
-"""Which models are served, according to the workers' heartbeats."""
+"""Which models are served, according to the workers' heartbeats and the declarations."""
 
 import asyncio
 import math
@@ -6,61 +6,63 @@ import time
 from dataclasses import replace
 
 from radixq_shared.broker import Broker, BrokerUnavailable
+from radixq_shared.catalogue import Catalogue
 from radixq_shared.errors import RequestError
-from radixq_shared.pools import Needs, Occupancy, ServedModel, by_any_name
-from radixq_shared.store import Store, workers
+from radixq_shared.pools import Needs, Occupancy, ServedModel
+from radixq_shared.store import Store
 from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.models import declared
 
 
 class Fleet:
     def __init__(self, store: Store, broker: Broker, worker_wait: float) -> None:
+        self.catalogue = Catalogue({}, {})
+        # The models that this gateway has given work since their demand was last measured.
+        self.recently_used: set[str] = set()
         self._store = store
         self._broker = broker
         self._worker_wait = worker_wait
-        self._models: dict[str, ServedModel] = {}
-        self._by_any_name: dict[str, ServedModel] = {}
         self._deserted_since: dict[tuple[str, str], float] = {}  # by model and pool
 
     async def refresh(self) -> list[ServedModel]:
         """Read the heartbeats again, and return the models that have a worker."""
-        self._models = await self._store.read(workers.served_models)
-        self._by_any_name = by_any_name(self._models.values())
-        available = [model for model in self._models.values() if model.available]
-        now = time.monotonic()
+        self.catalogue = await self._store.read(declared.catalogue)
+        models, now = self.catalogue.models, time.monotonic()
         self._deserted_since = {
             (name, each.pool.name): self._deserted_since.get((name, each.pool.name), now)
-            for name, model in self._models.items()
+            for name, model in models.items()
             for each in model.pools
             if not each.is_live
         }
-        return sorted(available, key=lambda model: model.name)
+        return [model for _, model in sorted(models.items()) if model.available]
 
     async def listing(self) -> list[ServedModel]:
-        """The models that have a worker, and then a copy of each under each of its aliases."""
         await self.refresh()
-        named = self._by_any_name.items()
-        return [replace(model, name=name) for name, model in named if model.available]
+        return self.catalogue.listing()
 
     def own_name(self, name: str) -> str:
-        """The name that jobs are stored under, if `name` is an alias. Otherwise `name` itself."""
-        return self._by_any_name[name].name if name in self._by_any_name else name
-
-    def other_names(self, name: str) -> list[str]:
-        """The names and aliases that mean the same model."""
-        model = self._by_any_name.get(name)
-        return [other for other, its in self._by_any_name.items() if its is model and other != name]
+        return self.catalogue.own_name(name)
 
     def has_name(self, name: str) -> bool:
-        return name in self._by_any_name
+        return name in self.catalogue
 
     def known(self, name: str) -> ServedModel | None:
-        return self._models.get(name)
+        return self.catalogue.models.get(name)
 
-    def stranded_pools(self) -> set[str]:
-        return {pool for model in self._models.values() for pool in model.stranded_pools}
+    def is_retired(self, name: str) -> bool:
+        return bool((model := self.known(name)) and model.is_retired)
+
+    def is_stranded(self, name: str, pool: str | None) -> bool:
+        return bool((model := self.known(name)) and model.is_stranded(pool))
+
+    def has_cold_starts(self, name: str) -> bool:
+        return bool((model := self.known(name)) and model.is_declared)
+
+    def is_cold(self, name: str) -> bool:
+        return not all(model.available for model in self._serving(name))
 
     def slots(self, name: str) -> int:
-        return self._models[name].slots if name in self._models else 0
+        return model.slots if (model := self.known(name)) else 0
 
     def workers(self, job: NewJob) -> list[Occupancy]:
         """The workers that would give the same answer as the job's own pool."""
@@ -74,18 +76,17 @@ class Fleet:
         ]
 
     async def find(self, name: str) -> ServedModel:
-        """The model with that name or alias, if it has or has lately had a worker."""
-        if name not in self._by_any_name:
-            available = await self.refresh()
-            if name not in self._by_any_name:
-                raise model_not_found(name, available)
-        return self._by_any_name[name]
+        """The model that is to serve a request for that name."""
+        if name not in self.catalogue:
+            await self.refresh()
+        return self.catalogue.find(name)
 
     async def find_or_only(self, name: str | None, advice: str) -> ServedModel:
-        """Without a name, the only model that has a worker. `advice` says how to name one."""
+        """Without a name, the only model on offer. `advice` says how to name one."""
         if name:
             return await self.find(name)
-        match await self.refresh():
+        await self.refresh()
+        match self.catalogue.offered():
             case [only]:
                 return only
             case []:
@@ -95,29 +96,37 @@ class Fleet:
                 message = f"This server has {names}. {advice}"
                 raise RequestError(message, code="invalid_value", param="model")
 
+    def patience(self, model: ServedModel) -> float:
+        """How many seconds a client is kept waiting while the model has no worker."""
+        return model.declaration.cold_start_timeout if model.is_declared else self._worker_wait
+
     async def wait_for(self, name: str, needs: Needs) -> ServedModel:
-        """The model, once it has a worker that meets these needs."""
-        deadline = time.monotonic() + self._worker_wait
+        """The model, or its successor, once it has a worker that meets these needs."""
+        start = time.monotonic()
         while True:
-            available = await self.refresh()
-            if name not in self._models:
-                raise model_not_found(name, available)
-            if self._models[name].can_serve(needs):
-                return self._models[name]
+            await self.refresh()
+            if (model := self.known(name)) is None or model.is_retired:
+                model = self.catalogue.find(name)
+                name = model.name
+            if model.can_serve(needs):
+                return model
             if not self._broker.ready:  # which is why no worker takes jobs
                 raise BrokerUnavailable("The broker is unavailable")
-            if time.monotonic() >= deadline:
+            self.recently_used.add(name)
+            if time.monotonic() - start >= self.patience(model):
                 raise self.no_worker(name)
             await asyncio.sleep(0.5)
 
-    def is_deserted(self, name: str, needs: Needs) -> bool:
-        """Whether no worker has met these needs for longer than a client should wait."""
-        if (model := self.known(name)) is None:
-            return False
-        now = time.monotonic()
-        return all(
-            now - self._deserted_since.get((name, each.pool.name), math.inf) > self._worker_wait
-            for each in model.capable(needs)
+    async def once_known(self, model: ServedModel) -> ServedModel:
+        """For callers that need the model's true properties, which its first worker tells."""
+        return await self.wait_for(model.name, Needs()) if model.is_assumed else model
+
+    def is_deserted(self, name: str, needs: Needs, waiting_since: float) -> bool:
+        """Whether no worker has met a job's needs for longer than its client should wait."""
+        now, models = time.monotonic(), self._serving(name)
+        return bool(models) and all(
+            now - self._waited_from(model, needs, waiting_since) > self.patience(model)
+            for model in models
         )
 
     def no_worker(self, name: str) -> RequestError:
@@ -126,9 +135,14 @@ class Fleet:
             message = f"No worker that can run this request is serving {name!r} just now."
         return RequestError(message, code="no_worker", status=503, param="model")
 
+    def _serving(self, name: str) -> list[ServedModel]:
+        """The models that may run a job which was stored under that name."""
+        if self.is_retired(name):
+            return [model for model, _ in self.catalogue.shares(name)]
+        return [model] if (model := self.known(name)) else []
 
-def model_not_found(name: str, available: list[ServedModel]) -> RequestError:
-    names = ", ".join(repr(model.name) for model in available)
-    hint = f"This server has {names}." if names else "No worker is running."
-    message = f"The model {name!r} does not exist. {hint}"
-    return RequestError(message, code="model_not_found", status=404, param="model")
+    def _waited_from(self, model: ServedModel, needs: Needs, waiting_since: float) -> float:
+        """A declared model may have been idle for days, so its cold start begins with the job."""
+        pools = ((model.name, each.pool.name) for each in model.capable(needs))
+        times = (self._deserted_since.get(pool, math.inf) for pool in pools)
+        return max([*times, waiting_since if model.is_declared else -math.inf])

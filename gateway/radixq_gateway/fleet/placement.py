@@ -29,6 +29,8 @@ def place(job: NewJob, model: ServedModel) -> NewJob:
     """A pool that has no worker just now is chosen only if no other can run the job."""
     needs = Needs.of(job.request)
     if capable := model.capable(needs):
+        if model.is_assumed:
+            return structs.replace(job, is_provisional=True)
         pool = choose_pool(capable).pool
         return structs.replace(_with_defaults(job, pool), pool=pool.name or None)
     if not model.capable(Needs(needs.task)):

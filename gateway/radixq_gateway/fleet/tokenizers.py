@@ -32,10 +32,9 @@ Expected = TypeVar("Expected", Tokens, Text)
 
 
 class Tokenizers:
-    def __init__(self, fleet: Fleet, broker: Broker, worker_wait: float) -> None:
+    def __init__(self, fleet: Fleet, broker: Broker) -> None:
         self._fleet = fleet
         self._broker = broker
-        self._worker_wait = worker_wait
         self._client = CallClient(broker)
 
     async def start(self) -> None:
@@ -64,8 +63,9 @@ class Tokenizers:
 
     async def _call(self, model: ServedModel, needs: Needs, body: bytes) -> bytes:
         """Try each worker in turn, for as long as a request would wait for one."""
-        deadline = time.monotonic() + self._worker_wait
+        deadline = time.monotonic() + self._fleet.patience(model)
         while True:
+            self._fleet.recently_used.add(model.name)
             is_busy = False
             for worker in _candidates(model, needs):
                 if not self._broker.ready:
@@ -75,7 +75,7 @@ class Tokenizers:
                 except NoAnswer as error:
                     is_busy = is_busy or isinstance(error, ServerBusy)
             await self._fleet.refresh()
-            model = await self._fleet.find(model.name)
+            model = self._fleet.known(model.name) or await self._fleet.find(model.name)
             if model.available and not model.capable(needs):
                 raise _unavailable(model, "are of an older release, which cannot count tokens")
             if time.monotonic() >= deadline:

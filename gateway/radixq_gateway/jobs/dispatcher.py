@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -78,7 +79,7 @@ class Dispatcher:
                 job.id,
                 _source(job),
                 is_transient=not job.keep_content,
-                on_queued=partial(self._on_queued, job, needs),
+                on_queued=partial(self._on_queued, job, needs, time.monotonic()),
             ) as feed:
                 is_refused = False
                 try:
@@ -132,8 +133,8 @@ class Dispatcher:
         if job.id in self._unconfirmed:
             self._unconfirmed[job.id] = work
 
-    def _on_queued(self, job: NewJob, needs: Needs, feed: Feed) -> None:
-        if self._fleet.is_deserted(job.model, needs):
+    def _on_queued(self, job: NewJob, needs: Needs, since: float, feed: Feed) -> None:
+        if self._fleet.is_deserted(job.model, needs, since):
             feed.fail(self._fleet.no_worker(job.model).failure)
         elif work := self._unconfirmed.get(job.id):
             self._unconfirmed[job.id] = None

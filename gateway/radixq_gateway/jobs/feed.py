@@ -37,11 +37,14 @@ class Feed:
     def is_full(self) -> bool:
         return len(self._unread) >= MAX_UNREAD_DELTAS
 
-    async def wait_for_deltas(self) -> list[Delta]:
-        """Returns none once the feed is over and all have been read."""
+    async def wait_until_readable(self) -> None:
         while not self._unread and not self.is_over:
             self._changed.clear()
             await self._changed.wait()
+
+    async def wait_for_deltas(self) -> list[Delta]:
+        """Returns none once the feed is over and all have been read."""
+        await self.wait_until_readable()
         deltas = self._unread[:MAX_DELTAS_AT_ONCE]
         del self._unread[:MAX_DELTAS_AT_ONCE]
         return deltas

@@ -52,6 +52,19 @@ class FleetGauges(Collector):
             yield from _of_workers([queue.model for queue in queues], workers)
 
 
+@dataclass(frozen=True)
+class WantedGauge(Collector):
+    """Unlike the other gauges, it outlasts an outage of the database."""
+
+    counts: dict[str, int]
+
+    def collect(self) -> Iterator[Metric]:
+        gauge = _gauge("wanted_workers", "How many workers an autoscaler should run.")
+        for model, count in self.counts.items():
+            gauge.add_metric([model], count)
+        yield gauge
+
+
 def _rows(connection: Connection) -> tuple[list[Queue], list[WorkerStatus], list[Process]]:
     return overview.queues(connection), overview.fleet(connection), processes.alive(connection)
 

@@ -21,6 +21,7 @@ from radixq_shared.tokenizing import Detokenize, Tokenize, Tokens
 async def count_tokens(request: Request, endpoint: Endpoint, draft: Draft) -> int:
     """The `prompt_tokens` that the endpoint would report for the draft, if it fitted."""
     model = await find_model(request, draft.model)
+    model = await gateway_of(request).fleet.once_known(model)
     require_task(model, endpoint, dialects_of(request))
     return (await tokenize(request, endpoint, draft, model)).count
 

@@ -5,6 +5,7 @@ import math
 import re
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from fastapi import Request, Response
 from msgspec import structs
@@ -15,6 +16,7 @@ from radixq_gateway.http.cursor import LAST_EVENT_ID, Cursor
 from radixq_gateway.http.event_writer import EventWriter
 from radixq_gateway.http.ignored_fields import report_ignored
 from radixq_gateway.http.middleware.holdings import let_go
+from radixq_gateway.http.padding import Padding
 from radixq_gateway.http.responses import JsonResponse, WhileConnected
 from radixq_gateway.http.streaming import EventStream
 from radixq_gateway.jobs.admission import Repeated
@@ -43,6 +45,7 @@ from radixq_shared.pools import Needs, ServedModel
 from radixq_shared.store.jobs import records, recovery
 from radixq_shared.store.jobs.lifecycle import Content, NewJob
 from radixq_shared.store.jobs.records import StoredJob
+from radixq_shared.store.models import retirement
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +76,7 @@ class _Submission:
     def __init__(
         self, request: Request, endpoint: Endpoint, body: ApiRequest, draft: Draft, send: Send
     ) -> None:
-        self._request, self._send = request, send
+        self._request = request
         self._gateway, self._caller = gateway_of(request), caller_of(request)
         self._endpoint, self._body, self._draft = endpoint, body, draft
         self._dialects = dialects_of(request)
@@ -85,13 +88,14 @@ class _Submission:
         self._is_resumable = self._detached or bool(request.headers.get(IDEMPOTENCY_KEY))
         interval = self._gateway.settings.sse_keep_alive_interval
         self._writer = EventWriter(request, send, interval, has_ids=self._is_resumable)
+        self._padding = Padding(request, send, interval)
 
     async def answer(self) -> None:
         if self._draft.stream and not self._as_job:
             # From the start, since images and a missing worker can keep the job from being made.
             await self._writer.serve(self._answer_or_refuse(), self._refusal_event)
         else:
-            await self._answer_or_refuse()
+            await self._padding.serve(self._answer_or_refuse())
 
     def _refusal_event(self, failure: Failure) -> bytes:
         draft = self._draft
@@ -144,15 +148,18 @@ class _Submission:
         gateway, draft = self._gateway, self._draft
         model = await find_model(self._request, draft.model)
         require_task(model, self._endpoint, self._dialects)
-        if not self._detached and any(isinstance(each, FileSource) for each in draft.sources):
+        self._outlast_cold_starts(model.name)
+        has_files = any(isinstance(each, FileSource) for each in draft.sources)
+        if has_files and (model.is_assumed or not self._detached):
             # A small PDF can become many large images, which must not pile up while requests wait.
+            # And only a worker can tell whether the model reads images or text.
             model = await self._with_worker(model, Needs(draft.task))
         job = await gateway.builder.prepare(self._endpoint, draft, model, self._caller)
         if job.request.stream and self._as_job and not draft.background:
             refuse("stream", "cannot be combined with `Prefer: respond-async`")
-        # A detached job waits in its queue instead, for as long as its deadline allows.
+        # A detached job waits in its queue instead, and so does any job of a declared model.
         needs = Needs.of(job.request)
-        if not (self._detached or model.can_serve(needs)):
+        if not (self._detached or model.is_declared or model.can_serve(needs)):
             job = place(job, await self._with_worker(model, needs))
         return structs.replace(
             job,
@@ -161,6 +168,12 @@ class _Submission:
             request_id=self._request.scope["request_id"],
             client_request_id=_client_request_id(self._request),
         )
+
+    def _outlast_cold_starts(self, model: str) -> None:
+        """A stream has its own way of keeping the connection alive."""
+        fleet = self._gateway.fleet
+        if not (self._detached or self._draft.stream) and fleet.has_cold_starts(model):
+            self._padding.begin_when(partial(fleet.is_cold, model))
 
     async def _with_worker(self, model: ServedModel, needs: Needs) -> ServedModel:
         if model.can_serve(needs):
@@ -187,6 +200,7 @@ class _Submission:
 
     def _report(self, job: NewJob) -> None:
         self._gateway.metrics.accepted.labels(job.model).inc()
+        self._gateway.fleet.recently_used.add(job.model)
         note(self._request, job_id=job.id)
         fields = about(
             job_id=job.id, request_id=job.request_id, model=job.model, key_name=job.key_name
@@ -201,11 +215,12 @@ class _Submission:
         if not (asked := await store.read(records.read_request, first.id)):
             message = "This Idempotency-Key belongs to a request that is no longer stored."
             raise RequestError(message, code="idempotency_conflict", status=409)
-        names = self._gateway.fleet.other_names(self._draft.model)
+        names = self._gateway.fleet.catalogue.other_names(self._draft.model)
         if not (
             await idempotency.is_repeat_of(digest, names) if digest else self._matches(first, asked)
         ):
             raise key_reused()
+        self._outlast_cold_starts(first.model)
         if first.request_id:  # the client may never have seen the first response, which had this id
             self._request.scope["request_id"] = first.request_id
         if self._resume_from and not asked.stream:
@@ -237,8 +252,11 @@ class _Submission:
         elif accepted.is_stream:
             feed = accepted.feed or self._follow(job, Source.CHECKPOINTS)
             cursor = (self._resume_from or Cursor()) if self._is_resumable else None
-            stream = self._endpoint.open_stream(job_info(job))
             self._writer.headers |= headers
+            if accepted.feed:  # the first event names the model, which is open until the job starts
+                async with deadline.enforced():
+                    await feed.wait_until_readable()
+            stream = self._endpoint.open_stream(await self._as_served(job))
             events = EventStream(feed, stream, cursor, self._writer)
             await events.send(deadline, at_once=self._detached)
         elif self._detached:
@@ -246,11 +264,19 @@ class _Submission:
         else:
             async with deadline.enforced():
                 outcome = await (accepted.feed or self._follow(job, Source.OUTCOME)).result()
-            await self._respond(self._endpoint.respond(job_info(job), outcome), 200, headers)
+            body = self._endpoint.respond(await self._as_served(job), outcome)
+            await self._respond(body, 200, headers)
+
+    async def _as_served(self, job: StoredJob) -> JobInfo:
+        """The job may have been redirected while it waited."""
+        if self._gateway.fleet.is_retired(job.model):
+            model = await self._gateway.store.read_patiently(retirement.model_of, job.id)
+            job = replace(job, model=model or job.model)
+        return job_info(job)
 
     async def _respond(self, body: object, status: int, headers: dict[str, str]) -> None:
         response = JsonResponse(body, status, headers)
-        await response(self._request.scope, self._request.receive, self._send)
+        await response(self._request.scope, self._request.receive, self._padding.send)
 
     def _follow(self, job: StoredJob, source: Source) -> Feed:
         is_transient = job.content == Content.TRANSIENT

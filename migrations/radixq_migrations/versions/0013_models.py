@@ -17,7 +17,6 @@ def upgrade() -> None:
         sa.Column("output_price", sa.BigInteger),
         sa.Column("batch_discount", sa.BigInteger),
         sa.Column("task", sa.Text),
-        sa.Column("accepts_images", sa.Boolean),
         sa.Column("cold_start_timeout", sa.Float),
         sa.Column("idle_time", sa.Float),
         sa.Column("min_workers", sa.Integer),

@@ -186,6 +186,7 @@ def _pool_status(rows: list[Row[Any]]) -> PoolStatus:
         since=(available or [newest])[0].started_at,
         last_seen=max(row.last_seen for row in rows),
         slots=sum(row.slots for row in available),
+        slots_per_worker=newest.slots,
         workers=tuple(Occupancy(r.id, r.pool, r.slots, r.running) for r in rows if r.fresh),
         recovering=any(row.recovering for row in rows),
     )

@@ -14,6 +14,7 @@ from tests.support.local_gateways import local_gateway
 LISTS = ("/v1/jobs", "/v1/chat/completions", "/v1/files", "/v1/batches")
 PROBES = ("/health", "/ready", "/startupz", "/livez", "/readyz")
 PUBLIC = (*PROBES, "/console", "/console/", "/console/static/{path}")
+FOR_METRICS = {("GET", path) for path in ("/metrics", "/wanted-workers", "/wanted-workers/{name}")}
 
 
 @pytest.fixture
@@ -104,12 +105,12 @@ async def test_a_new_route_is_for_admins_until_it_is_listed(store, database_url,
 async def test_a_key_reaches_all_but_the_admins_routes(server):
     key = await server.secret_from("keys", "create", "ann")
     admins = {(method, path) for method, path in every_route() if is_for_admins(path)}
-    assert await refused_routes(server, key) == admins | {("GET", "/metrics")}
+    assert await refused_routes(server, key) == admins | FOR_METRICS
 
 
 async def test_a_metrics_key_reaches_only_metrics(server):
     key = await server.secret_from("keys", "create", "prometheus", "--metrics")
-    assert every_route() - await refused_routes(server, key) == {("GET", "/metrics")}
+    assert every_route() - await refused_routes(server, key) == FOR_METRICS
     assert "radixq_queue_depth" in (await server.get("/metrics", key)).text
     with pytest.raises(CommandError, match="not both"):
         await server.radixq("keys", "create", "both", "--metrics", "--admin")

@@ -144,5 +144,6 @@ def test_requests_that_no_worker_can_run_hold_up_no_others(db):
     db.heartbeat("w2", name="generates")
     db.accept(pool="embeds", request=EMBEDDING)
     db.accept(pool="generates")
-    [load] = db(backlog.census, db(workers.served_models)["m"].stranded_pools).values()
+    model = db(workers.served_models)["m"]
+    [load] = db(backlog.census, lambda _, pool: model.is_stranded(pool)).values()
     assert (load.slots, load.queued) == (1, 2)

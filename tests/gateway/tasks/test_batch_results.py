@@ -177,7 +177,7 @@ async def test_lines_that_an_older_release_loaded_are_recorded_as_they_are_writt
 
 async def test_a_start_finds_the_lines_whose_files_an_older_release_removed(server):
     gone, kept = [
-        await server.advance(await server.create_batch([line(name, "x")])) for name in "ab"
+        await server.advance(await server.create_batch([line(name, "m", n=0)])) for name in "ab"
     ]
     await server.create_batch([line("unfinished", "x")])
     await server.call("DELETE", f"/files/{gone['error_file_id']}")

@@ -16,7 +16,8 @@ class Model(BaseModel):
     object: Literal["model"]
     created: int
     owned_by: str
-    max_model_len: int
+    ready: bool  # it has a worker
+    max_model_len: int | None  # null until a declared model has had a worker
     task: Task
     root: str  # for an alias, the model's own name
     # Anthropic's
@@ -24,7 +25,7 @@ class Model(BaseModel):
     display_name: str
     created_at: str
     lifecycle: Literal["active"]
-    max_input_tokens: int
+    max_input_tokens: int | None
 
 
 class Models(BaseModel):

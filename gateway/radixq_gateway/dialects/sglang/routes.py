@@ -32,7 +32,7 @@ async def generate(request: Request) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, GENERATE.request)
     draft = GENERATE.draft(body, gateway.limits)
-    model = draft.model or (await _model(request)).name
+    model = draft.model or request.path_params.get("model") or (await _model(request)).name
     return submit(request, GENERATE, body, replace(draft, model=model))
 
 
@@ -43,7 +43,7 @@ async def generate(request: Request) -> Response:
 @_routes.get("/server_info")
 @Operation(Access.CLIENT, returns=ModelInfo)
 async def describe_model(request: Request) -> Response:
-    model = await _model(request)
+    model = await gateway_of(request).fleet.once_known(await _model(request))
     info = ModelInfo(
         model_path=model.main.source,  # the client picks its chat template by this
         served_model_name=model.name,

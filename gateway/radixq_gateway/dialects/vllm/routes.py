@@ -30,6 +30,7 @@ async def tokenize(request: Request) -> Response:
     body = await gateway.bodies.read(request, TokenizeRequest)
     draft = body.endpoint.draft(body, gateway.limits)
     model = await find_model_or_only(request, body.model, "Name one in `model`.")
+    model = await gateway.fleet.once_known(model)
     tokens = await counting.tokenize(
         request,
         body.endpoint,
@@ -50,6 +51,7 @@ async def detokenize(request: Request) -> Response:
     gateway = gateway_of(request)
     body = await gateway.bodies.read(request, DetokenizeRequest)
     model = await find_model_or_only(request, body.model, "Name one in `model`.")
+    model = await gateway.fleet.once_known(model)
     return JsonResponse({"prompt": await counting.detokenize(request, model, body.tokens)})
 
 

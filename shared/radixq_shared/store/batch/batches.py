@@ -169,6 +169,13 @@ def advance(connection: Connection, /, batch: Batch, **changes: Any) -> bool:
     return bool(connection.execute(unchanged.values(_encoded(changes))).rowcount)
 
 
+def add_model(connection: Connection, batch_id: str, model: str) -> None:
+    """Note that some of its lines are now for that model."""
+    stored = select(batches.c.models).filter_by(id=batch_id).with_for_update()
+    models = sorted({*codec.decode(connection.execute(stored).scalar_one(), list[str]), model})
+    connection.execute(update(batches).filter_by(id=batch_id).values(models=codec.encode(models)))
+
+
 def forgive(connection: Connection, batch: Batch) -> None:
     """Forget the failures of its earlier steps, unless there has been another since."""
     unchanged = update(batches).filter_by(id=batch.id, failures=batch.failures)

@@ -1,17 +1,18 @@
 """Counting each flow's unfinished jobs, and moving held jobs to their queue."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, and_, case, exists, func, or_, select, true
 
 from radixq_shared.broker import Lane, Route
 from radixq_shared.jobs import OUT_OF_BUDGET, Outcome, Status
 from radixq_shared.messages import Work
-from radixq_shared.pools import ServedModel, choose_pool
+from radixq_shared.pools import Pool, ServedModel, choose_pool
 from radixq_shared.store.batch import batches
+from radixq_shared.store.jobs import provisional
 from radixq_shared.store.jobs.costs import MAX_COST
 from radixq_shared.store.jobs.lifecycle import end_where, redispatch
 from radixq_shared.store.jobs.routing import NEEDS, needs_of
@@ -49,13 +50,15 @@ _COUNT_ACTIVE = (
 _COUNT_HELD = select(func.count(), *_FLOW).where(HELD, DIRECT).group_by(*_FLOW)
 
 
-def census(connection: Connection, stranded_pools: Collection[str] = ()) -> dict[Flow, Load]:
-    """Requests in `stranded_pools` take no slots, or they would hold up those that can run."""
+def census(
+    connection: Connection, is_stranded: Callable[[str, str | None], bool] = lambda *_: False
+) -> dict[Flow, Load]:
+    """Jobs in a model's stranded pools take no slots, or they would hold up those that can run."""
     loads: defaultdict[Flow, Load] = defaultdict(Load)
     for slots, ahead, count, pool, *name in connection.execute(_COUNT_ACTIVE):
         flow = Flow(*name)
         loads[flow].queued += count
-        if flow.batch_id or pool not in stranded_pools:
+        if not is_stranded(flow.model, pool):
             loads[flow].slots += slots
             loads[flow].ahead += ahead
     for count, *name in connection.execute(_COUNT_HELD):
@@ -76,10 +79,14 @@ def queue_held(
         return []
     # A key's other jobs were checked against its limits when they were accepted.
     allowance = spending.batch_allowance(connection, flow.tenant) if flow.batch_id else None
-    first = select(*jobs.c["id", "choices", "pool", "estimated_tokens"], *NEEDS).where(_held(flow))
+    first = select(*jobs.c["id", "choices", "pool", "estimated_tokens", "open_options"], *NEEDS)
+    first = first.where(_held(flow), _may_leave(flow, model))
     first = first.add_columns(MAX_COST.label("max_cost"))
     first = first.order_by(jobs.c.rank, jobs.c.created_at).limit(slots)
     rows = connection.execute(first.with_for_update(skip_locked=True)).all()
+    if model and (unplaced := [row for row in rows if row.open_options]):
+        provisional.place(connection, unplaced, model)
+        return []  # the next call finds them as ordinary jobs
     if allowance:
         rows = rows[: allowance.affordable([row.estimated_tokens for row in rows])]
     by_pool: defaultdict[str | None, list[str]] = defaultdict(list)
@@ -109,6 +116,11 @@ def promote(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route,
     return redispatch(connection, jobs.c.id.in_(job_ids), lane=Lane.RESUMED)
 
 
+def of_flow(flow: Flow) -> ColumnElement[bool]:
+    ours = (jobs.c.model == flow.model) & (jobs.c.tenant == flow.tenant)
+    return and_(jobs.c.batch_id == flow.batch_id, ours)
+
+
 def _fail_some(connection: Connection, flow: Flow) -> None:
     held = select(jobs.c.id).where(_held(flow)).limit(FAILED_AT_ONCE)
     job_ids = connection.scalars(held.with_for_update(skip_locked=True)).all()
@@ -123,6 +135,24 @@ def _pool_for(row: Row[*tuple[Any, ...]], model: ServedModel) -> str | None:
     return pool
 
 
+def _may_leave(flow: Flow, model: ServedModel | None) -> ColumnElement[bool]:
+    """A line that no worker can run stays held, where it takes nothing from the other lines."""
+    if model is None or model.is_assumed:
+        return jobs.c.open_options.is_(None)
+    if not flow.batch_id:
+        return true()
+    runnable = (_fits(each.pool) for each in model.pools if each.is_live)
+    return or_(jobs.c.open_options.is_not(None), *runnable)
+
+
+def _fits(pool: Pool) -> ColumnElement[bool]:
+    """`Pool.can_run`, for a job that has never started."""
+    return and_(
+        jobs.c.task.is_(None) | (jobs.c.task == pool.task),
+        true() if pool.accepts_images else jobs.c.images == 0,
+        jobs.c.job_version <= pool.job_version,
+    )
+
+
 def _held(flow: Flow) -> ColumnElement[bool]:
-    ours = (jobs.c.model == flow.model) & (jobs.c.tenant == flow.tenant)
-    return and_(HELD, jobs.c.batch_id == flow.batch_id, ours)
+    return and_(HELD, of_flow(flow))

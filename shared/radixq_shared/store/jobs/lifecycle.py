@@ -63,6 +63,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     request: JobRequest
     pool: str | None = None
     open_options: frozenset[str] = frozenset()  # of sampling, left to the model's defaults
+    is_provisional: bool = False  # those defaults are not known yet; see `provisional`
     images: dict[str, bytes] = field(default_factory=dict)  # by SHA-256
     history: History | None = None  # the part of `request` that it shares with other jobs
     turn: PendingTurn | None = None  # what it adds to a stored conversation
@@ -151,6 +152,9 @@ def accept(connection: Connection, arrivals: Sequence[Arrival]) -> list[datetime
         labels.attach(connection, job.id, job.metadata)
         if job.turn:
             pending.add(connection, job.id, job.turn)
+        if job.is_provisional:
+            left_open = codec.encode(sorted(job.open_options))
+            connection.execute(update(jobs).filter_by(id=job.id).values(open_options=left_open))
     return [created_at[job.id] for job, _ in arrivals]
 
 

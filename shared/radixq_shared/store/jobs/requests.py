@@ -3,7 +3,7 @@
 Callers give and get whole requests. Only this module knows that some are stored in two parts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from msgspec import Struct, json, structs
@@ -88,6 +88,14 @@ def restore(connection: Connection, encoded: str, history_id: str | None) -> Sto
     stored = codec.decode(encoded, _Continued)
     request = splice(stored.without_history, stored.history_start, 0, history)
     return StoredRequest(request, history_id, len(history))
+
+
+def change(encoded: str, history_id: str | None, how: Callable[[JobRequest], JobRequest]) -> str:
+    """Change a stored request's options. `how` may not be shown all of its messages."""
+    if history_id is None:
+        return codec.encode(how(codec.decode(encoded, JobRequest)))
+    stored = codec.decode(encoded, _Continued)
+    return codec.encode(structs.replace(stored, without_history=how(stored.without_history)))
 
 
 def splice(request: JobRequest, start: int, length: int, new: list[Message]) -> JobRequest:

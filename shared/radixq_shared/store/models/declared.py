@@ -4,14 +4,21 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, delete, select, update
 
+from radixq_shared.catalogue import Catalogue
 from radixq_shared.declarations import Declaration
+from radixq_shared.errors import RequestError
 from radixq_shared.jobs import Task
-from radixq_shared.store.schema.model_tables import models
+from radixq_shared.store import workers
+from radixq_shared.store.schema import models
 from radixq_shared.store.sql import codec
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.sql.database import upsert
 
 _ALL = select(models).order_by(models.c.name)
+
+
+def catalogue(connection: Connection) -> Catalogue:
+    return Catalogue(workers.served_models(connection), read_all(connection))
 
 
 def read_all(connection: Connection) -> dict[str, Declaration]:
@@ -22,6 +29,12 @@ def read_all(connection: Connection) -> dict[str, Declaration]:
 def read(connection: Connection, name: str) -> Declaration | None:
     row = connection.execute(_ALL.where(models.c.name == name)).one_or_none()
     return _declaration(row) if row else None
+
+
+def find(connection: Connection, name: str) -> Declaration:
+    if name.isprintable() and (declaration := read(connection, name)):
+        return declaration
+    raise RequestError(f"The model {name!r} is not declared.", code="model_not_found", status=404)
 
 
 def write(connection: Connection, name: str, **changes: Any) -> None:
@@ -39,7 +52,7 @@ def remove(connection: Connection, name: str) -> None:
 
 
 def _declaration(row: Row[*tuple[Any, ...]]) -> Declaration:
-    values = row._asdict() | {
+    values: dict[str, Any] = row._asdict() | {
         "task": Task(row.task) if row.task in tuple(Task) else None,
         "split": row.split and codec.decode(row.split, dict[str, int]),
     }

@@ -1,6 +1,6 @@
 """The models that operators have declared, and how many workers each model wants."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Float, Integer, Table, Text
+from sqlalchemy import BigInteger, Column, Float, Integer, Table, Text
 
 from radixq_shared.store.schema.base import metadata
 from radixq_shared.store.sql.clock import Timestamp
@@ -17,7 +17,6 @@ models = Table(
     Column("output_price", FixedPoint(6)),
     Column("batch_discount", FixedPoint(2)),
     Column("task", Text),
-    Column("accepts_images", Boolean),
     Column("cold_start_timeout", Float),
     Column("idle_time", Float),
     Column("min_workers", Integer),

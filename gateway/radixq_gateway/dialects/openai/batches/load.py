@@ -11,25 +11,27 @@ from sqlalchemy import Connection
 
 from radixq_gateway.auth.keyring import Caller
 from radixq_gateway.dialect import Dialects
+from radixq_gateway.dialects.openai.batches import write
 from radixq_gateway.dialects.openai.batches.lines import parse_line
 from radixq_gateway.dialects.openai.batches.prefix_order import rank
-from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.fleet.placement import require_task
 from radixq_gateway.http.ignored_fields import list_ignored
 from radixq_gateway.jobs.builder import JobBuilder
-from radixq_gateway.translation.draft import Draft
+from radixq_gateway.translation.draft import Draft, FileSource
 from radixq_gateway.translation.parsing import validate
+from radixq_shared.catalogue import Catalogue
 from radixq_shared.errors import RequestError, refuse
-from radixq_shared.jobs import Failure
+from radixq_shared.jobs import Failure, Status
 from radixq_shared.logs import about
-from radixq_shared.pools import ServedModel, by_any_name
+from radixq_shared.pools import ServedModel
 from radixq_shared.settings import RequestLimits
-from radixq_shared.store import Store, workers
+from radixq_shared.store import Store
 from radixq_shared.store.batch import batch_lines, batches, files, line_results
 from radixq_shared.store.batch.batch_lines import Line
-from radixq_shared.store.batch.batches import Batch, Stage
+from radixq_shared.store.batch.batches import Batch, LineError, Stage
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.jobs.lifecycle import NewJob
+from radixq_shared.store.models import declared, demand
 from radixq_shared.store.sql.clock import now
 from radixq_shared.store.tenants import teams
 from radixq_shared.store.tenants.keys import Quota
@@ -41,6 +43,7 @@ MAX_LINES = 128
 MAX_BYTES = 4 << 20
 MAX_SECONDS = 2.0
 LINES_AT_ONCE = 8  # whose images are being fetched
+FIRST_WORKER_SECONDS = 1.0  # between looks for one
 
 
 class LineLoader:
@@ -52,15 +55,20 @@ class LineLoader:
         self._builder = builder
         self._dialects = dialects
 
-    async def load_some(self, batch: Batch) -> None:
+    async def load_some(self, batch: Batch) -> float:
+        """Returns how long to wait before the next step."""
         store = self._store
         if not (texts := await store.read(_next_lines, batch)):
-            await store.write(batches.advance, batch, stage=Stage.RUNNING, in_progress_at=now())
-            return
-        models = by_any_name((await store.read(workers.served_models)).values())
+            await store.write(_start, batch)
+            return 0
+        models = await store.read(declared.catalogue)
         owner = await store.read(_owner, batch)
         drafts = await asyncio.to_thread(lambda: [self._draft(batch, text) for _, text in texts])
         waiting = [(line, draft) for (line, _), draft in zip(texts, drafts, strict=True)]
+        if unknown := _must_be_known(drafts[0], models, owner):
+            await store.write(demand.record, unknown, dict.fromkeys(unknown, 0))
+            return FIRST_WORKER_SECONDS
+        waiting = list(takewhile(lambda each: not _must_be_known(each[1], models, owner), waiting))
         made: list[tuple[Line, NewJob | Failure]] = []
         deadline, size = time.monotonic() + MAX_SECONDS, 0
         while waiting and size < MAX_BYTES and (not made or time.monotonic() < deadline):
@@ -78,6 +86,7 @@ class LineLoader:
         for job in accepted:
             fields = about(job_id=job.id, batch_id=batch.id, model=job.model, key_name=job.key_name)
             log.info("Accepted", extra=fields)
+        return 0
 
     def _draft(self, batch: Batch, text: bytes) -> Draft | Failure:
         endpoint = self._dialects.endpoints[batch.endpoint]
@@ -93,23 +102,15 @@ class LineLoader:
             return error.failure
 
     async def _job(
-        self,
-        batch: Batch,
-        owner: Caller,
-        line: Line,
-        draft: Draft | Failure,
-        models: dict[str, ServedModel],
+        self, batch: Batch, owner: Caller, line: Line, draft: Draft | Failure, models: Catalogue
     ) -> NewJob | Failure:
         if isinstance(draft, Failure):
             return draft
-        named = models.get(draft.model)
-        if owner.models is not None and not (named and owner.may_use(draft.model, named.name)):
+        if _is_hidden(draft.model, models, owner):
             return owner.unknown_model(draft.model).failure
-        if draft.model not in models:
-            available = [m for name, m in models.items() if m.available and m.name == name]
-            return model_not_found(draft.model, available).failure
-        endpoint, model = self._dialects.endpoints[batch.endpoint], models[draft.model]
+        endpoint = self._dialects.endpoints[batch.endpoint]
         try:
+            model = models.find(draft.model)
             require_task(model, endpoint, self._dialects)
             job = await self._builder.prepare(endpoint, draft, model, owner)
         except RequestError as error:
@@ -123,6 +124,34 @@ def _owner(connection: Connection, batch: Batch) -> Caller:
     if team := teams.of_tenant(connection, batch.tenant):
         return Caller.in_team(team, batch.key_name)
     return Caller(batch.tenant, batch.key_name, admin=False, quota=Quota())
+
+
+def _is_hidden(name: str, models: Catalogue, owner: Caller) -> bool:
+    """A team with a list of models is not told of the others, even in a refusal."""
+    is_allowed = name in models and owner.may_use(name, models.own_name(name))
+    return owner.models is not None and not is_allowed
+
+
+def _must_be_known(
+    draft: Draft | Failure, models: Catalogue, owner: Caller
+) -> dict[str, ServedModel]:
+    """The models whose first worker has yet to tell whether they read a file as images or text."""
+    if isinstance(draft, Failure) or not any(isinstance(s, FileSource) for s in draft.sources):
+        return {}
+    if _is_hidden(draft.model, models, owner):
+        return {}
+    return {model.name: model for model, _ in models.shares(draft.model) if model.is_assumed}
+
+
+def _start(connection: Connection, batch: Batch) -> None:
+    """A batch for a model that does not exist fails, as OpenAI's do."""
+    for code in () if batch.models else ("model_not_found", "model_retired"):
+        if refusal := line_results.common_refusal(connection, batch.id, code):
+            number, message = refusal
+            errors = [LineError(code, f"Line {number}: {message}", number, "body.model")]
+            write.abandon(connection, batch, Status.FAILED, errors=errors)
+            return
+    batches.advance(connection, batch, stage=Stage.RUNNING, in_progress_at=now())
 
 
 def _next_lines(connection: Connection, batch: Batch) -> list[tuple[Line, bytes]]:

@@ -96,7 +96,7 @@ class BatchTask:
         elif batch.stage == Stage.CHECKING:
             await validate.check_some(store, batch, self._endpoints[batch.endpoint], self._limits)
         elif batch.stage == Stage.LOADING:
-            await self._loader.load_some(batch)
+            return await self._loader.load_some(batch)
         else:
             return WATCH_SECONDS
         return 0

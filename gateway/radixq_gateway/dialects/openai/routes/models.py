@@ -4,10 +4,10 @@ from fastapi import APIRouter, Request, Response
 
 from radixq_gateway.auth.permissions import Access
 from radixq_gateway.dialects.openai import schemas
-from radixq_gateway.fleet.directory import model_not_found
 from radixq_gateway.http.operation import Operation
 from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes import allowed_models
+from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.translation.draft import Json
 from radixq_shared.pools import ServedModel
 
@@ -25,25 +25,26 @@ async def list_models(request: Request) -> Response:
 @router.get("/v1/models/{name:path}")
 @Operation(Access.CLIENT, returns=schemas.Model)
 async def retrieve_model(name: str, request: Request) -> Response:
-    models = await allowed_models.list_models(request)
-    for model in models:
-        if model.name == name:
-            return JsonResponse(_model(model))
-    raise model_not_found(name, models)
+    fleet = gateway_of(request).fleet
+    await fleet.refresh()
+    model = await allowed_models.find_model(request, name)
+    return JsonResponse(_model(fleet.catalogue.describe(name) or model))
 
 
 def _model(model: ServedModel) -> Json:
+    context_length = None if model.is_assumed else model.context_length
     return {
         "id": model.name,
         "object": "model",
         "created": int(model.main.since.timestamp()),
         "owned_by": "radixq",
-        "max_model_len": model.context_length,
+        "ready": model.available,
+        "max_model_len": context_length,
         "task": model.task,
         "root": model.main.pool.model,
         "type": "model",
         "display_name": model.name,
         "created_at": model.main.since.isoformat(timespec="seconds"),
         "lifecycle": "active",
-        "max_input_tokens": model.context_length,
+        "max_input_tokens": context_length,
     }

@@ -1,0 +1,116 @@
+"""What each name that a client may send means, from the workers and the declarations."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import replace
+
+from radixq_shared.declarations import Declaration
+from radixq_shared.errors import RequestError
+from radixq_shared.jobs import Failure, Task
+from radixq_shared.pools import Pool, PoolStatus, ServedModel, by_any_name
+
+# Longer than any real one, so that the gateway refuses nothing that a worker might accept.
+ASSUMED_CONTEXT_LENGTH = 1 << 24
+
+
+class Catalogue:
+    def __init__(
+        self, served: Mapping[str, ServedModel], declarations: Mapping[str, Declaration]
+    ) -> None:
+        self.models = dict(served)  # by their own names, retired ones too
+        for name, declaration in declarations.items():
+            pools = served[name] if name in served else _assumed(declaration)
+            self.models[name] = replace(pools, declaration=declaration)
+        self._by_any_name = by_any_name(self.models.values())
+        # An operator's word on a name overrules a worker that has it as an alias.
+        self._by_any_name |= {
+            name: self.models[name] for name, d in declarations.items() if d.split or d.retired_at
+        }
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_any_name
+
+    def find(self, name: str) -> ServedModel:
+        """The model that is to serve one request for that name, drawn by weight."""
+        match self.shares(name):
+            case []:
+                raise self.not_found(name)
+            case [(only, _)]:
+                return only
+            case shares:
+                models, weights = zip(*shares, strict=True)
+                drawn: ServedModel = random.choices(models, weights)[0]
+                return drawn
+
+    def shares(self, name: str) -> list[tuple[ServedModel, int]]:
+        """The models that serve new requests for a name, with their weights."""
+        model = self._by_any_name.get(name)
+        if model and model.is_retired:
+            model = self._by_any_name.get(model.declaration.redirect or "")
+        if model is None:
+            return []
+        weights = model.declaration.split or {model.name: 1}
+        found = [(self.models.get(target), weight) for target, weight in weights.items()]
+        return [(each, weight) for each, weight in found if each and not each.is_retired]
+
+    def describe(self, name: str) -> ServedModel | None:
+        """The model that serves most of a name's requests, under that name."""
+        if not (shares := self.shares(name)):
+            return None
+        return replace(max(shares, key=lambda share: share[1])[0], name=name)
+
+    def listing(self) -> list[ServedModel]:
+        """Every name that is not retired. Those with a worker come first."""
+        current = [name for name, model in self._by_any_name.items() if not model.is_retired]
+        described = filter(None, map(self.describe, current))
+        return sorted(described, key=lambda model: not model.available)
+
+    def offered(self) -> list[ServedModel]:
+        """The models that have a worker, or that are declared and so can expect one."""
+        found = (m for m in self.models.values() if m.available or m.is_declared)
+        return sorted((m for m in found if not m.is_retired), key=lambda model: model.name)
+
+    def own_name(self, name: str) -> str:
+        """The name that jobs are stored under, if `name` is an alias. Otherwise `name` itself."""
+        return self._by_any_name[name].name if name in self._by_any_name else name
+
+    def other_names(self, name: str) -> list[str]:
+        """The names and aliases that mean the same model."""
+        model = self._by_any_name.get(name)
+        return [other for other, its in self._by_any_name.items() if its is model and other != name]
+
+    def not_found(self, name: str) -> RequestError:
+        if name in self and self._by_any_name[name].is_retired:
+            return RequestError.from_failure(retired(name))
+        return model_not_found(name, self.offered())
+
+
+def model_not_found(name: str, offered: list[ServedModel]) -> RequestError:
+    names = ", ".join(repr(model.name) for model in offered)
+    hint = f"This server has {names}." if names else "No worker is running."
+    message = f"The model {name!r} does not exist. {hint}"
+    return RequestError(message, code="model_not_found", status=404, param="model")
+
+
+def retired(name: str, detail: str = "") -> Failure:
+    return Failure(404, "model_retired", f"The model {name!r} has been retired{detail}.", "model")
+
+
+def _assumed(declaration: Declaration) -> ServedModel:
+    """Until its first worker says otherwise, a model may be able to run anything."""
+    name, since = declaration.name, declaration.created_at
+    assert since
+    pools = [
+        Pool(
+            name="",
+            model=name,
+            fingerprint="",
+            task=task,
+            accepts_images=True,
+            context_length=ASSUMED_CONTEXT_LENGTH,
+            max_length=ASSUMED_CONTEXT_LENGTH,
+        )
+        for task in ([declaration.task] if declaration.task else Task)
+    ]
+    statuses = [PoolStatus(pool=pool, source=name, since=since, last_seen=since) for pool in pools]
+    return ServedModel(name, statuses, is_assumed=True)

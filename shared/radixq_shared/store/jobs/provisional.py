@@ -1,0 +1,54 @@
+"""Jobs that were accepted before their model's first worker, and so without its defaults."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+from sqlalchemy import Connection, Row, select, update
+
+from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
+from radixq_shared.store.jobs import requests
+from radixq_shared.store.jobs.lifecycle import end_where
+from radixq_shared.store.jobs.routing import needs_of
+from radixq_shared.store.schema import job_contents, jobs
+from radixq_shared.store.sql import codec
+
+
+def place(
+    connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]], model: ServedModel
+) -> None:
+    """Give each held job a pool, or the refusal that it would get if it came now."""
+    for row in rows:
+        needs = needs_of(row)
+        if pools := model.live(needs) or model.capable(Needs(needs.task, needs.images)):
+            _give_pool(connection, row, choose_pool(pools).pool)
+        else:
+            refused = Outcome(Status.FAILED, error=_refusal(model, needs))
+            end_where(connection, jobs.c.id == row.id, refused)
+
+
+def _give_pool(connection: Connection, job: Row[*tuple[Any, ...]], pool: Pool) -> None:
+    left_open = codec.decode(job.open_options, set[str])
+    if chosen := {name: v for name, v in pool.sampling_defaults.items() if name in left_open}:
+        own = job_contents.c.job_id == job.id
+        stored = select(*job_contents.c["request", "options"], jobs.c.history_id)
+        row = connection.execute(stored.join_from(job_contents, jobs).where(own)).one()
+        request = requests.change(
+            row.request,
+            row.history_id,
+            lambda old: structs.replace(old, sampling=structs.replace(old.sampling, **chosen)),
+        )
+        options = codec.decode(row.options, dict[str, Any])
+        options |= {name: chosen[name] for name in chosen.keys() & options}  # see `Draft.options`
+        changes = {"request": request, "options": codec.encode(options)}
+        connection.execute(update(job_contents).where(own).values(changes))
+    placed = {"pool": pool.name or None, "open_options": None}
+    connection.execute(update(jobs).where(jobs.c.id == job.id).values(placed))
+
+
+def _refusal(model: ServedModel, needs: Needs) -> Failure:
+    if model.capable(Needs(needs.task)):
+        return Failure(400, "invalid_value", f"The model {model.name!r} does not take images.")
+    message = f"The model {model.name!r} is served with `--task {model.task}`, not {needs.task}."
+    return Failure(400, "wrong_task", message, "model")
