@@ -15,7 +15,7 @@ from tests.support.credentials import admin_token, bearer
 from tests.support.forks import Fork
 from tests.support.servers import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 CHAT = {"input_price": "0.10", "cached_price": "0.02", "output_price": "0.40"}
 BUDGET = Decimal("0.0001")

@@ -34,9 +34,9 @@ def one_for_each_answer_token(db, monkeypatch):
     db(lambda connection: declared.write(connection, "m", **prices))
 
 
-async def detach(server, key):
+async def detach(server, key, **options):
     headers = bearer(key) | {"prefer": "respond-async"}
-    return await server.http.post("/v1/chat/completions", json=HELLO, headers=headers)
+    return await server.http.post("/v1/chat/completions", json=HELLO | options, headers=headers)
 
 
 def answer_queued(db, tokens):
@@ -113,6 +113,20 @@ async def test_a_waiting_client_is_refused_if_the_jobs_before_it_spend_the_rest(
     await answer_all(db, 10)
     assert "insufficient_quota" in (await waiting).text
     assert statuses(db) == {"completed": 1, "insufficient_quota": 1}
+
+
+async def test_jobs_that_came_before_the_first_worker_reserve_only_its_context(company, db):
+    key = await company.team("legal", monthly_budget=200)
+    await company.admin("/models", name="cold", output_price=10**6)
+    for _ in range(6):
+        await detach(company.server, key, model="cold", max_tokens=None)
+
+    def queued():
+        db.heartbeat("v", model="cold", context_length=64)
+        return len(db.sql("SELECT id FROM jobs WHERE dispatch > 0"))
+
+    await until(lambda: queued() >= 4)
+    assert queued() == 4
 
 
 @on_sqlite

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import structs
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, case, select, update
 
 from radixq_shared.jobs import Failure, Outcome, Status
 from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
@@ -43,7 +43,11 @@ def _give_pool(connection: Connection, job: Row[*tuple[Any, ...]], pool: Pool) -
         options |= {name: chosen[name] for name in chosen.keys() & options}  # see `Draft.options`
         changes = {"request": request, "options": codec.encode(options)}
         connection.execute(update(job_contents).where(own).values(changes))
-    placed = {"pool": pool.name or None, "open_options": None}
+    placed: dict[str, Any] = {"pool": pool.name or None, "open_options": None}
+    # Its reservation of its team's budget was made without knowing the context.
+    longest = job.choices * pool.context_length
+    for most in jobs.c["max_prompt_tokens", "max_completion_tokens"]:
+        placed[most.name] = case((most > longest, longest), else_=most)
     connection.execute(update(jobs).where(jobs.c.id == job.id).values(placed))
 
 
