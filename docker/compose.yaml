@@ -10,7 +10,6 @@ x-common: &common
 x-slim: &slim
   build: {context: .., dockerfile: docker/gateway.Dockerfile}
   environment: *common
-  init: true
 
 x-after-migration: &after-migration
   restart: unless-stopped
@@ -61,19 +60,26 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/health")
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8000/readyz")
       interval: 10s
       start_period: 30s
 
   tasks:
     <<: [*slim, *after-migration]
-    command: [tasks]
+    command: [tasks, --metrics-port, "9400"]
+    healthcheck:
+      test: &ready-on-9400
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:9400/readyz")
+      interval: 10s
+      start_period: 30s
 
   worker:
     <<: *after-migration
     build: {context: .., dockerfile: docker/worker.Dockerfile}
     command: [worker]
-    init: true
     environment:
       <<: *common
       RADIXQ_MODEL: ${RADIXQ_MODEL:-HuggingFaceTB/SmolVLM-256M-Instruct}
@@ -87,13 +93,7 @@ services:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
     healthcheck:
-      test:
-        - CMD
-        - sh
-        - -c
-        - >-
-          radixq sql --format csv "SELECT state FROM worker_status WHERE host = '$$(hostname)'
-          ORDER BY last_seen DESC LIMIT 1" | grep -q '^ready'
+      test: *ready-on-9400
       interval: 30s
       start_period: 15m  # it may have weights to download
 

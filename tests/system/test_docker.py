@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import openai
@@ -15,9 +15,8 @@ import yaml
 from benchmarks.processes import Role
 from radixq_gateway.server import FAREWELL_SECONDS
 from radixq_shared.settings import GatewaySettings, WorkerSettings
-from radixq_shared.store import Database
 from tests.support.deployments import ENVIRONMENT
-from tests.support.servers import find_program, free_port
+from tests.support.servers import eventually, find_program, free_port
 
 DOCKER = Path(__file__).parents[2] / "docker"
 COMPOSE = (DOCKER / "compose.yaml").read_text()
@@ -39,6 +38,7 @@ def test_a_service_is_not_killed_before_its_drain_has_ended():
 @pytest.mark.slow
 def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgresql, tmp_path):
     port, model = free_port(), str(tiny_model("llama"))
+    probed = {"tasks": free_port(), "worker": free_port()}
     ours = {
         "RADIXQ_BROKER": rabbitmq.url,
         "RADIXQ_DATABASE": postgresql.new_database(),
@@ -46,7 +46,7 @@ def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgr
         "HF_TOKEN": "",
         "RADIXQ_LOG_FORMAT": "json",
         "RADIXQ_METRICS_HOST": "127.0.0.1",
-        "RADIXQ_METRICS_PORT": "0",
+        "RADIXQ_METRICS_PORT": str(probed["worker"]),
     }
 
     def environment(name):
@@ -57,39 +57,32 @@ def test_the_services_start_turn_healthy_and_answer(tiny_model, rabbitmq, postgr
     def run(name, *command):
         return subprocess.run(command, env=environment(name), capture_output=True, text=True)
 
+    def on_our_ports(name, command):
+        ports = {"8000": port, "5672": rabbitmq.port, "9400": probed.get(name)}
+        return [re.sub("|".join(ports), lambda m: str(ports[m[0]]), word) for word in command]
+
     def is_healthy(name):
         _, *command = SERVICES[name]["healthcheck"]["test"]
-        ports = {"8000": port, "5672": rabbitmq.port}
-        command = [re.sub("8000|5672", lambda m: str(ports[m[0]]), word) for word in command]
-        return run("migrate", *command).returncode == 0
+        return run("migrate", *on_our_ports(name, command)).returncode == 0
+
+    def start(name):
+        command = on_our_ports(name, SERVICES[name]["command"])
+        return Role(command, tmp_path / name, ["radixq"], environment(name))
 
     assert is_healthy("rabbitmq")
     assert run("migrate", "radixq", *SERVICES["migrate"]["command"]).returncode == 0
     key = run("migrate", "radixq", "keys", "create", "admin", "--admin").stdout.strip()
-    assert not is_healthy("gateway")
-    assert not is_healthy("worker")
+    names = "gateway", "tasks", "worker"
+    assert not any(map(is_healthy, names))
     with ExitStack() as stack:
-        roles = [
-            stack.enter_context(
-                Role(SERVICES[name]["command"], tmp_path / name, ["radixq"], environment(name))
-            )
-            for name in ("gateway", "tasks", "worker")
-        ]
+        roles = [stack.enter_context(start(name)) for name in names]
         for role in roles:
             role.wait_until_ready()
-        assert is_healthy("gateway")
-        assert is_healthy("worker")
+        eventually(lambda: all(map(is_healthy, names)), 120)
         client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=key)
         assert client.completions.create(model=model, prompt="Hello", max_tokens=1).choices
         for role in roles:  # the engine's lines too
             assert all(map(json.loads, role.log.read_text().split("\n")[:-1]))
-
-        worker = roles[-1].process
-        worker.kill()
-        worker.wait()
-        with closing(Database(ours["RADIXQ_DATABASE"])) as database, database.writing() as sql:
-            sql.exec_driver_sql("UPDATE workers SET last_seen = last_seen - interval '15 seconds'")
-        assert not is_healthy("worker")
 
 
 def test_replicas_take_a_gpu_each(tmp_path):
