@@ -27,6 +27,7 @@ FIRST = (
     "test_chaos",
     "test_rabbitmq_cluster",
     "test_upgrade",
+    "test_helm_chart",
     "test_failures",
     "test_sglang",
     "test_fleet",

@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 FOLDERS = (
     *("cli", "gateway", "migrations", "shared", "worker"),
-    *("benchmarks", "docker", "docs", "examples", "tests"),
+    *("benchmarks", "deploy", "docker", "docs", "examples", "tests"),
 )
 
 
