@@ -24,6 +24,7 @@ from tests.support.teams import refusal, stop_the_month
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 10}
+MONEY = r"tally|jobs\.input_price|coalesce\(models\.input_price"
 OUT_OF_BUDGET = 429, "insufficient_quota"
 
 
@@ -154,18 +155,14 @@ async def test_the_sdks_do_not_retry_a_spent_budget(company):
 
 @on_sqlite
 async def test_a_team_without_a_budget_is_accepted_with_no_statement_about_money(company, db):
-    async def statements_for(key):
-        statements = []
+    statements = []
+    event.listen(db.database.engine, "before_cursor_execute", lambda *a: statements.append(a[2]))
 
-        def record(connection, cursor, statement, *_):
-            statements.append(statement)
-
-        event.listen(db.database.engine, "before_cursor_execute", record)
+    async def about_money(key):
+        statements.clear()
         assert (await detach(company.server, key)).status_code == 202
-        event.remove(db.database.engine, "before_cursor_execute", record)
-        return [
-            each.split()[0] for each in statements if re.search(r"tally|CASE.*input_price", each)
-        ]
+        return [each.split()[0] for each in statements if re.search(MONEY, each)]
 
-    assert await statements_for(await company.team("free")) == ["INSERT"]
-    assert len(await statements_for(await company.team("legal", monthly_budget=5))) > 1
+    assert await about_money(await company.team("free")) == ["INSERT"]
+    added = await about_money(await company.team("legal", monthly_budget=5))
+    assert added.count("SELECT") == 3

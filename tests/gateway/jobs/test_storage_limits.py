@@ -184,7 +184,7 @@ async def test_the_clients_names_and_refused_lines_count(server):
 
     assert await cost(user="é" * 100) == await cost() + 200
     before = stored(server)
-    batch = await server.advance(await server.create_batch([line("é" * 100, "unknown")]))
+    batch = await server.advance(await server.create_batch([line("é" * 100, "m", top_p=7)]))
     [(message,)] = server.db.sql("SELECT error_message FROM batch_results")
     for name in ("input_file_id", "error_file_id"):
         await server.call("DELETE", f"/files/{batch[name]}")
@@ -214,7 +214,7 @@ async def test_a_key_with_no_limit_is_never_measured(server):
     assert not any("key_storage" in statement for statement in statements)
     (await respond(server, headers=DETACHED)).raise_for_status()
     assert any("key_storage" in statement for statement in statements)
-    assert not any("FROM tenants" in statement for statement in statements)  # no row is locked
+    assert not any(each.startswith("SELECT tenants.") for each in statements)  # no row is locked
 
 
 @on_sqlite
