@@ -23,8 +23,7 @@ TOKEN_SUMS = ", ".join(f"CAST(sum({name}) AS bigint) AS {name}" for name in TOKE
 
 def upgrade() -> None:
     if _is_postgresql():
-        # A lock that was taken later could deadlock with a running fleet.
-        op.execute("LOCK TABLE tenants, request_log, usage_daily, jobs")
+        _lock()
     op.add_column("tenants", sa.Column("tally", sa.Text))
     op.add_column("tenants", sa.Column("tallied_until", sa.DateTime(timezone=True)))
     for name in (*CHARGES, "max_prompt_tokens", "max_completion_tokens"):
@@ -38,6 +37,14 @@ def upgrade() -> None:
     replace_view("request_log", _request_log())
     replace_view("usage_daily", _usage_daily())
     op.execute(f"CREATE VIEW cost_monthly AS {_cost_monthly()}")
+
+
+def _lock() -> None:
+    """Locks that were taken later could deadlock with a running fleet."""
+    for view in ("request_log", "usage_daily"):
+        # LOCK would go on to the view's tables, of which its owner may not have the newest yet.
+        op.execute(f"ALTER VIEW {view} RESET (check_option)")
+    op.execute("LOCK TABLE tenants, jobs")
 
 
 def _request_log() -> str:
