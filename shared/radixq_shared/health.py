@@ -33,7 +33,11 @@ class Health:
 
 
 def assess(
-    queues: list[Queue], workers: list[WorkerStatus], processes: list[Process], recent: Activity
+    queues: list[Queue],
+    workers: list[WorkerStatus],
+    processes: list[Process],
+    recent: Activity,
+    is_scaled_to_zero: bool,
 ) -> Health:
     served = {worker.model for worker in workers if worker.state == WorkerState.READY}
     problems = [*_of_queues(queues, served)]
@@ -46,7 +50,7 @@ def assess(
         problems.append("`radixq tasks` is not running, so batches, webhooks and retention wait.")
     if ProcessRole.GATEWAY not in roles:
         problems.insert(0, "No gateway is running.")
-    if not served:
+    if not served and not is_scaled_to_zero:
         return Health(Verdict.DOWN, ["No worker is taking jobs.", *problems])
     if ProcessRole.GATEWAY not in roles:
         return Health(Verdict.DOWN, problems)

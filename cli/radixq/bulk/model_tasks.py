@@ -4,11 +4,13 @@ import base64
 import json
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Protocol
+from urllib.parse import quote
 
 import msgspec
 
-from radixq.api_client import ApiClient
+from radixq.api_client import ApiClient, Gone
 from radixq.bulk.attachments import Attachments
 from radixq.bulk.flag_values import json_flag
 from radixq.bulk.options import TableOptions
@@ -164,6 +166,10 @@ def _find_model(api: ApiClient, name: str | None) -> Json:
     found = [model for model in listed if model["id"] == name] if name else models
     if len(found) == 1:
         return found[0]
+    if name:
+        with suppress(Gone):  # a redirected name works, but is not listed
+            redirected: Json = api.call("GET", f"/models/{quote(name)}")
+            return redirected
     if not models:
         raise CommandError("The server has no model.")
     problem = f"The server has no model `{name}`" if name else "The server has several models"

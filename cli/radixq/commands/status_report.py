@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from radixq_gateway.jobs.results import batch_status
 from radixq_shared.health import Health, assess
+from radixq_shared.store.models import summaries
 from radixq_shared.store.processes import Process, alive
 from radixq_shared.store.reports import activity, overview
 
@@ -42,7 +43,7 @@ def read_report(connection: Connection, minutes: int) -> Report:
     recent = activity.between(connection, time - timedelta(minutes=minutes), time)
     return Report(
         time=time,
-        health=assess(queues, workers, processes, recent),
+        health=assess(queues, workers, processes, recent, summaries.is_scaled_to_zero(connection)),
         queues=queues,
         workers=workers,
         processes=processes,

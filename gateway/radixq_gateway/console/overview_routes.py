@@ -13,6 +13,7 @@ from radixq_gateway.routes.context import gateway_of
 from radixq_shared import health
 from radixq_shared.jobs import Task
 from radixq_shared.store import processes
+from radixq_shared.store.models import summaries
 from radixq_shared.store.reports import overview
 from radixq_shared.store.reports.activity import Activity
 from radixq_shared.store.tenants import keys
@@ -30,12 +31,13 @@ async def fleet_now(request: Request) -> Response:
     queues = await gateway.store.browse(overview.queues)
     workers = await gateway.store.browse(overview.fleet)
     running = await gateway.store.browse(processes.alive)
+    is_scaled_to_zero = await gateway.store.browse(summaries.is_scaled_to_zero)
     batches = await gateway.store.browse(overview.recent_batches)
     return JsonResponse(
         {
             "now": now,
             "broker": gateway.broker.ready,
-            "health": health.assess(queues, workers, running, recent),
+            "health": health.assess(queues, workers, running, recent, is_scaled_to_zero),
             "recent": {"start": recent.start, "failures": recent.failures},
             "queues": queues,
             "workers": workers,

@@ -90,6 +90,7 @@ async def test_jobs_take_their_defaults_from_the_first_worker(platform, db):
     sampling = [db(records.read_request, id).sampling for id in (chat, own, response)]
     assert [(s.temperature, s.top_k) for s in sampling] == [(0.6, 20), (0.9, 20), (0.6, 20)]
     assert (await platform.call("GET", f"/responses/{response}"))["temperature"] == 0.6
+    assert db.sql("SELECT max(max_completion_tokens) FROM jobs") == [(64,)]  # for budgets
 
 
 async def test_jobs_that_the_first_worker_cannot_run_fail(platform):
@@ -128,8 +129,8 @@ async def test_a_request_is_refused_after_the_cold_start_timeout(platform, db):
 
 async def test_a_batch_for_no_known_model_fails(platform):
     batch = await platform.advance(await platform.create_batch([line(n, "typo") for n in "ab"]))
-    [error] = batch["errors"]["data"]
-    assert (batch["status"], error["code"], error["line"]) == ("failed", "model_not_found", 1)
+    errors = [(error["code"], error["line"]) for error in batch["errors"]["data"]]
+    assert (batch["status"], errors) == ("failed", [("model_not_found", 1), ("model_not_found", 2)])
 
 
 @pytest.mark.parametrize("were_queued", [False, True])

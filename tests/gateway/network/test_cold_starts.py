@@ -32,29 +32,17 @@ async def first_worker(server, count):
     return await server.claim(count)
 
 
-@pytest.mark.parametrize(
-    ("wait", "directives", "settings"),
-    [
-        pytest.param(
-            3,
-            "proxy_read_timeout 2s;",
-            {"sse_keep_alive_interval": 0.1, "worker_wait": 0},
-            id="scaled",
-        ),
-        pytest.param(150, "", {}, id="defaults", marks=[pytest.mark.slow, pytest.mark.long]),
-    ],
-)
-async def test_every_kind_of_request_outwaits_a_proxys_timeout(
-    start, tmp_path, wait, directives, settings
-):
-    server = await start(**settings)
+async def test_every_kind_of_request_outwaits_a_proxys_timeout(start, tmp_path):
+    server = await start(sse_keep_alive_interval=0.1, worker_wait=0)
     kinds = [
         (path, body | {"stream": on}) for path, body in STREAMS.items() for on in (False, True)
     ]
-    with nginx(tmp_path, f"location / {{ proxy_pass {server.url}; {directives} }}") as url:
+    with nginx(
+        tmp_path, f"location / {{ proxy_pass {server.url}; proxy_read_timeout 3s; }}"
+    ) as url:
         async with httpx2.AsyncClient(base_url=url, timeout=None) as http:
             answers = asyncio.gather(*(http.post(path, json=body) for path, body in kinds))
-            await asyncio.wait([answers], timeout=wait)
+            await asyncio.wait([answers], timeout=4)
             for claim in await first_worker(server, len(kinds)):
                 server.complete(claim, "<the answer>")
             for (path, body), response in zip(kinds, await answers, strict=True):

@@ -45,14 +45,15 @@ def record(connection: Connection, batch_id: str, results: Sequence[Result]) -> 
     connection.execute(statement, [_row(batch_id, result) for result in results])
 
 
-def common_refusal(connection: Connection, batch_id: str, code: str) -> tuple[int, str] | None:
-    """The first line's number and message, if every line was refused with that code."""
+def if_all_refused(
+    connection: Connection, batch_id: str, code: str, limit: int
+) -> dict[int, str | None]:
+    """The first lines' messages by number, if every line was refused with that code."""
     ours, columns = line_results.c.batch_id == batch_id, line_results.c
     if connection.scalar(select(exists().where(ours, columns.error_code.is_distinct_from(code)))):
-        return None
+        return {}
     first = select(columns.number, columns.error_message).where(ours).order_by(columns.number)
-    number, message = connection.execute(first.limit(1)).one()
-    return number, message or ""
+    return dict(connection.execute(first.limit(limit)).all())
 
 
 def any_with_text(batch_id: ColumnElement[str]) -> Exists:

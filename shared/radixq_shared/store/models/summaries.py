@@ -47,6 +47,13 @@ def find(connection: Connection, name: str) -> ModelSummary:
     raise RequestError(message, code="model_not_found", status=404)
 
 
+def is_scaled_to_zero(connection: Connection) -> bool:
+    """Whether a request would start a worker, and no model wants one just now."""
+    models = read_all(connection)
+    can_start = any(model.declared and model.status != "retired" for model in models)
+    return can_start and not any(model.wanted_workers for model in models)
+
+
 def _summary(model: ServedModel, demand: Demand) -> ModelSummary:
     said = model.declaration
     return ModelSummary(

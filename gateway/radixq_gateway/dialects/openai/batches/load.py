@@ -14,6 +14,7 @@ from radixq_gateway.dialect import Dialects
 from radixq_gateway.dialects.openai.batches import write
 from radixq_gateway.dialects.openai.batches.lines import parse_line
 from radixq_gateway.dialects.openai.batches.prefix_order import rank
+from radixq_gateway.dialects.openai.batches.validate import MAX_ERRORS
 from radixq_gateway.fleet.placement import require_task
 from radixq_gateway.http.ignored_fields import list_ignored
 from radixq_gateway.jobs.builder import JobBuilder
@@ -144,11 +145,13 @@ def _must_be_known(
 
 
 def _start(connection: Connection, batch: Batch) -> None:
-    """A batch for a model that does not exist fails, as OpenAI's do."""
+    """A batch for a model that does not exist has nothing to complete, so it fails."""
     for code in () if batch.models else ("model_not_found", "model_retired"):
-        if refusal := line_results.common_refusal(connection, batch.id, code):
-            number, message = refusal
-            errors = [LineError(code, f"Line {number}: {message}", number, "body.model")]
+        if refusals := line_results.if_all_refused(connection, batch.id, code, MAX_ERRORS):
+            errors = [
+                LineError(code, f"Line {number}: {message}", number, "body.model")
+                for number, message in refusals.items()
+            ]
             write.abandon(connection, batch, Status.FAILED, errors=errors)
             return
     batches.advance(connection, batch, stage=Stage.RUNNING, in_progress_at=now())
