@@ -161,9 +161,8 @@ def choose_task(
 def _find_model(api: ApiClient, name: str | None) -> Json:
     listed: list[Json] = api.call("GET", "/models")["data"]
     models = [model for model in listed if model.get("root", model["id"]) == model["id"]]
-    if not name and len(ready := [model for model in models if model.get("ready")]) == 1:
-        return ready[0]
-    found = [model for model in listed if model["id"] == name] if name else models
+    offered = [model for model in models if model.get("ready") or model.get("declared")]
+    found = [model for model in listed if model["id"] == name] if name else offered or models
     if len(found) == 1:
         return found[0]
     if name:

@@ -71,6 +71,7 @@ async def test_a_model_is_listed_for_as_long_as_it_takes_jobs(platform):
         ("declared", False, "embed", None),
         ("gone", False, "generate", 64),
     ]
+    assert [name for name, model in listed.items() if model["declared"]] == ["declared"]
     await platform.submit("gone")
     await platform.radixq("retire", "gone")
     assert "gone" not in await platform.listed()

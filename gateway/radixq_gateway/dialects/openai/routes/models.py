@@ -39,6 +39,7 @@ def _model(model: ServedModel) -> Json:
         "created": int(model.main.since.timestamp()),
         "owned_by": "radixq",
         "ready": model.available,
+        "declared": model.is_declared,
         "max_model_len": context_length,
         "task": model.task,
         "root": model.main.pool.model,
