@@ -2,9 +2,11 @@
 
 Fails if the engine's divergence is over 1.25 times that of transformers in the same 16-bit type.
 Where the engine rounds activations or its KV cache to FP8, transformers is made to do so too.
+In float32, the limit is a divergence of 1e-9.
 """
 
 import argparse
+import math
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -28,13 +30,15 @@ from radixq_worker.models.loading.hub import locate
 from radixq_worker.models.loading.model_config import ModelConfig
 
 MAX_RATIO = 1.25
+# In float32, transformers is the reference and has no divergence. Rounding alone stays below this.
+NEGLIGIBLE_KL = 1e-9
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.quality", description=__doc__)
     add = parser.add_argument
     add("model", metavar="MODEL", help="A folder, or a name on Hugging Face.")
-    add("--dtype", choices=["bfloat16", "float16"], default="bfloat16")
+    add("--dtype", choices=["bfloat16", "float16", "float32"], default="bfloat16")
     add("--kv-cache-dtype", type=KVCacheDType, choices=KVCacheDType, default=KVCacheDType.AUTO)
     add("--deterministic", action="store_true", help="As the worker's flag.")
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
@@ -112,7 +116,7 @@ def measure(model: Path, baseline: Path, reference: Path, options: argparse.Name
         run = scenarios.run(engine, scenario, passages)
         ours = compare(exact[scenario.cached], run.logits, passages.targets)
         print(f"{name:16}{_columns(ours, yardstick)}{run.cascade_steps:15}", flush=True)
-        if not ours.kl <= MAX_RATIO * yardstick.kl:  # NaN fails too
+        if not ours.kl <= max(MAX_RATIO * yardstick.kl, NEGLIGIBLE_KL):  # NaN fails too
             failed.append(name)
     return failed
 
@@ -134,9 +138,10 @@ def _quantised(model: Path, scratch: Path, options: argparse.Namespace) -> tuple
 
 
 def _columns(ours: Metrics, theirs: Metrics) -> str:
+    ratio = ours.kl / theirs.kl if theirs.kl else math.nan
     return (
         f"{ours.kl:10.2e}{theirs.kl:10.2e}{ours.top1:10.2%}{theirs.top1:8.2%}"
-        f"{ours.perplexity:10.3f}{theirs.perplexity:8.3f}{ours.kl / theirs.kl:8.2f}"
+        f"{ours.perplexity:10.3f}{theirs.perplexity:8.3f}{ratio:8.2f}"
     )
 
 

@@ -67,6 +67,13 @@ def test_a_broken_kernel_for_one_row_fails(benchmark_on, replace_kernel):
         benchmark_on("--scenarios", "prefill", "decode", "decode-single")
 
 
+def test_float32_may_not_round_to_16_bits(benchmark_on, replace_kernel):
+    benchmark_on("--dtype", "float32", "--scenarios", "decode")
+    replace_kernel("attention", lambda *args: pytorch.attention(*args).half().float())
+    with pytest.raises(SystemExit, match=r"in: decode$"):
+        benchmark_on("--dtype", "float32", "--scenarios", "decode")
+
+
 def test_an_overflow_fails(benchmark_on, replace_kernel):
     replace_kernel("attention", lambda queries, *_: queries * math.inf)
     with pytest.raises(SystemExit, match=r"in: prefill, decode$"):
