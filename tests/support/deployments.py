@@ -25,7 +25,8 @@ from tests.support.forks import Fork
 from tests.support.servers import eventually
 from tests.support.stores import Harness
 
-ENVIRONMENT = dict(os.environ)
+_PATHS = [str(Path(__file__).with_name("paced_engine")), os.environ.get("PYTHONPATH")]
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, _PATHS))}
 
 
 def run_radixq(*arguments, launch=Fork, **environment):

@@ -4,6 +4,7 @@ import gc
 import importlib.util
 
 from radixq_worker.engine.__main__ import shorten_spinning
+from tests.support.paced_engine.sitecustomize import pace_engines
 
 MODULES = (
     "pytest",  # multiprocessing has each fork import the main script
@@ -15,6 +16,7 @@ MODULES = (
 )
 
 shorten_spinning()
+pace_engines()
 gc.disable()
 for module in MODULES:
     importlib.import_module(module)

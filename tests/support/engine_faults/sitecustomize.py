@@ -4,6 +4,7 @@ The first engine to get there runs out of memory. Later ones index a tensor out 
 a GPU is a device-side assert: it is reported late, and poisons the process.
 """
 
+import runpy
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ if "radixq_worker.engine" in sys.orig_argv:
 
     from radixq_worker.engine.runner.model_runner import ModelRunner
 
+    runpy.run_path(Path(__file__).parents[1] / "paced_engine/sitecustomize.py")["pace_engines"]()
     forward, fatal_positions = ModelRunner.forward, {}
 
     def forward_badly(runner, plan):
