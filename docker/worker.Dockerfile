@@ -17,6 +17,7 @@ USER 1000
 ENV HF_HOME=/cache/huggingface \
     HF_HUB_DISABLE_PROGRESS_BARS=1 \
     TRITON_CACHE_DIR=/cache/triton \
+    XDG_CACHE_HOME=/cache \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["tini", "-s", "--", "on-free-gpu", "radixq"]

@@ -9,7 +9,8 @@ import hashlib
 import inspect
 import logging
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -39,12 +40,13 @@ def inlined(function: F) -> F:
 def kernel(function: F) -> F:
     """For a function that Python calls, with the types in its annotations. It releases the GIL."""
     signature = tuple(_TYPES[p.annotation] for p in inspect.signature(function).parameters.values())
-    if not (folder := _cache_folder()):
-        return cast(F, numba.njit(signature, nogil=True, **_OPTIONS)(function))
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # of engines that start together, one compiles
-        numba.config.CACHE_DIR = str(folder)
-        return cast(F, numba.njit(signature, nogil=True, cache=True, **_OPTIONS)(function))
+    jit = partial(numba.njit, signature, nogil=True, **_OPTIONS)
+    if folder := _cache_folder():
+        with suppress(OSError), (folder / "lock").open("w") as lock:  # the disk may be full
+            fcntl.flock(lock, fcntl.LOCK_EX)  # of engines that start together, one compiles
+            numba.config.CACHE_DIR = str(folder)
+            return cast(F, jit(cache=True)(function))
+    return cast(F, jit()(function))
 
 
 @cache
