@@ -32,6 +32,11 @@ def run(*command, cwd):
     return done.stdout
 
 
+@pytest.fixture(autouse=True)
+def _away_from_the_checkout(monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     """Built from the source distribution, so that a file missing from either shows."""
@@ -108,5 +113,6 @@ def test_the_worker_extra_declares_what_the_worker_imports():
     source = "".join(path.read_text() for path in (CHECKOUT / "worker").rglob("*.py"))
     imported = set(re.findall(r"^ *(?:from|import) (\w+)[\w.]*(?: import| as|$)", source, re.M))
     owners = packages_distributions()
-    needed = {owners[name][0].lower().replace("_", "-") for name in imported if name in owners}
-    assert {"torch", "cachetools"} <= needed <= declared | {"radixq"}
+    assert {"torch", "cachetools"} <= imported
+    for name in imported & owners.keys():  # a namespace, such as opentelemetry, has several owners
+        assert {owner.lower().replace("_", "-") for owner in owners[name]} & {*declared, "radixq"}
