@@ -259,6 +259,21 @@ async def test_a_response_that_continues_an_end_users_batch_line_is_erased(compa
     assert places(db, GONE) == {}
 
 
+async def test_an_end_users_line_in_anthropics_dialect_leaves_the_input(company, db, legal):
+    def message(marker):
+        messages = [{"role": "user", "content": marker}]
+        body = {"messages": messages, "max_tokens": 4, "metadata": {"user_id": marker}}
+        return json.dumps({"custom_id": marker, "body": {"model": "m", **body}})
+
+    legal.worker.http.headers.update(bearer(legal.key))
+    lines = [message(GONE), message(KEPT)]
+    batch_id = await legal.worker.create_batch(lines, endpoint="/v1/messages")
+    await legal.worker.advance(batch_id, Stage.RUNNING)
+    kept = places(db, KEPT)
+    assert (await company.admin("/erase", end_user=GONE))["requests"] == 1
+    assert (places(db, GONE), places(db, KEPT)) == ({}, kept)
+
+
 async def test_an_erasure_says_so_if_a_batch_holds_it_up(company, db, legal, monkeypatch):
     monkeypatch.setattr(line_erasure, "PATIENCE_SECONDS", 0)
     batch_id = await legal.batch([legal.line(1, user=GONE)], Stage.CHECKING)

@@ -134,6 +134,8 @@ def _of_user(lines: list[_Line], user_id: str) -> list[_Place]:
 def _names(line: bytes, user_id: str) -> bool:
     try:
         body = json.loads(line)["body"]
-        return user_id in (body.get("user"), body.get("safety_identifier"))
+        if user_id in (body.get("user"), body.get("safety_identifier")):
+            return True
+        return bool(body["metadata"]["user_id"] == user_id)  # as in `/v1/messages`
     except (ValueError, RecursionError, LookupError, TypeError, AttributeError):
-        return False  # it is no request
+        return False  # it is no request, or names no user
