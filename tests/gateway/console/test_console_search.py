@@ -1,13 +1,16 @@
 """Finding requests in Chromium, and coming back to what was found."""
 
+from decimal import Decimal
+
 import pytest
 from playwright.async_api import expect
 
 from radixq_gateway.console import request_routes
 from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.store.models import declared
 from radixq_shared.store.reports import search
 from radixq_shared.store.sql.clock import now
-from radixq_shared.store.tenants import keys
+from radixq_shared.store.tenants import keys, tenants
 from tests.support.browsers import MARKUP, card, figure, sign_in
 from tests.support.stores import asking
 
@@ -128,3 +131,10 @@ async def test_a_request_is_found_by_the_id_in_its_header(server, console, page,
     await expect(card(page, "Details").locator("dd")).to_contain_text([MARKUP, request_id, "stop"])
     await page.get_by_role("link", name=MARKUP).click()
     await expect(found(page)).to_have_text(["Hello"])
+
+
+async def test_a_request_shows_its_team_and_its_cost(console, page, db):
+    db(lambda connection: declared.write(connection, "m", output_price=Decimal("0.40")))
+    tenant = db(tenants.create, "legal", False)
+    await page.goto(f"{console}#/requests/{db.complete(tenant=tenant).job_id}")
+    await expect(card(page, "Details").locator("dd")).to_contain_text(["legal", "0.0000008"])

@@ -12,6 +12,7 @@ const times = (options) => {
 
 export const count = numbers({ maximumFractionDigits: 0 });
 export const compact = numbers({ notation: "compact", maximumSignificantDigits: 3 });
+export const amount = numbers({ maximumFractionDigits: 12 });
 export const percent = numbers({ style: "percent" });
 const rounded = numbers({ maximumSignificantDigits: 3 });
 

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Numeric,
     ScalarSelect,
     Text,
     case,
@@ -64,6 +65,8 @@ class LogEntry:
     end_user: str | None
     client_request_id: str | None
     line: int | None
+    team: str | None
+    cost: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,10 +101,11 @@ class Place:
     before_id: str = ""
 
 
+_TYPES = {"cost": Numeric(asdecimal=False)}
 _log = table(
     "request_log",
     *(
-        column(name, Timestamp if name.endswith("_at") else None)
+        column(name, Timestamp if name.endswith("_at") else _TYPES.get(name))
         for name in LogEntry.__annotations__
     ),
 )

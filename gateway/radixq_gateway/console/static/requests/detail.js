@@ -2,7 +2,17 @@
 
 import { read } from "../api.js";
 import { h, show, update } from "../dom.js";
-import { between, compact, count, dateTime, duration, percent, plural, ratio } from "../format.js";
+import {
+  amount,
+  between,
+  compact,
+  count,
+  dateTime,
+  duration,
+  percent,
+  plural,
+  ratio,
+} from "../format.js";
 import { batchLink, searchLink } from "../links.js";
 import { poll } from "../polling.js";
 import { backLink } from "../trail.js";
@@ -58,6 +68,7 @@ function facts({ job, content }) {
       ["Accepted", dateTime(job.created_at)],
       ["Endpoint", job.endpoint],
       ["Model", filter("model")],
+      ["Team", job.team],
       ["Key", filter("key_name")],
       ["End user", filter("end_user")],
       ["Request id", job.request_id],
@@ -66,6 +77,7 @@ function facts({ job, content }) {
       ["Line", job.line && link(batchLink(job.batch_id, { after: job.line - 1 }), count(job.line))],
       ["custom_id", job.custom_id],
       ["Finish reason", job.finish_reason],
+      ["Cost", job.cost ? amount(job.cost) : null],
     ]),
     factsCard("Parameters", Object.entries(content?.parameters ?? {})),
     factsCard("Metadata", Object.entries(content?.metadata ?? {})),
