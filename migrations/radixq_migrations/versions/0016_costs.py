@@ -14,10 +14,6 @@ down_revision = "0015"
 TOKENS = ("prompt_tokens", "cached_tokens", "completion_tokens")
 CHARGES = ("input_price", "cached_price", "output_price", "waived_cost")
 CHARGED = "input_price IS NOT NULL AND finished_at IS NOT NULL"
-# In millionths of a millionth of the currency.
-COST = """((prompt_tokens - cached_tokens) * CAST(input_price AS NUMERIC)
-           + cached_tokens * CAST(cached_price AS NUMERIC)
-           + completion_tokens * CAST(output_price AS NUMERIC) - coalesce(waived_cost, 0))"""
 TOKEN_SUMS = ", ".join(f"CAST(sum({name}) AS bigint) AS {name}" for name in TOKENS)
 
 
@@ -49,14 +45,14 @@ def _lock() -> None:
 
 def _request_log() -> str:
     columns, _, tables = _earlier("0011")._request_log().partition("FROM jobs")
-    cost = f"CASE WHEN completion_tokens IS NOT NULL THEN {_in_currency(COST)} END"
+    cost = f"CASE WHEN completion_tokens IS NOT NULL THEN {_in_currency(_cost())} END"
     return f"{columns}, {_team()} AS team, {cost} AS cost FROM jobs {tables}"
 
 
 def _usage_daily() -> str:
     return f"""
         SELECT day, model, key_name, count(*) AS requests, {TOKEN_SUMS},
-               {_team()} AS team, {_in_currency(f"sum({COST})")} AS cost
+               {_team()} AS team, {_in_currency(f"sum({_cost()})")} AS cost
         FROM jobs
         WHERE completion_tokens IS NOT NULL
         GROUP BY day, model, key_name, tenant
@@ -72,13 +68,21 @@ def _cost_monthly() -> str:
                {TOKEN_SUMS}, {_in_currency("sum(cost)")} AS cost
         FROM (
             SELECT {month} AS month, tenant, model, count(*) AS requests, {TOKEN_SUMS},
-                   sum({COST}) AS cost
+                   sum({_cost()}) AS cost
             FROM jobs
-            WHERE {CHARGED} AND {COST} > 0
+            WHERE {CHARGED} AND {_cost()} > 0
             GROUP BY 1, 2, 3
         ) AS jobs
         GROUP BY 1, 2, 3
     """
+
+
+def _cost() -> str:
+    """In millionths of a millionth of the currency, which a sum of integers could not hold."""
+    amount = "NUMERIC" if _is_postgresql() else "REAL"
+    return f"""((prompt_tokens - cached_tokens) * CAST(input_price AS {amount})
+                + cached_tokens * CAST(cached_price AS {amount})
+                + completion_tokens * CAST(output_price AS {amount}) - coalesce(waived_cost, 0))"""
 
 
 def _team() -> str:

@@ -84,6 +84,13 @@ def test_sums_are_exact(db, ann):
     assert total(db, ann) == 30 * (Decimal("0.000001") + 30_001 * Decimal("333.333333")) / 10**6
 
 
+def test_a_currency_with_a_small_unit_can_be_summed(db, ann):
+    set_prices(db, output_price=10**6)
+    for _ in range(3):
+        db.complete(Outcome(Status.COMPLETED, usage=Usage(0, 0, 2**22)), **ann)
+    assert total(db, ann) == 3 * 2**22
+
+
 def test_a_job_that_did_not_complete_pays_for_the_tokens_that_it_used(db, ann):
     for status, error in ((Status.CANCELLED, CANCELLED), (Status.FAILED, Failure(500, "a", "b"))):
         assert cost(db, db.complete(Outcome(status, usage=DONE.usage, error=error), **ann))

@@ -15,6 +15,7 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    Float,
     Numeric,
     case,
     cast,
@@ -55,8 +56,9 @@ class Prices(NamedTuple):
         return max_prompt_tokens * self.input_price + max_completion_tokens * self.output_price
 
 
-# PostgreSQL's BIGINT would overflow in a currency whose unit is small.
-_OWN = Prices(*(cast(jobs.c[name], Numeric) for name in Prices._fields))
+# A sum of integers would overflow in a currency whose unit is small.
+_AMOUNT = Numeric().with_variant(Float(), "sqlite")
+_OWN = Prices(*(cast(jobs.c[name], _AMOUNT) for name in Prices._fields))
 _TOKENS = jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"]
 COST = type_coerce(_OWN.of(*_TOKENS) - func.coalesce(jobs.c.waived_cost, _ZERO), BigInteger)
 MAX_COST = type_coerce(
