@@ -76,8 +76,10 @@ class BacklogPublisher:
         await self.overtaking.on_census(self.loads)
         if self._broker.ready:
             batches = Counter(flow.model for flow in waiting if flow.batch_id)
+            # Requests go first, or a team's batch would take all the room in its budget.
+            await asyncio.gather(*(self._publish(f, 1) for f in waiting if not f.batch_id))
             await asyncio.gather(
-                *(self._publish(f, batches[f.model] if f.batch_id else 1) for f in waiting)
+                *(self._publish(f, batches[f.model]) for f in waiting if f.batch_id)
             )
 
     async def _publish(self, flow: Flow, sharers: int) -> None:

@@ -11,16 +11,18 @@ import pytest
 from sqlalchemy import event
 
 from radixq_gateway.app import create_app
+from radixq_gateway.fleet.backlog import BacklogPublisher
 from radixq_shared.jobs import Choice, Outcome, Status, Usage
 from radixq_shared.messages import Work
 from radixq_shared.store import Store
 from radixq_shared.store.batch.batches import Stage
 from radixq_shared.store.jobs import lifecycle
 from radixq_shared.store.models import declared
+from radixq_shared.store.schema import ACTIVE
 from tests.support.batches import line
 from tests.support.credentials import bearer
 from tests.support.local_gateways import local_gateway
-from tests.support.teams import refusal, stop_the_month
+from tests.support.teams import Company, refusal, stop_the_month
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 10}
@@ -114,6 +116,43 @@ async def test_a_waiting_client_is_refused_if_the_jobs_before_it_spend_the_rest(
     await answer_all(db, 10)
     assert "insufficient_quota" in (await waiting).text
     assert statuses(db) == {"completed": 1, "insufficient_quota": 1}
+
+
+async def test_a_held_request_goes_before_the_lines_of_its_teams_batch(
+    db, store, database_url, monkeypatch
+):
+    publishers, publish = [], BacklogPublisher.run
+
+    async def stand_by(publisher):
+        publishers.append(publisher)
+
+    def queued():
+        return dict(db.sql(f"SELECT lane, count(*) FROM jobs WHERE {ACTIVE} GROUP BY 1"))
+
+    monkeypatch.setattr(BacklogPublisher, "run", stand_by)
+    monkeypatch.setattr("radixq_gateway.fleet.backlog.CENSUS_SECONDS", 0)
+    async with Company.open(db, store, database_url) as company:
+        key = await company.team("legal", monthly_budget=20)
+        lines = [line(str(n), "m", max_tokens=10) for n in range(20)]
+        await company.step((await company.start_batch(key, lines)).json()["id"])
+        await until(lambda: publishers)
+        await publish(publishers[0])
+        await detach(company.server, key)
+        assert queued() == {"batch": 4}
+
+        [(job_id,), *_] = db.sql(f"SELECT id FROM jobs WHERE {ACTIVE}")
+        db(lifecycle.cancel, job_id)
+        await publish(publishers[0])
+        assert queued() == {"batch": 3, "interactive": 1}
+
+
+@on_sqlite
+async def test_a_free_model_does_not_wait_for_reservations(company, db):
+    db.heartbeat("v", model="free")
+    key = await company.team("legal", monthly_budget=10)
+    for model in ("m", "m", "free"):
+        await detach(company.server, key, model=model)
+    assert db.sql(f"SELECT model FROM jobs WHERE {ACTIVE} ORDER BY 1") == [("free",), ("m",)]
 
 
 async def test_jobs_that_came_before_the_first_worker_reserve_only_its_context(company, db):

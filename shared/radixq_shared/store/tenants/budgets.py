@@ -38,7 +38,7 @@ class Balance:
 
     def reserve(self, max_cost: int) -> bool:
         """Say whether a job may be queued now, and count it if so."""
-        if has_room := self.spent + self.reserved < self.budget:
+        if has_room := not max_cost or self.spent + self.reserved < self.budget:
             self.reserved += max_cost
         return has_room
 
