@@ -172,13 +172,14 @@ def _packed_sweeps() -> Iterator[Sweep]:
         yield Sweep(f"packed-matvec {title}", packed_matvec, options, prepare)
         for rows in (16, 64, 128, 256):
             options = [
-                {"choose_tile": _Constant(packed_product.Tile(rows, 16 * warps, warps, s, p, tma))}
-                for warps, s, p, tma in product((4, 8), (3, 4), (132, 264, 528), (False, True))
+                {"choose_tile": _Constant(packed_product.Tile(rows, 16 * warps, warps, *rest))}
+                for warps, *rest in product((4, 8), (3, 4), (132, 264, 528), (False, True))
             ]
             prepare = partial(_linear, rows, *projection, bits)
             yield Sweep(f"packed-product {title}, {rows} rows", packed_product, options, prepare)
         for rows in (256, 512, 2048, 8192):
-            options = [{"MAX_PACKED_ROWS": most} for most in (rows - 1, rows)]
+            limits = "MAX_PACKED_ROWS", "MAX_HOPPER_ROWS"
+            options = [dict.fromkeys(limits, most) for most in (rows - 1, rows)]
             prepare = partial(_linear, rows, *projection, bits)
             yield Sweep(f"unpack {title}, {rows} rows", packed_matmul, options, prepare)
 

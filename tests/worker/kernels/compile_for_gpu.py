@@ -89,10 +89,10 @@ for rows, gate, add in (
     kernels.fused_moe(x, floats(rows, 8), experts, add_to=x if add else None)
 for bits in (4, 8):
     weight, gate = packed(bits, 512, 2048), Activation.SWIGLU
-    for rows in (1, 64, 256, 300):
+    for rows in (1, 64, 256, 3000):
         kernels.packed_linear(floats(rows, 2048), weight, floats(512), norm=norm, activation=gate)
 unsplit = packed(4, 32768, 2048)
-for rows in (16, 32, 128):
+for rows in (16, 32, 128, 256):
     kernels.packed_linear(floats(rows, 2048), unsplit, floats(32768), activation=gate)
 experts = Experts(packed(4, 8 * 1024, 512), packed(8, 8 * 512, 512), gate, 2, True)
 kernels.fused_moe(floats(1, 512), floats(1, 8), experts)

@@ -13,8 +13,10 @@ from radixq_worker.kernels.triton.matmul import linear
 from radixq_worker.kernels.triton.packed_codes import read_tile, tile_options
 from radixq_worker.kernels.triton.packed_matvec import one_row
 from radixq_worker.kernels.triton.packed_product import packed_product
+from radixq_worker.kernels.triton.target import is_hopper
 
 MAX_PACKED_ROWS = 256
+MAX_HOPPER_ROWS = 2048  # of 4 bits, whose widest tile is nearly as fast as cuBLAS
 
 
 def packed_linear(
@@ -26,7 +28,8 @@ def packed_linear(
     activation: Activation | None = None,
     add_to: Tensor | None = None,
 ) -> Tensor:
-    if len(x) > MAX_PACKED_ROWS:
+    has_widest_tile = weight.bits == 4 and x.itemsize == 2 and is_hopper()
+    if len(x) > (MAX_HOPPER_ROWS if has_widest_tile else MAX_PACKED_ROWS):
         dense = unpack(weight, x.dtype)
         return linear(x, dense, bias, norm=norm, activation=activation, add_to=add_to)
     if norm is not None and not (len(x) == 1 and norm.is_rms):

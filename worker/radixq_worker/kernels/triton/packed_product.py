@@ -36,6 +36,7 @@ HOPPER_TILES = (
     *NARROW_TILES[:2],
     Tile(tokens=64, outputs=128, warps=8, stages=4, programs=264, tma=True),
     Tile(tokens=128, outputs=128, warps=8, stages=4, programs=132, tma=True),
+    Tile(tokens=256, outputs=128, warps=8, stages=3, programs=132, tma=True),
 )
 MAX_SPLITS = 8
 TILES_PER_BAND = tl.constexpr(8)
