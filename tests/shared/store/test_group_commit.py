@@ -108,13 +108,14 @@ async def test_a_fenced_result_is_refused_in_the_statement_that_stores_its_succe
     assert db(records.read, work.job_id).outcome == DONE
 
 
-def test_the_writer_rests_only_while_it_is_over_its_share():
-    pacer, now, used, rests = Pacer(), 0.0, 0.0, []
+@pytest.mark.parametrize(("cores", "share"), [(2, 0.05), (8, 0.2), (64, 0.4)])
+def test_the_writer_rests_only_while_it_is_over_its_share(cores, share):
+    pacer, now, used, rests = Pacer(cores), 0.0, 0.0, []
     for _ in range(1000):  # commits of 1 ms, one after another
         now, used = now + 0.001, used + 0.001
         rests.append(pacer.rest(now, used))
         now += rests[-1]
     assert not any(rests[:40])
     assert max(rests) <= pacing.MAX_REST_SECONDS
-    assert used / now == pytest.approx(pacing.SHARE, rel=0.1)
+    assert used / now == pytest.approx(share, rel=0.1)
     assert pacer.rest(now + 0.1, used + 0.001) == 0

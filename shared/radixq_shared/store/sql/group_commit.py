@@ -1,6 +1,7 @@
 """The store for asynchronous callers, whose writes share commits."""
 
 import asyncio
+import os
 import queue
 import threading
 import time
@@ -179,7 +180,7 @@ class Store:
             self._scrubber.close()
 
     def _write_forever(self) -> None:
-        pacer = Pacer()
+        pacer = Pacer(os.cpu_count() or 1)
         while True:
             group = [self._writes.get()]
             while len(group) < MAX_GROUP and not self._writes.empty():
