@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from statistics import fmean
 from zlib import crc32
 
 import msgspec
@@ -81,15 +82,11 @@ class Affinity:
 
     def assign(self, job: NewJob) -> NewJob:
         """The job with its worker and that worker's pool, or as it is if the worker has no room."""
-        if not self._enabled or len(workers := self._fleet.workers(job)) < 2:
+        if not self._enabled or not (workers := self._fleet.workers(job)):
             return job
-        key = self._key(job, len(workers)).to_bytes(4)
-        chosen = max(workers, key=lambda w: hashlib.blake2s(key + w.id.encode()).digest())
-        load = self._load(chosen)
-        others = sum(self._load(w) for w in workers if w is not chosen) / (len(workers) - 1)
-        # Past a point, a cache hit is worth less than a worker that has nothing to do.
-        is_crowded = load >= 2 * others + max(chosen.slots / 4, 4)
-        if load >= chosen.slots or is_crowded:
+        # Even a lone worker is named: its own queue delivers without waiting for the disk.
+        chosen = self._choose(job, workers) if len(workers) > 1 else workers[0]
+        if self._load(chosen) >= chosen.slots or self._is_crowded(chosen, workers):
             return job
         return structs.replace(job, worker=chosen.id, pool=chosen.pool)
 
@@ -102,6 +99,15 @@ class Affinity:
             yield
         finally:
             self._placed -= change
+
+    def _choose(self, job: NewJob, workers: Sequence[Occupancy]) -> Occupancy:
+        key = self._key(job, len(workers)).to_bytes(4)
+        return max(workers, key=lambda w: hashlib.blake2s(key + w.id.encode()).digest())
+
+    def _is_crowded(self, chosen: Occupancy, workers: Sequence[Occupancy]) -> bool:
+        """Past a point, a cache hit is worth less than a worker that has nothing to do."""
+        others = [self._load(w) for w in workers if w is not chosen]
+        return bool(others) and self._load(chosen) >= 2 * fmean(others) + max(chosen.slots / 4, 4)
 
     def _load(self, worker: Occupancy) -> int:
         from_elsewhere = max(worker.running - self._placed_when_reported[worker.id], 0)
