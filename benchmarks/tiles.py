@@ -132,8 +132,8 @@ def _dense_sweeps() -> Iterator[Sweep]:
     mixed = [len(r.prompt) + r.max_tokens // 2 for r in workloads.requests("mixed")]
     wide = [
         Tile(*tile)
-        for tile in product((64, 128), (64, 128), (4, 8), (2, 3, 4, 5))
-        if tile[0] // tile[2] >= 16
+        for tile in product((64, 128, 256), (64, 128), (4, 8), (2, 3, 4, 5))
+        if 16 <= tile[0] // tile[2] <= 32
     ]
     narrow = [Tile(16, *tile) for tile in product((32, 64, 128), (2, 4), (2, 3, 5))]
     for shape, config in workloads.SHAPES.items():
@@ -142,7 +142,7 @@ def _dense_sweeps() -> Iterator[Sweep]:
             ("2 x 4096", attention([4096] * 2, 4096)),
             ("16 x 512", attention([512] * 16, 512)),
         ):
-            options = [{"TILE": tile} for tile in wide]
+            options = [{"_choose_tile": _Constant(tile)} for tile in wide]
             yield Sweep(f"prefill {shape} {title}", prefill_attention, options, prepare)
         for size in (1, 16, 64, 256):
             programs = (128, 256, 512, 1024, 2048, 4096)

@@ -70,6 +70,7 @@ batch = ForwardBatch(ints(20), ints(20), ints(20), ints(4, 8192), 8, ints(3), sh
 for params in (AttentionParams(0.1), AttentionParams(0.1, window=4096, cap=30)):
     kernels.attention(floats(20, 32, 128), cache, batch, params)
 deterministic.attention(floats(20, 32, 128), cache, batch, params)
+kernels.attention(floats(4200, 32, 128), cache, batch, AttentionParams(0.1))
 qkv, per_head = floats(20, 48, 128), Norm(floats(32, 128), 1e-5, centred=True)
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128)), cache, batch, (norm, norm))
 kernels.rope_and_store(qkv, Rotation(torch.zeros(20, 128), True), cache, batch, (per_head,) * 2)

@@ -46,6 +46,7 @@ def warm_up(engine: Engine[ModelRunner]) -> None:
     del features
     for requests, length in ((rows, 1), (2, 2), (1, 2), (1, 1)):
         run(min(requests, rows), length, _PLAIN)
+    run(1, capacity.max_batch_tokens, _PLAIN)  # long chunks have a tile of their own
     if engine.runner.images and (tile := engine.runner.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
     model = engine.runner.model

@@ -14,8 +14,13 @@ from radixq_worker.kernels.triton.online_softmax import (
     load_heads,
     store_heads,
 )
+from radixq_worker.kernels.triton.target import is_hopper
 
 TILE = Tile(rows=128, keys=64, warps=4, stages=3)
+# This tile reads each key half as often. But it takes a whole multiprocessor, so a chunk needs
+# enough rows (tokens times heads) to keep them all busy.
+LONG_TILE = Tile(rows=256, keys=64, warps=8, stages=5)
+LONG_CHUNK_ROWS = 65_536
 
 
 @triton.jit
@@ -90,6 +95,16 @@ def _prefill(
     store_heads(out_ptr, heads, weighted / normaliser[:, None], rows < length * GROUP, DIM)
 
 
+def _choose_tile(
+    queries: Tensor, cache: KVCache, batch: ForwardBatch, params: AttentionParams
+) -> Tile:
+    tokens, heads, dim = queries.shape
+    mean_rows = (tokens - batch.max_decodes) * heads // (len(batch.chunk_starts) - 1)
+    is_plain = params.window is None and params.cap is None
+    fits_on_chip = dim == 128 and cache.keys.itemsize == 2 and is_plain and is_hopper()
+    return LONG_TILE if fits_on_chip and mean_rows >= LONG_CHUNK_ROWS else TILE
+
+
 def attend_chunks(
     queries: Tensor,
     cache: KVCache,
@@ -101,10 +116,8 @@ def attend_chunks(
     fixed_order: bool = False,
 ) -> None:
     """With `fixed_order`, a token's result does not depend on where its chunk begins or ends."""
-    options, chunks = (
-        launch_options(queries, cache, params, tile or TILE),
-        len(batch.chunk_starts) - 1,
-    )
+    tile = tile or _choose_tile(queries, cache, batch, params)
+    options, chunks = launch_options(queries, cache, params, tile), len(batch.chunk_starts) - 1
     tiles = len(queries) * options["GROUP"] // options["BLOCK_ROWS"] + chunks
     _prefill[(tiles * options["KV_HEADS"],)](
         queries,
