@@ -38,7 +38,12 @@ class WholeStack:
 
 @contextmanager
 def whole_stack(
-    model: str, worker_flags: Sequence[str], broker: str, database: str, logs: Path
+    model: str,
+    worker_flags: Sequence[str],
+    broker: str,
+    database: str,
+    logs: Path,
+    gateway_flags: Sequence[str] = (),
 ) -> Iterator[WholeStack]:
     with closing(Database(database)) as opened:
         radixq_migrations.upgrade(opened)
@@ -46,7 +51,7 @@ def whole_stack(
     arguments = ["worker", model, "--served-model-name", name, *worker_flags, *backends]
     start = time.perf_counter()
     with (
-        Role(["gateway", "--port", 0, *backends], logs / "gateway.log") as gateway,
+        Role(["gateway", "--port", 0, *gateway_flags, *backends], logs / "gateway.log") as gateway,
         Role(arguments, logs / "worker.log") as worker,
     ):
         yield WholeStack(gateway.url, name, broker, worker.worker_id, time.perf_counter() - start)

@@ -72,6 +72,7 @@ def _read_options() -> argparse.Namespace:
         help="Its further flags when it shares the card. Default: %(default)s",
     )
     add("--radixq-flags", type=shlex.split, default=[], help="Further flags for radixq's worker.")
+    add("--gateway-flags", type=shlex.split, default=[], help="The results name them.")
     add("--both-flags", type=shlex.split, default=[], help="For both. The results name them.")
     add("--without", metavar="NAME", help="Leave out radixq, or the other server.")
     add("--card-gb", type=float, help="Default: the card's memory. 0 starts one server at a time.")
@@ -84,7 +85,8 @@ def _read_options() -> argparse.Namespace:
 
 def _compare(shape: str, servers: Sequence[str], card: str, options: argparse.Namespace) -> bool:
     """Start these servers at once, and time those that come up. Whether everything succeeded."""
-    label, shares_card = " ".join([shape, *options.both_flags]), len(servers) > 1
+    label = " ".join([shape, *options.both_flags, *options.gateway_flags])
+    shares_card = len(servers) > 1
     logs = options.out.resolve().with_suffix(".logs") / shape
     logs.mkdir(parents=True, exist_ok=True)
     names = options.only or [*(PHOTO_WORKLOADS if "-vl-" in shape else TEXT_WORKLOADS)]
@@ -103,7 +105,9 @@ def _compare(shape: str, servers: Sequence[str], card: str, options: argparse.Na
             flags += options.both_flags + options.radixq_flags
             database = f"sqlite:///{scratch}/radixq.db"
             stack = started.enter_context(
-                whole_stack(str(model), flags, options.broker, database, logs)
+                whole_stack(
+                    str(model), flags, options.broker, database, logs, options.gateway_flags
+                )
             )
             return Endpoint(stack.url, stack.model)
 
