@@ -92,7 +92,10 @@ def test_prefill_with_and_without_a_cached_prefix(check_attention):
 @pytest.mark.gpu
 def test_the_tile_for_long_chunks(check_attention, triton_kernels, monkeypatch):
     monkeypatch.setattr(triton_kernels.prefill_attention, "LONG_CHUNK_ROWS", 0)
-    check_attention(make_batch([], [(0, 690), (200, 201), (127, 450)]))
+    batch = make_batch([], [(0, 690), (200, 201), (127, 450)])
+    check_attention(batch)
+    if triton_kernels.has_fp8():
+        check_attention(batch, FP8)
 
 
 def test_decodes_and_chunks_in_one_batch(check_attention, target_programs):

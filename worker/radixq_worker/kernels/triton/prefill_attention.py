@@ -101,7 +101,7 @@ def _choose_tile(
     tokens, heads, dim = queries.shape
     mean_rows = (tokens - batch.max_decodes) * heads // (len(batch.chunk_starts) - 1)
     is_plain = params.window is None and params.cap is None
-    fits_on_chip = dim == 128 and cache.keys.itemsize == 2 and is_plain and is_hopper()
+    fits_on_chip = dim == 128 and queries.itemsize == 2 and is_plain and is_hopper()
     return LONG_TILE if fits_on_chip and mean_rows >= LONG_CHUNK_ROWS else TILE
 
 
