@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from benchmarks import chart
 from benchmarks.versus import results
 from benchmarks.versus.results import Result
+
+BLUE, ORANGE = "#24548c", "#c2410c"
 
 
 class Row(NamedTuple):
@@ -44,7 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if not any(row.speed for row in rows):
         parser.error(f"No workload has a time for both radixq and {options.against}.")
     print(_table(rows, options.against))
-    chart.save(_draw(rows, " on ".join([options.against, *cards])), options.chart)
+    figure = _draw(rows, " on ".join([options.against, *cards]))
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "radixq"}):  # small, and repeatable
+        figure.savefig(options.chart, metadata={"Date": None})
 
 
 def _rows(timed: list[Result], other: str) -> list[Row]:
@@ -83,7 +87,7 @@ def _draw(rows: list[Row], other: str) -> Figure:
     speeds = {f"{row.shape}: {row.workload}": row.speed for row in rows if row.speed}
     figure = Figure(figsize=(9, 0.9 + 0.22 * len(speeds)), layout="constrained")
     axes = figure.subplots()
-    colours = [chart.ORANGE if speed < 1 else chart.BLUE for speed in speeds.values()]
+    colours = [ORANGE if speed < 1 else BLUE for speed in speeds.values()]
     bars = axes.barh(list(speeds), list(speeds.values()), color=colours)
     axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
     axes.axvline(1, color="black", linewidth=1, zorder=0)

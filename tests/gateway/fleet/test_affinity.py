@@ -62,6 +62,13 @@ def test_a_worker_that_leaves_moves_only_its_own_keys():
     assert {before for before, after in moves if before != after} == {"w3"}
 
 
+def test_a_lone_worker_is_offered_jobs_until_it_is_full():
+    job = chat("", "Hello")
+    assert choices([job], FixedFleet(1, running=31)) == ["w0"]
+    assert choices([job], FixedFleet(1, running=32)) == [None]
+    assert choices([job], FixedFleet(0)) == [None]
+
+
 def test_a_full_or_crowded_worker_is_passed_over():
     job = chat("", "Hello")
     assert choices([job], FixedFleet(running=32)) == [None]
