@@ -41,7 +41,7 @@ async def test_a_repeat_may_be_reordered_and_needs_no_input_file(server, wanted)
     await server.call("DELETE", f"/files/{wanted['input_file_id']}")
     reordered = dict(reversed(wanted.items())) | {"metadata": {"b": "2", "a": "1"}}
     repeat = (await create(server, reordered)).raise_for_status().json()
-    assert (repeat["id"], repeat["status"]) == (first["id"], "completed")
+    assert (repeat["id"], repeat["status"]) == (first["id"], "failed")  # as its one line did
 
 
 @pytest.mark.parametrize("change", [{"metadata": {"a": "2"}}, {"input_file_id": "file-missing"}])
