@@ -84,6 +84,19 @@ def test_a_program_that_takes_several_tiles(check, fused_product, names):
     check(fused_product, fp8_matrix(600, 160), 130, names)
 
 
+def test_float16_survives_a_library_that_writes_only_bfloat16(check, fp8_kernels, monkeypatch):
+    """As PyTorch's CUTLASS kernel does, which serves every GPU but a Hopper with CUDA 12.9."""
+
+    def scaled_mm(a, b, a_scales, b_scales, out_dtype, use_fast_accum):
+        return (a.float() @ b.float() * a_scales * b_scales).bfloat16().view(out_dtype)
+
+    def product(x, weight):
+        return fp8_kernels.fp8_matmul._library_product(x, weight, None)
+
+    monkeypatch.setattr(torch, "_scaled_mm", scaled_mm)
+    check(product, fp8_matrix(32, 64), 5, "")
+
+
 @pytest.mark.parametrize("blocks", [(), (128, 128), (128, 32)], ids=str)
 @pytest.mark.parametrize(
     "sizes",

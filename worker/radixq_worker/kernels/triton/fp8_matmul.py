@@ -70,7 +70,8 @@ def _library_product(x: Tensor, weight: Fp8Matrix, norm: Norm | None) -> Tensor:
     else:
         both = inputs.scales.T, weight.scales_by_block
     fast = not weight.has_groups
+    # Where PyTorch uses CUTLASS, some releases write bfloat16's bits into a float16 result.
     out = torch._scaled_mm(
-        inputs.codes, codes.view(FP8).T, *both, out_dtype=x.dtype, use_fast_accum=fast
+        inputs.codes, codes.view(FP8).T, *both, out_dtype=torch.bfloat16, use_fast_accum=fast
     )
-    return out[: len(x)]
+    return out[: len(x)].to(x.dtype)
