@@ -62,6 +62,12 @@ def test_a_gpu_gives_pillows_pixels_at_the_size_of_photos(resample, size):
     tiles_of(parts, noise(*size))
 
 
+@pytest.mark.parametrize(("width", "suits_gpu"), [(12_000, True), (1_000_000, False)])
+def test_the_engine_resizes_a_panorama_but_not_a_very_long_strip(width, suits_gpu):
+    tile = Picture((width, 16)).resize((364, 364), GPU_FILTERS[0])
+    assert Form("", (Part((tile,), 1, Grid(1, 1)),)).suits_gpu == suits_gpu
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_strips_get_an_answer_or_a_refusal(vision, family):
     engine = vision.engine()

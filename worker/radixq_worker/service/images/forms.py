@@ -15,6 +15,8 @@ from radixq_worker.models.vision.pixels import Edit, Editor, Part, Resize, Size,
 WORKING_BYTES_PER_PIXEL = 24
 # A GPU edits a picture only if no stage of it is larger, which bounds the memory that it takes.
 MAX_GPU_PIXELS = 1 << 24
+# The engine computes a filter's weights while every stream waits, and a longer side has more.
+MAX_GPU_SIDE = 1 << 14
 GPU_FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
 
 
@@ -42,7 +44,9 @@ class Form(NamedTuple):
         """Whether a GPU can make these very tiles from the original."""
         resizes = (each for part in self.parts for tile in part.tiles for each in tile.resizes())
         return self.largest_area <= MAX_GPU_PIXELS and all(
-            resize.resample in GPU_FILTERS and _is_rows_first(old, resize.size)
+            resize.resample in GPU_FILTERS
+            and max(*old, *resize.size) <= MAX_GPU_SIDE
+            and _is_rows_first(old, resize.size)
             for old, resize in resizes
         )
 
