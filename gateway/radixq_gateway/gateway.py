@@ -74,7 +74,7 @@ class Gateway:
         backlog = BacklogPublisher(store, broker, fleet, settings.max_queued)
         admission = Admission(store, broker, backlog)
         feeds, drain = Feeds(store, broker, background), Drain()
-        affinity = Affinity(fleet, enabled=not settings.no_cache_affinity)
+        affinity = Affinity(fleet, backlog.has_line, enabled=not settings.no_cache_affinity)
         gateway = cls(
             settings=settings,
             limits=limits,

@@ -10,7 +10,7 @@ from collections import Counter
 from math import ceil
 
 from radixq_gateway.fleet.directory import Fleet
-from radixq_gateway.fleet.overtaking import Overtaking
+from radixq_gateway.fleet.overtaking import FULL, Overtaking
 from radixq_shared.broker import Broker
 from radixq_shared.enqueue import enqueue
 from radixq_shared.errors import RequestError
@@ -58,6 +58,13 @@ class BacklogPublisher:
         hold = job.pool is None or (job.key_name is not None and is_over_share)
         self._holding |= hold
         return hold
+
+    def has_line(self, model: str) -> bool:
+        """Whether requests were waiting for a full fleet at the last census."""
+        loads = [each for f, each in self.loads.items() if f.model == model and not f.batch_id]
+        wanted, ahead = sum(load.slots for load in loads), sum(load.ahead for load in loads)
+        slots = self._fleet.slots(model)
+        return wanted > slots or (wanted > FULL * slots and wanted > ahead)
 
     async def run(self) -> None:
         if not self._holding and time.monotonic() - self._counted_at < CENSUS_SECONDS:

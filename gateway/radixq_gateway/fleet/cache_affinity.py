@@ -6,7 +6,7 @@ so gateways agree without talking, and a worker that joins or leaves moves only 
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -68,8 +68,9 @@ class _Traffic:
 
 
 class Affinity:
-    def __init__(self, fleet: Fleet, enabled: bool) -> None:
+    def __init__(self, fleet: Fleet, has_line: Callable[[str], bool], enabled: bool) -> None:
         self._fleet = fleet
+        self._has_line = has_line
         self._enabled = enabled
         self._traffic: dict[str, _Traffic] = {}
         self._placed: Counter[str] = Counter()  # the sequences of this gateway's open requests
@@ -85,6 +86,9 @@ class Affinity:
         if not self._enabled or not (workers := self._fleet.workers(job)):
             return job
         # Even a lone worker is named: its own queue delivers without waiting for the disk.
+        # But that gains too little to pass the jobs that wait in the shared queue.
+        if len(workers) == 1 and self._has_line(job.model):
+            return job
         chosen = self._choose(job, workers) if len(workers) > 1 else workers[0]
         if self._load(chosen) >= chosen.slots or self._is_crowded(chosen, workers):
             return job

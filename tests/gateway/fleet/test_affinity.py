@@ -3,9 +3,11 @@
 from collections import Counter
 from contextlib import ExitStack
 
+from radixq_gateway.fleet.backlog import BacklogPublisher
 from radixq_gateway.fleet.cache_affinity import Affinity
 from radixq_shared.jobs import ChatPrompt, ImageRef, JobRequest, Message, Sampling
 from radixq_shared.pools import Occupancy
+from radixq_shared.store.jobs.backlog import Flow, Load
 from tests.support.stores import new_job
 
 MANUAL = "Follow these rules. " * 200
@@ -18,6 +20,9 @@ class FixedFleet:
     def workers(self, _):
         return self.members
 
+    def slots(self, _):
+        return sum(member.slots for member in self.members)
+
 
 def chat(system, *turns, **changes):
     messages = [Message("system", [system])]
@@ -27,8 +32,14 @@ def chat(system, *turns, **changes):
     return new_job(request=JobRequest([ChatPrompt(messages)], Sampling()), **changes)
 
 
-def choices(jobs, fleet=None):
-    affinity = Affinity(fleet or FixedFleet(), enabled=True)
+def affinity_for(fleet, loads=None):
+    backlog = BacklogPublisher(None, None, fleet, max_queued=1000)
+    backlog.loads = loads or {}
+    return Affinity(fleet, backlog.has_line, enabled=True)
+
+
+def choices(jobs, fleet=None, loads=None):
+    affinity = affinity_for(fleet or FixedFleet(), loads)
     return [affinity.assign(job).worker for job in jobs]
 
 
@@ -69,10 +80,25 @@ def test_a_lone_worker_is_offered_jobs_until_it_is_full():
     assert choices([job], FixedFleet(0)) == [None]
 
 
+def test_a_lone_workers_free_slot_goes_to_a_job_that_is_waiting():
+    job = chat("", "Hello")
+
+    def choice(flow, slots, ahead):
+        return choices([job], FixedFleet(1, running=20), {flow: Load(slots, ahead)})[0]
+
+    requests = Flow(job.model, job.tenant)
+    assert choice(requests, slots=30, ahead=29) is None
+    assert choice(requests, slots=100, ahead=100) is None  # they spilled from its own queue
+    assert choice(requests, slots=30, ahead=30) == "w0"
+    assert choice(requests, slots=21, ahead=20) == "w0"  # it has room for both
+    assert choice(requests._replace(batch_id="batch"), slots=64, ahead=64) == "w0"
+    assert choice(requests._replace(model="another"), slots=100, ahead=32) == "w0"
+
+
 def test_a_full_or_crowded_worker_is_passed_over():
     job = chat("", "Hello")
     assert choices([job], FixedFleet(running=32)) == [None]
-    affinity = Affinity(FixedFleet(), enabled=True)
+    affinity = affinity_for(FixedFleet())
     with ExitStack() as open_requests:
         for _ in range(8):
             worker = affinity.assign(job).worker
