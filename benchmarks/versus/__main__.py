@@ -71,7 +71,7 @@ def _read_options() -> argparse.Namespace:
         default=VLLM_SHARING_FLAGS,
         help="Its further flags when it shares the card. Default: %(default)s",
     )
-    add("--radixq-flags", type=shlex.split, default=[], help="Further flags for radixq's worker.")
+    add("--radixq-flags", type=shlex.split, default=[], help="The results name them.")
     add("--gateway-flags", type=shlex.split, default=[], help="The results name them.")
     add("--both-flags", type=shlex.split, default=[], help="For both. The results name them.")
     add("--without", metavar="NAME", help="Leave out radixq, or the other server.")
@@ -85,7 +85,7 @@ def _read_options() -> argparse.Namespace:
 
 def _compare(shape: str, servers: Sequence[str], card: str, options: argparse.Namespace) -> bool:
     """Start these servers at once, and time those that come up. Whether everything succeeded."""
-    label = " ".join([shape, *options.both_flags, *options.gateway_flags])
+    label = " ".join([shape, *options.both_flags, *options.radixq_flags, *options.gateway_flags])
     shares_card = len(servers) > 1
     logs = options.out.resolve().with_suffix(".logs") / shape
     logs.mkdir(parents=True, exist_ok=True)
