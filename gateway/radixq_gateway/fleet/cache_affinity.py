@@ -81,13 +81,14 @@ class Affinity:
         await self._fleet.refresh()
         self._placed_when_reported = self._placed.copy()
 
-    def assign(self, job: NewJob) -> NewJob:
+    def assign(self, job: NewJob, is_detached: bool = False) -> NewJob:
         """The job with its worker and that worker's pool, or as it is if the worker has no room."""
         if not self._enabled or not (workers := self._fleet.workers(job)):
             return job
         # Even a lone worker is named: its own queue delivers without waiting for the disk.
-        # But that gains too little to pass the jobs that wait in the shared queue.
-        if len(workers) == 1 and self._has_line(job.model):
+        # But that gains too little to pass the jobs that wait in the shared queue. And detached
+        # jobs are not `placed`, so a burst of them would leave no room there for overtaking.
+        if len(workers) == 1 and (is_detached or self._has_line(job.model)):
             return job
         chosen = self._choose(job, workers) if len(workers) > 1 else workers[0]
         if self._load(chosen) >= chosen.slots or self._is_crowded(chosen, workers):

@@ -62,7 +62,7 @@ class Dispatcher:
 
     async def submit(self, job: NewJob, quota: Quota) -> Receipt:
         """Accept a detached job, which runs whether or not anyone waits for it."""
-        return await self._accept_durable(self._assign(job), quota, None)
+        return await self._accept_durable(self._assign(job, is_detached=True), quota, None)
 
     @asynccontextmanager
     async def attach(self, job: NewJob, quota: Quota) -> AsyncIterator[tuple[Feed, Receipt]]:
@@ -99,8 +99,8 @@ class Dispatcher:
         log.info("Cancelling, as a client has asked", extra=about(job_id=job_id))
         self._notify_cancelled(await self._store.write(lifecycle.cancel, job_id), job_id)
 
-    def _assign(self, job: NewJob) -> NewJob:
-        return self._overtaking.assign(self._affinity.assign(job))
+    def _assign(self, job: NewJob, is_detached: bool = False) -> NewJob:
+        return self._overtaking.assign(self._affinity.assign(job, is_detached))
 
     async def _accept_durable(self, job: NewJob, quota: Quota, reply_to: str | None) -> Receipt:
         """The job is published even if its client leaves during the commit."""

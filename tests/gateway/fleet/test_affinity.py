@@ -95,6 +95,12 @@ def test_a_lone_workers_free_slot_goes_to_a_job_that_is_waiting():
     assert choice(requests._replace(model="another"), slots=100, ahead=32) == "w0"
 
 
+def test_a_detached_job_is_offered_only_for_the_sake_of_a_cache():
+    job = chat("", "Hello")
+    assert affinity_for(FixedFleet(1)).assign(job, is_detached=True).worker is None
+    assert affinity_for(FixedFleet(2)).assign(job, is_detached=True).worker
+
+
 def test_a_full_or_crowded_worker_is_passed_over():
     job = chat("", "Hello")
     assert choices([job], FixedFleet(running=32)) == [None]
