@@ -21,6 +21,8 @@ _QUIETER = {
     "pika": logging.CRITICAL,  # the broker reports failures in one line
     "celery": logging.ERROR,  # it warns of an outage by traceback
     "python_multipart": logging.CRITICAL,  # its client is told
+    "opentelemetry.baggage": logging.ERROR,  # these two warn by quoting a client's headers
+    "opentelemetry.trace": logging.ERROR,
 }
 _needs_no_quotes = re.compile(r"[\w./:{}+-]+", re.ASCII).fullmatch
 _COLOURS = {logging.WARNING: "33", logging.ERROR: "31", logging.CRITICAL: "31"}

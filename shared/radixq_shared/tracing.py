@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import entry_points
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # The names under which the exporters for OTLP's protocols register.
 _OTLP_EXPORTERS = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+# How long a stop waits for a collector that is down. The SDK would wait for 30 s.
+_LAST_EXPORT_MS = 3000
 
 
 @asynccontextmanager
@@ -30,7 +33,11 @@ async def open_tracer(role: str) -> AsyncIterator["Tracer | None"]:
     try:
         yield provider.get_tracer("radixq", __version__)
     finally:
-        await asyncio.to_thread(provider.shutdown)
+        sending = threading.Thread(target=provider.shutdown, name="last-spans", daemon=True)
+        sending.start()
+        given = _variable("OTEL_BSP_EXPORT_TIMEOUT")  # the SDK checks it, but does not use it
+        milliseconds = int(given) if given.isdecimal() else _LAST_EXPORT_MS
+        await asyncio.to_thread(sending.join, milliseconds / 1000)
 
 
 def _exporter_names() -> list[str]:

@@ -1,3 +1,6 @@
+import socket
+import threading
+
 import pytest
 
 from radixq_shared.tracing import open_tracer
@@ -17,6 +20,7 @@ from tests.support.traces import receiving
     ],
 )
 async def test_the_standard_variables_turn_traces_on(monkeypatch, caplog, variables, is_on):
+    monkeypatch.setenv("OTEL_BSP_EXPORT_TIMEOUT", "60000")
     with receiving() as collector:
         for name, value in variables.items():
             monkeypatch.setenv(name, value.format(collector.url))
@@ -26,3 +30,20 @@ async def test_the_standard_variables_turn_traces_on(monkeypatch, caplog, variab
                 tracer.start_span("a").end()
         assert [span.name for span in collector.spans] == ["a"] * is_on
     assert ("No traces go to 'jaeger'" in caplog.text) == ("jaeger" in str(variables))
+
+
+async def test_a_silent_collector_does_not_hold_up_a_stop(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as collector:
+        url = f"http://127.0.0.1:{collector.getsockname()[1]}"
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600")
+        monkeypatch.setenv("OTEL_BSP_EXPORT_TIMEOUT", "1")
+        async with open_tracer("gateway") as tracer:
+            tracer.start_span("a").end()
+        [sending] = (each for each in threading.enumerate() if each.name == "last-spans")
+        assert sending.daemon
+        collector.settimeout(60)
+        with collector.accept()[0] as connection:
+            assert connection.recv(4096).startswith(b"POST /v1/traces")
+            connection.sendall(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+            sending.join()

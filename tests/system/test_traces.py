@@ -21,7 +21,11 @@ def collector():
 
 
 def variables(collector):
-    return {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "OTEL_BSP_SCHEDULE_DELAY": "50"}
+    return {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+        "OTEL_BSP_SCHEDULE_DELAY": "50",
+        "OTEL_BSP_EXPORT_TIMEOUT": "60000",
+    }
 
 
 def launching(environment):
@@ -49,7 +53,8 @@ def test_a_request_is_one_trace_without_its_content(tiny_model, tmp_path, collec
             return server.http.post("/v1/chat/completions", json=body | changes, headers=headers)
 
         answer = chat(headers | {"baggage": f"a={MARKER}"}).json()
-        chat(unsampled_headers).raise_for_status()
+        malformed = {"baggage": MARKER, "tracestate": MARKER}
+        chat(unsampled_headers | malformed).raise_for_status()
         garbled = chat({"traceparent": MARKER}).json()
         assert chat(refused_headers, model=MARKER).status_code == 404
         assert server.http.get(f"/v1/jobs/{MARKER}?q={MARKER}").is_error
@@ -86,6 +91,7 @@ def test_a_request_is_one_trace_without_its_content(tiny_model, tmp_path, collec
     assert roots[0].attributes["gen_ai.response.id"] == garbled["id"]
     assert len(collector.trace(roots[0].trace)) == 5
     assert not any(MARKER.encode() in each for each in collector.bodies)
+    assert MARKER not in server.gateway.log.read_text()
 
 
 @pytest.mark.slow
