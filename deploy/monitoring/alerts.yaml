@@ -35,11 +35,13 @@ groups:
           summary: RabbitMQ takes no jobs from the gateway {{ $labels.instance }}.
           description: It is down, out of reach, or has a memory or disk alarm.
 
-      # A model that has scaled to zero, and that nobody waits for, is healthy.
+      # A model that has scaled to zero, and that nobody waits for, is healthy. One that has never had
+      # a worker may have no radixq_slots, and while the database is down no model has.
       - alert: RadixqNoWorker
         expr: >
           (max by (model) (radixq_wanted_workers) > 0 or max by (model) (radixq_queue_depth) > 0)
-            and max by (model) (radixq_slots) == 0
+            and on () max(radixq_database_up) == 1
+            unless max by (model) (radixq_slots) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
