@@ -16,7 +16,7 @@ from tests.support.servers import eventually, find_program
 
 GUIDE = (Path(__file__).parents[2] / "docs/how-to/back-up-and-restore.md").read_text()
 DUMP, RESTORE, SWAP, BACK_UP_FILE, RESTORE_FILE, AUDIT = re.findall(r"```sh\n(.*?)```", GUIDE, re.S)
-ENDLESS = 1000  # tokens, at a second each
+ENDLESS = 30_000  # tokens, which take the worker longer than a test may run
 
 
 class Shell:
@@ -53,7 +53,8 @@ def follow(fleet, postgresql, tmp_path):
         tmp_path, programs, PGHOST="127.0.0.1", PGPORT=str(postgresql.port), PGUSER="radixq"
     )
     name = fleet.database.url.database
-    return lambda script: shell(re.sub(r"\bradixq(?=_|\b)(?! db| sql|\.dump)", name, script))
+    database = re.compile(r"(?<!--owner )\bradixq(?=_|\b)(?! db| sql|\.dump)")
+    return lambda script: shell(database.sub(name, script))
 
 
 def submit(server, tokens, key=None):
@@ -105,16 +106,20 @@ def test_a_dump_is_swapped_in_under_a_running_fleet(fleet, follow):
     running, queued = fill(fleet)
     follow(DUMP)
     empty(fleet, running, queued)
-    later = submit(fleet, 1).json()["id"]
+    later = fleet.complete("Hi", max_tokens=1).id
     assert fleet.radixq("keys", "revoke", "leaked").returncode == 0
 
     follow(RESTORE)
     assert "key.revoke" in follow(AUDIT)
-    follow(SWAP)
+    follow("createdb radixq_replaced")  # as an earlier restore leaves it
+    assert "ROLLBACK" in follow(SWAP)
+    reaches(fleet, later, "completed")
+    follow("dropdb radixq_replaced")
+    eventually(lambda: "COMMIT" in follow(SWAP), 90)  # a new connection may escape being ended
     fleet.database.engine.dispose()  # the test's own connections were ended too
 
-    eventually(lambda: fleet.http.get(f"/v1/jobs/{later}").status_code == 404)
-    eventually(lambda: fleet.http.get("/v1/models", headers=bearer(leaked)).is_success)
+    eventually(lambda: fleet.http.get(f"/v1/jobs/{later}").status_code == 404, 90)
+    eventually(lambda: fleet.http.get("/v1/models", headers=bearer(leaked)).is_success, 90)
     assert_recovers(fleet, running, queued)
 
 
