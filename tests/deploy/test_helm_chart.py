@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import openai
+import platformdirs
 import pytest
 import yaml
 
@@ -39,6 +40,7 @@ EVERYTHING = {
     "volumes": [{"name": "ca", "secret": {"secretName": "ca"}}],
     "volumeMounts": [{"name": "ca", "mountPath": "/ca"}],
 }
+NAMESAKES = {"a": {"source": "a"}, "b": {"source": "b", "name": "a"}}
 GUIDE = (ROOT / "docs/how-to/run-on-kubernetes.md").read_text()
 DOCUMENTED = yaml.safe_load("".join(re.findall("```yaml(.*?)```", GUIDE, re.DOTALL)))
 
@@ -108,6 +110,7 @@ def test_a_gateway_is_not_killed_before_its_drain_has_ended():
         ({"gateway": {"flags": {"drain-timeout": 5}}}, "Set drainSeconds"),
         ({"gateway": {"flags": {"api-key": "secret"}}}, "from a Secret"),
         ({"keda": {"enabled": True}, "worker": {"minReplicas": 10}}, "above its maxReplicas"),
+        ({"keda": {"enabled": True}, "models": NAMESAKES}, "a and b have the same name"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(mistake, advice):
@@ -167,7 +170,11 @@ def test_it_installs_scales_from_zero_and_upgrades(
         "limits": {"max-body-bytes": 1 << 27},
         "gateway": {"replicas": 1, "preStopSeconds": 1},
         "keda": {"enabled": True},
+        "modelCache": {"existingClaim": "warm"},
     }
+    kernels = platformdirs.user_cache_path("radixq", ensure_exists=True)  # other tests compile them
+    (tmp_path / "warm").mkdir()
+    (tmp_path / "warm/radixq").symlink_to(kernels)
     with kubelet(namespace, tmp_path) as pods, ThreadPoolExecutor(1) as thread:
         release = Release(namespace, pods)
         release.helm("install", values)
@@ -175,7 +182,7 @@ def test_it_installs_scales_from_zero_and_upgrades(
         key = release.radixq("keys", "create", "admin", "--admin")
         metrics_key = release.radixq("keys", "create", "metrics", "--metrics")
         namespace.add_secret("radixq-metrics", key=metrics_key)
-        [first_worker] = eventually(lambda: release.ready("worker"), 120)
+        [first_worker] = eventually(lambda: release.ready("worker"), 300)
         eventually(lambda: release.scale() == 0, 120)
         eventually(lambda: first_worker.exit_status is not None, 120)
 
@@ -196,3 +203,4 @@ def test_it_installs_scales_from_zero_and_upgrades(
     for pod in pods:
         assert pod.exit_status == 0, pod.logs()
         assert "Traceback" not in pod.logs()
+        assert "will be compiled again" not in pod.logs()

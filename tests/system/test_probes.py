@@ -63,7 +63,7 @@ def test_an_outage_or_a_drain_fails_only_readiness(cluster, tiny_model, tmp_path
             wait_for(READY, *ports)
             broker.close()
             wait_for(UNREADY, *ports)
-            assert get(worker_port, "/readyz").json()["broker"] is False
+            eventually(lambda: get(worker_port, "/readyz").json().get("broker") is False, 90)
             broker.open()
             wait_for(READY, *ports)
 

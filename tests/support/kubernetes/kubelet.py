@@ -116,6 +116,12 @@ class Pod:
             environment = self._environment(container)
             return subprocess.Popen(command, env=environment, cwd="/", stdout=log, stderr=log)
 
+    def _volume(self, name):
+        """A claim's folder is beside those of the pods, which share it."""
+        [volume] = (each for each in self.spec["volumes"] if each["name"] == name)
+        claim = volume.get("persistentVolumeClaim")
+        return self.folder.parent / claim["claimName"] if claim else self.folder / name
+
     def _environment(self, container):
         variables = image_environment(container["image"])
         for entry in container["env"]:
@@ -123,7 +129,7 @@ class Pod:
                 variables[entry["name"]] = entry["value"]
             elif value := secret_value(self._namespace, entry["valueFrom"]["secretKeyRef"]):
                 variables[entry["name"]] = value
-        volumes = {m["mountPath"]: self.folder / m["name"] for m in container["volumeMounts"]}
+        volumes = {m["mountPath"]: self._volume(m["name"]) for m in container["volumeMounts"]}
         for volume in volumes.values():
             volume.mkdir(exist_ok=True)
         for name, value in variables.items():
@@ -131,6 +137,7 @@ class Pod:
                 variables[name] = value.replace(path, str(volumes[path]), 1)
         programs = Path(sys.executable).parent, find_program("tini", "tini").parent
         return variables | {
+            "HOME": os.devnull,  # nothing can be written there, as on a read-only root
             "TMPDIR": str(volumes["/tmp"]),
             "PATH": os.pathsep.join(map(str, programs)),
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),

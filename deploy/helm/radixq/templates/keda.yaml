@@ -8,7 +8,12 @@ metadata:
 spec:
   secretTargetRef:
     - {{ merge (dict "parameter" "token") .Values.secrets.metricsKey | toJson }}
+{{- $keys := dict }}
 {{- range $key, $model := include "radixq.models" . | fromJson }}
+{{- with get $keys $model.name }}
+  {{- fail (printf "The models %s and %s have the same name, so KEDA would give each of them all the workers that it wants." . $key) }}
+{{- end }}
+{{- $_ := set $keys $model.name $key }}
 {{- if gt (len $model.deployment) 54 }}
   {{- fail (printf "KEDA takes names of up to 54 characters. Shorten the release's name or the model's key in %s." $model.deployment) }}
 {{- end }}
