@@ -54,21 +54,20 @@ class Catalogue:
         return [(each, weight) for each, weight in found if each and not each.is_retired]
 
     def describe(self, name: str) -> ServedModel | None:
-        """The model that serves most of a name's requests, under that name."""
+        """The model that serves most of a name's requests, under that name, if it is offered."""
         if not (shares := self.shares(name)):
             return None
-        return replace(max(shares, key=lambda share: share[1])[0], name=name)
+        model, _ = max(shares, key=lambda share: share[1])
+        return replace(model, name=name) if model.is_offered else None
 
     def listing(self) -> list[ServedModel]:
-        """Every name that is not retired. Those with a worker come first."""
+        """Every name of the models on offer. Those with a worker come first."""
         current = [name for name, model in self._by_any_name.items() if not model.is_retired]
         described = filter(None, map(self.describe, current))
         return sorted(described, key=lambda model: not model.available)
 
     def offered(self) -> list[ServedModel]:
-        """The models that have a worker, or that are declared and so can expect one."""
-        found = (m for m in self.models.values() if m.available or m.is_declared)
-        return sorted((m for m in found if not m.is_retired), key=lambda model: model.name)
+        return [model for _, model in sorted(self.models.items()) if model.is_offered]
 
     def own_name(self, name: str) -> str:
         """The name that jobs are stored under, if `name` is an alias. Otherwise `name` itself."""

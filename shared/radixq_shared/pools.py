@@ -110,6 +110,11 @@ class ServedModel:
         return self.declaration.retired_at is not None
 
     @property
+    def is_offered(self) -> bool:
+        """Whether it has a worker, or is declared and so can expect one."""
+        return (self.available or self.is_declared) and not self.is_retired
+
+    @property
     def main(self) -> PoolStatus:
         """The pool that describes the model: the largest, and of equals the oldest."""
         if available := [each for each in self.pools if each.available]:

@@ -173,7 +173,7 @@ def test_a_control_token_typed_as_text_stays_text(server, token):
 
 
 def test_models_health_and_readiness(server):
-    assert [model.id for model in server.client.models.list() if model.ready] == [server.model]
+    assert [model.id for model in server.client.models.list()] == [server.model]
     assert server.client.models.retrieve(server.model).max_model_len == 2048
     for path in ("/health", "/ready", "/openapi.json"):
         response = server.http.get(path)

@@ -173,7 +173,7 @@ def test_outages_bring_refusals_that_leave_no_job(serve, rabbitmq, postgresql):
         server.chat(max_tokens=7)  # its result cannot be stored, and still it ends
 
     assert server.workers[0].stop() == 0
-    assert not server.client.models.retrieve(server.model).ready
+    assert server.model not in [model.id for model in server.client.models.list()]
     with pytest.raises(openai.InternalServerError, match="No worker") as refusal:
         server.chat()
     assert (refusal.value.status_code, refusal.value.response.headers["retry-after"]) == (503, "2")

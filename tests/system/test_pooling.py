@@ -134,7 +134,7 @@ def test_refusals(pooled, body, code, param):
 
 
 def test_a_model_has_one_task(pooled):
-    listed = {model.id: model.task for model in pooled.client.models.list() if model.ready}
+    listed = {model.id: model.task for model in pooled.client.models.list()}
     assert listed == {"classifier": "classify", "embedder": "embed", "guarded": "generate"}
     [(before,)] = pooled.sql("SELECT count(*) FROM jobs")
     for route, body, advice in [

@@ -161,8 +161,7 @@ def choose_task(
 def _find_model(api: ApiClient, name: str | None) -> Json:
     listed: list[Json] = api.call("GET", "/models")["data"]
     models = [model for model in listed if model.get("root", model["id"]) == model["id"]]
-    offered = [model for model in models if model.get("ready") or model.get("declared")]
-    found = [model for model in listed if model["id"] == name] if name else offered or models
+    found = [model for model in listed if model["id"] == name] if name else models
     if len(found) == 1:
         return found[0]
     if name:
@@ -170,7 +169,7 @@ def _find_model(api: ApiClient, name: str | None) -> Json:
             redirected: Json = api.call("GET", f"/models/{quote(name)}")
             return redirected
     if not models:
-        raise CommandError("The server has no model.")
-    problem = f"The server has no model `{name}`" if name else "The server has several models"
+        raise CommandError("The server has no model with a worker.")
+    problem = f"The server has no worker for `{name}`" if name else "The server has several models"
     names = ", ".join(model["id"] for model in models)
     raise CommandError(printable(f"{problem}. Give --model one of these: {names}."))

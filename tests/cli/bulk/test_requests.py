@@ -58,7 +58,7 @@ def test_mistakes_are_found_before_anything_is_sent(echo):
         ([*prompt, "--schema", "{positive}"], "--schema is not valid JSON"),
         ([*prompt, "--schema", "missing.json"], "missing.json: No such file"),
         ([*prompt, "--extra-body", '{"n": 2}'], "cannot set `n`"),
-        ([*prompt, "--model", "other"], "no model `other`. Give --model one of these: m."),
+        ([*prompt, "--model", "other"], "no worker for `other`. Give --model one of these: m."),
         ([*prompt, "--sheet", "a"], "--sheet has no effect"),
         ([*prompt, "-o", "out.doc"], "--output must end with"),
         ([*prompt, "-o", "in.csv"], "another than the input"),

@@ -62,16 +62,18 @@ async def test_mistakes_are_refused_with_their_cause(platform):
     assert [*await platform.listed()] == ["m", "alias", "e"]
 
 
-async def test_a_model_is_listed_for_as_long_as_it_takes_jobs(platform):
+async def test_only_a_declared_model_is_listed_without_a_worker(platform):
     await platform.admin("declared", task="embed")
     await platform.stop_worker("gone")
+    assert "gone" not in await platform.listed()
+    assert (await platform.http.get("/v1/models/gone")).status_code == 404
+    await platform.admin("gone")
     listed = await platform.listed()
     assert [(m["id"], m["ready"], m["task"], m["max_model_len"]) for m in listed.values()] == [
         ("m", True, "generate", 64),
         ("declared", False, "embed", None),
         ("gone", False, "generate", 64),
     ]
-    assert [name for name, model in listed.items() if model["declared"]] == ["declared"]
     await platform.submit("gone")
     await platform.radixq("retire", "gone")
     assert "gone" not in await platform.listed()

@@ -17,7 +17,6 @@ class Model(BaseModel):
     created: int
     owned_by: str
     ready: bool  # it has a worker
-    declared: bool
     max_model_len: int | None  # null until a declared model has had a worker
     task: Task
     root: str  # for an alias, the model's own name

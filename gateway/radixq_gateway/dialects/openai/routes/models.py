@@ -9,6 +9,7 @@ from radixq_gateway.http.responses import JsonResponse
 from radixq_gateway.routes import allowed_models
 from radixq_gateway.routes.context import gateway_of
 from radixq_gateway.translation.draft import Json
+from radixq_shared.catalogue import model_not_found
 from radixq_shared.pools import ServedModel
 
 router = APIRouter()
@@ -27,8 +28,10 @@ async def list_models(request: Request) -> Response:
 async def retrieve_model(name: str, request: Request) -> Response:
     fleet = gateway_of(request).fleet
     await fleet.refresh()
-    model = await allowed_models.find_model(request, name)
-    return JsonResponse(_model(fleet.catalogue.describe(name) or model))
+    await allowed_models.find_model(request, name)
+    if not (model := fleet.catalogue.describe(name)):
+        raise model_not_found(name, await allowed_models.list_models(request))
+    return JsonResponse(_model(model))
 
 
 def _model(model: ServedModel) -> Json:
@@ -39,7 +42,6 @@ def _model(model: ServedModel) -> Json:
         "created": int(model.main.since.timestamp()),
         "owned_by": "radixq",
         "ready": model.available,
-        "declared": model.is_declared,
         "max_model_len": context_length,
         "task": model.task,
         "root": model.main.pool.model,
