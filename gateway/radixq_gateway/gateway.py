@@ -112,6 +112,7 @@ class Gateway:
             await fleet.refresh()
             await feeds.start()
             await gateway.tokenizers.start()
+            await backlog.take_census()  # or the first measurement would find no work
             await gateway.wanted_workers.measure()
             background.repeat(gateway.keyring.refresh, every=keyring.REFRESH_SECONDS)
             background.repeat(store.check_disk, every=CHECK_SECONDS)

@@ -184,12 +184,15 @@ def by_any_name(models: Collection[ServedModel]) -> dict[str, ServedModel]:
     """The model that each name or alias means, with the models' own names first.
 
     A model's own name wins over another's alias, but a live model wins over one without workers,
-    so that a model can be renamed. The remaining ties go by the models' names.
+    so that a model can be renamed. One that has had no worker comes last. The remaining ties go by
+    the models' names.
     """
     found: dict[str, ServedModel] = {}
     in_order = sorted(models, key=lambda model: model.name)
-    for is_live in (True, False):
-        group = [model for model in in_order if model.is_live == is_live]
+    live = [model for model in in_order if model.is_live]
+    cold = [model for model in in_order if not (model.is_live or model.is_assumed)]
+    assumed = [model for model in in_order if model.is_assumed]
+    for group in (live, cold, assumed):
         for model in group:
             found.setdefault(model.name, model)
         for model in group:

@@ -66,13 +66,16 @@ class BacklogPublisher:
         slots = self._fleet.slots(model)
         return wanted > slots or (wanted > FULL * slots and wanted > ahead)
 
+    async def take_census(self) -> None:
+        self.loads = await self._store.read(backlog.census, self._fleet.is_stranded)
+
     async def run(self) -> None:
         if not self._holding and time.monotonic() - self._counted_at < CENSUS_SECONDS:
             return
         self._counted_at = time.monotonic()
         counted_jobs, counted_slots = self._new_jobs.copy(), self._new_slots.copy()
         try:
-            self.loads = await self._store.read(backlog.census, self._fleet.is_stranded)
+            await self.take_census()
         except StoreUnavailable:
             return  # the gateway's slower loops report it
         finally:

@@ -124,6 +124,8 @@ class Fleet:
     def is_deserted(self, name: str, needs: Needs, waiting_since: float) -> bool:
         """Whether no worker has met a job's needs for longer than its client should wait."""
         now, models = time.monotonic(), self._serving(name)
+        if not self.known(name):  # it was deleted as the job arrived
+            return now - waiting_since > self._worker_wait
         return bool(models) and all(
             now - self._waited_from(model, needs, waiting_since) > self.patience(model)
             for model in models

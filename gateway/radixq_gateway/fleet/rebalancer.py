@@ -9,12 +9,13 @@ import logging
 from collections import Counter
 
 from radixq_gateway.fleet.directory import Fleet
-from radixq_shared.broker import Broker
+from radixq_shared.broker import Broker, Route
 from radixq_shared.enqueue import enqueue
 from radixq_shared.logs import about
+from radixq_shared.messages import Work
 from radixq_shared.pools import PoolStatus, ServedModel, choose_pool
 from radixq_shared.store import Store
-from radixq_shared.store.jobs import routing
+from radixq_shared.store.jobs import provisional, routing
 from radixq_shared.store.jobs.routing import Waiting
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ REBALANCE_SECONDS = 0.5
 # A job that has waited for less than this is probably on its way to a worker.
 PATIENCE_SECONDS = 0.5
 MAX_MOVED = 1000  # in one statement
+MAX_PLACED = 200  # in one transaction
 
 
 class Rebalancer:
@@ -42,8 +44,12 @@ class Rebalancer:
         for group in groups:
             queued[group.pool] += group.count
         for group in groups:
-            model = self._fleet.known(group.model)
-            if model and (move := _plan(group, model, queued)):
+            if not ((model := self._fleet.known(group.model)) and model.is_live):
+                continue
+            if group.is_provisional:
+                placed = await self._store.write(provisional.place_queued, model, MAX_PLACED)
+                await self._publish(placed)
+            elif move := _plan(group, model, queued):
                 target, count = move
                 queued[target.pool.name] += count
                 await self._move(group, target.pool.name, min(count, MAX_MOVED))
@@ -56,7 +62,10 @@ class Rebalancer:
         moved = await self._store.write(routing.move, group, pool, count)
         for _, work in moved:
             log.info("Moved to another pool", extra=about(job_id=work.job_id, pool=pool))
-        await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in moved))
+        await self._publish(moved)
+
+    async def _publish(self, messages: list[tuple[Route, Work]]) -> None:
+        await asyncio.gather(*(enqueue(self._store, self._broker, *each) for each in messages))
 
 
 def _plan(

@@ -57,6 +57,7 @@ class JobBuilder:
             id=new_id(endpoint.id_prefix),
             endpoint=endpoint.path,
             model=model.name,
+            requested_model=draft.model,
             request=request,
             images=files,
             metadata=draft.metadata,

@@ -160,7 +160,8 @@ class _Submission:
         # A detached job waits in its queue instead, and so does any job of a declared model.
         needs = Needs.of(job.request)
         if not (self._detached or model.is_declared or model.can_serve(needs)):
-            job = place(job, await self._with_worker(model, needs))
+            model = await self._with_worker(model, needs)  # or its successor
+            job = place(structs.replace(job, model=model.name), model)
         return structs.replace(
             job,
             request=traced(job.request, self._request),

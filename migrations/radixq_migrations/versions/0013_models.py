@@ -1,4 +1,4 @@
-"""Declared models, the demand for each model, and jobs that came before a model's first worker."""
+"""Declared models, the demand for each model, and what jobs need for cold starts and splits."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,3 +33,4 @@ def upgrade() -> None:
         sa.Column("measured_at", sa.DateTime(timezone=True), nullable=False),
     )
     op.add_column("jobs", sa.Column("open_options", sa.Text))
+    op.add_column("jobs", sa.Column("requested_model", sa.Text))

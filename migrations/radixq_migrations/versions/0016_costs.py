@@ -46,7 +46,8 @@ def _lock() -> None:
 def _request_log() -> str:
     columns, _, tables = _earlier("0011")._request_log().partition("FROM jobs")
     cost = f"CASE WHEN completion_tokens IS NOT NULL THEN {_in_currency(_cost())} END"
-    return f"{columns}, {_team()} AS team, {cost} AS cost FROM jobs {tables}"
+    requested = "coalesce(requested_model, model) AS requested_model"
+    return f"{columns}, {_team()} AS team, {cost} AS cost, {requested} FROM jobs {tables}"
 
 
 def _usage_daily() -> str:

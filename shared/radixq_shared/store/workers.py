@@ -140,13 +140,17 @@ def served_models(connection: Connection, name: str | None = None) -> dict[str, 
     """Each model that has or has lately had a worker, or only the one with that name."""
     can_serve = is_alive() & workers.c.pool.is_not(None)
     is_away = workers.c.state.in_([WorkerState.RESTARTING, WorkerState.DISCONNECTED])
+    is_recent = workers.c.last_seen > now(-REPLACED_SECONDS)
+    # Autoscaling leaves thousands of rows in a week, and a pool's last one describes it.
+    last = select(func.max(workers.c.last_seen)).group_by(workers.c.model, workers.c.pool)
     query = select(
         workers,
         (can_serve & (workers.c.state == WorkerState.READY)).label("available"),
         (can_serve & _is_fresh()).label("fresh"),
         (can_serve & is_away).label("recovering"),
-        (workers.c.last_seen > now(-REPLACED_SECONDS)).label("recent"),
+        is_recent.label("recent"),
     ).where(workers.c.task.in_(Task), true() if name is None else workers.c.model == name)
+    query = query.where(is_recent | workers.c.last_seen.in_(last.correlate(None)))
     found: defaultdict[str, dict[str | None, list[Row[Any]]]] = defaultdict(dict)
     for row in connection.execute(query.order_by(workers.c.started_at)):
         found[row.model].setdefault(row.pool, []).append(row)

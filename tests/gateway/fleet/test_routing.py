@@ -2,9 +2,11 @@
 
 import asyncio
 from collections import Counter
+from datetime import UTC, datetime
 
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from radixq_gateway.fleet import rebalancer
 from radixq_gateway.fleet.directory import Fleet
@@ -147,3 +149,12 @@ def test_requests_that_no_worker_can_run_hold_up_no_others(db):
     model = db(workers.served_models)["m"]
     [load] = db(backlog.census, lambda _, pool: model.is_stranded(pool)).values()
     assert (load.slots, load.queued) == (1, 2)
+
+
+def test_only_the_last_of_a_pools_old_workers_is_read(db, monkeypatch):
+    for day in (1, 2, 3):
+        db.heartbeat(f"w{day}", WorkerState.STOPPED)
+        own = schema.workers.update().filter_by(id=f"w{day}")
+        db(Connection.execute, own.values(last_seen=datetime(2020, 1, day, tzinfo=UTC)))
+    monkeypatch.setattr(workers, "_pool_status", lambda rows: [row.id for row in rows])
+    assert db(workers.served_models)["m"].pools == [["w3"]]

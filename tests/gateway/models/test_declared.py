@@ -8,7 +8,9 @@ import pytest
 from radixq_shared.errors import CommandError
 from radixq_shared.jobs import Task
 from radixq_shared.store.batch.batches import Stage
-from radixq_shared.store.jobs import records
+from radixq_shared.store.jobs import lifecycle, records
+from radixq_shared.store.models import declared
+from radixq_shared.store.tenants.webhooks import JOB_EVENTS_ONLY
 from tests.support.batches import line
 from tests.support.chats import data_url, picture
 from tests.support.declared_models import until
@@ -46,6 +48,7 @@ async def test_mistakes_are_refused_with_their_cause(platform):
         (["set", "alias"], "Declare its model, 'm'"),
         (["split", "a", "m:90"], "MODEL=WEIGHT"),
         (["split", "a", "m=0"], "above 0"),
+        (["split", "typo", "none"], "not declared"),
         (["split", "a", "m=1", "typo=1"], "'typo' is not declared"),
         (["split", "a", "m=1", "e=1"], "different tasks"),
         (["retire", "typo"], "not declared"),
@@ -71,8 +74,8 @@ async def test_only_a_declared_model_is_listed_without_a_worker(platform):
     listed = await platform.listed()
     assert [(m["id"], m["ready"], m["task"], m["max_model_len"]) for m in listed.values()] == [
         ("m", True, "generate", 64),
-        ("declared", False, "embed", None),
         ("gone", False, "generate", 64),
+        ("declared", False, "embed", None),
     ]
     await platform.submit("gone")
     await platform.radixq("retire", "gone")
@@ -94,6 +97,36 @@ async def test_jobs_take_their_defaults_from_the_first_worker(platform, db):
     assert [(s.temperature, s.top_k) for s in sampling] == [(0.6, 20), (0.9, 20), (0.6, 20)]
     assert (await platform.call("GET", f"/responses/{response}"))["temperature"] == 0.6
     assert db.sql("SELECT max(max_completion_tokens) FROM jobs") == [(64,)]  # for budgets
+
+
+async def test_so_does_a_job_that_was_retried_meanwhile(platform, db):
+    await platform.admin("new")
+    job = await platform.submit("new")
+    db(lifecycle.cancel, job)
+    assert db(records.retry, job, JOB_EVENTS_ONLY)
+    await platform.start_worker("new", sampling_defaults={"temperature": 0.6})
+    await platform.until(QUEUED_IN, [("new", 1)])
+    assert db(records.read_request, job).sampling.temperature == 0.6
+
+
+async def test_a_model_is_not_deleted_from_under_its_jobs(platform, db):
+    await platform.admin("new")
+    await platform.submit("new")
+    with pytest.raises(CommandError, match="has waiting jobs"):
+        await platform.radixq("delete", "new")
+    await platform.admin("new/retire", redirect="m")
+    await platform.until(QUEUED_IN, [("m", 1)])
+    await platform.radixq("delete", "new")
+    assert [*await platform.listed()] == ["m"]
+
+
+async def test_a_request_that_came_as_its_model_was_deleted_is_refused(platform, db, monkeypatch):
+    monkeypatch.setattr(platform.gateway.fleet, "_worker_wait", 0)
+    await platform.admin("new")
+    request = asyncio.create_task(platform.chat("new"))
+    await platform.until("SELECT model FROM jobs", [("new",)])
+    db(declared.remove, "new")
+    assert (await asyncio.wait_for(request, 60)).json()["error"]["code"] == "no_worker"
 
 
 async def test_jobs_that_the_first_worker_cannot_run_fail(platform):

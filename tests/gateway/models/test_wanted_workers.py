@@ -76,6 +76,12 @@ async def test_every_gateway_sees_a_request_to_another(platform, db, store):
         assert [await wanted(restarted, name) for name in ("org/new", "m")] == [1, 1]
 
 
+async def test_a_new_gateways_first_answer_counts_the_jobs_that_it_finds(db, store):
+    db.accept()
+    async with Platform.open(db, store) as platform:
+        assert platform.gateway.wanted_workers.by_model() == {"m": 1}
+
+
 async def test_it_falls_to_zero_once_the_work_is_done(platform, db):
     await platform.admin("m", idle_time=1)
     await platform.submit("m")

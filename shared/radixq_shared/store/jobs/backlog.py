@@ -116,6 +116,11 @@ def promote(connection: Connection, flow: Flow, slots: int) -> list[tuple[Route,
     return redispatch(connection, jobs.c.id.in_(job_ids), lane=Lane.RESUMED)
 
 
+def has_waiting(connection: Connection, model: str) -> bool:
+    ours = (jobs.c.model == model) & (jobs.c.status == Status.QUEUED)
+    return any(connection.scalar(select(exists().where(state, ours))) for state in (ACTIVE, HELD))
+
+
 def of_flow(flow: Flow) -> ColumnElement[bool]:
     ours = (jobs.c.model == flow.model) & (jobs.c.tenant == flow.tenant)
     return and_(jobs.c.batch_id == flow.batch_id, ours)

@@ -61,6 +61,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     endpoint: str
     model: str
     request: JobRequest
+    requested_model: str | None = None  # the name that its client sent
     pool: str | None = None
     open_options: frozenset[str] = frozenset()  # of sampling, left to the model's defaults
     is_provisional: bool = False  # those defaults are not known yet; see `provisional`
@@ -360,6 +361,7 @@ def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> di
         "request_id": job.request_id,
         "endpoint": job.endpoint,
         "model": job.model,
+        "requested_model": None if job.requested_model == job.model else job.requested_model,
         "pool": job.pool,
         "lane": job.lane,
         "task": job.request.task,

@@ -6,19 +6,21 @@ from typing import Any
 from msgspec import structs
 from sqlalchemy import Connection, Row, case, select, update
 
+from radixq_shared.broker import Route
 from radixq_shared.jobs import Failure, Outcome, Status
+from radixq_shared.messages import Work
 from radixq_shared.pools import Needs, Pool, ServedModel, choose_pool
 from radixq_shared.store.jobs import requests
-from radixq_shared.store.jobs.lifecycle import end_where
-from radixq_shared.store.jobs.routing import needs_of
-from radixq_shared.store.schema import job_contents, jobs
+from radixq_shared.store.jobs.lifecycle import end_where, redispatch
+from radixq_shared.store.jobs.routing import NEEDS, needs_of
+from radixq_shared.store.schema import ACTIVE, job_contents, jobs
 from radixq_shared.store.sql import codec
 
 
 def place(
     connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]], model: ServedModel
 ) -> None:
-    """Give each held job a pool, or the refusal that it would get if it came now."""
+    """Give each job a pool, or the refusal that it would get if it came now."""
     for row in rows:
         needs = needs_of(row)
         if pools := model.live(needs) or model.capable(Needs(needs.task, needs.images)):
@@ -26,6 +28,18 @@ def place(
         else:
             refused = Outcome(Status.FAILED, error=_refusal(model, needs))
             end_where(connection, jobs.c.id == row.id, refused)
+
+
+def place_queued(
+    connection: Connection, model: ServedModel, limit: int
+) -> list[tuple[Route, Work]]:
+    """Place some that a retry or a redirect has left queued, and return what to publish."""
+    ours = (jobs.c.model == model.name) & jobs.c.open_options.is_not(None)
+    queued = select(*jobs.c["id", "choices", "open_options"], *NEEDS).where(ACTIVE, ours)
+    queued = queued.where(jobs.c.status == Status.QUEUED).limit(limit)
+    rows = connection.execute(queued.with_for_update(skip_locked=True)).all()
+    place(connection, rows, model)
+    return redispatch(connection, ACTIVE, jobs.c.id.in_([row.id for row in rows]))
 
 
 def _give_pool(connection: Connection, job: Row[*tuple[Any, ...]], pool: Pool) -> None:

@@ -14,7 +14,7 @@ from radixq_shared.store.schema import ACTIVE, jobs
 from radixq_shared.store.sql.clock import now
 
 NEEDS = jobs.c["task", "images", "job_version", "min_length", "fingerprint"]
-_GROUP = (jobs.c.model, jobs.c.pool, *NEEDS)
+_GROUP = (jobs.c.model, jobs.c.pool, jobs.c.open_options, *NEEDS)
 _IS_QUEUED = jobs.c.status == Status.QUEUED
 
 
@@ -25,6 +25,7 @@ class Waiting:
     model: str
     pool: str | None
     needs: Needs
+    is_provisional: bool
     count: int
     seconds: float  # how long the oldest has been queued
     columns: tuple[Any, ...]  # their values of `_GROUP`
@@ -53,6 +54,7 @@ def waiting(connection: Connection) -> list[Waiting]:
             row.model,
             row.pool,
             needs_of(row),
+            row.open_options is not None,
             row.jobs,
             (row.now - row.first).total_seconds(),
             tuple(row[: len(_GROUP)]),

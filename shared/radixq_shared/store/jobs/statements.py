@@ -47,6 +47,7 @@ _STATE = (
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
     *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
     *("request_bytes", "request_id", "max_prompt_tokens", "max_completion_tokens"),
+    "requested_model",
 )
 _CONTENT = (
     *("job_id", "prompt", "request", "request_digest", "metadata", "options"),

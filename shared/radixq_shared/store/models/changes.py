@@ -10,6 +10,7 @@ from radixq_shared.declarations import Declaration
 from radixq_shared.errors import RequestError
 from radixq_shared.store import audit
 from radixq_shared.store.audit import Actor
+from radixq_shared.store.jobs import backlog
 from radixq_shared.store.models import declared
 from radixq_shared.store.schema import fleet, models
 from radixq_shared.store.sql.clock import now
@@ -47,7 +48,9 @@ def split(
     _check_name(name)
     if name in catalogue.models and catalogue.models[name].is_retired:
         raise _conflict(f"The model {name!r} is retired. Restore it first.")
-    if weights and not any(weights.values()):
+    if not weights:
+        declared.find(connection, name)  # a mistyped name must not become a model
+    elif not any(weights.values()):
         raise RequestError("At least one weight must be above 0.", code="invalid_value")
     shares: dict[str, int] = {}
     for given, weight in weights.items():
@@ -103,6 +106,11 @@ def delete(connection: Connection, actor: Actor, name: str) -> None:
     for other in catalogue.models.values():
         if other.declaration.redirect == name:
             raise _conflict(f"{other.name!r} is redirected to {name!r}. Change that first.")
+    model = catalogue.models[name]
+    if model.is_retired and backlog.has_waiting(connection, name):
+        raise _conflict(f"{name!r} still has waiting jobs. Try again once they have gone.")
+    if model.is_assumed and backlog.has_waiting(connection, name):
+        raise _conflict(f"{name!r} has waiting jobs, and has had no worker. Retire it first.")
     declared.remove(connection, name)
     audit.record(connection, actor, "model.delete", name)
 

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from radixq_shared.catalogue import Catalogue, retired
 from radixq_shared.jobs import Failure, Outcome, Status
-from radixq_shared.pools import Needs
+from radixq_shared.pools import Needs, ServedModel
 from radixq_shared.store.batch import batches
 from radixq_shared.store.jobs import backlog, costs
 from radixq_shared.store.jobs.backlog import Flow
@@ -37,7 +37,7 @@ def clear_some(connection: Connection, flow: Flow, catalogue: Catalogue) -> int:
         if isinstance(fate, Failure):
             end_where(connection, jobs.c.id.in_(job_ids), Outcome(Status.FAILED, error=fate))
         else:
-            _redirect(connection, flow, job_ids, fate)
+            _redirect(connection, flow, job_ids, catalogue.models[fate])
     return len(rows)
 
 
@@ -55,11 +55,15 @@ def _fate(name: str, needs: Needs, catalogue: Catalogue) -> str | Failure:
     return successor.name
 
 
-def _redirect(connection: Connection, flow: Flow, job_ids: list[str], model: str) -> None:
+def _redirect(connection: Connection, flow: Flow, job_ids: list[str], model: ServedModel) -> None:
     """The jobs are left without a pool, so the gateways find them one as for any other job."""
     ours = jobs.c.id.in_(job_ids)
-    connection.execute(update(jobs).where(ours).values(model=model, pool=None))
+    requested = func.coalesce(jobs.c.requested_model, jobs.c.model)
+    moved = update(jobs).where(ours).values(model=model.name, requested_model=requested, pool=None)
+    if model.is_assumed:  # so its first worker decides whether they can run; see `provisional`
+        moved = moved.values(open_options=func.coalesce(jobs.c.open_options, "[]"))
+    connection.execute(moved)
     costs.reprice(connection, job_ids)
     redispatch(connection, ours, jobs.c.dispatch > 0)  # which voids their messages
     if flow.batch_id:
-        batches.add_model(connection, flow.batch_id, model)
+        batches.add_model(connection, flow.batch_id, model.name)

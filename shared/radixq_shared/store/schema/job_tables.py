@@ -61,6 +61,7 @@ jobs = Table(
     Column("idempotency_key", Text),  # its SHA-256
     Column("endpoint", Text, nullable=False),
     Column("model", Text, nullable=False),
+    Column("requested_model", Text),  # the name that its client sent, if that is another
     Column("pool", Text),  # whose queue has it; null while no pool is known to run it
     Column("lane", Text, nullable=False),
     # With `images` and `fingerprint`, these are what it needs of a pool.
