@@ -88,6 +88,7 @@ async def test_a_waiting_client_is_told_which_model_answered(platform, stream):
 
 async def test_so_is_one_that_waited_for_an_undeclared_models_worker(platform, db, monkeypatch):
     monkeypatch.setattr(retirement, "NOTICE_SECONDS", 600)  # a worker would claim it before then
+    monkeypatch.setattr(platform.gateway.fleet, "_worker_wait", 600)
     await platform.stop_worker("old")
     request = asyncio.create_task(platform.chat("old"))
     await until(lambda: db.sql("SELECT model FROM model_demand") == [("old",)])

@@ -1,13 +1,15 @@
+import asyncio
 from dataclasses import replace
 from itertools import groupby
 
 import pytest
 
+from radixq_gateway import gateway
 from radixq_gateway.fleet import wanted_workers
 from radixq_shared.demand import Demand
 from radixq_shared.store import StoreUnavailable
 from radixq_shared.store.models import declared
-from tests.support.declared_models import Platform, until
+from tests.support.declared_models import Platform
 
 
 class TestTheRule:
@@ -62,7 +64,8 @@ async def wanted(platform, model):
 
 
 @pytest.fixture(autouse=True)
-def never_late(monkeypatch):
+def measured_only_by_the_test(monkeypatch):
+    monkeypatch.setattr(gateway, "MEASURE_SECONDS", 600)
     monkeypatch.setattr(wanted_workers, "STALE_SECONDS", 600)
 
 
@@ -85,10 +88,14 @@ async def test_a_new_gateways_first_answer_counts_the_jobs_that_it_finds(db, sto
 async def test_it_falls_to_zero_once_the_work_is_done(platform, db):
     await platform.admin("m", idle_time=1)
     await platform.submit("m")
-    counts = platform.gateway.wanted_workers.by_model
-    await until(lambda: counts()["m"] == 1)
+    counts = platform.gateway.wanted_workers
+    await counts.measure()
+    assert counts.by_model() == {"m": 1}
     platform.complete(1)
-    await until(lambda: counts()["m"] == 0)
+    async with asyncio.timeout(60):
+        while counts.by_model() != {"m": 0}:
+            await asyncio.sleep(0.1)
+            await counts.measure()
     assert db.sql("SELECT model FROM model_demand") == []
 
 

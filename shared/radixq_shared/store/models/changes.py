@@ -53,7 +53,7 @@ def split(
     elif not any(weights.values()):
         raise RequestError("At least one weight must be above 0.", code="invalid_value")
     shares: dict[str, int] = {}
-    for given, weight in weights.items():
+    for given, weight in sorted(weights.items()):
         target = _current(catalogue, given)
         theirs = catalogue.models[target].declaration.split
         if target != name and theirs and target not in theirs:
