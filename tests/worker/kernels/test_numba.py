@@ -195,6 +195,38 @@ def test_the_threads_end_with_the_kernels():
     assert [helper.is_alive() for helper in helpers] == [False, False]
 
 
+@pytest.fixture
+def compilation(monkeypatch):
+    """The module, which looks for its folder afresh."""
+    module = pytest.importorskip("radixq_worker.kernels.numba.compilation")
+    monkeypatch.setattr(module, "_cache_folder", module._cache_folder.__wrapped__)
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    return module
+
+
+def doubled(number: int) -> int:
+    return 2 * number
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("remains", [b"", bytes(100)], ids=["nothing", "zeros"])
+def test_a_damaged_cache_is_replaced(compilation, monkeypatch, tmp_path, suffix, remains):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    compilation.kernel(doubled)
+    [path] = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(remains)
+    assert compilation.kernel(doubled)(21) == 42
+    assert compilation.kernel(doubled).stats.cache_hits
+
+
+def test_a_user_without_a_home_needs_no_cache(compilation, monkeypatch):
+    """As in a container that runs under an arbitrary user id."""
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert compilation.kernel(doubled)(21) == 42
+
+
 def import_kernels(**environment):
     """Returns what Numba says of its cache, and the warnings."""
     command = [sys.executable, "-c", "import radixq_worker.kernels.numba"]

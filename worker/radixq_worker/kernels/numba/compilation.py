@@ -8,6 +8,7 @@ import fcntl
 import hashlib
 import inspect
 import logging
+import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -45,6 +46,10 @@ def kernel(function: F) -> F:
         with suppress(OSError), (folder / "lock").open("w") as lock:  # the disk may be full
             fcntl.flock(lock, fcntl.LOCK_EX)  # of engines that start together, one compiles
             numba.config.CACHE_DIR = str(folder)
+            with suppress(EOFError, pickle.UnpicklingError):  # a power cut can leave files empty
+                return cast(F, jit(cache=True)(function))
+            for damaged in folder.glob(f"*/*.{function.__name__}-*"):
+                damaged.unlink()
             return cast(F, jit(cache=True)(function))
     return cast(F, jit()(function))
 
@@ -58,13 +63,13 @@ def _cache_folder() -> Path | None:
     ]
     target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
     name = hashlib.sha256(repr((target, sources)).encode()).hexdigest()[:16]
-    folder = platformdirs.user_cache_path("radixq") / "kernels" / name
     try:
+        folder = platformdirs.user_cache_path("radixq") / "kernels" / name
         if not folder.exists():
             folder.mkdir(parents=True, exist_ok=True)
             log.info("Compiling the CPU's kernels, once, into %s", folder)
         (folder / "lock").touch()
-    except OSError as error:
+    except (OSError, RuntimeError) as error:  # the second, for a user with no home
         log.warning("The CPU's kernels will be compiled again at the next start: %s", error)
         return None
     return folder
