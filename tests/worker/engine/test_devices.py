@@ -1,6 +1,8 @@
 """Choosing a device on machines that this one stands in for, by PyTorch's answers about them."""
 
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -91,3 +93,11 @@ def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch
     if quota:
         (tmp_path / "cpu.max").write_text(f"{quota}\n")
     assert machine.usable_cores() == cores
+
+
+def test_an_engine_starts_without_linuxs_calls(tiny_model, monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity")
+    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.setattr("radixq_worker.kernels.sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setitem(sys.modules, "radixq_worker.kernels.numba", None)  # importing it now fails
+    assert make_engine(tiny_model("llama")).capacity.device == "cpu"

@@ -1,6 +1,7 @@
 """The operations that a model is made of: in Triton on CUDA, and in Numba on a CPU."""
 
 import platform
+import sys
 
 import torch
 
@@ -41,10 +42,11 @@ __all__ = [
 
 
 def uses_numba(device: torch.device) -> bool:
-    """Its kernels need Arm's vectors or AVX2, which some virtual machines hide. Other CPUs get
-    PyTorch's kernels."""
+    """Its kernels need Linux's semaphores, and Arm's vectors or AVX2, which some virtual machines
+    hide. Other CPUs get PyTorch's kernels."""
     has_avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    return device.type == "cpu" and (has_avx2 or platform.machine() == "aarch64")
+    has_vectors = has_avx2 or platform.machine() == "aarch64"
+    return device.type == "cpu" and sys.platform == "linux" and has_vectors
 
 
 def kernels_for(device: torch.device, is_deterministic: bool = False) -> Kernels:

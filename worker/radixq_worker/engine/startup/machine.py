@@ -9,6 +9,8 @@ CGROUP = Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
+    if not hasattr(os, "sched_getaffinity"):  # macOS
+        return os.cpu_count() or 1
     visible = len(os.sched_getaffinity(0))
     match _limit("cpu.max"):
         case [quota, period]:
