@@ -99,9 +99,21 @@ def leave_work_behind(server):
     yield "/v1/webhook_endpoints"
 
 
+def administer(url):
+    for command in (
+        f"models set {DEFAULT_MODEL} --input-price 0.10 --cached-price 0.02 --output-price 0.40",
+        "models set old",
+        f"models retire old --redirect {DEFAULT_MODEL}",
+        "teams create legal --models old --monthly-budget 200",
+        "keys create legal-ci --team legal --expires 90d",
+    ):
+        assert run_radixq(*command.split(), "--database", url).returncode == 0
+
+
 def use(url, folder):
     flags = ["--admin", "--max-stored-bytes", "1GB", "--database", url]
     key = run_radixq("keys", "create", "admin", *flags).stdout.strip()
+    administer(url)
     with serving(EMBEDDER, url, key, folder, "--task", "embed") as server:
         server.client.embeddings.create(model=EMBEDDER, input="A cat.", dimensions=4)
     with serving(DEFAULT_MODEL, url, key, folder) as server:

@@ -104,7 +104,7 @@ def _within_budgets(
             return acceptance
         if balance.is_spent:
             return RequestError.from_failure(OUT_OF_BUDGET)
-        max_cost = prices[job.model].at_most(job.max_prompt_tokens, job.max_completion_tokens)
+        max_cost = prices[job.model].at_most(job.max_prompt_tokens, job.max_answer_tokens)
         if job.held or balance.reserve(max_cost):
             return acceptance
         return replace(acceptance, job=structs.replace(job, held=True, worker=None))

@@ -23,5 +23,5 @@ def with_estimates(job: NewJob, context_length: int) -> NewJob:
         job,
         estimated_tokens=size // BYTES_PER_TOKEN + request.num_choices * likely,
         max_prompt_tokens=max_prompt_tokens,
-        max_completion_tokens=request.num_choices * longest,
+        max_answer_tokens=request.num_choices * longest,
     )

@@ -22,7 +22,7 @@ def upgrade() -> None:
         _lock()
     op.add_column("tenants", sa.Column("tally", sa.Text))
     op.add_column("tenants", sa.Column("tallied_until", sa.DateTime(timezone=True)))
-    for name in (*CHARGES, "max_prompt_tokens", "max_completion_tokens"):
+    for name in (*CHARGES, "max_prompt_tokens", "max_answer_tokens"):
         op.add_column("jobs", sa.Column(name, sa.BigInteger))
     op.create_index("ix_jobs_charged", "jobs", ["tenant", "finished_at"], **_where(CHARGED))
     op.drop_index("ix_jobs_usage", "jobs")

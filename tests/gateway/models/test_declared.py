@@ -96,7 +96,7 @@ async def test_jobs_take_their_defaults_from_the_first_worker(platform, db):
     sampling = [db(records.read_request, id).sampling for id in (chat, own, response)]
     assert [(s.temperature, s.top_k) for s in sampling] == [(0.6, 20), (0.9, 20), (0.6, 20)]
     assert (await platform.call("GET", f"/responses/{response}"))["temperature"] == 0.6
-    assert db.sql("SELECT max(max_completion_tokens) FROM jobs") == [(64,)]  # for budgets
+    assert db.sql("SELECT max(max_answer_tokens) FROM jobs") == [(64,)]  # for budgets
 
 
 async def test_so_does_a_job_that_was_retried_meanwhile(platform, db):

@@ -52,8 +52,8 @@ class Prices(NamedTuple):
             + completion_tokens * self.output_price
         )
 
-    def at_most(self, max_prompt_tokens: Any, max_completion_tokens: Any) -> Any:
-        return max_prompt_tokens * self.input_price + max_completion_tokens * self.output_price
+    def at_most(self, max_prompt_tokens: Any, max_answer_tokens: Any) -> Any:
+        return max_prompt_tokens * self.input_price + max_answer_tokens * self.output_price
 
 
 # A sum of integers would overflow in a currency whose unit is small.
@@ -61,9 +61,7 @@ _AMOUNT = Numeric().with_variant(Float(), "sqlite")
 _OWN = Prices(*(cast(jobs.c[name], _AMOUNT) for name in Prices._fields))
 _TOKENS = jobs.c["prompt_tokens", "cached_tokens", "completion_tokens"]
 COST = type_coerce(_OWN.of(*_TOKENS) - func.coalesce(jobs.c.waived_cost, _ZERO), BigInteger)
-MAX_COST = type_coerce(
-    _OWN.at_most(jobs.c.max_prompt_tokens, jobs.c.max_completion_tokens), BigInteger
-)
+MAX_COST = type_coerce(_OWN.at_most(jobs.c.max_prompt_tokens, jobs.c.max_answer_tokens), BigInteger)
 
 
 def list_prices(batch_id: ColumnElement[Any] | None = None) -> Prices:

@@ -81,7 +81,7 @@ class NewJob(Struct, frozen=True, kw_only=True):
     request_digest: str | None = None
     estimated_tokens: int = 0
     max_prompt_tokens: int = 0
-    max_completion_tokens: int = 0
+    max_answer_tokens: int = 0
     has_budget: bool = False  # its team has; not stored
     timeout: float = 86_400
     held: bool = False  # the job waits in SQL until a gateway publishes it
@@ -376,7 +376,7 @@ def _first_state(job: NewJob, request: SplitRequest, reply_to: str | None) -> di
         "images": len(job.request.images),
         "estimated_tokens": job.estimated_tokens,
         "max_prompt_tokens": job.max_prompt_tokens,
-        "max_completion_tokens": job.max_completion_tokens,
+        "max_answer_tokens": job.max_answer_tokens,
         "timeout": job.timeout,
     }
 

@@ -60,7 +60,7 @@ def _give_pool(connection: Connection, job: Row[*tuple[Any, ...]], pool: Pool) -
     placed: dict[str, Any] = {"pool": pool.name or None, "open_options": None}
     # Its reservation of its team's budget was made without knowing the context.
     longest = job.choices * pool.context_length
-    for most in jobs.c["max_prompt_tokens", "max_completion_tokens"]:
+    for most in jobs.c["max_prompt_tokens", "max_answer_tokens"]:
         placed[most.name] = case((most > longest, longest), else_=most)
     connection.execute(update(jobs).where(jobs.c.id == job.id).values(placed))
 

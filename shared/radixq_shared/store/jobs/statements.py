@@ -46,7 +46,7 @@ _STATE = (
     *("id", "tenant", "key_name", "batch_id", "rank", "idempotency_key", "endpoint", "model"),
     *("lane", "content", "reply_to", "announce", "dispatch", "choices", "images"),
     *("estimated_tokens", "pool", "task", "job_version", "history_id", "conversation_id"),
-    *("request_bytes", "request_id", "max_prompt_tokens", "max_completion_tokens"),
+    *("request_bytes", "request_id", "max_prompt_tokens", "max_answer_tokens"),
     "requested_model",
 )
 _CONTENT = (

@@ -112,7 +112,7 @@ jobs = Table(
     Column("output_price", BigInteger),
     Column("waived_cost", BigInteger),
     Column("max_prompt_tokens", BigInteger),  # for budgets, until it ends
-    Column("max_completion_tokens", BigInteger),
+    Column("max_answer_tokens", BigInteger),
     Index("ix_jobs_created_at", "created_at"),
     Index("ix_jobs_request_id", REQUEST_ID),
     _partial("ix_jobs_active", "worker", where=ACTIVE),
