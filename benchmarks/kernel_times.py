@@ -8,7 +8,6 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
 
 from benchmarks.dummy_models import CONFIGS, LONG_CONTEXT, TOKENIZER, write_model
@@ -46,7 +45,7 @@ def print_kernel_times(engine: EngineAlone, workload: str) -> None:
     nanoseconds: Counter[str] = Counter()
     # The public `key_averages` takes minutes over a workload's half a million kernels.
     for event in profiler.profiler.kineto_results.events():
-        if event.device_type() == DeviceType.CUDA:
+        if event.device_type().name == "CUDA":
             nanoseconds[event.name()[:60]] += event.duration_ns()
     elapsed = max(trace.times[-1] for trace in traces)
     print(f"{workload}: {elapsed:.2f} s, and {nanoseconds.total() / 1e9:.2f} s in kernels")

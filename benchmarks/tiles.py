@@ -171,10 +171,12 @@ def _packed_sweeps() -> Iterator[Sweep]:
         prepare = partial(_linear, 1, *projection, bits)
         yield Sweep(f"packed-matvec {title}", packed_matvec, options, prepare)
         for rows in (16, 64, 128, 256):
-            options = [
-                {"choose_tile": _Constant(packed_product.Tile(rows, 16 * warps, warps, *rest))}
-                for warps, *rest in product((4, 8), (3, 4), (132, 264, 528), (False, True))
+            choices = product((4, 8), (3, 4), (132, 264, 528), (False, True))
+            tiles = [
+                packed_product.Tile(rows, 16 * warps, warps, stages, programs, tma)
+                for warps, stages, programs, tma in choices
             ]
+            options = [{"choose_tile": _Constant(tile)} for tile in tiles]
             prepare = partial(_linear, rows, *projection, bits)
             yield Sweep(f"packed-product {title}, {rows} rows", packed_product, options, prepare)
         for rows in (256, 512, 2048, 8192):

@@ -6,7 +6,18 @@ What it stores later is left, so that the erasure ends even if the team's keys a
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    ColumnExpressionArgument,
+    Connection,
+    Table,
+    case,
+    delete,
+    func,
+    or_,
+    select,
+    update,
+)
 
 from radixq_shared.jobs import Status
 from radixq_shared.store import audit
@@ -113,7 +124,10 @@ def erase_some_lines(connection: Connection, batch_id: str) -> bool:
 
 
 def _ids(
-    connection: Connection, table: Table, after: str | None, *conditions: ColumnElement[bool]
+    connection: Connection,
+    table: Table,
+    after: str | None,
+    *conditions: ColumnExpressionArgument[bool],
 ) -> list[str]:
     query = select(table.c.id).where(*conditions)
     rows, _ = page(connection, table, query, None, Window(SLICE, after, newest_first=False))
