@@ -118,6 +118,14 @@ def test_a_cache_that_cannot_be_written_only_costs_time(copy, reads, tmp_path):
     assert len(reads) == 2
 
 
+def test_so_does_having_no_home(copy, reads, monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert digest(copy) == digest(copy)
+    assert len(reads) == 2
+
+
 def test_a_download_is_not_read_unless_it_was_overwritten(copy, reads, tmp_path):
     link, expected = copy / "model.safetensors", digest(copy)
     blob = tmp_path / "blobs" / hashlib.sha256(link.read_bytes()).hexdigest()

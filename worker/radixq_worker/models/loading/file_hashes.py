@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 MIN_REMEMBERED_BYTES = 16 << 20
 # Some file systems' timestamps are this coarse, so a younger file could change unnoticed.
 CLOCK_TICK_SECONDS = 2
+_NO_CACHE = (OSError, RuntimeError)  # the second, for a user with no home
 
 
 def sha256_of(path: Path) -> str:
@@ -24,14 +25,14 @@ def sha256_of(path: Path) -> str:
     status = path.stat()
     if status.st_size < MIN_REMEMBERED_BYTES:
         return _read_and_hash(path)
-    entry, state = _cache_entry(path), _state(status)
-    if remembered := _recall(entry, state):
+    state = _state(status)
+    if remembered := _recall(path, state):
         return remembered
     is_settled = time.time() - status.st_ctime >= CLOCK_TICK_SECONDS
     log.info("Reading %s once to identify the model", path)
     digest = _read_and_hash(path)
     if is_settled:
-        _remember(entry, state, digest)
+        _remember(path, state, digest)
     return digest
 
 
@@ -60,19 +61,20 @@ def _state(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _recall(entry: Path, state: str) -> str | None:
+def _recall(path: Path, state: str) -> str | None:
     try:
-        cached_state, _, digest = entry.read_text(errors="replace").rpartition(" ")
-    except OSError:
+        cached_state, _, digest = _cache_entry(path).read_text(errors="replace").rpartition(" ")
+    except _NO_CACHE:
         return None
     return digest if cached_state == state and _is_sha256(digest) else None
 
 
-def _remember(entry: Path, state: str, digest: str) -> None:
+def _remember(path: Path, state: str, digest: str) -> None:
     try:
+        entry = _cache_entry(path)
         entry.parent.mkdir(parents=True, exist_ok=True)
         entry.write_text(f"{state} {digest}")
-    except OSError as error:
+    except _NO_CACHE as error:
         log.info("The weights will be read again at the next start: %s", error)
 
 
