@@ -154,7 +154,8 @@ class RabbitMQ:
             "{resource, _, _, Name} <- [amqqueue:get_name(Queue)], "
             "{messages, Count} <- rabbit_amqqueue:info(Queue, [messages]), is_integer(Count)]"
         )
-        return {name: int(count) for name, count in map(str.split, listing.splitlines())}
+        rows = (line.rpartition(" ") for line in listing.splitlines())  # names may have spaces
+        return {name: int(count) for name, _, count in rows}
 
     def deaths(self, queue: str) -> list[str]:
         """For each of its messages, the queues that have dead-lettered it, why and when."""

@@ -115,6 +115,8 @@ def test_a_trace_has_every_attempt_of_a_job_that_lost_workers(
         stopped.stop()
         last = cluster.worker("--step-ms", 1).wait_until_ready()
         assert server.ended(job_id).status == "completed"
+        for role in (last, server.gateway):  # the cluster would kill them with their spans unsent
+            role.stop()
 
     spans = collector.trace(trace)
     attempts = [span for span in spans if span.name.startswith("text_completion")]
