@@ -251,10 +251,15 @@ async def test_messages_that_cannot_be_read_stop_nobody(guarded, rabbitmq):
     for body in bodies * 5:  # more than the worker takes at once
         await broker.publish(route, body)
         broker.send(guarded.gateway.worker_id, body)
+
+    def set_aside():
+        return guarded.gateway.log.read_text().count("Setting a message aside")
+
+    await asyncio.to_thread(eventually, lambda: set_aside() >= 20, 60)
     assert (await asyncio.to_thread(guarded.chat)).usage.completion_tokens == 12
     assert await broker.backlog(route) == 0
     await broker.close()
-    assert guarded.gateway.log.read_text().count("Setting a message aside") == 20
+    assert set_aside() == 20
 
 
 def test_one_request_with_many_choices_does_not_starve_another_key(guarded, alice):
