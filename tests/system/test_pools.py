@@ -210,8 +210,13 @@ def test_weights_are_replaced_with_no_failed_request(two_versions):
 def test_an_answer_never_goes_on_with_other_weights(two_versions, model, tmp_path):
     server = two_versions
     old, new = server.workers
-    prompt, job_id = begin_on(server, old, stream=False)
+    engine = old.engine()
     _, chunks, rest = begin_on(server, old, stream=True)
+    engine.suspend()  # or the stream could end before chance brings this worker a second job
+    try:
+        prompt, job_id = begin_on(server, old, stream=False)
+    finally:
+        engine.resume()
     old.process.kill()
     with pytest.raises(openai.APIError, match="no worker with the same model"):
         chunks += rest
