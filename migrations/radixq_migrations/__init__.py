@@ -17,13 +17,15 @@ from radixq_shared.store.schema import fleet
 
 _ADVISORY_LOCK = 0x6D696772
 _DEADLOCK = "40P01"
+# Alembic loads its scripts within the transaction, which takes seconds on a busy machine.
+_IDLE_SECONDS = 60
 
 
 def upgrade(database: Database, revision: str = "head", tries: int = 5) -> str:
     """Apply what is missing in one transaction, and return the revision reached."""
     config = _config()
     try:
-        with database.writing() as connection:
+        with database.writing(_IDLE_SECONDS) as connection:
             if not database.is_sqlite:  # SQLite's writers take turns anyway
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
             if _is_outdated(database, connection):

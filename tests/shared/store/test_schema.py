@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import pytest
@@ -107,3 +108,17 @@ def test_a_query_may_idle_while_its_rows_are_read(postgresql):
         assert read_only.query(database, setting)[1] == [("0",)]
         with database.writing() as connection:
             assert connection.scalar(text(setting)) == "5s"
+
+
+@pytest.mark.slow
+def test_a_migration_outlasts_a_stall_that_would_end_another_write(postgresql, monkeypatch):
+    upgrade = radixq_migrations.command.upgrade
+
+    def after_a_stall(config, revision):
+        time.sleep(5.5)
+        upgrade(config, revision)
+
+    monkeypatch.setattr(radixq_migrations.command, "upgrade", after_a_stall)
+    with closing(Database(postgresql.new_database())) as database:
+        radixq_migrations.upgrade(database)
+        radixq_migrations.require_current(database)

@@ -48,10 +48,10 @@ class Database:
         return self.url.get_backend_name() == "sqlite"
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
+    def writing(self, idle_seconds: int = _IDLE_IN_TRANSACTION_SECONDS) -> Iterator[Connection]:
         if not self.is_sqlite:
             with self.engine.begin() as connection:
-                _begin(connection, idle_seconds=_IDLE_IN_TRANSACTION_SECONDS)
+                _begin(connection, idle_seconds=idle_seconds)
                 yield connection
             return
         # SQLite's own lock is polled with a growing back-off, under which a busy gateway starves a
