@@ -5,6 +5,8 @@ import math
 import time
 from dataclasses import replace
 
+from sqlalchemy import Connection
+
 from radixq_shared.broker import Broker, BrokerUnavailable
 from radixq_shared.catalogue import Catalogue
 from radixq_shared.errors import RequestError
@@ -23,10 +25,13 @@ class Fleet:
         self._broker = broker
         self._worker_wait = worker_wait
         self._deserted_since: dict[tuple[str, str], float] = {}  # by model and pool
+        self._read_at = -math.inf
 
     async def refresh(self) -> list[ServedModel]:
         """Read the heartbeats again, and return the models that have a worker."""
-        self.catalogue = await self._store.read(declared.catalogue)
+        read_at, catalogue = await self._store.read(_read_catalogue)
+        if read_at >= self._read_at:  # a slow read must not undo a later one
+            self._read_at, self.catalogue = read_at, catalogue
         models, now = self.catalogue.models, time.monotonic()
         self._deserted_since = {
             (name, each.pool.name): self._deserted_since.get((name, each.pool.name), now)
@@ -148,3 +153,8 @@ class Fleet:
         pools = ((model.name, each.pool.name) for each in model.capable(needs))
         times = (self._deserted_since.get(pool, math.inf) for pool in pools)
         return max([*times, waiting_since if model.is_declared else -math.inf])
+
+
+def _read_catalogue(connection: Connection) -> tuple[float, Catalogue]:
+    """Also returns when the read began."""
+    return time.monotonic(), declared.catalogue(connection)

@@ -158,3 +158,24 @@ def test_only_the_last_of_a_pools_old_workers_is_read(db, monkeypatch):
         db(Connection.execute, own.values(last_seen=datetime(2020, 1, day, tzinfo=UTC)))
     monkeypatch.setattr(workers, "_pool_status", lambda rows: [row.id for row in rows])
     assert db(workers.served_models)["m"].pools == [["w3"]]
+
+
+async def test_a_slow_refresh_does_not_undo_a_later_one(db, store, monkeypatch):
+    fleet, read = Fleet(store, MemoryBroker(), 0), store.read
+    has_read, may_return = asyncio.Event(), asyncio.Event()
+
+    async def slowly(operation):
+        found = await read(operation)
+        has_read.set()
+        await may_return.wait()
+        return found
+
+    monkeypatch.setattr(store, "read", slowly)
+    slow = asyncio.create_task(fleet.refresh())
+    await has_read.wait()
+    monkeypatch.setattr(store, "read", read)
+    db.heartbeat("w")
+    await fleet.refresh()
+    may_return.set()
+    await slow
+    assert fleet.has_name("m")
