@@ -7,6 +7,7 @@ import pytest
 from jsonschema import ValidationError
 
 from radixq_gateway.app import create_api
+from radixq_gateway.fleet import wanted_workers
 from radixq_gateway.jobs import feeds
 from radixq_shared.jobs import (
     Candidate,
@@ -19,6 +20,7 @@ from radixq_shared.jobs import (
     TokenLogprobs,
     ToolCall,
 )
+from radixq_shared.store import workers
 from radixq_shared.store.batch.batches import Stage
 from radixq_worker.service.tokenizer_service import serving_tokenizer
 from tests.support.batches import CHAT, line
@@ -109,6 +111,8 @@ def database_url(tmp_path):
 async def call(db, store, monkeypatch):
     monkeypatch.setattr(feeds, "FULL_POLL_SECONDS", 0)  # no worker tells the gateway of an end
     monkeypatch.setattr(feeds, "POLL_SECONDS", 0.005)
+    monkeypatch.setattr(workers, "STALE_SECONDS", 600)  # nothing here keeps a heartbeat going
+    monkeypatch.setattr(wanted_workers, "STALE_SECONDS", 600)  # a stall is no outage
     async with InProcess.open(db, store, allow_private_urls=True) as server:
         server.http.headers.update(bearer(admin_token(db.database)))
         yield Client(server, Conformance((await server.http.get("/openapi.json")).json()))

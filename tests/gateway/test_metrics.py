@@ -48,7 +48,7 @@ async def test_queues_and_workers_are_there_at_zero_and_without_each_other(http,
     db.heartbeat("w1")
     db.heartbeat("w2")
     db.heartbeat("silent")
-    db.silence("silent", 60)
+    db.silence("silent", 400)
     db.heartbeat("gone", WorkerState.STOPPED, "scaled to zero")
     db.change(db.accept(model=odd), created_at=now(-100))
     db.accept(model=odd, held=True)

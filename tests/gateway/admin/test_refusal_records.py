@@ -32,7 +32,7 @@ async def test_refusals_are_logged_and_counted_by_team_and_known_model(company, 
         ("sales", "", "key_suspended", 1),
         ("", "", "invalid_api_key", 3),
     }
-    lines = [record.fields for record in caplog.records if "code" in record.fields]
+    lines = [each.fields for each in caplog.records if "code" in getattr(each, "fields", ())]
     named = [(each.get("team"), each.get("key_name"), each.get("model")) for each in lines]
     assert named[0] == ("legal", "legal-ci", "m")
     assert named[-1] == ("sales", "sales-ci", None)

@@ -3,7 +3,6 @@
 import pytest
 import pytest_asyncio
 
-from radixq_shared.store import workers
 from tests.support.credentials import admin_token
 from tests.support.listening import listening
 
@@ -14,8 +13,7 @@ def database_url(tmp_path):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def server(db, store, monkeypatch):
-    monkeypatch.setattr(workers, "STALE_SECONDS", 300)  # nothing here keeps a heartbeat going
+async def server(db, store):
     async with listening(db, store) as server:
         yield server
 

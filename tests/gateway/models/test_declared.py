@@ -175,8 +175,8 @@ async def test_lines_for_a_pool_without_workers_hold_up_no_others(platform, were
     lines = [line(f"picture-{n}", "m", PICTURE) for n in range(70)]
     batch = await platform.create_batch(lines + [line(f"text-{n}", "m") for n in range(70)])
     await platform.advance(batch, Stage.LOADING)
-    await platform.task.step(batch)
-    await platform.task.step(batch)
+    while platform.db.sql("SELECT count(*) FROM jobs") != [(140,)]:
+        await platform.task.step(batch)
     platform.db.sql("UPDATE jobs SET rank = '0' WHERE images > 0 RETURNING id")
     if were_queued:
         await platform.advance(batch, Stage.RUNNING)

@@ -2,7 +2,6 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from radixq_shared.store import workers
 from tests.support.listening import listening
 
 
@@ -12,9 +11,8 @@ def database_url(tmp_path):
 
 
 @pytest.fixture
-def worker(db, monkeypatch):
-    """The model `m` has a worker, which stays alive without heartbeats."""
-    monkeypatch.setattr(workers, "STALE_SECONDS", 600)
+def worker(db):
+    """The model `m` has a worker."""
     db.heartbeat("w", accepts_images=True)
 
 

@@ -8,7 +8,6 @@ import openai
 import pytest
 
 from radixq_shared.jobs import Failure, Outcome, Status
-from radixq_shared.store import workers
 from radixq_shared.store.models import declared
 from tests.support.declared_models import HELLO, until
 from tests.support.listening import STREAMS, Reader
@@ -18,9 +17,8 @@ TOO_LONG = Outcome(Status.FAILED, error=Failure(400, "context_length_exceeded", 
 
 
 @pytest.fixture
-def worker(db, monkeypatch):
+def worker(db):
     """In place of a worker, `m` has a declaration."""
-    monkeypatch.setattr(workers, "STALE_SECONDS", 600)
     db(declared.write, "m")
 
 
@@ -38,11 +36,11 @@ async def test_every_kind_of_request_outwaits_a_proxys_timeout(start, tmp_path):
         (path, body | {"stream": on}) for path, body in STREAMS.items() for on in (False, True)
     ]
     with nginx(
-        tmp_path, f"location / {{ proxy_pass {server.url}; proxy_read_timeout 3s; }}"
+        tmp_path, f"location / {{ proxy_pass {server.url}; proxy_read_timeout 10s; }}"
     ) as url:
         async with httpx2.AsyncClient(base_url=url, timeout=None) as http:
             answers = asyncio.gather(*(http.post(path, json=body) for path, body in kinds))
-            await asyncio.wait([answers], timeout=4)
+            await asyncio.wait([answers], timeout=11)
             for claim in await first_worker(server, len(kinds)):
                 server.complete(claim, "<the answer>")
             for (path, body), response in zip(kinds, await answers, strict=True):

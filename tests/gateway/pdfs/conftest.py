@@ -1,12 +1,10 @@
 import pytest
 
 from radixq_gateway.pdfs import process
-from radixq_shared.store import workers
 
 
 @pytest.fixture
-def database_url(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "STALE_SECONDS", 600)  # nothing here keeps a heartbeat going
+def database_url(tmp_path):
     return f"sqlite:///{tmp_path / 'radixq.db'}"
 
 
