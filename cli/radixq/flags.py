@@ -1,5 +1,6 @@
 """Flags and environment variables, made from the settings' own definitions."""
 
+import dataclasses
 import functools
 import inspect
 import os
@@ -32,12 +33,19 @@ def ignore_service_links() -> None:
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace each parameter that is a `Settings` class by one flag for each of its fields."""
-    parameters = inspect.signature(command).parameters.values()
+    """Replace each parameter that is a `Settings` class by one flag for each of its fields.
+
+    A dataclass is replaced too. Its fields are written as Typer's parameters, and so get no
+    environment variable unless they name one.
+    """
+    parameters = _parameters(command)
     groups = {
         p.name: p.annotation
         for p in parameters
         if inspect.isclass(p.annotation) and issubclass(p.annotation, Settings)
+    }
+    bundles: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if dataclasses.is_dataclass(p.annotation)
     }
 
     # A field that two groups have is one flag, and sets both.
@@ -48,13 +56,24 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         given = {field: values.pop(field) for field in flags}
         for name, group in groups.items():
             values[name] = _build(group, {field: given[field] for field in group.model_fields})
+        for name, bundle in bundles.items():
+            values[name] = bundle(**{p.name: values.pop(p.name) for p in _parameters(bundle)})
         command(**values)
 
-    plain = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.name not in groups]
+    plain = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for p in parameters
+        if p.name not in groups
+        for each in (_parameters(p.annotation) if p.name in bundles else [p])
+    ]
     everything = [*plain, *flags.values()]
     run.__signature__ = inspect.Signature(everything)  # type: ignore[attr-defined]
     run.__annotations__ = {p.name: p.annotation for p in everything}
     return run
+
+
+def _parameters(function: Callable[..., object]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())
 
 
 def _flag(group: type[Settings], name: str) -> inspect.Parameter:

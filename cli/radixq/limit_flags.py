@@ -6,6 +6,7 @@ was not meant for.
 
 import re
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -38,6 +39,29 @@ _SIZE = re.compile(r"\d*\.?\d+\s*([kmgtp]i?)?b?", re.IGNORECASE)
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,_]\d{3})+(\.\d+)?")  # as in a refusal's message
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """What a team may use and spend."""
+
+    models: Models = None
+    monthly_budget: MonthlyBudget = None
+
+    def parse(self) -> dict[str, Any]:
+        allowed = {"models": _parse_models(self.models)} if self.models else {}
+        return allowed | parse_limits(monthly_budget=self.monthly_budget)
+
+
+@dataclass(frozen=True)
+class Limits:
+    requests_per_minute: Requests = None
+    tokens_per_minute: Tokens = None
+    max_in_flight: InFlight = None
+    max_stored_bytes: StoredBytes = None
+
+    def parse(self) -> dict[str, Any]:
+        return parse_limits(**asdict(self))
+
+
 def parse_limits(**flags: str | None) -> dict[str, Any]:
     """The values of those that were given. `none` lifts a limit."""
     given = {name: text.strip() for name, text in flags.items() if text is not None}
@@ -47,7 +71,7 @@ def parse_limits(**flags: str | None) -> dict[str, Any]:
     }
 
 
-def parse_models(values: list[str]) -> list[str] | None:
+def _parse_models(values: list[str]) -> list[str] | None:
     names = [name.strip() for value in values for name in value.split(",") if name.strip()]
     if names in (["all"], ["*"]):
         return None

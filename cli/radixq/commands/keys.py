@@ -129,23 +129,11 @@ def list_keys(backends: Backends, format: FormatOption = Format.TABLE) -> None:
 
 @app.command()
 @with_flags
-def limit(
-    name: Name,
-    backends: Backends,
-    requests_per_minute: limit_flags.Requests = None,
-    tokens_per_minute: limit_flags.Tokens = None,
-    max_in_flight: limit_flags.InFlight = None,
-    max_stored_bytes: limit_flags.StoredBytes = None,
-) -> None:
+def limit(name: Name, backends: Backends, flags: limit_flags.Limits) -> None:
     """Change the given limits of a key that has a team of its own. `none` lifts a limit."""
     from radixq_shared.store.tenants import key_changes
 
-    limits = limit_flags.parse_limits(
-        requests_per_minute=requests_per_minute,
-        tokens_per_minute=tokens_per_minute,
-        max_in_flight=max_in_flight,
-        max_stored_bytes=max_stored_bytes,
-    )
+    limits = flags.parse()
     if not limits:
         raise CommandError(
             "Give --requests-per-minute, --tokens-per-minute, --max-in-flight or "

@@ -1,13 +1,13 @@
 """`radixq teams`."""
 
 from dataclasses import astuple, fields
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from radixq import limit_flags
 from radixq.databases import changing, opened
 from radixq.flags import with_flags
+from radixq.limit_flags import Allowance, Limits
 from radixq.tables import Format, FormatOption, print_rows
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import Backends
@@ -21,54 +21,22 @@ Name = Annotated[str, typer.Argument(help="The team's name, as in the SQL views.
 
 @app.command()
 @with_flags
-def create(
-    name: Name,
-    backends: Backends,
-    models: limit_flags.Models = None,
-    monthly_budget: limit_flags.MonthlyBudget = None,
-    requests_per_minute: limit_flags.Requests = None,
-    tokens_per_minute: limit_flags.Tokens = None,
-    max_in_flight: limit_flags.InFlight = None,
-    max_stored_bytes: limit_flags.StoredBytes = None,
-) -> None:
+def create(name: Name, backends: Backends, allowance: Allowance, limits: Limits) -> None:
     """Create a team, with only the limits that are given. `keys create --team` gives it keys."""
     from radixq_shared.store.tenants import team_changes
 
-    settings = _settings(
-        models,
-        monthly_budget=monthly_budget,
-        requests_per_minute=requests_per_minute,
-        tokens_per_minute=tokens_per_minute,
-        max_in_flight=max_in_flight,
-        max_stored_bytes=max_stored_bytes,
-    )
+    settings = allowance.parse() | limits.parse()
     with changing(backends, create=True) as (connection, actor):
         team_changes.create(connection, actor, name, settings)
 
 
 @app.command("set")
 @with_flags
-def change(
-    name: Name,
-    backends: Backends,
-    models: limit_flags.Models = None,
-    monthly_budget: limit_flags.MonthlyBudget = None,
-    requests_per_minute: limit_flags.Requests = None,
-    tokens_per_minute: limit_flags.Tokens = None,
-    max_in_flight: limit_flags.InFlight = None,
-    max_stored_bytes: limit_flags.StoredBytes = None,
-) -> None:
+def change(name: Name, backends: Backends, allowance: Allowance, limits: Limits) -> None:
     """Change the settings that are given, and leave the others. `none` lifts a limit."""
     from radixq_shared.store.tenants import team_changes
 
-    settings = _settings(
-        models,
-        monthly_budget=monthly_budget,
-        requests_per_minute=requests_per_minute,
-        tokens_per_minute=tokens_per_minute,
-        max_in_flight=max_in_flight,
-        max_stored_bytes=max_stored_bytes,
-    )
+    settings = allowance.parse() | limits.parse()
     if not settings:
         raise CommandError("Give --models, --monthly-budget or a limit. --help lists them.")
     with changing(backends) as (connection, actor):
@@ -117,8 +85,3 @@ def resume(name: Name, backends: Backends) -> None:
 
     with changing(backends) as (connection, actor):
         team_changes.resume(connection, actor, name)
-
-
-def _settings(models: list[str] | None, **limits: str | None) -> dict[str, Any]:
-    allowed = {"models": limit_flags.parse_models(models)} if models else {}
-    return allowed | limit_flags.parse_limits(**limits)
