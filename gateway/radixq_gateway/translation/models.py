@@ -98,3 +98,10 @@ class ApiRequest(RequestModel):
 def open_options(request: BaseModel) -> frozenset[str]:
     """The sampling options that a model may have defaults for, and that the client left out."""
     return TUNABLE_OPTIONS - request.model_fields_set
+
+
+def common_options(request: BaseModel) -> dict[str, Any]:
+    """The arguments of `Sampling` that all dialects name as it does."""
+    names = (*TUNABLE_OPTIONS, "logit_bias", "ignore_eos")
+    options = {name: getattr(request, name) for name in names}
+    return options | {"top_k": max(options["top_k"], 0)}  # -1 also turns it off

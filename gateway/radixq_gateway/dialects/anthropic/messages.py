@@ -27,8 +27,8 @@ from radixq_gateway.translation.fields import (
     TopK,
 )
 from radixq_gateway.translation.limits import enforce, list_length
-from radixq_gateway.translation.models import ApiRequest, RequestModel, open_options
-from radixq_shared.jobs import STOP_AND_USAGE_VERSION, TUNABLE_OPTIONS, Constraint, Sampling
+from radixq_gateway.translation.models import ApiRequest, RequestModel, common_options, open_options
+from radixq_shared.jobs import STOP_AND_USAGE_VERSION, Constraint, Sampling
 from radixq_shared.settings import RequestLimits
 
 _EDITS_THAT_KEEP_ALL = tuple(
@@ -134,15 +134,11 @@ class MessagesRequest(ApiRequest):
         )
 
     def _sampling(self) -> Sampling:
-        tuned = {name: getattr(self, name) for name in TUNABLE_OPTIONS}
-        tuned["top_k"] = max(self.top_k, 0)
         return Sampling(
             max_tokens=self.max_tokens,
             stop=[stop for stop in self.stop_sequences if stop],
             seed=self.seed,
-            logit_bias=self.logit_bias,
-            ignore_eos=self.ignore_eos,
-            **tuned,
+            **common_options(self),
         )
 
     def _constraint(self) -> Constraint | None:

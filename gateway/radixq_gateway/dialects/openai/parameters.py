@@ -19,7 +19,7 @@ from radixq_gateway.translation.fields import (
     TopK,
 )
 from radixq_gateway.translation.limits import enforce, list_length
-from radixq_gateway.translation.models import ApiRequest, RequestModel
+from radixq_gateway.translation.models import ApiRequest, RequestModel, common_options
 from radixq_shared.errors import refuse
 from radixq_shared.jobs import Sampling
 from radixq_shared.settings import RequestLimits
@@ -85,18 +85,10 @@ class Parameters(ApiRequest):
             n=self.n,
             max_tokens=max_tokens,
             min_tokens=self.min_tokens,
-            temperature=self.temperature,
-            top_p=self.top_p,
-            top_k=max(self.top_k, 0),
-            min_p=self.min_p,
             seed=self.seed,
-            frequency_penalty=self.frequency_penalty,
-            presence_penalty=self.presence_penalty,
-            repetition_penalty=self.repetition_penalty,
-            logit_bias=self.logit_bias,
             stop=[stop for stop in self.stop if stop],
             stop_token_ids=self.stop_token_ids,
-            ignore_eos=self.ignore_eos,
             top_logprobs=top_logprobs,
             show_control_tokens=not self.skip_special_tokens,
+            **common_options(self),
         )

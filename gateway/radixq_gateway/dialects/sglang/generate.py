@@ -31,7 +31,7 @@ from radixq_gateway.translation.fields import (
 )
 from radixq_gateway.translation.json_pieces import lazy_map
 from radixq_gateway.translation.limits import enforce, list_length
-from radixq_gateway.translation.models import ApiRequest, RequestModel, open_options
+from radixq_gateway.translation.models import ApiRequest, RequestModel, common_options, open_options
 from radixq_gateway.translation.sse import data_event
 from radixq_shared.deltas import Delta
 from radixq_shared.errors import refuse
@@ -89,20 +89,12 @@ class SamplingParams(RequestModel):
             n=self.n,
             max_tokens=self.max_new_tokens,
             min_tokens=self.min_new_tokens,
-            temperature=self.temperature,
-            top_p=self.top_p,
-            top_k=max(self.top_k, 0),
-            min_p=self.min_p,
             seed=self.sampling_seed,
-            frequency_penalty=self.frequency_penalty,
-            presence_penalty=self.presence_penalty,
-            repetition_penalty=self.repetition_penalty,
-            logit_bias=self.logit_bias,
             stop=[stop for stop in self.stop if stop],
             stop_token_ids=self.stop_token_ids,
-            ignore_eos=self.ignore_eos,
             top_logprobs=top_logprobs,
             show_control_tokens=not self.skip_special_tokens,
+            **common_options(self),
         )
 
 
