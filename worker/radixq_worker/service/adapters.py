@@ -25,12 +25,12 @@ LOST = "The engine restarted, and could not load the same files again."
 def identify(path: str) -> LoadAdapter:
     """It reads the whole adapter, so the engine then finds it in the page cache."""
     # These import torch, which nothing else here needs.
-    from radixq_worker.models.loading.adapter import StoredAdapter
+    from radixq_worker.models.loading.adapter import read_digest
     from radixq_worker.models.loading.hub import locate_adapter
 
     try:
         folder = locate_adapter(path)
-        return LoadAdapter(str(folder), StoredAdapter.read(folder).digest)
+        return LoadAdapter(str(folder), read_digest(folder))
     except CommandError:
         raise
     except Exception as error:  # one adapter must not hold up those that were added after it

@@ -1,7 +1,7 @@
 """LoRA adapters: all of them in host memory, and on the device those that have a slot."""
 
 import mmap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -15,10 +15,19 @@ from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.runner.transfer import pinned, staged
 from radixq_worker.kernels.lora import RANK_MULTIPLE, LoraBatch, LoraMatrices
 from radixq_worker.models.layers.lora import LoraTargets
-from radixq_worker.models.loading.adapter import StoredAdapter
+from radixq_worker.models.loading.adapter import StoredAdapter, loading_bytes
 
 # What adapters must leave free of a GPU, for the graphs and kernels that are loaded for them.
 SPARE_GPU_BYTES = 1 << 30
+
+
+def _require_host_memory(needed: int, held: int, limit: int) -> None:
+    if held + needed > limit:
+        raise CommandError(
+            f"Loading it takes {needed / 1e6:,.0f} MB of host memory, but adapters may have only "
+            f"{limit / 1e6:,.0f} MB, and have {held / 1e6:,.0f} MB already. Remove an adapter, or "
+            "give the worker more memory."
+        )
 
 
 class _HostAdapter:
@@ -30,7 +39,9 @@ class _HostAdapter:
         targets: LoraTargets,
         device: torch.device,
         dtype: torch.dtype,
+        require_room: Callable[[int], None],
     ) -> None:
+        """`require_room` gets the block's size before it is allocated."""
         # Checked before they are sliced, so that every rank comes to the same verdict.
         if not all(each.to(dtype).isfinite().all() for pair in whole.values() for each in pair):
             raise CommandError(f"Its weights are not all finite in {dtype}.")
@@ -43,6 +54,7 @@ class _HostAdapter:
                 rank = -(-len(matrices[name].a) // RANK_MULTIPLE) * RANK_MULTIPLE
                 entry[:] = size, size + rank * inputs, rank
                 size += rank * (inputs + outputs)
+        require_room(size)
         self._pages = pinned(np.frombuffer(mmap.mmap(-1, size * dtype.itemsize), np.uint8), device)
         self.block = self._pages.view(dtype)
         for name, (a_start, b_start, rank) in zip(
@@ -59,8 +71,15 @@ class AdapterBank:
     that of its tables."""
 
     def __init__(
-        self, targets: LoraTargets, limits: Capacity, device: torch.device, dtype: torch.dtype
+        self,
+        targets: LoraTargets,
+        limits: Capacity,
+        device: torch.device,
+        dtype: torch.dtype,
+        host_limit: Callable[[int], int],
     ) -> None:
+        """`host_limit` gives the most bytes that adapters may take, from those that they have."""
+        self._host_limit = host_limit
         self._targets, self._device, self._dtype = targets, device, dtype
         self._max_slots = slots = limits.adapter_slots
         self._loaded: dict[str, _HostAdapter] = {}  # by digest
@@ -85,11 +104,16 @@ class AdapterBank:
         """Raises `CommandError`, and changes nothing, if the adapter cannot be served."""
         if digest in self._loaded:
             return
+        held, loading = self._host_bytes, loading_bytes(folder)
+        limit = self._host_limit(held)
+        _require_host_memory(loading, held, limit)
         stored = StoredAdapter.read(folder)
         if digest not in (None, stored.digest):
             raise CommandError(f"The files in {folder} have changed.")
         if stored.digest not in self._loaded:
-            adapter = self._to_host(stored)
+            adapter = self._to_host(
+                stored, lambda size: _require_host_memory(loading + self._growth(size), held, limit)
+            )
             self._reserve(len(self._loaded) + 1, len(adapter.block))
             self._loaded[stored.digest] = adapter
 
@@ -126,10 +150,30 @@ class AdapterBank:
         slots = self._device_row_slots.index_select(0, rows)
         return self._targets.applying(LoraBatch(slots, self._memory, self._addresses, self._layout))
 
-    def _to_host(self, stored: StoredAdapter) -> _HostAdapter:
+    @property
+    def _buffers(self) -> list[Tensor]:
+        return [*self._memory.values(), *self._spare]
+
+    @property
+    def _buffer_size(self) -> int:
+        return max(map(len, self._buffers), default=0)
+
+    @property
+    def _host_bytes(self) -> int:
+        blocks = [adapter.block for adapter in self._loaded.values()]
+        return sum(each.nbytes for each in (*blocks, *self._buffers) if each.is_cpu)
+
+    def _growth(self, size: int) -> int:
+        """The host's bytes for one more adapter of that size. A CPU's buffers are among them."""
+        if self._device.type == "cpu":
+            count, each = self._missing_buffers(len(self._loaded) + 1, size)
+            size += count * each
+        return size * self._dtype.itemsize
+
+    def _to_host(self, stored: StoredAdapter, require_room: Callable[[int], None]) -> _HostAdapter:
         try:
             matrices = stored.matrices(self._targets.whole_shapes)
-            return _HostAdapter(matrices, self._targets, self._device, self._dtype)
+            return _HostAdapter(matrices, self._targets, self._device, self._dtype, require_room)
         except CommandError:
             raise
         except Exception as error:  # or every engine in the fleet would crash on it at once
@@ -153,19 +197,26 @@ class AdapterBank:
 
     def _reserve(self, adapters: int, size: int) -> None:
         """Take the device's memory now, so that no step can run out of it."""
-        buffers, count = [*self._memory.values(), *self._spare], min(adapters, self._max_slots)
-        current = len(buffers[0]) if buffers else 0
-        if size <= current:
-            self._spare += self._allocate(count - len(buffers), current)
+        new = self._allocate(*self._missing_buffers(adapters, size))
+        if size <= self._buffer_size:
+            self._spare += new
             return
-        self._spare = self._allocate(count, size)
+        self._spare = new
         self._memory.clear()
         for slot, digest in self._placed.items():
             self._place(slot, digest)
 
+    def _missing_buffers(self, adapters: int, size: int) -> tuple[int, int]:
+        """Their number and size. A larger adapter than any before needs them all anew."""
+        count = min(adapters, self._max_slots)
+        if size <= self._buffer_size:
+            return count - len(self._buffers), self._buffer_size
+        return count, size
+
     def _allocate(self, count: int, size: int) -> list[Tensor]:
         if not count or self._stream is None:
-            return [torch.empty(size, dtype=self._dtype) for _ in range(count)]
+            # Pages that have never been written would still count as free.
+            return [torch.zeros(size, dtype=self._dtype) for _ in range(count)]
         needed = count * size * self._dtype.itemsize + self._spare_bytes
         free, _ = torch.cuda.mem_get_info(self._device)
         if needed > free:

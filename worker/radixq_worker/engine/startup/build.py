@@ -113,7 +113,9 @@ def _build(
     host = HostMemory(settings, sizer, device, group)
     log.info("Loading %s of %s weights on %s", format_size(weight_bytes), limits.dtype, device)
     loaded = loader.ModelAndTower.allocate(config, backend)
-    adapters = load_adapters(loaded.model, settings, limits)
+    promised = limits.image_memory if loaded.tower else 0
+    promised += 0 if gpu else cache_bytes * group.ranks.size
+    adapters = load_adapters(loaded.model, settings, limits, promised)
     if settings.load_format == LoadFormat.DUMMY:
         loader.randomise(loaded)
     else:

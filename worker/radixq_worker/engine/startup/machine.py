@@ -1,6 +1,7 @@
 """How much of the host this process may use, which in a container is less than it sees."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -26,10 +27,10 @@ def available_memory() -> int:
 
 
 def unclaimed_memory() -> int:
-    """What this process could still add to the memory that it has."""
+    """What this process could still add to the memory that it and its container's others have."""
     own = psutil.Process().memory_info().rss
-    limits = (max(limit - own, 0) for limit in _memory_limits())
-    return min([psutil.virtual_memory().available, *limits])
+    left = (max(limit - max(own, _claimed(group)), 0) for group, limit in _limited_groups())
+    return min([psutil.virtual_memory().available, *left])
 
 
 def memory_per_gpu() -> int:
@@ -41,14 +42,27 @@ def memory_per_gpu() -> int:
 
 
 def _memory_limits() -> list[int]:
-    """Those of this process's cgroup and of its ancestors. A container's is usually the root, but
-    under Slurm or systemd, or in a privileged container, it is not."""
-    limits = []
+    return [limit for _, limit in _limited_groups()]
+
+
+def _limited_groups() -> Iterator[tuple[Path, int]]:
+    """This process's cgroup and its ancestors, with their limits. A container's is usually the
+    root, but under Slurm or systemd, or in a privileged container, it is not."""
     for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):  # v2, v1
         own = _own_cgroup(controller)
         for group in (own, *own.parents):
-            limits += _limit(CGROUP / controller / group / name)
-    return limits
+            folder = CGROUP / controller / group
+            yield from ((folder, limit) for limit in _limit(folder / name))
+
+
+def _claimed(group: Path) -> int:
+    """Its usage without the page cache, which the kernel gives up before it kills a process."""
+    try:
+        counts = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
+    except OSError:
+        return 0
+    names = ("total_rss", "total_shmem") if "total_rss" in counts else ("anon", "shmem")  # v1, v2
+    return sum(int(counts.get(name, 0)) for name in names)
 
 
 def _own_cgroup(controller: str) -> Path:

@@ -3,9 +3,10 @@
 import hashlib
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -23,6 +24,43 @@ _MATRIX = re.compile(r"(?:base_model\.model\.)?(.+)\.lora_([AB])(?:\.default)?\.
 # version of transformers.
 _WRAPPERS = re.compile(r"^((model|language_model|text_model|transformer)\.)+")
 
+# Loading holds the file, its tensors, and those in float32, which may be twice as large.
+_LOADING_COPIES = 4
+
+
+def loading_bytes(folder: Path) -> int:
+    """The most memory that `StoredAdapter` takes to give the matrices."""
+    with _opened(folder) as (_, weights):
+        return _LOADING_COPIES * weights.stat().st_size
+
+
+def read_digest(folder: Path) -> str:
+    """That of `StoredAdapter`, without holding a file that may not fit in memory."""
+    with _opened(folder) as (config, weights), weights.open("rb") as file:
+        return _digest(config, iter(partial(file.read, 1 << 20), b""))
+
+
+def _digest(config: AdapterConfig, weights: Iterable[bytes]) -> str:
+    hashed = hashlib.sha256(repr(config).encode())
+    for piece in weights:
+        hashed.update(piece)
+    return hashed.hexdigest()[:32]
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[tuple[AdapterConfig, Path]]:
+    """Its config, and the file of its weights."""
+    files = [folder / f"adapter_model.{suffix}" for suffix in ("safetensors", "bin")]
+    try:
+        if not (config := folder / "adapter_config.json").is_file():
+            raise CommandError(f"{folder} has no adapter_config.json.")
+        parsed = AdapterConfig.parse(config.read_bytes())
+        if not (weights := next(filter(Path.is_file, files), None)):
+            raise CommandError(f"{folder} has no adapter_model.safetensors or .bin.")
+        yield parsed, weights
+    except OSError as error:
+        raise CommandError(f"Cannot read {folder}: {first_line(error)}") from error
+
 
 @dataclass(frozen=True)
 class StoredAdapter:
@@ -34,23 +72,13 @@ class StoredAdapter:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        files = [folder / f"adapter_model.{suffix}" for suffix in ("safetensors", "bin")]
-        try:
-            if not (config := folder / "adapter_config.json").is_file():
-                raise CommandError(f"{folder} has no adapter_config.json.")
-            parsed = AdapterConfig.parse(config.read_bytes())
-            if not (weights := next(filter(Path.is_file, files), None)):
-                raise CommandError(f"{folder} has no adapter_model.safetensors or .bin.")
-            return cls(parsed, weights.read_bytes(), weights.suffix == ".bin")
-        except OSError as error:
-            raise CommandError(f"Cannot read {folder}: {first_line(error)}") from error
+        with _opened(folder) as (config, weights):
+            return cls(config, weights.read_bytes(), weights.suffix == ".bin")
 
     @cached_property
     def digest(self) -> str:
         """Of all that the adapter's arithmetic depends on."""
-        hashed = hashlib.sha256(repr(self.config).encode())
-        hashed.update(self.data)
-        return hashed.hexdigest()[:32]
+        return _digest(self.config, [self.data])
 
     def matrices(self, shapes: Mapping[str, tuple[int, int]]) -> dict[str, LoraMatrices]:
         """In float32, by the model's names. `shapes` are those of `LoraTargets`."""
