@@ -58,8 +58,10 @@ def list_adapters(backends: Backends, format: FormatOption = Format.TABLE) -> No
     from radixq_shared.store.models import adapters
 
     with opened(backends) as database, database.reading() as connection:
-        rows = [[*summary.model_dump().values()] for summary in adapters.read_all(connection)]
-    print_rows([*adapters.AdapterSummary.model_fields], rows, format)
+        found = [summary.model_dump() for summary in adapters.read_all(connection)]
+    if format != Format.JSON:
+        found = [each | {"digests": ",".join(each["digests"])} for each in found]
+    print_rows([*adapters.AdapterSummary.model_fields], [[*e.values()] for e in found], format)
 
 
 @app.command()

@@ -118,6 +118,15 @@ async def test_adding_follows_the_workers(platform):
     assert json.loads(lora(platform, "list", "--format", "json")) == [summary]
 
 
+@pytest.mark.parametrize("format", ["table", "csv"])
+async def test_the_list_shows_digests_as_plain_text(platform, format):
+    await add(platform)
+    await report(platform, "new")
+    await report(platform, "old", worker="other")
+    listed = lora(platform, "list", "--format", format)
+    assert "new,old" in listed and "[" not in listed
+
+
 async def test_a_stopped_worker_with_old_weights_does_not_make_it_look_deserted(platform, db):
     db.heartbeat("old", WorkerState.STOPPED, adapters=[HeldAdapter("legal", "old")])
     await platform.start_worker("m", adapters=LEGAL)
