@@ -1,6 +1,7 @@
 """Building an engine: choosing the device and sizes, loading, and warming up."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -97,7 +98,8 @@ def _build(
     groups = cache_groups(outline.model.cache_specs, draft.cache_specs if draft else ())
     drafter_weights = draft.weights if draft else {}
     weight_bytes = sum(w.nbytes for w in (*outline.weights().values(), *drafter_weights.values()))
-    available = available_bytes(device, settings.mem_fraction) // (1 if gpu else group.ranks.size)
+    measure = partial(available_bytes, device, settings.mem_fraction, group.ranks.size)
+    available = measure() // (1 if gpu else group.ranks.size)
     sizer = PoolSizer(groups, limits).with_states(available - weight_bytes)
     # Ranks may have unequal shares and unequal memory, but one scheduler gives out their slots.
     rows, states = group.least([sizer.limits.max_running, sizer.state_slots])
@@ -144,7 +146,7 @@ def _build(
     warm_up(engine_with(trial), group)
     host_memory = host.wait()
     # PyTorch still holds what that run took at its peak, so it is not counted as available.
-    spare = available_bytes(device, settings.mem_fraction) - GPU_MARGIN_BYTES - host.device_bytes
+    spare = measure() - GPU_MARGIN_BYTES - host.device_bytes
     spare += sizer.pool_bytes(trial.kv_tokens) - (GPU_IMAGE_CACHE_BYTES if images else 0)
     [kv_tokens] = group.least([kv_tokens or sizer.gpu_tokens(spare)])
     require_memory(weight_bytes, sizer.pool_bytes(kv_tokens), weight_bytes + spare)

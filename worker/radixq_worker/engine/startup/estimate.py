@@ -9,7 +9,7 @@ from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.startup.backend import choose_types
 from radixq_worker.engine.startup.build import GPU_MARGIN_BYTES, limits_for
 from radixq_worker.engine.startup.drafters import find_drafter
-from radixq_worker.engine.startup.memory import GPU_CONTEXT_BYTES, PoolSizer, table_bytes
+from radixq_worker.engine.startup.memory import PoolSizer, table_bytes, uncounted_bytes
 from radixq_worker.engine.startup.rank_devices import rank_devices
 from radixq_worker.kernels import reference_kernels
 from radixq_worker.models.cache_spec import cache_groups
@@ -42,7 +42,7 @@ def estimate(
     backend = Backend(reference_kernels(), torch.device("meta"), *types, ranks)
     outline = ModelAndTower.allocate(config, backend)
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
-    other_bytes = GPU_CONTEXT_BYTES + GPU_MARGIN_BYTES if device.type == "cuda" else 0
+    other_bytes = uncounted_bytes(size) + GPU_MARGIN_BYTES if device.type == "cuda" else 0
     if config.is_encoder:
         return Estimate(outline, device, weight_bytes, 0, other_bytes)
     limits = limits_for(config, outline.model, settings.model_copy(update=_NO_GPU), device)

@@ -22,6 +22,7 @@ CPU_POOL_BYTES = 512 * MIB
 CPU_MIN_POOL_TOKENS = 4096
 # What PyTorch's allocator does not count: the CUDA context, libraries and kernels.
 GPU_CONTEXT_BYTES = 1024 * MIB
+NCCL_BYTES = 1024 * MIB  # nor NCCL's kernels and buffers, for which this is an allowance
 GPU_MIN_POOL_TOKENS = 256
 GPU_POOL_STEP_TOKENS = 1024
 
@@ -122,10 +123,16 @@ def table_bytes(sizer: PoolSizer, bytes_per_position: int) -> int:
     return sizer.limits.context_length * (bytes_per_position + slot_tables)
 
 
-def available_bytes(device: torch.device, fraction: float) -> int:
+def uncounted_bytes(ranks: int) -> int:
+    """What a rank takes of its GPU outside PyTorch's allocator. The GPU's free memory cannot tell,
+    since other workers may share it."""
+    return GPU_CONTEXT_BYTES + (NCCL_BYTES if ranks > 1 else 0)
+
+
+def available_bytes(device: torch.device, fraction: float, ranks: int = 1) -> int:
     if device.type == "cuda":
         free, total = torch.cuda.mem_get_info(device)
-        ours = torch.cuda.memory_reserved(device) + GPU_CONTEXT_BYTES
+        ours = torch.cuda.memory_reserved(device) + uncounted_bytes(ranks)
         return min(free, int(total * fraction) - ours)
     return available_memory()
 
