@@ -124,7 +124,8 @@ async def test_the_list_shows_digests_as_plain_text(platform, format):
     await report(platform, "new")
     await report(platform, "old", worker="other")
     listed = lora(platform, "list", "--format", format)
-    assert "new,old" in listed and "[" not in listed
+    assert "new,old" in listed
+    assert "[" not in listed
 
 
 async def test_a_stopped_worker_with_old_weights_does_not_make_it_look_deserted(platform, db):

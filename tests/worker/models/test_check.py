@@ -13,7 +13,7 @@ from radixq.main import app
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import LoadFormat, WorkerSettings
 from radixq_worker.engine.startup.estimate import estimate
-from radixq_worker.models.loading.hub import locate
+from radixq_worker.models.loading.hub import locate, locate_adapter
 from radixq_worker.models.loading.identity import model_digest
 from radixq_worker.models.loading.model_config import ModelConfig
 from tests.support import deployments
@@ -153,6 +153,11 @@ def hub(tiny_model, tmp_path, monkeypatch):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(hf_api.api, "endpoint", hub.url)
         yield hub
+
+
+def test_an_adapters_tokenizer_is_fetched_to_be_compared(hub):
+    fetched = {path.name for path in locate_adapter(REPOSITORY).iterdir()}
+    assert fetched == {"chat_template.jinja", "tokenizer.json", "tokenizer_config.json"}
 
 
 def test_of_a_revisions_weights_it_fetches_only_the_header(hub, tiny_model):

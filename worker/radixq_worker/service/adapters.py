@@ -5,8 +5,9 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from radixq_shared.adapters import AddedAdapter, HeldAdapter
 from radixq_shared.errors import CommandError, first_line
@@ -21,8 +22,10 @@ FOLLOW_SECONDS = 1.0
 RETRY_SECONDS = 60.0  # a download may have failed, or a folder may be mounted late
 LOST = "The engine restarted, and could not load the same files again."
 
+FolderCheck = Callable[[Path], None]  # raises `CommandError` if that adapter cannot be served
 
-def identify(path: str) -> LoadAdapter:
+
+def identify(path: str, check: FolderCheck | None) -> LoadAdapter:
     """It reads the whole adapter, so the engine then finds it in the page cache."""
     # These import torch, which nothing else here needs.
     from radixq_worker.models.loading.adapter import read_digest
@@ -30,18 +33,21 @@ def identify(path: str) -> LoadAdapter:
 
     try:
         folder = locate_adapter(path)
-        return LoadAdapter(str(folder), read_digest(folder))
+        digest = read_digest(folder)
+        if check:
+            check(folder)
+        return LoadAdapter(str(folder), digest)
     except CommandError:
         raise
     except Exception as error:  # one adapter must not hold up those that were added after it
         raise CommandError(f"Cannot read {path}: {first_line(error)}") from error
 
 
-def identify_all(paths: Mapping[str, str]) -> dict[str, LoadAdapter]:
+def identify_all(paths: Mapping[str, str], check: FolderCheck) -> dict[str, LoadAdapter]:
     found = {}
     for name, path in paths.items():
         try:
-            found[name] = identify(path)
+            found[name] = identify(path, check)
         except CommandError as error:
             raise CommandError(f"Cannot serve the adapter {name}. {error}") from error
     return found
@@ -49,13 +55,18 @@ def identify_all(paths: Mapping[str, str]) -> dict[str, LoadAdapter]:
 
 class Adapters:
     def __init__(
-        self, base: str, fixed: Mapping[str, LoadAdapter], engine: EngineClient, store: Store
+        self,
+        base: str,
+        fixed: Mapping[str, LoadAdapter],
+        engine: EngineClient,
+        store: Store,
+        check: FolderCheck | None = None,
     ) -> None:
         """The engine has the `fixed` ones already."""
-        self._base, self._engine, self._store = base, engine, store
+        self._base, self._engine, self._store, self._check = base, engine, store, check
         self._fixed = set(fixed)
         self._held = {name: HeldAdapter(name, each.digest) for name, each in fixed.items()}
-        self._retry_at: dict[str, float] = {}  # for those whose files could not be read
+        self._retry_at: dict[str, float] = {}  # for those whose files were missing or refused
         self._users: Counter[tuple[str, str]] = Counter()  # running attempts, by name and digest
 
     def digest_of(self, name: str) -> str | None:
@@ -119,7 +130,7 @@ class Adapters:
             if not self._engine.capacity.adapter_slots:
                 raise CommandError(NO_ADAPTERS)
             self._retry_at[name] = time.monotonic() + RETRY_SECONDS
-            command = await asyncio.to_thread(identify, added.path)
+            command = await asyncio.to_thread(identify, added.path, self._check)
             del self._retry_at[name]  # the engine would only refuse it again, or crash again
             await self._engine.load_adapter(command)
         except CommandError as error:

@@ -11,6 +11,7 @@ from radixq_shared.fair_executor import FairExecutor
 from radixq_shared.settings import LoadFormat, SamplingDefaults, WorkerSettings
 from radixq_shared.store import Store
 from radixq_shared.tracing import open_tracer
+from radixq_worker.inputs.adapter_tokenizer import AdapterTokenizerCheck
 from radixq_worker.inputs.grammar_costs import GrammarCosts
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.hub import locate, locate_tokenizer
@@ -38,7 +39,8 @@ async def running_worker(
     name, *aliases = dict.fromkeys(settings.served_model_name or [model])
     if taken := settings.adapters.keys() & {name, *aliases}:
         raise CommandError(f"{min(taken)!r} names both the model and an adapter.")
-    adapters = await asyncio.to_thread(identify_all, settings.adapters)
+    check = AdapterTokenizerCheck(config, tokenizer, settings.chat_template)
+    adapters = await asyncio.to_thread(identify_all, settings.adapters, check)
     lora = [f"{own}={each.folder}" for own, each in adapters.items()]
     # For the engine.
     settings = settings.model_copy(update={"tokenizer": str(tokenizer), "lora": lora})
@@ -68,7 +70,7 @@ async def running_worker(
         pipeline = Pipeline(encoder, executor, engine, costs)
         pool = await describe_pool(name, digest, defaults if from_model else {}, pipeline, store)
         async with open_tracer("worker") as tracer:
-            worker = Worker(pool, model, pipeline, store, broker, aliases, tracer, adapters)
+            worker = Worker(pool, model, pipeline, store, broker, aliases, tracer, adapters, check)
             async with (
                 serving_tokenizer(worker.id, pipeline, broker),
                 worker.serving(settings.drain_timeout),

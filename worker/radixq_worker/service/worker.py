@@ -19,7 +19,7 @@ from radixq_shared.pools import Pool
 from radixq_shared.store import Store, StoreUnavailable, workers
 from radixq_shared.store.workers import WorkerState
 from radixq_worker.engine.protocol import LoadAdapter
-from radixq_worker.service.adapters import FOLLOW_SECONDS, Adapters
+from radixq_worker.service.adapters import FOLLOW_SECONDS, Adapters, FolderCheck
 from radixq_worker.service.attempts.end import AttemptEnd
 from radixq_worker.service.attempts.log import AttemptLog
 from radixq_worker.service.attempts.pipeline import Pipeline
@@ -56,6 +56,7 @@ class Worker:
         aliases: Sequence[str] = (),
         tracer: "Tracer | None" = None,
         adapters: Mapping[str, LoadAdapter] | None = None,
+        check_adapter: FolderCheck | None = None,
     ) -> None:
         """`model_source` is the folder or the hub's name that the model was loaded from."""
         self.pipeline = pipeline
@@ -66,7 +67,7 @@ class Worker:
         self.metrics = WorkerMetrics(pool.model, engine)
         self._engine = engine
         self._broker = broker
-        self._adapters = Adapters(pool.model, adapters or {}, engine, store)
+        self._adapters = Adapters(pool.model, adapters or {}, engine, store, check_adapter)
         self._other_pools = OtherPools(pool, store)
         self._images = ImageLoader(store, engine)
         self._background = Background()

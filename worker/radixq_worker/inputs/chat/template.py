@@ -47,13 +47,36 @@ def find_template(option: str | None, folder: Path, tokenizer: Any) -> str | Non
         raise CommandError(f"--chat-template is neither {kinds}: {error}") from error
 
 
+def stored_template(folder: Path) -> str | None:
+    """The processor's or the tokenizer's, from a folder that may have no vocabulary."""
+    if own := read_json(folder / "chat_template.json").get("chat_template"):
+        return str(own)
+    files = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
+    if (default := folder / "chat_template.jinja").exists():
+        files["default"] = default
+    if files:
+        return _joined({name: path.read_text(encoding="utf-8") for name, path in files.items()})
+    match read_json(folder / "tokenizer_config.json").get("chat_template"):
+        case str(source):
+            return source
+        case [*named]:
+            return _joined({each["name"]: each["template"] for each in named})
+    return None
+
+
 def _tokenizers_template(tokenizer: Any) -> str | None:
-    match tokenizer.chat_template:
+    if isinstance(named := tokenizer.chat_template, dict) and "default" in named:
+        return _joined(named)
+    return tokenizer.get_chat_template() if named else None
+
+
+def _joined(named: dict[str, str]) -> str | None:
+    match named:
         case {"default": str(plain), "tool_use": str(with_tools)}:  # as Hermes has them
             # Jinja drops one new line at the end of a template, and one after a tag.
             first, second = (source.removesuffix("\n") for source in (with_tools, plain))
             return f"{{% if tools %}}\n{first}{{% else %}}\n{second}{{% endif %}}"
-    return tokenizer.get_chat_template() if tokenizer.chat_template else None
+    return named.get("default")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,11 @@ from huggingface_hub.errors import RevisionNotFoundError
 from radixq_shared.errors import CommandError, first_line
 
 SMALL_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+TOKENIZER_FILES = [
+    *("tokenizer*", "vocab.json", "merges.txt", "tekken.json"),
+    *("added_tokens.json", "special_tokens_map.json"),
+    *("chat_template.*", "additional_chat_templates/*"),
+]
 # Repositories often hold the same weights again, in subfolders or for other runtimes.
 _OTHER_COPIES = ["*/*.safetensors", "*/*.bin", "consolidated*"]
 _KERNEL_CHOICE = re.compile("_?(attn|experts)_implementation(_internal)?")
@@ -48,7 +53,8 @@ def locate_adapter(name: str) -> Path:
     if is_local(name) or name.startswith(("/", ".", "~")):
         return locate(name)
     try:
-        folder = _download(name, None, ["adapter_config.json", "adapter_model.safetensors"])
+        patterns = ["adapter_config.json", "adapter_model.safetensors", *TOKENIZER_FILES]
+        folder = _download(name, None, patterns)
         if not (folder / "adapter_model.safetensors").exists():
             folder = _download(name, None, ["adapter_model.bin"])
         return folder
