@@ -46,7 +46,9 @@ def test_adding_replacing_and_removing_with_no_restart(models, tmp_path):
 
         dora = shutil.copytree(first.folder, tmp_path / "dora")
         amend(dora / "adapter_config.json", use_dora=True)
-        assert "use_dora (DoRA)" in server.radixq("lora", "add", "legal", dora).stderr
+        refused = server.radixq("lora", "add", "legal", dora).stderr
+        assert "use_dora (DoRA)" in refused
+        assert "1 of the 1 workers serve legal" in refused
         other = shutil.copytree(first.folder, tmp_path / "other")
         (other / "chat_template.jinja").write_text("Q: {{ messages[0].content }} A:")
         assert "chat template differs" in server.radixq("lora", "add", "legal", other).stderr

@@ -43,7 +43,9 @@ def add(
 
     if path is None:
         name, _, path = name.partition("=")
-    if path and Path(path).is_dir():  # the workers have another working directory
+    if not path or name.startswith(("/", ".", "~")):
+        raise CommandError("Give the adapter's name and then its path: radixq lora add NAME PATH.")
+    if Path(path).exists():  # the workers have another working directory
         path = str(Path(path).absolute())
     with changing(backends) as (connection, actor):
         adapters.add(connection, actor, name, path, base)
@@ -88,7 +90,15 @@ def _outcome(backends: Backends, name: str, deadline: float) -> str:
                 break
             time.sleep(POLL_SECONDS)
     if found.status == "failed":
-        raise CommandError(f"A worker cannot load {name}. {found.error} Add it again or remove it.")
+        state = (
+            f"{found.workers} of the {found.base_workers} workers serve {name}, and those that "
+            "failed keep any weights that they had."
+            if found.workers
+            else "It is listed as failed until you add it again or remove it."
+        )
+        raise CommandError(f"A worker cannot load {name}. {found.error} {state}")
+    if found.status == "cold":
+        return f"{found.base} has no worker now. Each will load {name} as it starts."
     if found.status == "loading":
         raise CommandError(f"Workers are still loading {name}. `radixq lora list` follows them.")
     return f"{name} is on {found.workers} of the {found.base_workers} workers of {found.base}."

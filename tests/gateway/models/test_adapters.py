@@ -118,6 +118,18 @@ async def test_adding_follows_the_workers(platform):
     assert json.loads(lora(platform, "list", "--format", "json")) == [summary]
 
 
+@pytest.mark.parametrize("arguments", [["./legal"], ["./legal", "legal"], ["legal"]])
+async def test_a_missing_or_misplaced_name_adds_nothing(platform, arguments):
+    with pytest.raises(CommandError, match="add NAME PATH"):
+        lora(platform, "add", *arguments, "--wait", "0")
+    assert not platform.db(declared.added_adapters)
+
+
+async def test_adding_to_a_base_with_no_worker_says_when_it_will_load(platform):
+    await platform.admin("cold")
+    assert "cold has no worker now" in lora(platform, "add", "legal", "/a", "--base", "cold")
+
+
 @pytest.mark.parametrize("format", ["table", "csv"])
 async def test_the_list_shows_digests_as_plain_text(platform, format):
     await add(platform)
@@ -153,7 +165,7 @@ async def test_mistakes_are_refused_with_their_cause(platform):
     await platform.start_worker("other")
     for arguments, cause in [
         (["add", "a", "/a"], "2 models on offer"),
-        (["add", "a", "--base", "m"], "path is a folder"),
+        (["add", "a", "a\nb", "--base", "m"], "path is a folder"),
         (["add", "a", "/a", "--base", "nope"], "has had no worker"),
         (["add", "a", "/a", "--base", "legal"], "itself an adapter"),
         (["add", "other", "/a", "--base", "m"], "workers of its own"),

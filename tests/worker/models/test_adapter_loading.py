@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from radixq_shared.errors import CommandError
 from radixq_worker.models.loading.adapter import StoredAdapter
 from radixq_worker.models.loading.adapter_config import AdapterConfig
+from radixq_worker.models.loading.hub import locate_adapter
 from tests.support.engines import make_engine
 from tests.support.pooling_models import amend
 
@@ -80,6 +81,14 @@ def test_any_wrapper_and_an_untrained_tower(folder, prefix):
     tensors |= pair("base_model.model.model.vision_tower.layers.0.self_attn.q_proj", b=0.0)
     save_file(tensors, folder / "adapter_model.safetensors")
     assert matrices(folder).keys() == SHAPES.keys()
+
+
+def test_a_path_just_above_or_below_an_adapter_gets_advice(folder, tmp_path_factory):
+    with pytest.raises(CommandError, match="is a file"):
+        locate_adapter(str(folder / "adapter_model.safetensors"))
+    run = shutil.copytree(folder, tmp_path_factory.mktemp("run") / "checkpoint-500").parent
+    with pytest.raises(CommandError, match="such as checkpoint-500"):
+        StoredAdapter.read(run)
 
 
 def test_a_pickle_may_hold_only_tensors(folder):

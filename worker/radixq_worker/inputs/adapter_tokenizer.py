@@ -51,8 +51,8 @@ class AdapterTokenizerCheck:
             self._refusals[key] = self._refusal(folder)
         if refusal := self._refusals[key]:
             raise CommandError(
-                f"{refusal} Adapters use their base's, so serve the base with the adapter's, or "
-                "delete the adapter's if it was not trained with it."
+                f"{refusal} Start the workers with the adapter's, or delete those files from its "
+                "folder if it does not depend on them."
             )
 
     @cached_property

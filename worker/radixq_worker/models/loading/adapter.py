@@ -53,13 +53,20 @@ def _opened(folder: Path) -> Iterator[tuple[AdapterConfig, Path]]:
     files = [folder / f"adapter_model.{suffix}" for suffix in ("safetensors", "bin")]
     try:
         if not (config := folder / "adapter_config.json").is_file():
-            raise CommandError(f"{folder} has no adapter_config.json.")
+            raise CommandError(f"{folder} has no adapter_config.json{_advice(folder)}.")
         parsed = AdapterConfig.parse(config.read_bytes())
         if not (weights := next(filter(Path.is_file, files), None)):
             raise CommandError(f"{folder} has no adapter_model.safetensors or .bin.")
         yield parsed, weights
     except OSError as error:
         raise CommandError(f"Cannot read {folder}: {first_line(error)}") from error
+
+
+def _advice(folder: Path) -> str:
+    """A trainer's output folder has an adapter for each checkpoint."""
+    if inner := sorted(path.parent.name for path in folder.glob("*/adapter_config.json")):
+        return f". Give one of its folders that has, such as {inner[0]}"
+    return ", so it is not a PEFT adapter"
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ def locate_tokenizer(name: str | None, model: str, model_folder: Path) -> Path:
 
 def locate_adapter(name: str) -> Path:
     """As `locate`. A repository's training checkpoints are left behind."""
+    if Path(name).expanduser().is_file():
+        raise CommandError(f"{name} is a file. Give the folder that has adapter_config.json.")
     if is_local(name) or name.startswith(("/", ".", "~")):
         return locate(name)
     try:
