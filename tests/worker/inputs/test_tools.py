@@ -14,6 +14,7 @@ from radixq_shared.jobs import (
     JsonSchema,
     Message,
     Outcome,
+    Regex,
     Status,
     Tool,
     ToolCall,
@@ -313,6 +314,26 @@ def test_thinking_is_free_and_the_answer_is_not(rig):
     assert rig.dictate(optional, "false")[0].choice().text == "false"
     with pytest.raises(GrammarError):
         rig.dictate(off, "<think>Hm.</think>\n\ntrue")
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_an_enforced_answer_follows_a_thought_after_one_line_break_or_two(rig, gap):
+    thought = f"<think>Hm.</think>{gap}"
+    required = rig.encode(replace(AUTO, required=True))
+    choice = rig.dictate(required, thought + CALLS["hermes"])[0].choice()
+    assert (choice.reasoning, choice.text, len(choice.tool_calls)) == ("Hm.", "", 1)
+    boolean = rig.encode(None, JsonSchema('{"type": "boolean"}', "format"))
+    assert rig.dictate(boolean, thought + "true")[0].choice().text == "true"
+
+
+@pytest.mark.parametrize("rig", ["hermes"], indirect=True)
+def test_the_gap_after_a_thought_takes_no_line_break_from_a_constraint(rig):
+    prompt = rig.encode(None, Regex(r"\nyes", "regex"))
+    assert rig.dictate(prompt, "<think>Hm.</think>\n\n\nyes")[0].choice().text == "\nyes"
+    for gap in ("\n", "\n\n"):
+        with pytest.raises(GrammarError):
+            rig.dictate(prompt, f"<think>Hm.</think>{gap}yes")
 
 
 @pytest.mark.parametrize("rig", ["hermes"], indirect=True)

@@ -51,11 +51,20 @@ def grammar_for(
     elif reply.thinking is Thinking.NEVER:
         start = answer(drops_space)
     else:
-        gap = literal(thoughts.gap) if thoughts.gap else ""
+        gap = _gap(rules, thoughts.gap) if thoughts.gap else ""
         start = f"{rules.text_through(thoughts.closing)} {gap} {answer(False)}"
         if reply.thinking is Thinking.OPTIONAL:
             start = f"{rules.words(thoughts.opening)} {start} | {answer(drops_space)}"
     return Grammar(rules.lark(start), constraint.param if constraint else "tools")
+
+
+def _gap(rules: Rules, longest: str) -> str:
+    """Qwen3 leaves a blank line after a thought, and SmolLM3 may only start a new line.
+
+    As one lexeme, the gap takes all that it can, and so does the parser.
+    """
+    starts = (longest[:end] for end in range(1, len(longest) + 1))
+    return rules.lexeme(" | ".join(map(literal, starts)))
 
 
 def _messages(
