@@ -28,6 +28,7 @@ def _audit(cache, running, claims):
         entries = group.cached.entries
         owned = [each.groups[index].owned(each.num_computed) for each in running]
         places = [group.allocator.free_slots(), *(e.slots for e in entries.values()), *owned]
+        places += [slots for each in running for slots in each.groups[index].drafted]
         places += [claim.owned[index] for claim in claims]
         everything = np.arange(group.allocator.capacity)
         assert np.array_equal(np.sort(np.concatenate(places)), everything), "lost or owned twice"

@@ -41,7 +41,7 @@ class CheckingRunner:
     def __init__(self, specs, tenants, overlap, copy_delay):
         self.specs, self.tenants = specs, tenants
         self.overlap = self.is_asynchronous = overlap
-        self.plans, self.histories, self.last_tokens = [], {}, {}
+        self.plans, self.histories, self.last_tokens, self.accepted = [], {}, {}, {}
         self.tables = [{} for _ in specs]  # row -> position -> slot
         self.contents = [{} for _ in specs]  # slot -> history
         self.copies = LateCopies(self.contents, copy_delay)
@@ -54,7 +54,9 @@ class CheckingRunner:
             self.histories[new.row] = [self.tenants[new.sequence_id], *new.token_ids[:hit].tolist()]
             for table, (start, slots) in zip(self.tables, new.prefixes, strict=True):
                 table[new.row] = dict(enumerate(slots.tolist(), start))
-        tokens = list(zip(plan.rows.tolist(), plan.positions.tolist(), strict=True))
+        shifts = [self.accepted.get(row, 0) if plan.max_shift else 0 for row in plan.rows]
+        assert max(shifts) <= plan.max_shift
+        tokens = list(zip(plan.rows.tolist(), (plan.positions + shifts).tolist(), strict=True))
         self._check_states(plan, tokens)
         for index, (row, position) in enumerate(tokens):  # all writes come before all reads
             history, token_id = self.histories[row], int(plan.token_ids[index])
@@ -85,7 +87,7 @@ class CheckingRunner:
                     assert writers.get(slot, row) == row
 
     def sample(self, constraints):
-        plan, token_ids = self.plans[-1], []
+        plan, token_ids, self.accepted = self.plans[-1], [], {}
         for row, entries in Counter(plan.rows[plan.sampled].tolist()).items():
             history = self.histories[row]
             drafts = history[len(history) - entries + 1 :]
@@ -94,7 +96,7 @@ class CheckingRunner:
             while drafts and drafts.pop(0) == tokens[-1]:
                 history.append(tokens[-1])
                 tokens.append(next_token(history))
-            self.last_tokens[row] = tokens[-1]
+            self.last_tokens[row], self.accepted[row] = tokens[-1], len(tokens) - 1
             token_ids.append(tokens)
         result = StepResult(token_ids, {})
         return SimpleNamespace(is_ready=lambda: not self.overlap, wait=lambda: result)

@@ -163,6 +163,8 @@ for tile in (deterministic.matmul.TILES[0], deterministic.matmul.TILES[-1]):
     deterministic.matmul.product(floats(2, 2048), floats(512, 2048), fitted, floats(512), gate)
 deterministic.top_logprobs(floats(2, 50_000), ints(2), 5)
 kernels.sample(floats(2, 50_000), torch.zeros(2, 4), torch.zeros(2, dtype=torch.int64))
+kernels.accept_drafts(ints(5), ints(5), ints(5), ints(2, 257))
+kernels.shift_features(floats(5, 4096), floats(9, 16, 4096), ints(5), ints(5))
 kernels.apply_token_bitmask(floats(2, 50_000), ints(2, 1563), ints(2, 2))
 state = DeltaState(floats(3, 32, 3, 384), torch.zeros(3, 32, 128, 128))
 projections = DeltaInputs(*floats(20, 12352).split([8192, 4096, 32, 32], dim=1))

@@ -32,6 +32,15 @@ def test_the_kernel_picks_pytorchs_tokens(triton_kernels, dtype, interpret_only_
     assert (expected != logits.argmax(-1)).float().mean() > 0.4
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_blocks_that_are_masked_or_far_less_likely_are_passed_over(triton_kernels):
+    logits, options, noise = torch.randn(8, 7000), torch.tensor(OPTIONS), keys(8)
+    logits[:, :2048], logits[:, 6144:] = -torch.inf, logits[:, 6144:] - 50
+    tokens = triton_kernels.sample(logits, options, noise).tolist()
+    assert tokens == pytorch.sample(logits, options, noise).tolist()
+    assert all(2048 <= token < 6144 for token in tokens)
+
+
 @pytest.mark.parametrize("vocab", [32, 300, 9001])
 def test_a_mask_keeps_the_tokens_whose_bits_are_set(triton_kernels, dtype, vocab):
     logits = torch.randn(5, vocab, dtype=dtype)

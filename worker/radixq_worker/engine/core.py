@@ -16,7 +16,7 @@ from radixq_worker.engine.request_tracker import RequestTracker
 from radixq_worker.engine.scheduling.pacer import Pacer
 from radixq_worker.engine.scheduling.scheduler import Scheduler
 from radixq_worker.engine.scheduling.step import Step
-from radixq_worker.engine.speculation.speculator import Speculator
+from radixq_worker.engine.speculation.speculator import Speculator, can_shift
 from radixq_worker.models.cache_spec import CacheSpec
 
 RunnerT = TypeVar("RunnerT", bound=Runner, covariant=True)
@@ -95,10 +95,13 @@ class Engine(Generic[RunnerT]):
         """Launch a step if there is work, and return the tokens of the step before it."""
         tokens = self._start_compiled() if self._grammars.any_compiling else []
         previous, self._in_flight = self._in_flight, None
-        if previous and previous.step.plan.num_drafts and self.runner.is_asynchronous:
+        if previous and self.runner.is_asynchronous and not self._can_be_followed(previous.step):
             # The device idles until the next step is launched, so do that before sending these.
             tokens, previous = tokens + self._update(previous), None
         if (previous is None or self._overlaps(previous)) and (step := self._schedule()):
+            if previous and previous.step.drafted:
+                most = max(chunk.num_drafts for chunk in previous.step.drafted)
+                step = step._replace(plan=step.plan._replace(max_shift=most))
             start = self._clock()
             self.runner.forward(step.plan)
             for new in step.plan.new_rows:
@@ -134,11 +137,18 @@ class Engine(Generic[RunnerT]):
         """Whether to launch the next step before reading this one. Tokens that are ready should
         not wait for that, unless grammars make them so slow to process that a GPU would idle. On
         a CPU they are always ready, so nothing is computed past a stop token."""
-        if previous.step.plan.num_drafts:
-            return False  # the next positions depend on how many are accepted
+        if not self._can_be_followed(previous.step):
+            return False
         if previous.is_constrained and self.runner.is_asynchronous:
             return True
         return not previous.result.is_ready()
+
+    def _can_be_followed(self, step: Step) -> bool:
+        """Whether the next step can be planned before this one's drafts are settled. Their slots
+        must not keep a waiting sequence out."""
+        if not step.drafted:
+            return True
+        return not self.scheduler.has_waiting and all(map(can_shift, step.drafted))
 
     def _update(self, done: _InFlight | None) -> list[Token]:
         if not done:
@@ -153,7 +163,7 @@ class Engine(Generic[RunnerT]):
         sampled = list(compress(step.sampled, awaited))
         rules = self._grammars.mask_rules(sampled, self.capacity.max_running)
         if step.plan.num_drafts:
-            entries = [1 + chunk.sequence.num_drafts for chunk in step.sampled]
+            entries = [1 + chunk.num_drafts for chunk in step.sampled]
             awaited = np.repeat(awaited, entries).tolist()
         kept = np.flatnonzero(awaited).astype(np.int32)
         return step._replace(sampled=sampled), Constraints(kept, rules)

@@ -107,6 +107,9 @@ class StepPlan(NamedTuple):
     forced: dict[int, list[int]]  # by row: new tokens that skipped the sampler, for its penalties
     num_drafts: int  # of the decodes. A token is sampled after each.
     copies: tuple[Copy, ...] = ()
+    # The most drafts that a row had in the step before, if the host has not read that step. The
+    # runner must then shift each row's positions by the drafts that it accepted there.
+    max_shift: int = 0
 
 
 class Constraints(NamedTuple):

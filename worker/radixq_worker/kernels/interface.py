@@ -354,6 +354,22 @@ class Kernels(Protocol):
         key and the token, so it has no state and depends on neither the batch nor the device.
         """
 
+    def accept_drafts(
+        self, sampled: Tensor, inputs: Tensor, rows: Tensor, outcomes: Tensor
+    ) -> None:
+        """A row's entries are consecutive, and the inputs of all but its first are drafts. Those
+        are accepted for as long as each equals the token that was sampled before it.
+
+        `outcomes` is `[2, rows]`. It gets the token that follows each row's accepted drafts, and
+        their number. A row with no entry keeps its token, and gets a zero.
+        """
+
+    def shift_features(
+        self, features: Tensor, ring: Tensor, rows: Tensor, positions: Tensor
+    ) -> Tensor:
+        """The features of the position before each token. A row's first token finds them in
+        `ring`, at `[row, position % depth]`, where the row's last tokens then leave theirs."""
+
     def top_logprobs(
         self, logits: Tensor, tokens: Tensor, count: int
     ) -> tuple[Tensor, Tensor, Tensor]:

@@ -107,24 +107,40 @@ class Operations(RuleBasedStateMachine):
             self.running.append(Running(tenant, keys, kv))
 
     @any_running
-    @rule(index=which, amount=st.integers(1, 12), are_drafts=st.booleans())
-    def allocate(self, index, amount, are_drafts):
+    @rule(index=which, amount=st.integers(1, 12))
+    def allocate(self, index, amount):
         each = self.pick(index)
         start = each.kv.num_computed
         if amount := min(amount, LENGTH - start):
-            if are_drafts:
-                fits = self.cache.num_draftable >= amount
-                assert self.cache.allocate_drafts(each.kv, amount) == fits
-                each.drafts += amount * fits
-            else:
-                paged = [group for group in self.cache.groups if group.spec != STATE]
-                fits = all(group.num_available >= amount for group in paged)
-                assert self.cache.allocate(each.kv, amount) == fits
-                each.drafts *= not fits
+            paged = [group for group in self.cache.groups if group.spec != STATE]
+            fits = all(group.num_available >= amount for group in paged)
+            assert self.cache.allocate(each.kv, amount) == fits
+            each.drafts *= not fits
             assert each.kv.num_computed == start + amount * fits
         for contents, own in zip(self.contents, each.kv.groups, strict=True):
             for position in range(start, each.kv.num_computed):
                 contents[own.slots[position]] = each.prefix(position)
+
+    @any_running
+    @rule(index=which, amount=st.integers(1, 8), rejected=st.integers(0, 3), ahead=st.booleans())
+    def draft(self, index, amount, rejected, ahead):
+        """With `ahead`, the next step is given its token before the drafts are settled."""
+        self.allocate(index, 1)
+        each = self.pick(index)
+        start, accepted = each.kv.num_computed, max(amount - rejected, 0)
+        if amount > min(self.cache.num_draftable, LENGTH - 1 - start) or start == each.kv.node.end:
+            return
+        self.cache.allocate_drafts(each.kv, amount)
+        for contents, own in zip(self.contents, each.kv.groups, strict=True):
+            for position, slot in enumerate(own.drafted[0], start):
+                contents[slot] = each.prefix(position) if position < start + accepted else None
+        self.no_slot_is_lost_or_owned_twice()
+        if ahead := ahead and self.cache.allocate(each.kv, 1):
+            for contents, own in zip(self.contents, each.kv.groups, strict=True):
+                contents[own.slots[start]] = each.prefix(start + accepted)
+        self.cache.settle_drafts(each.kv, start, accepted)
+        assert each.kv.num_computed == start + accepted + ahead
+        each.drafts = accepted if ahead else each.drafts + accepted
 
     @any_running
     @rule(index=which)
@@ -229,7 +245,7 @@ class TieredOperations(Operations):
     @rule(index=which, are_finished=st.booleans())
     def end_and_offload(self, index, are_finished):
         self.seen.append(self.pick(index))
-        self.allocate(index, 6, are_drafts=False)
+        self.allocate(index, 6)
         self.release(index)
         self.offload()
         if are_finished:

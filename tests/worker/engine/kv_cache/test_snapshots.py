@@ -93,8 +93,9 @@ def test_a_sequence_goes_on_from_any_draft_but_not_from_an_overwritten_state():
     cache = KVCacheManager([FULL, STATE], [100, 4])
     kv = cache.match("", np.arange(0), 20)
     assert cache.allocate(kv, 5)
-    assert not cache.allocate_drafts(kv, 4)
-    assert cache.allocate_drafts(kv, 3)
+    assert cache.num_draftable == 3
+    cache.allocate_drafts(kv, 3)
+    cache.settle_drafts(kv, 5, 3)
     slots = kv.groups[1].slots
     assert len(set(slots[4:8])) == 4
     cache.truncate(kv, 6)

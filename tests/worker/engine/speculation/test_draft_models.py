@@ -17,6 +17,7 @@ from safetensors.torch import load_file, save_file
 
 from radixq_shared.errors import CommandError
 from radixq_worker.engine.plan import DRAFTED
+from radixq_worker.engine.runner.draft_runner import _POSITION, _ROWS
 from radixq_worker.engine.startup.warm_up import warm_up
 from radixq_worker.inputs.prompts import PromptEncoder
 from radixq_worker.models.loading.model_config import ModelConfig
@@ -64,15 +65,17 @@ def speculating(target, speculate, device="cpu", **settings):
 def assert_drafts_equal(reference, engine, plain):
     """Every pass of every round, for rows that are batched, chunked and rolled back."""
     drafter, passes = engine.runner.drafter, []
-    draw = drafter._sampler.draw
+    kernels = drafter._kernels
 
-    def recording(logits, rows, positions):
-        tokens = draw(logits, rows, positions)
+    def recording(logits, *noise):
+        tokens = kernels.sample(logits, *noise)
+        rows, positions = drafter._inputs[[_ROWS, _POSITION], : len(logits)].tolist()
         passes.extend(zip(rows, positions, logits.cpu().clone(), tokens.tolist(), strict=True))
         return tokens
 
     compiling = nothing_compiled() if engine.runner.is_asynchronous else nullcontext()
-    sampling = mock.patch.object(drafter, "_sampler", draw=recording)
+    recorder = mock.Mock(sample=recording, shift_features=kernels.shift_features)
+    sampling = mock.patch.object(drafter, "_kernels", recorder)
     with sampling, overlapped(), compiling, recorded_plans(engine) as plans:
         results = generate(engine, HOT)
     assert_same_answers(results, generate(plain, HOT))
@@ -88,10 +91,11 @@ def assert_drafts_equal(reference, engine, plain):
             drafts = []
             for _ in plan.positions[(plan.rows == row) & (plan.token_ids == DRAFTED)]:
                 position, logits, token = next(own)
-                expected = reference.logits(text[: position - len(drafts)], drafts)
+                expected = reference.logits(text[: position + 1 - len(drafts)], drafts)
                 torch.testing.assert_close(logits, expected, atol=1e-3, rtol=0)
                 drafts.append(token)
     assert len(passes) > 30
+    assert sum(plan.max_shift > 0 for plan in plans) > 3
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +178,19 @@ def test_a_head_in_a_model_with_images_and_mrope(qwen, tmp_path):
     prompt = encode_chat(encoder, Chat([[picture("stop"), "What?"]]))
     requests = [request(prompt.token_ids, 60, prompt.images, temperature=4, top_logprobs=1)]
     engine = speculating(folder, "mtp")
-    assert_drafts_change_nothing(engine, make_engine(folder), requests, predicts=False)
+    with overlapped():
+        assert_drafts_change_nothing(engine, make_engine(folder), requests, predicts=False)
+
+
+def test_a_head_that_drafts_badly_is_not_tried_anew_for_each_request(qwen):
+    engine = speculating(qwen.folder, "mtp", draft_tokens=None)
+    drafted = []
+    for seed in range(12):
+        with recorded_plans(engine) as plans:
+            generate(engine, [request(random_tokens(5, seed), 12, tenant=str(seed))])
+        drafted.append(any(DRAFTED in plan.token_ids for plan in plans))
+    assert drafted[0]
+    assert sum(drafted) < 6
 
 
 def test_a_drafters_cache_is_counted_in_the_pool(tiny_model):

@@ -68,6 +68,18 @@ def test_every_sampling_option(llamas, overlap):
         assert_drafts_change_nothing(speculating, plain, REQUESTS)
 
 
+@pytest.mark.parametrize("index", range(len(REQUESTS)))
+def test_a_lone_request_whose_steps_overlap(llamas, index):
+    """In a batch, one request that cannot overlap keeps the others from it."""
+    speculating, plain = llamas
+    speculating.clear_caches()
+    expected = generate(plain, [alone := REQUESTS[index]])
+    with overlapped(), recorded_plans(speculating) as plans:
+        results = generate(speculating, with_predictions([alone], expected))
+    assert_same_answers(results, expected)
+    assert any(plan.max_shift for plan in plans) or alone.sampling.min_tokens
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", ["mistral", "qwen2", "qwen3_moe", "deepseek_v3"])
 def test_windows_experts_and_latents_under_preemption(tiny_model, family, device):
@@ -94,7 +106,8 @@ def test_recurrent_state_is_rolled_back(tmp_path, device):
 @pytest.mark.parametrize("rows", [1, 8])
 def test_cuda_graphs_hold_more_tokens_than_there_are_rows(tiny_model, rows):
     speculating, plain = engines(tiny_model("llama"), max_running=rows, max_batch_tokens=64)
-    assert_drafts_change_nothing(with_eager_graphs(speculating), plain, REQUESTS)
+    with overlapped():
+        assert_drafts_change_nothing(with_eager_graphs(speculating), plain, REQUESTS)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -103,7 +116,8 @@ def test_images(tiny_model, device):
     encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     prompts = [encode_chat(encoder, Chat([[picture(n), "What?"]])) for n in ("stop", "receipt")]
     requests = [request(p.token_ids, 60, p.images, temperature=1) for p in prompts]
-    assert_drafts_change_nothing(*engines(folder, device), requests)
+    with overlapped():
+        assert_drafts_change_nothing(*engines(folder, device), requests)
 
 
 def constrained_requests():

@@ -129,7 +129,7 @@ class GrammarManager:
                 masks.append(-1 if own.forced else sequence.row)
                 only.append(own.forced[0] if own.forced else -1)
             else:
-                masks += (unconstrained := [-1] * (1 + sequence.num_drafts))
+                masks += (unconstrained := [-1] * (1 + chunk.num_drafts))
                 only += unconstrained
         for masker in self._send(maskers):
             masker.client.receive()

@@ -20,13 +20,14 @@ MIN_EVICTION = 1 / 2048
 class GroupAllocation:
     """A running sequence's slots in one group, by position."""
 
-    __slots__ = ("in_tree", "slots", "start", "wanted")
+    __slots__ = ("drafted", "in_tree", "slots", "start", "wanted")
 
     def __init__(self, max_length: int, start: int) -> None:
         self.start = start  # the positions before it have no slots
         self.slots: Slots = np.empty(max_length, np.int32)
         self.in_tree = np.zeros(max_length, bool)  # otherwise the sequence owns the slot
         self.wanted: list[range] = []  # the positions that later hits are likely to need
+        self.drafted: list[Slots] = []  # for each unsettled step. They have no positions yet.
 
     def owned(self, end: int) -> Slots:
         return self.slots[self.start : end][~self.in_tree[self.start : end]]
@@ -116,7 +117,7 @@ class GroupManager(ABC, Generic[Own]):
             own.slots[start : start + amount] = self.allocator.allocate(amount)
 
     def take(self, amount: int) -> Slots:
-        """Slots that belong to no sequence, for a copy to write."""
+        """Slots that belong to no position yet, for a copy or for drafts to write."""
         if self.allocator.num_free < amount:
             self.make_room(amount)
         return self.allocator.allocate(amount).copy()
@@ -129,9 +130,9 @@ class GroupManager(ABC, Generic[Own]):
         else:
             self.cached.put(node, slots)
 
-    def allocate_drafts(self, own: Own, start: int, amount: int) -> None:
-        """As `allocate`, for positions that `truncate` must be able to take back one by one."""
-        self.allocate(own, start, amount)
+    def insert(self, own: Own, start: int, end: int, slots: Slots) -> None:
+        """Give `slots` the positions from `start` on, and move `start:end` up behind them."""
+        own.slots[start : end + len(slots)] = np.concatenate([slots, own.slots[start:end]])
 
     def publish(self, own: Own, leaf: Node, start: int) -> None:
         """Lock the leaf's path from `start` on, and hand the tree the sequence's slots for it."""

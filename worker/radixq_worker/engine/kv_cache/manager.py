@@ -62,7 +62,7 @@ class KVCacheManager:
 
     @property
     def num_draftable(self) -> int:
-        """How many more drafted positions could be given slots."""
+        """How many more drafts could be given slots."""
         return min([group.num_spare for group in self.groups])
 
     @property
@@ -128,14 +128,19 @@ class KVCacheManager:
         allocation.num_computed += amount
         return True
 
-    def allocate_drafts(self, allocation: Allocation, amount: int) -> bool:
-        """As `allocate`, but the sequence can go on from wherever `truncate` cuts these."""
-        if self.num_draftable < amount:
-            return False
+    def allocate_drafts(self, allocation: Allocation, amount: int) -> None:
+        """Give each of a step's drafts a slot of its own. Check `num_draftable` first."""
         for group, own in zip(self.groups, allocation.groups, strict=True):
-            group.allocate_drafts(own, allocation.num_computed, amount)
-        allocation.num_computed += amount
-        return True
+            own.drafted.append(group.take(amount))
+
+    def settle_drafts(self, allocation: Allocation, start: int, accepted: int) -> None:
+        """Of the earliest step's drafts, put so many at the positions from `start` on, and free
+        the rest. A position that the next step has been given moves up behind them."""
+        for group, own in zip(self.groups, allocation.groups, strict=True):
+            slots = own.drafted.pop(0)
+            group.insert(own, start, allocation.num_computed, slots[:accepted])
+            group.allocator.free(slots[accepted:])
+        allocation.num_computed += accepted
 
     def publish(self, allocation: Allocation, keys: Keys) -> None:
         """Let other sequences match the computed positions. `keys` must cover them."""
@@ -182,6 +187,8 @@ class KVCacheManager:
         self.publish(allocation, keys)
         for group, own in zip(self.groups, allocation.groups, strict=True):
             group.release(own, allocation.node)
+            while own.drafted:
+                group.allocator.free(own.drafted.pop())
         self.tree.remove_user(allocation.node)
 
     def clear(self) -> None:

@@ -95,9 +95,10 @@ class RecurrentStateManager(GroupManager[StateAllocation]):
         else:
             own.slots[start : start + amount] = slot
 
-    def allocate_drafts(self, own: StateAllocation, start: int, amount: int) -> None:
-        for position in range(start, start + amount):
-            own.slots[position] = own.states[position] = self._new_slot(own, position)
+    def insert(self, own: StateAllocation, start: int, end: int, slots: Slots) -> None:
+        super().insert(own, start, end, slots)
+        own.states = {at + len(slots) * (at >= start): slot for at, slot in own.states.items()}
+        own.states.update(enumerate(slots.tolist(), start))
 
     def publish(self, own: StateAllocation, leaf: Node, start: int) -> None:
         """States are too large to keep at the end of every chunk. Only `snapshot` keeps one."""

@@ -37,7 +37,7 @@ class Follower:
                 case StepPlan():
                     runner.forward(order)
                     runner.sample(_NO_ROWS)
-                    self.ranks.broadcast(runner.last_tokens)
+                    self.ranks.broadcast(runner.outcomes)
                 case messages.StartCopies(copies):
                     runner.copy(copies)
                 case messages.ReportCopies(wait):

@@ -11,7 +11,7 @@ from radixq_worker.models.ranks import UNSPLIT, Ranks
 
 
 class RankRunner(Runner, Protocol):
-    last_tokens: Tensor  # what `PENDING` stands for in each row
+    outcomes: Tensor  # what the next step needs of the last one's sampling
 
 
 Work = Callable[[Engine[Runner]], None]

@@ -31,7 +31,7 @@ class LeadingRunner:
     def sample(self, constraints: Constraints | None) -> PendingResult:
         result = self.own.sample(constraints)
         with self._followers.explaining():
-            self._collectives.broadcast(self.own.last_tokens)
+            self._collectives.broadcast(self.own.outcomes)
         return result
 
     def copy(self, copies: tuple[Copy, ...]) -> None:

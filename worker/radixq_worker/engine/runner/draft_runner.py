@@ -11,50 +11,25 @@ from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
-from radixq_worker.engine.plan import DRAFTED, PENDING, Ints, NewRow, StepPlan
+from radixq_worker.engine.plan import DRAFTED, PENDING, NewRow, StepPlan
 from radixq_worker.engine.protocol import Capacity
 from radixq_worker.engine.runner import cuda_graphs
 from radixq_worker.engine.runner.kv_pool import KVPool, empty_cache
-from radixq_worker.engine.runner.sampler import Sampler
-from radixq_worker.engine.runner.transfer import staged
-from radixq_worker.kernels import ForwardBatch
+from radixq_worker.engine.runner.sampler import Sampler, Shifts
+from radixq_worker.engine.runner.transfer import upload
+from radixq_worker.kernels import ForwardBatch, Kernels
 from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.drafters.interface import DraftModel
 from radixq_worker.models.interface import LayerCache, Model
 
-# The columns of a pass's inputs. `_TARGETS` is where each draft goes among the step's tokens, and
-# `_COUNT` begins with the number of rows.
-_IDS, _POSITIONS, _ROWS, _SLOTS, _TARGETS, _COUNT = range(6)
-_MROPE = slice(6, 9)
+# The columns of a pass's inputs. The position is followed by any three for mRoPE, and `_COUNT`
+# begins with the number of rows.
+_ROWS, _SLOTS, _COUNT, _POSITION = range(4)
 
-
-class RecentFeatures:
-    """The features of each row's last positions, as far back as a rollback can go."""
-
-    def __init__(self, rows: int, depth: int, size: int, target: Model) -> None:
-        self._spare_row, self._depth = rows, depth
-        self._ring = torch.zeros(rows + 1, depth, size, dtype=target.dtype, device=target.device)
-
-    def admit(self, new: NewRow) -> None:
-        """The cache does not keep features, so the token after a prefix hit gets zeros."""
-        self._ring[new.row].zero_()
-
-    def before(self, batch: ForwardBatch) -> Tensor:
-        return self._ring[batch.rows, (batch.positions - 1) % self._depth]
-
-    def shift(self, features: Tensor, batch: ForwardBatch) -> Tensor:
-        """Keep the tokens' features, and return those of the position before each."""
-        before, rows, depth = self.before(batch), batch.rows, self._depth
-        if len(rows) > 1:
-            before[1:] = features[:-1].where((rows[1:] == rows[:-1])[:, None], before[1:])
-        if len(rows) > depth:  # so that no two tokens of a long chunk write to one place
-            is_old = rows == F.pad(rows[depth:], (0, depth), value=-1)
-            rows = rows.masked_fill(is_old, self._spare_row)
-        self._ring[rows, batch.positions % depth] = features
-        return before
+Indices = NDArray[np.int64]  # of a step's tokens
 
 
 class DraftRunner:
@@ -62,17 +37,18 @@ class DraftRunner:
         self,
         model: DraftModel,
         target: Model,
+        kernels: Kernels,
         pool: KVPool,
         sampler: Sampler,
-        last_tokens: Tensor,
+        outcomes: Tensor,
         capacity: Capacity,
     ) -> None:
         assert capacity.speculation
         rows, depth = capacity.speculation.max_rows, capacity.speculation.max_drafts + 1
         self.model = model
-        self.features = RecentFeatures(capacity.max_running, depth, model.feature_size, target)
+        self._kernels = kernels
         self._sampler = sampler
-        self._last_tokens = last_tokens
+        self._last_tokens, self._accepted = outcomes
         self._uses_mrope = target.uses_mrope
         self._table = pool.slot_tables[0]
         self._layer_of_table = cache_groups(target.cache_specs)[0].layers[0]
@@ -83,14 +59,20 @@ class DraftRunner:
         pool.tensors[0] += [each[None] for layer in self._tensors for each in layer]
 
         # A pass reads and writes only these, so that a CUDA graph can capture it.
-        self._blank = np.zeros((_MROPE.stop, rows + -rows % 4), np.int32)
+        self._blank = np.zeros((_POSITION + 1 + 3 * target.uses_mrope, rows + -rows % 4), np.int32)
         self._blank[_ROWS], self._blank[_SLOTS] = pool.spare_row, pool.spare_slots[0]
         self._inputs = torch.from_numpy(self._blank).to(target.device, copy=True)
-        self._drafts = self._inputs.new_zeros(rows)
-        self._guesses = self._inputs.new_zeros(rows, model.feature_size, dtype=target.dtype)
-        self._logits = self._guesses.new_full((rows, target.vocab_size), -torch.inf)
+        self._token_ids = self._inputs.new_zeros(rows)
+        self._features = self._inputs.new_zeros(rows, model.feature_size, dtype=target.dtype)
+        self._logits = self._features.new_full((rows, target.vocab_size), -torch.inf)
         self._sizes = [*(size for size in cuda_graphs.DECODE_SIZES if size < rows), rows]
         self._graphs: dict[int, Callable[[], object]] = {}
+        # The features of each row's last positions, as far back as a rollback can go.
+        self._ring = self._features.new_zeros(capacity.max_running + 1, depth, model.feature_size)
+
+    def admit(self, new: NewRow) -> None:
+        """The cache does not keep features, so the token after a prefix hit gets zeros."""
+        self._ring[new.row].zero_()
 
     @torch.inference_mode()
     def capture_graphs(self) -> None:
@@ -102,8 +84,9 @@ class DraftRunner:
     ) -> None:
         """The target's `forward`, after which the draft model caches the same tokens."""
         batch, embeds = caches[self._layer_of_table].batch, x.clone()
-        features = self.features.shift(self.model.run_target(x, caches, deepstack_embeds), batch)
-        self.model.store(embeds, features, self._caches(replace(batch, last_visible=None, memo={})))
+        features = self.model.run_target(x, caches, deepstack_embeds)
+        before = self._kernels.shift_features(features, self._ring, batch.rows, batch.positions)
+        self.model.store(embeds, before, self._caches(replace(batch, last_visible=None, memo={})))
 
     def draft(self, plan: StepPlan, token_ids: Tensor) -> None:
         """Replace each `DRAFTED` in the plan's tokens on the device. A draft is sampled with the
@@ -113,45 +96,71 @@ class DraftRunner:
         # The longest first, so that each row keeps its place as others drop out.
         order = np.argsort(firsts - lasts, kind="stable")
         firsts, counts = firsts[order], (lasts - firsts)[order]
-        for depth in range(counts.max(initial=0)):
-            indices = (firsts[counts > depth] + depth).astype(np.int32)
-            self._load(plan, indices)
+        if not len(firsts):
+            return
+        # For each pass, the indices of the tokens that it reads.
+        passes = [firsts[counts > depth] + depth for depth in range(counts[0])]
+        inputs = self._inputs_of(plan, passes)
+        self._begin(inputs[0, :, : len(firsts)], token_ids[upload(firsts, token_ids.device)])
+        options, keys = self._noise(plan, firsts, inputs[:, _ROWS, : len(firsts)])
+        drafts = []
+        for depth, count in enumerate(map(len, passes)):
+            self._inputs.copy_(inputs[depth])
             if self._graphs:
-                self._graphs[self._sizes[bisect_left(self._sizes, len(indices))]]()
+                self._graphs[self._sizes[bisect_left(self._sizes, count)]]()
             else:
-                self._pass(len(indices))
-            own, rows = slice(len(indices)), plan.rows[indices]
-            drafts = self._sampler.draw(self._logits[own], rows, plan.positions[indices] + 1)
-            token_ids[self._inputs[_TARGETS, own]] = self._drafts[own] = drafts
+                self._pass(count)
+            noise = options[depth, :count], keys[depth, :count]
+            drafts.append(self._kernels.sample(self._logits[:count], *noise))
+            self._token_ids[:count] = drafts[-1]
+        targets = upload(np.concatenate(passes) + 1, token_ids.device)
+        token_ids.index_copy_(0, targets, torch.cat(drafts))
 
-    def _load(self, plan: StepPlan, indices: Ints) -> None:
-        inputs = self._blank.copy()
-        own = inputs[:, : len(indices)]
-        own[_IDS], own[_POSITIONS] = plan.token_ids[indices], plan.positions[indices]
-        own[_ROWS], own[_SLOTS] = plan.rows[indices], plan.slots[0, indices]
-        own[_TARGETS], own[_COUNT] = indices + 1, len(indices)
-        if plan.mrope_positions is not None:
-            own[_MROPE] = plan.mrope_positions[:, indices]
-        self._inputs.copy_(staged(inputs, self._inputs.device), non_blocking=True)
+    def _inputs_of(self, plan: StepPlan, passes: list[Indices]) -> Tensor:
+        """`[passes, columns, rows]`. The passes' slots enter the table, too."""
+        columns = np.repeat(self._blank[None], len(passes), axis=0)
+        for depth, indices in enumerate(passes):
+            own = columns[depth, :, : len(indices)]
+            own[_ROWS], own[_SLOTS] = plan.rows[indices], plan.slots[0, indices]
+            own[_COUNT], own[_POSITION] = len(indices), plan.positions[indices]
+            if plan.mrope_positions is not None:
+                own[_POSITION + 1 :] = plan.mrope_positions[:, indices]
+        inputs = upload(columns, self._inputs.device)
+        if plan.max_shift:
+            inputs[:, _POSITION:].add_(self._accepted[inputs[:, _ROWS, None]])
+        self._table[inputs[:, _ROWS], inputs[:, _POSITION]] = inputs[:, _SLOTS]
+        return inputs
+
+    def _begin(self, inputs: Tensor, token_ids: Tensor) -> None:
+        """The first pass reads each row's own token, and the target's features from before it."""
+        rows, own = inputs[_ROWS], slice(len(token_ids))
+        sampled = self._last_tokens.index_select(0, rows)
+        torch.where(token_ids == PENDING, sampled, token_ids, out=self._token_ids[own])
+        self._features[own] = self._ring[rows, (inputs[_POSITION] - 1) % self._ring.shape[1]]
+
+    def _noise(self, plan: StepPlan, firsts: Indices, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The options and noise keys, by pass and row."""
+        depths = np.arange(1, len(rows) + 1, dtype=np.int32)[:, None]
+        positions = (plan.positions[firsts] + depths).ravel()
+        shifts = Shifts(self._accepted, rows.flatten(), plan.max_shift) if plan.max_shift else None
+        options, keys = self._sampler.noise(
+            np.tile(plan.rows[firsts], len(rows)), positions, shifts
+        )
+        return options.view(*rows.shape, -1), keys.view(rows.shape)
 
     def _pass(self, size: int) -> None:
-        inputs, guesses = self._inputs[:, :size], self._guesses[:size]
-        ids, positions, rows, slots = inputs[:_TARGETS]
-        is_draft = ids == DRAFTED
-        ids = self._last_tokens.index_select(0, rows).where(ids == PENDING, ids)
+        inputs, features = self._inputs[:, :size], self._features[:size]
         batch = ForwardBatch(
-            positions=positions,
-            slots=slots,
-            rows=rows,
+            positions=inputs[_POSITION],
+            slots=inputs[_SLOTS],
+            rows=inputs[_ROWS],
             slot_table=self._table,
             max_decodes=size,
             chunk_starts=inputs[_COUNT, :1],
-            mrope_positions=inputs[_MROPE] if self._uses_mrope else None,
-            token_ids=self._drafts[:size].where(is_draft, ids),
+            mrope_positions=inputs[_POSITION + 1 :] if self._uses_mrope else None,
+            token_ids=self._token_ids[:size],
         )
-        self._table[rows, positions] = slots
-        features = guesses.where(is_draft[:, None], self.features.before(batch))
-        guesses.copy_(self.model.predict(features, self._caches(batch), self._logits[:size]))
+        features.copy_(self.model.predict(features, self._caches(batch), self._logits[:size]))
 
     def _caches(self, batch: ForwardBatch) -> list[LayerCache]:
         return [LayerCache(tensors, batch) for tensors in self._tensors]

@@ -26,6 +26,7 @@ class ForwardPass(NamedTuple):
     embeds: Tensor  # [planes, tokens, hidden]: the input embeddings, then any for DeepStack
     token_ids: Tensor
     rows: Tensor
+    shift: Callable[[Tensor], None]  # adds an amount for each row to its tokens' positions
     embed: Callable[[], object]  # fills `embeds`
     run_layers: Callable[[], object]  # turns `embeds[0]` into hidden states
 
@@ -119,6 +120,12 @@ class ForwardBuilder:
         x, *deepstack_embeds = embeds.unbind()
         caches = self._pool.layer_caches(batches)
 
+        def shift(by_row: Tensor) -> None:
+            amounts = by_row.index_select(0, rows)
+            positions.add_(amounts)
+            if self._model.uses_mrope:
+                columns[self._mrope] += amounts
+
         def embed() -> None:
             for batch in batches:
                 batch.slot_table[rows, positions] = batch.slots
@@ -134,4 +141,4 @@ class ForwardBuilder:
             with adapters.applying(rows) if adapters else nullcontext():
                 self._forward(x, caches, deepstack_embeds)
 
-        return ForwardPass(embeds, token_ids, rows, embed, run_layers)
+        return ForwardPass(embeds, token_ids, rows, shift, embed, run_layers)

@@ -61,9 +61,10 @@ class ModelRunner:
         self._capacity = capacity
         self._pool = KVPool(model, capacity)
         self._host_pool: HostPool | None = None
-        # What `PENDING` stands for in each row, the spare one included.
-        last_tokens = torch.zeros(rows + 1, dtype=torch.int32, device=model.device)
-        self.last_tokens = last_tokens
+        # For each row and the spare one: what `PENDING` stands for, and how many drafts the row
+        # accepted in the last step that had any.
+        self.outcomes = torch.zeros(2, rows + 1, dtype=torch.int32, device=model.device)
+        last_tokens, self._accepted = self.outcomes
         self._graphs: CudaGraphs | None = None
         self._scores: Download[list[Logprobs]] | None = None  # from `forward` until `sample`
         self.head: Head
@@ -72,10 +73,10 @@ class ModelRunner:
             self.head = Pooler(capacity.pooling, model, rows)
         else:
             sampler = Sampler(kernels, masks, rows, model.vocab_size, model.device)
-            self.head = TokenHead(model, kernels, sampler, last_tokens)
+            self.head = TokenHead(model, kernels, sampler, self.outcomes)
             if drafter:
                 self.drafter = DraftRunner(
-                    drafter, model, self._pool, sampler, last_tokens, capacity
+                    drafter, model, kernels, self._pool, sampler, self.outcomes, capacity
                 )
         forward, planes = (self.drafter or model).forward, images.tower.planes if images else 1
         self._builder = ForwardBuilder(
@@ -99,10 +100,13 @@ class ModelRunner:
             self._pool.admit(new)
             self.head.admit(new)
             if self.drafter:
-                self.drafter.features.admit(new)
+                self.drafter.admit(new)
         adapters = self.adapters if self.adapters and self.adapters.prepare(plan) else None
         graphed = self._graphs.load(plan, adapters is not None) if self._graphs else None
-        embeds, token_ids, rows, embed, run_layers = graphed or self._builder.eager(plan, adapters)
+        forward_pass = graphed or self._builder.eager(plan, adapters)
+        embeds, token_ids, rows, shift, embed, run_layers = forward_pass
+        if plan.max_shift:
+            shift(self._accepted)
         if self.drafter and plan.num_drafts:
             self.drafter.draft(plan, token_ids)
         embed()

@@ -23,6 +23,14 @@ class _Bias(NamedTuple):
     first_stop: int  # the first position at which `min_tokens` allows a stop token
 
 
+class Shifts(NamedTuple):
+    """How far a batch's positions are beyond those that the host has: see `StepPlan.max_shift`."""
+
+    by_row: Tensor
+    rows: Tensor  # the batch's
+    most: int
+
+
 class Sampler:
     """Keeps each row's options and token counts. `masks` is the memory that maskers write."""
 
@@ -81,6 +89,7 @@ class Sampler:
         positions: Ints,
         mask_rules: Ints | None,
         drafted: DraftedBatch | None = None,
+        shifts: Shifts | None = None,
     ) -> Tensor:
         """Choose each row's token at its position. `logits` is left as it is."""
         penalised = np.flatnonzero(self._penalised[rows]).astype(np.int32)
@@ -101,7 +110,7 @@ class Sampler:
         if mask_rules is not None:
             logits = self.apply_masks(logits, mask_rules)
 
-        tokens = self.draw(logits, rows, positions)
+        tokens = self._kernels.sample(logits, *self.noise(rows, positions, shifts))
         if len(penalised) and drafted:  # only a token whose drafts were all accepted is kept
             is_wrong = (guesses != tokens[drafts - 1]).int()
             mistakes = torch.zeros_like(which).index_add_(0, followers, is_wrong)
@@ -110,15 +119,18 @@ class Sampler:
             self._generated[own_rows, tokens[which]] += 1
         return tokens
 
-    def draw(self, logits: Tensor, rows: Ints, positions: Ints) -> Tensor:
-        """Sample with each row's options and noise, but without its penalties or biases."""
-        if self._options[rows, 0].any() or len(rows) > len(self._options):
-            options = upload(self._options[rows], self._device)
-            keys = _noise_keys(self._seeds[rows], positions.astype(np.uint64))
-            noise_keys = upload(keys, self._device)
-        else:
-            options, noise_keys = (zeros[: len(rows)] for zeros in self._greedy)
-        return self._kernels.sample(logits, options, noise_keys)
+    def noise(self, rows: Ints, positions: Ints, shifts: Shifts | None) -> tuple[Tensor, Tensor]:
+        """The options and noise keys that `Kernels.sample` takes."""
+        if not self._options[rows, 0].any() and len(rows) <= len(self._options):
+            return self._greedy[0][: len(rows)], self._greedy[1][: len(rows)]
+        # Only the device knows the shifts, so it gets a key for every position that may be meant.
+        possible = positions[:, None] + np.arange(shifts.most + 1 if shifts else 1)
+        keys = upload(
+            _noise_keys(self._seeds[rows, None], possible.astype(np.uint64)), self._device
+        )
+        if shifts:
+            keys = keys.gather(1, shifts.by_row.index_select(0, shifts.rows)[:, None])
+        return upload(self._options[rows], self._device), keys[:, 0]
 
     def apply_masks(self, logits: Tensor, rules: Ints) -> Tensor:
         """A copy of the logits without the tokens that grammars rule out."""

@@ -12,7 +12,7 @@ from radixq_worker.engine.plan import Constraints, Ints, NewRow, StepPlan, StepR
 from radixq_worker.engine.protocol import NO_TOKEN
 from radixq_worker.engine.runner.head import select_sampled
 from radixq_worker.engine.runner.logprobs import read_logprobs
-from radixq_worker.engine.runner.sampler import Sampler
+from radixq_worker.engine.runner.sampler import Sampler, Shifts
 from radixq_worker.engine.runner.transfer import Download, upload
 from radixq_worker.engine.runner.verification import DraftedBatch, accepted_runs
 from radixq_worker.kernels import Kernels
@@ -25,19 +25,28 @@ class _Unsampled(NamedTuple):
     rows: Ints
     positions: Ints  # of the tokens to be sampled
     inputs: Tensor | None  # the tokens before those, if any of them are drafts
+    max_shift: int
 
 
 class TokenHead:
     _unsampled: _Unsampled  # from `forward` until `finish`
 
-    def __init__(
-        self, model: Model, kernels: Kernels, sampler: Sampler, last_tokens: Tensor
-    ) -> None:
+    def __init__(self, model: Model, kernels: Kernels, sampler: Sampler, outcomes: Tensor) -> None:
         self.sampler = sampler
         self._model = model
         self._kernels = kernels
-        self._last_tokens = last_tokens
-        self._top_counts = np.full(len(last_tokens), -1)  # by row; -1 if it wants no logprobs
+        self._outcomes = outcomes
+        self._last_tokens, self._accepted = outcomes
+        self._top_counts = np.full(outcomes.shape[1], -1)  # by row; -1 if it wants no logprobs
+
+    def warm_up(self) -> None:
+        """Compile the kernels that only grammars and drafts need."""
+        model, rows = self._model, len(self._top_counts) - 1
+        for dtype in (model.dtype, torch.float32):  # penalties and biases leave the second
+            logits = torch.zeros(rows, model.vocab_size, dtype=dtype, device=model.device)
+            self.sampler.apply_masks(logits, np.full((rows, 2), -1, np.int32))
+        zero = self._outcomes.new_zeros(1)
+        self._kernels.accept_drafts(zero, zero, zero, self._outcomes.clone())
 
     def admit(self, new: NewRow) -> None:
         self.sampler.admit(new)
@@ -51,10 +60,11 @@ class TokenHead:
         hidden, rows = select_sampled(plan, hidden, rows)
         logits = self._model.logits(hidden) if len(hidden) else hidden
         positions = plan.positions[plan.sampled] + 1
-        self._unsampled = _Unsampled(logits, rows, plan.rows[plan.sampled], positions, inputs)
+        own_rows = plan.rows[plan.sampled]
+        self._unsampled = _Unsampled(logits, rows, own_rows, positions, inputs, plan.max_shift)
 
     def finish(self, constraints: Constraints | None) -> Download[StepResult]:
-        logits, device_rows, rows, positions, inputs = self._unsampled
+        logits, device_rows, rows, positions, inputs, max_shift = self._unsampled
         del self._unsampled
         if constraints and len(constraints.kept) < len(rows):
             kept = upload(constraints.kept, logits.device)
@@ -62,12 +72,16 @@ class TokenHead:
             rows, positions = rows[constraints.kept], positions[constraints.kept]
             inputs = None if inputs is None else inputs.index_select(0, kept)
         if not len(rows):
+            self._accepted.zero_()
             return Download(partial(_result, []), device_rows)
 
         mask_rules = constraints.mask_rules if constraints else None
         drafted = None if inputs is None else DraftedBatch.of(inputs, rows)
-        tokens = self.sampler.sample(logits, rows, positions, mask_rules, drafted)
-        if not drafted:  # then the next step need not wait for the host
+        shifts = Shifts(self._accepted, device_rows, max_shift) if max_shift else None
+        tokens = self.sampler.sample(logits, rows, positions, mask_rules, drafted, shifts)
+        if drafted:
+            self._kernels.accept_drafts(tokens, drafted.inputs, device_rows, self._outcomes)
+        else:
             self._last_tokens[device_rows] = tokens
         counts = self._top_counts[rows].tolist()
         most = max(counts)

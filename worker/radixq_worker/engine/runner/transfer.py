@@ -38,7 +38,7 @@ class Download(Generic[T]):
 
     def __init__(self, read: Callable[..., T], *tensors: Tensor) -> None:
         self._read = read
-        self._tensors = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+        self._tensors = [tensor.to("cpu", non_blocking=True, copy=True) for tensor in tensors]
         self._arrived = torch.cuda.Event() if tensors[0].is_cuda else None
         if self._arrived is not None:
             self._arrived.record()

@@ -67,6 +67,10 @@ class Scheduler:
     def waiting(self) -> list[Sequence]:
         return [*self._queues[False], *self._queues[True]]
 
+    @property
+    def has_waiting(self) -> bool:
+        return any(self._queues.values())
+
     def add(self, sequence: Sequence) -> None:
         is_long = sequence.num_prompt_tokens > self._capacity.max_batch_tokens
         sequence.flow = Flow(sequence.tenant, sequence.request.background, is_long)
@@ -83,10 +87,8 @@ class Scheduler:
             return
         self.running.remove(sequence)
         self._shares[sequence.request.background].remove(sequence)
-        # Unverified drafts are not cached, and nor is a pending token that was then rejected.
-        certain = min(sequence.kv.num_computed - sequence.num_drafts, sequence.num_known)
-        if certain < sequence.kv.num_computed:
-            self.cache.truncate(sequence.kv, certain)
+        if sequence.num_known < sequence.kv.num_computed:  # it ended before its last tokens
+            self.cache.truncate(sequence.kv, sequence.num_known)
         self.cache.release(sequence.kv, sequence.keys)
         self._adapters.release(sequence)
         self._free_rows.append(sequence.row)
@@ -94,8 +96,8 @@ class Scheduler:
         del sequence.kv
 
     def schedule(self, add_drafts: Callable[[list[Chunk], int], None] | None = None) -> Step | None:
-        """Plan a step. Tokens from the step before may still be pending, unless it had drafts.
-        Drafts get only the tokens and slots that are left over."""
+        """Plan a step. Tokens from the step before may still be pending, and its drafts count as
+        rejected until they are settled. Drafts get only the tokens and slots that are left over."""
         self.cache.slide(sequence.kv for sequence in self.running)
         self._adapters.begin_step()
         step = _PartialStep(self._budget())

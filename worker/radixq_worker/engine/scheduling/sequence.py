@@ -50,7 +50,6 @@ class Sequence:
         self.num_tokens = self.num_prompt_tokens  # those, and the pending ones
         self.cached_tokens: int | None = None  # the prefix hit at its first admission
         self.forced: list[int] = []  # jump-forward tokens that the runner has not heard of
-        self.num_drafts = 0  # the last of its computed positions, while a step verifies them
         self.prompt_logprobs: list[Logprobs] = []
         # The first position of the prompt whose logprob is wanted and not yet scheduled.
         scores_from = None if request.resumed.get(choice) else request.scores_from
@@ -95,10 +94,10 @@ class Sequence:
         self.token_ids[self.num_tokens] = PENDING
         self.num_tokens += 1
 
-    def guess(self, drafts: list[int]) -> None:
-        """Put drafts where the token that has just been expected goes, and after it."""
-        self.token_ids[self.num_tokens - 1 :][: len(drafts)] = drafts
-        self.num_drafts = len(drafts)
+    def expect_drafts(self, accepted: int) -> None:
+        """So many drafts are about to be appended, before the last token that is pending."""
+        for _ in range(accepted):
+            self.expect_token()
 
     def append(self, token_id: int) -> FinishReason | None:
         """Add a token, in place of a pending one if any, and say whether it ends the sequence."""

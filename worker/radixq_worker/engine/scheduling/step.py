@@ -45,11 +45,16 @@ class Chunk:
     scored: range | None = None  # the prompt positions that the chunk is the first to predict
     drafts: Drafts | None = None  # guesses at the positions from `end` on, which the step verifies
 
+    @property
+    def num_drafts(self) -> int:
+        return len(self.drafts.token_ids) if self.drafts else 0
+
 
 class Step(NamedTuple):
     plan: StepPlan
     sampled: list[Chunk]  # in the order of `plan.sampled`, which also has their drafts
     scored: list[Sequence]  # the owner of each of `plan.scored`
+    drafted: list[Chunk]  # those that have drafts
 
 
 def build_step(
@@ -58,20 +63,21 @@ def build_step(
     """`admitted` are the first chunks of the sequences that got a row in this step."""
     decodes: list[Chunk] = []
     prefills: list[Chunk] = []
-    has_drafts = False
     for chunk in chunks:
-        has_drafts = has_drafts or chunk.drafts is not None
         is_decode = chunk.end - chunk.start == 1 and chunk.end >= chunk.sequence.num_prompt_tokens
         (decodes if is_decode else prefills).append(chunk)
     sampled, num_rows = [chunk for chunk in decodes + prefills if chunk.samples], len(decodes)
-    if has_drafts:
+    columns = _decode_columns(decodes, len(cache.groups))
+    if drafted := [chunk for chunk in decodes if chunk.drafts]:
+        columns = _with_draft_columns(columns, decodes)
         decodes = [each for chunk in decodes for each in _with_drafts(chunk)]
+    if prefills:
+        columns = np.hstack([columns, *map(_prefill_columns, prefills)])
     chunks, starts = decodes + prefills, [len(decodes)]
     for chunk in prefills:
         starts.append(starts[-1] + chunk.end - chunk.start)
     offsets = [*range(len(decodes)), *starts]  # where each chunk begins, and where the last ends
 
-    columns = _columns(decodes, prefills, starts, len(cache.groups))
     scored, owners = _scored_tokens(prefills, starts)
     plan = StepPlan(
         new_rows=[_new_row(chunk) for chunk in admitted],
@@ -88,12 +94,12 @@ def build_step(
         forced=_take_forced(chunks),
         num_drafts=len(decodes) - num_rows,
     )
-    return Step(plan, sampled, owners)
+    return Step(plan, sampled, owners, drafted)
 
 
 def _with_drafts(chunk: Chunk) -> list[Chunk]:
     """Each draft is one more decode of its row."""
-    positions = range(chunk.end, chunk.end + chunk.sequence.num_drafts)
+    positions = range(chunk.end, chunk.end + chunk.num_drafts)
     return [chunk, *(Chunk(chunk.sequence, each, each + 1, True) for each in positions)]
 
 
@@ -116,22 +122,37 @@ def _new_row(chunk: Chunk) -> NewRow:
     )
 
 
-def _columns(decodes: list[Chunk], prefills: list[Chunk], starts: list[int], groups: int) -> Ints:
+def _decode_columns(decodes: list[Chunk], groups: int) -> Ints:
     """Each token's id, position and row, and then its slot in each cache group."""
-    columns = np.empty((3 + groups, starts[-1]), np.int32)
-    if decodes:
-        own = columns[:, : len(decodes)]
-        own[0] = [chunk.sequence.token_ids.item(chunk.start) for chunk in decodes]
-        own[1] = [chunk.start for chunk in decodes]
-        own[2] = [chunk.sequence.row for chunk in decodes]
-        for index in range(groups):
-            own[3 + index] = [c.sequence.kv.groups[index].slots.item(c.start) for c in decodes]
-    for chunk, offset in zip(prefills, starts, strict=False):
-        sequence, start, end = chunk.sequence, chunk.start, chunk.end
-        own = columns[:, offset : offset + end - start]
-        own[0], own[1], own[2] = sequence.token_ids[start:end], np.arange(start, end), sequence.row
-        for index, group in enumerate(sequence.kv.groups):
-            own[3 + index] = group.slots[start:end]
+    columns = np.empty((3 + groups, len(decodes)), np.int32)
+    columns[0] = [chunk.sequence.token_ids.item(chunk.start) for chunk in decodes]
+    columns[1] = [chunk.start for chunk in decodes]
+    columns[2] = [chunk.sequence.row for chunk in decodes]
+    for index in range(groups):
+        columns[3 + index] = [c.sequence.kv.groups[index].slots.item(c.start) for c in decodes]
+    return columns
+
+
+def _with_draft_columns(columns: Ints, decodes: list[Chunk]) -> Ints:
+    parts = []
+    for index, chunk in enumerate(decodes):
+        parts.append(columns[:, index : index + 1])
+        if chunk.drafts:
+            slots = [own.drafted[-1] for own in chunk.sequence.kv.groups]
+            parts.append(_run_columns(chunk.drafts.token_ids, chunk.end, chunk.sequence.row, slots))
+    return np.hstack(parts)
+
+
+def _prefill_columns(chunk: Chunk) -> Ints:
+    sequence, span = chunk.sequence, slice(chunk.start, chunk.end)
+    slots = [own.slots[span] for own in sequence.kv.groups]
+    return _run_columns(sequence.token_ids[span], chunk.start, sequence.row, slots)
+
+
+def _run_columns(token_ids: Ints | list[int], start: int, row: int, slots: list[Ints]) -> Ints:
+    columns = np.empty((3 + len(slots), len(token_ids)), np.int32)
+    columns[0], columns[1] = token_ids, np.arange(start, start + len(token_ids))
+    columns[2], columns[3:] = row, slots
     return columns
 
 

@@ -14,8 +14,8 @@ Floats = NDArray[np.float64]
 # tokens'. That time goes to reading the weights.
 CPU_FIXED_TOKENS = 5
 GPU_FIXED_TOKENS = 64
-# And on a GPU, any draft adds this share of a step: the host cannot plan the next step meanwhile.
-GPU_LOST_OVERLAP = 0.12
+# And on a GPU, any draft adds this share of a step, since a lone token has faster kernels.
+GPU_FIRST_DRAFT = 0.1
 # Drafts delay the sequences that have none, so they must promise this much more than they cost.
 MIN_SPEEDUP = 1.05
 # A measurement moves an estimate by this share of their difference.
@@ -39,15 +39,17 @@ class DraftCosts:
     def __init__(self, is_cpu: bool, pass_cost: float) -> None:
         self._pass_cost = pass_cost
         self._fixed_tokens = CPU_FIXED_TOKENS if is_cpu else GPU_FIXED_TOKENS
-        self._lost_overlap = 0 if is_cpu else GPU_LOST_OVERLAP
+        self._first_draft = 0 if is_cpu else GPU_FIRST_DRAFT
         self._loads: dict[int, _Load] = {}
 
     def choose(self, offers: list[Offer], rows: int, room: int) -> list[int]:
         """How many of each offer's drafts give the most tokens a second, in a step of `rows`."""
-        hits, misses = np.array([offer.odds for offer in offers]).T[:, :, None]
+        terms = [(*each.odds, each.assumed, each.odds.of_run(each.assumed)) for each in offers]
+        hits, misses, assumed, premises = np.array(terms).T[:, :, None]
         lengths = np.array([len(offer.drafts.token_ids) for offer in offers])
         depths = np.arange(lengths.max())
-        chances = ((hits + depths) / (hits + misses + depths)).cumprod(axis=1)
+        hits = hits + assumed + depths
+        chances = premises * (hits / (hits + misses)).cumprod(axis=1)
         chances[depths >= lengths[:, None]] = 0
         likeliest = np.argsort(-chances, axis=None, kind="stable")[: min(lengths.sum(), room)]
         needs_model = np.array([offer.drafts.needs_model for offer in offers])
@@ -76,7 +78,7 @@ class DraftCosts:
 
     def _modelled(self, rows: int, drafts: Counts, passes: Counts) -> Floats:
         """The time that drafts add, as a share of the step's without them."""
-        return self._lost_overlap + drafts / (self._fixed_tokens + rows) + passes * self._pass_cost
+        return self._first_draft + drafts / (self._fixed_tokens + rows) + passes * self._pass_cost
 
     def _load(self, rows: int) -> _Load:
         key = rows.bit_length()

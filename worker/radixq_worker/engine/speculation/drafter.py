@@ -1,5 +1,6 @@
 """What a source of drafts offers, and how likely it is to be right."""
 
+from math import prod
 from typing import NamedTuple, Protocol
 
 from radixq_worker.engine.scheduling.step import Drafts
@@ -12,22 +13,28 @@ class Odds(NamedTuple):
     hits: float
     misses: float
 
-    @property
-    def probability(self) -> float:
-        return self.hits / (self.hits + self.misses)
+    def of_run(self, length: int) -> float:
+        """The probability that so many are accepted in a row."""
+        return prod((self.hits + i) / (self.hits + i + self.misses) for i in range(length))
 
 
 class Offer(NamedTuple):
     drafts: Drafts
     odds: Odds  # before the drafter's record with this sequence is taken into account
+    assumed: int = 0  # pending tokens that it has had to guess as well
+
+    @property
+    def chance(self) -> float:
+        """That its first draft is accepted."""
+        return self.odds.of_run(self.assumed + 1)
 
 
 class Drafter(Protocol):
     """Drafts for one sequence."""
 
-    def offer(self, limit: int) -> Offer | None:
-        """Guess up to `limit` tokens, from the one that the step being planned samples. The token
-        before that one may still be pending."""
+    def offer(self, limit: int, unsettled: list[int]) -> Offer | None:
+        """Guess up to `limit` tokens, from the one that the step being planned samples. The step
+        before may still be running, with the `unsettled` drafts."""
 
 
 # An answer changes its character as it goes, so evidence loses half its weight in so many tokens.
@@ -35,9 +42,10 @@ HALF_LIFE = 256
 
 
 class Record:
-    """How one drafter's offers have fared in one sequence."""
+    """How one drafter's offers have fared."""
 
-    def __init__(self) -> None:
+    def __init__(self, half_life: int = HALF_LIFE) -> None:
+        self._half_life = half_life
         self._hits = self._misses = 0.0
         self._position = 0
 
@@ -47,5 +55,5 @@ class Record:
         self._position = position
 
     def weigh(self, odds: Odds, position: int) -> Odds:
-        weight = 0.5 ** ((position - self._position) / HALF_LIFE)
+        weight = 0.5 ** ((position - self._position) / self._half_life)
         return Odds(odds.hits + weight * self._hits, odds.misses + weight * self._misses)

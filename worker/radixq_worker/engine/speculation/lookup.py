@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from radixq_worker.engine.plan import DRAFTED
 from radixq_worker.engine.scheduling.sequence import Sequence
 from radixq_worker.engine.scheduling.step import Drafts
 from radixq_worker.engine.speculation.drafter import Odds, Offer
@@ -47,18 +48,19 @@ class Lookup:
             self._match = _Match(self._prediction, 0, sequence.num_prompt_tokens, PREDICTION_MATCH)
         self._pause = self._next_search = 0
 
-    def offer(self, limit: int) -> Offer | None:
+    def offer(self, limit: int, unsettled: list[int]) -> Offer | None:
         sequence = self._sequence
         self._match = match = self._followed() or self._search()
         if not match:
             return None
-        # A pending token is taken to go on with the match, so the engine need not wait for it.
+        # Pending tokens are taken to go on with the match, so the engine need not wait for them.
         pending = sequence.num_tokens - 1 - sequence.num_known
-        token_ids = self._continuation(match, pending + limit)[pending:]
-        if not token_ids:
+        ahead = self._continuation(match, pending + len(unsettled) + limit)
+        pending += _num_agreeing(unsettled, ahead)
+        if not (token_ids := ahead[pending : pending + limit]):
             return None
         drafts = Drafts(token_ids, is_predicted=match.text is self._prediction)
-        return Offer(drafts, Odds(min(match.length, MAX_MATCH), EVEN_MATCH * (1 + pending)))
+        return Offer(drafts, Odds(min(match.length, MAX_MATCH), EVEN_MATCH), pending)
 
     def _followed(self) -> _Match | None:
         """The last match, if the sequence has kept to it and its text goes on."""
@@ -93,6 +95,12 @@ class Lookup:
             token_ids = text[match.index : match.index + count].tolist()
         ends = (index for index, token in enumerate(token_ids) if token < 0 or token in stops)
         return token_ids[: next(ends, count)]
+
+
+def _num_agreeing(drafts: list[int], token_ids: list[int]) -> int:
+    """How many drafts will be accepted if these tokens come. A draft model's are taken to be."""
+    pairs = enumerate(zip(drafts, token_ids, strict=False))
+    return next((i for i, (draft, token) in pairs if draft not in (token, DRAFTED)), len(drafts))
 
 
 def longest_match(text: Text, suffix: Text) -> tuple[int, int]:

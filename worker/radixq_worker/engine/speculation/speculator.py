@@ -1,7 +1,13 @@
-"""Chooses the drafts that a step verifies, and takes back those that it rejects."""
+"""Chooses the drafts that a step verifies, and settles them when its result is read.
 
+A step may be planned before the one ahead of it is settled. It is planned as if those drafts were
+all rejected. The runner shifts its positions by the drafts that were accepted, and `settle` then
+does the same on the host.
+"""
+
+from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from radixq_worker.engine.kv_cache.earlier_text import EarlierText
 from radixq_worker.engine.kv_cache.manager import Allocation, KVCacheManager
@@ -15,10 +21,13 @@ from radixq_worker.engine.speculation.lookup import Lookup
 from radixq_worker.engine.speculation.model_drafter import ModelDrafter
 
 
-class _Candidate(NamedTuple):
+@dataclass(slots=True)
+class _Candidate:
     chunk: Chunk
     offer: Offer
     record: Record
+    next_chunk: Chunk | None = None  # of the same sequence, planned before these were settled
+    is_moot: bool = False  # it counted on drafts that were then rejected
 
 
 class Speculator:
@@ -28,7 +37,8 @@ class Speculator:
         self._costs = DraftCosts(is_cpu, speculation.pass_cost or 0)
         self._earlier = EarlierText()
         self._drafters: dict[Sequence, list[tuple[Drafter, Record]]] = {}
-        self._unsettled: dict[Sequence, _Candidate] = {}  # those that have drafts in flight
+        self._model_drafter = ModelDrafter()
+        self._unsettled: dict[Sequence, deque[_Candidate]] = {}  # the earlier step's first
         self._rest = 0  # steps for which no drafter is asked
         self._last_read = 0.0  # when the last step's result was read
         self._last_had_drafts = False
@@ -36,6 +46,9 @@ class Speculator:
     def add_drafts(self, chunks: list[Chunk], room: int) -> None:
         """Give the step's decodes drafts, with slots for them. `room` is the most in all."""
         is_adaptive, rows = self._speculation.is_adaptive, len(chunks)
+        for chunk in chunks if self._unsettled else ():
+            if unsettled := self._unsettled.get(chunk.sequence):
+                unsettled[0].next_chunk = chunk
         if self._rest:
             self._rest -= 1
             return
@@ -57,26 +70,16 @@ class Speculator:
             self._rest = rows - 1  # so that asking in vain costs a step as much under any load
 
     def settle(self, step: Step, result: StepResult, now: float) -> None:
-        """Free the slots of rejected drafts. Call it before the step's tokens are appended."""
-        plan, seconds, self._last_read = step.plan, now - self._last_read, now
-        # The first step after drafts includes the host's time to plan it, as no other does.
-        is_typical = plan.num_drafts or not self._last_had_drafts
-        self._last_had_drafts = plan.num_drafts > 0
-        if is_typical and len(plan.chunk_starts) == 1 and not plan.new_rows:
-            rows = len(plan.token_ids) - plan.num_drafts
-            self._costs.observe(
-                rows, plan.num_drafts, self._passes() if plan.num_drafts else 0, seconds
-            )
-        if not plan.num_drafts:
+        """Keep the accepted drafts' slots. Call it before the step's tokens are appended."""
+        self._time(step, now)
+        self._model_drafter.end_step()
+        if not step.drafted:
             return
         sampled = zip(step.sampled, result.token_ids, strict=True)
         accepted = {chunk.sequence: len(token_ids) - 1 for chunk, token_ids in sampled}
-        for sequence, (chunk, _, record) in self._unsettled.items():
-            if sequence in accepted:  # or else it has jumped forward since
-                record.add(sequence.num_drafts, accepted[sequence], chunk.end)
-            self._cache.truncate(sequence.kv, chunk.end + accepted.get(sequence, 0))
-            sequence.num_drafts = 0
-        self._unsettled.clear()
+        for chunk in step.drafted:
+            if chunk.sequence in self._unsettled:  # or else it has ended since
+                self._settle(chunk, accepted.get(chunk.sequence))
 
     def end(self, sequence: Sequence, released: Allocation | None) -> None:
         self._drafters.pop(sequence, None)
@@ -87,43 +90,79 @@ class Speculator:
     def clear(self) -> None:
         self._earlier.clear()
         self._costs.clear()
+        self._model_drafter = ModelDrafter()
+
+    def _time(self, step: Step, now: float) -> None:
+        plan, seconds, self._last_read = step.plan, now - self._last_read, now
+        # The first step after drafts may include the host's time to plan it, as no other does.
+        is_typical = plan.num_drafts or not self._last_had_drafts
+        self._last_had_drafts = plan.num_drafts > 0
+        if is_typical and len(plan.chunk_starts) == 1 and not plan.new_rows:
+            modelled = (c.num_drafts for c in step.drafted if c.drafts and c.drafts.needs_model)
+            rows = len(plan.token_ids) - plan.num_drafts
+            self._costs.observe(rows, plan.num_drafts, max(modelled, default=0), seconds)
+
+    def _settle(self, chunk: Chunk, accepted: int | None) -> None:
+        """`accepted` is None if the sequence jumped forward before the drafts were verified."""
+        sequence = chunk.sequence
+        unsettled = self._unsettled[sequence]
+        settled = unsettled.popleft()
+        if not unsettled:
+            del self._unsettled[sequence]
+        if accepted is not None and not settled.is_moot:
+            settled.record.add(chunk.num_drafts, accepted, chunk.end)
+            if settled.offer.drafts.needs_model:
+                self._model_drafter.observe(chunk.num_drafts, accepted)
+        if sequence.row < 0:
+            return  # it has been preempted, which freed the slots
+        shift = accepted or 0
+        self._cache.settle_drafts(sequence.kv, chunk.end, shift)
+        sequence.expect_drafts(shift)
+        if following := settled.next_chunk:
+            following.start += shift
+            following.end += shift
+        for later in unsettled:
+            later.is_moot = later.offer.assumed > shift + 1
 
     def _best_offer(self, chunk: Chunk) -> _Candidate | None:
         sequence, candidates = chunk.sequence, []
-        limit = min(self._speculation.max_drafts, sequence.max_length - 1 - chunk.end)
-        if not limit:
+        earlier = self._unsettled[sequence][0].chunk.drafts if sequence in self._unsettled else None
+        unsettled = earlier.token_ids if earlier else []
+        room = sequence.max_length - 1 - chunk.end - len(unsettled)
+        if (limit := min(self._speculation.max_drafts, room)) <= 0:
             return None
         if sequence not in self._drafters:
             self._drafters[sequence] = [(each, Record()) for each in self._drafters_for(sequence)]
         for drafter, record in self._drafters[sequence]:
-            if offer := drafter.offer(limit):
+            if offer := drafter.offer(limit, unsettled):
                 odds = record.weigh(offer.odds, chunk.end)
-                candidates.append(_Candidate(chunk, Offer(offer.drafts, odds), record))
+                candidates.append(_Candidate(chunk, offer._replace(odds=odds), record))
         return max(candidates, key=self._worth, default=None)
 
     def _worth(self, candidate: _Candidate) -> float:
         """A draft model must be likelier than lookup by as much as its pass costs."""
-        drafts, odds = candidate.offer
-        return odds.probability - drafts.needs_model * (self._speculation.pass_cost or 0)
+        offer = candidate.offer
+        return offer.chance - offer.drafts.needs_model * (self._speculation.pass_cost or 0)
 
     def _drafters_for(self, sequence: Sequence) -> Iterator[Drafter]:
         yield Lookup(sequence, self._earlier.read(sequence.tenant))
         # A grammar's masks depend on the drafts, and the host does not see a draft model's.
         if self._speculation.pass_cost is not None and not sequence.request.grammar:
-            yield ModelDrafter()
-
-    def _passes(self) -> int:
-        """How often the draft model runs for the step in flight."""
-        modelled = (s for s, each in self._unsettled.items() if each.offer.drafts.needs_model)
-        return max((sequence.num_drafts for sequence in modelled), default=0)
+            yield self._model_drafter
 
     def _place(self, candidate: _Candidate, count: int) -> None:
         chunk, drafts = candidate.chunk, candidate.offer.drafts
         chunk.drafts = drafts._replace(token_ids=drafts.token_ids[:count])
-        fits = self._cache.allocate_drafts(chunk.sequence.kv, count)
-        assert fits
-        chunk.sequence.guess(chunk.drafts.token_ids)
-        self._unsettled[chunk.sequence] = candidate
+        self._cache.allocate_drafts(chunk.sequence.kv, count)
+        self._unsettled.setdefault(chunk.sequence, deque()).append(candidate)
+
+
+def can_shift(chunk: Chunk) -> bool:
+    """Whether the sequence's next step is the same, but for its positions, however many of the
+    chunk's drafts are accepted. It may not be before `min_tokens`, or near `max_tokens`."""
+    sequence, first, last = chunk.sequence, chunk.end + 1, chunk.end + 1 + chunk.num_drafts
+    first_stop = sequence.num_prompt_tokens + sequence.request.sampling.min_tokens
+    return first_stop <= first and last < sequence.max_length
 
 
 def _can_verify(chunk: Chunk) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import count, islice
 
-import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor
@@ -72,9 +71,7 @@ def warm_up(engine: Engine[ModelRunner], group: Group = ALONE) -> None:
     for power in range(len(hidden).bit_length() + 1):
         model.logits(hidden[: 2**power])
     if isinstance(head := engine.runner.head, TokenHead):
-        for dtype in (model.dtype, torch.float32):  # penalties and biases leave the second
-            logits = torch.zeros(rows, model.vocab_size, dtype=dtype, device=model.device)
-            head.sampler.apply_masks(logits, np.full((rows, 2), -1, np.int32))
+        head.warm_up()
 
 
 def _complete(requests: list[Request], engine: Engine[Runner]) -> None:

@@ -10,6 +10,7 @@ from radixq_worker.kernels.deterministic.matmul import linear
 from radixq_worker.kernels.deterministic.paged_attention import attention
 from radixq_worker.kernels.deterministic.sampling import sample, top_logprobs
 from radixq_worker.kernels.triton import (
+    accept_drafts,
     activate,
     add_normalised,
     apply_token_bitmask,
@@ -21,12 +22,14 @@ from radixq_worker.kernels.triton import (
     resample,
     rope_and_store,
     route,
+    shift_features,
     soft_cap,
     store_latents,
     unpack_slots,
 )
 
 __all__ = [
+    "accept_drafts",
     "activate",
     "add_lora",
     "add_lora_by_head",
@@ -47,6 +50,7 @@ __all__ = [
     "rope_and_store",
     "route",
     "sample",
+    "shift_features",
     "soft_cap",
     "store_latents",
     "top_logprobs",

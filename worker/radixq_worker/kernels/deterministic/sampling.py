@@ -11,7 +11,7 @@ from torch import Tensor
 
 from radixq_worker.kernels.interface import LOWEST_LOGPROB
 from radixq_worker.kernels.triton import sampling
-from radixq_worker.kernels.triton.sampling import first_maximum, greedy, load_logits
+from radixq_worker.kernels.triton.sampling import first_maximum, load_logits
 
 LOWEST = tl.constexpr(LOWEST_LOGPROB)
 INF = tl.constexpr(float("inf"))
@@ -26,6 +26,19 @@ def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
 def _logprob(logit: tl.tensor, maximum: tl.tensor, log_sum: tl.tensor) -> tl.tensor:
     logprob = logit - maximum - log_sum
     return tl.where(logprob > LOWEST, logprob, LOWEST)  # NaN too
+
+
+@triton.jit
+def _likeliest(
+    row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
+    for start in range(0, VOCAB, BLOCK):
+        tokens = start + tl.arange(0, BLOCK)
+        x = load_logits(row, tokens, VOCAB)
+        best, argmax = tl.maximum(best, x), tl.where(x > best, tokens, argmax)
+    maximum, token = first_maximum(best, argmax)
+    return maximum, token
 
 
 @triton.jit
@@ -57,7 +70,7 @@ def _top_logprobs(
 ) -> None:
     index = tl.program_id(0).to(tl.int64)
     row = logits_ptr + index * VOCAB
-    logit, token = greedy(row, VOCAB, BLOCK)
+    logit, token = _likeliest(row, VOCAB, BLOCK)
     maximum, mass = logit, tl.zeros((BLOCK,), tl.float32)
     for start in range(0, VOCAB, BLOCK):
         mass += tl.exp(load_logits(row, start + tl.arange(0, BLOCK), VOCAB) - maximum)

@@ -29,6 +29,7 @@ from radixq_worker.kernels.numba.threads import Threads
 class NumbaKernels:
     """It owns threads and scratch memory, so only one thread at a time may call it."""
 
+    accept_drafts = staticmethod(pytorch.accept_drafts)
     activate = staticmethod(pytorch.activate)
     add_lora = staticmethod(pytorch.add_lora)
     add_lora_by_head = staticmethod(pytorch.add_lora_by_head)
@@ -41,6 +42,7 @@ class NumbaKernels:
     packed_linear = staticmethod(pytorch.packed_linear)
     resample = staticmethod(pytorch.resample)
     route = staticmethod(pytorch.route)
+    shift_features = staticmethod(pytorch.shift_features)
     store_latents = staticmethod(pytorch.store_latents)
     soft_cap = staticmethod(pytorch.soft_cap)
     top_logprobs = staticmethod(pytorch.top_logprobs)

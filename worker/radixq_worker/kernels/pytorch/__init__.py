@@ -1,6 +1,7 @@
 """The kernels in plain PyTorch: the reference for the others, and part of the path on a CPU."""
 
 from radixq_worker.kernels.pytorch.delta_net import gated_delta_net
+from radixq_worker.kernels.pytorch.drafts import accept_drafts, shift_features
 from radixq_worker.kernels.pytorch.elementwise import activate, gate_heads, normalise, soft_cap
 from radixq_worker.kernels.pytorch.fp8_matmul import fp8_linear, has_fp8
 from radixq_worker.kernels.pytorch.lora import add_lora, add_lora_by_head
@@ -17,6 +18,7 @@ from radixq_worker.kernels.pytorch.sampling import apply_token_bitmask, sample, 
 from radixq_worker.kernels.pytorch.slot_copies import pack_slots, unpack_slots
 
 __all__ = [
+    "accept_drafts",
     "activate",
     "add_lora",
     "add_lora_by_head",
@@ -37,6 +39,7 @@ __all__ = [
     "rope_and_store",
     "route",
     "sample",
+    "shift_features",
     "soft_cap",
     "store_latents",
     "top_logprobs",

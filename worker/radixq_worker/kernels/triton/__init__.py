@@ -6,6 +6,7 @@ engine's warm-up compiles every variant that serving will use.
 
 from radixq_worker.kernels.pytorch import top_logprobs
 from radixq_worker.kernels.triton.delta_net import gated_delta_net
+from radixq_worker.kernels.triton.drafts import accept_drafts, shift_features
 from radixq_worker.kernels.triton.elementwise import activate, gate_heads, normalise, soft_cap
 from radixq_worker.kernels.triton.fp8_matmul import fp8_linear, has_fp8
 from radixq_worker.kernels.triton.lora import add_lora
@@ -23,6 +24,7 @@ from radixq_worker.kernels.triton.sampling import apply_token_bitmask, sample
 from radixq_worker.kernels.triton.slot_copies import pack_slots, unpack_slots
 
 __all__ = [
+    "accept_drafts",
     "activate",
     "add_lora",
     "add_lora_by_head",
@@ -43,6 +45,7 @@ __all__ = [
     "rope_and_store",
     "route",
     "sample",
+    "shift_features",
     "soft_cap",
     "store_latents",
     "top_logprobs",

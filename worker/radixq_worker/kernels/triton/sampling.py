@@ -1,4 +1,5 @@
-"""Sampling without a sort: one program for each row, and a few passes over its logits.
+"""Sampling without a sort. Each block of a row's logits puts forward its best token, so that even
+one row fills the GPU. One program for each row then chooses, and applies any cut-offs.
 
 For top_p, take the argmax of logits plus noise, and check whether that token is in the nucleus. If
 it is not, no less likely token is either, so try again among the likelier tokens. The noise stays
@@ -9,6 +10,8 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from radixq_worker.kernels.triton.dependent_launch import launched_early, wait_for_inputs
 
 INF = tl.constexpr(float("inf"))
 
@@ -39,17 +42,6 @@ def _gumbel(key: tl.tensor, tokens: tl.tensor) -> tl.tensor:
 def first_maximum(best: tl.tensor, argmax: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     maximum = tl.max(best)
     return maximum, tl.min(tl.where(best == maximum, argmax, 2**31 - 1))
-
-
-@triton.jit
-def greedy(row: tl.tensor, VOCAB: tl.constexpr, BLOCK: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    best, argmax = tl.full((BLOCK,), -INF, tl.float32), tl.zeros((BLOCK,), tl.int32)
-    for start in range(0, VOCAB, BLOCK):
-        tokens = start + tl.arange(0, BLOCK)
-        x = load_logits(row, tokens, VOCAB)
-        best, argmax = tl.maximum(best, x), tl.where(x > best, tokens, argmax)
-    maximum, token = first_maximum(best, argmax)
-    return maximum, token
 
 
 @triton.jit
@@ -113,18 +105,48 @@ def _mass_above(
     return tl.sum(above) / tl.sum(total)
 
 
-@triton.jit
+@triton.jit(do_not_specialize_on_alignment=["keys_ptr"])
+def _best_of_blocks(
+    logits_ptr: tl.tensor,
+    options_ptr: tl.tensor,
+    keys_ptr: tl.tensor,
+    best_ptr: tl.tensor,
+    VOCAB: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """A block's likeliest token, and its best with noise."""
+    index, block = tl.program_id(0), tl.program_id(1)
+    tokens = block * BLOCK + tl.arange(0, BLOCK)
+    x = load_logits(logits_ptr + index.to(tl.int64) * VOCAB, tokens, VOCAB)
+    maximum, likeliest = first_maximum(x, tokens)
+    temperature, noisy = tl.load(options_ptr + 4 * index), likeliest
+    if (temperature > 0) & (tl.abs(maximum) < INF):
+        noise = _gumbel(tl.load(keys_ptr + index), tokens)
+        noisy = first_maximum((x - maximum) * (1 / temperature) + noise, tokens)[1]
+    best = best_ptr + 2 * (index * tl.num_programs(1) + block)
+    tl.store(best, likeliest)
+    tl.store(best + 1, noisy)
+
+
+@launched_early
+@triton.jit(do_not_specialize_on_alignment=["keys_ptr"])
 def _sample(
     logits_ptr: tl.tensor,
     options_ptr: tl.tensor,
     keys_ptr: tl.tensor,
+    best_ptr: tl.tensor,
     out_ptr: tl.tensor,
     VOCAB: tl.constexpr,
+    BLOCKS: tl.constexpr,
+    PADDED_BLOCKS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
+    wait_for_inputs()
     index = tl.program_id(0)
     row, options = logits_ptr + index.to(tl.int64) * VOCAB, options_ptr + 4 * index
-    maximum, token = greedy(row, VOCAB, BLOCK)
+    best = best_ptr + 2 * (index * BLOCKS + tl.minimum(tl.arange(0, PADDED_BLOCKS), BLOCKS - 1))
+    likeliest = tl.load(best)
+    maximum, token = first_maximum(load_logits(row, likeliest, VOCAB), likeliest)
     temperature = tl.load(options)
     if (temperature > 0) & (tl.abs(maximum) < INF):
         top_k, top_p, min_p = tl.load(options + 1), tl.load(options + 2), tl.load(options + 3)
@@ -135,23 +157,30 @@ def _sample(
         floor = kth
         if min_p > 0:
             floor = tl.maximum(kth, maximum + temperature * tl.log(min_p))
-        rejected = tl.full((), -INF, tl.float32)
-        searching = rejected < maximum
+        noisy = tl.load(best + 1)
+        scores = (load_logits(row, noisy, VOCAB) - maximum) * inv_temp + _gumbel(key, noisy)
+        token = first_maximum(scores, noisy)[1]
+        searching = temperature > 0
         while searching:
-            token = _gumbel_argmax(row, key, maximum, inv_temp, floor, rejected, VOCAB, BLOCK)
-            rejected = tl.load(row + token).to(tl.float32)
-            searching = (top_p < 1) & (rejected < maximum)
+            logit = tl.load(row + token).to(tl.float32)
+            searching = logit < floor
+            if (logit >= floor) & (top_p < 1) & (logit < maximum):
+                searching = _mass_above(row, logit, maximum, inv_temp, kth, VOCAB, BLOCK) >= top_p
             if searching:
-                mass = _mass_above(row, rejected, maximum, inv_temp, kth, VOCAB, BLOCK)
-                searching = mass >= top_p
+                token = _gumbel_argmax(row, key, maximum, inv_temp, floor, logit, VOCAB, BLOCK)
     tl.store(out_ptr + index, token)
 
 
 def sample(logits: Tensor, options: Tensor, noise_keys: Tensor) -> Tensor:
     rows, vocab = logits.shape
-    out = logits.new_empty(rows, dtype=torch.int32)
-    block = min(triton.next_power_of_2(vocab), 8192)
-    _sample[(rows,)](logits, options, noise_keys, out, vocab, block, num_warps=16)
+    small, large = (min(triton.next_power_of_2(vocab), size) for size in (2048, 8192))
+    blocks = triton.cdiv(vocab, small)
+    best = logits.new_empty(rows, blocks, 2, dtype=torch.int32)
+    out, padded = best.new_empty(rows), triton.next_power_of_2(blocks)
+    _best_of_blocks[(rows, blocks)](logits, options, noise_keys, best, vocab, small, num_warps=8)
+    _sample[(rows,)](
+        logits, options, noise_keys, best, out, vocab, blocks, padded, large, num_warps=16
+    )
     return out
 
 
