@@ -150,6 +150,27 @@ def test_drafts_that_turn_out_to_cost_more_than_they_save_are_given_up(counting)
     assert 0 < simulation.drafts.accepted == simulation.drafts.drafted < 150
 
 
+def test_drafts_that_are_on_offer_from_the_first_step_are_timed_against_a_plain_one(counting):
+    simulation = timed(3)
+    finish(simulation, [1], 190, prediction=[*range(2, 192)])
+    assert 0 < simulation.drafts.drafted < 100
+
+
+def test_drafts_are_given_up_when_plain_steps_have_become_cheaper(counting):
+    """As when a long context gives way to a short one."""
+    plain_seconds = 20
+    simulation = Simulation(
+        {FULL: 20_000}, 1, 4000, drafts=ADAPTIVE, cost=lambda p: plain_seconds + 3 * p.num_drafts
+    )
+    simulation.add([*range(1, 201), 1], 3200, stops=False, prediction=[])
+    for _ in range(10):
+        simulation.step()
+    assert simulation.step().num_drafts
+    plain_seconds = 1
+    simulation.drain()
+    assert sum(plan.num_drafts > 0 for plan in simulation.runner.plans[-100:]) < 10
+
+
 @pytest.mark.parametrize(("rows", "has_drafts"), [(8, True), (65, False)])
 def test_a_busy_engine_drafts_nothing(counting, rows, has_drafts):
     simulation = timed(0.01, rows=128)

@@ -16,7 +16,8 @@ from radixq_worker.engine.runner.transfer import staged
 from radixq_worker.kernels import SharedPrefixes
 
 MAX_CHUNKS = 31
-DECODE_SIZES = (1, 2, 4, *range(8, 64, 8), *range(64, 256, 16), *range(256, 4096, 64))
+# In a mixture, padding reads experts of its own, so the smallest sizes have none.
+DECODE_SIZES = (*range(1, 7), *range(8, 64, 8), *range(64, 256, 16), *range(256, 4096, 64))
 MIXED_SIZES = (32, *range(64, 512, 64), *range(512, 1024, 128), *range(1024, 2049, 256))
 
 

@@ -18,10 +18,14 @@ GPU_FIXED_TOKENS = 64
 GPU_FIRST_DRAFT = 0.1
 # Drafts delay the sequences that have none, so they must promise this much more than they cost.
 MIN_SPEEDUP = 1.05
-# A measurement moves an estimate by this share of their difference.
-LEARNING_RATE = 1 / 8
-# Each step without drafts moves the correction this far back to 1, or it could stay high for good.
-RELAXATION = 1 / 256
+# An estimate rests on about this many of the latest measurements.
+MEMORY = 8
+# Each step without drafts takes this share of their weight from the measurements of drafts. Or a
+# cost that was once too high would never be measured again.
+FADING = 1 / 256
+# After so many steps with drafts, one without is timed again, as contexts will have changed.
+MAX_DRAFTED_STEPS = 128
+MIN_CORRECTION = 0.25
 
 
 @dataclass(slots=True)
@@ -29,7 +33,13 @@ class _Load:
     """What is known of steps with about the same number of rows."""
 
     plain_seconds: float | None = None
-    correction: float = 1  # the measured cost of drafts over the modelled one
+    drafted_steps: int = 0  # since the last without drafts
+    measured: float = 1  # the measured cost of drafts over the modelled one
+    weight: float = 0  # of that figure, where the model's is 1
+
+    @property
+    def correction(self) -> float:
+        return max((1 + self.weight * self.measured) / (1 + self.weight), MIN_CORRECTION)
 
 
 class DraftCosts:
@@ -44,6 +54,8 @@ class DraftCosts:
 
     def choose(self, offers: list[Offer], rows: int, room: int) -> list[int]:
         """How many of each offer's drafts give the most tokens a second, in a step of `rows`."""
+        if (load := self._load(rows)).plain_seconds is None:
+            return [0] * len(offers)  # their cost could not be measured
         terms = [(*each.odds, each.assumed, each.odds.of_run(each.assumed)) for each in offers]
         hits, misses, assumed, premises = np.array(terms).T[:, :, None]
         lengths = np.array([len(offer.drafts.token_ids) for offer in offers])
@@ -56,7 +68,7 @@ class DraftCosts:
         passes = np.maximum.accumulate(np.outer(needs_model, depths + 1).take(likeliest))
         extra = self._modelled(rows, np.arange(1, len(likeliest) + 1), passes)
         tokens = rows + chances.take(likeliest).cumsum()
-        speedups = tokens / rows / (1 + self._load(rows).correction * extra)
+        speedups = tokens / rows / (1 + load.correction * extra)
         best = speedups.argmax()
         chosen = likeliest[: best + 1 if speedups[best] >= MIN_SPEEDUP else 0]
         counts: list[int] = np.bincount(chosen // len(depths), minlength=len(offers)).tolist()
@@ -66,12 +78,20 @@ class DraftCosts:
         """Learn from a step that had no prompts."""
         load = self._load(rows)
         if not drafts:
-            load.plain_seconds = _towards(load.plain_seconds or seconds, seconds)
-            load.correction += RELAXATION * (1 - load.correction)
+            plain = load.plain_seconds or seconds
+            load.plain_seconds = plain + (_without_stall(seconds, plain) - plain) / MEMORY
+            load.drafted_steps, load.weight = 0, load.weight * (1 - FADING)
         elif load.plain_seconds:
-            extra = seconds / load.plain_seconds - 1
-            measured = extra / self._modelled(rows, np.array(drafts), np.array(passes))
-            load.correction = max(_towards(load.correction, float(measured)), 0.25)
+            extra = max(seconds / load.plain_seconds - 1, 0)
+            ratio = extra / float(self._modelled(rows, np.array(drafts), np.array(passes)))
+            ratio, load.weight = (
+                _without_stall(ratio, load.correction),
+                min(load.weight + 1, MEMORY),
+            )
+            load.measured += (ratio - load.measured) / load.weight
+            load.drafted_steps += 1
+            if load.drafted_steps == MAX_DRAFTED_STEPS:
+                load.plain_seconds = None
 
     def clear(self) -> None:
         self._loads.clear()
@@ -85,6 +105,6 @@ class DraftCosts:
         return self._loads.get(key) or self._loads.setdefault(key, _Load())
 
 
-def _towards(estimate: float, measured: float) -> float:
+def _without_stall(measured: float, estimate: float) -> float:
     """A measurement counts as at most thrice the estimate, so that a stall changes little."""
-    return estimate + LEARNING_RATE * (min(max(measured, 0), 3 * estimate) - estimate)
+    return min(measured, 3 * estimate)

@@ -94,8 +94,8 @@ class Speculator:
 
     def _time(self, step: Step, now: float) -> None:
         plan, seconds, self._last_read = step.plan, now - self._last_read, now
-        # The first step after drafts may include the host's time to plan it, as no other does.
-        is_typical = plan.num_drafts or not self._last_had_drafts
+        # A plain step that had to wait for drafts to be read includes the host's time to plan it.
+        is_typical = plan.num_drafts or plan.max_shift or not self._last_had_drafts
         self._last_had_drafts = plan.num_drafts > 0
         if is_typical and len(plan.chunk_starts) == 1 and not plan.new_rows:
             modelled = (c.num_drafts for c in step.drafted if c.drafts and c.drafts.needs_model)
