@@ -30,7 +30,8 @@ def check_for(base, chat_template=None):
 
 def test_a_trainers_copy_is_accepted(base, tokenizer, tmp_path):
     check_for(base)(tmp_path)  # as is none
-    tokenizer.add_special_tokens({"pad_token": "[PAD]"})
+    tokenizer.add_special_tokens({"pad_token": "<|PAD_TOKEN|>"})
+    tokenizer.add_special_tokens({"pad_token": "<filler>", "unk_token": "<unknown>"})
     tokenizer(["a", "b c"], padding=True, padding_side="left", truncation=True, max_length=2)
     tokenizer.chat_template = f"{{% generation %}}{tokenizer.chat_template}{{% endgeneration %}}"
     tokenizer.save_pretrained(tmp_path)
@@ -61,12 +62,32 @@ def test_a_template_that_differs_only_with_tools(base, tokenizer, tmp_path):
         check_for(base)(tmp_path)
 
 
-def test_a_template_for_a_base_that_has_none(base, tmp_path):
+def test_a_template_for_a_base_that_has_none(base, tmp_path, caplog):
     bare, adapter = shutil.copytree(base, tmp_path / "bare"), tmp_path / "adapter"
     adapter.mkdir()
     shutil.move(bare / "chat_template.jinja", adapter)
-    with pytest.raises(CommandError, match="the base has none"):
-        check_for(bare)(adapter)
+    check_for(bare)(adapter)
+    assert "--chat-template" in caplog.text
+
+
+def test_only_the_chats_that_an_adapters_template_can_write_are_compared(base, tmp_path):
+    served = "{{ tools or '' }}{{ enable_thinking }}" + OTHER
+    no_system = "{% if messages[0].role == 'system' %}{{ raise_exception('No') }}{% endif %}"
+    (tmp_path / "chat_template.jinja").write_text(no_system + OTHER)
+    check_for(base, served)(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages[0]['from'].upper() }}")
+    with pytest.raises(CommandError, match="cannot write"):
+        check_for(base, served)(tmp_path)
+
+
+def test_a_vocabulary_that_cannot_be_loaded_is_not_compared(base, tokenizer, tmp_path, caplog):
+    tokenizer.save_pretrained(tmp_path)
+    (tmp_path / "tokenizer.json").write_text("version https://git-lfs.github.com/spec/v1")
+    check_for(base)(tmp_path)
+    assert "Cannot compare" in caplog.text
+    (tmp_path / "chat_template.jinja").write_text(OTHER)
+    with pytest.raises(CommandError, match="chat template differs"):
+        check_for(base)(tmp_path)
 
 
 def test_each_change_to_the_tokenizer_is_named(base, tokenizer, tmp_path):
@@ -84,8 +105,6 @@ def test_each_change_to_the_tokenizer_is_named(base, tokenizer, tmp_path):
     assert "end with '<|im_start|>'" in refusal()
     amend(tmp_path / "tokenizer.json", normalizer={"type": "Lowercase"})
     assert "splits text" in refusal()
-    (tmp_path / "tokenizer.json").write_text("version https://git-lfs.github.com/spec/v1")
-    assert "cannot be loaded" in refusal()
     tokenizer.add_tokens(["<sql>"])
     tokenizer.save_pretrained(tmp_path)
     assert "'<sql>'" in refusal()

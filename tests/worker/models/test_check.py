@@ -160,6 +160,13 @@ def test_an_adapters_tokenizer_is_fetched_to_be_compared(hub):
     assert fetched == {"chat_template.jinja", "tokenizer.json", "tokenizer_config.json"}
 
 
+def test_offline_an_adapter_needs_no_tokenizer_in_the_cache(hub, monkeypatch):
+    folder = locate_adapter(REPOSITORY)
+    (folder / "tokenizer.json").unlink()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert locate_adapter(REPOSITORY) == folder
+
+
 def test_of_a_revisions_weights_it_fetches_only_the_header(hub, tiny_model):
     output = check(REPOSITORY, "--revision", "short", "--tokenizer", REPOSITORY)
     assert f"Commit {Hub.commit_of('short')}" in output

@@ -4,6 +4,8 @@ Trainers save a copy of the base's beside an adapter, but seldom byte for byte: 
 mark the assistant's turns in the template, or use another release of transformers."""
 
 import hashlib
+import logging
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,9 @@ from radixq_worker.models.loading.hub import TOKENIZER_FILES, read_json
 from radixq_worker.models.loading.model_config import ModelConfig
 from radixq_worker.text.tokenizer import end_token_ids, load_tokenizer
 
+log = logging.getLogger(__name__)
+
+_PADDING = re.compile(r"[<\[]\|?pad(_token)?\|?[>\]]", re.IGNORECASE)
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json", "tekken.json")
 _TEXT = "Hello, World! It's 12345.67 °C in Zürich,\n\n\tor  東京 🙂 def f(x): return x_1"
 _SYSTEM, _USER, _ANSWER = (
@@ -71,12 +76,16 @@ class AdapterTokenizerCheck:
             return None
         try:
             loaded = load_tokenizer(folder, self._config.control_tokens)
-        except CommandError as error:
-            return f"it cannot be loaded ({first_line(error.__cause__ or error)})"
+        except CommandError as error:  # as with InternLM2's, which needs its repository's code
+            reason = first_line(error.__cause__ or error)
+            log.warning("Cannot compare the vocabulary in %s with the base's: %s", folder, reason)
+            return None
         own, base = loaded.backend_tokenizer, self._base.backend_tokenizer
         ids = base.get_vocab()
         # The base's control tokens are appended to a vocabulary that lacks them.
-        unused = {loaded.pad_token, *self._config.control_tokens}
+        unused = {loaded.pad_token, loaded.unk_token, *self._config.control_tokens}
+        # One trainer may add padding that the next replaces.
+        unused.update(filter(_PADDING.fullmatch, loaded.get_added_vocab()))
         other = [(i, t) for t, i in own.get_vocab().items() if ids.get(t) != i and t not in unused]
         if other:
             id, token = min(other)
@@ -98,19 +107,30 @@ class AdapterTokenizerCheck:
     def _other_template(self, folder: Path) -> str | None:
         if not (own := stored_template(folder)):
             return None
-        served = find_template(self._option, self._folder, self._base)
+        if not (served := find_template(self._option, self._folder, self._base)):
+            # Chats are refused, and a raw prompt needs no template.
+            log.warning("The base has no chat template. --chat-template can name %s's.", folder)
+            return None
         # A copy of one that the base's processor or the operator overrides is no change either.
         bases = [served, stored_template(self._folder), self._base.chat_template]
         written = self._prompts(own)
-        if any(isinstance(each, str) and self._prompts(each) == written for each in bases):
+        if not written:
+            return "it cannot write a user's message"
+        if any(isinstance(each, str) and not self._differing(each, written) for each in bases):
             return None
-        if not served:
-            return "the base has none"
-        other = (name for name, text in self._prompts(served).items() if text != written[name])
-        return f"it writes {next(other)} differently"
+        return f"it writes {self._differing(served, written)[0]} differently"
 
-    def _prompts(self, template: str) -> dict[str, str | None]:
-        return {name: self._prompt(template, chat) for name, chat in _CHATS.items()}
+    def _prompts(self, template: str) -> dict[str, str]:
+        """The adapter was not trained on a chat that its template refuses, or has no option for."""
+        return {
+            name: text
+            for name, chat in _CHATS.items()
+            if all(option in template for option in chat.keys() - {"conversation"})
+            and (text := self._prompt(template, chat)) is not None
+        }
+
+    def _differing(self, template: str, written: dict[str, str]) -> list[str]:
+        return [n for n, text in written.items() if self._prompt(template, _CHATS[n]) != text]
 
     def _prompt(self, template: str, chat: dict[str, Any]) -> str | None:
         options = {"chat_template": template, "tokenize": False, "add_generation_prompt": True}

@@ -2,11 +2,12 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import RevisionNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError, RevisionNotFoundError
 
 from radixq_shared.errors import CommandError, first_line
 
@@ -55,10 +56,11 @@ def locate_adapter(name: str) -> Path:
     if is_local(name) or name.startswith(("/", ".", "~")):
         return locate(name)
     try:
-        patterns = ["adapter_config.json", "adapter_model.safetensors", *TOKENIZER_FILES]
-        folder = _download(name, None, patterns)
+        folder = _download(name, None, ["adapter_config.json", "adapter_model.safetensors"])
         if not (folder / "adapter_model.safetensors").exists():
             folder = _download(name, None, ["adapter_model.bin"])
+        with suppress(LocalEntryNotFoundError):  # offline, the cache may have only the adapter
+            _download(name, None, TOKENIZER_FILES)
         return folder
     except Exception as error:  # the hub's client lets its HTTP library's errors through
         raise _not_fetched(name, error) from error
