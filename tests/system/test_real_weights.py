@@ -4,6 +4,7 @@ They are fetched by name, unless TEST_SMOLVLM names a folder that holds them.
 """
 
 import os
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
@@ -29,7 +30,7 @@ def smolvlm(rabbitmq, tmp_path_factory):
     flags = ["--device", "cuda", "--kv-cache-tokens", 50_000]
     with fleet(model, folder, rabbitmq.url, f"sqlite:///{folder}/radixq.db", flags) as running:
         for worker in running.workers:
-            assert "bfloat16 weights on cuda" in worker.log.read_text()
+            assert re.search("on cuda.*, to compute in bfloat16", worker.log.read_text())
             assert "Capturing CUDA graphs" in worker.log.read_text()
         yield running
         logs = [role.log.read_text() for role in running.roles]

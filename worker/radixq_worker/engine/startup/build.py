@@ -113,7 +113,8 @@ def _build(
 
     grammars, masks = _start_grammars(config, settings, tokenizer, limits, device)
     host = HostMemory(settings, sizer, device, group)
-    log.info("Loading %s of %s weights on %s", format_size(weight_bytes), limits.dtype, device)
+    size = format_size(weight_bytes)
+    log.info("Loading %s of weights on %s, to compute in %s", size, device, limits.dtype)
     loaded = loader.ModelAndTower.allocate(config, backend)
     promised = limits.image_memory if loaded.tower else 0
     promised += 0 if gpu else cache_bytes * group.ranks.size

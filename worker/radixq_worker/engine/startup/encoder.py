@@ -57,7 +57,8 @@ def _build(config: ModelConfig, settings: WorkerSettings) -> EncoderEngine:
     weight_bytes = sum(weight.nbytes for weight in outline.weights().values())
     require_memory(weight_bytes, 0, available_bytes(device, settings.mem_fraction))
 
-    log.info("Loading %s of %s weights on %s", format_size(weight_bytes), capacity.dtype, device)
+    size = format_size(weight_bytes)
+    log.info("Loading %s of weights on %s, to compute in %s", size, device, capacity.dtype)
     loaded = loader.ModelAndTower.allocate(config, backend)
     if settings.load_format == LoadFormat.DUMMY:
         loader.randomise(loaded)
