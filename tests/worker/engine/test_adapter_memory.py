@@ -9,8 +9,9 @@ import torch
 from benchmarks.lora import write_adapter
 from radixq_shared.errors import CommandError
 from radixq_worker.engine.startup import machine
-from radixq_worker.engine.startup.adapters import SPARE_HOST_BYTES, host_limit
+from radixq_worker.engine.startup.adapters import host_limit
 from radixq_worker.models.loading.adapter import read_digest
+from radixq_worker.service.adapters import identify
 from tests.support.adapters import Adapter
 from tests.support.engines import generate, make_engine, request
 
@@ -51,6 +52,22 @@ def test_the_limit_is_a_share_of_what_a_container_has_left(container, version):
     assert host_limit(2 * GB, ranks=2, promised=0) == 3 * GB
 
 
+def test_a_small_container_has_room_for_a_small_adapter(container):
+    container(900 * MB)
+    assert host_limit(0, ranks=1, promised=500 * MB) == 150 * MB
+    assert host_limit(0, ranks=1, promised=GB) == 0
+
+
+def test_a_file_that_cannot_fit_is_refused_before_it_is_hashed(container, tmp_path, monkeypatch):
+    folder, _ = adapter(tmp_path / "huge", 1)
+    with (folder / "adapter_model.safetensors").open("wb") as file:
+        file.truncate(6 * GB)
+    container(20 * GB)
+    monkeypatch.setattr("radixq_worker.models.loading.adapter.read_digest", pytest.fail)
+    with pytest.raises(CommandError, match="takes 24,000 MB of host memory"):
+        identify(str(folder), None)
+
+
 def test_a_hundred_adapters_of_an_8b_model_fit_in_what_the_manual_says(container):
     held = 99 * 84 * MB
     container(13 * GB - held)
@@ -64,7 +81,7 @@ def test_adapters_are_refused_at_the_limit_until_one_is_removed(
     """Each is 384 KiB, as is each of a CPU's buffers, and loading takes 2 of those more."""
     engine, size = make_engine(tiny_model("llama"), max_loras=max_loras), 256 * 384 * 4
     runner, bank = engine.runner, engine.runner.adapters
-    spare = SPARE_HOST_BYTES + bank._host_limit.keywords["promised"] + int(8.5 * size / 0.75)
+    spare = bank._host_limit.keywords["promised"] + int(8.5 * size / 0.75 * 2)
 
     def load(each):
         count = len(bank.digests)
@@ -87,7 +104,7 @@ def test_a_file_that_does_not_fit_is_never_held(container, tiny_model, tmp_path)
     runner, (folder, _) = make_engine(tiny_model("llama")).runner, adapter(tmp_path / "huge", 1)
     with (folder / "adapter_model.safetensors").open("wb") as file:
         file.truncate(50 * MB)
-    container(SPARE_HOST_BYTES + 200 * MB)
+    container(400 * MB)
     tracemalloc.start()
     try:
         with pytest.raises(CommandError, match="takes 200 MB of host memory"):

@@ -28,15 +28,16 @@ FolderCheck = Callable[[Path], None]  # raises `CommandError` if that adapter ca
 def identify(path: str, check: FolderCheck | None) -> LoadAdapter:
     """It reads the whole adapter, so the engine then finds it in the page cache."""
     # These import torch, which nothing else here needs.
+    from radixq_worker.engine.startup.adapters import require_room_to_load
     from radixq_worker.models.loading.adapter import read_digest
     from radixq_worker.models.loading.hub import locate_adapter
 
     try:
         folder = locate_adapter(path)
-        digest = read_digest(folder)
+        require_room_to_load(folder)
         if check:
             check(folder)
-        return LoadAdapter(str(folder), digest)
+        return LoadAdapter(str(folder), read_digest(folder))
     except CommandError:
         raise
     except Exception as error:  # one adapter must not hold up those that were added after it
