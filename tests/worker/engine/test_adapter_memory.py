@@ -8,9 +8,9 @@ import torch
 
 from benchmarks.lora import write_adapter
 from radixq_shared.errors import CommandError
-from radixq_worker.engine.startup import machine
-from radixq_worker.engine.startup.adapters import host_limit
+from radixq_worker import machine
 from radixq_worker.models.loading.adapter import read_digest
+from radixq_worker.models.loading.adapter_memory import host_limit
 from radixq_worker.service.adapters import identify
 from tests.support.adapters import Adapter
 from tests.support.engines import generate, make_engine, request

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from radixq_shared.errors import CommandError
-from radixq_worker.engine.startup import machine
+from radixq_worker import machine
 from tests.support.engines import make_engine
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 12040). Please update it."

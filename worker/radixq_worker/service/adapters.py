@@ -28,8 +28,8 @@ FolderCheck = Callable[[Path], None]  # raises `CommandError` if that adapter ca
 def identify(path: str, check: FolderCheck | None) -> LoadAdapter:
     """It reads the whole adapter, so the engine then finds it in the page cache."""
     # These import torch, which nothing else here needs.
-    from radixq_worker.engine.startup.adapters import require_room_to_load
     from radixq_worker.models.loading.adapter import read_digest
+    from radixq_worker.models.loading.adapter_memory import require_room_to_load
     from radixq_worker.models.loading.hub import locate_adapter
 
     try:

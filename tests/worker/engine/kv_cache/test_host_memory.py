@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from radixq_shared.errors import CommandError
-from radixq_worker.engine.startup import host_memory, machine
+from radixq_worker import machine
+from radixq_worker.engine.startup import host_memory
 from radixq_worker.engine.startup.host_memory import GB, default_bytes
 from tests.support.engines import make_engine
 

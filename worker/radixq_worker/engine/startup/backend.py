@@ -6,8 +6,8 @@ from radixq_shared.errors import CommandError
 from radixq_shared.settings import DType, LoadFormat, WorkerSettings
 from radixq_worker.engine.startup.determinism import require_coverage
 from radixq_worker.engine.startup.devices import choose_device
-from radixq_worker.engine.startup.machine import usable_cores
 from radixq_worker.kernels import kernels_for, uses_numba
+from radixq_worker.machine import usable_cores
 from radixq_worker.models.layers.backend import Backend
 from radixq_worker.models.loading import weights
 from radixq_worker.models.loading.model_config import ModelConfig

@@ -25,7 +25,6 @@ from radixq_worker.engine.startup.backend import choose_backend
 from radixq_worker.engine.startup.determinism import describe_arithmetic
 from radixq_worker.engine.startup.drafters import find_drafter, load_drafter, pass_cost
 from radixq_worker.engine.startup.host_memory import HostMemory
-from radixq_worker.engine.startup.machine import usable_cores
 from radixq_worker.engine.startup.memory import (
     MIB,
     PoolSizer,
@@ -36,6 +35,7 @@ from radixq_worker.engine.startup.memory import (
 )
 from radixq_worker.engine.startup.speculation import choose_speculation
 from radixq_worker.engine.startup.warm_up import warm_up
+from radixq_worker.machine import usable_cores
 from radixq_worker.models.cache_spec import cache_groups
 from radixq_worker.models.interface import Model
 from radixq_worker.models.loading import loader

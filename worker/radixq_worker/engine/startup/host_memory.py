@@ -11,11 +11,11 @@ from torch import Tensor
 
 from radixq_shared.errors import CommandError
 from radixq_shared.settings import WorkerSettings
+from radixq_worker import machine
 from radixq_worker.engine.kv_cache.manager import PROMPT_TAIL
 from radixq_worker.engine.parallel.group import ALONE, Group
 from radixq_worker.engine.runner.host_pool import ALIGNMENT, buffer_bytes
 from radixq_worker.engine.runner.transfer import pinned
-from radixq_worker.engine.startup import machine
 from radixq_worker.engine.startup.memory import MAX_POOL_TOKENS, PoolSizer, format_size
 from radixq_worker.models.cache_spec import CacheSpec
 

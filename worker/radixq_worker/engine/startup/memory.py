@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from radixq_shared.errors import CommandError
 from radixq_worker.engine.kv_cache.sizing import max_length, num_kept
 from radixq_worker.engine.protocol import Capacity
-from radixq_worker.engine.startup.machine import available_memory
+from radixq_worker.machine import available_memory
 from radixq_worker.models.cache_spec import CacheGroup, CacheSpec
 
 log = logging.getLogger(__name__)
