@@ -99,9 +99,7 @@ class Engine(Generic[RunnerT]):
             # The device idles until the next step is launched, so do that before sending these.
             tokens, previous = tokens + self._update(previous), None
         if (previous is None or self._overlaps(previous)) and (step := self._schedule()):
-            if previous and previous.step.drafted:
-                most = max(chunk.num_drafts for chunk in previous.step.drafted)
-                step = step._replace(plan=step.plan._replace(max_shift=most))
+            step = step.following(previous.step) if previous else step
             start = self._clock()
             self.runner.forward(step.plan)
             for new in step.plan.new_rows:
@@ -144,8 +142,8 @@ class Engine(Generic[RunnerT]):
         return not previous.result.is_ready()
 
     def _can_be_followed(self, step: Step) -> bool:
-        """Whether the next step can be planned before this one's drafts are settled. Their slots
-        must not keep a waiting sequence out."""
+        """Whether the next step can be planned before this one's drafts are settled. Not while a
+        sequence waits: their slots could keep it out, or it could inherit a row's shift."""
         if not step.drafted:
             return True
         return not self.scheduler.has_waiting and all(map(can_shift, step.drafted))

@@ -90,15 +90,16 @@ class RequestTracker:
                 run = list(zip(token_ids, logprobs or repeat(None), counts, strict=False))
             else:
                 run = [(token_ids[0], logprobs[0] if logprobs else None, None)]
-            if token_ids[-1] == NO_TOKEN:
-                tokens.append(self._fail(sequence, NOT_FINITE))
-            elif sequence.request.grammar:
+            if sequence.request.grammar and token_ids[-1] != NO_TOKEN:
                 constrained[sequence] = run
-            else:
-                for sampled in run:
-                    tokens.append(token := self._append(sequence, *sampled))
-                    if token.finish_reason:
-                        break
+                continue
+            for sampled in run:
+                if sampled[0] == NO_TOKEN:
+                    tokens.append(self._fail(sequence, NOT_FINITE))
+                else:
+                    tokens.append(self._append(sequence, *sampled))
+                if tokens[-1].finish_reason:
+                    break
         while constrained:
             tokens += self._advance_grammars(constrained)
         return tokens

@@ -1,7 +1,6 @@
 """Which drafts a step gets: lookup, and adaptation to acceptance and load. There is no model."""
 
 import weakref
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -30,12 +29,6 @@ def test_the_longest_and_then_the_latest_match_is_found(text, suffix):
     assert longest_match(np.array(text), np.array(suffix))[::-1] == max(matches, default=(0, 0))
 
 
-@pytest.fixture
-def counting(monkeypatch):
-    """The model counts on from its last token, round a cycle of 200."""
-    monkeypatch.setattr(simulated_engine, "next_token", lambda history: history[-1] % 200 + 1)
-
-
 def finish(simulation, prompt, length, **options):
     """Returns how many steps the request took."""
     before = len(simulation.runner.plans)
@@ -50,27 +43,6 @@ def test_a_quotation_from_the_prompt_is_drafted(counting, overlap):
     simulation = Simulation({FULL: 400}, 1, 200, overlap, drafts=4)
     assert finish(simulation, [*range(1, 100), 1, 2], 51) == 11
     assert simulation.drafts == DraftCounts(40, 40)
-
-
-@pytest.mark.parametrize("pools", [{FULL: 99}, {window(4): 99}, {FULL: 99, STATE: 12}])
-def test_a_step_is_launched_before_the_drafts_of_the_one_before_are_read(pools):
-    simulation = Simulation(pools, 1, 200, overlap=True, drafts=4)
-    simulation.add([1], 80, stops=False)
-    simulation.drain()
-    plans = simulation.runner.plans
-    follows = [(plan.max_shift, before.num_drafts) for before, plan in pairwise(plans[:-3])]
-    assert all(shift == drafts for shift, drafts in follows)
-    assert 10 < simulation.drafts.accepted < simulation.drafts.drafted - 10
-
-
-def test_drafts_in_flight_keep_no_sequence_waiting(counting):
-    simulation = Simulation({FULL: 60}, 2, 200, overlap=True, drafts=15)
-    simulation.add([1], 50, stops=False, prediction=[*range(2, 6), *[999] * 40])
-    while not simulation.step().num_drafts:
-        pass
-    simulation.add([300] * 50, 1)
-    assert simulation.step().new_rows
-    simulation.drain()
 
 
 def test_a_cycle_is_drafted_past_the_end_of_the_text(monkeypatch):

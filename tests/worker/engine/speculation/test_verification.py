@@ -80,6 +80,14 @@ def test_a_lone_request_whose_steps_overlap(llamas, index):
     assert any(plan.max_shift for plan in plans) or alone.sampling.min_tokens
 
 
+@pytest.mark.parametrize("min_tokens", range(7, 12))
+def test_an_answer_may_stop_as_soon_as_drafts_take_it_past_min_tokens(llamas, min_tokens):
+    eager = request([20], 30, stop=[30], min_tokens=min_tokens, logit_bias={30: 100, 40: 50})
+    with overlapped():
+        [result] = generate(llamas[0], [replace(eager, prediction=[40] * 30)])
+    assert result.token_ids == [40] * min_tokens + [30]
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", ["mistral", "qwen2", "qwen3_moe", "deepseek_v3"])
 def test_windows_experts_and_latents_under_preemption(tiny_model, family, device):
@@ -134,6 +142,18 @@ def test_grammars(llamas, overlap):
     speculating.clear_caches()
     with overlapped(overlap):
         assert_drafts_change_nothing(speculating, plain, constrained_requests() + REQUESTS[:2])
+
+
+@pytest.mark.parametrize("neighbours", [0, 1])
+def test_drafts_that_a_jump_passes_over_shift_nothing(llamas, neighbours):
+    """Without a neighbour, their step samples no row at all."""
+    speculating, plain = llamas
+    requests = [constrained_requests()[3], *[replace(REQUESTS[1], max_tokens=99)] * neighbours]
+    expected = generate(plain, requests)
+    with overlapped():
+        results = generate(speculating, with_predictions(requests, expected))
+    assert_same_answers(results, expected)
+    assert draft_counts(results[:1]).accepted
 
 
 def test_grammars_in_a_mask_process_whose_masks_are_far_apart(tiny_model):

@@ -56,6 +56,13 @@ class Step(NamedTuple):
     scored: list[Sequence]  # the owner of each of `plan.scored`
     drafted: list[Chunk]  # those that have drafts
 
+    def following(self, unread: "Step") -> "Step":
+        """This step, to be launched before the host knows which of the other's drafts are right."""
+        if not unread.drafted:
+            return self
+        max_shift = max(chunk.num_drafts for chunk in unread.drafted)
+        return self._replace(plan=self.plan._replace(max_shift=max_shift))
+
 
 def build_step(
     chunks: list[Chunk], admitted: list[Chunk], cache: KVCacheManager, uses_mrope: bool

@@ -32,7 +32,7 @@ MIN_CORRECTION = 0.25
 class _Load:
     """What is known of steps with about the same number of rows."""
 
-    plain_seconds: float | None = None
+    plain_seconds: float | None = None  # there are no drafts until it has been measured
     drafted_steps: int = 0  # since the last without drafts
     measured: float = 1  # the measured cost of drafts over the modelled one
     weight: float = 0  # of that figure, where the model's is 1
@@ -40,6 +40,24 @@ class _Load:
     @property
     def correction(self) -> float:
         return max((1 + self.weight * self.measured) / (1 + self.weight), MIN_CORRECTION)
+
+    def add_plain(self, seconds: float) -> None:
+        plain = self.plain_seconds or seconds
+        self.plain_seconds = plain + (_without_stall(seconds, plain) - plain) / MEMORY
+        self.drafted_steps = 0
+        self.weight *= 1 - FADING
+
+    def add_drafted(self, seconds: float, modelled: float) -> None:
+        """`modelled` is the share of a plain step that the drafts were expected to add."""
+        if not self.plain_seconds:
+            return
+        extra = max(seconds / self.plain_seconds - 1, 0)
+        ratio = _without_stall(extra / modelled, self.correction)
+        self.weight = min(self.weight + 1, MEMORY)
+        self.measured += (ratio - self.measured) / self.weight
+        self.drafted_steps += 1
+        if self.drafted_steps == MAX_DRAFTED_STEPS:
+            self.plain_seconds = None
 
 
 class DraftCosts:
@@ -76,22 +94,11 @@ class DraftCosts:
 
     def observe(self, rows: int, drafts: int, passes: int, seconds: float) -> None:
         """Learn from a step that had no prompts."""
-        load = self._load(rows)
-        if not drafts:
-            plain = load.plain_seconds or seconds
-            load.plain_seconds = plain + (_without_stall(seconds, plain) - plain) / MEMORY
-            load.drafted_steps, load.weight = 0, load.weight * (1 - FADING)
-        elif load.plain_seconds:
-            extra = max(seconds / load.plain_seconds - 1, 0)
-            ratio = extra / float(self._modelled(rows, np.array(drafts), np.array(passes)))
-            ratio, load.weight = (
-                _without_stall(ratio, load.correction),
-                min(load.weight + 1, MEMORY),
-            )
-            load.measured += (ratio - load.measured) / load.weight
-            load.drafted_steps += 1
-            if load.drafted_steps == MAX_DRAFTED_STEPS:
-                load.plain_seconds = None
+        if drafts:
+            modelled = self._modelled(rows, np.array(drafts), np.array(passes))
+            self._load(rows).add_drafted(seconds, float(modelled))
+        else:
+            self._load(rows).add_plain(seconds)
 
     def clear(self) -> None:
         self._loads.clear()

@@ -46,9 +46,8 @@ class Speculator:
     def add_drafts(self, chunks: list[Chunk], room: int) -> None:
         """Give the step's decodes drafts, with slots for them. `room` is the most in all."""
         is_adaptive, rows = self._speculation.is_adaptive, len(chunks)
-        for chunk in chunks if self._unsettled else ():
-            if unsettled := self._unsettled.get(chunk.sequence):
-                unsettled[0].next_chunk = chunk
+        if self._unsettled:
+            self._link(chunks)
         if self._rest:
             self._rest -= 1
             return
@@ -91,6 +90,12 @@ class Speculator:
         self._earlier.clear()
         self._costs.clear()
         self._model_drafter = ModelDrafter()
+
+    def _link(self, chunks: list[Chunk]) -> None:
+        """Note the chunks that must move up when the drafts before them are settled."""
+        for chunk in chunks:
+            if unsettled := self._unsettled.get(chunk.sequence):
+                unsettled[0].next_chunk = chunk
 
     def _time(self, step: Step, now: float) -> None:
         plan, seconds, self._last_read = step.plan, now - self._last_read, now
@@ -159,8 +164,9 @@ class Speculator:
 
 def can_shift(chunk: Chunk) -> bool:
     """Whether the sequence's next step is the same, but for its positions, however many of the
-    chunk's drafts are accepted. It may not be before `min_tokens`, or near `max_tokens`."""
-    sequence, first, last = chunk.sequence, chunk.end + 1, chunk.end + 1 + chunk.num_drafts
+    chunk's drafts are accepted. They could take it past `min_tokens`, or to `max_tokens`."""
+    sequence = chunk.sequence
+    first, last = chunk.end + 1, chunk.end + 1 + chunk.num_drafts  # where that step may sample
     first_stop = sequence.num_prompt_tokens + sequence.request.sampling.min_tokens
     return first_stop <= first and last < sequence.max_length
 
