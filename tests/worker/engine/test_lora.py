@@ -155,7 +155,8 @@ def test_drafts_are_verified_with_their_adapter(llama):
     requests = mixed(adapters, [random_tokens(10, seed) for seed in range(4)], max_tokens=12)
     answers = [result.token_ids for result in generate(engine, requests)]
     requests = [replace(r, prediction=ids) for r, ids in zip(requests, answers, strict=True)]
-    results = generate(engine, requests)
+    with overlapped():
+        results = generate(engine, requests)
     assert all(any(t.drafts and t.drafts.accepted for t in each.tokens) for each in results)
     check(base, adapters, requests, results)
 

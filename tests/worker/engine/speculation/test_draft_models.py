@@ -177,9 +177,17 @@ def test_a_head_in_a_model_with_images_and_mrope(qwen, tmp_path):
     encoder = PromptEncoder(ModelConfig.read(folder), folder, None)
     prompt = encode_chat(encoder, Chat([[picture("stop"), "What?"]]))
     requests = [request(prompt.token_ids, 60, prompt.images, temperature=4, top_logprobs=1)]
-    engine = speculating(folder, "mtp")
-    with overlapped():
+    engine, lags = speculating(folder, "mtp"), set()
+    head = engine.runner.drafter.model
+
+    def predict(features, caches, logits, predict=head.predict):
+        batch = caches[0].batch
+        lags.update((batch.positions - batch.mrope_positions).flatten().tolist())
+        return predict(features, caches, logits)
+
+    with overlapped(), mock.patch.object(head, "predict", predict):
         assert_drafts_change_nothing(engine, make_engine(folder), requests, predicts=False)
+    assert len(lags) == 1  # the head's mRoPE positions are shifted with its own
 
 
 def test_a_head_that_drafts_badly_is_not_tried_anew_for_each_request(qwen):
