@@ -19,7 +19,7 @@ from benchmarks.workloads import AT_ONCE, PHOTO_WORKLOADS, TEXT_WORKLOADS
 from radixq_shared.settings import KVCacheDType, LoadFormat, WorkerSettings
 from radixq_worker.models.loading.hub import locate
 
-MAX_RUNS = 3
+MAX_RUNS = 15
 
 
 def main() -> None:
