@@ -10,12 +10,14 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from tests.support.adapters import flags_for, make_adapters
 from tests.support.comparisons import scored
 from tests.support.draft_models import Mtp
 from tests.support.drafts import assert_drafts_change_nothing
 from tests.support.engines import generate, make_engine, random_tokens, request
 from tests.support.parallel_engines import ranks
 from tests.support.vision_rig import CHATS
+from tests.worker.engine import test_lora
 from tests.worker.engine.speculation.test_draft_models import VARIED
 from tests.worker.engine.speculation.test_verification import constrained_requests
 from tests.worker.engine.test_gpu import compare, nothing_compiled
@@ -54,6 +56,16 @@ def test_two_ranks_over_gloo_with_grammars_and_an_mtp_head(tmp_path):
         requests = VARIED + constrained_requests()[2:4]
         plain = make_engine(tmp_path, tmp_path)
         assert_drafts_change_nothing(engine, plain, requests, predicts=False)
+
+
+@pytest.mark.filterwarnings("ignore:The following .*_pattern keys")
+def test_two_ranks_over_gloo_with_adapters(tiny_model, tmp_path):
+    base = tiny_model("llama-biased")
+    adapters = make_adapters(base, tmp_path, ["everywhere", "patterns"])
+    requests = test_lora.mixed(adapters, PROMPTS[2:])
+    with ranks(base, 2, device=SHARING, lora=flags_for(adapters), **SMALL) as engine:
+        results = generate(engine, requests)
+    test_lora.check(base, adapters, requests, results)
 
 
 def test_two_ranks_over_gloo_with_images(vision_rigs, monkeypatch):

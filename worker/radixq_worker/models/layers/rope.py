@@ -159,5 +159,5 @@ class RotaryTable:
     def __call__(self, batch: ForwardBatch) -> Rotation:
         if batch.mrope_positions is None:
             return Rotation(self._table.index_select(0, batch.positions), self._interleaved)
-        positions = batch.mrope_positions.T.index_select(1, self._column_axes).long()
+        positions = batch.mrope_positions.T.index_select(1, self._column_axes)
         return Rotation(self._table.gather(0, positions), self._interleaved)
