@@ -63,7 +63,8 @@ def after_a_failover(engine, expected, count=20):
 
 def ways_that_differ(folder, dtype, **settings):
     """For each way of running the requests, whether any bit differs from running each alone."""
-    engine = gpu_engine(folder, dtype, max_running=256, **settings)
+    # Windowed layers get a part of these slots, which must still hold every prompt's end.
+    engine = gpu_engine(folder, dtype, max_running=256, kv_cache_tokens=100_000, **settings)
     with nothing_compiled():
         expected = alone(engine, REQUESTS)
         engine.clear_caches()

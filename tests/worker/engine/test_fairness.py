@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from radixq_worker.engine.scheduling.pacer import PROMPT_SECONDS
 from radixq_worker.engine.scheduling.scheduler import QUANTUM
 from tests.support.engines import generate, make_engine, random_tokens, request
-from tests.support.simulated_engine import FULL, TILE, Simulation
+from tests.support.simulated_engine import FULL, TILE, Simulation, window
 
 TILE_SECONDS = 2
 
@@ -115,6 +115,16 @@ def test_a_sequence_that_nearly_fills_the_pool_gives_way_only_once(length, promp
         simulation.step()
         times += was_running and giant in [each.id for each in simulation.scheduler.waiting]
     assert times == 1
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_tenants_whose_prompts_are_equally_long_do_not_preempt_each_other_for_ever(overlap):
+    """Their windows fit at first, and outgrow the pool before any prompt is finished."""
+    simulation = Simulation({window(16): 50}, 8, 64, overlap)
+    for tenant in "abcde":
+        add(simulation, tenant, 100, 1)
+    simulation.drain()
+    assert 0 < simulation.scheduler.preemptions < 20
 
 
 def test_a_short_request_passes_a_large_one_that_waits_for_a_third_tenants_answers():

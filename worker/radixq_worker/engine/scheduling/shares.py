@@ -40,13 +40,15 @@ class Shares:
 
     def victim_for_growth(self) -> Sequence:
         """The newest sequence of the tenant that has the most tokens. A tenant's only sequence
-        goes last while it is protected, or a large one could be begun again for ever."""
+        goes last while it is protected, or a large one could be begun again for ever. Of tenants
+        that tie, the latest to start gives way, or they could displace each other in turn."""
         exposed = [
             tenant
             for tenant, own in self._by_tenant.items()
             if len(own) > 1 or not next(iter(own)).is_protected
         ]
-        return next(reversed(self._by_tenant[max(exposed or self._by_tenant, key=self.tokens)]))
+        largest = max(reversed(exposed or self._by_tenant), key=self.tokens)
+        return next(reversed(self._by_tenant[largest]))
 
     def victim_for_row(self, rows: int) -> Sequence | None:
         """Who gives way to a tenant that has that many rows. The victim's tenant is left with at
