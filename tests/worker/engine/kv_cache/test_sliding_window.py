@@ -1,9 +1,12 @@
 """Windowed layers keep only their window, and every logit still equals transformers'."""
 
+from unittest import mock
+
 import pytest
 from msgspec.structs import replace
 
 from radixq_worker.engine.kv_cache.sliding_window import SlidingWindowManager
+from radixq_worker.engine.startup.warm_up import warm_up
 from tests.support.comparisons import TOLERANCE, scored, worst_error
 from tests.support.engines import (
     Reference,
@@ -59,6 +62,16 @@ def test_900_tokens_in_a_pool_of_300(engine_with, folder):
     assert engine.capacity.max_length == engine.capacity.context_length
     [result] = check(engine, folder, [scored(random_tokens(30, 0), 900)])
     assert (len(result.token_ids), engine.scheduler.preemptions) == (900, 0)
+
+
+@only_windowed
+def test_a_warm_up_that_overfills_the_pool_ends_and_counts_no_preemption(folder):
+    engine = make_engine(folder, kv_cache_tokens=300, max_running=8, max_batch_tokens=8192)
+    engine._pacer.is_timed = False  # as on a GPU
+    with mock.patch.object(engine.scheduler, "_preempt", wraps=engine.scheduler._preempt) as spy:
+        warm_up(engine)
+    assert spy.called
+    assert engine.preemptions == 0
 
 
 def test_a_running_sequence_keeps_only_its_window(engine_with):

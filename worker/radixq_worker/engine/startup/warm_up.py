@@ -64,6 +64,7 @@ def warm_up(engine: Engine[ModelRunner], group: Group = ALONE) -> None:
             run(requests, length, _PLAIN, adapter=adapter)
     if engine.runner.images and (tile := engine.runner.images.tower.blank_tile()).tokens < longest:
         run(1, tile.tokens + 1, _PLAIN, tile)
+    engine.scheduler.preemptions = 0  # in a small pool, these requests cause some
     model = engine.runner.model
     # The LM head is in no CUDA graph, and its kernel may differ for each power of two of rows.
     hidden = torch.zeros(max(capacity.max_decodes, ROWS_PER_PASS), model.hidden_size)
