@@ -49,7 +49,7 @@ def test_an_unreachable_broker_or_database(tmp_path):
     [
         (["gateway", "--port", 0], "--broker"),
         (["gateway", "--port", 0, "--broker", "redis://host"], "amqp://"),
-        (["serve", "--host", "0.0.0.0"], "--allow-open-access"),
+        (["serve", "--host", "0.0.0.0", "--port", 0], "--allow-open-access"),
         (["serve", "--mem-fraction", 2], "--mem-fraction"),
     ],
     ids=str,
